@@ -1,0 +1,14 @@
+"""``uqhole configs``."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+
+from uqhole.experiment.recipes import copy_recipes
+
+
+def main(command: str, flags: list[str]) -> int:
+    parser = ArgumentParser(prog="uqhole configs", description="Copy the shipped configs to a folder.")
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    folder = parser.parse_args(flags).folder
+    print(f"Copied {copy_recipes(folder)} configs to {folder}")
+    return 0

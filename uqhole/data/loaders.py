@@ -1,0 +1,101 @@
+"""Batches cut from tensors in memory, and shared out between processes without duplicates."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from uqhole.batch import Batch, BatchPlan
+from uqhole.data.augmentation import Augmentation
+from uqhole.data.examples import Subset
+from uqhole.data.preprocessing import Preprocessing
+from uqhole.seeds import generator
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One process among several."""
+
+    rank: int = 0
+    processes: int = 1
+
+    def parts(self, size: int, batch_size: int) -> Iterator[tuple[slice, int]]:
+        """This process's slice of each batch, and how many real examples it holds.
+
+        Every process must take every step, so one with no examples gets a filler that counts for nothing.
+        """
+        for start in range(0, size, batch_size):
+            length = min(batch_size, size - start)
+            low, high = (start + length * edge // self.processes for edge in (self.rank, self.rank + 1))
+            yield slice(low, max(high, low + 1)), high - low
+
+
+@dataclass(eq=False)
+class TrainingBatches:
+    """Shuffled batches that depend on the seed and the epoch alone. The tensors stay on their device."""
+
+    inputs: Tensor
+    targets: Tensor
+    batch_size: int
+    plan: BatchPlan
+    shard: Shard
+    augmentation: Augmentation | None = None
+    epoch: int = 0
+
+    @property
+    def sampler(self) -> "TrainingBatches":
+        return self  # where Lightning looks for `set_epoch`
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.inputs) / self.batch_size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        size, shared = len(self.inputs), self.plan.members is None
+        epochs = [self._draw_epoch(member) for member in range(self.plan.members or 1)]
+        draws = (epochs[0] if shared else torch.stack(epochs)).to(self.inputs.device)
+        step_size = self.batch_size * self.plan.accumulate
+        for part, count in self.shard.parts(size, self.batch_size):
+            rows = draws[..., part, 0]
+            x = self.inputs.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+            if self.augmentation:
+                x = self.augmentation(x, draws[..., part, 1:])
+            in_step = min(step_size, size - part.start // step_size * step_size)
+            # DDP averages gradients over the processes, where a sum is wanted.
+            yield Batch(x, self.targets[rows], rows, count, count * self.shard.processes / in_step)
+
+    def _draw_epoch(self, member: int) -> Tensor:
+        """One member's rows in this epoch's order, each followed by its augmentation's draws."""
+        size = len(self.inputs)
+        random = generator(self.plan.seed, "order", self.epoch, member)
+        rows = torch.randperm(size, generator=random)[:, None]
+        if self.plan.bootstrap:
+            rows = torch.randint(size, (size,), generator=generator(self.plan.seed, "bootstrap", member))[
+                rows
+            ]
+        return torch.cat([rows, self.augmentation.draw(size, random)], dim=1) if self.augmentation else rows
+
+
+@dataclass(eq=False)
+class EvaluationBatches:
+    """A set in order, preprocessed a batch at a time. Without targets, ``y`` is a placeholder."""
+
+    name: str
+    examples: Subset
+    targets: Tensor | None
+    preprocessing: Preprocessing
+    batch_size: int
+    shard: Shard
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.examples) / self.batch_size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        for part, count in self.shard.parts(len(self.examples), self.batch_size):
+            rows = torch.arange(part.start, part.stop)
+            x = self.preprocessing.inputs(self.examples[part].inputs)
+            yield Batch(x, rows if self.targets is None else self.targets[part], rows, count)

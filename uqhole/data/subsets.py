@@ -1,0 +1,44 @@
+"""Seeded, stratified, nested subsets."""
+
+import numpy as np
+import torch
+
+from uqhole.data.examples import Subset
+from uqhole.errors import require
+from uqhole.seeds import generator
+
+
+def stratified(examples: Subset, *stream: int | str) -> Subset:
+    """Shuffle so that each prefix has the classes in proportion, and the first has one of each.
+
+    The r-th of a class's n examples is placed at (r + ½) / n. Prefixes of one order are nested.
+    """
+    examples = examples[torch.randperm(len(examples), generator=generator(*stream))]
+    if examples.labels is None:
+        return examples
+    _, classes, counts = np.unique(examples.labels, return_inverse=True, return_counts=True)
+    rank = np.empty(len(examples))
+    rank[np.argsort(classes, kind="stable")] = np.concatenate([np.arange(count) for count in counts])
+    place = np.where(rank == 0, 0, (rank + 0.5) / counts[classes])
+    return examples[torch.from_numpy(np.argsort(place, kind="stable"))]
+
+
+def count_of(size: int | float, available: int, option: str) -> int:
+    """The number of examples that a count, or a fraction of those available, stands for."""
+    if isinstance(size, float) and size <= 1:
+        require(size >= 0, f"data.{option} cannot be negative: {size}.")
+        return round(size * available)
+    require(
+        size >= 0 and float(size).is_integer(),
+        f"data.{option} must be a whole count or a fraction up to 1.0, not {size}.",
+    )
+    return int(size)
+
+
+def capped(examples: Subset, size: int | float | None, option: str) -> Subset:
+    """At most ``size`` examples in their own order: the same ones under every seed."""
+    if size is None:
+        return examples
+    count = count_of(size, len(examples), option)
+    require(count > 0, f"data.{option} = {size} leaves no examples. Raise it.")
+    return Subset(examples.source, stratified(examples, "cap")[:count].rows.sort().values)

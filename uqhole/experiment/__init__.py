@@ -1,0 +1,1 @@
+"""One run: its settings, training, evaluation and files."""

@@ -1,0 +1,97 @@
+"""Scoring each set as its batches stream past."""
+
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+from torch import Tensor
+
+from uqhole.batch import Batch
+from uqhole.data.loaders import EvaluationBatches
+from uqhole.errors import require
+from uqhole.metrics.stateful import ExampleScores
+from uqhole.metrics.summaries import summarise_detection
+from uqhole.metrics.uncertainty import Scores
+
+
+class Evaluation(Callback):
+    """Holds the latest evaluation: each set's ``batches`` and ``scores``, and the flat ``metrics``."""
+
+    def __init__(self, keep_samples: bool = False) -> None:
+        self.keep_samples = keep_samples
+        self.batches: list[EvaluationBatches] = []
+        self.scores: dict[str, Scores] = {}
+        self.metrics: dict[str, float] = {}
+        self.samples = 0
+        self._tables: dict[str, ExampleScores] = {}
+
+    def _start(self, batches: Any) -> None:
+        self.batches, self._tables = batches, {}
+
+    def _add(
+        self,
+        trainer: Trainer,
+        method: Any,
+        samples: Any,
+        batch: Batch,
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        batches = self.batches[dataloader_idx]
+        expected = [len(batch.x), method.description.outputs]
+        require(
+            isinstance(samples, Tensor) and list(samples.shape[1:]) == expected,
+            f"{type(method).__name__}.sample must return a tensor [samples, batch, outputs].",
+        )
+        self.samples = len(samples)
+        scores = method.likelihood.scores(samples, None if batches.targets is None else batch.y)
+        # Low contrast counts as unfamiliar.
+        scores |= {"row": batch.rows, "input_sd": -batch.x.flatten(1).float().std(1, correction=0)}
+        if self.keep_samples and trainer.state.fn != "fit":
+            scores["samples"] = samples.transpose(0, 1).to(torch.promote_types(samples.dtype, torch.float32))
+        if batches.name not in self._tables:
+            self._tables[batches.name] = ExampleScores(scores).to(method.device)
+        self._tables[batches.name].update({name: column[: batch.count] for name, column in scores.items()})
+
+    def _finish(self, method: Any) -> None:
+        self.scores = {
+            name: {key: column.cpu() for key, column in table.gathered().items()}
+            for name, table in self._tables.items()
+        }
+        self.metrics = {}
+        for name, scores in self.scores.items():
+            require(
+                scores["total"].isfinite().all(),
+                f"The model's outputs on the {name} set are not finite, so its training diverged. "
+                "Lower model.optimizer.lr, or set trainer.gradient_clip_val.",
+            )
+            if name in ("val", "test"):
+                self._record(name, method.likelihood.summarise(scores))
+            elif name != "predict":
+                self._record(f"ood/{name}", summarise_detection(self.scores["test"], scores))
+
+    def _record(self, prefix: str, values: dict[str, Tensor]) -> None:
+        self.metrics |= {f"{prefix}/{key}": value.item() for key, value in values.items()}
+
+    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._start(trainer.val_dataloaders)
+
+    def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._start(trainer.test_dataloaders)
+
+    def on_predict_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._start(trainer.predict_dataloaders)
+
+    on_validation_batch_end = on_test_batch_end = on_predict_batch_end = _add  # type: ignore[assignment]
+
+    def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._finish(pl_module)
+        pl_module.log_dict(self.metrics, logger=False)  # for callbacks such as EarlyStopping
+        if not trainer.sanity_checking:
+            for logger in trainer.loggers:
+                logger.log_metrics(self.metrics, trainer.global_step)
+
+    def on_test_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._finish(pl_module)
+
+    on_predict_epoch_end = on_test_epoch_end

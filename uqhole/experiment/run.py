@@ -1,0 +1,115 @@
+"""One run, from a resolved config to its result folder."""
+
+import math
+import time
+from pathlib import Path
+from typing import Any, Literal
+
+from lightning.pytorch import Callback, Trainer
+
+from uqhole.errors import require
+from uqhole.experiment import results
+from uqhole.experiment.checkpoints import Checkpoint, Checkpointing, Record
+from uqhole.experiment.evaluation import Evaluation
+from uqhole.experiment.monitoring import LossLog, log_results
+from uqhole.experiment.parser import Config, parser
+from uqhole.experiment.settings import flatten
+from uqhole.experiment.span import SpanTraining
+from uqhole.experiment.trainer import build_trainer, planned_epochs, schedule_validation, take_stepping
+from uqhole.runs.files import FORMAT, write_yaml
+
+Command = Literal["fit", "validate", "test", "predict"]
+
+
+class Run:
+    """Making one reads the data and builds the model, so mistakes show before anything is written."""
+
+    def __init__(self, command: Command, config: Config, checkpoint: Checkpoint | None = None) -> None:
+        require(checkpoint or command == "fit", f"{command} needs --ckpt_path RUN/{results.CHECKPOINT}.")
+        self.command, self.config, self.checkpoint = command, config, checkpoint
+        self.method, self.data, self.options = parser().instantiate(config)
+        self.method.stepping = take_stepping(self.options)
+        for name in ("max_epochs", "max_steps", "limit_train_batches", "limit_test_batches"):
+            require(self.options[name] != 0, f"trainer.{name} is 0, which leaves nothing to do. Raise it.")
+
+        description = checkpoint.description if checkpoint and command != "fit" else self.data.description
+        self.method.build(description, config["seed_everything"])
+        if str(self.options["precision"]).startswith("64"):
+            self.method.double()
+        if checkpoint:
+            checkpoint.restore(self.method, self.data)
+
+        self.evaluation = Evaluation(config["save_samples"])
+        loaders = {"validate": self.data.val_dataloader, "predict": self.data.predict_dataloader}
+        self.sets = loaders.get(command, self.data.test_dataloader)()
+        require(
+            self.sets, "There is no validation data: data.val_size is 0, or data.train_size takes it all."
+        )
+
+    @property
+    def epochs(self) -> int:
+        require(self.data.batch_size > 0, f"data.batch_size must be at least 1, not {self.data.batch_size}.")
+        step_size = self.data.batch_size * self.method.stepping.accumulate
+        return planned_epochs(self.options, math.ceil(self.method.description.size / step_size))
+
+    def execute(self, folder: Path, figures: bool = True) -> dict[str, Any]:
+        """Train if asked, evaluate, and store the results. Returns what ``metrics.json`` holds."""
+        if self.command == "fit":
+            trainer, training = self.fit(folder)
+        else:
+            assert self.checkpoint
+            options = self.options | {"enable_checkpointing": False, "check_val_every_n_epoch": 1}
+            trainer, training = self._start(options, folder, []), self.checkpoint.record["training"]
+
+        started = time.perf_counter()
+        self.evaluate(trainer)
+        metrics = {
+            "format": FORMAT,
+            "method": type(self.method).__name__,
+            "seed": self.method.seed,
+            "train_size": self.method.description.size,
+            "parameters": self.method.network_parameters,
+            "samples": self.evaluation.samples,
+            **training,
+            "test_seconds": time.perf_counter() - started,
+            **results.library_versions(),
+            **self.evaluation.metrics,
+        }
+        if trainer.is_global_zero:
+            settings = flatten({name: self.config[name] for name in ("seed_everything", "model", "data")})
+            settings["trainer.max_epochs"] = self.config["trainer"]["max_epochs"]
+            log_results(trainer, settings, self.evaluation.metrics, self.evaluation.scores, figures)
+            results.write_results(folder, self.evaluation, metrics)
+        return metrics
+
+    def fit(self, folder: Path) -> tuple[Trainer, dict[str, Any]]:
+        """Train, and return the Trainer and the facts of the training."""
+        options = dict(self.options)
+        schedule_validation(options, self.epochs)
+        if not len(self.data.training.val):
+            options["limit_val_batches"] = 0
+        record = Record(self.config, self.data, self.checkpoint)
+        saver = Checkpointing(folder / results.CHECKPOINT, self.config["checkpoint_seconds"])
+        saves = options["enable_checkpointing"] is not False
+        callbacks = [SpanTraining(), record, LossLog(self.epochs), *([saver] if saves else [])]
+        trainer = self._start(options, folder, callbacks)
+        resumed = self.checkpoint.path if self.checkpoint else None
+        trainer.fit(self.method, datamodule=self.data, ckpt_path=resumed, weights_only=True)
+        facts = record.facts(trainer)
+        if saves:
+            saver.save(trainer)
+        return trainer, facts
+
+    def evaluate(self, trainer: Trainer) -> None:
+        if self.command == "predict":
+            trainer.predict(self.method, datamodule=self.data, return_predictions=False)
+        elif self.command == "validate":
+            trainer.validate(self.method, datamodule=self.data, verbose=False)
+        else:
+            trainer.test(self.method, datamodule=self.data, verbose=False)
+
+    def _start(self, options: dict[str, Any], folder: Path, callbacks: list[Callback]) -> Trainer:
+        trainer = build_trainer(options, folder, [*callbacks, self.evaluation])
+        if trainer.is_global_zero:
+            write_yaml(folder / results.CONFIG, self.config)
+        return trainer

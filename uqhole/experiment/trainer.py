@@ -1,0 +1,95 @@
+"""Building the Trainer for one run."""
+
+import logging
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import ProgressBar
+from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+from uqhole.errors import UserError, require
+from uqhole.experiment.monitoring import StageProgress
+from uqhole.methods.optimisers import Stepping
+
+VALIDATIONS = 10
+# Lightning's advice on what this package does on purpose.
+_NEEDLESS_WARNINGS = (
+    r".*smaller than the logging interval",
+    r".*LeafSpec",
+    r".*sync_dist=True",
+    r".*DistributedSampler",
+    r".*infer the batch indices",
+    r".*Total length of .* is zero",
+)
+
+
+@contextmanager
+def quiet_lightning() -> Iterator[None]:
+    loggers = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
+    levels = [logger.level for logger in loggers]
+    try:
+        with warnings.catch_warnings():
+            for pattern in _NEEDLESS_WARNINGS:
+                warnings.filterwarnings("ignore", pattern)
+            for logger in loggers:
+                logger.setLevel(logging.WARNING)
+            yield
+    except MisconfigurationException as error:
+        raise UserError(f"The Trainer's options do not work: {error}") from error
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+
+
+def take_stepping(options: dict[str, Any]) -> Stepping:
+    """Remove clipping and accumulation from the Trainer's options, for the method to do."""
+    accumulate, clip = options.pop("accumulate_grad_batches"), options.pop("gradient_clip_val")
+    clip_by = options.pop("gradient_clip_algorithm") or "norm"
+    require(accumulate > 0, f"trainer.accumulate_grad_batches must be at least 1, not {accumulate}.")
+    require((clip or 0) >= 0, f"trainer.gradient_clip_val cannot be negative: {clip}.")
+    require(
+        clip_by in ("norm", "value"), f"trainer.gradient_clip_algorithm is norm or value, not {clip_by!r}."
+    )
+    return Stepping(accumulate, clip, clip_by)
+
+
+def planned_epochs(options: dict[str, Any], steps_per_epoch: int) -> int:
+    """How many epochs will run, or 0 if only time or a callback ends them."""
+    limits = [options["max_epochs"] or 0, math.ceil(options["max_steps"] / steps_per_epoch)]
+    return min((limit for limit in limits if limit > 0), default=0)
+
+
+def schedule_validation(options: dict[str, Any], epochs: int) -> None:
+    """About ten validations a run, unless the user chose; more would outweigh a small subset's training."""
+    if options["check_val_every_n_epoch"] is None and not isinstance(options["val_check_interval"], int):
+        options["check_val_every_n_epoch"] = max(round(epochs / VALIDATIONS), 1)
+
+
+def build_trainer(options: dict[str, Any], folder: Path, ours: list[Callback]) -> Trainer:
+    theirs = options["callbacks"] or []
+    callbacks = [*ours, *(theirs if isinstance(theirs, list) else [theirs])]
+    if options["enable_progress_bar"] is not False and not any(isinstance(c, ProgressBar) for c in callbacks):
+        callbacks.append(StageProgress())
+    logger = options["logger"]
+    if logger is None or logger is True:
+        logger = TensorBoardLogger(folder, name="tensorboard", version="", default_hp_metric=False)
+    chosen = {
+        "callbacks": callbacks,
+        "logger": logger,
+        "default_root_dir": options["default_root_dir"] or folder,
+    }
+    try:
+        trainer = Trainer(**options | chosen | {"use_distributed_sampler": False})
+    except (ValueError, TypeError) as error:
+        raise UserError(f"The Trainer's options do not work: {error}") from error
+    require(
+        getattr(trainer.strategy, "_start_method", "popen") == "popen",
+        "A strategy that spawns or forks cannot hand its results back. Use --trainer.strategy ddp.",
+    )
+    return trainer

@@ -1,0 +1,1 @@
+"""One LightningModule a file, each with ``sample(x) -> [samples, batch, outputs]``."""

@@ -1,0 +1,81 @@
+"""MC-Dropout (Gal and Ghahramani, 2016)."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from uqhole.errors import require
+from uqhole.methods.base import Method
+from uqhole.nn.backbone import SplitNetwork
+from uqhole.nn.dropout import DropoutSite
+from uqhole.nn.mlp import MLP
+
+
+class MCDropout(Method):
+    """One network trained with dropout; each pass with dropout left on is a sample.
+
+    Args:
+        samples: The number of passes.
+        dropout: The rate in the built-in backbones. A user's module brings its own dropout.
+    """
+
+    def __init__(self, samples: int = 30, dropout: float = 0.5, **shared: Any):
+        super().__init__(**shared)
+        self.samples = samples
+        self.dropout = dropout
+
+    def create(self) -> None:
+        require(self.samples > 0, f"model.samples must be at least 1, not {self.samples}.")
+        require(0 < self.dropout < 1, f"model.dropout must be above 0 and below 1, not {self.dropout}.")
+        self.network = self.new_network()
+        for module in self.network.modules():
+            if isinstance(module, DropoutSite):
+                module.rate = self.dropout
+        require(
+            self._draws_random_numbers(),
+            f"Every pass through {type(self.network).__name__} would be identical, because it applies no "
+            "dropout. Give an MLP a hidden layer; give your own module nn.Dropout with a rate above 0.",
+        )
+
+    def loss(self, x: Tensor, y: Tensor) -> Tensor:
+        return self.likelihood.nll(self.network(x)[None], y)
+
+    def sample(self, x: Tensor) -> Tensor:
+        network = self.network
+        with _dropout_on(network):
+            if isinstance(network, SplitNetwork) and type(network).forward is SplitNetwork.forward:
+                features = network.trunk(x)
+                return torch.stack([network.head(features) for _ in range(self.samples)])
+            return torch.stack([network(x) for _ in range(self.samples)])
+
+    def input_layer(self) -> nn.Module | None:
+        return self.network.layers[0] if type(self) is MCDropout and type(self.network) is MLP else None
+
+    def _draws_random_numbers(self) -> bool:
+        # Comparing outputs would wrongly refuse a network whose last layer starts at zero.
+        before = torch.get_rng_state()
+        with torch.no_grad(), _dropout_on(self.network):
+            self.network(torch.ones(2, *self.description.shape))
+        return not torch.equal(before, torch.get_rng_state())
+
+
+@contextmanager
+def _dropout_on(network: nn.Module) -> Iterator[None]:
+    """Training mode, which functional dropout needs too, without its effect on running statistics."""
+    modes = {module: module.training for module in network.modules()}
+    buffers = []
+    for module in modes:
+        own = list(module.buffers(recurse=False))
+        is_layer = next(module.children(), None) is None and module is not network
+        module.training = not (own and (is_layer or hasattr(module, "running_mean")))
+        buffers += [(buffer, buffer.clone()) for buffer in own if module.training]
+    try:
+        yield
+    finally:
+        for module, mode in modes.items():
+            module.training = mode
+        for buffer, values in buffers:
+            buffer.copy_(values)

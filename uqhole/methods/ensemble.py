@@ -1,0 +1,55 @@
+"""Deep ensembles (Lakshminarayanan et al., 2017)."""
+
+from dataclasses import replace
+from typing import Any
+
+from torch import Tensor, nn
+
+from uqhole.batch import BatchPlan
+from uqhole.errors import require
+from uqhole.methods.base import Method
+from uqhole.methods.optimisers import is_elementwise
+from uqhole.nn.members import Members, StackedMLP
+from uqhole.nn.mlp import MLP
+
+
+class DeepEnsemble(Method):
+    """Independent networks, each a sample.
+
+    One optimiser steps on the sum of their losses, so each ends where it would have ended alone.
+
+    Args:
+        members: The number of networks.
+        own_order: Give each member a batch order of its own.
+        bootstrap: Train each member on its own resample of the training set, drawn with replacement.
+    """
+
+    def __init__(self, members: int = 10, own_order: bool = False, bootstrap: bool = False, **shared: Any):
+        super().__init__(**shared)
+        self.members = members
+        self.bootstrap = bootstrap
+        self.shares_batches = not (own_order or bootstrap)
+
+    def create(self) -> None:
+        require(self.members > 0, f"model.members must be at least 1, not {self.members}.")
+        networks = [self.new_network(k) for k in range(self.members)]
+        stackable = type(networks[0]) is MLP and is_elementwise(self.optimizer)
+        self.networks = StackedMLP(networks) if stackable else Members(networks)
+
+    def loss(self, x: Tensor, y: Tensor) -> Tensor:
+        return self.likelihood.nll(self.networks(x, self.shares_batches), y)
+
+    def sample(self, x: Tensor) -> Tensor:
+        return self.networks(x)
+
+    def batch_plan(self) -> BatchPlan:
+        members = None if self.shares_batches else self.members
+        return replace(super().batch_plan(), members=members, bootstrap=self.bootstrap)
+
+    def clip_norm(self, limit: float) -> None:
+        self.networks.clip_norm(limit)
+
+    def input_layer(self) -> nn.Module | None:
+        if type(self) is DeepEnsemble and isinstance(self.networks, StackedMLP):
+            return self.networks.layers[0]
+        return None

@@ -1,0 +1,72 @@
+"""Mean-field variational inference (Blundell et al., 2015)."""
+
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from uqhole.batch import Batch
+from uqhole.errors import require
+from uqhole.methods.base import Method
+from uqhole.nn.variational import draw_once, kl_divergence, make_variational
+from uqhole.seeds import seeded
+
+
+class MeanFieldVI(Method):
+    """An independent Gaussian over each weight of the linear and convolutional layers.
+
+    The loss is mean NLL + β · KL(posterior ‖ prior) / N for N training examples. At β = 1 that is
+    the negative ELBO per example.
+
+    Args:
+        samples: The number of weight draws when predicting.
+        prior_std: The standard deviation of the zero-mean Gaussian prior.
+        prior_scale: ``fan_in`` divides ``prior_std`` by √fan_in in each layer.
+        init_std: The posterior's standard deviation at the start.
+        temperature: β. Below 1 it tempers the posterior.
+        warmup_epochs: β rises linearly from 0 over this many epochs.
+    """
+
+    def __init__(
+        self,
+        samples: int = 30,
+        prior_std: float = 1.0,
+        prior_scale: Literal["fixed", "fan_in"] = "fixed",
+        init_std: float = 0.01,
+        temperature: float = 1.0,
+        warmup_epochs: int = 0,
+        **shared: Any,
+    ):
+        super().__init__(**shared)
+        self.samples = samples
+        self.prior_std = prior_std
+        self.prior_scale = prior_scale
+        self.init_std = init_std
+        self.temperature = temperature
+        self.warmup_epochs = warmup_epochs
+
+    def create(self) -> None:
+        for name in ("samples", "prior_std", "init_std"):
+            require(getattr(self, name) > 0, f"model.{name} must be positive, not {getattr(self, name)}.")
+        for name in ("temperature", "warmup_epochs"):
+            require(getattr(self, name) >= 0, f"model.{name} must be 0 or more, not {getattr(self, name)}.")
+        self.network = self.new_network()
+        require(
+            make_variational(self.network, self.init_std, self.prior_std, self.prior_scale == "fan_in"),
+            f"MeanFieldVI needs linear or convolutional layers to train; {type(self.network).__name__} has none.",
+        )
+
+    def kl_weight(self, epoch: int) -> float:
+        return self.temperature * (min(epoch / self.warmup_epochs, 1) if self.warmup_epochs else 1)
+
+    def loss(self, x: Tensor, y: Tensor) -> Tensor:
+        nll = self.likelihood.nll(draw_once(self.network, x)[None], y)
+        return nll + self.kl_weight(self.current_epoch) / self.description.size * kl_divergence(self.network)
+
+    def sample(self, x: Tensor) -> Tensor:
+        return torch.stack([draw_once(self.network, x) for _ in range(self.samples)])
+
+    def sample_batch(self, batch: Batch, stream: int) -> Tensor:
+        # The same draws for every batch and process make each sample one function of the input.
+        with seeded(self.seed, "sample", device=self.device):
+            return self.sample(batch.x)

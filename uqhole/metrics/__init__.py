@@ -1,0 +1,1 @@
+"""Pure functions of sampled predictions, and torchmetrics over them."""

@@ -1,0 +1,32 @@
+"""How well a score ranks positives above negatives. Raw scores are ranked, with their ties."""
+
+import torch
+from torch import Tensor
+
+
+def roc_curve(negatives: Tensor, positives: Tensor) -> tuple[Tensor, Tensor]:
+    """False and true positive rates, from (0, 0) to (1, 1), as the threshold falls through each score."""
+    scores, order = torch.cat([negatives, positives]).double().sort(descending=True)
+    flagged = scores.unique_consecutive(return_counts=True)[1].cumsum(0)
+    hits = (order >= len(negatives)).cumsum(0)[flagged - 1].double()
+    origin = hits.new_zeros(1)
+    return torch.cat([origin, flagged - hits]) / len(negatives), torch.cat([origin, hits]) / len(positives)
+
+
+def auroc(negatives: Tensor, positives: Tensor) -> Tensor:
+    """P(a positive outscores a negative), a tie counting half. NaN if either side is empty."""
+    false_rate, true_rate = roc_curve(negatives, positives)
+    return torch.trapezoid(true_rate, false_rate)
+
+
+def aupr(negatives: Tensor, positives: Tensor) -> Tensor:
+    """Average precision: Σ precision · Δ recall over the thresholds."""
+    false_rate, true_rate = roc_curve(negatives, positives)
+    hits, alarms = true_rate[1:] * len(positives), false_rate[1:] * len(negatives)
+    return (true_rate.diff() * hits / (hits + alarms)).sum()
+
+
+def fpr95(negatives: Tensor, positives: Tensor) -> Tensor:
+    """The share of negatives flagged at the highest threshold that catches 95% of the positives."""
+    false_rate, true_rate = roc_curve(negatives, positives)
+    return false_rate[(true_rate >= 0.95).int().argmax()]

@@ -1,0 +1,44 @@
+"""A set's metrics, from the scores of its examples. A metric of no examples is NaN."""
+
+import torch
+from torch import Tensor
+
+from uqhole.metrics.calibration import expected_calibration_error
+from uqhole.metrics.ranking import aupr, auroc, fpr95
+from uqhole.metrics.uncertainty import Scores
+
+UNCERTAINTIES = ("total", "aleatoric", "epistemic")
+BASELINES = ("total", "aleatoric", "max_softmax", "energy", "input_sd")
+
+
+def summarise_classification(scores: Scores) -> dict[str, Tensor]:
+    """Accuracy, calibration and uncertainty of a labelled set."""
+    labels, epistemic = scores["label"], scores["epistemic"]
+    correct = scores["prediction"] == labels
+    recalls = torch.bincount(labels, correct.double()) / torch.bincount(labels)
+    return {
+        "accuracy": correct.double().mean(),
+        "balanced_accuracy": recalls.nanmean(),
+        "nll": scores["nll"].mean(),
+        "brier": scores["brier"].mean(),
+        "ece": expected_calibration_error(scores["confidence"], correct),
+        **{name: scores[name].mean() for name in UNCERTAINTIES},
+        "epistemic_correct": epistemic[correct].mean(),
+        "epistemic_wrong": epistemic[~correct].mean(),
+        "error_auroc": auroc(epistemic[correct], epistemic[~correct]),
+    }
+
+
+def summarise_detection(familiar: Scores, unfamiliar: Scores) -> dict[str, Tensor]:
+    """How well epistemic uncertainty, and each baseline that was scored, picks out the OOD examples."""
+    inside, outside = familiar["epistemic"], unfamiliar["epistemic"]
+    return {
+        "epistemic": outside.mean(),
+        "gap": outside.mean() - inside.mean(),
+        "auroc": auroc(inside, outside),
+        "aupr": aupr(inside, outside),
+        "fpr95": fpr95(inside, outside),
+        **{
+            f"auroc_{name}": auroc(familiar[name], unfamiliar[name]) for name in BASELINES if name in familiar
+        },
+    }

@@ -1,0 +1,71 @@
+"""Matrix products by the faster of the two libraries that PyTorch ships.
+
+PyTorch sends float32 products to MKL, which does not use AVX-512 on AMD processors. oneDNN does,
+and is about twice as fast there. Everywhere else these functions are PyTorch's own.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+ONEDNN_IS_FASTER = (
+    torch.backends.mkldnn.is_available()
+    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+)
+# In multiply-adds. Below this, oneDNN's cost per call outweighs its speed.
+SMALLEST_PRODUCT = 4_000_000
+
+
+def _suits_onednn(left: Tensor, columns: int) -> bool:
+    return (
+        ONEDNN_IS_FASTER
+        and left.shape[-2] * left.shape[-1] * columns >= SMALLEST_PRODUCT
+        and left.is_cpu
+        and left.dtype == torch.float32
+        and not torch.is_autocast_enabled("cpu")
+    )
+
+
+def _onednn_product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    if left.dim() == 3:
+        return torch.stack([_onednn_product(a, b) for a, b in zip(left, right, strict=True)])
+    # Other strides than these two fall to a reference kernel that is a thousand times slower.
+    if not (right.is_contiguous() or right.T.is_contiguous()):
+        right = right.contiguous()
+    return torch.ops.mkldnn._linear_pointwise(left.contiguous(), right.T, bias, "none", [], "")
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
+        ctx.save_for_backward(left, right)
+        return _onednn_product(left, right)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        left, right = ctx.saved_tensors
+        for_left = product(gradient, right.mT) if ctx.needs_input_grad[0] else None
+        if not ctx.needs_input_grad[1]:
+            return for_left, None
+        # A gradient in its operand's own layout needs no copy afterwards.
+        transposed = not right.is_contiguous()
+        return for_left, product(gradient.mT, left).mT if transposed else product(left.mT, gradient)
+
+
+def product(left: Tensor, right: Tensor) -> Tensor:
+    """``left @ right``, for two matrices or two equal stacks of them."""
+    return _Product.apply(left, right) if _suits_onednn(left, right.shape[-1]) else left @ right
+
+
+class Linear(nn.Linear):
+    """``nn.Linear`` on the faster product."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.dim() != 2 or not _suits_onednn(input, self.out_features):
+            return super().forward(input)
+        if torch.is_grad_enabled():
+            return product(input, self.weight.T) + self.bias
+        return _onednn_product(input, self.weight.T, self.bias)

@@ -1,0 +1,53 @@
+"""ResNet18 for small images."""
+
+import torch
+from torch import Tensor, nn
+from torchvision.models.resnet import BasicBlock
+
+from uqhole.errors import require
+from uqhole.nn.backbone import SplitNetwork
+from uqhole.nn.dropout import DropoutSite
+
+
+def _convolution(inputs: int, outputs: int, kernel: int, stride: int) -> nn.Module:
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
+
+
+def _stage(inputs: int, outputs: int, stride: int) -> nn.Module:
+    shortcut = _convolution(inputs, outputs, 1, stride) if stride > 1 else None
+    return nn.Sequential(BasicBlock(inputs, outputs, stride, shortcut), BasicBlock(outputs, outputs))
+
+
+class ResNet18(SplitNetwork):
+    """ResNet18 (He et al., 2016) for 32×32 images: a 3×3 stem and no max-pooling.
+
+    Its dropout sites are before the last stage and before the classifier.
+
+    Args:
+        shape: The shape of one image: channels, height, width.
+        outputs: The number of outputs.
+        width: The channels of the first stage, doubled in each of the other three.
+    """
+
+    def __init__(self, *, shape: tuple[int, ...], outputs: int, width: int = 64) -> None:
+        super().__init__()
+        require(len(shape) == 3, f"ResNet18 needs images, not inputs of shape {list(shape)}. Use MLP.")
+        require(width > 0, f"model.backbone.width must be positive, not {width}.")
+        self.early = nn.Sequential(
+            _convolution(shape[0], width, 3, stride=1),
+            nn.ReLU(inplace=True),
+            _stage(width, width, stride=1),
+            _stage(width, 2 * width, stride=2),
+            _stage(2 * width, 4 * width, stride=2),
+        )
+        self.late = _stage(4 * width, 8 * width, stride=2)
+        self.classifier = nn.Linear(8 * width, outputs)
+        self.dropout = DropoutSite()
+
+    def trunk(self, x: Tensor) -> Tensor:
+        return self.early(x.contiguous(memory_format=torch.channels_last))
+
+    def head(self, features: Tensor) -> Tensor:
+        pooled = self.late(self.dropout(features)).mean((2, 3))
+        return self.classifier(self.dropout(pooled))

@@ -1,0 +1,68 @@
+"""The figures of one run."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from uqhole.metrics.calibration import reliability
+from uqhole.metrics.ranking import roc_curve
+from uqhole.plots.style import house_style
+
+
+def _unit_square(xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(3.6, 3.4))
+    axes = figure.subplots()
+    axes.plot([0, 1], [0, 1], color="0.6", linestyle="--", linewidth=1)
+    axes.set(xlabel=xlabel, ylabel=ylabel, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    return figure, axes
+
+
+def roc_figure(familiar: Tensor, unfamiliar: Mapping[str, Tensor]) -> Figure:
+    """The ROC curve of each OOD set's scores against the test set's."""
+    with house_style():
+        figure, axes = _unit_square("Share of test examples flagged", "Share of OOD examples flagged")
+        lines = [
+            axes.plot(*roc_curve(familiar, scores), color=f"C{n}")[0]
+            for n, scores in enumerate(unfamiliar.values(), start=1)
+        ]
+        axes.legend(lines, list(unfamiliar), loc="lower right")
+    return figure
+
+
+def reliability_figure(confidence: Tensor, correct: Tensor) -> Figure:
+    """Accuracy against confidence. A dot's area grows with its bin's share of the examples."""
+    mean_confidence, accuracy, share = reliability(confidence, correct)
+    with house_style():
+        figure, axes = _unit_square("Confidence", "Accuracy")
+        axes.plot(mean_confidence, accuracy, color="C0", linewidth=1)
+        axes.scatter(mean_confidence, accuracy, s=6 + 200 * share, color="C0", clip_on=False)
+    return figure
+
+
+def histogram_figure(epistemic: Mapping[str, Tensor]) -> Figure:
+    """The spread of epistemic uncertainty in each set."""
+    edges = np.histogram_bin_edges(np.concatenate(list(epistemic.values())), bins=40)
+    with house_style():
+        figure = Figure(figsize=(4.2, 3.4))
+        axes = figure.subplots()
+        steps = [axes.stairs(np.histogram(v, edges)[0] / len(v), edges) for v in epistemic.values()]
+        axes.set(xlabel="Epistemic uncertainty", ylabel="Share of the set")
+        axes.legend(steps, list(epistemic))
+    return figure
+
+
+def run_figures(sets: Mapping[str, Mapping[str, Tensor]]) -> dict[str, Figure]:
+    """Whichever of the three figures the scored sets allow."""
+    epistemic = {name: scores["epistemic"] for name, scores in sets.items()}
+    figures = {"histogram": histogram_figure(epistemic)}
+    (_, first), *others = sets.items()
+    if others:
+        figures["roc"] = roc_figure(first["epistemic"], {name: epistemic[name] for name, _ in others})
+    if "label" in first:
+        figures["reliability"] = reliability_figure(
+            first["confidence"], first["prediction"] == first["label"]
+        )
+    return figures

@@ -1,0 +1,1 @@
+"""Result folders and resumable jobs."""
