@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from uqhole.api import SweepResult, sweep, write_report
     from uqhole.data.module import DataModule
     from uqhole.errors import UserError
+    from uqhole.hole.verdict import diagnose
     from uqhole.methods.base import Method
     from uqhole.methods.dropout import MCDropout
     from uqhole.methods.ensemble import DeepEnsemble
@@ -30,7 +32,11 @@ _HOMES = {
     "OODMetrics": "metrics.stateful",
     "ResNet18": "nn.resnet",
     "UncertaintyMetrics": "metrics.stateful",
+    "SweepResult": "api",
     "UserError": "errors",
+    "diagnose": "hole.verdict",
+    "sweep": "api",
+    "write_report": "api",
 }
 
 __all__ = [
@@ -42,8 +48,12 @@ __all__ = [
     "Method",
     "OODMetrics",
     "ResNet18",
+    "SweepResult",
     "UncertaintyMetrics",
     "UserError",
+    "diagnose",
+    "sweep",
+    "write_report",
 ]
 
 

@@ -13,6 +13,8 @@ COMMANDS = {
     "validate": ("run", "score a checkpoint on the validation set"),
     "test": ("run", "score a checkpoint on the test and OOD sets"),
     "predict": ("run", "predictions and uncertainties for new inputs"),
+    "sweep": ("sweep", "map uncertainty over model size × data size, and give a verdict"),
+    "report": ("report", "redraw the report of a run or a sweep"),
     "configs": ("configs", "copy the shipped configs to a folder"),
 }
 USAGE = "\n".join(
@@ -46,5 +48,5 @@ def main(arguments: list[str] | None = None) -> int:
             print(f"uqhole: error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("uqhole: interrupted. The same command, with the same --out, carries on.", file=sys.stderr)
+        print("uqhole: interrupted. The same command, with its folder as --out, carries on.", file=sys.stderr)
         return 130

@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-from lightning.pytorch.utilities import rank_zero_only
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -11,6 +10,7 @@ from rich.table import Table
 from uqhole.experiment.launch import launch
 from uqhole.experiment.run import Command
 from uqhole.experiment.settings import from_flags
+from uqhole.experiment.trainer import is_first_process
 
 
 def _tables(metrics: dict[str, Any]) -> list[Table]:
@@ -34,11 +34,11 @@ def _tables(metrics: dict[str, Any]) -> list[Table]:
 
 def main(command: Command, flags: list[str]) -> int:
     folder, metrics = launch(command, *from_flags(flags))
-    if rank_zero_only.rank == 0:
+    if is_first_process():
         console = Console(markup=False, highlight=False, emoji=False)
         console.print(
-            f"\n{metrics['method']}: {metrics['samples']} samples, {metrics['parameters']:,} parameters a network, "
-            f"{metrics['train_size']:,} training examples",
+            f"\n{metrics['method']}: {metrics['samples']} samples, "
+            f"{metrics['parameters']:,} parameters a network, {metrics['train_size']:,} training examples",
             soft_wrap=True,
         )
         for table in _tables(metrics):

@@ -5,15 +5,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from lightning.pytorch.utilities import rank_zero_only
-
 from uqhole.data.sources import BUILT_IN
 from uqhole.experiment import results
 from uqhole.experiment.checkpoints import Checkpoint
 from uqhole.experiment.parser import Config, parser
 from uqhole.experiment.run import Command, Run
 from uqhole.experiment.settings import DEFAULTS, Settings, merge
-from uqhole.experiment.trainer import quiet_lightning
+from uqhole.experiment.trainer import is_first_process, quiet_lightning
 from uqhole.runs.folders import fresh_folder, locked
 
 _SOURCES = ("dataset", "test", "ood", "predict")
@@ -56,7 +54,7 @@ def launch(
     with quiet_lightning(), ExitStack() as held:
         run = Run(command, config, checkpoint)
         # DDP starts this command again in each process, and only the first writes.
-        if rank_zero_only.rank == 0:
+        if is_first_process():
             folder = folder or fresh_folder(command)
             held.enter_context(locked(folder))
             results.make_room(folder, config, overwrite, checkpoint.path if checkpoint else None)

@@ -1,23 +1,17 @@
 """What the user watches: one progress bar for a whole stage, and the logs."""
 
-import sys
 from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TextColumn
+from rich.progress import Progress
 
 from uqhole.experiment.settings import Settings
 from uqhole.metrics.uncertainty import Scores
+from uqhole.runs.progress import new_progress
 
 LOGGED_EPOCHS = 100
-
-
-def new_progress() -> Progress:
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("{task.fields[note]}"))
-    return Progress(*columns, console=Console(file=sys.stderr), refresh_per_second=4, redirect_stdout=False)
 
 
 class StageProgress(ProgressBar):
@@ -51,12 +45,12 @@ class StageProgress(ProgressBar):
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._open("Training", trainer.estimated_stepping_batches, trainer.global_step)
 
-    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:  # type: ignore[override]
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         self._update(completed=trainer.global_step)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if pl_module.train_loss is not None:
-            self._update(note=f"loss {pl_module.train_loss:.3g}")
+            self._update(note=f"epoch {trainer.current_epoch + 1}, loss {pl_module.train_loss:.3g}")
 
     def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._open("Testing", sum(trainer.num_test_batches))

@@ -43,13 +43,13 @@ def is_unfinished(folder: Path, config: Config) -> bool:
 
 
 def make_room(folder: Path, config: Config, overwrite: bool, source: Path | None) -> None:
-    """Refuse to replace results unasked. ``source`` is a checkpoint that this run reads, and is never removed."""
+    """Refuse to replace results unasked. The checkpoint ``source``, which this run reads, stays."""
     own = source is not None and source.resolve() == (folder / CHECKPOINT).resolve()
     present = [name for name in _RESULTS if (folder / name).exists()]
     continues = METRICS not in present and (own or is_unfinished(folder, config))
     require(
         overwrite or continues or not present,
-        f"{folder} already holds {'a finished run' if METRICS in present else 'another run or its ' + CONFIG}. "
+        f"{folder} already holds {'a finished run' if METRICS in present else ', '.join(present)}. "
         "Choose another --out, or add --overwrite true to replace it.",
     )
     if overwrite:

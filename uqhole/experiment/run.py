@@ -68,6 +68,7 @@ class Run:
             "method": type(self.method).__name__,
             "seed": self.method.seed,
             "train_size": self.method.description.size,
+            "outputs": self.method.description.outputs,
             "parameters": self.method.network_parameters,
             "samples": self.evaluation.samples,
             **training,

@@ -32,7 +32,7 @@ class Span:
 
     def __init__(self, layer: nn.Module, optimiser: Optimizer, inputs: Tensor) -> None:
         self.layer, self.optimiser = layer, optimiser
-        self.full: Any = layer.weight
+        self.full = layer.get_parameter("weight")
         self.basis, triangle = torch.linalg.qr(inputs.flatten(1).T)
         self.inputs = triangle.T.contiguous()
         inside, self.remainder = self._split(self.full.detach())
@@ -124,18 +124,18 @@ class SpanTraining(Callback):
             self.span, batches.inputs = span, span.inputs
             self._hook = pl_module.register_state_dict_pre_hook(lambda *_: self._leave())
 
-    def on_train_batch_start(self, *_: Any) -> None:  # type: ignore[override]
+    def on_train_batch_start(self, *_: Any) -> None:
         if self.span and not self.span.entered:
             self.span.enter()
 
-    def on_before_optimizer_step(self, *_: Any) -> None:  # type: ignore[override]
+    def on_before_optimizer_step(self, *_: Any) -> None:
         if self.span:  # SGD skips a parameter that has no gradient
             self.span.scale.grad = torch.zeros_like(self.span.scale)
 
-    def on_validation_start(self, *_: Any) -> None:  # type: ignore[override]
+    def on_validation_start(self, *_: Any) -> None:
         self._leave()
 
-    def on_train_end(self, *_: Any) -> None:  # type: ignore[override]
+    def on_train_end(self, *_: Any) -> None:
         if self.span:
             self._leave()
             self._hook.remove()

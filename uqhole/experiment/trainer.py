@@ -11,6 +11,7 @@ from typing import Any
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from uqhole.errors import UserError, require
@@ -27,6 +28,11 @@ _NEEDLESS_WARNINGS = (
     r".*infer the batch indices",
     r".*Total length of .* is zero",
 )
+
+
+def is_first_process() -> bool:
+    """Whether this is DDP's rank 0. It is known from the environment, before any Trainer exists."""
+    return getattr(rank_zero_only, "rank", 0) == 0
 
 
 @contextmanager
@@ -50,7 +56,7 @@ def quiet_lightning() -> Iterator[None]:
 def take_stepping(options: dict[str, Any]) -> Stepping:
     """Remove clipping and accumulation from the Trainer's options, for the method to do."""
     accumulate, clip = options.pop("accumulate_grad_batches"), options.pop("gradient_clip_val")
-    clip_by = options.pop("gradient_clip_algorithm") or "norm"
+    clip_by: Any = options.pop("gradient_clip_algorithm") or "norm"
     require(accumulate > 0, f"trainer.accumulate_grad_batches must be at least 1, not {accumulate}.")
     require((clip or 0) >= 0, f"trainer.gradient_clip_val cannot be negative: {clip}.")
     require(
@@ -79,13 +85,14 @@ def build_trainer(options: dict[str, Any], folder: Path, ours: list[Callback]) -
     logger = options["logger"]
     if logger is None or logger is True:
         logger = TensorBoardLogger(folder, name="tensorboard", version="", default_hp_metric=False)
-    chosen = {
+    chosen: dict[str, Any] = {
+        "use_distributed_sampler": False,
         "callbacks": callbacks,
         "logger": logger,
         "default_root_dir": options["default_root_dir"] or folder,
     }
     try:
-        trainer = Trainer(**options | chosen | {"use_distributed_sampler": False})
+        trainer = Trainer(**options | chosen)
     except (ValueError, TypeError) as error:
         raise UserError(f"The Trainer's options do not work: {error}") from error
     require(

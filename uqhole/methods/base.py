@@ -122,7 +122,7 @@ class Method(LightningModule, ABC):
             optimiser.step()
             optimiser.zero_grad()
             if self.scheduler and (ends_epoch or self.scheduler_interval == "step"):
-                self.lr_schedulers().step()  # type: ignore[union-attr, call-arg]
+                self.lr_schedulers().step()  # type: ignore[union-attr]
 
     def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
         # Lightning calls this after it has unscaled fp16 gradients, unless the optimiser does that itself.

@@ -53,7 +53,7 @@ class MeanFieldVI(Method):
         self.network = self.new_network()
         require(
             make_variational(self.network, self.init_std, self.prior_std, self.prior_scale == "fan_in"),
-            f"MeanFieldVI needs linear or convolutional layers to train; {type(self.network).__name__} has none.",
+            f"MeanFieldVI finds no linear or convolutional layer to train in {type(self.network).__name__}.",
         )
 
     def kl_weight(self, epoch: int) -> float:

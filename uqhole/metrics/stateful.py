@@ -56,7 +56,7 @@ class UncertaintyMetrics(ScoreTable):
     """
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(["label", "prediction", "confidence", "nll", "brier", *UNCERTAINTIES], **options)
+        super().__init__(["label", "correct", "confidence", "nll", "brier", *UNCERTAINTIES], **options)
 
     def update(self, logits: Tensor, labels: Tensor) -> None:
         self.append(classification_scores(logits, labels))

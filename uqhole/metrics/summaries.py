@@ -13,8 +13,7 @@ BASELINES = ("total", "aleatoric", "max_softmax", "energy", "input_sd")
 
 def summarise_classification(scores: Scores) -> dict[str, Tensor]:
     """Accuracy, calibration and uncertainty of a labelled set."""
-    labels, epistemic = scores["label"], scores["epistemic"]
-    correct = scores["prediction"] == labels
+    labels, correct, epistemic = scores["label"], scores["correct"], scores["epistemic"]
     recalls = torch.bincount(labels, correct.double()) / torch.bincount(labels)
     return {
         "accuracy": correct.double().mean(),

@@ -20,7 +20,8 @@ def classification_scores(logits: Tensor, labels: Tensor | None = None) -> Score
       total − aleatoric, but keeps its digits where that difference would cancel.
     - ``max_softmax`` = −log max p_1 and ``energy`` = −logsumexp(logits_1), from the first sample alone.
 
-    Labels [examples] add ``label``, ``nll`` = −log p(label) and ``brier`` = ‖p − onehot(label)‖².
+    Labels [examples] add ``label``, ``correct``, ``nll`` = −log p(label) and
+    ``brier`` = ‖p − onehot(label)‖².
     """
     if logits.dim() != 3 or logits.shape[-1] < 2:
         raise ValueError(f"Expected logits [samples, examples, classes ≥ 2], not {list(logits.shape)}.")
@@ -47,6 +48,7 @@ def classification_scores(logits: Tensor, labels: Tensor | None = None) -> Score
         labels = labels.to(logits.device)
         truth = torch.zeros_like(mean).scatter_(-1, labels[:, None], 1)
         scores["label"] = labels
+        scores["correct"] = prediction == labels
         scores["nll"] = -log_mean.gather(-1, labels[:, None])[:, 0]
         scores["brier"] = (mean - truth).square().sum(-1)
     return scores

@@ -61,8 +61,6 @@ def run_figures(sets: Mapping[str, Mapping[str, Tensor]]) -> dict[str, Figure]:
     (_, first), *others = sets.items()
     if others:
         figures["roc"] = roc_figure(first["epistemic"], {name: epistemic[name] for name, _ in others})
-    if "label" in first:
-        figures["reliability"] = reliability_figure(
-            first["confidence"], first["prediction"] == first["label"]
-        )
+    if "correct" in first:
+        figures["reliability"] = reliability_figure(first["confidence"], first["correct"])
     return figures

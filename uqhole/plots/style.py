@@ -1,9 +1,12 @@
 """Colours that the colour-blind can tell apart, and the settings that all figures share."""
 
+import math
 from contextlib import AbstractContextManager
 
 import matplotlib
 from cycler import cycler
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 # Okabe and Ito's palette.
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442"]
@@ -22,3 +25,11 @@ def house_style() -> AbstractContextManager[None]:
             "legend.frameon": False,
         }
     )
+
+
+def panel_grid(count: int, size: tuple[float, float], most_across: int) -> tuple[Figure, list[Axes]]:
+    """A figure with ``count`` panels, each of about ``size`` inches, in rows."""
+    down = math.ceil(count / most_across)
+    across = math.ceil(count / down)
+    figure = Figure(figsize=(size[0] * across + 0.7, size[1] * down))
+    return figure, [figure.add_subplot(down, across, n + 1) for n in range(count)]

@@ -1,0 +1,1 @@
+"""Speed and memory, against TorchUncertainty. docs/performance.md has the method and the figures."""

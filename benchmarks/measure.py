@@ -1,0 +1,48 @@
+"""Timing, peak memory, and the machine's matrix-product peak."""
+
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
+from multiprocessing import get_context
+from pathlib import Path
+
+import torch
+
+from benchmarks.cases import Case
+
+
+def synchronise(device: str) -> None:
+    if device != "cpu":
+        torch.accelerator.synchronize()
+
+
+def peak_megabytes(device: str = "cpu", who: int = resource.RUSAGE_SELF) -> float:
+    if device != "cpu":
+        return torch.accelerator.max_memory_allocated() / 1e6
+    return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def product_peak(device: str) -> float:
+    """The best float32 rate, in operations a second, of either product library at any of a few sizes."""
+    from uqhole.nn.products import product
+
+    rates = []
+    for size in (512, 1024, 2048):
+        matrix = torch.randn(size, size, device=device)
+        for multiply in (torch.matmul, product) * 20:
+            started = time.perf_counter()
+            multiply(matrix, matrix.T)
+            synchronise(device)
+            rates.append(2 * size**3 / (time.perf_counter() - started))
+    return max(rates)
+
+
+def fresh_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, get_context("spawn"))
+
+
+def time_case(side: str, case: Case, images: Path, device: str) -> tuple[float, float]:
+    """Seconds for one run, and the peak memory of this process so far."""
+    return import_module(f"benchmarks.{side}").run_case(case, images, device), peak_megabytes(device)

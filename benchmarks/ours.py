@@ -1,0 +1,72 @@
+"""uqhole's side, through the objects that `uqhole fit` and `uqhole sweep` use."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import yaml
+
+from benchmarks import cases
+from benchmarks.measure import synchronise
+from uqhole.experiment.launch import resolve
+from uqhole.experiment.run import Run
+from uqhole.experiment.trainer import quiet_lightning
+
+SGD = {"model.optimizer": "SGD", "model.optimizer.lr": cases.RATE, "model.optimizer.momentum": cases.MOMENTUM}
+
+
+def run_case(case: cases.Case, images: Path, device: str) -> float:
+    method = {"model.members": case.members} if case.epochs else {"model": "MCDropout"}
+    settings = {
+        **method,
+        **SGD,
+        "model.backbone.hidden": list(case.hidden),
+        "data.dataset": str(images),
+        "data.test": str(images),
+        "data.val_size": 0,
+        "data.batch_size": cases.BATCH,
+        "trainer.accelerator": device,
+        "trainer.enable_progress_bar": False,
+        **({"trainer.max_epochs": case.epochs} if case.epochs else {"trainer.max_steps": 1}),
+    }
+    if not case.epochs:
+        settings["data.train_size"] = cases.BATCH
+    config = resolve([settings])
+    with quiet_lightning(), TemporaryDirectory() as folder:
+        started = time.perf_counter()
+        run = Run("fit", config)
+        trainer, _ = run.fit(Path(folder))
+        if not case.epochs:
+            started = time.perf_counter()
+            run.evaluate(trainer)
+        synchronise(device)
+        return time.perf_counter() - started
+
+
+def sweep_command(folder: Path, sweep: dict) -> list[str]:
+    (folder / "grid.yaml").write_text(yaml.safe_dump(sweep))
+    return [
+        sys.executable,
+        "-m",
+        "uqhole",
+        "sweep",
+        "--config",
+        f"{folder}/grid.yaml",
+        "--out",
+        f"{folder}/out",
+    ]
+
+
+def run_grid(root: Path, device: str) -> None:
+    base = {
+        **SGD,
+        "data": {"dataset": "mnist", "ood": ["fashion_mnist"], "batch_size": cases.BATCH, "root": str(root)},
+        "trainer": {"max_epochs": cases.GRID_EPOCHS, "accelerator": device},
+    }
+    grid = {"data.train_size": cases.GRID_SIZES, "model.backbone.hidden": cases.GRID_HIDDEN}
+    with TemporaryDirectory() as folder:
+        subprocess.run(
+            sweep_command(Path(folder), {"base": base, "grid": grid}), check=True, capture_output=True
+        )

@@ -1,0 +1,110 @@
+"""TorchUncertainty's side, with its logger, checkpoints and progress bar off."""
+
+import logging
+import math
+import sys
+import time
+import warnings
+from itertools import pairwise, product
+from pathlib import Path
+
+import scipy.io
+import torch
+from lightning.pytorch import Trainer
+from torch import nn
+from torch.utils.data import Subset
+from torch_uncertainty.datamodules import MNISTDataModule
+from torch_uncertainty.methods import deep_ensembles, mc_dropout
+from torch_uncertainty.routines import ClassificationRoutine
+from torch_uncertainty.transforms import RepeatTarget
+
+from benchmarks import cases
+from benchmarks.measure import synchronise
+
+logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
+warnings.simplefilter("ignore")
+
+
+class Slices:
+    """Batches cut from tensors on the device, so that no DataLoader slows the peer."""
+
+    def __init__(self, x: torch.Tensor, y: torch.Tensor) -> None:
+        self.x, self.y = x, y
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.x) / cases.BATCH)
+
+    def __iter__(self):
+        for rows in torch.randperm(len(self.x), device=self.x.device).split(cases.BATCH):
+            yield self.x[rows], self.y[rows]
+
+
+def network(widths: list[int], dropout: bool = False) -> nn.Module:
+    layers: list[nn.Module] = [nn.Flatten()]
+    for inputs, outputs in pairwise(widths[:-1]):
+        layers += [nn.Linear(inputs, outputs), nn.ReLU(), *([nn.Dropout(0.5)] if dropout else [])]
+    return nn.Sequential(*layers, nn.Linear(*widths[-2:]))
+
+
+def ensemble(widths: list[int], members: int, **options) -> ClassificationRoutine:
+    model = deep_ensembles([network(widths) for _ in range(members)], reset_model_parameters=False)
+    # The routine averages the loss over the members, which divides each one's rate by their number.
+    optimiser = torch.optim.SGD(model.parameters(), lr=cases.RATE * members, momentum=cases.MOMENTUM)
+    return ClassificationRoutine(
+        model,
+        cases.CLASSES,
+        nn.CrossEntropyLoss(),
+        is_ensemble=True,
+        format_batch_fn=RepeatTarget(members),
+        optim_recipe=optimiser,
+        **options,
+    )
+
+
+def trainer(epochs: int, device: str) -> Trainer:
+    return Trainer(
+        accelerator=device,
+        devices=1,
+        max_epochs=epochs,
+        limit_val_batches=0,
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+    )
+
+
+def run_case(case: cases.Case, images: Path, device: str) -> float:
+    content = scipy.io.loadmat(images)
+    x = torch.from_numpy(content["X"]).permute(3, 2, 0, 1).contiguous().float().sub_(127.5).div_(74)
+    batches = Slices(x.to(device), torch.from_numpy(content["y"]).flatten().to(device))
+    if case.epochs:
+        started = time.perf_counter()
+        trainer(case.epochs, device).fit(ensemble(case.widths, case.members), batches)
+    else:
+        model = mc_dropout(network(case.widths, dropout=True), cases.PASSES)
+        routine, tester = ClassificationRoutine(model, cases.CLASSES, is_ensemble=True), trainer(1, device)
+        started = time.perf_counter()
+        tester.test(routine, batches, verbose=False)
+    synchronise(device)
+    return time.perf_counter() - started
+
+
+def run_grid(root: Path, device: str) -> None:
+    """The loop that a user of the peer would write. Its DataModule gets no worker and no augmentation."""
+    data = MNISTDataModule(
+        root, cases.BATCH, eval_ood=True, basic_augment=False, num_workers=0, persistent_workers=False
+    )
+    data.setup()
+    everything = data.train
+    for size, hidden in product(cases.GRID_SIZES, cases.GRID_HIDDEN):
+        data.train = Subset(everything, torch.randperm(len(everything))[:size].tolist())
+        widths = [784, *hidden, cases.CLASSES]
+        routine = ensemble(widths, cases.MEMBERS, eval_ood=True, ood_criterion="mutual_information")
+        runner = trainer(cases.GRID_EPOCHS, device)
+        runner.fit(routine, data.train_dataloader())
+        runner.test(routine, data.test_dataloader(), verbose=False)
+
+
+if __name__ == "__main__":
+    run_grid(Path(sys.argv[1]), sys.argv[2])

@@ -1,0 +1,114 @@
+"""One cell of a sweep: its key, running it in a worker, and storing what comes back."""
+
+import hashlib
+import json
+import shutil
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import uqhole
+from uqhole.errors import require
+from uqhole.experiment import results
+from uqhole.experiment.parser import Config
+from uqhole.experiment.plugins import source_digest
+from uqhole.experiment.run import Run
+from uqhole.experiment.trainer import quiet_lightning
+from uqhole.hole.spec import value_text
+from uqhole.runs.files import replacing, writing
+
+_DECIDES_NUMBERS = ("seeds.py", "batch.py", "data", "methods", "nn", "metrics", "experiment")
+# Where things are kept and what is shown. The data counts by its content.
+_DECIDES_NOTHING = {
+    "trainer": ("enable_progress_bar", "enable_checkpointing", "enable_model_summary", "default_root_dir"),
+    "data": ("root", "predict"),
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    variant: str
+    point: dict[str, Any]
+    config: Config
+    key: str
+    train_size: int
+    parameters: int
+    seconds: float
+
+    @property
+    def seed(self) -> int:
+        return self.config["seed_everything"]
+
+    @property
+    def label(self) -> str:
+        options = [f"{option}={value_text(value)}" for option, value in self.point.items()]
+        return ", ".join([self.variant, *options, f"seed {self.seed}"])
+
+
+@cache
+def _own_code() -> str:
+    package = Path(uqhole.__file__).parent
+    digest = hashlib.sha256(results.library_versions()["version/torch"].partition("+")[0].encode())
+    for part in (package / name for name in _DECIDES_NUMBERS):
+        for file in sorted(part.rglob("*.py")) if part.is_dir() else [part]:
+            digest.update(file.read_bytes())
+    return digest.hexdigest()
+
+
+def plugin_digests(config: Any, option: str = "") -> list[str]:
+    """A hash of the source of each class in a config that is not ours or PyTorch's."""
+    if isinstance(config, list):
+        return [digest for item in config for digest in plugin_digests(item)]
+    if isinstance(config, dict):
+        return [digest for key in sorted(config, key=str) for digest in plugin_digests(config[key], key)]
+    names_code = isinstance(config, str) and option in ("class_path", "backbone", "optimizer", "scheduler")
+    return [source_digest(config)] if names_code and not config.startswith(("uqhole.", "torch.")) else []
+
+
+def cell_key(config: Config, data_digests: list[str], code_digests: list[str]) -> str:
+    """A hash of all that decides a cell's result."""
+    trainer = {k: v for k, v in config["trainer"].items() if k not in _DECIDES_NOTHING["trainer"]}
+    data = {k: v for k, v in config["data"].get("init_args", {}).items() if k not in _DECIDES_NOTHING["data"]}
+    deciding = config | {
+        "trainer": trainer,
+        "data": config["data"] | {"init_args": data},
+        "checkpoint_seconds": 0,
+    }
+    text = json.dumps([deciding, data_digests, code_digests, _own_code()], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def run_cell(job: tuple[Cell, bool]) -> dict[str, bytes]:
+    """Fit a cell, keeping its checkpoint or not, and return its folder's files. Runs in a worker."""
+    cell, keep_checkpoint = job
+    with quiet_lightning(), TemporaryDirectory(prefix="uqhole-") as scratch:
+        run = Run("fit", cell.config)
+        require(
+            cell_key(cell.config, run.data.fingerprint(), plugin_digests(cell.config)) == cell.key,
+            "The worker's data, plugins, uqhole or PyTorch differ from those that the sweep began with. "
+            "Make them the same, and run the sweep again.",
+        )
+        asks = ("check_val_every_n_epoch", "val_check_interval", "limit_val_batches")
+        if all(run.options[name] is None for name in asks):
+            run.options["limit_val_batches"] = 0
+        run.options |= {"enable_progress_bar": False, "enable_checkpointing": keep_checkpoint}
+        folder = Path(scratch)
+        run.execute(folder, figures=False)
+        return {
+            path.relative_to(folder).as_posix(): path.read_bytes()
+            for path in folder.rglob("*")
+            if path.is_file()
+        }
+
+
+def store_cell(folder: Path, files: dict[str, bytes]) -> None:
+    """Write the files, and last the one that marks the cell as done."""
+    with writing(folder):
+        (folder / results.METRICS).unlink(missing_ok=True)
+        shutil.rmtree(folder / "tensorboard", ignore_errors=True)
+    for name in sorted(files, key=lambda name: name == results.METRICS):
+        require((folder / name).resolve().is_relative_to(folder.resolve()), f"A worker sent the path {name}.")
+        with replacing(folder / name) as scratch:
+            scratch.write_bytes(files[name])

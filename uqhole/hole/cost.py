@@ -1,0 +1,49 @@
+"""A rough cost for each cell: enough to order them, and to tell minutes from days."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from uqhole.methods.base import Method
+from uqhole.nn.variational import LAYERS
+
+OPERATIONS_PER_SECOND = 70e9  # of one core
+SECONDS_PER_STEP = 2e-3
+SECONDS_PER_CELL = 0.5
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Floating-point operations for one example, in training and in testing."""
+
+    training: float
+    testing: float
+
+    @classmethod
+    def of(cls, method: Method, x: Tensor, y: Tensor) -> "Workload":
+        """Counted on one batch, which also shows that the method's loss and sampling run."""
+        operations = 0
+
+        def count(layer: Any, _: Any, output: Tensor) -> None:
+            nonlocal operations
+            operations += 2 * output.numel() * layer.weight[0].numel() // len(x)
+
+        network = method.new_network().eval()
+        for layer in network.modules():
+            if isinstance(layer, LAYERS):
+                layer.register_forward_hook(count)
+        members = method.batch_plan().members
+        with torch.no_grad():
+            network(x)
+            samples = len(method.eval().sample(x))
+            networks = members or len(method.loss(x, y))
+        # The backward pass costs twice the forward one, less the inputs' gradient.
+        return cls(2.5 * operations * networks, operations * samples)
+
+    def seconds(self, train_size: int, batch_size: int, epochs: int, test_size: int) -> float:
+        operations = self.training * train_size * epochs + self.testing * test_size
+        steps = math.ceil(train_size / batch_size) * epochs
+        return operations / OPERATIONS_PER_SECOND + steps * SECONDS_PER_STEP + SECONDS_PER_CELL

@@ -1,0 +1,107 @@
+"""From a sweep to its cells, checked before any trains."""
+
+import json
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from uqhole.batch import Batch
+from uqhole.description import DataDescription
+from uqhole.errors import UserError, require
+from uqhole.experiment.launch import resolve
+from uqhole.experiment.parser import Config, parser
+from uqhole.experiment.run import Run
+from uqhole.experiment.settings import SECTIONS, Settings, flatten, merge
+from uqhole.experiment.trainer import build_trainer, planned_epochs, quiet_lightning, schedule_validation
+from uqhole.hole.cells import Cell, cell_key, plugin_digests
+from uqhole.hole.cost import Workload
+from uqhole.hole.spec import Sweep, value_text
+
+ONE_DEVICE = {"trainer.devices": 1, "trainer.num_nodes": 1, "trainer.strategy": "auto"}
+
+
+@dataclass(frozen=True)
+class _Data:
+    description: DataDescription
+    digests: list[str]
+    batch_size: int
+    test_size: int
+    example: Batch
+
+
+@dataclass
+class _Planner:
+    """Resolves and checks each distinct model, data or trainer section once, however many cells share it."""
+
+    sections: dict[str, Any] = field(default_factory=dict)
+    data: dict[str, _Data] = field(default_factory=dict)
+    models: dict[str, tuple[int, Workload]] = field(default_factory=dict)
+    trainers: set[str] = field(default_factory=set)
+
+    def cells(self, variant: str, point: dict[str, Any], settings: Settings, seeds: list[int]) -> list[Cell]:
+        config = self._resolve(settings) | {"seed_everything": seeds[0]}
+        data = self._data(config)
+        parameters, workload = self._model(config, data)
+        size = data.description.size
+        steps = -(-size // (data.batch_size * config["trainer"]["accumulate_grad_batches"]))
+        seconds = workload.seconds(
+            size, data.batch_size, planned_epochs(config["trainer"], steps), data.test_size
+        )
+        code = plugin_digests(config)
+        configs = [config | {"seed_everything": seed} for seed in seeds]
+        return [
+            Cell(variant, point, c, cell_key(c, data.digests, code), size, parameters, seconds)
+            for c in configs
+        ]
+
+    def _resolve(self, settings: Settings) -> Config:
+        parts: dict[str, Settings] = {name: {} for name in ("", *SECTIONS)}
+        for key, value in settings.items():
+            section = key.partition(".")[0]
+            parts[section if section in SECTIONS else ""][key] = value
+        names = {section: json.dumps([section, part], sort_keys=True) for section, part in parts.items()}
+        if any(name not in self.sections for name in names.values()):
+            whole = resolve([settings])
+            for name in ("out", "overwrite", "ckpt_path"):
+                require(not whole.pop(name), f"{name} cannot be set for a sweep's cells. Remove it.")
+            self.sections |= {name: whole.get(section, whole) for section, name in names.items()}
+        rest = self.sections[names.pop("")]
+        return rest | {"ckpt_path": None} | {section: self.sections[name] for section, name in names.items()}
+
+    def _data(self, config: Config) -> _Data:
+        name = json.dumps(config["data"])
+        if name not in self.data:
+            data = parser().instantiate(config)[1]
+            example = next(iter(replace(data.test_dataloader()[0], batch_size=2)))
+            tested = sum(map(len, data.testing.values()))
+            self.data[name] = _Data(data.description, data.fingerprint(), data.batch_size, tested, example)
+        return self.data[name]
+
+    def _model(self, config: Config, data: _Data) -> tuple[int, Workload]:
+        name = json.dumps([config["model"], data.description.shape, data.description.outputs])
+        trainer = json.dumps([config["trainer"], data.batch_size > 0])
+        if name not in self.models or trainer not in self.trainers:
+            run = Run("fit", config)
+            run.method.configure_optimizers()
+            schedule_validation(run.options, run.epochs)
+            with TemporaryDirectory() as scratch:
+                build_trainer(run.options | {"logger": False}, Path(scratch), [])
+            workload = Workload.of(run.method.float(), data.example.x, data.example.y)
+            self.models[name] = (run.method.network_parameters, workload)
+            self.trainers.add(trainer)
+        return self.models[name]
+
+
+def plan(sweep: Sweep) -> list[Cell]:
+    planner, cells = _Planner(), []
+    with quiet_lightning():
+        for variant, overrides in sweep.variants.items():
+            for point in sweep.points():
+                try:
+                    settings = merge(sweep.base, overrides, flatten(point), ONE_DEVICE)
+                    cells += planner.cells(variant, point, settings, sweep.seeds)
+                except UserError as error:
+                    where = "".join(f", {option} = {value_text(value)}" for option, value in point.items())
+                    raise UserError(f"In variant {variant!r}{where}: {error}") from error
+    return cells

@@ -1,0 +1,105 @@
+"""The sweep file."""
+
+import itertools
+import json
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from uqhole.errors import require, suggestion
+from uqhole.experiment.settings import Settings, flatten, merge
+from uqhole.experiment.yaml_text import read_yaml
+
+MAX_CELLS = 100_000
+KEYS = ("base", "variants", "grid", "seeds")
+
+
+def value_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    base: Settings
+    variants: dict[str, Settings]
+    grid: dict[str, list[Any]]
+    seeds: list[int]
+
+    @classmethod
+    def read(cls, path: Path, overrides: Sequence[Settings] = ()) -> "Sweep":
+        return cls.of(read_yaml(path), overrides, path.parent, str(path))
+
+    @classmethod
+    def of(
+        cls,
+        content: dict[str, Any],
+        overrides: Sequence[Settings] = (),
+        home: Path = Path(),
+        source: str = "The sweep",
+    ) -> "Sweep":
+        """Check a sweep file's form. A ``base`` given by path is relative to ``home``."""
+        for key in content:
+            require(
+                key in KEYS,
+                f"{source} has the key {key!r}, but a sweep has only {', '.join(KEYS)}.{suggestion(key, KEYS)} "
+                "The options of fit go under base.",
+            )
+        base = content.get("base") or {}
+        base = read_yaml(home / base) if isinstance(base, str) else base
+        require(_is_options(base), f"{source}: base must be a fit config, or the path of one.")
+        base = merge(flatten(base), *overrides)
+
+        variants = content.get("variants") or {"base": {}}
+        require(
+            isinstance(variants, dict) and all(_is_options(options or {}) for options in variants.values()),
+            f"{source}: variants must map names to overrides, as in `dropout: {{model: MCDropout}}`.",
+        )
+        named = {str(name): flatten(options or {}) for name, options in variants.items()}
+        require(len(named) == len(variants), f"{source}: two variants have the same name. Rename one.")
+
+        grid = content.get("grid") or {}
+        require(
+            _is_options(grid),
+            f"{source}: grid must map options to lists, as in `data.train_size: [50, 200]`.",
+        )
+        grid = flatten(grid)
+        for option, values in grid.items():
+            _check_list(values, f"{source}: grid's {option}")
+        require(
+            not any("seed_everything" in options for options in (grid, *named.values())),
+            f"{source}: seeds are listed under `seeds`, not as seed_everything in the grid or a variant.",
+        )
+
+        seeds = content.get("seeds", [base.get("seed_everything", 0)])
+        seeds = (
+            [int(seed) if str(seed).isdigit() else seed for seed in seeds]
+            if isinstance(seeds, list)
+            else seeds
+        )
+        _check_list(seeds, f"{source}: seeds")
+        require(
+            all(type(seed) is int for seed in seeds),
+            f"{source}: seeds must be whole numbers, as in [0, 1, 2].",
+        )
+
+        cells = len(named) * len(seeds) * math.prod(map(len, grid.values()))
+        require(
+            cells <= MAX_CELLS,
+            f"{source} has {cells:,} cells, and the limit is {MAX_CELLS:,}. Thin the grid.",
+        )
+        return cls(base, named, grid, seeds)
+
+    def points(self) -> Iterator[dict[str, Any]]:
+        for values in itertools.product(*self.grid.values()):
+            yield dict(zip(self.grid, values, strict=True))
+
+
+def _is_options(value: Any) -> bool:
+    return isinstance(value, dict) and all(isinstance(key, str) for key in value)
+
+
+def _check_list(values: Any, what: str) -> None:
+    require(isinstance(values, list) and values, f"{what} must be a list with at least one value.")
+    require(len(set(map(value_text, values))) == len(values), f"{what} has a value twice. Remove one.")

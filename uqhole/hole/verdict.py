@@ -1,0 +1,121 @@
+"""From a table of runs to a verdict on each variant."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from uqhole.errors import require
+from uqhole.hole.checks import AXES, Place, as_dict, check_auroc, check_trend, lines
+from uqhole.hole.findings import caveats, finding
+
+TOLERANCE = 0.2
+# A cell has learnt once its accuracy has come this share of the way from chance to 1.
+LEARNT_MARGIN = 0.05
+
+
+def _grid_options(results: pd.DataFrame) -> list[str]:
+    return [c for c in results.columns if re.match(r"(model|data|trainer)(\.|$)", str(c))]
+
+
+def _model_axes(results: pd.DataFrame) -> list[str]:
+    """The backbone's options that change the parameter count while all else stays."""
+    options = _grid_options(results)
+    axes = []
+    for option in (option for option in options if option.startswith("model.backbone")):
+        rest = ["variant", *(other for other in options if other != option)]
+        if results.groupby(rest, dropna=False)["parameters"].nunique().max() > 1:
+            axes.append(option)
+    return axes
+
+
+def entries(results: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    """The runs of each variant, split by every grid option that is neither data size nor model size."""
+    sizes = ("data.train_size", *_model_axes(results))
+    further = [o for o in _grid_options(results) if o not in sizes and results[o].nunique(dropna=False) > 1]
+    for (variant, *values), runs in results.groupby(["variant", *further], sort=False, dropna=False):
+        yield ", ".join([str(variant), *(f"{o}={v}" for o, v in zip(further, values, strict=True))]), runs
+
+
+def _learnt(cells: pd.DataFrame, outputs: float) -> pd.Series:
+    accuracy = cells.get("test/balanced_accuracy", cells.get("test/accuracy"))
+    if accuracy is None or not outputs > 1:
+        return cells["test/epistemic"].notna()
+    return accuracy > 1 / outputs + LEARNT_MARGIN * (1 - 1 / outputs)
+
+
+def _share_moving(epistemic: dict[Place, float], along: str) -> float | None:
+    """The share of neighbouring cells where uncertainty falls with data, or rises with size."""
+    sign = -1 if along == "train_size" else 1
+    pairs = [pair for line in lines(epistemic, along) for pair in itertools.pairwise(line)]
+    return sum(sign * (epistemic[b] - epistemic[a]) > 0 for a, b in pairs) / len(pairs) if pairs else None
+
+
+def _diagnose_entry(runs: pd.DataFrame, model_axes: list[str], tolerance: float) -> dict[str, Any]:
+    metrics = [c for c in runs.columns if str(c).startswith(("test/", "ood/"))]
+    cells = runs.groupby(AXES)[metrics].mean()
+    epistemic: Any = cells["test/epistemic"].dropna().to_dict()
+    outputs = runs["outputs"].max() if "outputs" in runs else float("nan")
+    learnt = set(cells.index[_learnt(cells, outputs)]) & set(epistemic)
+    checks = {
+        "data": check_trend(runs, "train_size", tolerance, learnt),
+        "size": check_trend(runs, "parameters", tolerance, learnt),
+        "ood": check_auroc(runs, [m for m in metrics if re.fullmatch(r"ood/.*/auroc", m)], learnt),
+        "errors": check_auroc(runs, [m for m in metrics if m == "test/error_auroc"], learnt),
+    }
+    finished = runs.dropna(subset="test/epistemic")
+    seeds = int(finished.groupby(AXES)["seed"].nunique().max()) if len(finished) else 0
+    not_learnt = [as_dict(place) for place in epistemic if place not in learnt]
+    missing = [as_dict(place) for place in cells.index if place not in epistemic]
+    rows = [row for row in lines(epistemic, "parameters") if epistemic[row[0]] > 0]
+    models = runs.drop_duplicates("parameters").sort_values("parameters")
+    return {
+        **{name: check.verdict for name, check in checks.items()},
+        "hole": "violated" in (checks["data"].verdict, checks["size"].verdict),
+        "provisional": seeds < 2,
+        "seeds": seeds,
+        "retention": min((epistemic[row[-1]] / epistemic[row[0]] for row in rows), default=None),
+        "data_principle": _share_moving(epistemic, "train_size"),
+        "size_principle": _share_moving(epistemic, "parameters"),
+        "findings": {name: finding(name, check) for name, check in checks.items()},
+        "caveats": caveats(seeds, len(not_learnt), len(missing)),
+        "offending": {name: check.offending for name, check in checks.items()},
+        "not_learnt": not_learnt,
+        "missing": missing,
+        "models": [
+            {
+                "parameters": int(model["parameters"]),
+                "options": {axis: str(model[axis]) for axis in model_axes},
+            }
+            for model in models.to_dict("records")
+        ],
+        "cells": [as_dict(place) | row.dropna().to_dict() for place, row in cells.iterrows()],
+    }
+
+
+def diagnose(results: pd.DataFrame, tolerance: float = TOLERANCE) -> dict[str, Any]:
+    """The verdicts on a table with a row a run, as ``diagnosis.json`` holds them.
+
+    Args:
+        results: Needs the columns ``train_size``, ``parameters`` and ``test/epistemic``, and uses
+            whichever others of a sweep's ``results.csv`` it has.
+        tolerance: The share by which uncertainty may move the wrong way.
+    """
+    needed = [*AXES, "test/epistemic"]
+    absent = [column for column in needed if column not in results]
+    require(not absent, f"The table lacks the columns {absent}. It needs {needed}.")
+    require(0 <= tolerance < 1, f"The tolerance is a share from 0 to below 1, not {tolerance}.")
+    results = results.assign(variant=results.get("variant", "base"), seed=results.get("seed", 0))
+    for column in [c for c in results.columns if c in AXES or str(c).startswith(("test/", "ood/"))]:
+        numbers = pd.to_numeric(results[column], errors="coerce").astype(float)
+        wrong = results[column][results[column].notna() & ~numbers.abs().lt(float("inf"))]
+        require(wrong.empty, f"The column {column} must hold finite numbers, but has {list(wrong[:1])}.")
+        results[column] = numbers
+    results = results.dropna(subset=AXES)
+    require(len(results), "The table has no row with both a train_size and parameters.")
+    results = results.assign(**{option: results[option].map(str) for option in _grid_options(results)})
+    axes = _model_axes(results)
+    variants = {name: _diagnose_entry(runs, axes, tolerance) for name, runs in entries(results)}
+    return {"tolerance": tolerance, "variants": variants}

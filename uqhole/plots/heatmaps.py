@@ -1,0 +1,101 @@
+"""Annotated heatmaps over model size and data size, side by side on one scale."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps, ticker
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import CenteredNorm, LogNorm, Normalize
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch, Rectangle
+
+from uqhole.plots.style import house_style, panel_grid
+
+MOST_ANNOTATED = 20  # rows or columns
+_MARK: dict[str, Any] = {"fill": False, "edgecolor": "black", "linewidth": 1.6}
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Values [training sizes, models], NaN where there is none; marks are (row, column) pairs."""
+
+    title: str
+    values: np.ndarray
+    rows: Sequence[str]
+    columns: Sequence[str]
+    columns_name: str
+    offending: Collection[tuple[int, int]] = ()
+    not_learnt: Collection[tuple[int, int]] = ()
+
+
+def _scale(panels: Sequence[Panel], centre: float | None, logarithmic: bool) -> ScalarMappable:
+    values = np.concatenate([panel.values.ravel() for panel in panels])
+    low, high = np.nanmin(values), np.nanmax(values)
+    if centre is not None:
+        norm: Normalize = CenteredNorm(centre, max(high - centre, centre - low, 1e-9))
+    else:
+        norm = (
+            LogNorm(low, high)
+            if logarithmic and high > 10 * low > 0
+            else Normalize(low, max(high, low + 1e-9))
+        )
+    return ScalarMappable(norm, colormaps["viridis" if centre is None else "RdBu"].with_extremes(bad="0.85"))
+
+
+def _number(value: float) -> str:
+    size = abs(value)
+    text = f"{value:.3f}" if size >= 0.01 or size == 0 else f"{value:.4f}" if size >= 1e-3 else f"{value:.0e}"
+    return text.replace("-", "−")
+
+
+def _draw(axes: Axes, panel: Panel, scale: ScalarMappable) -> None:
+    height, width = panel.values.shape
+    edges = (np.arange(width + 1) - 0.5, np.arange(height + 1) - 0.5)
+    axes.pcolormesh(*edges, panel.values, norm=scale.norm, cmap=scale.cmap)
+    for axis, labels in ((axes.xaxis, panel.columns), (axes.yaxis, panel.rows)):
+        every = -(-len(labels) // MOST_ANNOTATED)
+        axis.set_ticks(range(0, len(labels), every), labels[::every])
+    if max(map(len, panel.columns)) > 9:
+        axes.tick_params("x", labelrotation=30)
+    axes.set(title=panel.title, xlabel=panel.columns_name, ylabel="Training examples")
+    axes.tick_params(length=0, labelsize=8)
+    axes.spines[:].set_visible(False)
+    for row, column in panel.offending:
+        for style in ({"edgecolor": "white", "linewidth": 3.2}, {}):  # shows on dark and light cells
+            axes.add_patch(Rectangle((column - 0.44, row - 0.41), 0.88, 0.82, **_MARK | style))
+    if max(height, width) > MOST_ANNOTATED:
+        return
+    for (row, column), value in np.ndenumerate(panel.values):
+        red, green, blue, _ = scale.cmap(scale.norm(value)) if np.isfinite(value) else (1, 1, 1, 1)
+        text = _number(value) + "*" * ((row, column) in panel.not_learnt) if np.isfinite(value) else "none"
+        colour = "black" if 0.3 * red + 0.59 * green + 0.11 * blue > 0.5 else "white"
+        axes.text(column, row, text, ha="center", va="center", fontsize=8, color=colour, in_layout=False)
+
+
+def heatmap_figure(
+    panels: Sequence[Panel], quantity: str, centre: float | None = None, logarithmic: bool = False
+) -> Figure:
+    """Small data is at the bottom and large models on the right, so the hole is at the bottom right.
+
+    With a ``centre``, values above it are blue and values below it red.
+    """
+    scale = _scale(panels, centre, logarithmic)
+    height, width = np.minimum(np.max([panel.values.shape for panel in panels], axis=0), MOST_ANNOTATED)
+    with house_style():
+        figure, grid = panel_grid(
+            len(panels), (max(0.66 * width, 1.6) + 0.9, max(0.4 * height, 1.2) + 1.1), 3
+        )
+        for axes, panel in zip(grid, panels, strict=True):
+            _draw(axes, panel, scale)
+        bar = figure.colorbar(scale, ax=grid, label=quantity, fraction=0.05, pad=0.02, format="%g")
+        if isinstance(scale.norm, LogNorm):
+            bar.ax.yaxis.set_minor_formatter(ticker.NullFormatter())
+            bar.locator = ticker.LogLocator(subs=(1, 3))
+        key = [Patch(label="violates an expectation", **_MARK)] * any(panel.offending for panel in panels)
+        key += [Patch(label="* not learnt", visible=False)] * any(panel.not_learnt for panel in panels)
+        if key:
+            figure.legend(handles=key, loc="outside lower center", ncols=2, fontsize=8)
+    return figure

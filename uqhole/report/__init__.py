@@ -1,0 +1,1 @@
+"""Stored results to one HTML page."""

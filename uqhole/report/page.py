@@ -1,0 +1,66 @@
+"""Saving figures, and rendering a page that holds them all within itself."""
+
+import base64
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+
+from uqhole.plots.style import house_style
+from uqhole.runs.files import replacing, write_text
+
+DPI = 160
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """A figure, the stem of its files, and the words that go with it."""
+
+    name: str
+    title: str
+    caption: str
+    figure: Figure
+
+
+def _save(exhibit: Exhibit, folder: Path) -> bytes:
+    # Font type 42 is TrueType, which journals ask for.
+    with house_style(), matplotlib.rc_context({"pdf.fonttype": 42}):
+        for suffix in ("png", "pdf"):
+            with replacing(folder / f"{exhibit.name}.{suffix}") as scratch:
+                exhibit.figure.savefig(scratch, dpi=DPI)
+            exhibit.figure.set_layout_engine(None)  # laying out once is enough
+    return (folder / f"{exhibit.name}.png").read_bytes()
+
+
+def _number(value: Any) -> str:
+    if value is None:
+        return "–"
+    return (
+        f"{value:.4g}" if isinstance(value, float) else f"{value:,}" if isinstance(value, int) else str(value)
+    )
+
+
+def write_page(folder: Path, template: str, exhibits: list[Exhibit], **content: Any) -> Path:
+    figures = [
+        {
+            "title": exhibit.title,
+            "caption": exhibit.caption,
+            "width": round(exhibit.figure.get_figwidth() * 110),
+            "png": base64.b64encode(_save(exhibit, folder / "figures")).decode(),
+        }
+        for exhibit in exhibits
+    ]
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("uqhole.report"), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    templates.filters["number"] = _number
+    config = folder / "config.yaml"
+    settings = config.read_text(encoding="utf-8") if config.is_file() else ""
+    page = templates.get_template(template).render(
+        name=folder.resolve().name, figures=figures, config=settings, **content
+    )
+    write_text(folder / "report.html", page)
+    return folder / "report.html"

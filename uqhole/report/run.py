@@ -1,0 +1,35 @@
+"""The report of one run."""
+
+from pathlib import Path
+
+import torch
+
+from uqhole.plots.curves import run_figures
+from uqhole.report.page import Exhibit, write_page
+from uqhole.runs.files import read_csv, read_json
+
+_WORDS = {
+    "histogram": ("Epistemic uncertainty", "OOD sets should lie to the right of the test set."),
+    "roc": ("OOD detection", "Examples are flagged by epistemic uncertainty. The diagonal is chance."),
+    "reliability": (
+        "Calibration",
+        "A calibrated model lies on the diagonal. Larger dots hold more examples.",
+    ),
+}
+
+
+def write_run_report(folder: Path) -> Path:
+    metrics = read_json(folder / "metrics.json")
+    sets = {}
+    for name, rows in read_csv(folder / "scores.csv", ["set"]).groupby("set", sort=False):
+        sets[str(name)] = {
+            column: torch.tensor(rows[column].to_numpy()) for column in ("epistemic", "confidence")
+        }
+        if name in ("test", "val"):
+            sets[name]["correct"] = torch.tensor((rows["label"] == rows["prediction"]).to_numpy())
+    exhibits = [Exhibit(name, *_WORDS[name], figure) for name, figure in run_figures(sets).items()]
+    groups: dict[str, dict[str, object]] = {}
+    for key, value in metrics.items():
+        group, _, name = key.rpartition("/")
+        groups.setdefault(group or "run", {})[name] = value
+    return write_page(folder, "run.html", exhibits, method=metrics["method"], groups=groups)

@@ -1,0 +1,153 @@
+"""The report of a sweep: the verdicts, and the five figures of Fellaji and Pennerath (2024)."""
+
+import re
+import shutil
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.image import imread
+
+from uqhole.plots.boxes import box_figure
+from uqhole.plots.heatmaps import Panel, heatmap_figure
+from uqhole.report.page import Exhibit, write_page
+from uqhole.runs.files import read_csv, read_json, writing
+
+MOST_PANELS = 24
+Entries = dict[str, dict[str, Any]]
+
+
+def _wrapped(name: str) -> str:
+    return textwrap.fill(name, 36, max_lines=3, placeholder="…")
+
+
+def _panel(name: str, entry: dict[str, Any], metric: str, faults: list[dict[str, Any]]) -> Panel:
+    sizes = sorted({cell["train_size"] for cell in entry["cells"]})
+    models = [model["parameters"] for model in entry["models"]]
+
+    def place(cell: dict[str, Any]) -> tuple[int, int]:
+        return sizes.index(cell["train_size"]), models.index(cell["parameters"])
+
+    values = np.full((len(sizes), len(models)), np.nan)
+    for cell in entry["cells"]:
+        values[place(cell)] = cell.get(metric)
+    options = [option.rpartition(".")[2] for option in entry["models"][0]["options"]]
+    labels = [" / ".join(v.strip("[]") for v in model["options"].values()) for model in entry["models"]]
+    named = bool(options) and max(map(len, labels)) <= 20
+    return Panel(
+        _wrapped(name),
+        values,
+        [f"{size:,}" for size in sizes],
+        labels if named else [f"{count:,}" for count in models],
+        f"Model size ({' / '.join(options) if named else 'parameters'})",
+        {place(cell) for cell in faults},
+        {place(cell) for cell in entry["not_learnt"]},
+    )
+
+
+def _heatmap(
+    entries: Entries,
+    stem: str,
+    title: str,
+    caption: str,
+    metric: str,
+    checks: tuple[str, ...] = (),
+    **scale: Any,
+) -> list[Exhibit]:
+    """The figure of one metric, with the cells that fail ``checks`` on it marked; none if no cell has it."""
+    panels = []
+    for name, entry in entries.items():
+        faults = [cell for check in checks for cell in entry["offending"][check]]
+        panels.append(_panel(name, entry, metric, [f for f in faults if f.get("metric", metric) == metric]))
+    panels = [panel for panel in panels if np.isfinite(panel.values).any()] if "ood/" in metric else panels
+    if not any(np.isfinite(panel.values).any() for panel in panels):
+        return []
+    quantity = title.partition(". ")[2] or title
+    return [Exhibit(stem, title, caption, heatmap_figure(panels, textwrap.fill(quantity, 30), **scale))]
+
+
+def _heatmaps(entries: Entries) -> list[Exhibit]:
+    exhibits = _heatmap(
+        entries,
+        "epistemic",
+        "Figure 2. Epistemic uncertainty",
+        "The mean on the test set. It should fall upwards and rise to the right; the hole is at the bottom right.",
+        "test/epistemic",
+        ("data", "size"),
+        logarithmic=True,
+    )
+    exhibits += _heatmap(entries, "accuracy", "Figure 3. Accuracy", "On the test set.", "test/accuracy")
+    keys = [key for entry in entries.values() for cell in entry["cells"] for key in cell]
+    ood_sets = dict.fromkeys(key.split("/")[1] for key in keys if key.startswith("ood/"))
+    stems: list[str] = []
+    for name in ood_sets:
+        stem = re.sub(r"[^\w-]", "_", name)[:80]
+        stems.append(f"{stem}_{len(stems)}" if stem.casefold() in map(str.casefold, stems) else stem)
+        exhibits += _heatmap(
+            entries,
+            f"gap_{stems[-1]}",
+            f"Figure 4. OOD gap, {name}",
+            "Mean epistemic uncertainty on the OOD set, less that on the test set. Red is the wrong way round.",
+            f"ood/{name}/gap",
+            centre=0,
+        )
+        exhibits += _heatmap(
+            entries,
+            f"auroc_{stems[-1]}",
+            f"Figure 5. OOD AUROC, {name}",
+            "How well epistemic uncertainty picks out the OOD set. Red is worse than chance.",
+            f"ood/{name}/auroc",
+            ("ood",),
+            centre=0.5,
+        )
+    caption = "How well epistemic uncertainty picks out wrong predictions. Red is worse than chance."
+    exhibits += _heatmap(
+        entries, "error_auroc", "Error AUROC", caption, "test/error_auroc", ("errors",), centre=0.5
+    )
+    for part in ("aleatoric", "total"):
+        exhibits += _heatmap(
+            entries, part, f"{part.title()} uncertainty", "The mean on the test set.", f"test/{part}"
+        )
+    return exhibits
+
+
+def _boxes(folder: Path, entries: Entries) -> list[Exhibit]:
+    table = read_csv(folder / "spread.csv", ["variant", "group"])
+    panels = {
+        f"{_wrapped(str(name))}\n{rows['parameters'].iloc[0]:,} parameters": rows
+        for name, rows in table.groupby("variant", sort=False)
+        if name in entries
+    }
+    caption = (
+        "For each variant's largest model: all test examples (ID-all), the correct (ID-good), the wrong (ID-mis), "
+        "and the OOD sets. Boxes span the quartiles, whiskers the 5th to 95th percentile, and dots are means."
+    )
+    return (
+        [Exhibit("boxes", "Figure 1. Uncertainty by training size", caption, box_figure(panels))]
+        if panels
+        else []
+    )
+
+
+def _show_in_tensorboard(folder: Path, exhibits: list[Exhibit]) -> None:
+    from torch.utils.tensorboard import SummaryWriter
+
+    shutil.rmtree(folder / "tensorboard", ignore_errors=True)
+    with writing(folder), SummaryWriter(folder / "tensorboard") as writer:
+        for exhibit in exhibits:
+            image = imread(folder / "figures" / f"{exhibit.name}.png")[..., :3]
+            writer.add_image(f"sweep/{exhibit.name}", image, dataformats="HWC")
+
+
+def write_sweep_report(folder: Path) -> Path:
+    diagnosis = read_json(folder / "diagnosis.json")
+    drawn = dict(list(diagnosis["variants"].items())[:MOST_PANELS])
+    exhibits = _boxes(folder, drawn) + _heatmaps(drawn)
+    results = read_csv(folder / "results.csv", ["variant", "error", "cell"])
+    failed = results[results["status"] == "failed"].to_dict("records")
+    page = write_page(
+        folder, "sweep.html", exhibits, **diagnosis, runs=len(results), failed=failed, drawn=len(drawn)
+    )
+    _show_in_tensorboard(folder, exhibits)
+    return page

@@ -1,0 +1,24 @@
+"""What the local and the cluster executors share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from uqhole.errors import UserError
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Stands in for the result of a job that has none."""
+
+    reason: str
+
+
+def attempt(function: Callable[[Any], Any], job: Any) -> Any:
+    """The job's result, or its Failure: one bad job must not end the others."""
+    try:
+        return function(job)
+    except UserError as error:
+        return Failure(str(error))
+    except (Exception, SystemExit) as error:
+        return Failure(f"{type(error).__name__}: {error}")
