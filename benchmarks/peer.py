@@ -1,4 +1,4 @@
-"""TorchUncertainty's side, with its logger, checkpoints and progress bar off."""
+"""TorchUncertainty's side, with its logger, progress bar and checkpoint of each epoch off."""
 
 import logging
 import math
@@ -80,7 +80,9 @@ def run_case(case: cases.Case, images: Path, device: str) -> float:
     batches = Slices(x.to(device), torch.from_numpy(content["y"]).flatten().to(device))
     if case.epochs:
         started = time.perf_counter()
-        trainer(case.epochs, device).fit(ensemble(case.widths, case.members), batches)
+        fitter = trainer(case.epochs, device)
+        fitter.fit(ensemble(case.widths, case.members), batches)
+        fitter.save_checkpoint(images.with_name("peer.ckpt"))  # as uqhole does, once
     else:
         model = mc_dropout(network(case.widths, dropout=True), cases.PASSES)
         routine, tester = ClassificationRoutine(model, cases.CLASSES, is_ensemble=True), trainer(1, device)

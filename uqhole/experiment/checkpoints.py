@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from lightning.pytorch import LightningModule, Trainer, callbacks
+from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from uqhole.data.module import DataModule
 from uqhole.description import DataDescription
@@ -89,6 +90,20 @@ class Checkpoint:
         return {key.removeprefix("model.optimizer."): value for key, value in changed.items()}
 
 
+class CheckpointWriter(TorchCheckpointIO):
+    """Writes beside the file and renames. Lightning's own makes two more copies on the way."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        if "://" in str(path):  # a user's ModelCheckpoint, on a remote file system
+            super().save_checkpoint(checkpoint, path, storage_options)
+            return
+        with replacing(Path(path)) as scratch:
+            try:
+                torch.save(checkpoint, scratch)
+            except RuntimeError as error:  # how PyTorch reports a full disk
+                raise OSError(str(error).splitlines()[0]) from error
+
+
 class Checkpointing(callbacks.Checkpoint):
     """Saves by elapsed time, at the end of an epoch so that resuming is exact."""
 
@@ -102,11 +117,7 @@ class Checkpointing(callbacks.Checkpoint):
             self.save(trainer)
 
     def save(self, trainer: Trainer) -> None:
-        if trainer.is_global_zero:
-            with replacing(self.path) as scratch:
-                trainer.save_checkpoint(scratch, weights_only=False)
-        else:  # takes part, but writes nothing
-            trainer.save_checkpoint(self.path, weights_only=False)
+        trainer.save_checkpoint(self.path, weights_only=False)
         self._saved_at = time.monotonic()
 
 

@@ -77,7 +77,7 @@ class ExperimentCLI(LightningCLI):
         settings = merge(DEFAULTS, settings)
         _check_names(settings)
         try:
-            parsed = self.parser.parse_object(nest(settings))
+            parsed = self.parser.parse_object(_without_leaks(nest(settings)))
             if flags:
                 parsed = self.parser.parse_args(list(flags), namespace=parsed)
             config = yaml.safe_load(self.parser.dump(parsed, skip_unset=False, skip_validation=True))
@@ -103,6 +103,18 @@ class ExperimentCLI(LightningCLI):
 def parser() -> ExperimentCLI:
     with warnings.catch_warnings(action="ignore"):
         return ExperimentCLI()
+
+
+def _without_leaks(config: dict[str, Any]) -> dict[str, Any]:
+    """Stop jsonargparse from handing a default class's defaults, such as Adam's rate, to the chosen class."""
+    options = config["model"]["init_args"] if isinstance(config["model"], dict) else {}
+    for name in ("backbone", "optimizer", "scheduler"):
+        chosen = options.get(name)
+        if isinstance(chosen, str) and isinstance(import_class(chosen), type):
+            chosen = {"class_path": chosen}
+        if isinstance(chosen, dict) and "class_path" in chosen:
+            options[name] = chosen | {"prior_init_args": "discard"}
+    return config
 
 
 def _check_names(settings: Settings) -> None:

@@ -56,12 +56,19 @@ def _option_under(key: str, parent: str) -> str | None:
     return key.removeprefix(f"{parent}.").split(".")[0] if key.startswith(f"{parent}.") else None
 
 
+def _plain(value: Any) -> Any:
+    """Paths and tuples, as Python callers give them, in YAML's terms."""
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return str(value) if isinstance(value, Path) else value
+
+
 def merge(*layers: Settings) -> Settings:
     """Later layers win. Within one, classes go first; a new class keeps the options that it shares."""
     merged: Settings = {}
     for layer in layers:
         for key in sorted(layer, key=lambda key: key.count(".")):
-            value, shared = layer[key], []
+            value, shared = _plain(layer[key]), []
             if key in CLASS_OPTIONS and value is not None:
                 value = full_path(key, value)
                 shared = option_names(import_class(value))

@@ -11,10 +11,12 @@ from typing import Any
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.plugins.io import TorchCheckpointIO
 from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from uqhole.errors import UserError, require
+from uqhole.experiment.checkpoints import CheckpointWriter
 from uqhole.experiment.monitoring import StageProgress
 from uqhole.methods.optimisers import Stepping
 
@@ -99,4 +101,6 @@ def build_trainer(options: dict[str, Any], folder: Path, ours: list[Callback]) -
         getattr(trainer.strategy, "_start_method", "popen") == "popen",
         "A strategy that spawns or forks cannot hand its results back. Use --trainer.strategy ddp.",
     )
+    if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:
+        trainer.strategy.checkpoint_io = CheckpointWriter()
     return trainer

@@ -43,7 +43,7 @@ class Sweep:
         for key in content:
             require(
                 key in KEYS,
-                f"{source} has the key {key!r}, but a sweep has only {', '.join(KEYS)}.{suggestion(key, KEYS)} "
+                f"{source} has the key {key!r}, but takes only {', '.join(KEYS)}.{suggestion(key, KEYS)} "
                 "The options of fit go under base.",
             )
         base = content.get("base") or {}
@@ -87,7 +87,7 @@ class Sweep:
         cells = len(named) * len(seeds) * math.prod(map(len, grid.values()))
         require(
             cells <= MAX_CELLS,
-            f"{source} has {cells:,} cells, and the limit is {MAX_CELLS:,}. Thin the grid.",
+            f"{source} has {cells:,} cells; the limit is {MAX_CELLS:,}. Thin the grid.",
         )
         return cls(base, named, grid, seeds)
 

@@ -50,6 +50,7 @@ class Method(LightningModule, ABC):
         self.likelihood: Likelihood = Categorical()
         self.stepping = Stepping()
         self.train_loss: float | None = None
+        self._examples = 0
 
     @abstractmethod
     def create(self) -> None:
@@ -137,6 +138,10 @@ class Method(LightningModule, ABC):
             self.clip_norm(self.stepping.clip)
 
     def on_train_epoch_end(self) -> None:
+        self._read_loss()
+
+    def _read_loss(self) -> None:
+        """Bring the epoch's mean loss from the device. Doing so each step would stall a GPU."""
         if not self._examples:
             return
         totals = torch.stack([self._loss_sum, self._loss_sum.new_tensor(self._examples)])
@@ -155,13 +160,18 @@ class Method(LightningModule, ABC):
         self.train_loss = checkpoint["train_loss"]
 
     def on_validation_start(self) -> None:
+        if self.trainer.state.fn == "fit":
+            self._read_loss()
+        self._share_buffers()
+
+    def on_test_start(self) -> None:
+        self._share_buffers()
+
+    def _share_buffers(self) -> None:
         # DDP shares buffers, such as BatchNorm's, only under automatic optimisation.
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             for buffer in self.buffers():
                 torch.distributed.broadcast(buffer, src=0)
-
-    def on_test_start(self) -> None:
-        self.on_validation_start()
 
     def validation_step(self, batch: Batch, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
         return self.sample_batch(batch, batch_idx)

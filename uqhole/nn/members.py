@@ -34,12 +34,13 @@ class StackedLinear(nn.Module):
         self.weight = nn.Parameter(torch.stack([layer.weight.detach() for layer in layers]))
         self.bias = nn.Parameter(torch.stack([layer.bias.detach() for layer in layers]))
 
-    def forward(self, x: Tensor) -> Tensor:
-        if x.dim() == 2:
-            sums = product(self.weight.flatten(0, 1), x).view(*self.bias.shape, -1)
-        else:
-            sums = product(self.weight, x)
-        return sums + self.bias[..., None]
+    def forward(self, x: Tensor, rectify: bool) -> Tensor:
+        if x.dim() == 3:
+            sums = product(self.weight, x).add_(self.bias[..., None])
+            return sums.relu_() if rectify else sums
+        # Reshaped last, because autograd is slow to follow changes made to a view.
+        sums = product(self.weight.flatten(0, 1), x).add_(self.bias.view(-1, 1))
+        return (sums.relu_() if rectify else sums).view(*self.bias.shape, -1)
 
 
 class StackedMLP(nn.Module):
@@ -53,8 +54,8 @@ class StackedMLP(nn.Module):
 
     def forward(self, x: Tensor, shared: bool = True) -> Tensor:
         x = x.flatten(1 if shared else 2).mT
-        for depth, layer in enumerate(self.layers):
-            x = layer(x.relu_() if depth else x)
+        for depth, layer in enumerate(self.layers, start=1):
+            x = layer(x, rectify=depth < len(self.layers))
         return x.mT
 
     def clip_norm(self, limit: float) -> None:

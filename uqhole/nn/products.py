@@ -15,14 +15,14 @@ ONEDNN_IS_FASTER = (
     and torch.backends.cpu.get_cpu_capability() == "AVX512"
     and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
 )
-# In multiply-adds. Below this, oneDNN's cost per call outweighs its speed.
-SMALLEST_PRODUCT = 4_000_000
+# Multiply-adds below which oneDNN's cost per call outweighs its speed, for a matrix and for one of a stack.
+SMALLEST_PRODUCT = {2: 2_000_000, 3: 12_000_000}
 
 
 def _suits_onednn(left: Tensor, columns: int) -> bool:
     return (
         ONEDNN_IS_FASTER
-        and left.shape[-2] * left.shape[-1] * columns >= SMALLEST_PRODUCT
+        and left.shape[-2] * left.shape[-1] * columns >= SMALLEST_PRODUCT[left.dim()]
         and left.is_cpu
         and left.dtype == torch.float32
         and not torch.is_autocast_enabled("cpu")
@@ -31,7 +31,11 @@ def _suits_onednn(left: Tensor, columns: int) -> bool:
 
 def _onednn_product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
     if left.dim() == 3:
-        return torch.stack([_onednn_product(a, b) for a, b in zip(left, right, strict=True)])
+        products = left.new_empty(*left.shape[:2], right.shape[-1])
+        for a, b, place in zip(left, right, products, strict=True):
+            # The left operand is copied unless contiguous; turned round, the batch is, not the weights.
+            place.copy_(_onednn_product(a, b) if a.is_contiguous() else _onednn_product(b.T, a.T).T)
+        return products
     # Other strides than these two fall to a reference kernel that is a thousand times slower.
     if not (right.is_contiguous() or right.T.is_contiguous()):
         right = right.contiguous()

@@ -72,7 +72,7 @@ def _heatmaps(entries: Entries) -> list[Exhibit]:
         entries,
         "epistemic",
         "Figure 2. Epistemic uncertainty",
-        "The mean on the test set. It should fall upwards and rise to the right; the hole is at the bottom right.",
+        "The test set's mean. It should fall upwards and rise to the right; the hole is at the bottom right.",
         "test/epistemic",
         ("data", "size"),
         logarithmic=True,
@@ -88,7 +88,7 @@ def _heatmaps(entries: Entries) -> list[Exhibit]:
             entries,
             f"gap_{stems[-1]}",
             f"Figure 4. OOD gap, {name}",
-            "Mean epistemic uncertainty on the OOD set, less that on the test set. Red is the wrong way round.",
+            "Mean epistemic uncertainty on the OOD set, less that on the test set. Red is the wrong sign.",
             f"ood/{name}/gap",
             centre=0,
         )
@@ -120,8 +120,9 @@ def _boxes(folder: Path, entries: Entries) -> list[Exhibit]:
         if name in entries
     }
     caption = (
-        "For each variant's largest model: all test examples (ID-all), the correct (ID-good), the wrong (ID-mis), "
-        "and the OOD sets. Boxes span the quartiles, whiskers the 5th to 95th percentile, and dots are means."
+        "For each variant's largest model: all test examples (ID-all), the correct (ID-good), "
+        "the wrong (ID-mis), and the OOD sets. Boxes span the quartiles, whiskers the 5th to 95th "
+        "percentile, and dots are means."
     )
     return (
         [Exhibit("boxes", "Figure 1. Uncertainty by training size", caption, box_figure(panels))]

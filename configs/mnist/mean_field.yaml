@@ -1,0 +1,19 @@
+# Mean-field VI on MNIST, with FashionMNIST as OOD data.
+model:
+  class_path: MeanFieldVI
+  init_args:
+    samples: 30
+    prior_std: 1.414
+    prior_scale: fan_in
+    backbone:
+      class_path: MLP
+      init_args: {hidden: [256, 128]}
+    optimizer:
+      class_path: Adam
+      init_args: {lr: 0.001}
+data:
+  dataset: mnist
+  ood: [fashion_mnist]
+  batch_size: 128
+trainer:
+  max_epochs: 20

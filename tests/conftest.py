@@ -1,0 +1,56 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+from torchvision.datasets import utils
+
+from tests import helpers
+from uqhole.cli import main
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+REAL_DATA = os.environ.get("UQHOLE_DATA") and Path(os.environ["UQHOLE_DATA"]).absolute()
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own folder and data root, and can download from this machine only."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("UQHOLE_DATA", str(tmp_path / "data"))
+    monkeypatch.setenv("PYTHONPATH", str(helpers.REPOSITORY))
+    torch.manual_seed(0)
+
+    def local_only(url, *arguments):
+        assert url.startswith("http://127.0.0.1:"), f"a test tried to download {url}"
+        return utils.download_url(url, *arguments)
+
+    monkeypatch.setattr("uqhole.data.download.download_url", local_only)
+
+
+@pytest.fixture
+def real_data():
+    if not REAL_DATA:
+        pytest.skip("needs the large data sets: set UQHOLE_DATA to their folder")
+    return REAL_DATA
+
+
+@pytest.fixture(params=["DeepEnsemble", "MCDropout", "MeanFieldVI"])
+def method(request):
+    return request.param
+
+
+@pytest.fixture
+def refusal(capsys):
+    """Runs a command that must be refused, and returns its one message."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        assert main([str(argument) for argument in arguments]) == 2
+        message = capsys.readouterr().err.partition("uqhole: error: ")[2]
+        assert len(message.splitlines()) == 1
+        return message
+
+    return run

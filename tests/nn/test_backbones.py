@@ -1,0 +1,48 @@
+import pytest
+import torch
+from torch import nn
+from torchvision.models import resnet18
+
+from tests import plugins
+from uqhole import MLP, ResNet18, UserError
+from uqhole.description import DataDescription
+from uqhole.nn.backbone import build_network
+
+
+@pytest.mark.parametrize("hidden", [[], [5], [7, 6, 5]])
+def test_mlp_is_the_plain_network_with_pytorchs_initialisation(hidden):
+    torch.manual_seed(1)
+    ours = MLP(shape=(2, 3), outputs=4, hidden=hidden)
+    torch.manual_seed(1)
+    layers = [nn.Linear(a, b) for a, b in zip([6, *hidden], [*hidden, 4], strict=True)]
+    plain = nn.Sequential(nn.Flatten(), *[part for layer in layers for part in (layer, nn.ReLU())][:-1])
+    x = torch.randn(8, 2, 3)
+    torch.testing.assert_close(ours(x), plain(x))
+
+
+def test_he_initialisation_and_scale():
+    layer = MLP(shape=(400,), outputs=2, hidden=[500], init="he", init_scale=3).layers[0]
+    assert layer.weight.std().item() == pytest.approx(3 * (2 / 400) ** 0.5, rel=0.01)
+    assert not layer.bias.any()
+
+
+def test_resnet_is_torchvisions_with_the_small_image_stem():
+    ours, reference = ResNet18(shape=(3, 32, 32), outputs=10), resnet18(num_classes=10)
+    reference.conv1, reference.maxpool = nn.Conv2d(3, 64, 3, padding=1, bias=False), nn.Identity()
+    reference.load_state_dict(dict(zip(reference.state_dict(), ours.state_dict().values(), strict=True)))
+    x = torch.randn(2, 3, 32, 32)
+    torch.testing.assert_close(ours(x), reference(x), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("backbone", "message"),
+    [
+        (plugins.FixedInputs, r"does not fit inputs of shape \[4\]"),
+        (plugins.FixedOutputs, r"into \[2, 77\], not a tensor of shape \[2, 3\]"),
+        (ResNet18, "needs images"),
+        (resnet18, "must take `shape` and `outputs`"),  # a positional shape would start a download
+    ],
+)
+def test_a_misfit_is_explained(backbone, message):
+    with pytest.raises(UserError, match=message):
+        build_network(backbone, DataDescription((4,), 3, 10))

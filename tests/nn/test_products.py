@@ -1,0 +1,46 @@
+import pytest
+import torch
+
+from uqhole.nn import products
+
+
+@pytest.fixture(autouse=True)
+def onednn_for_every_size(monkeypatch):
+    if not torch.backends.mkldnn.is_available():
+        pytest.skip("this PyTorch has no oneDNN")
+    monkeypatch.setattr(products, "ONEDNN_IS_FASTER", True)
+    monkeypatch.setattr(products, "SMALLEST_PRODUCT", {2: 0, 3: 0})
+
+
+def laid_out(tensor, layout):
+    if layout == "strided":
+        return tensor.repeat_interleave(2, -1)[..., ::2]
+    return tensor.mT.contiguous().mT if layout == "transposed" else tensor
+
+
+@pytest.mark.parametrize("stack", [(), (3,)])
+@pytest.mark.parametrize("left_layout", ["plain", "transposed", "strided"])
+@pytest.mark.parametrize("right_layout", ["plain", "transposed", "strided"])
+@pytest.mark.parametrize("sizes", [(5, 7, 4), (1, 7, 4), (5, 1, 4), (5, 7, 1)])
+def test_product_and_gradients_equal_matmul(stack, left_layout, right_layout, sizes):
+    left = laid_out(torch.randn(*stack, *sizes[:2]), left_layout).requires_grad_()
+    right = laid_out(torch.randn(*stack, *sizes[1:]), right_layout).requires_grad_()
+    fast, plain = products.product(left, right), left @ right
+    assert "Product" in type(fast.grad_fn).__name__
+    torch.testing.assert_close(fast, plain)
+    upstream = torch.randn_like(plain)
+    torch.testing.assert_close(*(torch.autograd.grad(out, [left, right], upstream) for out in (fast, plain)))
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_linear_equals_pytorchs(training):
+    layer, x = products.Linear(6, 4), torch.randn(9, 6)
+    with torch.set_grad_enabled(training):
+        torch.testing.assert_close(layer(x), torch.nn.functional.linear(x, layer.weight, layer.bias))
+
+
+def test_autocast_and_float64_are_left_to_pytorch():
+    x = torch.randn(4, 4)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert products.product(x, x).dtype == torch.bfloat16
+    assert torch.equal(products.product(x.double(), x.double()), x.double() @ x.double())

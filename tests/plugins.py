@@ -1,0 +1,88 @@
+"""Classes as a user would write them, named in the tests by their import path."""
+
+import math
+import os
+import signal
+import time
+from pathlib import Path
+
+import torch
+from lightning.pytorch import Callback
+from torch import nn
+
+from uqhole import MLP, Method
+
+
+class PlainMLP(MLP):
+    """The same network, but a subclass, so it gets none of the fast paths."""
+
+
+class ConvNet(nn.Module):
+    def __init__(self, shape, outputs: int, rate: float = 0.3, functional: bool = False):
+        super().__init__()
+        self.features = nn.Sequential(nn.Conv2d(shape[0], 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten())
+        self.dropout = None if functional else nn.Dropout(rate)
+        self.rate = rate
+        self.classifier = nn.LazyLinear(outputs)
+
+    def forward(self, x):
+        x = self.features(x)
+        x = self.dropout(x) if self.dropout else nn.functional.dropout(x, self.rate, self.training)
+        return self.classifier(x)
+
+
+class Affine(nn.Linear):
+    def __init__(self, shape, outputs: int, bias: bool = True):
+        super().__init__(math.prod(shape), outputs, bias)
+
+    def forward(self, x):
+        return super().forward(x.flatten(1))
+
+
+class FixedInputs(nn.Linear):
+    def __init__(self, shape, outputs: int):
+        super().__init__(5, outputs)
+
+
+class FixedOutputs(Affine):
+    def __init__(self, shape, outputs: int):
+        super().__init__(shape, 77)
+
+
+class NoisyInputs(Method):
+    """A whole new method."""
+
+    def __init__(self, noise: float = 0.5, **shared):
+        super().__init__(**shared)
+        self.noise = noise
+
+    def create(self):
+        self.network = self.new_network()
+
+    def loss(self, x, y):
+        return self.likelihood.nll(self.network(x)[None], y)
+
+    def sample(self, x):
+        return torch.stack([self.network(x + self.noise * torch.randn_like(x)) for _ in range(5)])
+
+
+class Mishap(Callback):
+    """At the start of an epoch: kills its process, raises, or waits while the file ``flag`` exists."""
+
+    def __init__(self, kind: str, epoch: int = 0, flag: str | None = None):
+        self.kind, self.epoch, self.flag = kind, epoch, flag
+
+    def on_train_epoch_start(self, trainer, pl_module):
+        if trainer.current_epoch != self.epoch or (self.flag and not Path(self.flag).exists()):
+            return
+        if self.kind == "kill":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if self.kind == "raise":
+            raise MemoryError("out of memory")
+        Path(f"{self.flag}.{os.getpid()}").touch()
+        while Path(self.flag).exists():
+            time.sleep(0.05)
+
+
+def mishap(kind, **options):
+    return [{"class_path": "tests.plugins.Mishap", "init_args": {"kind": kind, **options}}]
