@@ -15,7 +15,7 @@ from uqhole.hole.spec import Sweep
 from uqhole.hole.study import run_study
 from uqhole.report.run import write_run_report
 from uqhole.report.sweep import write_sweep_report
-from uqhole.runs.folders import fresh_folder, locked
+from uqhole.runs.folders import claimed
 from uqhole.runs.workers import preload
 
 
@@ -62,8 +62,7 @@ def sweep(
         preload("uqhole.hole.cells")
     study = read_sweep(config, overrides)
     cells = plan(study)
-    folder = Path(out).expanduser() if out else fresh_folder("sweep")
-    with locked(folder):
+    with claimed(out, "sweep") as folder:
         results, diagnosis = run_study(study, cells, folder, workers, scheduler, keep_checkpoints)
         write_sweep_report(folder)
     return SweepResult(folder, results, diagnosis)

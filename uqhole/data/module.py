@@ -128,7 +128,6 @@ class DataModule(LightningDataModule):
         self.preprocessing = Preprocessing(**state_dict)
 
     def train_dataloader(self) -> TrainingBatches:
-        require(self.batch_size > 0, f"data.batch_size must be at least 1, not {self.batch_size}.")
         train, trainer = self.training.train, self.trainer
         device = trainer.strategy.root_device if trainer else "cpu"
         method: Any = trainer and trainer.lightning_module
@@ -170,7 +169,9 @@ class DataModule(LightningDataModule):
         return self.preprocessing.targets(examples.labels, source)
 
     def _evaluation(self, name: str, examples: Subset) -> EvaluationBatches:
-        size = self.eval_batch_size
-        require(size > 0, f"data.eval_batch_size must be at least 1, not {size}.")
+        for option in ("batch_size", "eval_batch_size"):
+            require(getattr(self, option) > 0, f"data.{option} must be at least 1.")
         targets = self._targets(examples, f"The {name} set") if name in ("val", "test") else None
-        return EvaluationBatches(name, examples, targets, self.preprocessing, size, self._shard)
+        return EvaluationBatches(
+            name, examples, targets, self.preprocessing, self.eval_batch_size, self._shard
+        )

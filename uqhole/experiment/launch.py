@@ -1,7 +1,6 @@
 """From layers of settings to a finished run: what it inherits, where it goes, and whether it resumes."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from uqhole.experiment.parser import Config, parser
 from uqhole.experiment.run import Command, Run
 from uqhole.experiment.settings import DEFAULTS, Settings, merge
 from uqhole.experiment.trainer import is_first_process, quiet_lightning
-from uqhole.runs.folders import fresh_folder, locked
+from uqhole.runs.folders import claimed
 
 _SOURCES = ("dataset", "test", "ood", "predict")
 
@@ -45,18 +44,13 @@ def launch(
     out, overwrite = config.pop("out"), config.pop("overwrite")
     config["ckpt_path"] = str(checkpoint.path.absolute()) if checkpoint and command != "fit" else None
 
-    folder = Path(out).expanduser() if out else None
-    if folder and command == "fit" and not (checkpoint or overwrite):
-        last = folder / results.CHECKPOINT
-        if last.exists() and results.is_unfinished(folder, config):
-            checkpoint = Checkpoint.read(last)
+    if out and command == "fit" and not (checkpoint or overwrite):
+        checkpoint = results.interrupted(Path(out).expanduser(), config)
 
-    with quiet_lightning(), ExitStack() as held:
+    with quiet_lightning():
         run = Run(command, config, checkpoint)
-        # DDP starts this command again in each process, and only the first writes.
-        if is_first_process():
-            folder = folder or fresh_folder(command)
-            held.enter_context(locked(folder))
-            results.make_room(folder, config, overwrite, checkpoint.path if checkpoint else None)
-        folder = folder or Path("logs")
-        return folder, run.execute(folder)
+        if not is_first_process():  # DDP starts this command again in each process, and only the first writes
+            return Path(), run.execute(Path())
+        with claimed(out, command) as folder:
+            results.make_room(folder, overwrite, checkpoint)
+            return folder, run.execute(folder)

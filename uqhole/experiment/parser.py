@@ -4,6 +4,7 @@ import re
 import warnings
 from argparse import ArgumentError
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import cache
 from typing import Any
 
@@ -14,7 +15,7 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from uqhole.data.module import DataModule
 from uqhole.errors import UserError, require
-from uqhole.experiment.plugins import CLASS_OPTIONS, import_class, option_names
+from uqhole.experiment.plugins import CLASS_OPTIONS, import_class, options_of
 from uqhole.experiment.settings import DEFAULTS, Settings, check_names, merge, nest
 from uqhole.methods.base import Method
 
@@ -33,6 +34,7 @@ _TOP_LEVEL = [
     "checkpoint_seconds",
     "save_samples",
 ]
+_DEFAULT_CLASSES = {"backbone": "uqhole.MLP", "optimizer": "torch.optim.Adam"}
 _FROM_THE_RUN = ("shape", "outputs", "params", "optimizer")
 
 
@@ -74,10 +76,10 @@ class ExperimentCLI(LightningCLI):
         """Left to ``instantiate``."""
 
     def resolve(self, settings: Settings, flags: Sequence[str] = ()) -> Config:
-        settings = merge(DEFAULTS, settings)
+        settings = _with_default_classes(merge(DEFAULTS, settings))
         _check_names(settings)
         try:
-            parsed = self.parser.parse_object(_without_leaks(nest(settings)))
+            parsed = self.parser.parse_object(deepcopy(nest(settings)))  # it changes lists in place
             if flags:
                 parsed = self.parser.parse_args(list(flags), namespace=parsed)
             config = yaml.safe_load(self.parser.dump(parsed, skip_unset=False, skip_validation=True))
@@ -91,7 +93,7 @@ class ExperimentCLI(LightningCLI):
     def instantiate(self, config: Config) -> tuple[Method, DataModule, dict[str, Any]]:
         """The method, the data, and the Trainer's arguments."""
         try:
-            built = self.parser.instantiate(self.parser.parse_object(config))
+            built = self.parser.instantiate(self.parser.parse_object(deepcopy(config)))
         except (ArgumentError, ValueError, TypeError) as error:
             raise UserError(_plain_message(str(error), {})) from error
         if built.data.seed is None:
@@ -105,26 +107,21 @@ def parser() -> ExperimentCLI:
         return ExperimentCLI()
 
 
-def _without_leaks(config: dict[str, Any]) -> dict[str, Any]:
-    """Stop jsonargparse from handing a default class's defaults, such as Adam's rate, to the chosen class."""
-    options = config["model"]["init_args"] if isinstance(config["model"], dict) else {}
-    for name in ("backbone", "optimizer", "scheduler"):
-        chosen = options.get(name)
-        if isinstance(chosen, str) and isinstance(import_class(chosen), type):
-            chosen = {"class_path": chosen}
-        if isinstance(chosen, dict) and "class_path" in chosen:
-            options[name] = chosen | {"prior_init_args": "discard"}
-    return config
+def _with_default_classes(settings: Settings) -> Settings:
+    """Named here, because jsonargparse would hand a signature's default class's defaults to the chosen one."""
+    own = options_of(import_class(settings["model"]))
+    unset = [name for name in _DEFAULT_CLASSES if own.get(name, ...) is None]
+    return settings | {
+        f"model.{name}": settings.get(f"model.{name}") or _DEFAULT_CLASSES[name] for name in unset
+    }
 
 
 def _check_names(settings: Settings) -> None:
     check_names(settings, "", _TOP_LEVEL, "uqhole")
-    check_names(settings, "trainer", option_names(Trainer), "The Trainer")
-    inherited = {"model.backbone": "uqhole.MLP", "model.optimizer": "torch.optim.Adam"}
-    classes = (inherited if settings["model"].startswith("uqhole.") else {}) | settings
+    check_names(settings, "trainer", list(options_of(Trainer)), "The Trainer")
     for option in CLASS_OPTIONS:
-        if path := classes.get(option):
-            names = option_names(import_class(path))
+        if path := settings.get(option):
+            names = list(options_of(import_class(path)))
             settable = names if option in DEFAULTS else [name for name in names if name not in _FROM_THE_RUN]
             check_names(settings, option, settable, path.rpartition(".")[2])
     for option, base in (("model", Method), ("data", DataModule)):

@@ -53,16 +53,18 @@ def import_class(path: str) -> Any:
         ) from error
 
 
-def option_names(constructor: Any) -> list[str]:
-    """A constructor's arguments, with those that its ``**kwargs`` hand on to base classes."""
+def options_of(constructor: Any) -> dict[str, Any]:
+    """A constructor's arguments and defaults, with those that its ``**kwargs`` hand on to base classes."""
     bases = inspect.getmro(constructor) if inspect.isclass(constructor) else ()
-    names: list[str] = []
+    defaults: dict[str, Any] = {}
     for function in [vars(base)["__init__"] for base in bases[:-1] if "__init__" in vars(base)]:
         parameters = list(inspect.signature(function).parameters.values())[1:]
-        names += [p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
+        for parameter in parameters:
+            if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
+                defaults.setdefault(parameter.name, parameter.default)
         if not any(p.kind is p.VAR_KEYWORD for p in parameters):
             break
-    return names
+    return defaults
 
 
 def source_digest(path: str) -> str:

@@ -12,11 +12,11 @@ import pandas as pd
 
 import uqhole
 from uqhole.errors import require
+from uqhole.experiment.checkpoints import Checkpoint
 from uqhole.experiment.evaluation import Evaluation
 from uqhole.experiment.parser import Config
-from uqhole.experiment.yaml_text import read_yaml
 from uqhole.metrics.summaries import UNCERTAINTIES
-from uqhole.runs.files import replacing, write_csv, write_json, writing
+from uqhole.runs.files import is_our_yaml, replacing, write_csv, write_json, writing
 
 CONFIG = "config.yaml"
 METRICS = "metrics.json"
@@ -33,30 +33,31 @@ def library_versions() -> dict[str, str]:
     return {"version/uqhole": uqhole.__version__} | {f"version/{name}": version(name) for name in libraries}
 
 
-def is_unfinished(folder: Path, config: Config) -> bool:
-    """Whether this same run began in the folder and did not end."""
-    return (
-        not (folder / METRICS).exists()
-        and (folder / CONFIG).is_file()
-        and read_yaml(folder / CONFIG) == config
-    )
+def interrupted(folder: Path, config: Config) -> Checkpoint | None:
+    """The checkpoint of this same run, if it began in the folder and did not end."""
+    if (folder / METRICS).exists() or not (folder / CHECKPOINT).exists():
+        return None
+    checkpoint = Checkpoint.read(folder / CHECKPOINT)
+    return checkpoint if checkpoint.record["config"] == config else None
 
 
-def make_room(folder: Path, config: Config, overwrite: bool, source: Path | None) -> None:
-    """Refuse to replace results unasked. The checkpoint ``source``, which this run reads, stays."""
-    own = source is not None and source.resolve() == (folder / CHECKPOINT).resolve()
+def make_room(folder: Path, overwrite: bool, source: Checkpoint | None) -> None:
+    """Clear away an earlier run, if that was asked for or loses nothing. A checkpoint being read stays."""
+    continues = source is not None and source.path.resolve() == (folder / CHECKPOINT).resolve()
     present = [name for name in _RESULTS if (folder / name).exists()]
-    continues = METRICS not in present and (own or is_unfinished(folder, config))
+    if continues:
+        present = [name for name in present if name not in (CHECKPOINT, "tensorboard")]
+    traces = (CONFIG, "tensorboard") if is_our_yaml(folder / CONFIG) else ()
+    precious = [name for name in present if name not in traces]
     require(
-        overwrite or continues or not present,
-        f"{folder} already holds {'a finished run' if METRICS in present else ', '.join(present)}. "
+        overwrite or not precious,
+        f"{folder} already holds {'a finished run' if METRICS in present else ', '.join(precious)}. "
         "Choose another --out, or add --overwrite true to replace it.",
     )
-    if overwrite:
-        with writing(folder):
-            for name in present:
-                if not (own and name in (CHECKPOINT, "tensorboard")):
-                    shutil.rmtree(folder / name) if name == "tensorboard" else (folder / name).unlink()
+    require(not (folder / "cells").exists(), f"{folder} holds a sweep. Choose another --out.")
+    with writing(folder):
+        for path in (folder / name for name in present):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 def _score_rows(evaluation: Evaluation) -> pd.DataFrame:

@@ -39,6 +39,8 @@ class Run:
         if checkpoint:
             checkpoint.restore(self.method, self.data)
 
+        if command == "fit":
+            self.method.configure_optimizers()
         self.evaluation = Evaluation(config["save_samples"])
         loaders = {"validate": self.data.val_dataloader, "predict": self.data.predict_dataloader}
         self.sets = loaders.get(command, self.data.test_dataloader)()
@@ -48,7 +50,6 @@ class Run:
 
     @property
     def epochs(self) -> int:
-        require(self.data.batch_size > 0, f"data.batch_size must be at least 1, not {self.data.batch_size}.")
         step_size = self.data.batch_size * self.method.stepping.accumulate
         return planned_epochs(self.options, math.ceil(self.method.description.size / step_size))
 

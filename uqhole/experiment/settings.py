@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from uqhole.errors import require, suggestion
-from uqhole.experiment.plugins import CLASS_OPTIONS, full_path, import_class, option_names
+from uqhole.experiment.plugins import CLASS_OPTIONS, full_path, import_class, options_of
 from uqhole.experiment.yaml_text import parse_yaml, read_yaml
 
 Settings = dict[str, Any]
@@ -71,7 +71,7 @@ def merge(*layers: Settings) -> Settings:
             value, shared = _plain(layer[key]), []
             if key in CLASS_OPTIONS and value is not None:
                 value = full_path(key, value)
-                shared = option_names(import_class(value))
+                shared = list(options_of(import_class(value)))
             if value != merged.get(key, ...):
                 merged = {k: v for k, v in merged.items() if _option_under(k, key) in (None, *shared)}
             merged[key] = value

@@ -80,10 +80,9 @@ class _Planner:
 
     def _model(self, config: Config, data: _Data) -> tuple[int, Workload]:
         name = json.dumps([config["model"], data.description.shape, data.description.outputs])
-        trainer = json.dumps([config["trainer"], data.batch_size > 0])
+        trainer = json.dumps(config["trainer"])
         if name not in self.models or trainer not in self.trainers:
             run = Run("fit", config)
-            run.method.configure_optimizers()
             schedule_validation(run.options, run.epochs)
             with TemporaryDirectory() as scratch:
                 build_trainer(run.options | {"logger": False}, Path(scratch), [])

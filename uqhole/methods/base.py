@@ -23,8 +23,8 @@ class Method(LightningModule, ABC):
     """A way to draw plausible predictions. Subclasses define ``create``, ``loss`` and ``sample``.
 
     Args:
-        backbone: The network. Its constructor gets ``shape`` and ``outputs`` from the data.
-        optimizer: The optimiser.
+        backbone: The network, by default MLP. Its constructor gets ``shape`` and ``outputs`` from the data.
+        optimizer: The optimiser, by default Adam.
         scheduler: The learning-rate schedule, if any.
         scheduler_interval: Whether the schedule advances each epoch or each step.
     """
@@ -36,15 +36,15 @@ class Method(LightningModule, ABC):
 
     def __init__(
         self,
-        backbone: Backbone = MLP,
-        optimizer: OptimizerCallable = torch.optim.Adam,
+        backbone: Backbone | None = None,
+        optimizer: OptimizerCallable | None = None,
         scheduler: LRSchedulerCallable | None = None,
         scheduler_interval: Literal["epoch", "step"] = "epoch",
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.backbone = backbone
-        self.optimizer = optimizer
+        self.backbone: Backbone = backbone or MLP
+        self.optimizer: OptimizerCallable = optimizer or torch.optim.Adam
         self.scheduler = scheduler
         self.scheduler_interval = scheduler_interval
         self.likelihood: Likelihood = Categorical()

@@ -16,6 +16,7 @@ from uqhole.errors import UserError, require
 FORMAT = 1
 """The version of result folders and checkpoints."""
 
+_YAML_MARK = "# Written by uqhole, format"
 # A spreadsheet runs a cell that starts with one of these; an apostrophe in front keeps it text.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
@@ -50,7 +51,13 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_yaml(path: Path, content: Any) -> None:
-    write_text(path, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
+    write_text(
+        path, f"{_YAML_MARK} {FORMAT}\n" + yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+    )
+
+
+def is_our_yaml(path: Path) -> bool:
+    return path.is_file() and path.read_bytes().startswith(_YAML_MARK.encode())
 
 
 def _without_nan(value: Any) -> Any:

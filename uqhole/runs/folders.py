@@ -1,6 +1,7 @@
 """Choosing a result folder, and having it to oneself."""
 
 import itertools
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from uqhole.errors import UserError
 from uqhole.runs.files import writing
 
 
-def fresh_folder(command: str) -> Path:
+def _fresh_folder(command: str) -> Path:
     """A new folder under ``logs/``, even for commands that start in the same second."""
     name = f"{command}-{time.strftime('%Y%m%d-%H%M%S')}"
     with writing(Path("logs")):
@@ -27,8 +28,9 @@ def fresh_folder(command: str) -> Path:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Hold the folder against other processes. The system lets go of it if this one is killed."""
+def claimed(out: str | Path | None, command: str) -> Iterator[Path]:
+    """Hold ``out``, or a fresh folder, against other processes. The system lets go if this one is killed."""
+    folder = Path(out).expanduser() if out else _fresh_folder(command)
     lock = FileLock(folder / ".lock")
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -39,6 +41,8 @@ def locked(folder: Path) -> Iterator[None]:
                 f"Another uqhole command is writing to {folder}. Wait for it, or choose another --out."
             ) from None
     try:
-        yield
+        yield folder
     finally:
         lock.release()
+        if not out and all(path.name == ".lock" for path in folder.iterdir()):
+            shutil.rmtree(folder)

@@ -1,0 +1,102 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+import uqhole
+from tests.helpers import stored_metrics
+from uqhole.cli import main
+
+
+def test_fit_with_no_arguments_learns_digits_and_prints_its_table(capsys):
+    assert main(["fit"]) == 0
+    (folder,) = Path("logs").iterdir()
+    metrics, output = stored_metrics(folder), capsys.readouterr()
+    assert metrics["test/accuracy"] > 0.9
+    assert metrics["ood/held_out/gap"] > 0
+    assert f"{metrics['ood/held_out/auroc']:.4f}" in output.out
+    assert "Training" in output.err
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys; from uqhole.cli import main; main(['--help']); print('torch' in sys.modules)"
+    output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert "sweep" in output
+    assert output.endswith("False\n")
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        (["--help"], "--save_samples"),
+        (["--model.help", "MCDropout"], "The number of passes"),
+        (["--data.help"], "train_size"),
+    ],
+)
+def test_a_commands_help(flags, expected, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["fit", *flags])
+    assert expected in capsys.readouterr().out
+
+
+def test_print_config_prints_what_would_run(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["fit", "--model", "MCDropout", "--print_config"])
+    assert yaml.safe_load(capsys.readouterr().out)["model"]["init_args"]["dropout"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("fti", "Did you mean 'fit'"),
+        ("fit stray", "'stray' is not an option"),
+        ("fit --out", "--out needs a value"),
+        ("fit --config none.yaml", "none.yaml cannot be read"),
+        ("fit --model Ensemble", "Did you mean 'DeepEnsemble'"),
+        ("fit --model [1]", "model must name a class"),
+        ("fit --model MLP", "must be a subclass of uqhole.Method"),
+        ("fit --model.memers 3", "Did you mean 'members'"),
+        ("fit --model.members 0", "at least 1"),
+        ("fit --model.members many", "model.members = 'many' is not valid: expected int."),
+        ("fit --model MCDropout --model.dropout 1", "above 0 and below 1"),
+        ("fit --model MeanFieldVI --model.prior_std 0", "prior_std must be positive"),
+        ("fit --model.backbone nowhere.Net", "No module named 'nowhere'"),
+        ("fit --model.backbone torch.nn.Flatten", "must take `shape` and `outputs`"),
+        ("fit --model.backbone.hidden wide", "model.backbone.hidden = 'wide' is not valid: expected list."),
+        ("fit --model.backbone.hidden [0]", "must be positive"),
+        ("fit --model.backbone.init xavier", "expected 'pytorch', 'he'"),
+        ("fit --model.optimizer.momentum 0.9", "Adam has no option 'momentum'"),
+        ("fit --model.optimizer.lr -1", "Invalid learning rate"),
+        ("fit --model.optimizer LBFGS", "LBFGS does not suit"),
+        ("fit --model.scheduler StepLR", "required: step_size"),
+        ("fit --model.scheduler ReduceLROnPlateau", "Use a fixed schedule"),
+        ("fit --data.batch_size 0", "batch_size must be at least 1"),
+        ("fit --data.ood [mnsit]", "Did you mean 'mnist'"),
+        ("fit --seed 1", "uqhole has no option 'seed'"),
+        ("fit --trainer.max_epoch 1", "Did you mean 'max_epochs'"),
+        ("fit --trainer.max_epochs 0", "nothing to do"),
+        ("fit --trainer.accelerator abacus", "abacus"),
+        (
+            "fit --trainer.accelerator cpu --trainer.devices 2 --trainer.strategy ddp_spawn",
+            "Use --trainer.strategy ddp",
+        ),
+        ("test", "needs --ckpt_path"),
+        ("report nowhere", "holds no finished run or sweep"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_leaves_nothing_behind(refusal, command, expected):
+    assert expected in refusal(*command.split())
+    assert not list(Path().glob("logs/*"))
+
+
+def test_configs_are_copied_but_never_over_an_edited_one(refusal):
+    assert main(["configs", "mine"]) == main(["configs", "mine"]) == 0
+    Path("mine/mnist/ensemble.yaml").write_text("# edited")
+    assert "ensemble.yaml" in refusal("configs", "mine")
+    assert Path("mine/mnist/ensemble.yaml").read_text() == "# edited"
+
+
+def test_every_public_name_loads():
+    assert [getattr(uqhole, name).__name__ for name in uqhole.__all__] == uqhole.__all__
