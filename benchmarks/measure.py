@@ -1,13 +1,16 @@
 """Timing, peak memory, and the machine's matrix-product peak."""
 
 import resource
+import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
 
+import psutil
 import torch
 
 from benchmarks.cases import Case
@@ -18,10 +21,12 @@ def synchronise(device: str) -> None:
         torch.accelerator.synchronize()
 
 
-def peak_megabytes(device: str = "cpu", who: int = resource.RUSAGE_SELF) -> float:
+def peak_megabytes(device: str = "cpu") -> float:
     if device != "cpu":
         return torch.accelerator.max_memory_allocated() / 1e6
-    return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    return (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    )
 
 
 def product_peak(device: str) -> float:
@@ -46,3 +51,16 @@ def fresh_process() -> ProcessPoolExecutor:
 def time_case(side: str, case: Case, images: Path, device: str) -> tuple[float, float]:
     """Seconds for one run, and the peak memory of this process so far."""
     return import_module(f"benchmarks.{side}").run_case(case, images, device), peak_megabytes(device)
+
+
+def process_tree(command: list[str]) -> tuple[float, float]:
+    """A command's seconds, and the most megabytes that it and its workers held together."""
+    started, peak = time.perf_counter(), 0
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            peak = max(peak, sum(p.memory_info().rss for p in [process, *process.children(recursive=True)]))
+        time.sleep(0.2)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return time.perf_counter() - started, peak / 1e6

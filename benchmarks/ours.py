@@ -1,6 +1,5 @@
 """uqhole's side, through the objects that `uqhole fit` and `uqhole sweep` use."""
 
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -45,28 +44,32 @@ def run_case(case: cases.Case, images: Path, device: str) -> float:
         return time.perf_counter() - started
 
 
-def sweep_command(folder: Path, sweep: dict) -> list[str]:
-    (folder / "grid.yaml").write_text(yaml.safe_dump(sweep))
+def _sweep_command(folder: Path, sweep: dict) -> list[str]:
+    folder.mkdir()
+    (folder / "sweep.yaml").write_text(yaml.safe_dump(sweep))
     return [
         sys.executable,
         "-m",
         "uqhole",
         "sweep",
         "--config",
-        f"{folder}/grid.yaml",
+        f"{folder}/sweep.yaml",
         "--out",
         f"{folder}/out",
     ]
 
 
-def run_grid(root: Path, device: str) -> None:
+def grid_command(folder: Path, root: Path, device: str) -> list[str]:
     base = {
         **SGD,
         "data": {"dataset": "mnist", "ood": ["fashion_mnist"], "batch_size": cases.BATCH, "root": str(root)},
         "trainer": {"max_epochs": cases.GRID_EPOCHS, "accelerator": device},
     }
     grid = {"data.train_size": cases.GRID_SIZES, "model.backbone.hidden": cases.GRID_HIDDEN}
-    with TemporaryDirectory() as folder:
-        subprocess.run(
-            sweep_command(Path(folder), {"base": base, "grid": grid}), check=True, capture_output=True
-        )
+    return _sweep_command(folder, {"base": base, "grid": grid})
+
+
+def cells_command(folder: Path, cells: int) -> list[str]:
+    """A sweep of equal small cells."""
+    base = {"data.train_size": 100, "trainer.max_epochs": 20}
+    return _sweep_command(folder, {"base": base, "seeds": list(range(cells))})

@@ -20,6 +20,7 @@ def isolated(tmp_path, monkeypatch):
     """Each test has its own folder and data root, and can download from this machine only."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("UQHOLE_DATA", str(tmp_path / "data"))
+    monkeypatch.setattr("uqhole.data.sources.cache_folder", lambda: tmp_path / "cache")
     monkeypatch.setenv("PYTHONPATH", str(helpers.REPOSITORY))
     torch.manual_seed(0)
 

@@ -7,8 +7,9 @@ import time
 from pathlib import Path
 
 import torch
-from lightning.pytorch import Callback
+from lightning.pytorch import Callback, LightningDataModule
 from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
 
 from uqhole import MLP, Method
 
@@ -86,3 +87,22 @@ class Mishap(Callback):
 
 def mishap(kind, **options):
     return [{"class_path": "tests.plugins.Mishap", "init_args": {"kind": kind, **options}}]
+
+
+class Blobs(TensorDataset):
+    def __init__(self, count: int, seed: int = 0):
+        labels = torch.arange(count) % 2
+        noise = torch.randn(count, 4, generator=torch.Generator().manual_seed(seed))
+        super().__init__(noise + 3 * labels[:, None], labels)
+
+
+class BlobsModule(LightningDataModule):
+    def __init__(self, count: int):
+        super().__init__()
+        self.count = count
+
+    def train_dataloader(self):
+        return DataLoader(Blobs(self.count), batch_size=16, shuffle=True)
+
+    def test_dataloader(self):
+        return DataLoader(Blobs(50, seed=1))

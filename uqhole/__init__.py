@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from uqhole.api import SweepResult, sweep, write_report
+    from uqhole.api import RunResult, SweepResult, audit, audit_grid, fit, predict, sweep, write_report
     from uqhole.data.module import DataModule
-    from uqhole.errors import UserError
+    from uqhole.errors import UserError, UserNotice
+    from uqhole.experiment.conformance import check_method
     from uqhole.hole.verdict import diagnose
     from uqhole.methods.base import Method
     from uqhole.methods.dropout import MCDropout
@@ -22,22 +23,21 @@ if TYPE_CHECKING:
     from uqhole.nn.mlp import MLP
     from uqhole.nn.resnet import ResNet18
 
-_HOMES = {
-    "DataModule": "data.module",
-    "DeepEnsemble": "methods.ensemble",
-    "MCDropout": "methods.dropout",
-    "MLP": "nn.mlp",
-    "MeanFieldVI": "methods.mean_field",
-    "Method": "methods.base",
-    "OODMetrics": "metrics.stateful",
-    "ResNet18": "nn.resnet",
-    "UncertaintyMetrics": "metrics.stateful",
-    "SweepResult": "api",
-    "UserError": "errors",
-    "diagnose": "hole.verdict",
-    "sweep": "api",
-    "write_report": "api",
+_NAMES = {
+    "api": ["RunResult", "SweepResult", "audit", "audit_grid", "fit", "predict", "sweep", "write_report"],
+    "data.module": ["DataModule"],
+    "errors": ["UserError", "UserNotice"],
+    "experiment.conformance": ["check_method"],
+    "hole.verdict": ["diagnose"],
+    "methods.base": ["Method"],
+    "methods.dropout": ["MCDropout"],
+    "methods.ensemble": ["DeepEnsemble"],
+    "methods.mean_field": ["MeanFieldVI"],
+    "metrics.stateful": ["OODMetrics", "UncertaintyMetrics"],
+    "nn.mlp": ["MLP"],
+    "nn.resnet": ["ResNet18"],
 }
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
 
 __all__ = [
     "MLP",
@@ -48,10 +48,17 @@ __all__ = [
     "Method",
     "OODMetrics",
     "ResNet18",
+    "RunResult",
     "SweepResult",
     "UncertaintyMetrics",
     "UserError",
+    "UserNotice",
+    "audit",
+    "audit_grid",
+    "check_method",
     "diagnose",
+    "fit",
+    "predict",
     "sweep",
     "write_report",
 ]

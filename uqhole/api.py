@@ -1,6 +1,6 @@
 """The public functions: a study, then its report."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,8 +8,13 @@ from typing import Any
 import pandas as pd
 
 from uqhole.errors import UserError, require
+from uqhole.experiment.audit import Audit, by_stem
+from uqhole.experiment.launch import launch
 from uqhole.experiment.recipes import recipes_folder
+from uqhole.experiment.results import CHECKPOINT, SCORES, make_room, read_scores
 from uqhole.experiment.settings import flatten
+from uqhole.experiment.yaml_text import read_yaml
+from uqhole.hole import audits
 from uqhole.hole.plan import plan
 from uqhole.hole.spec import Sweep
 from uqhole.hole.study import run_study
@@ -17,6 +22,25 @@ from uqhole.report.run import write_run_report
 from uqhole.report.sweep import write_sweep_report
 from uqhole.runs.folders import claimed
 from uqhole.runs.workers import preload
+
+Options = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """A run's folder, and the content of its ``metrics.json``."""
+
+    folder: Path
+    metrics: dict[str, Any]
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.folder / CHECKPOINT
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """The content of ``scores.csv``, with a row an example."""
+        return read_scores(self.folder / SCORES)
 
 
 @dataclass(frozen=True)
@@ -28,7 +52,68 @@ class SweepResult:
     diagnosis: dict[str, Any]
 
 
-def read_sweep(config: str | Path | Mapping[str, Any] | None, overrides: Mapping[str, Any] | None) -> Sweep:
+def fit(
+    config: str | Path | Options | None = None,
+    overrides: Options | None = None,
+    *,
+    out: str | Path | None = None,
+) -> RunResult:
+    """Train and test, as ``uqhole fit`` does.
+
+    Args:
+        config: A config file, or its content.
+        overrides: Options that win over it, such as ``{"data.train_size": 200}``.
+        out: The result folder. By default a fresh one under ``logs/``.
+    """
+    content = read_yaml(Path(config)) if isinstance(config, str | Path) else config or {}
+    return RunResult(
+        *launch("fit", [flatten(content), flatten(overrides or {}), {"out": out} if out else {}])
+    )
+
+
+def predict(
+    checkpoint: str | Path,
+    inputs: str | Path,
+    overrides: Options | None = None,
+    *,
+    out: str | Path | None = None,
+) -> RunResult:
+    """Predict for a file or folder of inputs, as ``uqhole predict`` does. See the result's ``scores``."""
+    named = {"ckpt_path": checkpoint, "data.predict": inputs} | ({"out": out} if out else {})
+    return RunResult(*launch("predict", [flatten(overrides or {}), named]))
+
+
+def audit(
+    file: str | Path,
+    ood: Sequence[str | Path] = (),
+    *,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+) -> RunResult:
+    """Score NPZ files of another tool's predictions, and write the report, as ``uqhole audit`` does."""
+    paths = [Path(ood)] if isinstance(ood, str | Path) else [Path(path) for path in ood]
+    scored = Audit.of(Path(file), by_stem(paths))
+    with claimed(out, "audit") as folder:
+        make_room(folder, overwrite, None)
+        scored.write(folder)
+        write_run_report(folder)
+    return RunResult(folder, scored.metrics)
+
+
+def audit_grid(table: str | Path, *, out: str | Path | None = None, overwrite: bool = False) -> SweepResult:
+    """The verdict and the report on a table of prediction files, as ``uqhole audit TABLE`` gives them."""
+    require(Path(table).is_file(), f"There is no file {table}. Check the path.")
+    with claimed(out, "audit") as folder:
+        require(
+            overwrite or not (folder / "diagnosis.json").exists(),
+            f"{folder} already holds a verdict. Choose another --out, or add --overwrite true to replace it.",
+        )
+        results, diagnosis = audits.audit_grid(Path(table), folder)
+        write_sweep_report(folder)
+    return SweepResult(folder, results, diagnosis)
+
+
+def read_sweep(config: str | Path | Options | None, overrides: Options | None) -> Sweep:
     layers = [flatten(overrides or {})]
     if isinstance(config, Mapping):
         return Sweep.of(dict(config), layers)
@@ -36,8 +121,8 @@ def read_sweep(config: str | Path | Mapping[str, Any] | None, overrides: Mapping
 
 
 def sweep(
-    config: str | Path | Mapping[str, Any] | None = None,
-    overrides: Mapping[str, Any] | None = None,
+    config: str | Path | Options | None = None,
+    overrides: Options | None = None,
     *,
     out: str | Path | None = None,
     workers: int | None = None,

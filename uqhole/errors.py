@@ -1,5 +1,6 @@
-"""The error that a user can mend."""
+"""Errors that a user can mend, and notices that they should read."""
 
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -18,3 +19,17 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     by_folded = {choice.casefold(): choice for choice in choices}
     nearest = get_close_matches(word.casefold(), by_folded, n=1)
     return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+
+
+class UserNotice(UserWarning):
+    """Something in the user's data or options that was handled, but that they should know of."""
+
+
+def notify(message: str) -> None:
+    warnings.warn(message, UserNotice, stacklevel=2)
+
+
+def listed(items: Iterable[object], most: int = 8) -> str:
+    """The first few of possibly many names, for a message."""
+    names = [repr(str(item)[:60]) for item in items]
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -11,7 +11,7 @@ from torchvision import datasets
 from tests.data import published
 from uqhole import UserError
 from uqhole.data.download import download
-from uqhole.data.sources import load
+from uqhole.data.sources import Reader
 
 
 def md5(path):
@@ -53,9 +53,9 @@ def mirror(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ["mnist", "cifar10", "svhn"])
 def test_downloads_once(root, mirror, name):
-    assert load(name, "test", root).labels.tolist() == published.LABELS.tolist()
+    assert Reader(root).read(name, "test").labels.tolist() == published.LABELS.tolist()
     requests = len(mirror.requests)
-    load(name, "test", root)
+    Reader(root).read(name, "test")
     assert len(mirror.requests) == requests > 0
 
 
@@ -81,13 +81,13 @@ def test_several_processes_download_once(root, mirror):
 def test_a_refusing_mirror_names_the_file_and_where_to_put_it(root, mirror, monkeypatch):
     monkeypatch.setattr(datasets.MNIST, "mirrors", [f"{mirror.url}closed/"])
     with pytest.raises(UserError, match=r"t10k-images-idx3-ubyte\.gz is missing.*403.*put it in .*MNIST/raw"):
-        load("mnist", "test", root)
+        Reader(root).read("mnist", "test")
 
 
 def test_a_wrong_download_is_not_kept(root, mirror):
     (mirror.folder / "test_32x32.mat").write_bytes(b"cut off")
     with pytest.raises(UserError, match="could not be downloaded"):
-        load("svhn", "test", root)
+        Reader(root).read("svhn", "test")
     assert not (root / "test_32x32.mat").exists()
 
 

@@ -42,7 +42,7 @@ def test_no_test_image_trains_or_validates(from_file):
 
 def test_held_out_classes_are_ood_and_the_rest_keep_their_names():
     data = DataModule(ood_classes=[0, 4])
-    assert data.preprocessing.classes == [1, 2, 3, 5, 6, 7, 8, 9]
+    assert data.classes == [1, 2, 3, 5, 6, 7, 8, 9]
     assert set(data.testing["held_out"].labels) == {0, 4}
     assert data.description.outputs == 8
     assert list(DataModule(ood_classes=[]).testing) == ["test"]
@@ -86,7 +86,7 @@ def test_capped_sets_are_the_same_under_every_seed():
         ({"train_size": 2.5}, "whole count or a fraction"),
         ({"train_size": -4}, "whole count or a fraction"),
         ({"test_size": 0}, "leaves no examples"),
-        ({"ood_classes": [11]}, r"has \[11\], which digits does not"),
+        ({"ood_classes": [11]}, r"has '11', but the classes of digits are"),
         ({"ood_classes": list(range(9))}, "at least two"),
         ({"ood": ["digits", "digits"]}, "that name is taken"),
     ],

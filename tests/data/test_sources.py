@@ -8,7 +8,11 @@ import scipy.io
 
 from tests.data import published
 from uqhole import UserError
-from uqhole.data.sources import load
+from uqhole.data.sources import Reader
+
+
+def load(source, split, root):
+    return Reader(root).read(source, split)
 
 
 def assert_holds(examples, images, repeats=1):

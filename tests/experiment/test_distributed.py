@@ -31,6 +31,7 @@ def in_two_processes(command, *layers):
 
 def test_training_and_testing_agree_with_one_process(method):
     settings = UNEVEN | {"model": method, "trainer.max_epochs": 30, "model.optimizer.lr": 0.01}
+    settings["trainer.precision"] = "64-true"  # in float32, rounding tips a ReLU now and then
     folder = in_two_processes("fit", SMALL, settings, {"trainer.enable_progress_bar": True})
     alone, metrics = fit(settings)
     two, tested_alone = (
@@ -46,8 +47,8 @@ def test_training_and_testing_agree_with_one_process(method):
     else:
         assert scored(two) == pytest.approx(scored(tested_alone), abs=1e-4)
     if method == "DeepEnsemble":
-        torch.testing.assert_close(weights(folder), weights(alone), atol=1e-4, rtol=0)
-        assert two["train_loss"] == pytest.approx(metrics["train_loss"], rel=1e-3)
+        torch.testing.assert_close(weights(folder), weights(alone), atol=1e-9, rtol=0)
+        assert two["train_loss"] == pytest.approx(metrics["train_loss"], rel=1e-6)
     else:
         for key in ("test/nll", "test/epistemic", "test/accuracy", "train_loss"):
             assert two[key] == pytest.approx(metrics[key], rel=0.2)

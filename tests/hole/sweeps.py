@@ -18,7 +18,7 @@ def write_sweep(base=None, name="sweep.yaml", **keys):
 
 
 def results():
-    return pd.read_csv("out/results.csv", float_precision="round_trip")
+    return pd.read_csv("out/results.csv")
 
 
 def finished_cells():

@@ -84,7 +84,7 @@ def test_failed_cells_are_recorded_leave_the_others_running_and_are_tried_again(
         "dies": {"trainer.callbacks": plugins.mishap("kill", flag=str(flag))},
         "fine": {},
         "memory": {"trainer.callbacks": plugins.mishap("raise", flag=str(flag))},
-        "nan": SGD | {"model.optimizer.lr": 1e30},
+        "diverges": SGD | {"model.optimizer.lr": 1e30},
     }
     command = [*write_sweep(variants=variants, grid={}), "--workers", "1"]
     assert main(command) == 1
@@ -93,9 +93,9 @@ def test_failed_cells_are_recorded_leave_the_others_running_and_are_tried_again(
     assert (
         "worker died" in errors["dies"]
         and "MemoryError" in errors["memory"]
-        and "loss became" in errors["nan"]
+        and "loss became" in errors["diverges"]
     )
-    assert json.loads(Path("out/diagnosis.json").read_text())["variants"]["nan"]["missing"]
+    assert json.loads(Path("out/diagnosis.json").read_text())["variants"]["diverges"]["missing"]
     flag.unlink()
     assert main(command) == 1
     assert results()["status"].tolist() == ["done", "done", "done", "failed"]

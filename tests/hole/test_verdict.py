@@ -95,7 +95,7 @@ def test_pure_noise_seldom_cries_hole(seeds, noise):
 
 
 def exact_bayes(size, groups, seed):
-    """Inputs fall into equal groups, each with a Beta-Bernoulli posterior of its own: exact mutual information."""
+    """Exact mutual information, for inputs in equal groups that each have a Beta-Bernoulli posterior."""
     random = np.random.default_rng(seed)
     truth = np.repeat(random.beta(1, 1, 4), 16)
     x = np.arange(size) % 64
@@ -155,5 +155,5 @@ def test_each_value_of_a_further_axis_gets_an_entry():
 def test_a_bad_table_is_explained():
     with pytest.raises(UserError, match=r"lacks the columns \['parameters'\]"):
         diagnose(grid().drop(columns="parameters"))
-    with pytest.raises(UserError, match="train_size must hold finite numbers, but has .'many'"):
+    with pytest.raises(UserError, match="train_size must hold finite numbers"):
         diagnose(grid().assign(train_size="many"))

@@ -5,7 +5,6 @@ from torchvision.models import resnet18
 
 from tests import plugins
 from uqhole import MLP, ResNet18, UserError
-from uqhole.description import DataDescription
 from uqhole.nn.backbone import build_network
 
 
@@ -45,4 +44,4 @@ def test_resnet_is_torchvisions_with_the_small_image_stem():
 )
 def test_a_misfit_is_explained(backbone, message):
     with pytest.raises(UserError, match=message):
-        build_network(backbone, DataDescription((4,), 3, 10))
+        build_network(backbone, (4,), 3)

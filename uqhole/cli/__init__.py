@@ -2,11 +2,16 @@
 
 import os
 import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from uqhole import __version__
-from uqhole.errors import UserError, require, suggestion
+from uqhole.errors import UserError, UserNotice, require, suggestion
 
 COMMANDS = {
     "fit": ("run", "train a method, then test it on familiar and OOD data"),
@@ -14,6 +19,7 @@ COMMANDS = {
     "test": ("run", "score a checkpoint on the test and OOD sets"),
     "predict": ("run", "predictions and uncertainties for new inputs"),
     "sweep": ("sweep", "map uncertainty over model size × data size, and give a verdict"),
+    "audit": ("audit", "score predictions made by any other tool"),
     "report": ("report", "redraw the report of a run or a sweep"),
     "configs": ("configs", "copy the shipped configs to a folder"),
 }
@@ -30,6 +36,29 @@ USAGE = "\n".join(
 )
 
 
+def _tell(message: str) -> None:
+    if os.environ.get("LOCAL_RANK", "0") == "0":  # DDP's other processes would say the same
+        print(f"uqhole: {message}", file=sys.stderr)
+
+
+@contextmanager
+def _plain_notices() -> Iterator[None]:
+    """Show each of our warnings once, without a file name and a line of source."""
+    show_other, tell_once = warnings.showwarning, cache(_tell)
+
+    def show(message: Warning | str, category: type[Warning], *where: Any, **options: Any) -> None:
+        if issubclass(category, UserNotice):
+            tell_once(f"warning: {message}")
+        else:
+            show_other(message, category, *where, **options)
+
+    warnings.showwarning = show  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        warnings.showwarning = show_other
+
+
 def main(arguments: list[str] | None = None) -> int:
     command, *flags = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if command in ("-h", "--help", "--version"):
@@ -42,11 +71,11 @@ def main(arguments: list[str] | None = None) -> int:
             command in COMMANDS,
             f"There is no command {command!r}.{suggestion(command, COMMANDS)} `uqhole --help` lists them.",
         )
-        return import_module(f"uqhole.cli.{COMMANDS[command][0]}").main(command, flags)
+        with _plain_notices():
+            return import_module(f"uqhole.cli.{COMMANDS[command][0]}").main(command, flags)
     except UserError as error:
-        if os.environ.get("LOCAL_RANK", "0") == "0":  # DDP's other processes would say the same
-            print(f"uqhole: error: {error}", file=sys.stderr)
+        _tell(f"error: {error}")
         return 2
     except KeyboardInterrupt:
-        print("uqhole: interrupted. The same command, with its folder as --out, carries on.", file=sys.stderr)
+        _tell("interrupted. The same command, with its folder as --out, carries on.")
         return 130

@@ -1,23 +1,13 @@
 """``uqhole sweep``."""
 
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
+from uqhole.cli.switches import add_switch
+from uqhole.cli.tables import print_verdicts
 from uqhole.errors import require
 from uqhole.runs.workers import available_cores, preload
-
-CHECKS = ("data", "size", "ood", "errors")
-
-
-def _boolean(text: str) -> bool:
-    if text.lower() not in ("true", "false"):
-        raise ArgumentTypeError(f"expected true or false, not {text!r}")
-    return text.lower() == "true"
 
 
 def _parser() -> ArgumentParser:
@@ -28,7 +18,6 @@ def _parser() -> ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    switch: dict[str, Any] = {"type": _boolean, "nargs": "?", "const": True, "metavar": "true|false"}
     add(
         "-c",
         "--config",
@@ -39,8 +28,8 @@ def _parser() -> ArgumentParser:
     add("--out", metavar="DIR", help="the result folder; cells already there are not run again")
     add("--workers", type=int, metavar="N", help="local processes; by default one a GPU, or else one a core")
     add("--scheduler", metavar="ADDRESS", help="run the cells on this Dask cluster")
-    add("--keep_checkpoints", **switch, help="keep each cell's checkpoint")
-    add("--dry_run", **switch, help="check and list the cells, with a rough cost")
+    add_switch(parser, "--keep_checkpoints", "keep each cell's checkpoint")
+    add_switch(parser, "--dry_run", "check and list the cells, with a rough cost")
     return parser
 
 
@@ -72,20 +61,6 @@ def _list_cells(config: str | None, overrides: dict[str, Any], out: str | None, 
     )
 
 
-def _print_verdicts(console: Console, variants: dict[str, Any]) -> None:
-    table = Table("variant", "hole", *CHECKS, "retention", box=box.SIMPLE_HEAD)
-    for name, entry in variants.items():
-        retention = "" if entry["retention"] is None else f"{entry['retention']:.2f}"
-        table.add_row(name, "found" if entry["hole"] else "not found", *(entry[c] for c in CHECKS), retention)
-    console.print(table)
-    for name, entry in variants.items():
-        console.print(name, style="bold")
-        lines = Table.grid(padding=(0, 0, 0, 2), pad_edge=True)
-        for label, text in [*entry["findings"].items(), *(("note", caveat) for caveat in entry["caveats"])]:
-            lines.add_row(label, text)
-        console.print(lines, "")
-
-
 def main(command: str, flags: list[str]) -> int:
     options, others = _parser().parse_known_args(flags)
     config, *extra = options.config or [None]
@@ -99,7 +74,7 @@ def main(command: str, flags: list[str]) -> int:
     require(not unknown, f"sweep cannot take {' '.join(unknown)}. Put it in the sweep file's base.")
     overrides = merge(*layers)
     if options.dry_run:
-        _list_cells(config, overrides, options.out, bool(options.keep_checkpoints))
+        _list_cells(config, overrides, options.out, options.keep_checkpoints)
         return 0
     result = api.sweep(
         config,
@@ -107,13 +82,12 @@ def main(command: str, flags: list[str]) -> int:
         out=options.out,
         workers=options.workers,
         scheduler=options.scheduler,
-        keep_checkpoints=bool(options.keep_checkpoints),
+        keep_checkpoints=options.keep_checkpoints,
     )
-    console = Console(markup=False, highlight=False, emoji=False)
-    _print_verdicts(console, result.diagnosis["variants"])
+    print_verdicts(result.diagnosis["variants"])
     failed = int((result.results["status"] == "failed").sum())
     if failed:
         again = f"The report says why; the same command with --out {result.folder} tries them again."
-        console.print(f"{failed} of {len(result.results)} runs failed. {again}", soft_wrap=True)
-    console.print(f"Report: {result.folder / 'report.html'}", soft_wrap=True)
+        print(f"{failed} of {len(result.results)} runs failed. {again}")
+    print(f"Report: {result.folder / 'report.html'}")
     return 1 if failed else 0

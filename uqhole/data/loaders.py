@@ -10,7 +10,7 @@ from torch import Tensor
 from uqhole.batch import Batch, BatchPlan
 from uqhole.data.augmentation import Augmentation
 from uqhole.data.examples import Subset
-from uqhole.data.preprocessing import Preprocessing
+from uqhole.data.preprocessing import InputScaling
 from uqhole.seeds import generator
 
 
@@ -87,7 +87,7 @@ class EvaluationBatches:
     name: str
     examples: Subset
     targets: Tensor | None
-    preprocessing: Preprocessing
+    scaling: InputScaling
     batch_size: int
     shard: Shard
 
@@ -97,5 +97,5 @@ class EvaluationBatches:
     def __iter__(self) -> Iterator[Batch]:
         for part, count in self.shard.parts(len(self.examples), self.batch_size):
             rows = torch.arange(part.start, part.stop)
-            x = self.preprocessing.inputs(self.examples[part].inputs)
+            x = self.scaling(self.examples[part].inputs)
             yield Batch(x, rows if self.targets is None else self.targets[part], rows, count)

@@ -7,35 +7,55 @@ from typing import Any, Literal
 
 import numpy as np
 from lightning.pytorch import LightningDataModule
+from torch.utils.data import Dataset
 
 from uqhole.batch import BatchPlan
-from uqhole.data import sources
+from uqhole.data import features, shifts, sources
 from uqhole.data.augmentation import Augmentation
-from uqhole.data.examples import Subset
+from uqhole.data.built_in import BUILT_IN
+from uqhole.data.columns import Columns
+from uqhole.data.examples import Examples, Subset
+from uqhole.data.labels import classes_of, positions, task_of
 from uqhole.data.loaders import EvaluationBatches, Shard, TrainingBatches
-from uqhole.data.preprocessing import Preprocessing
-from uqhole.data.splits import TrainingSplit, hold_out, split_off_test, split_pool
+from uqhole.data.preprocessing import InputScaling, TargetCoding
+from uqhole.data.splits import TrainingSplit, check_classes, hold_out, split_off_test, split_pool
 from uqhole.data.subsets import capped
+from uqhole.data.wrapped import read_source
 from uqhole.description import DataDescription
-from uqhole.errors import require
+from uqhole.errors import listed, require
 
 DIGITS_HELD_OUT = [8, 9]
 RESERVED_NAMES = ("test", "val", "predict", "held_out")
+Size = int | float | None
 
 
 class DataModule(LightningDataModule):
     """A data set in memory. Each part is read when it is first needed.
 
-    A source is a built-in name (digits, mnist, fashion_mnist, cifar10, svhn) or a path.
+    A source is a built-in name (digits, diabetes, mnist, fashion_mnist, cifar10, svhn), or the path of
+    a table, an NPZ file, a folder of images or an SVHN-layout file.
     A size is a count, or a fraction up to 1.0.
 
     Args:
-        dataset: The source to train on.
-        test: The source to test on. By default the data set's own test set, or a fifth of a file.
+        dataset: The source to train on. By default digits, or diabetes for regression.
+        source: A Dataset or LightningDataModule to train on, in place of ``dataset``.
+        test: The source to test on. By default the data's own test set, or else a fifth of it.
         ood: Sources of out-of-distribution examples.
         ood_classes: Classes kept out of training, whose test examples are the OOD set ``held_out``.
             By default 8 and 9 for digits, and none for other data.
+        ood_noise: Noise levels, in standard deviations; the test set under each is an OOD set.
+        ood_rotation: Angles in degrees; the test images turned by each are an OOD set.
         predict: The source for ``uqhole predict``.
+        task: By default told from the target, where that is plain.
+        target: A table's column to predict. By default the one called ``target``.
+        group: A column or array, such as the patient, whose groups are never split.
+        ignore: A table's columns to leave out.
+        categorical: A table's columns that hold categories although they look like numbers.
+        decimal: A table's decimal mark, where its numbers do not show it.
+        image_size: The side that a folder's images, and an encoder's inputs, are resized to.
+            By default 32, or 224 with an encoder.
+        encoder: A pretrained timm model whose frozen features replace the images.
+        standardise: If false, pixels are divided by 255 and other numbers are left as they are.
         train_size: The size of the training subset. By default all that does not validate.
         val_size: A cap on the validation set. By default a tenth of the training data, up to 5000.
         test_size: A cap on the test set.
@@ -43,21 +63,34 @@ class DataModule(LightningDataModule):
         batch_size: Training examples a batch, over all devices together.
         eval_batch_size: Examples evaluated at a time, which bounds the memory that testing takes.
         augment: Random changes to training images.
-        seed: Pins the subset. By default the run's seed.
+        seed: Pins the splits and the subset. By default the run's seed.
         root: Where built-in sets are kept. By default $UQHOLE_DATA, else the user's cache folder.
     """
 
     def __init__(
         self,
-        dataset: str = "digits",
+        dataset: str | None = None,
+        *,
+        source: Dataset | LightningDataModule | None = None,
         test: str | None = None,
         ood: list[str] | None = None,
-        ood_classes: list[int] | None = None,
+        ood_classes: list[int | str] | None = None,
+        ood_noise: list[float] | None = None,
+        ood_rotation: list[float] | None = None,
         predict: str | None = None,
-        train_size: int | float | None = None,
-        val_size: int | float | None = None,
-        test_size: int | float | None = None,
-        ood_size: int | float | None = None,
+        task: Literal["classification", "regression"] | None = None,
+        target: str | None = None,
+        group: str | None = None,
+        ignore: list[str] | None = None,
+        categorical: list[str] | None = None,
+        decimal: Literal[".", ","] | None = None,
+        image_size: int | None = None,
+        encoder: str | None = None,
+        standardise: bool = True,
+        train_size: Size = None,
+        val_size: Size = None,
+        test_size: Size = None,
+        ood_size: Size = None,
         batch_size: int = 128,
         eval_batch_size: int = 512,
         augment: list[Literal["crop", "flip"]] | None = None,
@@ -65,36 +98,57 @@ class DataModule(LightningDataModule):
         root: str | None = None,
     ) -> None:
         super().__init__()
-        self.dataset, self.test, self.predict = dataset, test, predict
-        self.ood = ood or []
-        self.ood_classes = (
-            (DIGITS_HELD_OUT if dataset == "digits" else []) if ood_classes is None else ood_classes
-        )
+        default = "data.source" if source is not None else "diabetes" if task == "regression" else "digits"
+        self.dataset = default if dataset is None else dataset
+        self.source, self.test, self.predict = source, test, predict
+        self.ood, self.ood_noise, self.ood_rotation = ood or [], ood_noise or [], ood_rotation or []
+        held_out = DIGITS_HELD_OUT if self.dataset == "digits" and task != "regression" else []
+        self.ood_classes: list[Any] = held_out if ood_classes is None else ood_classes
+        self.task, self.encoder, self.standardise = task, encoder, standardise
         self.train_size, self.val_size = train_size, val_size
         self.test_size, self.ood_size = test_size, ood_size
         self.batch_size, self.eval_batch_size = batch_size, eval_batch_size
         self.augment = augment or []
         self.seed = seed
-        self.root = Path(root).expanduser() if root else sources.default_root()
+        self.reader = sources.Reader(
+            Path(root).expanduser() if root else sources.default_root(),
+            target,
+            group,
+            ignore or [],
+            categorical or [],
+            decimal,
+            (224 if encoder else 32) if image_size is None else image_size,
+        )
+
+    @cached_property
+    def classes(self) -> list[Any] | None:
+        """The classes to learn, in the outputs' order; None for regression."""
+        labels: Any = self._examples.labels
+        task = self.task or ("regression" if self.dataset == "diabetes" else None)
+        if task_of(labels, task, self.dataset) == "regression":
+            require(not self.ood_classes, "Regression has no classes to hold out. Remove data.ood_classes.")
+            return None
+        labels = hold_out(Subset.whole(self._examples), self.ood_classes)[0].labels
+        check_classes(labels, self.dataset)
+        return classes_of(labels)
 
     @cached_property
     def training(self) -> TrainingSplit:
-        pool = self._labelled(self.dataset, "train")
+        pool = Subset.whole(self._examples)
         if self._splits_own_test:
-            pool = split_off_test(pool, self.seed or 0)[0]
-        absent = np.setdiff1d(self.ood_classes, pool.labels).tolist()  # type: ignore[arg-type]
-        require(not absent, f"data.ood_classes has {absent}, which {self.dataset} does not. Remove them.")
-        return split_pool(hold_out(pool, self.ood_classes)[0], self.train_size, self.val_size, self.seed or 0)
+            pool = split_off_test(pool, self.seed or 0, bool(self.classes))[0]
+        pool = hold_out(pool, self.ood_classes)[0]
+        split = split_pool(pool, self.train_size, self.val_size, self.seed or 0, self.classes)
+        return TrainingSplit(self._encoded(split.train), self._encoded(split.val))
 
     @cached_property
     def testing(self) -> dict[str, Subset]:
         """The test set, then each OOD set, by name."""
-        test = self._labelled(self.test or self.dataset, "test")
-        if self._splits_own_test:
-            test = split_off_test(test, self.seed or 0)[1]
-        test, held_out = hold_out(test, self.ood_classes)
-        require(len(test), "The test set has only held-out classes. Shorten data.ood_classes.")
+        test, held_out = self._test_and_held_out()
+        test = capped(test, self.test_size, "test_size", bool(self.targets.classes))
         ood = {"held_out": held_out} if len(held_out) else {}
+        ood |= {f"noise_{level:g}": shifts.with_noise(test, level) for level in self.ood_noise}
+        ood |= {f"rotation_{angle:g}": shifts.rotated(test, angle) for angle in self.ood_rotation}
         for source in self.ood:
             name = sources.short_name(source)
             require(
@@ -102,43 +156,61 @@ class DataModule(LightningDataModule):
                 f"The OOD set {source} would be called {name!r} in the results, and that name is taken. "
                 "Rename the file, or list it once.",
             )
-            ood[name] = Subset.whole(sources.load(source, "test", self.root))
-        ood = {name: capped(examples, self.ood_size, "ood_size") for name, examples in ood.items()}
-        return {"test": capped(test, self.test_size, "test_size"), **ood}
+            ood[name] = Subset.whole(self.reader.read(source, "test"))
+        ood = {
+            name: capped(part, self.ood_size, "ood_size", bool(self.targets.classes))
+            for name, part in ood.items()
+        }
+        return {name: self._encoded(part) for name, part in ({"test": test} | ood).items()}
 
     @cached_property
-    def preprocessing(self) -> Preprocessing:
-        return Preprocessing.fit(self.training.train.inputs, self.training.classes)
+    def scaling(self) -> InputScaling:
+        inputs, columns = self.training.train.inputs, self.reader.columns
+        levels = [len(values) for values in columns.categories.values()] if columns else []
+        return InputScaling.fit(inputs, levels, self.standardise)
+
+    @cached_property
+    def targets(self) -> TargetCoding:
+        labels: Any = self.training.train.labels
+        return TargetCoding.fit(labels, self.classes, self.standardise)
 
     @property
     def description(self) -> DataDescription:
-        split = self.training
-        return DataDescription(
-            tuple(split.train.source.inputs.shape[1:]), len(split.classes), len(split.train)
-        )
+        outputs = len(self.targets.classes) if self.targets.classes else 1
+        return DataDescription(self.scaling.shape, outputs, len(self.training.train), self.targets.scale)
 
     def fingerprint(self) -> list[str]:
         """Hashes of the content of every source that a fit reads."""
-        return [part.source.digest for part in (self.training.train, *self.testing.values())]
+        parts = [self.training.train, *self.testing.values()]
+        # Not of shifts or features, which follow from these but may differ in a last digit between machines.
+        read = [part.source for part in parts if part.source.origin is None]
+        return list(dict.fromkeys(source.raw_digest or source.digest for source in read))
 
     def state_dict(self) -> dict[str, Any]:
-        return asdict(self.preprocessing)
+        columns = self.reader.columns
+        table = {"columns": asdict(columns), "target": self.reader.target} if columns else None
+        return {"scaling": asdict(self.scaling), "targets": asdict(self.targets), "table": table}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.preprocessing = Preprocessing(**state_dict)
+        self.scaling = InputScaling(**state_dict["scaling"])
+        self.targets = TargetCoding(**state_dict["targets"])
+        if table := state_dict["table"]:
+            self.reader.columns = Columns(**table["columns"])
+            self.reader.target = self.reader.target or table["target"]
 
     def train_dataloader(self) -> TrainingBatches:
         train, trainer = self.training.train, self.trainer
         device = trainer.strategy.root_device if trainer else "cpu"
         method: Any = trainer and trainer.lightning_module
-        inputs = self.preprocessing.inputs(train.inputs)
+        labels: Any = train.labels
+        self.scaling.check(train.source.inputs, self.dataset)
         return TrainingBatches(
-            inputs.to(device),
-            self._targets(train, self.dataset).to(device),
+            self.scaling(train.inputs).to(device),
+            self.targets(labels, self.dataset).to(device),
             self.batch_size,
             method.batch_plan() if hasattr(method, "batch_plan") else BatchPlan(self.seed or 0),
             self._shard,
-            Augmentation(self.augment, side=inputs.shape[-1]) if self.augment else None,
+            Augmentation(self.augment, side=self.scaling.shape[-1]) if self.augment else None,
         )
 
     def val_dataloader(self) -> list[EvaluationBatches]:
@@ -149,29 +221,77 @@ class DataModule(LightningDataModule):
 
     def predict_dataloader(self) -> list[EvaluationBatches]:
         require(self.predict, "There is nothing to predict. Name the inputs with --data.predict.")
-        return [self._evaluation("predict", Subset.whole(sources.load(str(self.predict), "test", self.root)))]
+        examples = Subset.whole(self.reader.read(str(self.predict), "test"))
+        return [self._evaluation("predict", self._encoded(examples))]
+
+    @cached_property
+    def _wrapped(self) -> dict[str, Examples]:
+        if self.source is None:
+            return {}
+        require(self.dataset == "data.source", "data.dataset and data.source are both set. Remove one.")
+        return read_source(self.source)
+
+    @cached_property
+    def _examples(self) -> Examples:
+        """All that the training source holds."""
+        examples = self._wrapped.get("train") or self.reader.read(self.dataset, "train", labelled=True)
+        require(
+            examples.groups is not None or not self.reader.group,
+            f"data.group is {self.reader.group!r}, but {self.dataset} has no such column or array.",
+        )
+        return examples
 
     @property
     def _splits_own_test(self) -> bool:
-        return self.test is None and self.dataset not in sources.BUILT_IN
+        return self.test is None and self.dataset not in BUILT_IN and "test" not in self._wrapped
 
     @property
     def _shard(self) -> Shard:
         return Shard(self.trainer.global_rank, self.trainer.world_size) if self.trainer else Shard()
 
-    def _labelled(self, source: str, split: sources.Split) -> Subset:
-        examples = sources.load(source, split, self.root)
-        require(examples.labels is not None, f"{source} has no labels, so it can only be OOD or predicted.")
-        return Subset.whole(examples)
+    def _test_and_held_out(self) -> tuple[Subset, Subset]:
+        stratify = bool(self.targets.classes)  # which reads the training data, unless a checkpoint has it
+        if self._splits_own_test:
+            test = split_off_test(Subset.whole(self._examples), self.seed or 0, stratify)[1]
+        elif self.test is None and self._wrapped:
+            test = Subset.whole(self._wrapped["test"])
+        else:
+            test = Subset.whole(self.reader.read(self.test or self.dataset, "test", labelled=True))
+            if test.groups is not None and "training" in vars(self):
+                shared = np.intersect1d(
+                    test.groups.astype(str), np.asarray(self._examples.groups).astype(str)
+                )
+                require(
+                    not len(shared),
+                    f"{self.test} and {self.dataset} share the groups {listed(shared)}. Part them.",
+                )
+        test, held_out = hold_out(test, self.ood_classes)
+        known = [*np.unique(held_out.labels).tolist()]  # type: ignore[arg-type]
+        if absent := [label for label in self.ood_classes if positions(np.array([label]), known)[0] < 0]:
+            labels: Any = self._examples.labels
+            require(
+                (positions(np.array(absent), classes_of(labels)) >= 0).all(),
+                f"data.ood_classes has {listed(absent)}, but the classes of {self.dataset} are "
+                f"{listed(classes_of(labels))}. Correct it.",
+            )
+        require(len(test), "The test set has only held-out classes. Shorten data.ood_classes.")
+        return test, held_out
 
-    def _targets(self, examples: Subset, source: str) -> Any:
-        assert examples.labels is not None
-        return self.preprocessing.targets(examples.labels, source)
+    def _encoded(self, examples: Subset) -> Subset:
+        if not self.encoder:
+            return examples
+        folder = sources.cache_folder() / "features"
+        return Subset(
+            features.encode(examples.source, self.encoder, self.reader.image_size, folder), examples.rows
+        )
 
     def _evaluation(self, name: str, examples: Subset) -> EvaluationBatches:
         for option in ("batch_size", "eval_batch_size"):
             require(getattr(self, option) > 0, f"data.{option} must be at least 1.")
-        targets = self._targets(examples, f"The {name} set") if name in ("val", "test") else None
-        return EvaluationBatches(
-            name, examples, targets, self.preprocessing, self.eval_batch_size, self._shard
-        )
+        require(not self.augment or len(self.scaling.shape) > 1, "data.augment needs images, and no encoder.")
+        paths = {sources.short_name(source): source for source in self.ood}
+        source = (paths | {"test": self.test, "predict": self.predict}).get(name) or self.dataset
+        self.scaling.check(examples.source.inputs, source)
+        labels: Any = examples.labels
+        targets = self.targets(labels, source) if name in ("val", "test") else None
+        return EvaluationBatches(name, examples, targets, self.scaling, self.eval_batch_size, self._shard)

@@ -1,41 +1,68 @@
 """What is fitted on the training subset, and then applied to every set."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torchvision.transforms.functional import resize, rgb_to_grayscale
 
-from uqhole.errors import require
+from uqhole.data.labels import positions
+from uqhole.errors import UserError, listed, require, suggestion
 
 
 @dataclass(frozen=True)
-class Preprocessing:
-    """The image shape, each channel's mean and standard deviation, and the classes in the outputs' order.
+class InputScaling:
+    """Raw inputs to a network's. All fields are plain values, so a checkpoint holds them without a pickle.
 
-    All are plain values, so a checkpoint holds them without a pickle.
+    ``mean`` and ``std`` have a value for each channel or numeric feature, ``fill`` replaces missing
+    features, and ``levels`` counts the categories of each categorical column.
     """
 
-    shape: list[int]
+    raw_shape: list[int]
+    pixels: bool
     mean: list[float]
     std: list[float]
-    classes: list[int]
+    fill: list[float]
+    levels: list[int]
 
     @classmethod
-    def fit(cls, images: Tensor, classes: list[int]) -> "Preprocessing":
-        # Counting the 256 levels is exact, and needs no floating-point copy of the images.
-        counts = torch.stack([torch.bincount(plane.flatten(), minlength=256) for plane in images.unbind(1)])
-        shares = counts.double() / counts.sum(1, keepdim=True)
-        levels = torch.arange(256).double()
-        mean = shares @ levels
-        std = (shares * (levels - mean[:, None]).square()).sum(1).sqrt()
-        return cls(list(images.shape[1:]), mean.tolist(), std.where(std > 0, 1).tolist(), classes)
+    def fit(cls, inputs: Tensor, levels: list[int], standardise: bool = True) -> "InputScaling":
+        pixels, fill = inputs.dtype == torch.uint8, []
+        if pixels:
+            mean, std = _pixel_moments(inputs)
+        elif inputs.dim() > 2:
+            std, mean = torch.std_mean(inputs, dim=(0, 2, 3), correction=0)
+        else:
+            fill, mean, std = _feature_moments(inputs[:, : inputs.shape[1] - len(levels)])
+        if not standardise:
+            mean, std = torch.zeros_like(mean), torch.full_like(std, 255 if pixels else 1)
+        return cls(
+            list(inputs.shape[1:]), pixels, mean.tolist(), std.where(std > 0, 1).tolist(), fill, levels
+        )
 
-    def inputs(self, images: Tensor) -> Tensor:
-        """uint8 images of any size, grey or colour → standardised float images of the training shape."""
-        channels, *size = self.shape
-        images = images.float()
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.raw_shape) if len(self.raw_shape) > 1 else (len(self.mean) + sum(self.levels),)
+
+    def check(self, inputs: Tensor, source: str) -> None:
+        """Grey and colour pixels of any size can be converted; anything else must match."""
+        pixels = inputs.dtype == torch.uint8
+        convertible = pixels and {inputs.shape[1], self.raw_shape[0]} <= {1, 3}
+        kinds = ["uint8 images" if kind else "numbers" for kind in (pixels, self.pixels)]
+        require(
+            pixels == self.pixels and (convertible or list(inputs.shape[1:]) == self.raw_shape),
+            f"{source} has {kinds[0]} of shape {list(inputs.shape[1:])}, "
+            f"but the model takes {kinds[1]} of shape "
+            f"{self.raw_shape}. Save it as the training data was saved.",
+        )
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        if inputs.dim() == 2:
+            return self._features(inputs)
+        channels, *size = self.raw_shape
+        images = inputs.to(torch.float32, copy=True)
         if images.shape[1] != channels:
             images = rgb_to_grayscale(images) if channels == 1 else images.repeat(1, channels, 1, 1)
         if list(images.shape[2:]) != size:
@@ -43,12 +70,65 @@ class Preprocessing:
         mean, std = (images.new_tensor(values)[:, None, None] for values in (self.mean, self.std))
         return images.sub_(mean).div_(std)
 
-    def targets(self, labels: np.ndarray, source: str) -> Tensor:
-        """Labels → the index of each one's output."""
-        unseen = np.setdiff1d(labels, self.classes).tolist()
-        require(
-            not unseen,
-            f"{source} has the labels {unseen}, but the model knows only {self.classes}. "
-            "Hold them out with data.ood_classes.",
-        )
-        return torch.from_numpy(np.searchsorted(self.classes, labels))
+    def _features(self, inputs: Tensor) -> Tensor:
+        numeric, codes = inputs[:, : len(self.mean)], inputs[:, len(self.mean) :]
+        fill, mean, std = (inputs.new_tensor(values) for values in (self.fill, self.mean, self.std))
+        standardised = (torch.where(numeric.isnan(), fill, numeric) - mean) / std
+        one_hot = [
+            code[:, None] == torch.arange(count) for code, count in zip(codes.T, self.levels, strict=True)
+        ]
+        return torch.cat([standardised, *one_hot], dim=1).float()
+
+
+def _pixel_moments(images: Tensor) -> tuple[Tensor, Tensor]:
+    # Counting the 256 levels is exact, and needs no floating-point copy of the images.
+    counts = torch.stack([torch.bincount(plane.flatten(), minlength=256) for plane in images.unbind(1)])
+    shares = counts.double() / counts.sum(1, keepdim=True)
+    levels = torch.arange(256).double()
+    mean = shares @ levels
+    return mean, (shares * (levels - mean[:, None]).square()).sum(1).sqrt()
+
+
+def _feature_moments(features: Tensor) -> tuple[list[float], Tensor, Tensor]:
+    """Each feature's median, and its mean and standard deviation once the median fills its gaps."""
+    from sklearn.impute import SimpleImputer  # slow to import, and images do not need it
+    from sklearn.preprocessing import StandardScaler
+
+    if not features.shape[1]:
+        return [], torch.zeros(0), torch.ones(0)
+    imputer = SimpleImputer(strategy="median", keep_empty_features=True)
+    scaler = StandardScaler().fit(imputer.fit_transform(features.numpy()))
+    return imputer.statistics_.tolist(), torch.from_numpy(scaler.mean_), torch.from_numpy(scaler.scale_)
+
+
+@dataclass(frozen=True)
+class TargetCoding:
+    """Labels to a batch's targets: a place among ``classes``, or a quantity standardised by ``scale``."""
+
+    classes: list[Any] | None = None
+    scale: tuple[float, float] | None = None
+
+    @classmethod
+    def fit(cls, labels: np.ndarray, classes: list[Any] | None, standardise: bool = True) -> "TargetCoding":
+        if classes:
+            return cls(classes=classes)
+        return cls(scale=(float(labels.mean()), float(labels.std()) or 1.0) if standardise else (0.0, 1.0))
+
+    def __call__(self, labels: np.ndarray, source: str) -> Tensor:
+        if self.scale:
+            require(
+                labels.dtype.kind != "U", f"The target of {source} is text, but the model predicts a number."
+            )
+            return torch.from_numpy((labels - self.scale[0]) / self.scale[1]).float()
+        assert self.classes
+        places = positions(labels, self.classes)
+        if unseen := np.unique(labels[places < 0]).tolist():
+            raise UserError(
+                f"{source} has the labels {listed(unseen)}, but the model knows only {listed(self.classes)}."
+                f"{suggestion(str(unseen[0]), map(str, self.classes))} Correct them, "
+                "or list them in data.ood_classes."
+            )
+        return torch.from_numpy(places)
+
+    def names(self, predictions: Tensor) -> np.ndarray:
+        return np.asarray(self.classes)[predictions.numpy()] if self.classes else predictions.numpy()

@@ -1,101 +1,25 @@
 """From a built-in name or a path to its examples."""
 
 import os
-from collections.abc import Callable
-from functools import cache, lru_cache, partial
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
 
-import torch
-from torchvision import datasets
+from uqhole.data import arrays, formats, images, tables
+from uqhole.data.built_in import BUILT_IN, Split
+from uqhole.data.columns import Columns
+from uqhole.data.examples import Examples
+from uqhole.data.memo import read_once
+from uqhole.data.numerals import Mark
+from uqhole.errors import UserError, listed, require, suggestion
+from uqhole.text import fold
 
-from uqhole.data import formats
-from uqhole.data.download import download
-from uqhole.data.examples import Examples, Subset
-from uqhole.data.subsets import stratified
-from uqhole.errors import UserError, require, suggestion
 
-Split = Literal["train", "test"]
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "uqhole"
 
 
 def default_root() -> Path:
-    cache_home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(os.environ.get("UQHOLE_DATA") or Path(cache_home) / "uqhole")
-
-
-@lru_cache(maxsize=8)
-def _remembered(reader: Callable[..., Examples], arguments: tuple[Any, ...], stamps: Any) -> Examples:
-    return reader(*arguments)
-
-
-def _read(reader: Callable[..., Examples], *arguments: Any) -> Examples:
-    """Read once a process, unless a file has changed since."""
-    stats = [argument.stat() for argument in arguments if isinstance(argument, Path)]
-    return _remembered(reader, arguments, tuple((s.st_ino, s.st_size, s.st_mtime_ns) for s in stats))
-
-
-def _idx(published: type[datasets.MNIST], split: Split, root: Path) -> Examples:
-    folder = root / published.__name__ / "raw"
-    paths = []
-    for name, md5 in published.resources:
-        if name.startswith("train" if split == "train" else "t10k"):
-            plain = name.removesuffix(".gz")
-            forms = [folder / plain, folder / name, folder / plain.replace("-idx", ".idx")]
-            if not any(form.is_file() for form in forms):
-                download([mirror + name for mirror in published.mirrors], folder / name, md5)
-            paths.append(next(form for form in forms if form.is_file()))
-    return _read(formats.read_idx, *sorted(paths, key=lambda path: "labels" in path.name))
-
-
-def _cifar10(split: Split, root: Path) -> Examples:
-    names = tuple(f"data_batch_{n}" for n in range(1, 6)) if split == "train" else ("test_batch",)
-    missing = []
-    for version, suffix in (("bin", ".bin"), ("py", ""), ("mat", ".mat")):
-        folder = root / f"cifar-10-batches-{version}"
-        paths = [folder / (name + suffix) for name in names]
-        absent = [path for path in paths if not path.is_file()]
-        if not absent:
-            return _read(formats.read_cifar_files, *paths)
-        missing += absent if folder.is_dir() else []
-
-    archives = [root / f"cifar-10-{version}.tar.gz" for version in ("python", "binary", "matlab")]
-    if not any(archive.is_file() for archive in archives):
-        require(
-            not missing,
-            f"CIFAR-10 lacks {', '.join(map(str, missing))}. Copy that back, or delete the folder, "
-            "and the set will be downloaded again.",
-        )
-        download([datasets.CIFAR10.url], archives[0], datasets.CIFAR10.tgz_md5)
-    return _read(formats.read_cifar_archive, next(path for path in archives if path.is_file()), names)
-
-
-def _svhn(split: Split, root: Path) -> Examples:
-    url, name, md5 = datasets.SVHN.split_list[split]
-    forms = [root / name, root / "SVHN" / name, root / "svhn" / name]
-    if not any(form.is_file() for form in forms):
-        download([url], forms[0], md5)
-    return _read(formats.read_svhn, next(form for form in forms if form.is_file()))
-
-
-@cache
-def _digits(split: Split, root: Path) -> Examples:
-    from sklearn.datasets import load_digits  # slow to import, and no other set needs it
-
-    digits = load_digits()
-    images = torch.from_numpy(digits.images * 255 / 16).round().to(torch.uint8)[:, None]
-    shuffled = stratified(Subset.whole(Examples(images, digits.target)), "digits")
-    quarter = len(shuffled) // 4
-    part = shuffled[quarter:] if split == "train" else shuffled[:quarter]
-    return Examples(part.inputs, part.labels)
-
-
-BUILT_IN: dict[str, Callable[[Split, Path], Examples]] = {
-    "digits": _digits,
-    "mnist": partial(_idx, datasets.MNIST),
-    "fashion_mnist": partial(_idx, datasets.FashionMNIST),
-    "cifar10": _cifar10,
-    "svhn": _svhn,
-}
+    return Path(os.environ.get("UQHOLE_DATA") or cache_folder())
 
 
 def short_name(source: str) -> str:
@@ -103,24 +27,86 @@ def short_name(source: str) -> str:
     return source if source in BUILT_IN else Path(source).stem
 
 
-def locate(source: str, root: Path) -> Path:
-    """A file by its path from here or, failing that, from the data root."""
-    for path in (Path(source).expanduser(), root / source):
-        if path.exists():
-            return path
-    raise UserError(
-        f"{source!r} is neither a built-in data set ({', '.join(BUILT_IN)}) nor a file, here or under {root}."
-        + suggestion(source, BUILT_IN)
-    )
+@dataclass
+class Reader:
+    """Reads sources under one set of options. The first table that it reads must be the training file."""
 
+    root: Path
+    target: str | None = None
+    group: str | None = None
+    ignore: list[str] = field(default_factory=list)
+    categorical: list[str] = field(default_factory=list)
+    decimal: Mark | None = None
+    image_size: int = 32
+    columns: Columns | None = None
 
-def load(source: str, split: Split, root: Path) -> Examples:
-    """One split of a built-in set, or all of a file."""
-    if source in BUILT_IN:
-        return BUILT_IN[source](split, root)
-    path = locate(source, root)
-    require(
-        path.suffix.lower() == ".mat",
-        f"{path} is not in a format that uqhole reads. Give a built-in name or an SVHN-layout .mat file.",
-    )
-    return _read(formats.read_svhn, path)
+    def read(self, source: str, split: Split, labelled: bool = False) -> Examples:
+        """One split of a built-in set, or all of a file or folder."""
+        examples = (
+            BUILT_IN[source](split, self.root)
+            if source in BUILT_IN
+            else self._read_path(source, split, labelled)
+        )
+        require(
+            examples.labels is not None or not labelled,
+            f"{source} has no labels. An array file needs `y`, "
+            "and a folder needs every image in a class's subfolder.",
+        )
+        return examples
+
+    def _read_path(self, source: str, split: Split, labelled: bool) -> Examples:
+        path = self._locate(source)
+        suffix = path.suffix.lower()
+        if path.is_dir():
+            require(self.image_size > 0, f"data.image_size must be at least 1, not {self.image_size}.")
+            return read_once(images.read_folder, path, self.image_size, *images.list_images(path))
+        if suffix in tables.SUFFIXES:
+            return self._read_table(read_once(tables.Table, path, self.decimal), split, labelled)
+        if suffix == ".npz":
+            return read_once(arrays.read_examples, path, self.group)
+        require(
+            suffix == ".mat",
+            f"{path} is not in a format that uqhole reads. Save it as CSV, TSV, Parquet or NPZ, "
+            "or give a folder of images or an SVHN-layout .mat file.",
+        )
+        return read_once(formats.read_svhn, path)
+
+    def _locate(self, source: str) -> Path:
+        for path in (Path(source).expanduser(), self.root / source):
+            if source and path.exists():
+                return path
+        beside = map(str, Path(source).parent.glob("*"))
+        raise UserError(
+            f"{source!r} is neither a built-in data set ({', '.join(BUILT_IN)}) nor a file, here or under "
+            f"{self.root}.{suggestion(source, [*BUILT_IN, *beside])}"
+        )
+
+    def _read_table(self, table: tables.Table, split: Split, labelled: bool) -> Examples:
+        if split == "train" and self.columns is None:
+            self.columns = self._choose_columns(table)
+        require(self.columns, f"{table.path} is a table, but the model was not trained on one.")
+        assert self.columns and self.target
+        labels = groups = None
+        as_text = fold(self.target) in map(fold, self.categorical)
+        if labelled:
+            labels = table.labels(table.find(self.target, "data.target"), as_text)
+            if self.group and fold(self.group) in table.columns:
+                table.refuse(
+                    fold(self.group), table.is_missing(fold(self.group)), "the group is missing. Fill it in."
+                )
+                groups = table.words(fold(self.group)).astype(str)
+        elif fold(self.target) in table.columns:  # only to be shown beside the predictions
+            labels = table.columns[fold(self.target)].astype("string").fillna("").to_numpy(str)
+        return Examples(self.columns.encode(table), labels, groups, categorical=len(self.columns.categories))
+
+    def _choose_columns(self, table: tables.Table) -> Columns:
+        if self.target is None and "target" in table.columns:
+            self.target = "target"
+        require(
+            self.target,
+            f"{table.path} is a table: name the column to predict with data.target. "
+            f"Its columns are {listed(table.titles.values())}.",
+        )
+        roles = {"target": [self.target], "group": [self.group] if self.group else [], "ignore": self.ignore}
+        unused = [table.find(str(name), f"data.{role}") for role, names in roles.items() for name in names]
+        return Columns.of(table, unused, [table.find(name, "data.categorical") for name in self.categorical])

@@ -1,13 +1,16 @@
-"""Which examples train, validate and test."""
+"""Which examples train, validate and test. No group is ever on two sides."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 
 from uqhole.data.examples import Subset
-from uqhole.data.subsets import count_of, stratified
-from uqhole.errors import require
+from uqhole.data.labels import positions
+from uqhole.data.subsets import count_of, shuffled
+from uqhole.errors import listed, require
+from uqhole.seeds import generator
 
 TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.1
@@ -18,43 +21,92 @@ VALIDATION_CAP = 5000
 class TrainingSplit:
     train: Subset
     val: Subset
-    classes: list[int]
 
 
-def split_off_test(examples: Subset, seed: int) -> tuple[Subset, Subset]:
+def _split_groups(examples: Subset, count: int, *stream: int | str) -> tuple[Subset, Subset]:
+    """Set whole groups aside, in a random order, until they hold about ``count`` examples."""
+    assert examples.groups is not None
+    _, which, sizes = np.unique(examples.groups, return_inverse=True, return_counts=True)
+    require(
+        len(sizes) > 1, "data.group has too few groups to split: training, validation and test each need one."
+    )
+    order = torch.randperm(len(sizes), generator=generator(*stream)).numpy()
+    taken = abs(sizes[order].cumsum()[:-1] - count).argmin() + 1
+    aside = torch.from_numpy(np.isin(which, order[:taken]))
+    return examples[~aside], examples[aside]
+
+
+def split_off_test(examples: Subset, seed: int, stratify: bool) -> tuple[Subset, Subset]:
     """The training pool and the test set of a source that comes with no test set."""
-    shuffled = stratified(examples, seed, "test")
-    pool = len(shuffled) - max(round(TEST_SHARE * len(shuffled)), 1)
-    return shuffled[:pool], Subset(examples.source, shuffled[pool:].rows.sort().values)
+    count = max(round(TEST_SHARE * len(examples)), 1)
+    if examples.groups is not None:
+        return _split_groups(examples, count, seed, "test")
+    order = shuffled(examples, stratify, seed, "test")
+    return order[:-count], order[-count:].in_order()
 
 
-def hold_out(examples: Subset, classes: list[int]) -> tuple[Subset, Subset]:
+def hold_out(examples: Subset, classes: list[Any]) -> tuple[Subset, Subset]:
     """The examples outside these classes, and those in them."""
     assert examples.labels is not None
-    held = torch.from_numpy(np.isin(examples.labels, classes))
+    held = torch.from_numpy(
+        positions(examples.labels, classes) >= 0 if classes else np.zeros(len(examples), bool)
+    )
     return examples[~held], examples[held]
 
 
+def check_classes(labels: np.ndarray, source: str) -> None:
+    classes, counts = np.unique(labels, return_counts=True)
+    require(
+        len(classes) > 1,
+        f"{source} has only the class {listed(classes)} to train on; at least two are needed.",
+    )
+    require(
+        counts.min() > 1,
+        f"In {source}, each of the classes {listed(classes[counts == 1])} has one example, too few to split. "
+        "Correct the label, add examples, or list it in data.ood_classes.",
+    )
+
+
 def split_pool(
-    pool: Subset, train_size: int | float | None, val_size: int | float | None, seed: int
+    pool: Subset,
+    train_size: int | float | None,
+    val_size: int | float | None,
+    seed: int,
+    classes: list[Any] | None,
 ) -> TrainingSplit:
     """Training examples from the front of one stratified order, and validation examples from its back.
 
     So training subsets are nested, and validation data is the same for all of them. A training
-    count that reaches into the validation examples takes them.
+    count that reaches into the validation examples takes them, unless they were set aside by group.
     """
-    assert pool.labels is not None
-    classes = np.unique(pool.labels).tolist()
-    require(len(classes) > 1, f"The training data has the classes {classes}; at least two are needed.")
-    size = len(pool)
-    default = min(round(VALIDATION_SHARE * size), VALIDATION_CAP)
-    val = default if val_size is None else min(count_of(val_size, size, "val_size"), size)
+    default = min(round(VALIDATION_SHARE * len(pool)), VALIDATION_CAP)
+    val = default if val_size is None else min(count_of(val_size, len(pool), "val_size"), len(pool))
+    by_group = None
+    if pool.groups is not None and val:
+        pool, by_group = _split_groups(pool, val, seed, "val")
+        by_group = by_group if val_size is None else shuffled(by_group, bool(classes), seed, "val")[:val]
+        val = 0
+    size, least = len(pool), len(classes) if classes else 2
     train = size - val if train_size is None else count_of(train_size, size - val, "train_size")
-    require(train <= size, f"data.train_size is {train}, but there are only {size} training examples.")
     require(
-        train >= len(classes),
-        f"{train} training examples cannot cover {len(classes)} classes. Raise data.train_size "
-        "(1.0 means all, 1 means one example), or lower data.val_size.",
+        train <= size, f"data.train_size is {train}, but there are only {size} training examples. Lower it."
     )
-    order = stratified(pool, seed, "subset")
-    return TrainingSplit(order[:train], order[max(size - val, train) :], classes)
+    require(
+        train >= least,
+        f"{train} training examples cannot cover {f'{least} classes' if classes else 'a regression'}. "
+        "Raise data.train_size (1.0 means all, 1 means one example), or lower data.val_size.",
+    )
+    if classes:
+        assert pool.labels is not None
+        absent = [
+            label
+            for label, place in zip(
+                classes, positions(np.array(classes), np.unique(pool.labels).tolist()), strict=True
+            )
+            if place < 0
+        ]
+        require(
+            not absent, f"No group left for training has the classes {listed(absent)}. Try another data.seed."
+        )
+    order = shuffled(pool, bool(classes), seed, "subset")
+    return TrainingSplit(order[:train], order[max(size - val, train) :] if by_group is None else by_group)

@@ -8,13 +8,13 @@ from uqhole.errors import require
 from uqhole.seeds import generator
 
 
-def stratified(examples: Subset, *stream: int | str) -> Subset:
-    """Shuffle so that each prefix has the classes in proportion, and the first has one of each.
+def shuffled(examples: Subset, stratify: bool, *stream: int | str) -> Subset:
+    """Shuffle; with ``stratify``, so that each prefix has the classes in proportion, one of each first.
 
     The r-th of a class's n examples is placed at (r + ½) / n. Prefixes of one order are nested.
     """
     examples = examples[torch.randperm(len(examples), generator=generator(*stream))]
-    if examples.labels is None:
+    if examples.labels is None or not stratify:
         return examples
     _, classes, counts = np.unique(examples.labels, return_inverse=True, return_counts=True)
     rank = np.empty(len(examples))
@@ -35,10 +35,10 @@ def count_of(size: int | float, available: int, option: str) -> int:
     return int(size)
 
 
-def capped(examples: Subset, size: int | float | None, option: str) -> Subset:
+def capped(examples: Subset, size: int | float | None, option: str, stratify: bool) -> Subset:
     """At most ``size`` examples in their own order: the same ones under every seed."""
     if size is None:
         return examples
     count = count_of(size, len(examples), option)
     require(count > 0, f"data.{option} = {size} leaves no examples. Raise it.")
-    return Subset(examples.source, stratified(examples, "cap")[:count].rows.sort().values)
+    return shuffled(examples, stratify, "cap")[:count].in_order()

@@ -12,6 +12,7 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 from uqhole.data.module import DataModule
 from uqhole.description import DataDescription
 from uqhole.errors import UserError, require
+from uqhole.experiment.evaluation import Evaluation
 from uqhole.experiment.parser import Config
 from uqhole.experiment.settings import Settings, flatten
 from uqhole.methods.base import Method
@@ -63,8 +64,8 @@ class Checkpoint:
     def description(self) -> DataDescription:
         return DataDescription(**self.record["description"])
 
-    def restore(self, method: Method, data: DataModule) -> None:
-        """Load the weights into a method that is built, and the preprocessing into the data."""
+    def restore(self, method: Method) -> None:
+        """Load the weights into a method that is built."""
         try:
             method.load_state_dict(self.content["state_dict"])
         except RuntimeError as error:
@@ -72,7 +73,6 @@ class Checkpoint:
                 f"The weights in {self.path} do not fit the model that the options describe "
                 f"({str(error).splitlines()[1].strip()[:200]}). Leave the model's options to the checkpoint."
             ) from error
-        data.load_state_dict(self.record["preprocessing"])
 
     def changed_optimiser_options(self, config: Config) -> dict[str, Any]:
         """The options that must win over the stored optimiser's when training resumes."""
@@ -124,8 +124,10 @@ class Checkpointing(callbacks.Checkpoint):
 class Record(callbacks.Callback):
     """Adds what rebuilds the model to every checkpoint, a user's ``ModelCheckpoint``'s too."""
 
-    def __init__(self, config: Config, data: DataModule, resumed: Checkpoint | None) -> None:
-        self.config, self.data = config, data
+    def __init__(
+        self, config: Config, data: DataModule, evaluation: Evaluation, resumed: Checkpoint | None
+    ) -> None:
+        self.config, self.data, self.evaluation = config, data, evaluation
         self.overrides = resumed.changed_optimiser_options(config) if resumed else {}
         self._started = time.perf_counter() - (resumed.record["training"]["fit_seconds"] if resumed else 0)
 
@@ -147,6 +149,7 @@ class Record(callbacks.Callback):
             "config": self.config,
             "description": asdict(self.data.description),
             "preprocessing": self.data.state_dict(),
+            "threshold": self.evaluation.threshold,
             "training": self.facts(trainer),
         }
 

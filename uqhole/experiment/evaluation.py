@@ -1,8 +1,9 @@
 """Scoring each set as its batches stream past."""
 
+from collections.abc import Callable
 from typing import Any
 
-import torch
+import numpy as np
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor
 
@@ -13,9 +14,26 @@ from uqhole.metrics.stateful import ExampleScores
 from uqhole.metrics.summaries import summarise_detection
 from uqhole.metrics.uncertainty import Scores
 
+FLAGGED_SHARE = 0.05
+
+
+def metrics_of(sets: dict[str, Scores], summarise: Callable[[Scores], dict[str, Tensor]]) -> dict[str, float]:
+    """The flat keys of ``metrics.json``. Any set that is not val, test or predict is an OOD set."""
+    metrics = {}
+    for name, scores in sets.items():
+        if name in ("val", "test"):
+            metrics |= {f"{name}/{key}": value.item() for key, value in summarise(scores).items()}
+        elif name != "predict":
+            detection = summarise_detection(sets["test"], scores)
+            metrics |= {f"ood/{name}/{key}": value.item() for key, value in detection.items()}
+    return metrics
+
 
 class Evaluation(Callback):
-    """Holds the latest evaluation: each set's ``batches`` and ``scores``, and the flat ``metrics``."""
+    """Holds the latest evaluation: each set's ``batches`` and ``scores``, and the flat ``metrics``.
+
+    ``threshold`` is the epistemic uncertainty that 5% of the validation set passed at step ``validated_at``.
+    """
 
     def __init__(self, keep_samples: bool = False) -> None:
         self.keep_samples = keep_samples
@@ -23,6 +41,8 @@ class Evaluation(Callback):
         self.scores: dict[str, Scores] = {}
         self.metrics: dict[str, float] = {}
         self.samples = 0
+        self.threshold: float | None = None
+        self.validated_at: int | None = None
         self._tables: dict[str, ExampleScores] = {}
 
     def _start(self, batches: Any) -> None:
@@ -38,7 +58,7 @@ class Evaluation(Callback):
         dataloader_idx: int = 0,
     ) -> None:
         batches = self.batches[dataloader_idx]
-        expected = [len(batch.x), method.description.outputs]
+        expected = [len(batch.x), method.outputs]
         require(
             isinstance(samples, Tensor) and list(samples.shape[1:]) == expected,
             f"{type(method).__name__}.sample must return a tensor [samples, batch, outputs].",
@@ -48,7 +68,7 @@ class Evaluation(Callback):
         # Low contrast counts as unfamiliar.
         scores |= {"row": batch.rows, "input_sd": -batch.x.flatten(1).float().std(1, correction=0)}
         if self.keep_samples and trainer.state.fn != "fit":
-            scores["samples"] = samples.transpose(0, 1).to(torch.promote_types(samples.dtype, torch.float32))
+            scores["samples"] = method.likelihood.export(samples).transpose(0, 1)
         if batches.name not in self._tables:
             self._tables[batches.name] = ExampleScores(scores).to(method.device)
         self._tables[batches.name].update({name: column[: batch.count] for name, column in scores.items()})
@@ -58,20 +78,13 @@ class Evaluation(Callback):
             name: {key: column.cpu() for key, column in table.gathered().items()}
             for name, table in self._tables.items()
         }
-        self.metrics = {}
         for name, scores in self.scores.items():
             require(
                 scores["total"].isfinite().all(),
                 f"The model's outputs on the {name} set are not finite, so its training diverged. "
                 "Lower model.optimizer.lr, or set trainer.gradient_clip_val.",
             )
-            if name in ("val", "test"):
-                self._record(name, method.likelihood.summarise(scores))
-            elif name != "predict":
-                self._record(f"ood/{name}", summarise_detection(self.scores["test"], scores))
-
-    def _record(self, prefix: str, values: dict[str, Tensor]) -> None:
-        self.metrics |= {f"{prefix}/{key}": value.item() for key, value in values.items()}
+        self.metrics = metrics_of(self.scores, method.likelihood.summarise)
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._start(trainer.val_dataloaders)
@@ -88,6 +101,8 @@ class Evaluation(Callback):
         self._finish(pl_module)
         pl_module.log_dict(self.metrics, logger=False)  # for callbacks such as EarlyStopping
         if not trainer.sanity_checking:
+            self.threshold = float(np.quantile(self.scores["val"]["epistemic"].numpy(), 1 - FLAGGED_SHARE))
+            self.validated_at = trainer.global_step
             for logger in trainer.loggers:
                 logger.log_metrics(self.metrics, trainer.global_step)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from uqhole.data.sources import BUILT_IN
+from uqhole.data.built_in import BUILT_IN
 from uqhole.experiment import results
 from uqhole.experiment.checkpoints import Checkpoint
 from uqhole.experiment.parser import Config, parser
@@ -29,6 +29,10 @@ def resolve(layers: Sequence[Settings], flags: Sequence[str] = ()) -> Config:
     config = parser().resolve(merge(DEFAULTS, *layers), flags)
     data = config["data"].get("init_args", {})
     data |= {name: _anchored(data[name]) for name in _SOURCES if name in data}
+    if weights := config["weights"]:
+        config["weights"] = _anchored([weights] if isinstance(weights, str) else weights)
+        if "members" in config["model"].get("init_args", {}):
+            config["model"]["init_args"]["members"] = len(config["weights"])
     if data.get("root"):
         data["root"] = str(Path(data["root"]).expanduser().absolute())
     return config

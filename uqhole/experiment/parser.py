@@ -31,6 +31,7 @@ _TOP_LEVEL = [
     "out",
     "overwrite",
     "ckpt_path",
+    "weights",
     "checkpoint_seconds",
     "save_samples",
 ]
@@ -66,6 +67,11 @@ class ExperimentCLI(LightningCLI):
         add("--out", type=str | None, help="The result folder. By default a fresh one under logs/.")
         add("--overwrite", type=bool, default=False, help="Replace the results already in --out.")
         add("--ckpt_path", type=str | None, help="A checkpoint to resume, or to evaluate.")
+        add(
+            "--weights",
+            type=list[str] | str | None,
+            help="Your backbone's state_dict; several make an ensemble.",
+        )
         add("--checkpoint_seconds", type=float, default=30.0, help="The time between checkpoints.")
         add("--save_samples", type=bool, default=False, help="Store every sampled output in samples.npz.")
 
@@ -108,7 +114,7 @@ def parser() -> ExperimentCLI:
 
 
 def _with_default_classes(settings: Settings) -> Settings:
-    """Named here, because jsonargparse would hand a signature's default class's defaults to the chosen one."""
+    """Not in the signature, from where jsonargparse would hand their defaults to the chosen class."""
     own = options_of(import_class(settings["model"]))
     unset = [name for name in _DEFAULT_CLASSES if own.get(name, ...) is None]
     return settings | {
@@ -122,7 +128,11 @@ def _check_names(settings: Settings) -> None:
     for option in CLASS_OPTIONS:
         if path := settings.get(option):
             names = list(options_of(import_class(path)))
-            settable = names if option in DEFAULTS else [name for name in names if name not in _FROM_THE_RUN]
+            settable = (
+                names
+                if option in (*DEFAULTS, "data.source")
+                else [name for name in names if name not in _FROM_THE_RUN]
+            )
             check_names(settings, option, settable, path.rpartition(".")[2])
     for option, base in (("model", Method), ("data", DataModule)):
         found = import_class(settings[option])

@@ -17,6 +17,7 @@ CLASS_OPTIONS = {
     "model.optimizer": "torch.optim",
     "model.scheduler": "torch.optim.lr_scheduler",
     "data": None,
+    "data.source": None,
 }
 """The options whose value is a class, and the module whose classes also answer to short names there."""
 

@@ -2,6 +2,7 @@
 
 import shutil
 import zipfile
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -11,12 +12,14 @@ import numpy as np
 import pandas as pd
 
 import uqhole
+from uqhole.data.preprocessing import TargetCoding
 from uqhole.errors import require
 from uqhole.experiment.checkpoints import Checkpoint
 from uqhole.experiment.evaluation import Evaluation
 from uqhole.experiment.parser import Config
 from uqhole.metrics.summaries import UNCERTAINTIES
-from uqhole.runs.files import is_our_yaml, replacing, write_csv, write_json, writing
+from uqhole.metrics.uncertainty import Scores
+from uqhole.runs.files import is_our_yaml, read_csv, replacing, write_csv, write_json, writing
 
 CONFIG = "config.yaml"
 METRICS = "metrics.json"
@@ -60,32 +63,50 @@ def make_room(folder: Path, overwrite: bool, source: Checkpoint | None) -> None:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
-def _score_rows(evaluation: Evaluation) -> pd.DataFrame:
+def score_rows(name: str, scores: Scores, index: Any, labels: Any, predictions: Any) -> pd.DataFrame:
+    """One set's part of ``scores.csv``. Regression has no confidence."""
+    # As objects, so that whole numbers stay whole beside another set's missing labels.
+    columns = {"set": name, "index": index, "label": pd.Series(labels, range(len(index)), dtype=object)}
+    numbers = {
+        key: scores[key].numpy() if key in scores else np.nan for key in ("confidence", *UNCERTAINTIES)
+    }
+    return pd.DataFrame(columns | {"prediction": predictions} | numbers)
+
+
+def evaluation_rows(evaluation: Evaluation, targets: TargetCoding, threshold: float | None) -> pd.DataFrame:
     tables = []
-    for batches in evaluation.batches:
-        if batches.name not in evaluation.scores:
-            continue
+    for batches in (batches for batches in evaluation.batches if batches.name in evaluation.scores):
         scores = evaluation.scores[batches.name]
         examples = batches.examples[scores["row"]]
-        labels = examples.labels
-        columns = {
-            "set": batches.name,
-            "index": examples.rows.numpy(),
-            "label": pd.array([None] * len(examples) if labels is None else labels, dtype="Int64"),
-            "prediction": np.asarray(batches.preprocessing.classes)[scores["prediction"].numpy()],
-        }
-        tables.append(
-            pd.DataFrame(columns | {name: scores[name].numpy() for name in ("confidence", *UNCERTAINTIES)})
+        labels = (
+            examples.labels
+            if batches.targets is None or not targets.classes
+            else targets.names(scores["label"])
         )
+        rows = score_rows(
+            batches.name, scores, examples.index.numpy(), labels, targets.names(scores["prediction"])
+        )
+        if batches.name == "predict":
+            rows["flagged"] = None if threshold is None else rows["epistemic"] > threshold
+        tables.append(rows if examples.files is None else rows.assign(file=examples.files))
     return pd.concat(tables)
 
 
-def write_results(folder: Path, evaluation: Evaluation, metrics: dict[str, Any]) -> None:
-    write_csv(folder / SCORES, _score_rows(evaluation))
-    if evaluation.keep_samples:
+def write_results(folder: Path, rows: pd.DataFrame, sets: dict[str, Scores], metrics: dict[str, Any]) -> None:
+    write_csv(folder / SCORES, rows)
+    if kept := {name: scores["samples"] for name, scores in sets.items() if "samples" in scores}:
         # Not np.savez, whose own keywords would clash with a set called "file".
         with replacing(folder / SAMPLES) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-            for name, scores in evaluation.scores.items():
+            for name, samples in kept.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
-                    np.lib.format.write_array(file, scores["samples"].transpose(0, 1).contiguous().numpy())
+                    np.lib.format.write_array(file, samples.transpose(0, 1).contiguous().numpy())
     write_json(folder / METRICS, metrics)
+
+
+def read_scores(path: Path) -> pd.DataFrame:
+    """``scores.csv``, with labels as numbers if they all are, and otherwise as the user spelt them."""
+    rows = read_csv(path, ["set", "label", "prediction", "file"])
+    for column in ("label", "prediction"):
+        with suppress(ValueError):
+            rows[column] = pd.to_numeric(rows[column])
+    return rows

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from lightning.pytorch import Callback, Trainer
 
-from uqhole.errors import require
+from uqhole.errors import notify, require
 from uqhole.experiment import results
 from uqhole.experiment.checkpoints import Checkpoint, Checkpointing, Record
 from uqhole.experiment.evaluation import Evaluation
@@ -16,28 +16,38 @@ from uqhole.experiment.parser import Config, parser
 from uqhole.experiment.settings import flatten
 from uqhole.experiment.span import SpanTraining
 from uqhole.experiment.trainer import build_trainer, planned_epochs, schedule_validation, take_stepping
+from uqhole.experiment.weights import start_from_weights
 from uqhole.runs.files import FORMAT, write_yaml
 
 Command = Literal["fit", "validate", "test", "predict"]
+
+UNTRAINED = {"val_size": None, "steps": 0, "train_loss": None, "fit_seconds": 0.0}
 
 
 class Run:
     """Making one reads the data and builds the model, so mistakes show before anything is written."""
 
     def __init__(self, command: Command, config: Config, checkpoint: Checkpoint | None = None) -> None:
-        require(checkpoint or command == "fit", f"{command} needs --ckpt_path RUN/{results.CHECKPOINT}.")
+        require(
+            checkpoint or command == "fit" or config["weights"],
+            f"{command} needs --ckpt_path RUN/{results.CHECKPOINT}, or your own --weights.",
+        )
         self.command, self.config, self.checkpoint = command, config, checkpoint
         self.method, self.data, self.options = parser().instantiate(config)
         self.method.stepping = take_stepping(self.options)
         for name in ("max_epochs", "max_steps", "limit_train_batches", "limit_test_batches"):
             require(self.options[name] != 0, f"trainer.{name} is 0, which leaves nothing to do. Raise it.")
 
+        if checkpoint:
+            self.data.load_state_dict(checkpoint.record["preprocessing"])
+        elif config["weights"]:
+            start_from_weights(self.method, self.data, config["weights"], trains=command == "fit")
         description = checkpoint.description if checkpoint and command != "fit" else self.data.description
         self.method.build(description, config["seed_everything"])
         if str(self.options["precision"]).startswith("64"):
             self.method.double()
         if checkpoint:
-            checkpoint.restore(self.method, self.data)
+            checkpoint.restore(self.method)
 
         if command == "fit":
             self.method.configure_optimizers()
@@ -58,9 +68,9 @@ class Run:
         if self.command == "fit":
             trainer, training = self.fit(folder)
         else:
-            assert self.checkpoint
             options = self.options | {"enable_checkpointing": False, "check_val_every_n_epoch": 1}
-            trainer, training = self._start(options, folder, []), self.checkpoint.record["training"]
+            trainer = self._start(options, folder, [])
+            training = self.checkpoint.record["training"] if self.checkpoint else UNTRAINED
 
         started = time.perf_counter()
         self.evaluate(trainer)
@@ -81,7 +91,8 @@ class Run:
             settings = flatten({name: self.config[name] for name in ("seed_everything", "model", "data")})
             settings["trainer.max_epochs"] = self.config["trainer"]["max_epochs"]
             log_results(trainer, settings, self.evaluation.metrics, self.evaluation.scores, figures)
-            results.write_results(folder, self.evaluation, metrics)
+            rows = results.evaluation_rows(self.evaluation, self.data.targets, self.evaluation.threshold)
+            results.write_results(folder, rows, self.evaluation.scores, metrics)
         return metrics
 
     def fit(self, folder: Path) -> tuple[Trainer, dict[str, Any]]:
@@ -90,7 +101,7 @@ class Run:
         schedule_validation(options, self.epochs)
         if not len(self.data.training.val):
             options["limit_val_batches"] = 0
-        record = Record(self.config, self.data, self.checkpoint)
+        record = Record(self.config, self.data, self.evaluation, self.checkpoint)
         saver = Checkpointing(folder / results.CHECKPOINT, self.config["checkpoint_seconds"])
         saves = options["enable_checkpointing"] is not False
         callbacks = [SpanTraining(), record, LossLog(self.epochs), *([saver] if saves else [])]
@@ -99,16 +110,29 @@ class Run:
         trainer.fit(self.method, datamodule=self.data, ckpt_path=resumed, weights_only=True)
         facts = record.facts(trainer)
         if saves:
+            self._set_threshold(trainer)
             saver.save(trainer)
         return trainer, facts
 
     def evaluate(self, trainer: Trainer) -> None:
         if self.command == "predict":
+            if self.checkpoint:
+                self.evaluation.threshold = self.checkpoint.record["threshold"]
+            else:
+                self._set_threshold(trainer)
+            if self.evaluation.threshold is None:
+                notify("The model had no validation data to set a threshold on, so `flagged` is empty.")
             trainer.predict(self.method, datamodule=self.data, return_predictions=False)
         elif self.command == "validate":
             trainer.validate(self.method, datamodule=self.data, verbose=False)
         else:
             trainer.test(self.method, datamodule=self.data, verbose=False)
+
+    def _set_threshold(self, trainer: Trainer) -> None:
+        """Validate the final weights, unless the last epoch has."""
+        if len(self.data.training.val) and self.evaluation.validated_at != trainer.global_step:
+            trainer.limit_val_batches = 1.0
+            trainer.validate(self.method, datamodule=self.data, verbose=False)
 
     def _start(self, options: dict[str, Any], folder: Path, callbacks: list[Callback]) -> Trainer:
         trainer = build_trainer(options, folder, [*callbacks, self.evaluation])

@@ -57,9 +57,11 @@ def _option_under(key: str, parent: str) -> str | None:
 
 
 def _plain(value: Any) -> Any:
-    """Paths and tuples, as Python callers give them, in YAML's terms."""
+    """Classes, paths and tuples, as Python callers give them, in YAML's terms."""
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
+    if isinstance(value, type):
+        return f"{value.__module__}.{value.__qualname__}"
     return str(value) if isinstance(value, Path) else value
 
 

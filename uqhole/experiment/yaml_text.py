@@ -1,6 +1,5 @@
 """YAML as people write and save it."""
 
-import codecs
 import re
 from collections.abc import Hashable
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 import yaml
 
 from uqhole.errors import UserError, require
+from uqhole.text import decode
 
 MAX_BYTES = 10_000_000
 MAX_VALUES = 1_000_000
@@ -64,22 +64,13 @@ def parse_yaml(text: str, source: str) -> Any:
     return content
 
 
-def _decode(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252")
-
-
 def read_yaml(path: Path) -> dict[str, Any]:
     """The options in a file. An empty file has none."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
         require(len(content) <= MAX_BYTES, f"{path} is over {MAX_BYTES:,} bytes, so it is not a config.")
-        options = parse_yaml(_decode(content), str(path))
+        options = parse_yaml(decode(content), str(path))
     except OSError as error:
         raise UserError(
             f"The config {path} cannot be read: {error.strerror}. "

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+import warnings
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -10,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import uqhole
-from uqhole.errors import require
+from uqhole.errors import UserNotice, require
 from uqhole.experiment import results
 from uqhole.experiment.parser import Config
 from uqhole.experiment.plugins import source_digest
@@ -19,7 +20,7 @@ from uqhole.experiment.trainer import quiet_lightning
 from uqhole.hole.spec import value_text
 from uqhole.runs.files import replacing, writing
 
-_DECIDES_NUMBERS = ("seeds.py", "batch.py", "data", "methods", "nn", "metrics", "experiment")
+_DECIDES_NUMBERS = ("seeds.py", "batch.py", "text.py", "data", "methods", "nn", "metrics", "experiment")
 # Where things are kept and what is shown. The data counts by its content.
 _DECIDES_NOTHING = {
     "trainer": ("enable_progress_bar", "enable_checkpointing", "enable_model_summary", "default_root_dir"),
@@ -84,6 +85,7 @@ def run_cell(job: tuple[Cell, bool]) -> dict[str, bytes]:
     """Fit a cell, keeping its checkpoint or not, and return its folder's files. Runs in a worker."""
     cell, keep_checkpoint = job
     with quiet_lightning(), TemporaryDirectory(prefix="uqhole-") as scratch:
+        warnings.simplefilter("ignore", UserNotice)  # planning has shown them once
         run = Run("fit", cell.config)
         require(
             cell_key(cell.config, run.data.fingerprint(), plugin_digests(cell.config)) == cell.key,

@@ -64,7 +64,7 @@ def caveats(seeds: int, not_learnt: int, missing: int) -> list[str]:
     notes = {
         "One seed cannot separate a violation from noise, so the verdicts are provisional. Add seeds.": seeds
         == 1,
-        f"Cells near chance accuracy, which support no 'holds': {not_learnt}.": not_learnt,
+        f"Cells near chance, which support no 'holds': {not_learnt}.": not_learnt,
         f"Cells with no result: {missing}.": missing,
     }
     return [note for note, applies in notes.items() if applies]

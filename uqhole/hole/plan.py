@@ -63,11 +63,15 @@ class _Planner:
         names = {section: json.dumps([section, part], sort_keys=True) for section, part in parts.items()}
         if any(name not in self.sections for name in names.values()):
             whole = resolve([settings])
-            for name in ("out", "overwrite", "ckpt_path"):
+            for name in ("out", "overwrite", "ckpt_path", "weights"):
                 require(not whole.pop(name), f"{name} cannot be set for a sweep's cells. Remove it.")
             self.sections |= {name: whole.get(section, whole) for section, name in names.items()}
         rest = self.sections[names.pop("")]
-        return rest | {"ckpt_path": None} | {section: self.sections[name] for section, name in names.items()}
+        return (
+            rest
+            | {"ckpt_path": None, "weights": None}
+            | {section: self.sections[name] for section, name in names.items()}
+        )
 
     def _data(self, config: Config) -> _Data:
         name = json.dumps(config["data"])

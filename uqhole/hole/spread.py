@@ -3,9 +3,11 @@
 from pathlib import Path
 
 import pandas as pd
+import torch
 
 from uqhole.experiment.results import SCORES
 from uqhole.hole.verdict import entries
+from uqhole.metrics.summaries import is_close
 from uqhole.runs.files import read_csv
 
 QUANTILES = {"q05": 0.05, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q95": 0.95}
@@ -15,7 +17,12 @@ COLUMNS = ["variant", "parameters", "train_size", "group", "mean", *QUANTILES]
 def _groups(scores: pd.DataFrame) -> dict[str, pd.Series]:
     test = scores[scores["set"] == "test"]
     correct = test["label"] == test["prediction"]
-    familiar = {"ID-all": test, "ID-good": test[correct], "ID-mis": test[~correct]}
+    if test["confidence"].isna().all():  # regression
+        errors = test["label"].astype(float) - test["prediction"].astype(float)
+        correct = is_close(torch.tensor(errors.abs().to_numpy())).numpy()
+    familiar = {"ID-all": test}
+    if (test["label"] != "").all():
+        familiar |= {"ID-good": test[correct], "ID-mis": test[~correct]}
     others = {f"OOD {name}": rows for name, rows in scores.groupby("set", sort=False) if name != "test"}
     return {name: rows["epistemic"] for name, rows in (familiar | others).items() if len(rows)}
 
@@ -27,7 +34,9 @@ def spread(results: pd.DataFrame, cells: Path) -> pd.DataFrame:
         done = runs[runs["status"] == "done"]
         largest = done[done["parameters"] == done["parameters"].max()]
         for (parameters, size), repeats in largest.groupby(["parameters", "train_size"]):
-            scores = pd.concat(read_csv(cells / key / SCORES, ["set"]) for key in repeats["cell"])
+            scores = pd.concat(
+                read_csv(cells / key / SCORES, ["set", "label", "prediction"]) for key in repeats["cell"]
+            )
             for group, values in _groups(scores).items():
                 rows.append(
                     [name, parameters, size, group, values.mean(), *values.quantile([*QUANTILES.values()])]

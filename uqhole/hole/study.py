@@ -51,14 +51,7 @@ def run_study(
     keep_checkpoints: bool = False,
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The table of runs and the diagnosis. The caller holds the folder's lock."""
-    require(
-        (folder / "cells").is_dir() or not any((folder / name).exists() for name in (CONFIG, "results.csv")),
-        f"{folder} holds files that are not a sweep's, and they would be overwritten. Choose another --out.",
-    )
-    if (folder / "diagnosis.json").exists():
-        read_json(folder / "diagnosis.json")  # refuses a newer release's folder
-    with writing(folder):
-        (folder / "cells").mkdir(exist_ok=True)
+    prepare_folder(folder)
     write_yaml(folder / CONFIG, asdict(sweep))
 
     missing = [cell for cell in cells if stored_metrics(folder, cell, keep_checkpoints) is None]
@@ -69,8 +62,24 @@ def run_study(
     )
 
     results = pd.DataFrame([_row(folder, cell, failures.get(cell.key)) for cell in cells])
+    return results, conclude(folder, results)
+
+
+def prepare_folder(folder: Path) -> None:
+    require(
+        (folder / "cells").is_dir() or not any((folder / name).exists() for name in (CONFIG, "results.csv")),
+        f"{folder} holds files that are not a sweep's, and they would be overwritten. Choose another --out.",
+    )
+    if (folder / "diagnosis.json").exists():
+        read_json(folder / "diagnosis.json")  # refuses a newer release's folder
+    with writing(folder):
+        (folder / "cells").mkdir(exist_ok=True)
+
+
+def conclude(folder: Path, results: pd.DataFrame) -> dict[str, Any]:
+    """Store the table of runs and all that follows from it, and return the diagnosis."""
     diagnosis = diagnose(results)
     write_csv(folder / "results.csv", results)
     write_csv(folder / "spread.csv", spread(results, folder / "cells"))
     write_json(folder / "diagnosis.json", diagnosis)
-    return results, diagnosis
+    return diagnosis

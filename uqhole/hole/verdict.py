@@ -12,7 +12,7 @@ from uqhole.hole.checks import AXES, Place, as_dict, check_auroc, check_trend, l
 from uqhole.hole.findings import caveats, finding
 
 TOLERANCE = 0.2
-# A cell has learnt once its accuracy has come this share of the way from chance to 1.
+# A cell has learnt once its accuracy, or its R², has come this share of the way from chance to 1.
 LEARNT_MARGIN = 0.05
 
 
@@ -33,6 +33,9 @@ def _model_axes(results: pd.DataFrame) -> list[str]:
 
 def entries(results: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     """The runs of each variant, split by every grid option that is neither data size nor model size."""
+    if {"cell", "steps"} <= set(results):  # a sweep's, where a split by group gives each seed its own size
+        repeats = results.groupby(["variant", *_grid_options(results)], dropna=False)["train_size"]
+        results = results.assign(train_size=repeats.transform("median").round().astype(int))
     sizes = ("data.train_size", *_model_axes(results))
     further = [o for o in _grid_options(results) if o not in sizes and results[o].nunique(dropna=False) > 1]
     for (variant, *values), runs in results.groupby(["variant", *further], sort=False, dropna=False):
@@ -40,6 +43,8 @@ def entries(results: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def _learnt(cells: pd.DataFrame, outputs: float) -> pd.Series:
+    if "test/r2" in cells and cells["test/r2"].notna().any():
+        return cells["test/r2"] > LEARNT_MARGIN
     accuracy = cells.get("test/balanced_accuracy", cells.get("test/accuracy"))
     if accuracy is None or not outputs > 1:
         return cells["test/epistemic"].notna()

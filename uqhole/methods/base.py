@@ -1,6 +1,7 @@
 """What every method shares: the ``sample`` contract and one training step."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, Literal
 
 import torch
@@ -14,7 +15,7 @@ from uqhole.description import DataDescription
 from uqhole.errors import require
 from uqhole.methods.optimisers import Stepping, build_optimiser, build_scheduler, fuse
 from uqhole.nn.backbone import Backbone, build_network
-from uqhole.nn.likelihoods import Categorical, Likelihood
+from uqhole.nn.likelihoods import Categorical, Gaussian, Likelihood
 from uqhole.nn.mlp import MLP
 from uqhole.seeds import reseed, seeded
 
@@ -27,12 +28,15 @@ class Method(LightningModule, ABC):
         optimizer: The optimiser, by default Adam.
         scheduler: The learning-rate schedule, if any.
         scheduler_interval: Whether the schedule advances each epoch or each step.
+        noise: In regression, whether a network learns one noise level or one for each input.
     """
 
     # Set by `build`.
     description: DataDescription
     seed: int
+    network_count: int
     network_parameters: int
+    likelihood: Likelihood
 
     def __init__(
         self,
@@ -40,6 +44,7 @@ class Method(LightningModule, ABC):
         optimizer: OptimizerCallable | None = None,
         scheduler: LRSchedulerCallable | None = None,
         scheduler_interval: Literal["epoch", "step"] = "epoch",
+        noise: Literal["constant", "per_input"] = "constant",
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
@@ -47,7 +52,8 @@ class Method(LightningModule, ABC):
         self.optimizer: OptimizerCallable = optimizer or torch.optim.Adam
         self.scheduler = scheduler
         self.scheduler_interval = scheduler_interval
-        self.likelihood: Likelihood = Categorical()
+        self.noise = noise
+        self.start_from: Callable[[nn.Module, int], None] | None = None
         self.stepping = Stepping()
         self.train_loss: float | None = None
         self._examples = 0
@@ -69,14 +75,26 @@ class Method(LightningModule, ABC):
 
     def build(self, description: DataDescription, seed: int = 0) -> None:
         """Make the networks, now that the data is known."""
-        self.description, self.seed = description, seed
+        self.description, self.seed, self.network_count = description, seed, 0
         with seeded(seed, "create"):
             self.create()
+        levels = max(self.network_count, 1) if self.noise == "constant" else 0
+        self.likelihood = (
+            Gaussian(description.target_scale, levels) if description.target_scale else Categorical()
+        )
 
-    def new_network(self, index: int = 0) -> nn.Module:
+    @property
+    def outputs(self) -> int:
+        """The last axis of a sample: the classes, the mean, or the mean and the noise."""
+        return self.description.outputs + bool(self.description.target_scale and self.noise == "per_input")
+
+    def new_network(self, index: int = 0, outputs: int | None = None) -> nn.Module:
         """A fresh backbone whose initial weights depend only on the seed and ``index``."""
         with seeded(self.seed, "network", index):
-            network = build_network(self.backbone, self.description)
+            network = build_network(self.backbone, self.description.shape, outputs or self.outputs)
+        if self.start_from:
+            self.start_from(network, index)
+        self.network_count = max(self.network_count, index + 1)
         self.network_parameters = sum(p.numel() for p in network.parameters())
         return network
 

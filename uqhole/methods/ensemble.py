@@ -48,6 +48,8 @@ class DeepEnsemble(Method):
 
     def clip_norm(self, limit: float) -> None:
         self.networks.clip_norm(limit)
+        for noise_level in self.likelihood.parameters() if isinstance(self.likelihood, nn.Module) else ():
+            nn.utils.clip_grad_norm_(noise_level, limit)
 
     def input_layer(self) -> nn.Module | None:
         if type(self) is DeepEnsemble and isinstance(self.networks, StackedMLP):

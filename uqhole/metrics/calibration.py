@@ -21,3 +21,12 @@ def expected_calibration_error(confidence: Tensor, correct: Tensor, bins: int = 
     """Σ over the bins of share · |accuracy − mean confidence|."""
     mean_confidence, accuracy, share = reliability(confidence, correct, bins)
     return (share * (accuracy - mean_confidence).abs()).sum()
+
+
+def regression_calibration_error(quantiles: Tensor) -> Tensor:
+    """The mean of (C(p) − p)² at 20 even levels p from 0.001 to 0.999 (Kuleshov et al., 2018).
+
+    ``quantiles`` is each prediction's distribution function at its target; C(p) is their share up to p.
+    """
+    levels = torch.linspace(0.001, 0.999, 20).to(quantiles)
+    return ((quantiles[:, None] <= levels).double().mean(0) - levels).square().mean()

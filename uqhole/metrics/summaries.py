@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from uqhole.metrics.calibration import expected_calibration_error
+from uqhole.metrics.calibration import expected_calibration_error, regression_calibration_error
 from uqhole.metrics.ranking import aupr, auroc, fpr95
 from uqhole.metrics.uncertainty import Scores
 
@@ -13,7 +13,7 @@ BASELINES = ("total", "aleatoric", "max_softmax", "energy", "input_sd")
 
 def summarise_classification(scores: Scores) -> dict[str, Tensor]:
     """Accuracy, calibration and uncertainty of a labelled set."""
-    labels, correct, epistemic = scores["label"], scores["correct"], scores["epistemic"]
+    labels, correct = scores["label"], scores["correct"]
     recalls = torch.bincount(labels, correct.double()) / torch.bincount(labels)
     return {
         "accuracy": correct.double().mean(),
@@ -21,7 +21,36 @@ def summarise_classification(scores: Scores) -> dict[str, Tensor]:
         "nll": scores["nll"].mean(),
         "brier": scores["brier"].mean(),
         "ece": expected_calibration_error(scores["confidence"], correct),
-        **{name: scores[name].mean() for name in UNCERTAINTIES},
+        **_summarise_uncertainty(scores, correct),
+    }
+
+
+def summarise_regression(scores: Scores) -> dict[str, Tensor]:
+    """The same for a quantity. ``coverage`` is that of the central 95% interval."""
+    squared_error = scores["error"].square().mean()
+    return {
+        "rmse": squared_error.sqrt(),
+        "r2": 1 - squared_error / scores["label"].var(correction=0),
+        "nll": scores["nll"].mean(),
+        "coverage": ((scores["quantile"] - 0.5).abs() <= 0.475).double().mean(),
+        "calibration_error": regression_calibration_error(scores["quantile"]),
+        **_summarise_uncertainty(scores, is_close(scores["error"])),
+    }
+
+
+def is_close(errors: Tensor) -> Tensor:
+    """What counts as a correct regression: an absolute error no larger than the median."""
+    return errors <= errors.median()
+
+
+def mean_uncertainties(scores: Scores) -> dict[str, Tensor]:
+    return {name: scores[name].mean() for name in UNCERTAINTIES}
+
+
+def _summarise_uncertainty(scores: Scores, correct: Tensor) -> dict[str, Tensor]:
+    epistemic = scores["epistemic"]
+    return {
+        **mean_uncertainties(scores),
         "epistemic_correct": epistemic[correct].mean(),
         "epistemic_wrong": epistemic[~correct].mean(),
         "error_auroc": auroc(epistemic[correct], epistemic[~correct]),

@@ -1,4 +1,4 @@
-"""Scores of each example, from sampled logits."""
+"""Scores of each example, from a method's samples."""
 
 import math
 
@@ -7,6 +7,10 @@ from torch import Tensor
 
 Scores = dict[str, Tensor]
 """Named columns with a row an example."""
+
+
+def in_float64(values: Tensor) -> Tensor:
+    return (values.cpu() if values.is_mps else values).double()  # MPS has no float64
 
 
 def classification_scores(logits: Tensor, labels: Tensor | None = None) -> Scores:
@@ -25,7 +29,7 @@ def classification_scores(logits: Tensor, labels: Tensor | None = None) -> Score
     """
     if logits.dim() != 3 or logits.shape[-1] < 2:
         raise ValueError(f"Expected logits [samples, examples, classes ≥ 2], not {list(logits.shape)}.")
-    logits = (logits.cpu() if logits.is_mps else logits).double()  # MPS has no float64
+    logits = in_float64(logits)
     # The floor turns 0 · log 0 into 0.
     log_each = logits.log_softmax(-1).clamp_(min=-1e300)
     each = log_each.exp()
@@ -51,4 +55,31 @@ def classification_scores(logits: Tensor, labels: Tensor | None = None) -> Score
         scores["correct"] = prediction == labels
         scores["nll"] = -log_mean.gather(-1, labels[:, None])[:, 0]
         scores["brier"] = (mean - truth).square().sum(-1)
+    return scores
+
+
+def regression_scores(means: Tensor, stds: Tensor, targets: Tensor | None = None) -> Scores:
+    """Score an equal mixture of Gaussians; ``means`` and ``stds`` are [samples, examples].
+
+    By the law of total variance, ``aleatoric`` = mean_s σ_s², ``epistemic`` = var_s μ_s, and ``total``
+    is their sum, all in the targets' units squared. Targets [examples] add ``error``, the mixture's
+    ``nll``, and ``quantile``, its distribution function at the target.
+    """
+    means, stds = in_float64(means), in_float64(stds)
+    prediction, aleatoric = means.mean(0), stds.square().mean(0)
+    epistemic = (means - means[0]).var(0, correction=0)  # exactly 0 for identical samples
+    scores = {
+        "prediction": prediction,
+        "total": aleatoric + epistemic,
+        "aleatoric": aleatoric,
+        "epistemic": epistemic,
+    }
+    if targets is not None:
+        targets = targets.to(means)
+        z = (targets - means) / stds
+        log_densities = -0.5 * z.square() - stds.log() - 0.5 * math.log(2 * math.pi)
+        scores["label"] = targets
+        scores["error"] = (prediction - targets).abs()
+        scores["nll"] = math.log(len(means)) - log_densities.logsumexp(0)
+        scores["quantile"] = torch.special.ndtr(z).mean(0)
     return scores

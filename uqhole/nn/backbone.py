@@ -5,12 +5,11 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
-from uqhole.description import DataDescription
 from uqhole.errors import UserError, require
 
 
 class Backbone(Protocol):
-    """Builds a fresh network from inputs [batch, *shape] to logits [batch, outputs]."""
+    """Builds a fresh network from inputs [batch, *shape] to [batch, outputs]."""
 
     def __call__(self, *, shape: tuple[int, ...], outputs: int) -> nn.Module: ...
 
@@ -28,10 +27,10 @@ class SplitNetwork(nn.Module):
         return self.head(self.trunk(x))
 
 
-def build_network(backbone: Backbone, data: DataDescription) -> nn.Module:
+def build_network(backbone: Backbone, shape: tuple[int, ...], outputs: int) -> nn.Module:
     """A fresh network, tried on a blank batch so that a misfit shows before training does."""
     try:
-        network = backbone(shape=data.shape, outputs=data.outputs)
+        network = backbone(shape=shape, outputs=outputs)
     except TypeError as error:
         raise UserError(
             f"model.backbone cannot be built: {error}. Its constructor must take `shape` and `outputs`."
@@ -39,16 +38,16 @@ def build_network(backbone: Backbone, data: DataDescription) -> nn.Module:
     name = type(network).__name__
     try:
         with torch.no_grad():
-            logits = network.eval()(torch.zeros(2, *data.shape))
+            logits = network.eval()(torch.zeros(2, *shape))
     except RuntimeError as error:
         raise UserError(
-            f"The backbone {name} does not fit inputs of shape {list(data.shape)}: {error}. "
+            f"The backbone {name} does not fit inputs of shape {list(shape)}: {error}. "
             "Size its layers from its `shape` argument."
         ) from error
     found = list(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
     require(
-        found == [2, data.outputs],
-        f"The backbone {name} turned 2 examples into {found}, not a tensor of shape [2, {data.outputs}]. "
+        found == [2, outputs],
+        f"The backbone {name} turned 2 examples into {found}, not a tensor of shape [2, {outputs}]. "
         "Size its last layer from its `outputs` argument.",
     )
     return network.train()

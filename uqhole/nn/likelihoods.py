@@ -1,11 +1,13 @@
 """Likelihoods turn a method's samples into a loss and into uncertainty."""
 
+import math
 from typing import Protocol
 
+import torch
 from torch import Tensor, nn
 
-from uqhole.metrics.summaries import summarise_classification
-from uqhole.metrics.uncertainty import Scores, classification_scores
+from uqhole.metrics.summaries import summarise_classification, summarise_regression
+from uqhole.metrics.uncertainty import Scores, classification_scores, in_float64, regression_scores
 
 
 class Likelihood(Protocol):
@@ -21,6 +23,9 @@ class Likelihood(Protocol):
     def summarise(self, scores: Scores) -> dict[str, Tensor]:
         """The metrics of a labelled set."""
 
+    def export(self, samples: Tensor) -> Tensor:
+        """The samples as ``samples.npz`` holds them."""
+
 
 class Categorical:
     """The outputs are logits, and the targets are class indices."""
@@ -34,3 +39,52 @@ class Categorical:
 
     def summarise(self, scores: Scores) -> dict[str, Tensor]:
         return summarise_classification(scores)
+
+    def export(self, samples: Tensor) -> Tensor:
+        return samples.to(torch.promote_types(samples.dtype, torch.float32))
+
+
+class Gaussian(nn.Module):
+    """The first output is the mean of a standardised target. Scores are in the user's units.
+
+    With ``levels`` = 0 the second output sets each input's noise. Otherwise each of that many
+    networks learns one noise level, held apart so that no optimiser couples them.
+    """
+
+    # A level is log σ over this, so that it gets there in the few steps that a small set gives.
+    PACE = 4.0
+    SMALLEST_STD = 1e-3
+
+    def __init__(self, scale: tuple[float, float], levels: int) -> None:
+        super().__init__()
+        self.scale = scale
+        self.levels = nn.ParameterList(torch.zeros(()) for _ in range(levels))
+
+    def _moments(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = outputs.to(torch.promote_types(outputs.dtype, torch.float32))
+        means = outputs[..., 0]
+        if not self.levels:
+            return means, nn.functional.softplus(outputs[..., 1]) + self.SMALLEST_STD
+        stds = (self.PACE * torch.stack(list(self.levels))).exp() + self.SMALLEST_STD
+        # A network that gives several samples gives them one after another.
+        return means, stds.repeat_interleave(len(means) // len(stds))[:, None].expand_as(means)
+
+    def _in_units(self, samples: Tensor) -> tuple[Tensor, Tensor]:
+        means, stds = map(in_float64, self._moments(samples))
+        return self.scale[0] + self.scale[1] * means, self.scale[1] * stds
+
+    def nll(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        means, stds = self._moments(outputs)
+        return (0.5 * ((targets - means) / stds).square() + stds.log()).mean(1) + 0.5 * math.log(2 * math.pi)
+
+    def scores(self, samples: Tensor, targets: Tensor | None) -> Scores:
+        means, stds = self._in_units(samples)
+        if targets is not None:
+            targets = self.scale[0] + self.scale[1] * in_float64(targets)
+        return regression_scores(means, stds, targets)
+
+    def summarise(self, scores: Scores) -> dict[str, Tensor]:
+        return summarise_regression(scores)
+
+    def export(self, samples: Tensor) -> Tensor:
+        return torch.stack(self._in_units(samples), dim=-1)

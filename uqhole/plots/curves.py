@@ -57,9 +57,10 @@ def histogram_figure(epistemic: Mapping[str, Tensor]) -> Figure:
 def run_figures(sets: Mapping[str, Mapping[str, Tensor]]) -> dict[str, Figure]:
     """Whichever of the three figures the scored sets allow."""
     epistemic = {name: scores["epistemic"] for name, scores in sets.items()}
-    figures = {"histogram": histogram_figure(epistemic)}
     (_, first), *others = sets.items()
-    if others:
+    defined = bool(first["epistemic"].isfinite().all())
+    figures = {"histogram": histogram_figure(epistemic)} if defined else {}
+    if others and defined:
         figures["roc"] = roc_figure(first["epistemic"], {name: epistemic[name] for name, _ in others})
     if "correct" in first:
         figures["reliability"] = reliability_figure(first["confidence"], first["correct"])

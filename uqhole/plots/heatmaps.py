@@ -47,6 +47,10 @@ def _scale(panels: Sequence[Panel], centre: float | None, logarithmic: bool) -> 
 
 def _number(value: float) -> str:
     size = abs(value)
+    if size >= 10:
+        return (f"{value:.1f}" if size < 100 else f"{value:.0f}" if size < 1e5 else f"{value:.1e}").replace(
+            "-", "−"
+        )
     text = f"{value:.3f}" if size >= 0.01 or size == 0 else f"{value:.4f}" if size >= 1e-3 else f"{value:.0e}"
     return text.replace("-", "−")
 

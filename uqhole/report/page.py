@@ -13,6 +13,11 @@ from uqhole.plots.style import house_style
 from uqhole.runs.files import replacing, write_text
 
 DPI = 160
+UNITS = {
+    False: "Uncertainties are entropies, divided by the logarithm of the number of classes.",
+    True: "Uncertainties are variances, in the target's units squared. A prediction counts as wrong "
+    "if its error is above the median.",
+}
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,9 @@ def _number(value: Any) -> str:
     )
 
 
-def write_page(folder: Path, template: str, exhibits: list[Exhibit], **content: Any) -> Path:
+def write_page(
+    folder: Path, template: str, exhibits: list[Exhibit], regression: bool, **content: Any
+) -> Path:
     figures = [
         {
             "title": exhibit.title,
@@ -59,6 +66,7 @@ def write_page(folder: Path, template: str, exhibits: list[Exhibit], **content: 
     templates.filters["number"] = _number
     config = folder / "config.yaml"
     settings = config.read_text(encoding="utf-8") if config.is_file() else ""
+    content["units"] = UNITS[regression]
     page = templates.get_template(template).render(
         name=folder.resolve().name, figures=figures, config=settings, **content
     )

@@ -21,15 +21,19 @@ _WORDS = {
 def write_run_report(folder: Path) -> Path:
     metrics = read_json(folder / "metrics.json")
     sets = {}
-    for name, rows in read_csv(folder / "scores.csv", ["set"]).groupby("set", sort=False):
+    for name, rows in read_csv(folder / "scores.csv", ["set", "label", "prediction"]).groupby(
+        "set", sort=False
+    ):
         sets[str(name)] = {
             column: torch.tensor(rows[column].to_numpy()) for column in ("epistemic", "confidence")
         }
-        if name in ("test", "val"):
+        if name in ("test", "val") and f"{name}/ece" in metrics:
             sets[name]["correct"] = torch.tensor((rows["label"] == rows["prediction"]).to_numpy())
     exhibits = [Exhibit(name, *_WORDS[name], figure) for name, figure in run_figures(sets).items()]
     groups: dict[str, dict[str, object]] = {}
     for key, value in metrics.items():
         group, _, name = key.rpartition("/")
         groups.setdefault(group or "run", {})[name] = value
-    return write_page(folder, "run.html", exhibits, method=metrics["method"], groups=groups)
+    return write_page(
+        folder, "run.html", exhibits, metrics["outputs"] == 1, method=metrics["method"], groups=groups
+    )

@@ -78,6 +78,7 @@ def _heatmaps(entries: Entries) -> list[Exhibit]:
         logarithmic=True,
     )
     exhibits += _heatmap(entries, "accuracy", "Figure 3. Accuracy", "On the test set.", "test/accuracy")
+    exhibits += _heatmap(entries, "rmse", "Figure 3. RMSE", "On the test set. Lower is better.", "test/rmse")
     keys = [key for entry in entries.values() for cell in entry["cells"] for key in cell]
     ood_sets = dict.fromkeys(key.split("/")[1] for key in keys if key.startswith("ood/"))
     stems: list[str] = []
@@ -148,7 +149,14 @@ def write_sweep_report(folder: Path) -> Path:
     results = read_csv(folder / "results.csv", ["variant", "error", "cell"])
     failed = results[results["status"] == "failed"].to_dict("records")
     page = write_page(
-        folder, "sweep.html", exhibits, **diagnosis, runs=len(results), failed=failed, drawn=len(drawn)
+        folder,
+        "sweep.html",
+        exhibits,
+        "test/rmse" in results,
+        **diagnosis,
+        runs=len(results),
+        failed=failed,
+        drawn=len(drawn),
     )
     _show_in_tensorboard(folder, exhibits)
     return page

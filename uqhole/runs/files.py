@@ -102,7 +102,8 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
 def read_csv(path: Path, names: list[str]) -> pd.DataFrame:
     """A table from ``write_csv``. The columns ``names`` stay text, even "NA" or "007"."""
     try:
-        converters = dict.fromkeys(names, lambda text: text.removeprefix("'"))
-        return pd.read_csv(path, converters=converters, float_precision="round_trip")
+        gaps = {column: [""] for column in pd.read_csv(path, nrows=0) if column not in names}
+        table = pd.read_csv(path, dtype=dict.fromkeys(names, str), keep_default_na=False, na_values=gaps)
     except (OSError, ValueError) as error:
         raise UserError(f"{path} cannot be read ({error}). Run the command that made it again.") from error
+    return table.assign(**{name: table[name].str.removeprefix("'") for name in names if name in table})

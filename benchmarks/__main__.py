@@ -1,0 +1,157 @@
+"""Prints the tables of docs/performance.md."""
+
+import argparse
+import gzip
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+from benchmarks import cases, measure, ours
+from uqhole.data.sources import Reader, default_root
+
+SIDES = ("ours", "peer")
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def table(*titles: str) -> None:
+    print()
+    row(*titles)
+    row(*["---"] * len(titles))
+
+
+def timed(case: cases.Case, sides: tuple[str, ...], options, scratch: Path) -> list[tuple[float, float]]:
+    """Each side's median seconds and peak megabytes. The sides take turns, each in a process of its own."""
+    warm_up = replace(case, epochs=min(case.epochs, 1), examples=min(case.examples, 256))
+    processes = [measure.fresh_process() for _ in sides]
+    rounds = [
+        [
+            process.submit(measure.time_case, side, each, each.write_images(scratch), options.device).result()
+            for side, process in zip(sides, processes, strict=True)
+        ]
+        for each in [warm_up] + [case] * options.rounds
+    ][1:]
+    for process in processes:
+        process.shutdown()
+    return [
+        (statistics.median(seconds for seconds, _ in runs), runs[-1][1]) for runs in zip(*rounds, strict=True)
+    ]
+
+
+def compare(options, scratch: Path) -> None:
+    peak = measure.product_peak(options.device)
+    print(f"\nMatrix-product peak: {peak / 1e9:.0f} GFLOP/s")
+    table("Case", "uqhole", "Peer", "Speed-up", "Target", "Share of peak", "Peak memory, MB")
+    for case in cases.CASES:
+        (mine, my_memory), (theirs, their_memory) = timed(case, SIDES, options, scratch)
+        shares = (
+            case.operations(shortcuts=True) / mine / peak,
+            case.operations(shortcuts=False) / theirs / peak,
+        )
+        row(
+            case.name,
+            f"{mine:.2f} s",
+            f"{theirs:.2f} s",
+            f"{theirs / mine:.1f}×",
+            f"{case.target:g}×",
+            "{:.0%} / {:.0%}".format(*shares),
+            f"{my_memory:.0f} / {their_memory:.0f}",
+        )
+
+
+def unpacked_for_the_peer(scratch: Path) -> Path:
+    """torchvision reads only unpacked files, and wants FashionMNIST's training files too."""
+    for name, source, split in (
+        ("MNIST", "mnist", "train"),
+        ("MNIST", "mnist", "test"),
+        ("FashionMNIST", "fashion_mnist", "test"),
+    ):
+        Reader(default_root()).read(source, split)
+        (raw := scratch / name / "raw").mkdir(parents=True, exist_ok=True)
+        for file in (default_root() / name / "raw").glob("*-ubyte*"):
+            if file.suffix in ("", ".gz"):
+                (raw / file.stem).write_bytes(
+                    gzip.decompress(file.read_bytes()) if file.suffix else file.read_bytes()
+                )
+    for file in list(raw.glob("t10k-*")):
+        shutil.copy(file, raw / file.name.replace("t10k", "train"))
+    return scratch
+
+
+def seconds_of(command: list[str]) -> float:
+    started = time.perf_counter()
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    return time.perf_counter() - started
+
+
+def grid(options, scratch: Path) -> None:
+    root = unpacked_for_the_peer(scratch)
+    peer = [sys.executable, "-m", "benchmarks.peer", str(root), options.device]
+    rounds = [
+        (seconds_of(ours.grid_command(scratch / f"grid{n}", root, options.device)), seconds_of(peer))
+        for n in range(options.grid_rounds)
+    ]
+    mine, theirs = map(statistics.median, zip(*rounds, strict=True))
+    table("Case", "uqhole", "Peer", "Speed-up", "Target")
+    row(
+        "a whole MNIST grid",
+        f"{mine:.1f} s",
+        f"{theirs:.1f} s",
+        f"{theirs / mine:.1f}×",
+        f"{cases.GRID_TARGET}×",
+    )
+    helping = statistics.median(seconds_of([sys.executable, "-m", "uqhole", "--help"]) for _ in range(5))
+    print(f"\n`uqhole --help`: {helping:.2f} s")
+
+
+def scaling(options, scratch: Path) -> None:
+    table("Ten times the", "Time", "Ratio", "Peak memory, MB")
+    training, testing = cases.Case(784, (64, 32), 2048, epochs=5), cases.Case(784, (512, 256), 10_000)
+    (base,) = timed(training, ("ours",), options, scratch)
+    larger = {
+        "training examples": replace(training, examples=20_480),
+        "members": replace(training, members=100),
+    }
+    pairs = {name: (base, *timed(case, ("ours",), options, scratch)) for name, case in larger.items()}
+    pairs["test examples"] = [
+        timed(case, ("ours",), options, scratch)[0] for case in (testing, replace(testing, examples=100_000))
+    ]
+    pairs["cells"] = [measure.process_tree(ours.cells_command(scratch / f"cells{n}", n)) for n in (10, 100)]
+    for name, ((small, small_memory), (large, large_memory)) in pairs.items():
+        row(
+            name,
+            f"{small:.2f} s → {large:.2f} s",
+            f"{large / small:.1f}×",
+            f"{small_memory:.0f} → {large_memory:.0f}",
+        )
+
+
+def main() -> None:
+    parts = {"compare": compare, "grid": grid, "scaling": scaling}
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda", "mps"])
+    parser.add_argument("--rounds", type=int, default=3, help="timed runs of each side in each case")
+    parser.add_argument("--grid_rounds", type=int, default=3, help="the same for the whole grid")
+    parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
+    options = parser.parse_args()
+    print(
+        f"{options.device}, {os.cpu_count()} cores, {torch.get_num_threads()} threads, "
+        f"torch {torch.__version__}"
+    )
+    with TemporaryDirectory() as scratch:
+        for name in options.only:
+            parts[name](options, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,35 @@
+"""``uqhole audit``."""
+
+from argparse import ArgumentParser
+
+from uqhole.cli.switches import add_switch
+from uqhole.cli.tables import print_metrics, print_verdicts
+from uqhole.errors import require
+
+
+def main(command: str, flags: list[str]) -> int:
+    parser = ArgumentParser(
+        prog="uqhole audit", description="Score another tool's predictions.", allow_abbrev=False
+    )
+    add = parser.add_argument
+    add(
+        "file", metavar="FILE", help="an NPZ with `logits` or `probs`, and `labels`; or a table of such files"
+    )
+    add("--ood", action="extend", nargs="+", default=[], metavar="FILE", help="predictions on OOD data")
+    add("--out", metavar="DIR", help="the result folder")
+    add_switch(parser, "--overwrite", "replace the results already in --out")
+    options = parser.parse_args(flags)
+    from uqhole import api
+    from uqhole.data.tables import SUFFIXES
+
+    if options.file.lower().endswith(SUFFIXES):
+        require(not options.ood, "A table names its OOD files in a column called `ood`. Drop --ood.")
+        grid = api.audit_grid(options.file, out=options.out, overwrite=options.overwrite)
+        print_verdicts(grid.diagnosis["variants"])
+        folder = grid.folder
+    else:
+        run = api.audit(options.file, options.ood, out=options.out, overwrite=options.overwrite)
+        print_metrics(run.metrics)
+        folder = run.folder
+    print(f"Report: {folder / 'report.html'}")
+    return 0

@@ -1,0 +1,47 @@
+"""Results in the terminal. Users' names are printed as they are, never read as markup."""
+
+import math
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+CHECKS = ("data", "size", "ood", "errors")
+
+
+def _console() -> Console:
+    return Console(markup=False, highlight=False, emoji=False)
+
+
+def print_metrics(metrics: dict[str, Any]) -> None:
+    """The labelled set's metrics, then the OOD sets' side by side."""
+    groups: dict[bool, dict[str, dict[str, float]]] = {}
+    for key, value in metrics.items():
+        if key.startswith(("val/", "test/", "ood/")):
+            where, _, metric = key.rpartition("/")
+            groups.setdefault(key.startswith("ood/"), {}).setdefault(where, {})[metric] = value
+    for sets in groups.values():
+        table = Table("metric", box=box.SIMPLE_HEAD)
+        for name in sets:
+            table.add_column(name, justify="right", overflow="fold")
+        for metric in next(iter(sets.values())):
+            values = (column[metric] for column in sets.values())
+            table.add_row(metric, *("undefined" if math.isnan(value) else f"{value:.4f}" for value in values))
+        _console().print(table)
+
+
+def print_verdicts(variants: dict[str, Any]) -> None:
+    console = _console()
+    verdicts = [Column(title, no_wrap=True) for title in ("hole", *CHECKS, "retention")]
+    table = Table(Column("variant", overflow="fold"), *verdicts, box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
+    for name, entry in variants.items():
+        retention = "" if entry["retention"] is None else f"{entry['retention']:.2f}"
+        table.add_row(name, "found" if entry["hole"] else "not found", *(entry[c] for c in CHECKS), retention)
+    console.print(table)
+    for name, entry in variants.items():
+        console.print(name, style="bold")
+        lines = Table.grid(padding=(0, 0, 0, 2), pad_edge=True)
+        for label, text in [*entry["findings"].items(), *(("note", caveat) for caveat in entry["caveats"])]:
+            lines.add_row(label, text)
+        console.print(lines, "")

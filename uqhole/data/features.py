@@ -1,0 +1,78 @@
+"""Frozen features: a pretrained encoder is run over images once, and the result is kept on disk."""
+
+import hashlib
+from dataclasses import replace
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from filelock import FileLock
+from rich.console import Console
+from rich.progress import track
+from torchvision.transforms.functional import normalize, resize
+
+from uqhole.data.examples import Examples
+from uqhole.errors import UserError, require
+from uqhole.runs.files import replacing, writing
+from uqhole.seeds import seeded
+
+BATCH = 64
+
+
+@cache
+def _encoder(name: str) -> Any:
+    try:
+        import timm
+    except ImportError:
+        raise UserError("data.encoder needs timm. Install it with: pip install 'uqhole[encoder]'") from None
+    try:
+        with seeded("encoder"):
+            return timm.create_model(name.removeprefix("timm/"), pretrained=True, num_classes=0).eval()
+    except (RuntimeError, OSError, ValueError) as error:
+        raise UserError(
+            f"data.encoder {name!r} cannot be loaded: {str(error).splitlines()[0]}. "
+            "Give the name of a pretrained timm model, such as timm/resnet18.a1_in1k."
+        ) from error
+
+
+def _run(name: str, images: torch.Tensor, side: int) -> np.ndarray:
+    device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    encoder = _encoder(name).to(device)
+    wants = encoder.pretrained_cfg
+    features = []
+    with torch.no_grad():
+        for batch in track(images.split(BATCH), "Encoding", console=Console(stderr=True), transient=True):
+            colour = resize(batch.to(device).float().div_(255), [side, side]).expand(-1, 3, -1, -1)
+            try:
+                features.append(encoder(normalize(colour, wants["mean"], wants["std"])).cpu())
+            except (AssertionError, RuntimeError) as error:
+                raise UserError(
+                    f"data.encoder {name!r} fails on images of side {side} ({str(error).splitlines()[0]}). "
+                    f"Set data.image_size to {wants['input_size'][-1]}."
+                ) from error
+    return torch.cat(features).numpy()
+
+
+@lru_cache(maxsize=16)
+def encode(examples: Examples, name: str, side: int, folder: Path) -> Examples:
+    """The examples with features for inputs. The cache in ``folder`` is keyed by the images' content."""
+    images = examples.inputs
+    require(
+        images.dtype == torch.uint8 and images.shape[1] in (1, 3),
+        "data.encoder needs grey or colour images as uint8, "
+        f"not {images.dtype} of shape {list(images.shape[1:])}.",
+    )
+    path = folder / f"{hashlib.sha256(repr((name, side, examples.digest)).encode()).hexdigest()[:24]}.npy"
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(f"{path}.lock").acquire()
+    with lock:
+        try:
+            features = np.load(path)
+        except (OSError, ValueError, EOFError):
+            features = _run(name, images, side)
+            with replacing(path) as scratch:
+                np.save(scratch, features)
+    return replace(examples, inputs=torch.from_numpy(features), raw_digest=examples.digest)
