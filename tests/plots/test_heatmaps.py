@@ -17,7 +17,7 @@ def test_few_examples_are_at_the_bottom_and_large_models_on_the_right():
     assert [label.get_text() for label in axes.get_yticklabels()] == ["50", "200"]
     texts = {text.get_position(): text.get_text() for text in axes.texts}
     assert texts == {(0, 0): "0.100*", (1, 0): "0.200", (0, 1): "0.300", (1, 1): "none"}
-    assert axes.patches[0].get_center() == pytest.approx((1, 0))
+    assert axes.lines[0].get_xydata().round().tolist() == [[1, 0]]
 
 
 def test_panels_share_one_scale_that_is_blue_above_its_centre():

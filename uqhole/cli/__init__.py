@@ -52,7 +52,7 @@ def _plain_notices() -> Iterator[None]:
         else:
             show_other(message, category, *where, **options)
 
-    warnings.showwarning = show  # type: ignore[assignment]
+    warnings.showwarning = show
     try:
         yield
     finally:

@@ -29,7 +29,8 @@ class InputScaling:
 
     @classmethod
     def fit(cls, inputs: Tensor, levels: list[int], standardise: bool = True) -> "InputScaling":
-        pixels, fill = inputs.dtype == torch.uint8, []
+        pixels = inputs.dtype == torch.uint8
+        fill: list[float] = []
         if pixels:
             mean, std = _pixel_moments(inputs)
         elif inputs.dim() > 2:

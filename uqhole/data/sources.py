@@ -107,6 +107,10 @@ class Reader:
             f"{table.path} is a table: name the column to predict with data.target. "
             f"Its columns are {listed(table.titles.values())}.",
         )
-        roles = {"target": [self.target], "group": [self.group] if self.group else [], "ignore": self.ignore}
-        unused = [table.find(str(name), f"data.{role}") for role, names in roles.items() for name in names]
+        roles: dict[str, list[str]] = {
+            "target": [str(self.target)],
+            "group": [self.group] if self.group else [],
+            "ignore": self.ignore,
+        }
+        unused = [table.find(name, f"data.{role}") for role, names in roles.items() for name in names]
         return Columns.of(table, unused, [table.find(name, "data.categorical") for name in self.categorical])

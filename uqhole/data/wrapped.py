@@ -27,7 +27,7 @@ def _items(source: Any) -> Iterator[Any]:
         rows = sorted(map(int, source.sampler)) if chosen else range(len(source.dataset))  # type: ignore[arg-type]
         return (source.dataset[row] for row in rows)
     if isinstance(source, DataLoader):
-        return iter(source.dataset)  # type: ignore[call-overload]
+        return iter(source.dataset)
     if isinstance(source, IterableDataset):
         return iter(source)
     require(

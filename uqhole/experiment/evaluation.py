@@ -19,7 +19,7 @@ FLAGGED_SHARE = 0.05
 
 def metrics_of(sets: dict[str, Scores], summarise: Callable[[Scores], dict[str, Tensor]]) -> dict[str, float]:
     """The flat keys of ``metrics.json``. Any set that is not val, test or predict is an OOD set."""
-    metrics = {}
+    metrics: dict[str, float] = {}
     for name, scores in sets.items():
         if name in ("val", "test"):
             metrics |= {f"{name}/{key}": value.item() for key, value in summarise(scores).items()}

@@ -40,7 +40,7 @@ class _Planner:
     trainers: set[str] = field(default_factory=set)
 
     def cells(self, variant: str, point: dict[str, Any], settings: Settings, seeds: list[int]) -> list[Cell]:
-        config = self._resolve(settings) | {"seed_everything": seeds[0]}
+        config: Config = self._resolve(settings) | {"seed_everything": seeds[0]}
         data = self._data(config)
         parameters, workload = self._model(config, data)
         size = data.description.size

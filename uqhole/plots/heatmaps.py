@@ -10,12 +10,21 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import CenteredNorm, LogNorm, Normalize
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch, Rectangle
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.artist import Artist
 
 from uqhole.plots.style import house_style, panel_grid
 
 MOST_ANNOTATED = 20  # rows or columns
-_MARK: dict[str, Any] = {"fill": False, "edgecolor": "black", "linewidth": 1.6}
+_MARK: dict[str, Any] = {
+    "marker": "X",
+    "markersize": 6.5,
+    "color": "black",
+    "markeredgecolor": "white",
+    "markeredgewidth": 0.6,
+    "linestyle": "",
+}
 
 
 @dataclass(frozen=True)
@@ -51,14 +60,14 @@ def _number(value: float) -> str:
         return (f"{value:.1f}" if size < 100 else f"{value:.0f}" if size < 1e5 else f"{value:.1e}").replace(
             "-", "−"
         )
-    text = f"{value:.3f}" if size >= 0.01 or size == 0 else f"{value:.4f}" if size >= 1e-3 else f"{value:.0e}"
+    text = f"{value:.3f}" if size >= 0.01 or size == 0 else f"{value:.4f}" if size >= 1e-4 else f"{value:.0e}"
     return text.replace("-", "−")
 
 
 def _draw(axes: Axes, panel: Panel, scale: ScalarMappable) -> None:
     height, width = panel.values.shape
     edges = (np.arange(width + 1) - 0.5, np.arange(height + 1) - 0.5)
-    axes.pcolormesh(*edges, panel.values, norm=scale.norm, cmap=scale.cmap)
+    axes.pcolormesh(*edges, panel.values, cmap=scale.cmap).set_norm(scale.norm)
     for axis, labels in ((axes.xaxis, panel.columns), (axes.yaxis, panel.rows)):
         every = -(-len(labels) // MOST_ANNOTATED)
         axis.set_ticks(range(0, len(labels), every), labels[::every])
@@ -68,8 +77,7 @@ def _draw(axes: Axes, panel: Panel, scale: ScalarMappable) -> None:
     axes.tick_params(length=0, labelsize=8)
     axes.spines[:].set_visible(False)
     for row, column in panel.offending:
-        for style in ({"edgecolor": "white", "linewidth": 3.2}, {}):  # shows on dark and light cells
-            axes.add_patch(Rectangle((column - 0.44, row - 0.41), 0.88, 0.82, **_MARK | style))
+        axes.plot(column + 0.38, row + 0.3, **_MARK)
     if max(height, width) > MOST_ANNOTATED:
         return
     for (row, column), value in np.ndenumerate(panel.values):
@@ -98,8 +106,11 @@ def heatmap_figure(
         if isinstance(scale.norm, LogNorm):
             bar.ax.yaxis.set_minor_formatter(ticker.NullFormatter())
             bar.locator = ticker.LogLocator(subs=(1, 3))
-        key = [Patch(label="violates an expectation", **_MARK)] * any(panel.offending for panel in panels)
-        key += [Patch(label="* not learnt", visible=False)] * any(panel.not_learnt for panel in panels)
+        key: list[Artist] = []
+        if any(panel.offending for panel in panels):
+            key.append(Line2D([], [], label="violates an expectation", **_MARK))
+        if any(panel.not_learnt for panel in panels):
+            key.append(Patch(label="* not learnt", visible=False))
         if key:
             figure.legend(handles=key, loc="outside lower center", ncols=2, fontsize=8)
     return figure

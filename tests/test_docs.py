@@ -1,0 +1,60 @@
+"""The docs' examples run, and their links lead somewhere."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.helpers import REPOSITORY, stored_metrics
+from uqhole.cli import main
+
+
+def follow(page):
+    """Run each Python and bash block, and save each YAML block under the name on its first line."""
+    text = (REPOSITORY / "docs" / page).read_text()
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", text, flags=re.DOTALL):
+        if language == "python":
+            exec(code, {"__name__": "__main__"})
+        elif language == "yaml":
+            Path(code.split()[1]).write_text(code)
+        elif language == "bash":
+            program, *arguments = shlex.split(code)
+            assert (program, main(arguments)) == ("uqhole", 0)
+
+
+def test_the_tutorial_reaches_a_verdict_from_a_table_and_from_images():
+    follow("tutorial.md")
+    assert stored_metrics("cancer")["test/accuracy"] > 0.9
+    assert set(pd.read_csv("predicted/scores.csv")["prediction"]) == {"benign", "malignant"}
+    for folder in ("cancer-sweep", "pictures-sweep"):
+        variants = json.loads(Path(folder, "diagnosis.json").read_text())["variants"]
+        assert any(entry["hole"] for entry in variants.values())
+        assert Path(folder, "report.html").exists()
+
+
+def test_the_python_examples():
+    follow("python.md")
+    assert len(list(Path("logs").glob("*/metrics.json"))) == 2
+    assert len(list(Path("logs").glob("*/report.html"))) == 1
+
+
+def test_the_audit_example():
+    follow("audit.md")
+    assert stored_metrics("audited")["ood/odd/auroc"] > 0.7
+
+
+@pytest.mark.parametrize(
+    "page", [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), flags=re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings
+            ]
