@@ -68,7 +68,7 @@ class NoisyInputs(Method):
 
 
 class Mishap(Callback):
-    """At the start of an epoch: kills its process, raises, or waits while the file ``flag`` exists."""
+    """At the start of an epoch: signals its process, raises, or waits; only while the file ``flag`` exists."""
 
     def __init__(self, kind: str, epoch: int = 0, flag: str | None = None):
         self.kind, self.epoch, self.flag = kind, epoch, flag
@@ -76,8 +76,11 @@ class Mishap(Callback):
     def on_train_epoch_start(self, trainer, pl_module):
         if trainer.current_epoch != self.epoch or (self.flag and not Path(self.flag).exists()):
             return
-        if self.kind == "kill":
-            os.kill(os.getpid(), signal.SIGKILL)
+        if self.kind in ("kill", "term"):
+            os.kill(os.getpid(), signal.SIGKILL if self.kind == "kill" else signal.SIGTERM)
+            return
+        if self.kind == "interrupt":
+            raise KeyboardInterrupt
         if self.kind == "raise":
             raise MemoryError("out of memory")
         Path(f"{self.flag}.{os.getpid()}").touch()

@@ -6,7 +6,8 @@ import pytest
 import yaml
 
 import uqhole
-from tests.helpers import stored_metrics
+from tests import plugins
+from tests.helpers import UQHOLE, stored_metrics
 from uqhole.cli import main
 
 
@@ -89,6 +90,15 @@ def test_print_config_prints_what_would_run(capsys):
 def test_a_mistake_gets_one_message_and_leaves_nothing_behind(refusal, command, expected):
     assert expected in refusal(*command.split())
     assert not list(Path().glob("logs/*"))
+
+
+@pytest.mark.parametrize(("kind", "status"), [("interrupt", 130), ("term", 143)])
+def test_a_stopped_run_does_not_report_success(kind, status):
+    endless = {"trainer.max_epochs": -1, "trainer.callbacks": plugins.mishap(kind, epoch=1)}
+    Path("c.yaml").write_text(yaml.safe_dump(endless))
+    done = subprocess.run([*UQHOLE, "fit", "--config", "c.yaml"], capture_output=True, text=True)
+    assert done.returncode == status
+    assert "Traceback" not in done.stderr
 
 
 def test_configs_are_copied_but_never_over_an_edited_one(refusal):

@@ -61,7 +61,7 @@ FORMS = {
     "windows-1252": lambda: write(encoding="cp1252"),
     "crlf": lambda: write(lineterminator="\r\n"),
     "blank rows": lambda: write(change=lambda text: "\n" + text.replace("\n", "\n\n,,,\n", 7)),
-    "title": lambda: write(change=lambda text: "Penguins, 2024\n\n" + text),
+    "title": lambda: write(change=lambda text: "Penguins, Skye, 2024\n\n" + text),
     "padded title": lambda: write(sep=";", change=lambda text: "Penguins;;;\nBy the survey;;;\n" + text),
     "excel's sep line": lambda: write(sep=";", change=lambda text: "sep=;\r\n" + text),
     "trailing commas": lambda: write(change=lambda text: text.replace("\n", ",\n")),
@@ -125,6 +125,11 @@ def test_an_id_like_column_draws_a_warning(extra):
         opened(write(CLEAN.assign(**extra)))
 
 
+def test_numbers_with_units_are_not_made_categories_in_silence():
+    with pytest.warns(UserNotice, match="'count' is read as categories, such as '5 kg'"):
+        opened(write(CLEAN.assign(count="5 kg")))
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_group_is_on_one_side_of_every_split(seed):
     data, _ = opened(write(CLEAN.assign(site=[f"S{n // 4}" for n in range(60)])), group="site", seed=seed)
@@ -147,6 +152,7 @@ def test_ambiguous_numbers_need_the_decimal_option():
         opened(write(table, sep=";"))
     for mark, largest in ((",", 1.9), (".", 1900)):
         assert opened("t.csv", decimal=mark)[0].training.train.source.inputs.max() == largest
+    assert opened(write(), decimal=",")[0].fingerprint() == opened("t.csv")[0].fingerprint()  # evidence wins
 
 
 @pytest.mark.parametrize(
@@ -164,6 +170,7 @@ def test_ambiguous_numbers_need_the_decimal_option():
             {},
             r"t\.csv, line 6, column 'count': 'seven' is not a number\. Correct",
         ),
+        (CLEAN.assign(count="(5)"), {}, "is not a number"),
         (CLEAN.assign(count="5%"), {}, "'5%' is not a number"),
         (with_cell("Body mass", np.inf), {}, "line 6, column 'Body mass': 'inf' is infinite"),
         (with_cell("species", None), {}, "line 6, column 'species': the value is missing"),

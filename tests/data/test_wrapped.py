@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset
@@ -5,7 +6,7 @@ from torchvision.datasets import FakeData
 
 from tests.helpers import fit
 from tests.plugins import Blobs, BlobsModule
-from uqhole import DataModule, UserError
+from uqhole import DataModule, UserError, predict
 from uqhole.experiment.launch import launch
 
 
@@ -20,6 +21,13 @@ def test_a_users_source_is_size_controlled_from_a_config(source, tested):
         launch("test", [{"ckpt_path": folder / "checkpoints/last.ckpt"}])[1]["test/nll"]
         == metrics["test/nll"]
     )
+
+
+def test_predicting_does_not_build_the_source(monkeypatch):
+    folder, _ = fit({"data.source": "tests.plugins.Blobs", "data.source.count": 200})
+    np.savez("new.npz", x=np.zeros((3, 4)))
+    monkeypatch.delattr("tests.plugins.Blobs")
+    assert len(predict(folder / "checkpoints/last.ckpt", "new.npz").scores) == 3
 
 
 def test_a_loaders_sampler_decides_which_examples_it_has():

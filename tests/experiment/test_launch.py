@@ -44,6 +44,12 @@ def test_the_stored_files_agree_with_each_other():
     assert metrics["ood/held_out/auroc_input_sd"] == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.parametrize("method", ["DeepEnsemble", "MeanFieldVI"])
+def test_streaming_in_chunks_changes_no_metric(method):
+    chunked, whole = (fit({"model": method, "data.eval_batch_size": size})[1] for size in (50, 9999))
+    assert scored(chunked) == pytest.approx(scored(whole), abs=1e-4)
+
+
 def test_tensorboard_shows_the_run_and_validation_comes_ten_times():
     folder, _ = fit({"trainer.max_epochs": 30})
     events = EventAccumulator(str(folder / "tensorboard")).Reload()

@@ -23,6 +23,7 @@ def test_a_merge_key_may_repeat_an_option():
     [
         ("a: 1\nb: 2\na: 3", "line 3.*'a' is given twice"),
         ("a: 1\nb: [2", "line 2, is not valid YAML"),
+        ("# nothing", "is empty"),
         ("- a", "must map option names"),
         ("a: !!python/object/apply:os.getcwd []", "not valid YAML"),
         ("a: &a [*a]", "nested more than 50"),

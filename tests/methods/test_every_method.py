@@ -79,7 +79,7 @@ def test_resuming_ends_with_the_same_weights(method):
     settings = SGD | {"model": method, "data.augment": ["crop"], "model.scheduler": "ExponentialLR"}
     settings["model.scheduler.gamma"] = 0.8
     whole = fit(settings, {"trainer.max_epochs": 5})[0]
-    part = fit(settings, {"trainer.max_epochs": 2})[0]
+    part = fit(settings, {"trainer.max_epochs": 2, "trainer.limit_val_batches": 0})[0]
     resumed, metrics = fit({"ckpt_path": part / "checkpoints/last.ckpt", "trainer.max_epochs": 5})
     assert metrics["steps"] == 20
     torch.testing.assert_close(weights(resumed), weights(whole), atol=0, rtol=0)

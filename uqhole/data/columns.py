@@ -49,6 +49,12 @@ class Columns:
                     f"{table.path}: the column {title!r} has {len(categories[name]):,} different values, and "
                     f"the limit for categories is {limits.CATEGORIES:,}. Leave it out with data.ignore.",
                 )
+                if name not in categorical and 2 * sum(word[:1].isdigit() for word in values) > len(values):
+                    notify(
+                        f"{table.path}: the column {title!r} is read as categories, "
+                        f"such as {listed(values[:1])}. "
+                        "If it holds dates or numbers with units, make them plain numbers."
+                    )
             if _looks_like_an_id(title, values):
                 notify(
                     f"{table.path}: the column {title!r} looks like an identifier, which a model can only "

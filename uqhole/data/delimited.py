@@ -51,14 +51,14 @@ def _delimiter(sample: str) -> str:
 
 
 def _header_place(rows: list[list[str]]) -> int:
-    """The first row that fills most of the columns in use. What is above it is a title."""
-    filled = [[place for place, cell in enumerate(row) if cell.strip()] for row in rows]
-    width = Counter(map(len, filled)).most_common(1)[0][0]
-    return next(
-        place
-        for place, cells in enumerate(filled)
-        if len(cells) > width / 2 or (rows[place][0] == "" and len(cells) == width - 1 > 0)
-    )
+    """The first row that spans the table and fills most of it. What is above that is a title."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    width = Counter(filled).most_common(1)[0][0]
+    for place, (row, count) in enumerate(zip(rows, filled, strict=True)):
+        unnamed_index = not row[0].strip()
+        if len(row) >= width and count + unnamed_index > width / 2:
+            return place
+    return 0
 
 
 def read_delimited(path: Path) -> tuple[list[str], pd.DataFrame, np.ndarray, str]:

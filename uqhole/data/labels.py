@@ -27,11 +27,6 @@ def positions(labels: np.ndarray, among: Iterable[Any]) -> np.ndarray:
     return np.array([places.get(label_key(label), -1) for label in distinct.tolist()], dtype=np.int64)[which]
 
 
-def classes_of(labels: np.ndarray) -> list[Any]:
-    distinct = np.unique(labels).tolist()
-    return sorted(distinct, key=fold) if labels.dtype.kind == "U" else distinct
-
-
 def unify(labels: np.ndarray) -> np.ndarray:
     """Whole numbers as integers, and each text label in its commonest spelling."""
     if labels.dtype.kind in "USO":

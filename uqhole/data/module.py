@@ -5,7 +5,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 from lightning.pytorch import LightningDataModule
 from torch.utils.data import Dataset
 
@@ -15,14 +14,21 @@ from uqhole.data.augmentation import Augmentation
 from uqhole.data.built_in import BUILT_IN
 from uqhole.data.columns import Columns
 from uqhole.data.examples import Examples, Subset
-from uqhole.data.labels import classes_of, positions, task_of
+from uqhole.data.labels import task_of
 from uqhole.data.loaders import EvaluationBatches, Shard, TrainingBatches
 from uqhole.data.preprocessing import InputScaling, TargetCoding
-from uqhole.data.splits import TrainingSplit, check_classes, hold_out, split_off_test, split_pool
+from uqhole.data.splits import (
+    TrainingSplit,
+    check_groups_apart,
+    classes_to_learn,
+    hold_out,
+    split_off_test,
+    split_pool,
+)
 from uqhole.data.subsets import capped
 from uqhole.data.wrapped import read_source
 from uqhole.description import DataDescription
-from uqhole.errors import listed, require
+from uqhole.errors import notify, require
 
 DIGITS_HELD_OUT = [8, 9]
 RESERVED_NAMES = ("test", "val", "predict", "held_out")
@@ -128,9 +134,7 @@ class DataModule(LightningDataModule):
         if task_of(labels, task, self.dataset) == "regression":
             require(not self.ood_classes, "Regression has no classes to hold out. Remove data.ood_classes.")
             return None
-        labels = hold_out(Subset.whole(self._examples), self.ood_classes)[0].labels
-        check_classes(labels, self.dataset)
-        return classes_of(labels)
+        return classes_to_learn(labels, self.ood_classes, self.dataset)
 
     @cached_property
     def training(self) -> TrainingSplit:
@@ -257,23 +261,11 @@ class DataModule(LightningDataModule):
             test = Subset.whole(self._wrapped["test"])
         else:
             test = Subset.whole(self.reader.read(self.test or self.dataset, "test", labelled=True))
-            if test.groups is not None and "training" in vars(self):
-                shared = np.intersect1d(
-                    test.groups.astype(str), np.asarray(self._examples.groups).astype(str)
-                )
-                require(
-                    not len(shared),
-                    f"{self.test} and {self.dataset} share the groups {listed(shared)}. Part them.",
-                )
+            if self.reader.group and "training" in vars(self):  # a checkpoint's training file may be gone
+                check_groups_apart(self._examples, test.source, f"{self.test} and {self.dataset}")
         test, held_out = hold_out(test, self.ood_classes)
-        known = [*np.unique(held_out.labels).tolist()]  # type: ignore[arg-type]
-        if absent := [label for label in self.ood_classes if positions(np.array([label]), known)[0] < 0]:
-            labels: Any = self._examples.labels
-            require(
-                (positions(np.array(absent), classes_of(labels)) >= 0).all(),
-                f"data.ood_classes has {listed(absent)}, but the classes of {self.dataset} are "
-                f"{listed(classes_of(labels))}. Correct it.",
-            )
+        if self.ood_classes and not len(held_out):
+            notify("The test set has no example of data.ood_classes, so there is no OOD set `held_out`.")
         require(len(test), "The test set has only held-out classes. Shorten data.ood_classes.")
         return test, held_out
 

@@ -22,8 +22,8 @@ def is_number(cells: pd.Series, mark: Mark) -> np.ndarray:
 
 
 def looks_numeric(cells: pd.Series) -> np.ndarray:
-    """Numbers, and numbers with a currency or per cent sign, which are not categories either."""
-    bare = cells.str.strip("%$€£¥ ")
+    """Numbers, also in a spreadsheet's dress, such as 5%, $5 or (5), which are not categories either."""
+    bare = cells.str.strip("%$€£¥()- ")
     return is_number(bare, ".") | is_number(bare, ",")
 
 

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from uqhole.data.examples import Subset
-from uqhole.data.labels import positions
+from uqhole.data.examples import Examples, Subset
+from uqhole.data.labels import label_key, positions
 from uqhole.data.subsets import count_of, shuffled
 from uqhole.errors import listed, require
 from uqhole.seeds import generator
+from uqhole.text import fold
 
 TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.1
@@ -54,8 +55,22 @@ def hold_out(examples: Subset, classes: list[Any]) -> tuple[Subset, Subset]:
     return examples[~held], examples[held]
 
 
-def check_classes(labels: np.ndarray, source: str) -> None:
+def check_groups_apart(train: Examples, test: Examples, sources: str) -> None:
+    if train.groups is not None and test.groups is not None:
+        shared = np.intersect1d(train.groups.astype(str), test.groups.astype(str))
+        require(not len(shared), f"{sources} share the groups {listed(shared)}. Keep each group in one file.")
+
+
+def classes_to_learn(labels: np.ndarray, held_out: list[Any], source: str) -> list[Any]:
+    """The classes that are not held out, in the outputs' order."""
     classes, counts = np.unique(labels, return_counts=True)
+    require(
+        set(map(label_key, held_out)) <= set(map(label_key, classes.tolist())),
+        f"data.ood_classes has {listed(held_out)}, but the classes of {source} are {listed(classes)}. "
+        "Correct it.",
+    )
+    kept = positions(classes, held_out) < 0
+    classes, counts = classes[kept], counts[kept]
     require(
         len(classes) > 1,
         f"{source} has only the class {listed(classes)} to train on; at least two are needed.",
@@ -65,6 +80,7 @@ def check_classes(labels: np.ndarray, source: str) -> None:
         f"In {source}, each of the classes {listed(classes[counts == 1])} has one example, too few to split. "
         "Correct the label, add examples, or list it in data.ood_classes.",
     )
+    return sorted(classes.tolist(), key=fold if classes.dtype.kind == "U" else None)
 
 
 def split_pool(
@@ -98,13 +114,7 @@ def split_pool(
     )
     if classes:
         assert pool.labels is not None
-        absent = [
-            label
-            for label, place in zip(
-                classes, positions(np.array(classes), np.unique(pool.labels).tolist()), strict=True
-            )
-            if place < 0
-        ]
+        absent = sorted(set(classes) - set(np.unique(pool.labels).tolist()))
         require(
             not absent, f"No group left for training has the classes {listed(absent)}. Try another data.seed."
         )

@@ -157,15 +157,15 @@ class Table:
         }
 
     def _decimal_mark(self, name: str) -> Mark:
-        """As the column's own numbers show, or else the file's. A doubt that matters is an error."""
-        if self.decimal:
-            return self.decimal
+        """As the column's own numbers show, or else the file's, or else the option. Doubt is an error."""
         points, commas = self._votes[name]
         if points or commas:
             return "." if points >= commas else ","
         points, commas = sum(self._votes.values(), np.zeros(2))
         if bool(points) != bool(commas):
             return "." if points else ","
+        if self.decimal:
+            return self.decimal
         doubtful = self.columns[name].str.contains("[.,]" if self.delimiter == ";" else ",").to_numpy(bool)
         self.refuse(
             name,

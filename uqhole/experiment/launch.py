@@ -44,7 +44,10 @@ def launch(
     """Run a command, and return its folder and its metrics."""
     named = [layer["ckpt_path"] for layer in layers if layer.get("ckpt_path")]
     checkpoint = Checkpoint.read(Path(str(named[-1])).expanduser()) if named else None
-    config = resolve([checkpoint.settings if checkpoint else {}, *layers], flags)
+    inherited = checkpoint.settings if checkpoint else {}
+    if command == "predict":  # building the user's Dataset might need training files that are gone
+        inherited = {key: value for key, value in inherited.items() if not key.startswith("data.source")}
+    config = resolve([inherited, *layers], flags)
     out, overwrite = config.pop("out"), config.pop("overwrite")
     config["ckpt_path"] = str(checkpoint.path.absolute()) if checkpoint and command != "fit" else None
 

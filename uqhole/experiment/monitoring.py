@@ -1,5 +1,6 @@
 """What the user watches: one progress bar for a whole stage, and the logs."""
 
+import math
 from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
@@ -23,7 +24,7 @@ class StageProgress(ProgressBar):
         if self.trainer.is_global_zero:
             self.progress = new_progress()
             self.task = self.progress.add_task(
-                stage, total=total if total > 0 else None, completed=done, note=""
+                stage, total=total if 0 < total < math.inf else None, completed=done, note=""
             )
             self.progress.start()
 

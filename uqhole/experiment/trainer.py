@@ -2,6 +2,7 @@
 
 import logging
 import math
+import signal
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 from lightning.pytorch.utilities import rank_zero_only
-from lightning.pytorch.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
 from uqhole.errors import UserError, require
 from uqhole.experiment.checkpoints import CheckpointWriter
@@ -39,6 +40,7 @@ def is_first_process() -> bool:
 
 @contextmanager
 def quiet_lightning() -> Iterator[None]:
+    """Silence Lightning's chatter, and turn its ways of stopping into ours."""
     loggers = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
     levels = [logger.level for logger in loggers]
     try:
@@ -50,6 +52,12 @@ def quiet_lightning() -> Iterator[None]:
             yield
     except MisconfigurationException as error:
         raise UserError(f"The Trainer's options do not work: {error}") from error
+    except SystemExit as stop:  # Lightning ends with status 0 on SIGTERM, and silently on Ctrl-C
+        if isinstance(stop, SIGTERMException):
+            raise SystemExit(128 + signal.SIGTERM) from None
+        if isinstance(stop.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        raise
     finally:
         for logger, level in zip(loggers, levels, strict=True):
             logger.setLevel(level)

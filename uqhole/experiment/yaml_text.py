@@ -65,7 +65,7 @@ def parse_yaml(text: str, source: str) -> Any:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """The options in a file. An empty file has none."""
+    """The options in a file."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -78,7 +78,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
         ) from error
     except UnicodeDecodeError as error:
         raise UserError(f"The config {path} is not text. Save it as UTF-8.") from error
-    options = {} if options is None else options
+    require(options is not None, f"The config {path} is empty. Write its options, or leave it out.")
     require(
         isinstance(options, dict) and all(isinstance(key, str) for key in options),
         f"The config {path} must map option names to values, as in `trainer: {{max_epochs: 10}}`.",

@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import uqhole
-from uqhole.errors import UserNotice, require
+from uqhole.errors import UserError, UserNotice, require
 from uqhole.experiment import results
 from uqhole.experiment.parser import Config
 from uqhole.experiment.plugins import source_digest
@@ -64,8 +65,12 @@ def plugin_digests(config: Any, option: str = "") -> list[str]:
         return [digest for item in config for digest in plugin_digests(item)]
     if isinstance(config, dict):
         return [digest for key in sorted(config, key=str) for digest in plugin_digests(config[key], key)]
-    names_code = isinstance(config, str) and option in ("class_path", "backbone", "optimizer", "scheduler")
-    return [source_digest(config)] if names_code and not config.startswith(("uqhole.", "torch.")) else []
+    if not isinstance(config, str) or config.startswith(("uqhole.", "torch.")):
+        return []
+    if option in ("class_path", "backbone", "optimizer", "scheduler"):  # the last three may name a function
+        with suppress(UserError):  # or be a plugin's own option, and name nothing
+            return [source_digest(config)]
+    return []
 
 
 def cell_key(config: Config, data_digests: list[str], code_digests: list[str]) -> str:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 from matplotlib import colormaps, ticker
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import CenteredNorm, LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.artist import Artist
 
 from uqhole.plots.style import house_style, panel_grid
 

@@ -1,0 +1,52 @@
+"""What every release stored still opens, and still means the same."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import uqhole
+from tests.helpers import REPOSITORY, scored, stored_metrics
+from uqhole.experiment.launch import launch
+from uqhole.hole.plan import plan
+from uqhole.hole.spec import Sweep
+
+FIXTURES = REPOSITORY / "tests/fixtures"
+RUNS = sorted(path.parent.relative_to(FIXTURES) for path in FIXTURES.glob("*/*/metrics.json"))
+
+
+@pytest.fixture(params=RUNS, ids=str)
+def run(request):
+    shutil.copy(FIXTURES / request.param.parent / "birds.csv", ".")
+    return shutil.copytree(FIXTURES / request.param, Path("run"))
+
+
+def test_a_checkpoint_gives_its_stored_results(run):
+    checkpoint, stored = run / "checkpoints/last.ckpt", stored_metrics(run)
+    metrics = launch("test", [{"ckpt_path": checkpoint, "trainer.accelerator": "cpu"}])[1]
+    sampled = stored["method"] != "DeepEnsemble"  # another PyTorch may draw other numbers
+    assert metrics["test/nll"] == pytest.approx(stored["test/nll"], rel=0.05 if sampled else 1e-5)
+    assert scored(stored).keys() <= metrics.keys()
+    assert uqhole.fit({"ckpt_path": checkpoint, "trainer.max_epochs": 21}).metrics["steps"] > stored["steps"]
+
+
+def test_a_config_repeats_its_run_and_the_report_redraws(run):
+    assert uqhole.fit(run / "config.yaml").metrics["test/nll"] == pytest.approx(
+        stored_metrics(run)["test/nll"], rel=0.1
+    )
+    assert "<img" in uqhole.write_report(run).read_text()
+
+
+@pytest.mark.parametrize("stored", sorted(FIXTURES.glob("*/sweep")), ids=lambda path: path.parent.name)
+def test_a_sweep_redraws_and_keeps_its_verdict(stored):
+    folder = shutil.copytree(stored, Path("sweep"))
+    results = pd.read_csv(folder / "results.csv")
+    assert len(plan(Sweep.read(folder / "config.yaml"))) == len(results)
+    then, now = (
+        d["variants"]["base"]
+        for d in (json.loads((folder / "diagnosis.json").read_text()), uqhole.diagnose(results))
+    )
+    assert all(now[key] == then[key] for key in ("data", "size", "ood", "errors", "hole"))
+    assert then["findings"]["size"] in uqhole.write_report(folder).read_text()
