@@ -68,7 +68,7 @@ class NoisyInputs(Method):
 
 
 class Mishap(Callback):
-    """At the start of an epoch: signals its process, raises, or waits; only while the file ``flag`` exists."""
+    """At the start of an epoch: signals its process, raises or waits, while the file ``flag`` exists."""
 
     def __init__(self, kind: str, epoch: int = 0, flag: str | None = None):
         self.kind, self.epoch, self.flag = kind, epoch, flag

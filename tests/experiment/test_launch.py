@@ -77,6 +77,18 @@ def test_flags_win_over_the_checkpoint_and_its_folder_is_not_inherited():
     assert folder != first
 
 
+def test_a_new_seed_never_moves_training_rows_into_a_checkpoints_test_set():
+    first, _ = fit({"data.dataset": write_images("images.mat", 200)})
+    again, _ = launch("test", [{"ckpt_path": first / LAST, "seed_everything": 5}])
+    pd.testing.assert_frame_equal(*(pd.read_csv(folder / "scores.csv") for folder in (first, again)))
+
+
+def test_a_schedule_that_ends_too_soon_is_explained():
+    short = {"model.scheduler": "OneCycleLR", "model.scheduler.max_lr": 0.1, "model.scheduler.total_steps": 5}
+    with pytest.raises(UserError, match="ended before training did"):
+        train(short, {"model.scheduler_interval": "step"})
+
+
 def test_validate_scores_the_validation_set():
     folder, _ = fit()
     validated = launch("validate", [{"ckpt_path": folder / LAST}])[1]
@@ -97,7 +109,7 @@ def test_predict_needs_only_the_checkpoint_and_the_inputs(count):
     tested = pd.read_csv(folder / "scores.csv")
     assert predicted["label"].isna().all()
     pd.testing.assert_frame_equal(
-        predicted.drop(columns=["set", "label"]), tested.drop(columns=["set", "label"])
+        predicted.drop(columns=["set", "label", "flagged"]), tested.drop(columns=["set", "label"])
     )
 
 

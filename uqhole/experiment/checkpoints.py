@@ -56,9 +56,11 @@ class Checkpoint:
         """What a later command inherits."""
         config = self.record["config"]
         trainer = {name: config["trainer"][name] for name in _INHERITED_FROM_TRAINER}
-        return flatten(
-            {"trainer": trainer} | {name: config[name] for name in ("seed_everything", "model", "data")}
-        )
+        sections = {name: config[name] for name in ("seed_everything", "model", "data")}
+        # Pinned, or a new seed would split the data afresh and test on rows that were trained on.
+        data_seed = flatten(config).get("data.seed")
+        data_seed = config["seed_everything"] if data_seed is None else data_seed
+        return flatten(sections | {"trainer": trainer, "data.seed": data_seed})
 
     @property
     def description(self) -> DataDescription:

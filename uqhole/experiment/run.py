@@ -74,6 +74,8 @@ class Run:
 
         started = time.perf_counter()
         self.evaluate(trainer)
+        if self.evaluation.samples == 1:
+            notify("A single sample has no epistemic uncertainty to measure: it is 0 for every input.")
         metrics = {
             "format": FORMAT,
             "method": type(self.method).__name__,

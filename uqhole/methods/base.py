@@ -13,7 +13,7 @@ from torch.optim import Optimizer
 from uqhole.batch import Batch, BatchPlan
 from uqhole.description import DataDescription
 from uqhole.errors import require
-from uqhole.methods.optimisers import Stepping, build_optimiser, build_scheduler, fuse
+from uqhole.methods.optimisers import Stepping, advance, build_optimiser, build_scheduler, fuse
 from uqhole.nn.backbone import Backbone, build_network
 from uqhole.nn.likelihoods import Categorical, Gaussian, Likelihood
 from uqhole.nn.mlp import MLP
@@ -141,7 +141,7 @@ class Method(LightningModule, ABC):
             optimiser.step()
             optimiser.zero_grad()
             if self.scheduler and (ends_epoch or self.scheduler_interval == "step"):
-                self.lr_schedulers().step()  # type: ignore[union-attr]
+                advance(self.lr_schedulers())
 
     def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
         # Lightning calls this after it has unscaled fp16 gradients, unless the optimiser does that itself.

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from lightning.pytorch.cli import LRSchedulerCallable, OptimizerCallable
@@ -59,6 +59,13 @@ def build_scheduler(
         "Use a fixed schedule, such as torch.optim.lr_scheduler.CosineAnnealingLR.",
     )
     return scheduler
+
+
+def advance(scheduler: Any) -> None:
+    try:
+        scheduler.step()
+    except ValueError as error:  # OneCycleLR, past its last step
+        raise UserError(f"model.scheduler ended before training did: {error}. Lengthen it.") from error
 
 
 def is_elementwise(factory: OptimizerCallable) -> bool:
