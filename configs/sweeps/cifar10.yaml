@@ -13,4 +13,3 @@ variants:
 grid:
   data.train_size: [50, 200, 500, 1000, 2000]
   model.backbone.hidden: [[32, 16], [80, 40], [200, 100], [512, 256]]
-seeds: [0, 1, 2]

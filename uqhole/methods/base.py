@@ -129,6 +129,11 @@ class Method(LightningModule, ABC):
         self._loss_sum = torch.zeros((), device=self.device)
         self._examples = 0
 
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        if isinstance(batch, Batch) and batch.x.device == device:  # as training batches are from the start
+            return batch
+        return super().transfer_batch_to_device(batch, device, dataloader_idx)
+
     def training_step(self, batch: Batch, batch_idx: int) -> None:
         losses = self.loss(batch.x, batch.y)
         self.manual_backward(losses.sum() * batch.weight)

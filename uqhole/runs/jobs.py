@@ -1,5 +1,6 @@
 """What the local and the cluster executors share."""
 
+import gc
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -22,3 +23,5 @@ def attempt(function: Callable[[Any], Any], job: Any) -> Any:
         return Failure(str(error))
     except (Exception, SystemExit) as error:
         return Failure(f"{type(error).__name__}: {error}")
+    finally:
+        gc.collect()  # a Trainer and its model hold each other, and so all their tensors

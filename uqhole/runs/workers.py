@@ -1,5 +1,6 @@
 """Local worker processes that live across jobs, and whose death costs one job only."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -20,7 +21,7 @@ def preload(module: str) -> None:
     if _FORKS:
         from multiprocessing import forkserver
 
-        _CONTEXT.set_forkserver_preload([module])
+        _CONTEXT.set_forkserver_preload(["uqhole.runs.lazy_collector", module])
         forkserver.ensure_running()
 
 
@@ -51,6 +52,7 @@ def _serve(connection: Connection, environment: dict[str, str], threads: int) ->
     import torch
 
     torch.set_num_threads(threads)
+    gc.freeze()  # so that collecting after each job looks only at that job's objects
     try:
         while True:
             connection.send(attempt(*connection.recv()))
