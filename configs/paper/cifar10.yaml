@@ -1,7 +1,7 @@
 # Figures 2 to 5 of Fellaji and Pennerath (arXiv 2407.01985) on CIFAR-10 pixels. The paper gives no grid,
 # batch size or learning rate. The first two follow the authors' ECML PKDD 2024 paper; its rate of 0.04
 # is for frozen features, so this keeps the 0.01 that sweeps/cifar10.yaml has been run with.
-# COST
+# 130 cells. --dry_run estimates 75 hours of one CPU core; it has not been run in full.
 base:
   model:
     optimizer:

@@ -1,6 +1,6 @@
 # Figure 1 of Fellaji and Pennerath (arXiv 2407.01985): ten ResNet18 on subsets of CIFAR-10. The paper
 # gives no sizes, batch size or learning rate; these follow the authors' ECML PKDD 2024 paper.
-# COST
+# 13 cells. --dry_run estimates 2,500 hours of one CPU core, so it needs GPUs; it has not been run.
 base:
   model:
     members: 10

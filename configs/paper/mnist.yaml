@@ -1,6 +1,6 @@
 # Figures 2 to 5 of Fellaji and Pennerath (arXiv 2407.01985) on MNIST. The paper gives no grid, batch
 # size or learning rate; these follow the authors' ECML PKDD 2024 paper.
-# COST
+# 130 cells. --dry_run estimates 18 hours of one CPU core; it has not been run in full.
 base:
   model:
     optimizer:

@@ -65,6 +65,7 @@ def test_a_fall_that_seeds_disagree_on_is_undecided_but_one_seed_cannot_tell():
     table = grid(noise=0, models=MODELS[:2], sizes=[50])
     table.loc[table["parameters"] == 4000, "test/epistemic"] *= [0.3, 1.1, 0.9]
     assert entry(table)["size"] == "undecided"
+    assert "fails in 1 of 1 comparisons, but the seeds disagree" in entry(table)["findings"]["size"]
     alone = entry(table[table["seed"] == 0])
     assert (alone["size"], alone["provisional"]) == ("violated", True)
     assert "One seed cannot" in alone["caveats"][0]

@@ -22,6 +22,8 @@ class Check:
     compared: int = 0
     offending: list[dict[str, Any]] = field(default_factory=list)
     """The worst comparison of each cell that is at fault, worst first."""
+    suspect: int = 0
+    """How many comparisons are past the limit on average, but not beyond seed noise."""
 
 
 def as_dict(place: Place) -> dict[str, Any]:
@@ -83,7 +85,8 @@ def check_trend(runs: pd.DataFrame, along: str, tolerance: float, learnt: set[Pl
     holds = bool(bounds) and max(bounds.values()) <= limit
     if along == "train_size":
         holds &= all(bounds.get((line[0], line[-1]), 0) < 0 for line in lines(learnt & set(logs), along))
-    return Check("holds" if holds else "undecided", len(moves))
+    suspect = sum(move.mean > limit for move in estimates.values())
+    return Check("holds" if holds else "undecided", len(moves), suspect=suspect)
 
 
 def check_auroc(runs: pd.DataFrame, metrics: list[str], learnt: set[Place]) -> Check:
@@ -109,4 +112,5 @@ def check_auroc(runs: pd.DataFrame, metrics: list[str], learnt: set[Place]) -> C
     if offending:
         return Check("violated", len(values), offending)
     bounds = [auroc.mean - auroc.margin for (place, _), auroc in estimates.items() if place in learnt]
-    return Check("holds" if bounds and min(bounds) > 0.5 else "undecided", len(values))
+    suspect = sum(auroc.mean < 0.5 for auroc in estimates.values())
+    return Check("holds" if bounds and min(bounds) > 0.5 else "undecided", len(values), suspect=suspect)

@@ -56,6 +56,11 @@ def finding(name: str, check: Check) -> str:
         return _HOLDS[name]
     if not check.compared:
         return _NOTHING_TO_COMPARE[name]
+    if check.suspect:
+        return (
+            f"On average the expectation fails in {check.suspect} of {check.compared} comparisons, "
+            "but the seeds disagree too much to be sure. Add seeds."
+        )
     doubt = "a steady fall" if name == "data" else "the expectation"
     return f"Nothing is clearly violated, but the cells that learnt do not establish {doubt} either."
 
