@@ -13,4 +13,4 @@ base:
 variants:
   ensemble: {model: DeepEnsemble}
 grid:
-  data.train_size: [50, 150, 400, 1000, 2000, 4000]
+  data.train_size: [50, 150, 400, 1000, 2000]
