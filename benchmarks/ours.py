@@ -12,6 +12,7 @@ from benchmarks.measure import synchronise
 from uqhole.experiment.launch import resolve
 from uqhole.experiment.run import Run
 from uqhole.experiment.trainer import quiet_lightning
+from uqhole.runs import process_tuning  # noqa: F401  as the command line does
 
 SGD = {"model.optimizer": "SGD", "model.optimizer.lr": cases.RATE, "model.optimizer.momentum": cases.MOMENTUM}
 

@@ -71,7 +71,7 @@ def main(arguments: list[str] | None = None) -> int:
             command in COMMANDS,
             f"There is no command {command!r}.{suggestion(command, COMMANDS)} `uqhole --help` lists them.",
         )
-        import_module("uqhole.runs.lazy_collector")
+        import_module("uqhole.runs.process_tuning")
         with _plain_notices():
             return import_module(f"uqhole.cli.{COMMANDS[command][0]}").main(command, flags)
     except UserError as error:

@@ -30,6 +30,7 @@ _NEEDLESS_WARNINGS = (
     r".*DistributedSampler",
     r".*infer the batch indices",
     r".*Total length of .* is zero",
+    r".*overridden `transfer_batch_to_device`",
 )
 
 

@@ -21,7 +21,7 @@ def preload(module: str) -> None:
     if _FORKS:
         from multiprocessing import forkserver
 
-        _CONTEXT.set_forkserver_preload(["uqhole.runs.lazy_collector", module])
+        _CONTEXT.set_forkserver_preload(["uqhole.runs.process_tuning", module])
         forkserver.ensure_running()
 
 

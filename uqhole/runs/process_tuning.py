@@ -1,0 +1,23 @@
+"""Importing this tunes the process's memory handling. Only uqhole's own processes import it.
+
+Importing Lightning creates a great many lasting objects. By default the garbage collector walks them
+again and again, and once more at exit, which nearly doubles the cost of starting.
+
+glibc hands each large block back to the system when it is freed. A wide model's gradient then comes
+back page by page at every step, which takes a fifth of the step.
+"""
+
+import atexit
+import ctypes
+import gc
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
+_KEPT_BYTES = 2**30
+
+gc.set_threshold(200_000)
+atexit.register(gc.freeze)
+
+if platform.libc_ver()[0] == "glibc":
+    ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 0)
+    ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
