@@ -9,5 +9,5 @@ base:
 variants:
   dropout: {model: MCDropout}
 grid:
-  data.train_size: [8000, 40000]
+  data.train_size: [40000]
   model.backbone.hidden: [[32, 16], [80, 40], [200, 100]]

@@ -9,5 +9,5 @@ base:
 variants:
   ensemble: {model: DeepEnsemble}
 grid:
-  data.train_size: [2000, 8000, 40000]
+  data.train_size: [8000, 40000]
   model.backbone.hidden: [[32, 16]]

@@ -12,7 +12,6 @@ base:
   data: {dataset: cifar10, ood: [svhn], ood_size: 10000, batch_size: 128}
   trainer: {max_steps: 1500}
 variants:
-  elbo: {model.temperature: 1.0}
   tempered: {model.temperature: 0.01}
 grid:
   data.train_size: [50, 200, 800, 3200]

@@ -9,7 +9,7 @@ base:
       class_path: SGD
       init_args: {lr: 0.05, momentum: 0.9}
   data: {dataset: cifar10, ood: [svhn], test_size: 2000, ood_size: 2000, batch_size: 64}
-  trainer: {max_epochs: 40}
+  trainer: {max_epochs: 30}
 variants:
   ensemble: {model: DeepEnsemble}
 grid:
