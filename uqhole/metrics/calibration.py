@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor
 
+LEVELS = torch.linspace(0.001, 0.999, 20, dtype=torch.float64)
+"""The levels p of a regression's calibration curve."""
+
 
 def reliability(confidence: Tensor, correct: Tensor, bins: int = 15) -> tuple[Tensor, Tensor, Tensor]:
     """Mean confidence, accuracy and share of the examples in each occupied bin.
@@ -23,10 +26,33 @@ def expected_calibration_error(confidence: Tensor, correct: Tensor, bins: int = 
     return (share * (accuracy - mean_confidence).abs()).sum()
 
 
-def regression_calibration_error(quantiles: Tensor) -> Tensor:
-    """The mean of (C(p) − p)² at 20 even levels p from 0.001 to 0.999 (Kuleshov et al., 2018).
+def ece_floor(confidence: Tensor, bins: int = 15) -> Tensor:
+    """The ECE that sampling noise gives a perfectly calibrated model with these confidences, on average.
 
-    ``quantiles`` is each prediction's distribution function at its target; C(p) is their share up to p.
+    A bin's hits are taken as X ~ Binomial(n, p), with p its mean confidence. By de Moivre's formula,
+    E|X − np| = 2k (1 − p) P(X = k), where k = ⌊np⌋ + 1.
     """
-    levels = torch.linspace(0.001, 0.999, 20).to(quantiles)
-    return ((quantiles[:, None] <= levels).double().mean(0) - levels).square().mean()
+    p, _, share = reliability(confidence, confidence, bins)
+    n = (share * len(confidence)).round()
+    k = ((n * p).floor() + 1).minimum(n)
+    ways = (n + 1).lgamma() - (k + 1).lgamma() - (n - k + 1).lgamma()
+    log_terms = ways + k.xlogy(p) + (n - k + 1).xlogy((1 - p).clamp(min=0))
+    return (2 * k * log_terms.exp()).sum() / len(confidence)
+
+
+def calibration_curve(quantiles: Tensor) -> Tensor:
+    """C(p), the share of ``quantiles`` [..., examples] up to each level p: [..., levels].
+
+    A quantile is a prediction's distribution function at its target.
+    """
+    return (quantiles[..., None] <= LEVELS.to(quantiles.device)).sum(-2).double() / quantiles.shape[-1]
+
+
+def curve_error(curve: Tensor) -> Tensor:
+    """The calibration error of curves [..., levels]: the mean of (C(p) − p)² (Kuleshov et al., 2018)."""
+    return (curve - LEVELS.to(curve.device)).square().mean(-1)
+
+
+def expected_error(examples: int) -> Tensor:
+    """A perfect model's mean ``curve_error`` on independent examples: the mean of p(1 − p) / N."""
+    return (LEVELS * (1 - LEVELS)).mean() / examples

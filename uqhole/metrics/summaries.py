@@ -3,7 +3,13 @@
 import torch
 from torch import Tensor
 
-from uqhole.metrics.calibration import expected_calibration_error, regression_calibration_error
+from uqhole.metrics.calibration import (
+    calibration_curve,
+    curve_error,
+    ece_floor,
+    expected_calibration_error,
+    expected_error,
+)
 from uqhole.metrics.ranking import aupr, auroc, fpr95
 from uqhole.metrics.uncertainty import Scores
 
@@ -21,6 +27,7 @@ def summarise_classification(scores: Scores) -> dict[str, Tensor]:
         "nll": scores["nll"].mean(),
         "brier": scores["brier"].mean(),
         "ece": expected_calibration_error(scores["confidence"], correct),
+        "ece_floor": ece_floor(scores["confidence"]),
         **_summarise_uncertainty(scores, correct),
     }
 
@@ -33,7 +40,8 @@ def summarise_regression(scores: Scores) -> dict[str, Tensor]:
         "r2": 1 - squared_error / scores["label"].var(correction=0),
         "nll": scores["nll"].mean(),
         "coverage": ((scores["quantile"] - 0.5).abs() <= 0.475).double().mean(),
-        "calibration_error": regression_calibration_error(scores["quantile"]),
+        "calibration_error": curve_error(calibration_curve(scores["quantile"])),
+        "expected_error": expected_error(len(scores["quantile"])).to(squared_error),
         **_summarise_uncertainty(scores, is_close(scores["error"])),
     }
 
