@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import torch
 
 from benchmarks import cases, measure, ours
@@ -136,8 +137,30 @@ def scaling(options, scratch: Path) -> None:
         )
 
 
+def bo(options, scratch: Path) -> None:
+    from benchmarks import surrogates
+
+    table("90 steps of", "Seeds", "uqhole", "Plain", "Speed-up", "Target", "Instant regret", "Total regret")
+    with measure.fresh_process() as process:
+        for name, (plain, target) in surrogates.TARGETS.items():
+            seeds = range(options.rounds if name == "gp" else 1)  # a plain ensemble's run takes minutes
+            sides = (name, f"benchmarks.surrogates.{plain}")
+            runs = [[process.submit(surrogates.time_run, s, seed).result() for s in sides] for seed in seeds]
+            (mine, theirs), instant, total = np.median(runs, axis=0).T
+            regrets = "{:.2f} / {:.2f}".format(*instant), "{:.0f} / {:.0f}".format(*total)
+            row(
+                name,
+                len(seeds),
+                f"{mine:.1f} s",
+                f"{theirs:.1f} s",
+                f"{theirs / mine:.1f}×",
+                f"{target}×",
+                *regrets,
+            )
+
+
 def main() -> None:
-    parts = {"compare": compare, "grid": grid, "scaling": scaling}
+    parts = {"compare": compare, "grid": grid, "scaling": scaling, "bo": bo}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda", "mps"])
     parser.add_argument("--rounds", type=int, default=3, help="timed runs of each side in each case")

@@ -24,9 +24,10 @@ def synchronise(device: str) -> None:
 def peak_megabytes(device: str = "cpu") -> float:
     if device != "cpu":
         return torch.accelerator.max_memory_allocated() / 1e6
-    return (
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-    )
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    # On Linux, ru_maxrss starts from the parent's peak.
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
 def product_peak(device: str) -> float:

@@ -11,7 +11,7 @@ from lightning.pytorch import Callback, LightningDataModule
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from uqhole import MLP, Method
+from uqhole import MLP, Method, Predictive, Surrogate
 
 
 class PlainMLP(MLP):
@@ -109,3 +109,29 @@ class BlobsModule(LightningDataModule):
 
     def test_dataloader(self):
         return DataLoader(Blobs(50, seed=1))
+
+
+class Nearest(Surrogate):
+    """The nearest observation's value, less sure with distance."""
+
+    def __init__(self, spread: float = 1.0, breaks_at: int = 0):
+        self.spread, self.breaks_at = spread, breaks_at
+
+    def fit(self, x, y):
+        self.x, self.y = x, y * math.nan if len(y) == self.breaks_at else y
+
+    def predict(self, x):
+        distance, row = torch.cdist(x, self.x).min(1)
+        return Predictive(self.y[row], self.spread * distance, 0.1 * self.spread)
+
+
+def bowl(point):
+    return ((point - 0.3) ** 2).sum()
+
+
+def raised_bowl(point):
+    return bowl(point) + 1000
+
+
+def flat(point):
+    return 7

@@ -46,6 +46,17 @@ def test_the_audit_example():
     assert stored_metrics("audited")["ood/odd/auroc"] > 0.7
 
 
+def test_the_bo_examples():
+    follow("bo.md")
+    assert len(json.loads(Path("tuning.json").read_text())["history"]) == 20
+    assert set(pd.read_csv("studied/results.csv")["status"]) == {"done"}
+
+
+def test_the_calibration_example():
+    follow("calibration.md")
+    assert stored_metrics("checked")["p_value"] < 0.05
+
+
 @pytest.mark.parametrize(
     "page", [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))], ids=lambda p: p.name
 )

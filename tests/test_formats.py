@@ -50,3 +50,30 @@ def test_a_sweep_redraws_and_keeps_its_verdict(stored):
     )
     assert all(now[key] == then[key] for key in ("data", "size", "ood", "errors", "hole"))
     assert then["findings"]["size"] in uqhole.write_report(folder).read_text()
+
+
+@pytest.mark.parametrize("stored", sorted(FIXTURES.glob("*/bo")), ids=lambda path: path.parent.name)
+def test_a_bo_study_redraws_and_its_config_repeats_it(stored):
+    folder = shutil.copytree(stored, Path("bo"))
+    assert uqhole.write_report(folder).read_text().count("<img") == 3
+    then, now = (
+        pd.read_csv(folder / "results.csv"),
+        uqhole.bo_study(folder / "config.yaml", out=folder).results,
+    )
+    assert set(then) <= set(now) and (now["status"] == "done").sum() == len(then)
+
+
+@pytest.mark.parametrize(
+    "stored", sorted(FIXTURES.glob("*/optimiser.json")), ids=lambda path: path.parent.name
+)
+def test_an_optimiser_carries_on(stored):
+    optimiser, state = uqhole.Optimiser.load(shutil.copy(stored, ".")), json.loads(stored.read_text())
+    assert optimiser.history == [(entry["point"], entry["value"]) for entry in state["history"]]
+    assert optimiser.ask() == state["pending"][0] != optimiser.ask()
+
+
+@pytest.mark.parametrize(
+    "stored", sorted(FIXTURES.glob("*/calibration/*")), ids=lambda path: path.parents[1].name + path.name
+)
+def test_a_calibration_check_redraws(stored):
+    assert "<img" in uqhole.write_report(shutil.copytree(stored, Path("checked"))).read_text()

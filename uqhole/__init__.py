@@ -10,7 +10,24 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from uqhole.api import RunResult, SweepResult, audit, audit_grid, fit, predict, sweep, write_report
+    from uqhole.api import (
+        CalibrationResult,
+        RunResult,
+        StudyResult,
+        SweepResult,
+        audit,
+        audit_grid,
+        bo_study,
+        check_calibration,
+        fit,
+        predict,
+        sweep,
+        write_report,
+    )
+    from uqhole.bo.optimiser import Optimiser
+    from uqhole.bo.predictive import Predictive
+    from uqhole.bo.space import Choice, Integer, Real
+    from uqhole.bo.surrogates.base import Surrogate
     from uqhole.data.module import DataModule
     from uqhole.errors import UserError, UserNotice
     from uqhole.experiment.conformance import check_method
@@ -24,7 +41,24 @@ if TYPE_CHECKING:
     from uqhole.nn.resnet import ResNet18
 
 _NAMES = {
-    "api": ["RunResult", "SweepResult", "audit", "audit_grid", "fit", "predict", "sweep", "write_report"],
+    "api": [
+        "CalibrationResult",
+        "RunResult",
+        "StudyResult",
+        "SweepResult",
+        "audit",
+        "audit_grid",
+        "bo_study",
+        "check_calibration",
+        "fit",
+        "predict",
+        "sweep",
+        "write_report",
+    ],
+    "bo.optimiser": ["Optimiser"],
+    "bo.predictive": ["Predictive"],
+    "bo.space": ["Choice", "Integer", "Real"],
+    "bo.surrogates.base": ["Surrogate"],
     "data.module": ["DataModule"],
     "errors": ["UserError", "UserNotice"],
     "experiment.conformance": ["check_method"],
@@ -41,20 +75,30 @@ _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 
 __all__ = [
     "MLP",
+    "CalibrationResult",
+    "Choice",
     "DataModule",
     "DeepEnsemble",
+    "Integer",
     "MCDropout",
     "MeanFieldVI",
     "Method",
     "OODMetrics",
+    "Optimiser",
+    "Predictive",
+    "Real",
     "ResNet18",
     "RunResult",
+    "StudyResult",
+    "Surrogate",
     "SweepResult",
     "UncertaintyMetrics",
     "UserError",
     "UserNotice",
     "audit",
     "audit_grid",
+    "bo_study",
+    "check_calibration",
     "check_method",
     "diagnose",
     "fit",

@@ -7,6 +7,10 @@ from typing import Any
 
 import pandas as pd
 
+from uqhole.bo import study as bo
+from uqhole.bo.spec import Study
+from uqhole.calibration.simulation import write_simulation
+from uqhole.calibration.table import Assessment
 from uqhole.errors import UserError, require
 from uqhole.experiment.audit import Audit, by_stem
 from uqhole.experiment.launch import launch
@@ -18,6 +22,8 @@ from uqhole.hole import audits
 from uqhole.hole.plan import plan
 from uqhole.hole.spec import Sweep
 from uqhole.hole.study import run_study
+from uqhole.report.bo import write_bo_report
+from uqhole.report.calibration import write_calibration_report, write_simulation_report
 from uqhole.report.run import write_run_report
 from uqhole.report.sweep import write_sweep_report
 from uqhole.runs.folders import claimed
@@ -50,6 +56,23 @@ class SweepResult:
     folder: Path
     results: pd.DataFrame
     diagnosis: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class StudyResult:
+    """A BO study's folder, its table with a row a run, and the content of ``findings.json``."""
+
+    folder: Path
+    results: pd.DataFrame
+    findings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class CalibrationResult:
+    """The folder of a calibration check, and the content of its ``metrics.json``."""
+
+    folder: Path
+    metrics: dict[str, Any]
 
 
 def fit(
@@ -113,6 +136,13 @@ def audit_grid(table: str | Path, *, out: str | Path | None = None, overwrite: b
     return SweepResult(folder, results, diagnosis)
 
 
+def _start_workers(module: str, workers: int | None, scheduler: str | None) -> None:
+    require(workers is None or workers > 0, f"--workers must be at least 1, not {workers}.")
+    require(not (workers and scheduler), "--workers is for local runs; a Dask cluster has its own. Drop one.")
+    if not scheduler:
+        preload(module)
+
+
 def read_sweep(config: str | Path | Options | None, overrides: Options | None) -> Sweep:
     layers = [flatten(overrides or {})]
     if isinstance(config, Mapping):
@@ -141,10 +171,7 @@ def sweep(
         scheduler: The address of a Dask scheduler, to run the cells on its workers.
         keep_checkpoints: Whether each cell keeps its checkpoint.
     """
-    require(workers is None or workers > 0, f"--workers must be at least 1, not {workers}.")
-    require(not (workers and scheduler), "--workers is for local runs; a Dask cluster has its own. Drop one.")
-    if not scheduler:
-        preload("uqhole.hole.cells")
+    _start_workers("uqhole.hole.cells", workers, scheduler)
     study = read_sweep(config, overrides)
     cells = plan(study)
     with claimed(out, "sweep") as folder:
@@ -153,16 +180,68 @@ def sweep(
     return SweepResult(folder, results, diagnosis)
 
 
+def bo_study(
+    config: str | Path | Options | None = None,
+    *,
+    out: str | Path | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> StudyResult:
+    """Do the runs that ``out`` lacks, then write the findings and the report, as ``uqhole bo`` does.
+
+    ``config`` is a study file, or its content; by default a small study. The rest is as for ``sweep``.
+    """
+    _start_workers("uqhole.bo.run", workers, scheduler)
+    if isinstance(config, Mapping):
+        study = Study.of(dict(config))
+    else:
+        path = Path(config) if config else recipes_folder() / "bo" / "small.yaml"
+        study = Study.of(read_yaml(path), path.parent, str(path))
+    with claimed(out, "bo") as folder:
+        results, findings = bo.run_study(study, folder, workers, scheduler)
+        write_bo_report(folder)
+    return StudyResult(folder, results, findings)
+
+
+def check_calibration(
+    table: str | Path, *, out: str | Path | None = None, overwrite: bool = False
+) -> CalibrationResult:
+    """Test a table of ``y``, ``mean`` and ``std`` against a perfect model, as ``uqhole calibration`` does."""
+    assessment = Assessment.read(Path(table))
+    with claimed(out, "calibration") as folder:
+        make_room(folder, overwrite, None)
+        assessment.write(folder)
+        write_calibration_report(folder)
+    return CalibrationResult(folder, assessment.metrics)
+
+
+def simulate_calibration(out: str | Path | None, overwrite: bool) -> tuple[Path, list[dict[str, Any]]]:
+    with claimed(out, "calibration") as folder:
+        make_room(folder, overwrite, None)
+        propositions = write_simulation(folder)
+        write_simulation_report(folder)
+    return folder, propositions
+
+
+_REPORTS = {
+    "diagnosis.json": write_sweep_report,
+    "findings.json": write_bo_report,
+    "simulation.json": write_simulation_report,
+    "curve.csv": write_calibration_report,
+    "metrics.json": write_run_report,
+}
+
+
 def write_report(folder: str | Path) -> Path:
-    """Redraw the report of a run or a sweep from its stored results, and return the page's path."""
+    """Redraw any command's report from its stored results, and return the page's path."""
     folder = Path(folder).expanduser()
-    for marker, write in (("diagnosis.json", write_sweep_report), ("metrics.json", write_run_report)):
+    for marker, write in _REPORTS.items():
         if (folder / marker).is_file():
             try:
                 return write(folder)
             except KeyError as error:
                 raise UserError(f"The results in {folder} lack {error}. Run their command again.") from error
     raise UserError(
-        f"{folder} holds no finished run or sweep: it has neither metrics.json nor diagnosis.json. "
+        f"{folder} holds no finished run or study: it has none of {', '.join(_REPORTS)}. "
         "Check the path, or run the command that made it again with this folder as --out."
     )

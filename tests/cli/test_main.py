@@ -84,7 +84,7 @@ def test_print_config_prints_what_would_run(capsys):
             "Use --trainer.strategy ddp",
         ),
         ("test", "needs --ckpt_path"),
-        ("report nowhere", "holds no finished run or sweep"),
+        ("report nowhere", "holds no finished run or study"),
     ],
 )
 def test_a_mistake_gets_one_message_and_leaves_nothing_behind(refusal, command, expected):

@@ -99,7 +99,7 @@ def test_a_dry_run_lists_cells_and_costs_and_writes_nothing(capsys):
 
 
 @pytest.mark.parametrize(
-    "recipe", sorted(recipes_folder().glob("[sp]*/*.yaml")), ids=lambda p: p.parent.name + p.stem
+    "recipe", sorted(recipes_folder().glob("[sp]*/[!b]*.yaml")), ids=lambda p: p.parent.name + p.stem
 )
 def test_each_shipped_sweep_plans(recipe):
     """On digits, at its first model and one size: the rest differ only in numbers."""

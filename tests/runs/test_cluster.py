@@ -9,9 +9,11 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tests import plugins
+from tests.bo.studies import write_study
 from tests.helpers import fit, scored, wait_until
 from tests.hole.sweeps import results, write_sweep
 from uqhole.cli import main
@@ -70,6 +72,15 @@ def test_a_sweep_survives_a_worker_killed_mid_cell(cluster):
     assert scored(results().iloc[0].to_dict()) == pytest.approx(scored(alone), abs=1e-4)
     assert not list(Path().glob("worker*/out"))
     assert Path("out/report.html").exists()
+
+
+def test_a_bo_study_gives_the_same_results_on_a_cluster(cluster):
+    Path("past.csv").write_text("rate,loss\n" + "".join(f"{n},{(n - 9) ** 2}\n" for n in range(30)))
+    command = write_study(problems=["Leon", {"table": "past.csv", "target": "loss"}])
+    assert main([*command, "--scheduler", cluster[0]]) == 0
+    there = results().drop(columns="seconds")
+    assert main([*command, "--out", "local"]) == 0
+    pd.testing.assert_frame_equal(there, pd.read_csv("local/results.csv").drop(columns="seconds"))
 
 
 def test_a_scheduler_that_does_not_answer_is_explained(refusal, monkeypatch):

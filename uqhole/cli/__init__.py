@@ -20,7 +20,9 @@ COMMANDS = {
     "predict": ("run", "predictions and uncertainties for new inputs"),
     "sweep": ("sweep", "map uncertainty over model size × data size, and give a verdict"),
     "audit": ("audit", "score predictions made by any other tool"),
-    "report": ("report", "redraw the report of a run or a sweep"),
+    "bo": ("bo", "study calibration and regret in Bayesian optimisation"),
+    "calibration": ("calibration", "is a calibration error more than sampling noise?"),
+    "report": ("report", "redraw a report from stored results"),
     "configs": ("configs", "copy the shipped configs to a folder"),
 }
 USAGE = "\n".join(
@@ -29,7 +31,7 @@ USAGE = "\n".join(
         "",
         "Find out whether a model's epistemic uncertainty can be trusted.",
         "",
-        *(f"  {name:<10}{summary}" for name, (_, summary) in COMMANDS.items()),
+        *(f"  {name:<13}{summary}" for name, (_, summary) in COMMANDS.items()),
         "",
         "`uqhole COMMAND --help` lists a command's options; `uqhole --version` gives the version.",
     ]

@@ -4,6 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from uqhole.cli.studies import add_study_options, finish
 from uqhole.cli.switches import add_switch
 from uqhole.cli.tables import print_verdicts
 from uqhole.errors import require
@@ -17,17 +18,7 @@ def _parser() -> ArgumentParser:
         epilog="Any option of fit, such as --trainer.max_epochs 5, changes the sweep's base.",
         allow_abbrev=False,
     )
-    add = parser.add_argument
-    add(
-        "-c",
-        "--config",
-        action="append",
-        metavar="FILE",
-        help="the sweep file; by default a small one on digits",
-    )
-    add("--out", metavar="DIR", help="the result folder; cells already there are not run again")
-    add("--workers", type=int, metavar="N", help="local processes; by default one a GPU, or else one a core")
-    add("--scheduler", metavar="ADDRESS", help="run the cells on this Dask cluster")
+    add_study_options(parser, "the sweep file; by default a small one on digits")
     add_switch(parser, "--keep_checkpoints", "keep each cell's checkpoint")
     add_switch(parser, "--dry_run", "check and list the cells, with a rough cost")
     return parser
@@ -85,9 +76,4 @@ def main(command: str, flags: list[str]) -> int:
         keep_checkpoints=options.keep_checkpoints,
     )
     print_verdicts(result.diagnosis["variants"])
-    failed = int((result.results["status"] == "failed").sum())
-    if failed:
-        again = f"The report says why; the same command with --out {result.folder} tries them again."
-        print(f"{failed} of {len(result.results)} runs failed. {again}")
-    print(f"Report: {result.folder / 'report.html'}")
-    return 1 if failed else 0
+    return finish(result.folder, result.results)

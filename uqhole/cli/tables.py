@@ -45,3 +45,17 @@ def print_verdicts(variants: dict[str, Any]) -> None:
         for label, text in [*entry["findings"].items(), *(("note", caveat) for caveat in entry["caveats"])]:
             lines.add_row(label, text)
         console.print(lines, "")
+
+
+def print_findings(families: dict[str, Any]) -> None:
+    """Each family's means. The report has the intervals."""
+    columns = {"instant_regret": "instant regret", "total_regret": "total regret"}
+    columns["calibration_error"] = "calibration error"
+    for name, family in families.items():
+        figures = [Column(title, justify="right") for title in (*columns.values(), "noise floor")]
+        title = f"{name} (problems: {family['problems']}, seeds: {family['seeds']})"
+        table = Table(Column("surrogate", overflow="fold"), *figures, title=title, box=box.SIMPLE_HEAD)
+        for row in family["table"]:
+            values = [*(row[key]["value"] for key in columns), row["expected_error"]]
+            table.add_row(row["label"], *("" if value is None else f"{value:.3g}" for value in values))
+        _console().print(table)

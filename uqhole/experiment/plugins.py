@@ -23,9 +23,15 @@ CLASS_OPTIONS = {
 
 
 @cache
+def registered() -> dict[str, str]:
+    """The short names that other packages give their classes, with their import paths."""
+    return {point.name: point.value.replace(":", ".") for point in entry_points(group="uqhole.plugins")}
+
+
+@cache
 def _short_names(module: str | None) -> dict[str, str]:
     # Our own table, because jsonargparse would confuse MLP with torchvision.ops.MLP.
-    names = {point.name: point.value.replace(":", ".") for point in entry_points(group="uqhole.plugins")}
+    names = registered()
     if module is None:
         return names | {name: f"uqhole.{name}" for name in BUILT_IN}
     return names | {name: f"{module}.{name}" for name in dir(import_module(module)) if name[0].isupper()}

@@ -27,7 +27,17 @@ SCORES = "scores.csv"
 SAMPLES = "samples.npz"
 CHECKPOINT = "checkpoints/last.ckpt"
 # metrics.json goes first, because its presence says that the run finished.
-_RESULTS = (METRICS, SCORES, SAMPLES, "report.html", CHECKPOINT, "tensorboard", CONFIG)
+_RESULTS = (
+    METRICS,
+    SCORES,
+    SAMPLES,
+    "curve.csv",
+    "simulation.json",
+    "report.html",
+    CHECKPOINT,
+    "tensorboard",
+    CONFIG,
+)
 
 
 @cache
@@ -58,6 +68,7 @@ def make_room(folder: Path, overwrite: bool, source: Checkpoint | None) -> None:
         "Choose another --out, or add --overwrite true to replace it.",
     )
     require(not (folder / "cells").exists(), f"{folder} holds a sweep. Choose another --out.")
+    require(not (folder / "findings.json").exists(), f"{folder} holds a BO study. Choose another --out.")
     with writing(folder):
         for path in (folder / name for name in present):
             shutil.rmtree(path) if path.is_dir() else path.unlink()

@@ -1,25 +1,22 @@
 """One cell of a sweep: its key, running it in a worker, and storing what comes back."""
 
-import hashlib
-import json
 import shutil
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import uqhole
 from uqhole.errors import UserError, UserNotice, require
 from uqhole.experiment import results
 from uqhole.experiment.parser import Config
 from uqhole.experiment.plugins import source_digest
 from uqhole.experiment.run import Run
 from uqhole.experiment.trainer import quiet_lightning
-from uqhole.hole.spec import value_text
+from uqhole.runs.axes import value_text
 from uqhole.runs.files import replacing, writing
+from uqhole.runs.keys import code_digest, key_of
 
 _DECIDES_NUMBERS = ("seeds.py", "batch.py", "text.py", "data", "methods", "nn", "metrics", "experiment")
 # Where things are kept and what is shown. The data counts by its content.
@@ -49,16 +46,6 @@ class Cell:
         return ", ".join([self.variant, *options, f"seed {self.seed}"])
 
 
-@cache
-def _own_code() -> str:
-    package = Path(uqhole.__file__).parent
-    digest = hashlib.sha256(results.library_versions()["version/torch"].partition("+")[0].encode())
-    for part in (package / name for name in _DECIDES_NUMBERS):
-        for file in sorted(part.rglob("*.py")) if part.is_dir() else [part]:
-            digest.update(file.read_bytes())
-    return digest.hexdigest()
-
-
 def plugin_digests(config: Any, option: str = "") -> list[str]:
     """A hash of the source of each class in a config that is not ours or PyTorch's."""
     if isinstance(config, list):
@@ -82,8 +69,7 @@ def cell_key(config: Config, data_digests: list[str], code_digests: list[str]) -
         "data": config["data"] | {"init_args": data},
         "checkpoint_seconds": 0,
     }
-    text = json.dumps([deciding, data_digests, code_digests, _own_code()], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return key_of(deciding, data_digests, code_digests, code_digest(_DECIDES_NUMBERS))
 
 
 def run_cell(job: tuple[Cell, bool]) -> dict[str, bytes]:

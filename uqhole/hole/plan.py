@@ -16,7 +16,8 @@ from uqhole.experiment.settings import SECTIONS, Settings, flatten, merge
 from uqhole.experiment.trainer import build_trainer, planned_epochs, quiet_lightning, schedule_validation
 from uqhole.hole.cells import Cell, cell_key, plugin_digests
 from uqhole.hole.cost import Workload
-from uqhole.hole.spec import Sweep, value_text
+from uqhole.hole.spec import Sweep
+from uqhole.runs.axes import value_text
 
 ONE_DEVICE = {"trainer.devices": 1, "trainer.num_nodes": 1, "trainer.strategy": "auto"}
 

@@ -1,7 +1,6 @@
 """The sweep file."""
 
 import itertools
-import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,13 +10,9 @@ from typing import Any
 from uqhole.errors import require, suggestion
 from uqhole.experiment.settings import Settings, flatten, merge
 from uqhole.experiment.yaml_text import read_yaml
+from uqhole.runs.axes import check_axis, check_count, read_seeds
 
-MAX_CELLS = 100_000
 KEYS = ("base", "variants", "grid", "seeds")
-
-
-def value_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
 
 
 @dataclass(frozen=True)
@@ -66,29 +61,14 @@ class Sweep:
         )
         grid = flatten(grid)
         for option, values in grid.items():
-            _check_list(values, f"{source}: grid's {option}")
+            check_axis(values, f"{source}: grid's {option}")
         require(
             not any("seed_everything" in options for options in (grid, *named.values())),
             f"{source}: seeds are listed under `seeds`, not as seed_everything in the grid or a variant.",
         )
 
-        seeds = content.get("seeds", [base.get("seed_everything", 0)])
-        seeds = (
-            [int(seed) if str(seed).isdigit() else seed for seed in seeds]
-            if isinstance(seeds, list)
-            else seeds
-        )
-        _check_list(seeds, f"{source}: seeds")
-        require(
-            all(type(seed) is int for seed in seeds),
-            f"{source}: seeds must be whole numbers, as in [0, 1, 2].",
-        )
-
-        cells = len(named) * len(seeds) * math.prod(map(len, grid.values()))
-        require(
-            cells <= MAX_CELLS,
-            f"{source} has {cells:,} cells; the limit is {MAX_CELLS:,}. Thin the grid.",
-        )
+        seeds = read_seeds(content.get("seeds", [base.get("seed_everything", 0)]), source)
+        check_count(len(named) * len(seeds) * math.prod(map(len, grid.values())), "cells", source)
         return cls(base, named, grid, seeds)
 
     def points(self) -> Iterator[dict[str, Any]]:
@@ -98,8 +78,3 @@ class Sweep:
 
 def _is_options(value: Any) -> bool:
     return isinstance(value, dict) and all(isinstance(key, str) for key in value)
-
-
-def _check_list(values: Any, what: str) -> None:
-    require(isinstance(values, list) and values, f"{what} must be a list with at least one value.")
-    require(len(set(map(value_text, values))) == len(values), f"{what} has a value twice. Remove one.")

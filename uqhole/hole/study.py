@@ -7,14 +7,16 @@ from typing import Any
 
 import pandas as pd
 
-from uqhole.errors import UserError, require
+from uqhole.errors import UserError
 from uqhole.experiment.results import CHECKPOINT, CONFIG, METRICS, SCORES
 from uqhole.hole.cells import Cell, run_cell, store_cell
-from uqhole.hole.spec import Sweep, value_text
+from uqhole.hole.spec import Sweep
 from uqhole.hole.spread import spread
 from uqhole.hole.verdict import diagnose
+from uqhole.runs.axes import value_text
 from uqhole.runs.executor import Job, execute
-from uqhole.runs.files import read_json, write_csv, write_json, write_yaml, writing
+from uqhole.runs.files import read_json, write_csv, write_json, write_yaml
+from uqhole.runs.folders import prepare_study_folder
 
 
 def stored_metrics(folder: Path, cell: Cell, with_checkpoint: bool = False) -> dict[str, Any] | None:
@@ -66,14 +68,7 @@ def run_study(
 
 
 def prepare_folder(folder: Path) -> None:
-    require(
-        (folder / "cells").is_dir() or not any((folder / name).exists() for name in (CONFIG, "results.csv")),
-        f"{folder} holds files that are not a sweep's, and they would be overwritten. Choose another --out.",
-    )
-    if (folder / "diagnosis.json").exists():
-        read_json(folder / "diagnosis.json")  # refuses a newer release's folder
-    with writing(folder):
-        (folder / "cells").mkdir(exist_ok=True)
+    prepare_study_folder(folder, "cells", "diagnosis.json", "a sweep")
 
 
 def conclude(folder: Path, results: pd.DataFrame) -> dict[str, Any]:

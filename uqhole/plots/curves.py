@@ -12,7 +12,7 @@ from uqhole.metrics.ranking import roc_curve
 from uqhole.plots.style import house_style
 
 
-def _unit_square(xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
+def unit_square(xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(3.6, 3.4))
     axes = figure.subplots()
     axes.plot([0, 1], [0, 1], color="0.6", linestyle="--", linewidth=1)
@@ -23,7 +23,7 @@ def _unit_square(xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
 def roc_figure(familiar: Tensor, unfamiliar: Mapping[str, Tensor]) -> Figure:
     """The ROC curve of each OOD set's scores against the test set's."""
     with house_style():
-        figure, axes = _unit_square("Share of test examples flagged", "Share of OOD examples flagged")
+        figure, axes = unit_square("Share of test examples flagged", "Share of OOD examples flagged")
         lines = [
             axes.plot(*roc_curve(familiar, scores), color=f"C{n}")[0]
             for n, scores in enumerate(unfamiliar.values(), start=1)
@@ -36,7 +36,7 @@ def reliability_figure(confidence: Tensor, correct: Tensor) -> Figure:
     """Accuracy against confidence. A dot's area grows with its bin's share of the examples."""
     mean_confidence, accuracy, share = reliability(confidence, correct)
     with house_style():
-        figure, axes = _unit_square("Confidence", "Accuracy")
+        figure, axes = unit_square("Confidence", "Accuracy")
         axes.plot(mean_confidence, accuracy, color="C0", linewidth=1)
         axes.scatter(mean_confidence, accuracy, s=6 + 200 * share, color="C0", clip_on=False)
     return figure

@@ -1,6 +1,8 @@
 """Saving figures, and rendering a page that holds them all within itself."""
 
 import base64
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -48,9 +50,16 @@ def _number(value: Any) -> str:
     )
 
 
-def write_page(
-    folder: Path, template: str, exhibits: list[Exhibit], regression: bool, **content: Any
-) -> Path:
+def file_stems(names: Iterable[str]) -> dict[str, str]:
+    """For each of a user's names, a part of a file name that no other has."""
+    stems: dict[str, str] = {}
+    for name in names:
+        stem = re.sub(r"[^\w-]", "_", name)[:80]
+        stems[name] = f"{stem}_{len(stems)}" if stem.casefold() in map(str.casefold, stems.values()) else stem
+    return stems
+
+
+def write_page(folder: Path, template: str, exhibits: list[Exhibit], **content: Any) -> Path:
     figures = [
         {
             "title": exhibit.title,
@@ -66,7 +75,6 @@ def write_page(
     templates.filters["number"] = _number
     config = folder / "config.yaml"
     settings = config.read_text(encoding="utf-8") if config.is_file() else ""
-    content["units"] = UNITS[regression]
     page = templates.get_template(template).render(
         name=folder.resolve().name, figures=figures, config=settings, **content
     )

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 
 from uqhole.plots.curves import run_figures
-from uqhole.report.page import Exhibit, write_page
+from uqhole.report.page import UNITS, Exhibit, write_page
 from uqhole.runs.files import read_csv, read_json
 
 _WORDS = {
@@ -13,7 +13,8 @@ _WORDS = {
     "roc": ("OOD detection", "Examples are flagged by epistemic uncertainty. The diagonal is chance."),
     "reliability": (
         "Calibration",
-        "A calibrated model lies on the diagonal. Larger dots hold more examples.",
+        "A calibrated model lies on the diagonal. Larger dots hold more examples. "
+        "An ece near ece_floor is what sampling noise alone would give.",
     ),
 }
 
@@ -34,6 +35,5 @@ def write_run_report(folder: Path) -> Path:
     for key, value in metrics.items():
         group, _, name = key.rpartition("/")
         groups.setdefault(group or "run", {})[name] = value
-    return write_page(
-        folder, "run.html", exhibits, metrics["outputs"] == 1, method=metrics["method"], groups=groups
-    )
+    units = UNITS[metrics["outputs"] == 1]
+    return write_page(folder, "run.html", exhibits, units=units, method=metrics["method"], groups=groups)

@@ -1,6 +1,5 @@
 """The report of a sweep: the verdicts, and the five figures of Fellaji and Pennerath (2024)."""
 
-import re
 import shutil
 import textwrap
 from pathlib import Path
@@ -11,7 +10,7 @@ from matplotlib.image import imread
 
 from uqhole.plots.boxes import box_figure
 from uqhole.plots.heatmaps import Panel, heatmap_figure
-from uqhole.report.page import Exhibit, write_page
+from uqhole.report.page import UNITS, Exhibit, file_stems, write_page
 from uqhole.runs.files import read_csv, read_json, writing
 
 MOST_PANELS = 24
@@ -81,13 +80,10 @@ def _heatmaps(entries: Entries) -> list[Exhibit]:
     exhibits += _heatmap(entries, "rmse", "Figure 3. RMSE", "On the test set. Lower is better.", "test/rmse")
     keys = [key for entry in entries.values() for cell in entry["cells"] for key in cell]
     ood_sets = dict.fromkeys(key.split("/")[1] for key in keys if key.startswith("ood/"))
-    stems: list[str] = []
-    for name in ood_sets:
-        stem = re.sub(r"[^\w-]", "_", name)[:80]
-        stems.append(f"{stem}_{len(stems)}" if stem.casefold() in map(str.casefold, stems) else stem)
+    for name, stem in file_stems(ood_sets).items():
         exhibits += _heatmap(
             entries,
-            f"gap_{stems[-1]}",
+            f"gap_{stem}",
             f"Figure 4. OOD gap, {name}",
             "Mean epistemic uncertainty on the OOD set, less that on the test set. Red is the wrong sign.",
             f"ood/{name}/gap",
@@ -95,7 +91,7 @@ def _heatmaps(entries: Entries) -> list[Exhibit]:
         )
         exhibits += _heatmap(
             entries,
-            f"auroc_{stems[-1]}",
+            f"auroc_{stem}",
             f"Figure 5. OOD AUROC, {name}",
             "How well epistemic uncertainty picks out the OOD set. Red is worse than chance.",
             f"ood/{name}/auroc",
@@ -152,7 +148,7 @@ def write_sweep_report(folder: Path) -> Path:
         folder,
         "sweep.html",
         exhibits,
-        "test/rmse" in results,
+        units=UNITS["test/rmse" in results],
         **diagnosis,
         runs=len(results),
         failed=failed,

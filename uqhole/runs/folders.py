@@ -9,8 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from uqhole.errors import UserError
-from uqhole.runs.files import writing
+from uqhole.errors import UserError, require
+from uqhole.runs.files import is_our_yaml, read_json, writing
 
 
 def _fresh_folder(command: str) -> Path:
@@ -46,3 +46,17 @@ def claimed(out: str | Path | None, command: str) -> Iterator[Path]:
         lock.release()
         if not out and all(path.name == ".lock" for path in folder.iterdir()):
             shutil.rmtree(folder)
+
+
+def prepare_study_folder(folder: Path, jobs: str, conclusion: str, kind: str) -> None:
+    """Make the subfolder ``jobs``, unless the study would write over files that are not its own."""
+    concluded = (folder / conclusion).exists()
+    ours = (folder / jobs).is_dir() and (concluded or is_our_yaml(folder / "config.yaml"))
+    require(
+        ours or not any((folder / name).exists() for name in ("config.yaml", "results.csv", "report.html")),
+        f"{folder} holds files that are not {kind}'s, and they would be overwritten. Choose another --out.",
+    )
+    if concluded:
+        read_json(folder / conclusion)  # refuses a newer release's folder
+    with writing(folder):
+        (folder / jobs).mkdir(exist_ok=True)

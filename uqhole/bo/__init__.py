@@ -1,0 +1,1 @@
+"""Bayesian optimisation, and the study of how calibration bears on its regret."""

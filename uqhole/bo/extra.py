@@ -1,0 +1,16 @@
+"""BoTorch is optional."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from uqhole.errors import UserError
+
+
+@contextmanager
+def needs_botorch(what: str) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of its use of torch.jit
+            yield
+    except ImportError as error:
+        raise UserError(f"{what} needs BoTorch. Install it with: pip install 'uqhole[bo]'") from error

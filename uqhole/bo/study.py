@@ -1,0 +1,111 @@
+"""Running a study's missing runs, and storing its table and findings."""
+
+import itertools
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uqhole.bo.findings import find
+from uqhole.bo.problems.tuning import TuningTask
+from uqhole.bo.run import Run, Trace, execute_run
+from uqhole.bo.spec import Study
+from uqhole.errors import UserError, notify
+from uqhole.runs.executor import Job, execute
+from uqhole.runs.files import read_json, write_csv, write_json, write_yaml
+from uqhole.runs.folders import prepare_study_folder
+
+SCORES = ("calibration_error", "sharpness", "elpd")
+MEASURES = (
+    "instant_regret",
+    "total_regret",
+    *SCORES,
+    "expected_error",
+    "initial_calibration_error",
+    "noisy_instant_regret",
+    "noisy_total_regret",
+    "picked_regret",
+    "seconds",
+)
+
+
+def plan(study: Study) -> list[Run]:
+    axes = (
+        study.problems,
+        study.surrogates,
+        study.acquisitions,
+        study.recalibrate,
+        study.scales,
+        study.seeds,
+    )
+    return [Run(*values, study.protocol) for values in itertools.product(*axes)]
+
+
+def _stored(path: Path) -> Trace | None:
+    try:
+        return read_json(path)
+    except UserError:
+        return None
+
+
+def _measures(trace: Trace) -> dict[str, float]:
+    """Calibration, sharpness and ELPD are the last step's."""
+    found = {
+        "instant_regret": trace["regret"][-1],
+        "total_regret": sum(trace["regret"]),
+        "noisy_instant_regret": trace["noisy_regret"][-1],
+        "noisy_total_regret": sum(trace["noisy_regret"]),
+        "picked_regret": trace["picked_regret"][-1],
+        "seconds": trace["seconds"],
+    }
+    if "calibration_error" in trace:
+        found |= {name: trace[name][-1] for name in SCORES}
+        found["expected_error"] = trace["expected_error"]
+        found["initial_calibration_error"] = trace["calibration_error"][0]
+    return found
+
+
+def _cost(run: Run) -> float:
+    return 0.05 if run.surrogate.class_path == "random" else 2 if run.recalibrate else 1
+
+
+def run_study(
+    study: Study, folder: Path, workers: int | None = None, scheduler: str | None = None
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The table of runs and the findings. The caller holds the folder's lock."""
+    prepare_study_folder(folder, "runs", "findings.json", "a BO study")
+    write_yaml(folder / "config.yaml", study.content)
+    run_jobs = partial(execute, workers=workers, scheduler=scheduler)
+    for problem in study.problems:
+        if isinstance(problem, TuningTask):
+            problem.build(run_jobs)
+
+    def path(key: str) -> Path:
+        return folder / "runs" / f"{key}.json"
+
+    runs = plan(study)
+    jobs = {run.key: Job(run.label, run, _cost(run)) for run in runs if _stored(path(run.key)) is None}
+    print(f"Running {len(jobs):,} of {len(runs):,} runs into {folder}", file=sys.stderr)
+    failures = run_jobs(execute_run, jobs, lambda key, trace: write_json(path(key), trace))
+
+    rows, regret, calibration = [], {}, {}
+    for number, run in enumerate(runs):
+        failure = failures.get(run.key)
+        rows.append(run.columns | dict.fromkeys(MEASURES, np.nan))
+        rows[-1] |= {"run": run.key, "status": "failed" if failure else "done", "error": failure}
+        if not failure:
+            trace = read_json(path(run.key))
+            rows[-1] |= _measures(trace)
+            regret[number] = trace["regret"]
+            if "calibration_curve" in trace:
+                calibration[number] = trace["calibration_curve"][-1]
+            for notice in set(trace["notices"]):
+                notify(f"{run.surrogate.name}: {notice}")
+    results = pd.DataFrame(rows)
+    findings = find(results, *(pd.DataFrame.from_dict(c, orient="index") for c in (regret, calibration)))
+    write_csv(folder / "results.csv", results)
+    write_json(folder / "findings.json", findings)
+    return results, read_json(folder / "findings.json")

@@ -1,0 +1,70 @@
+"""A surrogate as a study file or an optimiser names it."""
+
+import inspect
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from uqhole.bo.entries import as_entry, check_keys
+from uqhole.bo.surrogates.base import Surrogate
+from uqhole.errors import UserError, require, suggestion
+from uqhole.experiment.plugins import import_class, options_of, registered
+
+BUILT_IN = {
+    "gp": "gp.GaussianProcess",
+    "forest": "forest.Forest",
+    "ensemble": "ensemble.Ensemble",
+    "bnn": "bnn.BayesianNetwork",
+    "random": "random_search.RandomSearch",
+}
+
+
+@dataclass(frozen=True)
+class SurrogateChoice:
+    """``name`` is what results call it. ``class_path`` is a short name or an import path."""
+
+    name: str
+    class_path: str
+    init_args: dict[str, Any]
+
+    @classmethod
+    def of(cls, entry: Any) -> "SurrogateChoice":
+        """Checked, by building one."""
+        options = as_entry(entry, "A surrogate")
+        check_keys(options, ("name", "class_path", "init_args"), "A surrogate")
+        path: Any = options.get("class_path", options.get("name"))
+        require(isinstance(path, str), "A surrogate needs a name, such as gp, or a class_path.")
+        arguments = options.get("init_args") or {}
+        require(isinstance(arguments, dict), f"The init_args of {path} must map options to values.")
+        try:
+            arguments = json.loads(json.dumps(arguments))
+        except TypeError as error:
+            raise UserError(f"The init_args of {path} must be plain values: {error}.") from error
+        name = options.get("name", path if "class_path" not in options else path.rpartition(".")[2])
+        choice = cls(str(name), path, arguments)
+        choice.build()
+        return choice
+
+    @property
+    def import_path(self) -> str:
+        known = registered() | {name: f"uqhole.bo.surrogates.{path}" for name, path in BUILT_IN.items()}
+        require(
+            "." in self.class_path or self.class_path in known,
+            f"There is no surrogate {self.class_path!r}.{suggestion(self.class_path, known)} Choose from "
+            f"{', '.join(BUILT_IN)}, or give your own class's import path as class_path.",
+        )
+        return known.get(self.class_path, self.class_path)
+
+    def build(self) -> Surrogate:
+        found = import_class(self.import_path)
+        require(
+            inspect.isclass(found) and issubclass(found, Surrogate),
+            f"{self.class_path} is not a surrogate. Make it a subclass of uqhole.Surrogate.",
+        )
+        try:
+            return found(**self.init_args)
+        except (TypeError, UserError) as error:
+            options = ", ".join(options_of(found)) or "no option"
+            raise UserError(
+                f"The surrogate {self.name} cannot be built: {str(error).rstrip('.')}. It takes {options}."
+            ) from error

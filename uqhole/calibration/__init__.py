@@ -1,0 +1,1 @@
+"""How much of a calibration error is sampling noise."""
