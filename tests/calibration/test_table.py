@@ -44,6 +44,7 @@ def test_p_values_are_uniform_for_a_perfect_model(monkeypatch):
         ("y,mean,sd\n1,1,1", "no column 'std'"),
         ("y,mean,std\n1,1,1\n1,1,0", "line 3, column 'std'"),
         ("y,mean,std\n1,,1", "the value is missing"),
+        ("y,mean,std\n1,1,wide", "'wide' is not a number. Correct it."),
         ("y,mean,std\n1,1,inf", "infinite"),
     ],
 )

@@ -61,7 +61,7 @@ class Reader:
             require(self.image_size > 0, f"data.image_size must be at least 1, not {self.image_size}.")
             return read_once(images.read_folder, path, self.image_size, *images.list_images(path))
         if suffix in tables.SUFFIXES:
-            return self._read_table(read_once(tables.Table, path, self.decimal), split, labelled)
+            return self._read_table(read_once(tables.Table, path, self.decimal, True), split, labelled)
         if suffix == ".npz":
             return read_once(arrays.read_examples, path, self.group)
         require(

@@ -36,14 +36,18 @@ MISSING = (
     "—",
     ".",
 )
+_TOTALS = ("total", "totals", "grand total", "sum")
 _SPACE = " \t\r\n\u00a0\u200b\ufeff"
 
 
 class Table:
-    """Columns under their folded names. A Parquet column keeps its type; all others are text."""
+    """Columns under their folded names. A Parquet column keeps its type; all others are text.
 
-    def __init__(self, path: Path, decimal: Mark | None = None) -> None:
-        self.path, self.decimal = path, decimal
+    ``is_data`` says that the ``data.*`` options apply to it, so that a message may point to them.
+    """
+
+    def __init__(self, path: Path, decimal: Mark | None = None, is_data: bool = False) -> None:
+        self.path, self.decimal, self.is_data = path, decimal, is_data
         self.lines: np.ndarray | None = None
         self.delimiter = ""
         if path.suffix.lower() in (".parquet", ".pq"):
@@ -56,6 +60,10 @@ class Table:
         self.columns: dict[str, pd.Series] = {}
         for place, (title, (_, column)) in enumerate(zip(header, cells.items(), strict=True)):
             self._add(place, tidy(title), column)
+        for name in filter(self._is_text, self.columns):
+            last = self.columns[name].iloc[-1]
+            if fold(last) in _TOTALS and (self.columns[name] == last).sum() == 1:
+                notify(f"{path}: the last row, {last!r}, is read as data. If it is a total, remove it.")
 
     def _add(self, place: int, title: str, column: pd.Series) -> None:
         if not pd.api.types.is_numeric_dtype(column) or pd.api.types.is_bool_dtype(column):
@@ -107,11 +115,12 @@ class Table:
         if self._is_text(name):
             missing = self.is_missing(name)
             mark = self._decimal_mark(name)
+            otherwise = " or leave the cell empty; or, if the column holds categories, list it in "
+            otherwise += "data.categorical"
             self.refuse(
                 name,
                 ~missing & ~self._readable[name][mark],
-                "{} is not a number. Correct it or leave the cell empty; or, if the column holds "
-                "categories, list it in data.categorical.",
+                f"{{}} is not a number. Correct it{otherwise if self.is_data else ''}.",
             )
             values = numerals.to_numbers(self.columns[name].mask(missing), mark)
         else:
@@ -167,10 +176,11 @@ class Table:
         if self.decimal:
             return self.decimal
         doubtful = self.columns[name].str.contains("[.,]" if self.delimiter == ";" else ",").to_numpy(bool)
+        mend = "Set data.decimal to '.' or ','." if self.is_data else "Write plain numbers, as in 1200.0."
         self.refuse(
             name,
             doubtful & self._readable[name]["."],
-            "{} could have a decimal mark or a mark between thousands. Set data.decimal to '.' or ','.",
+            f"{{}} could have a decimal mark or a mark between thousands. {mend}",
         )
         return "."
 

@@ -33,6 +33,12 @@ def test_a_bad_cell_is_named(row, message):
         read_problems(ENTRY)
 
 
+def test_a_row_of_totals_draws_a_warning():
+    write("a,1,relu,0.5", "b,2,relu,0.25", "Total,3,,0.75")
+    with pytest.warns(UserNotice, match="If it is a total"):
+        read_problems(ENTRY)
+
+
 def test_the_pool_and_test_set_share_no_row_and_get_no_noise():
     write(*(f"r{n},{n + 1},relu,{n}" for n in range(50)))
     pool, test = read_problems(ENTRY)[0].draw(5000, 5000, 0.1, np.random.default_rng(0))
