@@ -5,5 +5,5 @@ problems:
   - {name: Sphere, dim: 10}
 surrogates: [gp, forest, ensemble, bnn, random]
 recalibrate: [false, true]
-seeds: [0, 1, 2, 3, 4]
+seeds: [0, 1, 2]
 steps: 90

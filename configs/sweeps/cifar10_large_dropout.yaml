@@ -10,4 +10,4 @@ variants:
   dropout: {model: MCDropout}
 grid:
   data.train_size: [40000]
-  model.backbone.hidden: [[32, 16], [80, 40], [200, 100]]
+  model.backbone.hidden: [[32, 16], [80, 40]]
