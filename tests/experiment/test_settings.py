@@ -50,7 +50,7 @@ def test_mlp_means_ours_although_torchvision_has_one():
 
 
 def test_an_entry_point_gives_a_short_name(tmp_path, monkeypatch):
-    from uqhole.experiment.plugins import _short_names
+    from uqhole.experiment.plugins import _short_names, registered
 
     (tmp_path / "extra-1.dist-info").mkdir()
     (tmp_path / "extra-1.dist-info/METADATA").write_text("Name: extra\nVersion: 1\n")
@@ -58,6 +58,7 @@ def test_an_entry_point_gives_a_short_name(tmp_path, monkeypatch):
         "[uqhole.plugins]\nConv = tests.plugins:ConvNet"
     )
     monkeypatch.syspath_prepend(tmp_path)
+    registered.cache_clear()
     _short_names.cache_clear()
     assert resolved("--model.backbone", "Conv")["model.backbone"] == "tests.plugins.ConvNet"
 

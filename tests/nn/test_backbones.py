@@ -45,3 +45,16 @@ def test_resnet_is_torchvisions_with_the_small_image_stem():
 def test_a_misfit_is_explained(backbone, message):
     with pytest.raises(UserError, match=message):
         build_network(backbone, (4,), 3)
+
+
+@pytest.mark.parametrize("width", [2, 4, 6])
+def test_a_narrow_resnets_gradients_equal_those_in_float64(width):
+    network, x, found = (
+        ResNet18(shape=(3, 32, 32), outputs=10, width=width).eval(),
+        torch.randn(64, 3, 32, 32),
+        [],
+    )
+    for kind in (torch.float32, torch.float64):
+        gradients = torch.autograd.grad(network.to(kind)(x.to(kind)).square().mean(), network.parameters())
+        found.append(torch.cat([gradient.flatten() for gradient in gradients]).double())
+    assert (found[0] - found[1]).norm() < 1e-3 * found[1].norm()

@@ -9,13 +9,22 @@ from uqhole.nn.backbone import SplitNetwork
 from uqhole.nn.dropout import DropoutSite
 
 
-def _convolution(inputs: int, outputs: int, kernel: int, stride: int) -> nn.Module:
-    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
+class _Projection(nn.Conv2d):
+    """A strided 1×1 convolution, as a slice and a plain one.
+
+    With AVX2, PyTorch 2.14's own corrupts memory in the backward pass of under 8 channels-last channels.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        return nn.functional.conv2d(input[..., :: self.stride[0], :: self.stride[1]], self.weight)
+
+
+def _normalised(convolution: nn.Conv2d) -> nn.Module:
+    return nn.Sequential(convolution, nn.BatchNorm2d(convolution.out_channels))
 
 
 def _stage(inputs: int, outputs: int, stride: int) -> nn.Module:
-    shortcut = _convolution(inputs, outputs, 1, stride) if stride > 1 else None
+    shortcut = _normalised(_Projection(inputs, outputs, 1, stride, bias=False)) if stride > 1 else None
     return nn.Sequential(BasicBlock(inputs, outputs, stride, shortcut), BasicBlock(outputs, outputs))
 
 
@@ -35,7 +44,7 @@ class ResNet18(SplitNetwork):
         require(len(shape) == 3, f"ResNet18 needs images, not inputs of shape {list(shape)}. Use MLP.")
         require(width > 0, f"model.backbone.width must be positive, not {width}.")
         self.early = nn.Sequential(
-            _convolution(shape[0], width, 3, stride=1),
+            _normalised(nn.Conv2d(shape[0], width, 3, padding=1, bias=False)),
             nn.ReLU(inplace=True),
             _stage(width, width, stride=1),
             _stage(width, 2 * width, stride=2),
