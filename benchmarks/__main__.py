@@ -140,22 +140,24 @@ def scaling(options, scratch: Path) -> None:
 def bo(options, scratch: Path) -> None:
     from benchmarks import surrogates
 
-    table("90 steps of", "Seeds", "uqhole", "Plain", "Speed-up", "Target", "Instant regret", "Total regret")
+    table("Surrogate", "uqhole, 90 steps", "Plain", "Speed-up", "Target", "Instant regret", "Total regret")
     with measure.fresh_process() as process:
         for name, (plain, target) in surrogates.TARGETS.items():
-            seeds = range(options.rounds if name == "gp" else 1)  # a plain ensemble's run takes minutes
-            sides = (name, f"benchmarks.surrogates.{plain}")
-            runs = [[process.submit(surrogates.time_run, s, seed).result() for s in sides] for seed in seeds]
+            rounds, steps = (options.rounds, 90) if name == "gp" else (1, options.plain_steps)
+            sides = ((name, 90), (f"benchmarks.surrogates.{plain}", steps))
+            runs = [
+                [process.submit(surrogates.time_run, side, seed, length).result() for side, length in sides]
+                for seed in range(rounds)
+            ]
             (mine, theirs), instant, total = np.median(runs, axis=0).T
-            regrets = "{:.2f} / {:.2f}".format(*instant), "{:.0f} / {:.0f}".format(*total)
+            regrets = ("{:.2f} / {:.2f}".format(*instant), "{:.0f} / {:.0f}".format(*total))
             row(
                 name,
-                len(seeds),
                 f"{mine:.1f} s",
-                f"{theirs:.1f} s",
-                f"{theirs / mine:.1f}×",
+                f"{theirs:.1f} s for {steps} steps",
+                f"{theirs / (steps + 1) / (mine / 91):.1f}×",  # a fit at each step, and one before
                 f"{target}×",
-                *regrets,
+                *(regrets if steps == 90 else ("", "")),
             )
 
 
@@ -165,6 +167,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda", "mps"])
     parser.add_argument("--rounds", type=int, default=3, help="timed runs of each side in each case")
     parser.add_argument("--grid_rounds", type=int, default=3, help="the same for the whole grid")
+    parser.add_argument("--plain_steps", type=int, default=90, help="of the plain BO ensemble, which is slow")
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     options = parser.parse_args()
     print(

@@ -51,11 +51,11 @@ class PlainEnsemble(Surrogate):
         return Predictive(values.mean(0), values.std(0, correction=0), self.noise_std)
 
 
-def time_run(surrogate: str, seed: int) -> tuple[float, float, float]:
-    """Seconds, instant regret and total regret of a 90-step run, on one thread as in a study's worker."""
+def time_run(surrogate: str, seed: int, steps: int) -> tuple[float, float, float]:
+    """Seconds, instant regret and total regret of a run, on one thread as in a study's worker."""
     torch.set_num_threads(1)
     study = {"problems": [{"name": "Ackley", "dim": 4}], "surrogates": [surrogate], "seeds": [seed]}
-    (run,) = plan(Study.of(study))
+    (run,) = plan(Study.of(study | {"steps": steps}))
     started = time.perf_counter()
     regret = search_pool(run)["regret"]
     return time.perf_counter() - started, regret[-1], sum(regret)
