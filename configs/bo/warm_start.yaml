@@ -2,6 +2,7 @@
 problems:
   - {name: Ackley, dim: 4}
   - {name: Schwefel20, dim: 6}
+  - {name: Sargan, dim: 8}
   - {name: Sphere, dim: 10}
 surrogates:
   - gp
@@ -9,5 +10,5 @@ surrogates:
   - ensemble
   - {name: fresh ensemble, class_path: ensemble, init_args: {epochs: 1500, epochs_per_point: null}}
   - random
-seeds: [0, 1]
+seeds: [0]
 steps: 90

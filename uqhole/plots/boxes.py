@@ -50,5 +50,5 @@ def box_figure(panels: Mapping[str, pd.DataFrame]) -> Figure:
                 axes.sharey(grid[0])
         grid[0].set_ylim(0, 1.05 * max(table[["q95", "mean"]].max().max() for table in panels.values()) or 1)
         key = [Patch(facecolor=colour, edgecolor="black", linewidth=0.6) for colour in colours.values()]
-        figure.legend(key, groups, loc="outside lower center", ncols=min(len(groups), 4))
+        figure.legend(key, groups, loc="outside lower center", ncols=4 if len(panels) > 1 else 2)
     return figure

@@ -1,0 +1,31 @@
+# Written by uqhole, format 1
+base:
+  model: uqhole.MeanFieldVI
+  model.prior_std: 1.414
+  model.prior_scale: fan_in
+  model.optimizer: torch.optim.Adam
+  data.dataset: cifar10
+  data.ood:
+  - svhn_test_first10000.mat
+  data.ood_size: 10000
+  data.batch_size: 128
+  trainer.max_steps: 1500
+  model.optimizer.lr: 0.002
+variants:
+  tempered:
+    model.temperature: 0.01
+grid:
+  data.train_size:
+  - 50
+  - 200
+  - 800
+  - 3200
+  model.backbone.hidden:
+  - - 32
+    - 16
+  - - 128
+    - 64
+  - - 512
+    - 256
+seeds:
+- 0
