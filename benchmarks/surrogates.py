@@ -18,12 +18,16 @@ TARGETS = {"gp": ("PlainGP", 2), "ensemble": ("PlainEnsemble", 10)}
 
 
 class PlainGP(GaussianProcess):
-    """The same model, refitted from scratch by BoTorch's usual call."""
+    """The same model, refitted from scratch and queried by BoTorch's usual calls."""
 
     def fit(self, x, y):
         with warnings.catch_warnings(action="ignore"):
             self.model = new_model(x, y)
             fit_gpytorch_mll(ExactMarginalLogLikelihood(self.model.likelihood, self.model))
+
+    def predict(self, x):
+        posterior, noise = self.model.posterior(x), self.model.likelihood.noise
+        return Predictive(posterior.mean[:, 0], posterior.variance[:, 0].sqrt(), float(noise.sqrt()))
 
 
 class PlainEnsemble(Surrogate):
