@@ -33,9 +33,15 @@ if TYPE_CHECKING:
     from uqhole.experiment.conformance import check_method
     from uqhole.hole.verdict import diagnose
     from uqhole.methods.base import Method
+    from uqhole.methods.conflictual import ConflictualEnsemble
     from uqhole.methods.dropout import MCDropout
     from uqhole.methods.ensemble import DeepEnsemble
+    from uqhole.methods.ensemble_of_ensembles import EnsembleOfEnsembles
+    from uqhole.methods.laplace import LastLayerLaplace
     from uqhole.methods.mean_field import MeanFieldVI
+    from uqhole.methods.priors import RandomisedPriorEnsemble
+    from uqhole.methods.subnetworks import SubnetworkEnsemble
+    from uqhole.methods.swag import SWAG
     from uqhole.metrics.stateful import OODMetrics, UncertaintyMetrics
     from uqhole.nn.mlp import MLP
     from uqhole.nn.resnet import ResNet18
@@ -64,9 +70,15 @@ _NAMES = {
     "experiment.conformance": ["check_method"],
     "hole.verdict": ["diagnose"],
     "methods.base": ["Method"],
+    "methods.conflictual": ["ConflictualEnsemble"],
     "methods.dropout": ["MCDropout"],
     "methods.ensemble": ["DeepEnsemble"],
+    "methods.ensemble_of_ensembles": ["EnsembleOfEnsembles"],
+    "methods.laplace": ["LastLayerLaplace"],
     "methods.mean_field": ["MeanFieldVI"],
+    "methods.priors": ["RandomisedPriorEnsemble"],
+    "methods.subnetworks": ["SubnetworkEnsemble"],
+    "methods.swag": ["SWAG"],
     "metrics.stateful": ["OODMetrics", "UncertaintyMetrics"],
     "nn.mlp": ["MLP"],
     "nn.resnet": ["ResNet18"],
@@ -75,21 +87,27 @@ _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 
 __all__ = [
     "MLP",
+    "SWAG",
     "CalibrationResult",
     "Choice",
+    "ConflictualEnsemble",
     "DataModule",
     "DeepEnsemble",
+    "EnsembleOfEnsembles",
     "Integer",
+    "LastLayerLaplace",
     "MCDropout",
     "MeanFieldVI",
     "Method",
     "OODMetrics",
     "Optimiser",
     "Predictive",
+    "RandomisedPriorEnsemble",
     "Real",
     "ResNet18",
     "RunResult",
     "StudyResult",
+    "SubnetworkEnsemble",
     "Surrogate",
     "SweepResult",
     "UncertaintyMetrics",

@@ -34,7 +34,10 @@ class Shard:
 
 @dataclass(eq=False)
 class TrainingBatches:
-    """Shuffled batches that depend on the seed and the epoch alone. The tensors stay on their device."""
+    """Shuffled batches that depend on the seed and the epoch alone. The tensors stay on their device.
+
+    After the first ``distinct`` inputs, they repeat. Batches are cut from ``coordinates`` once it is set.
+    """
 
     inputs: Tensor
     targets: Tensor
@@ -42,6 +45,8 @@ class TrainingBatches:
     plan: BatchPlan
     shard: Shard
     augmentation: Augmentation | None = None
+    distinct: int | None = None
+    coordinates: Tensor | None = None
     epoch: int = 0
 
     @property
@@ -59,9 +64,10 @@ class TrainingBatches:
         epochs = [self._draw_epoch(member) for member in range(self.plan.members or 1)]
         draws = (epochs[0] if shared else torch.stack(epochs)).to(self.inputs.device)
         step_size = self.batch_size * self.plan.accumulate
+        inputs = self.inputs if self.coordinates is None else self.coordinates
         for part, count in self.shard.parts(size, self.batch_size):
             rows = draws[..., part, 0]
-            x = self.inputs.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+            x = inputs.index_select(0, rows.flatten()).unflatten(0, rows.shape)
             if self.augmentation:
                 x = self.augmentation(x, draws[..., part, 1:])
             in_step = min(step_size, size - part.start // step_size * step_size)

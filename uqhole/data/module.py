@@ -25,7 +25,7 @@ from uqhole.data.splits import (
     split_off_test,
     split_pool,
 )
-from uqhole.data.subsets import capped
+from uqhole.data.subsets import capped, repeating
 from uqhole.data.wrapped import read_source
 from uqhole.description import DataDescription
 from uqhole.errors import notify, require
@@ -62,10 +62,15 @@ class DataModule(LightningDataModule):
             By default 32, or 224 with an encoder.
         encoder: A pretrained timm model whose frozen features replace the images.
         standardise: If false, pixels are divided by 255 and other numbers are left as they are.
+        standardise_each: Then give each input a mean of 0 and a standard deviation of 1 on its own:
+            ``images`` only, or ``all`` inputs.
         train_size: The size of the training subset. By default all that does not validate.
+        distinct: Fill the training subset by repeating its first this many examples.
         val_size: A cap on the validation set. By default a tenth of the training data, up to 5000.
         test_size: A cap on the test set.
         ood_size: A cap on each OOD set.
+        test_on_validation: For choosing settings: the validation set stands in for the test set,
+            and no test or OOD set is read.
         batch_size: Training examples a batch, over all devices together.
         eval_batch_size: Examples evaluated at a time, which bounds the memory that testing takes.
         augment: Random changes to training images.
@@ -93,10 +98,13 @@ class DataModule(LightningDataModule):
         image_size: int | None = None,
         encoder: str | None = None,
         standardise: bool = True,
+        standardise_each: Literal["images", "all"] | None = None,
         train_size: Size = None,
+        distinct: int | None = None,
         val_size: Size = None,
         test_size: Size = None,
         ood_size: Size = None,
+        test_on_validation: bool = False,
         batch_size: int = 128,
         eval_batch_size: int = 512,
         augment: list[Literal["crop", "flip"]] | None = None,
@@ -111,7 +119,8 @@ class DataModule(LightningDataModule):
         held_out = DIGITS_HELD_OUT if self.dataset == "digits" and task != "regression" else []
         self.ood_classes: list[Any] = held_out if ood_classes is None else ood_classes
         self.task, self.encoder, self.standardise = task, encoder, standardise
-        self.train_size, self.val_size = train_size, val_size
+        self.standardise_each, self.test_on_validation = standardise_each, test_on_validation
+        self.train_size, self.distinct, self.val_size = train_size, distinct, val_size
         self.test_size, self.ood_size = test_size, ood_size
         self.batch_size, self.eval_batch_size = batch_size, eval_batch_size
         self.augment = augment or []
@@ -143,11 +152,17 @@ class DataModule(LightningDataModule):
             pool = split_off_test(pool, self.seed or 0, bool(self.classes))[0]
         pool = hold_out(pool, self.ood_classes)[0]
         split = split_pool(pool, self.train_size, self.val_size, self.seed or 0, self.classes)
-        return TrainingSplit(self._encoded(split.train), self._encoded(split.val))
+        train = repeating(split.train, self.distinct, len(self.classes) if self.classes else 2)
+        return TrainingSplit(self._encoded(train), self._encoded(split.val))
 
     @cached_property
     def testing(self) -> dict[str, Subset]:
         """The test set, then each OOD set, by name."""
+        if self.test_on_validation:
+            require(
+                len(self.training.val), "data.test_on_validation needs validation data. Set data.val_size."
+            )
+            return {"test": self.training.val}
         test, held_out = self._test_and_held_out()
         test = capped(test, self.test_size, "test_size", bool(self.targets.classes))
         ood = {"held_out": held_out} if len(held_out) else {}
@@ -171,7 +186,7 @@ class DataModule(LightningDataModule):
     def scaling(self) -> InputScaling:
         inputs, columns = self.training.train.inputs, self.reader.columns
         levels = [len(values) for values in columns.categories.values()] if columns else []
-        return InputScaling.fit(inputs, levels, self.standardise)
+        return InputScaling.fit(inputs, levels, self.standardise, self.standardise_each)
 
     @cached_property
     def targets(self) -> TargetCoding:
@@ -215,6 +230,7 @@ class DataModule(LightningDataModule):
             method.batch_plan() if hasattr(method, "batch_plan") else BatchPlan(self.seed or 0),
             self._shard,
             Augmentation(self.augment, side=self.scaling.shape[-1]) if self.augment else None,
+            self.distinct,
         )
 
     def val_dataloader(self) -> list[EvaluationBatches]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import layer_norm
 from torchvision.transforms.functional import resize, rgb_to_grayscale
 
 from uqhole.data.labels import positions
@@ -17,7 +18,8 @@ class InputScaling:
     """Raw inputs to a network's. All fields are plain values, so a checkpoint holds them without a pickle.
 
     ``mean`` and ``std`` have a value for each channel or numeric feature, ``fill`` replaces missing
-    features, and ``levels`` counts the categories of each categorical column.
+    features, and ``levels`` counts the categories of each categorical column. With ``each``, every input
+    is then standardised by its own mean and standard deviation.
     """
 
     raw_shape: list[int]
@@ -26,9 +28,12 @@ class InputScaling:
     std: list[float]
     fill: list[float]
     levels: list[int]
+    each: bool = False
 
     @classmethod
-    def fit(cls, inputs: Tensor, levels: list[int], standardise: bool = True) -> "InputScaling":
+    def fit(
+        cls, inputs: Tensor, levels: list[int], standardise: bool = True, each: str | None = None
+    ) -> "InputScaling":
         pixels = inputs.dtype == torch.uint8
         fill: list[float] = []
         if pixels:
@@ -39,9 +44,13 @@ class InputScaling:
             fill, mean, std = _feature_moments(inputs[:, : inputs.shape[1] - len(levels)])
         if not standardise:
             mean, std = torch.zeros_like(mean), torch.full_like(std, 255 if pixels else 1)
-        return cls(
-            list(inputs.shape[1:]), pixels, mean.tolist(), std.where(std > 0, 1).tolist(), fill, levels
+        on_its_own = each == "all" or (each == "images" and inputs.dim() > 2)
+        require(
+            not on_its_own or inputs[0].numel() - len(levels) > 2,
+            "data.standardise_each would leave nothing of an input with under three numbers. Remove it.",
         )
+        std = std.where(std > 0, 1)
+        return cls(list(inputs.shape[1:]), pixels, mean.tolist(), std.tolist(), fill, levels, on_its_own)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -69,16 +78,20 @@ class InputScaling:
         if list(images.shape[2:]) != size:
             images = resize(images, size)
         mean, std = (images.new_tensor(values)[:, None, None] for values in (self.mean, self.std))
-        return images.sub_(mean).div_(std)
+        return self._on_its_own(images.sub_(mean).div_(std))
 
     def _features(self, inputs: Tensor) -> Tensor:
         numeric, codes = inputs[:, : len(self.mean)], inputs[:, len(self.mean) :]
         fill, mean, std = (inputs.new_tensor(values) for values in (self.fill, self.mean, self.std))
-        standardised = (torch.where(numeric.isnan(), fill, numeric) - mean) / std
+        standardised = self._on_its_own((torch.where(numeric.isnan(), fill, numeric) - mean) / std)
         one_hot = [
             code[:, None] == torch.arange(count) for code, count in zip(codes.T, self.levels, strict=True)
         ]
         return torch.cat([standardised, *one_hot], dim=1).float()
+
+    def _on_its_own(self, inputs: Tensor) -> Tensor:
+        # The layer norm's epsilon turns a blank input into zeros.
+        return layer_norm(inputs, inputs.shape[1:], eps=1e-8) if self.each else inputs
 
 
 def _pixel_moments(images: Tensor) -> tuple[Tensor, Tensor]:

@@ -35,6 +35,14 @@ def count_of(size: int | float, available: int, option: str) -> int:
     return int(size)
 
 
+def repeating(examples: Subset, distinct: int | None, least: int) -> Subset:
+    """As many examples, of which only the first ``distinct`` differ."""
+    if distinct is None:
+        return examples
+    require(distinct >= least, f"data.distinct must be at least {least}, not {distinct}. Raise it.")
+    return examples[torch.arange(len(examples)) % distinct]
+
+
 def capped(examples: Subset, size: int | float | None, option: str, stratify: bool) -> Subset:
     """At most ``size`` examples in their own order: the same ones under every seed."""
     if size is None:

@@ -148,6 +148,7 @@ class Audit:
                 "epistemic_correct",
                 "epistemic_wrong",
                 "error_auroc",
+                "aurc",
                 "gap",
                 "auroc",
                 "aupr",

@@ -1,6 +1,7 @@
 """Checkpoints that alone rebuild a model, and load with ``weights_only=True``."""
 
 import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,11 @@ from uqhole.data.module import DataModule
 from uqhole.description import DataDescription
 from uqhole.errors import UserError, require
 from uqhole.experiment.evaluation import Evaluation
-from uqhole.experiment.parser import Config
+from uqhole.experiment.parser import Config, parser
+from uqhole.experiment.posthoc import PostHocPlan
 from uqhole.experiment.settings import Settings, flatten
 from uqhole.methods.base import Method
+from uqhole.metrics.posthoc import PostHoc
 from uqhole.runs.files import FORMAT, check_format, replacing
 
 # These decide what is learnt, where the Trainer's other options decide only where and how it runs.
@@ -60,7 +63,24 @@ class Checkpoint:
         # Pinned, or a new seed would split the data afresh and test on rows that were trained on.
         data_seed = flatten(config).get("data.seed")
         data_seed = config["seed_everything"] if data_seed is None else data_seed
-        return flatten(sections | {"trainer": trainer, "data.seed": data_seed})
+        return flatten(
+            sections | asdict(PostHocPlan.of(config)) | {"trainer": trainer, "data.seed": data_seed}
+        )
+
+    def agrees_with(self, config: Config, *sections: str) -> bool:
+        """Whether these sections are as stored. An option newer than the file counts as its default."""
+        stored = self.record["config"]
+        if all(stored.get(name) == config[name] for name in sections):
+            return True
+        with suppress(UserError):  # its plugins may be gone
+            stored = parser().resolve(flatten(stored))
+        return all(stored.get(name) == config[name] for name in sections)
+
+    def posthoc(self, config: Config) -> PostHoc | None:
+        """The stored temperature and conformal limit, if they are for this model and these options."""
+        stored = self.record.get("posthoc")
+        fits = stored and self.agrees_with(config, "model", *asdict(PostHocPlan()))
+        return PostHoc(**self.record["posthoc"]) if fits else None
 
     @property
     def description(self) -> DataDescription:
@@ -152,6 +172,7 @@ class Record(callbacks.Callback):
             "description": asdict(self.data.description),
             "preprocessing": self.data.state_dict(),
             "threshold": self.evaluation.threshold,
+            "posthoc": self.evaluation.posthoc and asdict(self.evaluation.posthoc),
             "training": self.facts(trainer),
         }
 

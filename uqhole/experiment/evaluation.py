@@ -10,8 +10,9 @@ from torch import Tensor
 from uqhole.batch import Batch
 from uqhole.data.loaders import EvaluationBatches
 from uqhole.errors import require
+from uqhole.metrics.posthoc import PostHoc
 from uqhole.metrics.stateful import ExampleScores
-from uqhole.metrics.summaries import summarise_detection
+from uqhole.metrics.summaries import summarise_detection, summarise_posthoc
 from uqhole.metrics.uncertainty import Scores
 
 FLAGGED_SHARE = 0.05
@@ -22,9 +23,10 @@ def metrics_of(sets: dict[str, Scores], summarise: Callable[[Scores], dict[str, 
     metrics: dict[str, float] = {}
     for name, scores in sets.items():
         if name in ("val", "test"):
-            metrics |= {f"{name}/{key}": value.item() for key, value in summarise(scores).items()}
+            summary = summarise(scores) | summarise_posthoc(scores)
+            metrics |= {f"{name}/{key}": value.item() for key, value in summary.items()}
         elif name != "predict":
-            detection = summarise_detection(sets["test"], scores)
+            detection = summarise_detection(sets["test"], scores) | summarise_posthoc(scores)
             metrics |= {f"ood/{name}/{key}": value.item() for key, value in detection.items()}
     return metrics
 
@@ -33,6 +35,7 @@ class Evaluation(Callback):
     """Holds the latest evaluation: each set's ``batches`` and ``scores``, and the flat ``metrics``.
 
     ``threshold`` is the epistemic uncertainty that 5% of the validation set passed at step ``validated_at``.
+    A ``posthoc`` adds its scores to every set but that one, on which it was fitted.
     """
 
     def __init__(self, keep_samples: bool = False) -> None:
@@ -41,6 +44,7 @@ class Evaluation(Callback):
         self.scores: dict[str, Scores] = {}
         self.metrics: dict[str, float] = {}
         self.samples = 0
+        self.posthoc: PostHoc | None = None
         self.threshold: float | None = None
         self.validated_at: int | None = None
         self._tables: dict[str, ExampleScores] = {}
@@ -67,6 +71,8 @@ class Evaluation(Callback):
         scores = method.likelihood.scores(samples, None if batches.targets is None else batch.y)
         # Low contrast counts as unfamiliar.
         scores |= {"row": batch.rows, "input_sd": -batch.x.flatten(1).float().std(1, correction=0)}
+        if self.posthoc and batches.name != "val":
+            scores |= self.posthoc.scores(method.likelihood.export(samples), scores.get("label"))
         if self.keep_samples and trainer.state.fn != "fit":
             scores["samples"] = method.likelihood.export(samples).transpose(0, 1)
         if batches.name not in self._tables:

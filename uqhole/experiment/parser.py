@@ -34,6 +34,8 @@ _TOP_LEVEL = [
     "weights",
     "checkpoint_seconds",
     "save_samples",
+    "temperature_scaling",
+    "conformal_coverage",
 ]
 _DEFAULT_CLASSES = {"backbone": "uqhole.MLP", "optimizer": "torch.optim.Adam"}
 _FROM_THE_RUN = ("shape", "outputs", "params", "optimizer")
@@ -74,6 +76,12 @@ class ExperimentCLI(LightningCLI):
         )
         add("--checkpoint_seconds", type=float, default=30.0, help="The time between checkpoints.")
         add("--save_samples", type=bool, default=False, help="Store every sampled output in samples.npz.")
+        add("--temperature_scaling", type=bool, default=False, help="Fit a temperature on validation data.")
+        add(
+            "--conformal_coverage",
+            type=float | None,
+            help="Give conformal sets or intervals with this coverage, such as 0.9.",
+        )
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         self.config = Namespace(seed_everything=False)

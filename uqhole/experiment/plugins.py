@@ -10,7 +10,20 @@ from typing import Any
 
 from uqhole.errors import UserError, require, suggestion
 
-BUILT_IN = ("DeepEnsemble", "MCDropout", "MeanFieldVI", "MLP", "ResNet18", "DataModule")
+BUILT_IN = (
+    "DeepEnsemble",
+    "ConflictualEnsemble",
+    "RandomisedPriorEnsemble",
+    "EnsembleOfEnsembles",
+    "MCDropout",
+    "MeanFieldVI",
+    "LastLayerLaplace",
+    "SWAG",
+    "SubnetworkEnsemble",
+    "MLP",
+    "ResNet18",
+    "DataModule",
+)
 CLASS_OPTIONS = {
     "model": None,
     "model.backbone": None,

@@ -1,5 +1,6 @@
 """The files of a run folder."""
 
+import json
 import shutil
 import zipfile
 from contextlib import suppress
@@ -51,7 +52,7 @@ def interrupted(folder: Path, config: Config) -> Checkpoint | None:
     if (folder / METRICS).exists() or not (folder / CHECKPOINT).exists():
         return None
     checkpoint = Checkpoint.read(folder / CHECKPOINT)
-    return checkpoint if checkpoint.record["config"] == config else None
+    return checkpoint if checkpoint.agrees_with(config, *config) else None
 
 
 def make_room(folder: Path, overwrite: bool, source: Checkpoint | None) -> None:
@@ -84,6 +85,17 @@ def score_rows(name: str, scores: Scores, index: Any, labels: Any, predictions: 
     return pd.DataFrame(columns | {"prediction": predictions} | numbers)
 
 
+def _posthoc_columns(scores: Scores, targets: TargetCoding) -> dict[str, Any]:
+    numbers = ("scaled_confidence", "lower", "upper", "conformal_size")
+    columns: dict[str, Any] = {name: scores[name].numpy() for name in numbers if name in scores}
+    if targets.scale and "scaled_total" in scores:
+        columns["scaled_total"] = scores["scaled_total"].numpy()
+    if "conformal_set" in scores:
+        sets = (np.asarray(targets.classes)[inside].tolist() for inside in scores["conformal_set"].numpy())
+        columns["conformal_set"] = [json.dumps(classes, ensure_ascii=False) for classes in sets]
+    return columns
+
+
 def evaluation_rows(evaluation: Evaluation, targets: TargetCoding, threshold: float | None) -> pd.DataFrame:
     tables = []
     for batches in (batches for batches in evaluation.batches if batches.name in evaluation.scores):
@@ -97,6 +109,7 @@ def evaluation_rows(evaluation: Evaluation, targets: TargetCoding, threshold: fl
         rows = score_rows(
             batches.name, scores, examples.index.numpy(), labels, targets.names(scores["prediction"])
         )
+        rows = rows.assign(**_posthoc_columns(scores, targets))
         if batches.name == "predict":
             rows["flagged"] = None if threshold is None else rows["epistemic"] > threshold
         tables.append(rows if examples.files is None else rows.assign(file=examples.files))

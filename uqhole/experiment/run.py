@@ -13,10 +13,12 @@ from uqhole.experiment.checkpoints import Checkpoint, Checkpointing, Record
 from uqhole.experiment.evaluation import Evaluation
 from uqhole.experiment.monitoring import LossLog, log_results
 from uqhole.experiment.parser import Config, parser
+from uqhole.experiment.posthoc import PostHocPlan
 from uqhole.experiment.settings import flatten
 from uqhole.experiment.span import SpanTraining
 from uqhole.experiment.trainer import build_trainer, planned_epochs, schedule_validation, take_stepping
 from uqhole.experiment.weights import start_from_weights
+from uqhole.methods.post_training import PostTrainingMethod
 from uqhole.runs.files import FORMAT, write_yaml
 
 Command = Literal["fit", "validate", "test", "predict"]
@@ -57,6 +59,16 @@ class Run:
         require(
             self.sets, "There is no validation data: data.val_size is 0, or data.train_size takes it all."
         )
+        self.posthoc_plan = PostHocPlan() if command == "validate" else PostHocPlan.of(config)
+        if checkpoint and command in ("test", "predict"):
+            self.evaluation.posthoc = checkpoint.posthoc(config)
+        if self.posthoc_plan and not self.evaluation.posthoc:
+            self.posthoc_plan.check(len(self.data.training.val))
+            require(
+                not self.data.test_on_validation,
+                "With data.test_on_validation, temperature_scaling and conformal_coverage would be scored "
+                "on the data that they were fitted to. Remove one or the other.",
+            )
 
     @property
     def epochs(self) -> int:
@@ -71,11 +83,16 @@ class Run:
             options = self.options | {"enable_checkpointing": False, "check_val_every_n_epoch": 1}
             trainer = self._start(options, folder, [])
             training = self.checkpoint.record["training"] if self.checkpoint else UNTRAINED
+            if not self.checkpoint and isinstance(self.method, PostTrainingMethod):
+                batches = self.data.train_dataloader()
+                self.method.to(trainer.strategy.root_device).conclude(batches.inputs, batches.targets)
+            self._fit_posthoc(trainer)
 
         started = time.perf_counter()
         self.evaluate(trainer)
         if self.evaluation.samples == 1:
             notify("A single sample has no epistemic uncertainty to measure: it is 0 for every input.")
+        posthoc = self.evaluation.posthoc
         metrics = {
             "format": FORMAT,
             "method": type(self.method).__name__,
@@ -85,6 +102,7 @@ class Run:
             "parameters": self.method.network_parameters,
             "samples": self.evaluation.samples,
             **training,
+            **({"temperature": posthoc.temperature} if posthoc and posthoc.temperature else {}),
             "test_seconds": time.perf_counter() - started,
             **results.library_versions(),
             **self.evaluation.metrics,
@@ -111,6 +129,7 @@ class Run:
         resumed = self.checkpoint.path if self.checkpoint else None
         trainer.fit(self.method, datamodule=self.data, ckpt_path=resumed, weights_only=True)
         facts = record.facts(trainer)
+        self._fit_posthoc(trainer)
         if saves:
             self._set_threshold(trainer)
             saver.save(trainer)
@@ -130,11 +149,23 @@ class Run:
         else:
             trainer.test(self.method, datamodule=self.data, verbose=False)
 
+    def _fit_posthoc(self, trainer: Trainer) -> None:
+        evaluation = self.evaluation
+        if self.posthoc_plan and not evaluation.posthoc:
+            evaluation.keep_samples = True
+            self._validate(trainer)
+            evaluation.keep_samples = self.config["save_samples"]
+            regression = bool(self.method.description.target_scale)
+            evaluation.posthoc = self.posthoc_plan.fit(evaluation.scores["val"], regression, self.method.seed)
+
     def _set_threshold(self, trainer: Trainer) -> None:
         """Validate the final weights, unless the last epoch has."""
         if len(self.data.training.val) and self.evaluation.validated_at != trainer.global_step:
-            trainer.limit_val_batches = 1.0
-            trainer.validate(self.method, datamodule=self.data, verbose=False)
+            self._validate(trainer)
+
+    def _validate(self, trainer: Trainer) -> None:
+        trainer.limit_val_batches = 1.0
+        trainer.validate(self.method, datamodule=self.data, verbose=False)
 
     def _start(self, options: dict[str, Any], folder: Path, callbacks: list[Callback]) -> Trainer:
         trainer = build_trainer(options, folder, [*callbacks, self.evaluation])

@@ -34,7 +34,7 @@ class Span:
         self.layer, self.optimiser = layer, optimiser
         self.full = layer.get_parameter("weight")
         self.basis, triangle = torch.linalg.qr(inputs.flatten(1).T)
-        self.inputs = triangle.T.contiguous()
+        self.coordinates = triangle.T
         inside, self.remainder = self._split(self.full.detach())
         self.inside = nn.Parameter(inside)
         self.scale = nn.Parameter(self.full.new_ones(()))
@@ -104,7 +104,8 @@ def _applies(trainer: Trainer, method: Method) -> bool:
         and trainer.world_size == 1
         and trainer.strategy.model is method
         and all(isinstance(c, BLIND_CALLBACKS) or type(c).__module__.startswith("uqhole.") for c in others)
-        and epochs * (1 - len(batches.inputs) / batches.inputs[0].numel()) > OVERHEAD_EPOCHS
+        and epochs * (1 - len(batches.inputs[: batches.distinct]) / batches.inputs[0].numel())
+        > OVERHEAD_EPOCHS
     )
 
 
@@ -119,9 +120,10 @@ class SpanTraining(Callback):
             return
         batches: Any = trainer.train_dataloader
         layer: Any = pl_module.input_layer()
-        span = Span(layer, trainer.optimizers[0], batches.inputs.to(layer.weight.dtype))
+        span = Span(layer, trainer.optimizers[0], batches.inputs[: batches.distinct].to(layer.weight.dtype))
         if span.exact:
-            self.span, batches.inputs = span, span.inputs
+            self.span = span
+            batches.coordinates = span.coordinates[torch.arange(len(batches.inputs)) % len(span.coordinates)]
             self._hook = pl_module.register_state_dict_pre_hook(lambda *_: self._leave())
 
     def on_train_batch_start(self, *_: Any) -> None:

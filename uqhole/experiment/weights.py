@@ -9,7 +9,10 @@ from torch import Tensor, nn
 from uqhole.data.module import DataModule
 from uqhole.errors import UserError, notify, require
 from uqhole.methods.base import Method
+from uqhole.methods.laplace import LastLayerLaplace
 from uqhole.methods.mean_field import MeanFieldVI
+from uqhole.methods.priors import RandomisedPriorEnsemble
+from uqhole.methods.swag import SWAG
 
 
 def _read_state(path: Path) -> dict[str, Tensor]:
@@ -51,9 +54,12 @@ def start_from_weights(method: Method, data: DataModule, paths: list[str], train
         f"{name} has one network, but --weights names {len(paths)} files. Use --model DeepEnsemble.",
     )
     if not trains:
-        require(not isinstance(method, MeanFieldVI), f"{name} must learn its posterior's widths. Use fit.")
         require(
-            data.classes or method.noise == "per_input",
+            not isinstance(method, MeanFieldVI | SWAG | RandomisedPriorEnsemble),
+            f"{name} must learn its posterior's widths. Use fit.",
+        )
+        require(
+            data.classes or method.noise == "per_input" or isinstance(method, LastLayerLaplace),
             "A backbone's weights hold no noise level. Use fit, "
             "or model.noise per_input if it has two outputs.",
         )

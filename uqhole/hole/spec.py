@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from uqhole.errors import require, suggestion
+from uqhole.errors import listed, require, suggestion
 from uqhole.experiment.settings import Settings, flatten, merge
 from uqhole.experiment.yaml_text import read_yaml
 from uqhole.runs.axes import check_axis, check_count, read_seeds
 
-KEYS = ("base", "variants", "grid", "seeds")
+KEYS = ("base", "variants", "grid", "seeds", "baseline")
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Sweep:
     variants: dict[str, Settings]
     grid: dict[str, list[Any]]
     seeds: list[int]
+    baseline: str | None = None
 
     @classmethod
     def read(cls, path: Path, overrides: Sequence[Settings] = ()) -> "Sweep":
@@ -34,7 +35,7 @@ class Sweep:
         home: Path = Path(),
         source: str = "The sweep",
     ) -> "Sweep":
-        """Check a sweep file's form. A ``base`` given by path is relative to ``home``."""
+        """Check a sweep file's form. A ``base`` or a variant given by path is relative to ``home``."""
         for key in content:
             require(
                 key in KEYS,
@@ -47,6 +48,10 @@ class Sweep:
         base = merge(flatten(base), *overrides)
 
         variants = content.get("variants") or {"base": {}}
+        if isinstance(variants, dict):
+            variants = {
+                name: read_yaml(home / v) if isinstance(v, str) else v for name, v in variants.items()
+            }
         require(
             isinstance(variants, dict) and all(_is_options(options or {}) for options in variants.values()),
             f"{source}: variants must map names to overrides, as in `dropout: {{model: MCDropout}}`.",
@@ -69,7 +74,12 @@ class Sweep:
 
         seeds = read_seeds(content.get("seeds", [base.get("seed_everything", 0)]), source)
         check_count(len(named) * len(seeds) * math.prod(map(len, grid.values())), "cells", source)
-        return cls(base, named, grid, seeds)
+        baseline = None if content.get("baseline") is None else str(content["baseline"])
+        require(
+            baseline in (None, *named),
+            f"{source}: baseline is {baseline!r}, but must be one of the variants {listed(named)}.",
+        )
+        return cls(base, named, grid, seeds, baseline)
 
     def points(self) -> Iterator[dict[str, Any]]:
         for values in itertools.product(*self.grid.values()):

@@ -10,6 +10,7 @@ import pandas as pd
 from uqhole.errors import UserError
 from uqhole.experiment.results import CHECKPOINT, CONFIG, METRICS, SCORES
 from uqhole.hole.cells import Cell, run_cell, store_cell
+from uqhole.hole.comparison import compare
 from uqhole.hole.spec import Sweep
 from uqhole.hole.spread import spread
 from uqhole.hole.verdict import diagnose
@@ -64,17 +65,22 @@ def run_study(
     )
 
     results = pd.DataFrame([_row(folder, cell, failures.get(cell.key)) for cell in cells])
-    return results, conclude(folder, results)
+    return results, conclude(folder, results, sweep.baseline)
 
 
 def prepare_folder(folder: Path) -> None:
     prepare_study_folder(folder, "cells", "diagnosis.json", "a sweep")
 
 
-def conclude(folder: Path, results: pd.DataFrame) -> dict[str, Any]:
+def conclude(folder: Path, results: pd.DataFrame, baseline: str | None = None) -> dict[str, Any]:
     """Store the table of runs and all that follows from it, and return the diagnosis."""
     diagnosis = diagnose(results)
     write_csv(folder / "results.csv", results)
     write_csv(folder / "spread.csv", spread(results, folder / "cells"))
+    if results["variant"].nunique() > 1:
+        write_csv(folder / "comparison.csv", compare(results, diagnosis, baseline))
+    else:
+        for stale in ("comparison.csv", "comparison.tex"):
+            (folder / stale).unlink(missing_ok=True)
     write_json(folder / "diagnosis.json", diagnosis)
     return diagnosis

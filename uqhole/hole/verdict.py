@@ -16,13 +16,13 @@ TOLERANCE = 0.2
 LEARNT_MARGIN = 0.05
 
 
-def _grid_options(results: pd.DataFrame) -> list[str]:
+def grid_options(results: pd.DataFrame) -> list[str]:
     return [c for c in results.columns if re.match(r"(model|data|trainer)(\.|$)", str(c))]
 
 
 def _model_axes(results: pd.DataFrame) -> list[str]:
     """The backbone's options that change the parameter count while all else stays."""
-    options = _grid_options(results)
+    options = grid_options(results)
     axes = []
     for option in (option for option in options if option.startswith("model.backbone")):
         rest = ["variant", *(other for other in options if other != option)]
@@ -34,10 +34,10 @@ def _model_axes(results: pd.DataFrame) -> list[str]:
 def entries(results: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     """The runs of each variant, split by every grid option that is neither data size nor model size."""
     if {"cell", "steps"} <= set(results):  # a sweep's, where a split by group gives each seed its own size
-        repeats = results.groupby(["variant", *_grid_options(results)], dropna=False)["train_size"]
+        repeats = results.groupby(["variant", *grid_options(results)], dropna=False)["train_size"]
         results = results.assign(train_size=repeats.transform("median").round().astype(int))
     sizes = ("data.train_size", *_model_axes(results))
-    further = [o for o in _grid_options(results) if o not in sizes and results[o].nunique(dropna=False) > 1]
+    further = [o for o in grid_options(results) if o not in sizes and results[o].nunique(dropna=False) > 1]
     for (variant, *values), runs in results.groupby(["variant", *further], sort=False, dropna=False):
         yield ", ".join([str(variant), *(f"{o}={v}" for o, v in zip(further, values, strict=True))]), runs
 
@@ -120,7 +120,7 @@ def diagnose(results: pd.DataFrame, tolerance: float = TOLERANCE) -> dict[str, A
         results[column] = numbers
     results = results.dropna(subset=AXES)
     require(len(results), "The table has no row with both a train_size and parameters.")
-    results = results.assign(**{option: results[option].map(str) for option in _grid_options(results)})
+    results = results.assign(**{option: results[option].map(str) for option in grid_options(results)})
     axes = _model_axes(results)
     variants = {name: _diagnose_entry(runs, axes, tolerance) for name, runs in entries(results)}
     return {"tolerance": tolerance, "variants": variants}

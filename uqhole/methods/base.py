@@ -70,6 +70,9 @@ class Method(LightningModule, ABC):
     def sample(self, x: Tensor) -> Tensor:
         """Plausible outputs for inputs [batch, *shape], as [samples, batch, outputs]."""
 
+    def batch_loss(self, batch: Batch) -> Tensor:
+        return self.loss(batch.x, batch.y)
+
     def forward(self, x: Tensor) -> Tensor:
         return self.sample(x)
 
@@ -97,6 +100,17 @@ class Method(LightningModule, ABC):
         self.network_count = max(self.network_count, index + 1)
         self.network_parameters = sum(p.numel() for p in network.parameters())
         return network
+
+    @property
+    def built_in(self) -> bool:
+        """False for a user's subclass, whose loss may use its inputs in any way."""
+        return type(self).__module__.startswith("uqhole.")
+
+    def require_classes(self) -> None:
+        name = type(self).__name__
+        require(
+            not self.description.target_scale, f"{name} only classifies. For regression, use DeepEnsemble."
+        )
 
     def batch_plan(self) -> BatchPlan:
         return BatchPlan(self.seed, self.stepping.accumulate)
@@ -135,7 +149,7 @@ class Method(LightningModule, ABC):
         return super().transfer_batch_to_device(batch, device, dataloader_idx)
 
     def training_step(self, batch: Batch, batch_idx: int) -> None:
-        losses = self.loss(batch.x, batch.y)
+        losses = self.batch_loss(batch)
         self.manual_backward(losses.sum() * batch.weight)
         self._loss_sum.add_(losses.detach().mean(), alpha=batch.count)
         self._examples += batch.count

@@ -52,7 +52,7 @@ class MCDropout(Method):
             return torch.stack([network(x) for _ in range(self.samples)])
 
     def input_layer(self) -> nn.Module | None:
-        return self.network.layers[0] if type(self) is MCDropout and type(self.network) is MLP else None
+        return self.network.layers[0] if self.built_in and type(self.network) is MLP else None
 
     def _draws_random_numbers(self) -> bool:
         # Comparing outputs would wrongly refuse a network whose last layer starts at zero.

@@ -32,9 +32,11 @@ class DeepEnsemble(Method):
 
     def create(self) -> None:
         require(self.members > 0, f"model.members must be at least 1, not {self.members}.")
-        networks = [self.new_network(k) for k in range(self.members)]
+        self.networks = self._together([self.new_network(k) for k in range(self.members)])
+
+    def _together(self, networks: list[nn.Module]) -> StackedMLP | Members:
         stackable = type(networks[0]) is MLP and is_elementwise(self.optimizer)
-        self.networks = StackedMLP(networks) if stackable else Members(networks)
+        return StackedMLP(networks) if stackable else Members(networks)
 
     def loss(self, x: Tensor, y: Tensor) -> Tensor:
         return self.likelihood.nll(self.networks(x, self.shares_batches), y)
@@ -52,6 +54,6 @@ class DeepEnsemble(Method):
             nn.utils.clip_grad_norm_(noise_level, limit)
 
     def input_layer(self) -> nn.Module | None:
-        if type(self) is DeepEnsemble and isinstance(self.networks, StackedMLP):
+        if self.built_in and isinstance(self.networks, StackedMLP):
             return self.networks.layers[0]
         return None

@@ -30,3 +30,19 @@ def fpr95(negatives: Tensor, positives: Tensor) -> Tensor:
     """The share of negatives flagged at the highest threshold that catches 95% of the positives."""
     false_rate, true_rate = roc_curve(negatives, positives)
     return false_rate[(true_rate >= 0.95).int().argmax()]
+
+
+def risk_coverage(uncertainty: Tensor, losses: Tensor) -> tuple[Tensor, Tensor]:
+    """The share of examples kept, and their mean loss, as the most certain are admitted one by one.
+
+    Tied examples share their mean loss, so their order does not matter.
+    """
+    _, group, sizes = uncertainty.unique(return_inverse=True, return_counts=True)
+    shared = torch.bincount(group, losses.double()) / sizes
+    kept = torch.arange(1, len(losses) + 1, dtype=torch.float64, device=losses.device)
+    return kept / len(losses), shared.repeat_interleave(sizes).cumsum(0) / kept
+
+
+def aurc(uncertainty: Tensor, losses: Tensor) -> Tensor:
+    """The area under the risk-coverage curve: its mean height (Geifman et al., 2019)."""
+    return risk_coverage(uncertainty, losses)[1].mean()

@@ -10,11 +10,12 @@ from uqhole.metrics.calibration import (
     expected_calibration_error,
     expected_error,
 )
-from uqhole.metrics.ranking import aupr, auroc, fpr95
+from uqhole.metrics.ranking import aupr, aurc, auroc, fpr95
 from uqhole.metrics.uncertainty import Scores
 
 UNCERTAINTIES = ("total", "aleatoric", "epistemic")
 BASELINES = ("total", "aleatoric", "max_softmax", "energy", "input_sd")
+SCALED = ("nll", "brier", "ece", "coverage", "calibration_error")
 
 
 def summarise_classification(scores: Scores) -> dict[str, Tensor]:
@@ -29,6 +30,7 @@ def summarise_classification(scores: Scores) -> dict[str, Tensor]:
         "ece": expected_calibration_error(scores["confidence"], correct),
         "ece_floor": ece_floor(scores["confidence"]),
         **_summarise_uncertainty(scores, correct),
+        "aurc": aurc(scores["epistemic"], ~correct),
     }
 
 
@@ -43,7 +45,19 @@ def summarise_regression(scores: Scores) -> dict[str, Tensor]:
         "calibration_error": curve_error(calibration_curve(scores["quantile"])),
         "expected_error": expected_error(len(scores["quantile"])).to(squared_error),
         **_summarise_uncertainty(scores, is_close(scores["error"])),
+        "aurc": aurc(scores["epistemic"], scores["error"]),
     }
+
+
+def summarise_posthoc(scores: Scores) -> dict[str, Tensor]:
+    """What temperature scaling changed, and the conformal sets' coverage and mean size, if there are any."""
+    metrics = {}
+    if "scaled_nll" in scores:
+        scaled = {k.removeprefix("scaled_"): v for k, v in scores.items() if k.startswith("scaled_")}
+        summary = (summarise_regression if "error" in scaled else summarise_classification)(scaled)
+        metrics = {f"scaled_{name}": summary[name] for name in SCALED if name in summary}
+    means = {"conformal_coverage": "covered", "conformal_size": "conformal_size"}
+    return metrics | {name: scores[key].double().mean() for name, key in means.items() if key in scores}
 
 
 def is_close(errors: Tensor) -> Tensor:

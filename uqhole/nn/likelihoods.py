@@ -60,7 +60,8 @@ class Gaussian(nn.Module):
         self.scale = scale
         self.levels = nn.ParameterList(torch.zeros(()) for _ in range(levels))
 
-    def _moments(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+    def moments(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The standardised target's mean and noise, each [samples, batch]."""
         outputs = outputs.to(torch.promote_types(outputs.dtype, torch.float32))
         means = outputs[..., 0]
         if not self.levels:
@@ -69,12 +70,16 @@ class Gaussian(nn.Module):
         # A network that gives several samples gives them one after another.
         return means, stds.repeat_interleave(len(means) // len(stds))[:, None].expand_as(means)
 
+    def set_noise(self, std: Tensor) -> None:
+        for level in self.levels:
+            level.data.copy_((std - self.SMALLEST_STD).clamp(min=1e-12).log() / self.PACE)
+
     def _in_units(self, samples: Tensor) -> tuple[Tensor, Tensor]:
-        means, stds = map(in_float64, self._moments(samples))
+        means, stds = map(in_float64, self.moments(samples))
         return self.scale[0] + self.scale[1] * means, self.scale[1] * stds
 
     def nll(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        means, stds = self._moments(outputs)
+        means, stds = self.moments(outputs)
         return (0.5 * ((targets - means) / stds).square() + stds.log()).mean(1) + 0.5 * math.log(2 * math.pi)
 
     def scores(self, samples: Tensor, targets: Tensor | None) -> Scores:

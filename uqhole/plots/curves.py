@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from uqhole.metrics.calibration import reliability
-from uqhole.metrics.ranking import roc_curve
+from uqhole.metrics.ranking import risk_coverage, roc_curve
 from uqhole.plots.style import house_style
 
 
@@ -42,6 +42,19 @@ def reliability_figure(confidence: Tensor, correct: Tensor) -> Figure:
     return figure
 
 
+def risk_coverage_figure(rankings: Mapping[str, Tensor], losses: Tensor, risk: str) -> Figure:
+    """The mean loss of the examples that each uncertainty would keep."""
+    with house_style():
+        figure = Figure(figsize=(4.2, 3.4))
+        axes = figure.subplots()
+        axes.axhline(losses.double().mean().item(), color="0.6", linestyle="--", linewidth=1)
+        for name, uncertainty in rankings.items():
+            axes.plot(*risk_coverage(uncertainty, losses), label=name)
+        axes.set(xlabel="Share of examples kept", ylabel=risk, xlim=(0, 1), ylim=(0, None))
+        axes.legend(title="Ranked by")
+    return figure
+
+
 def histogram_figure(epistemic: Mapping[str, Tensor]) -> Figure:
     """The spread of epistemic uncertainty in each set."""
     edges = np.histogram_bin_edges(np.concatenate(list(epistemic.values())), bins=40)
@@ -55,7 +68,7 @@ def histogram_figure(epistemic: Mapping[str, Tensor]) -> Figure:
 
 
 def run_figures(sets: Mapping[str, Mapping[str, Tensor]]) -> dict[str, Figure]:
-    """Whichever of the three figures the scored sets allow."""
+    """Whichever of the four figures the scored sets allow."""
     epistemic = {name: scores["epistemic"] for name, scores in sets.items()}
     (_, first), *others = sets.items()
     defined = bool(first["epistemic"].isfinite().all())
@@ -64,4 +77,9 @@ def run_figures(sets: Mapping[str, Mapping[str, Tensor]]) -> dict[str, Figure]:
         figures["roc"] = roc_figure(first["epistemic"], {name: epistemic[name] for name, _ in others})
     if "correct" in first:
         figures["reliability"] = reliability_figure(first["confidence"], first["correct"])
+    if defined and ("correct" in first or "error" in first):
+        risk = (
+            (first["error"], "Mean absolute error") if "error" in first else (~first["correct"], "Error rate")
+        )
+        figures["risk_coverage"] = risk_coverage_figure({n: first[n] for n in ("epistemic", "total")}, *risk)
     return figures

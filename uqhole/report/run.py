@@ -16,6 +16,10 @@ _WORDS = {
         "A calibrated model lies on the diagonal. Larger dots hold more examples. "
         "An ece near ece_floor is what sampling noise alone would give.",
     ),
+    "risk_coverage": (
+        "Risk and coverage",
+        "What declining the most uncertain examples gains. The dashed line is declining at random.",
+    ),
 }
 
 
@@ -26,10 +30,13 @@ def write_run_report(folder: Path) -> Path:
         "set", sort=False
     ):
         sets[str(name)] = {
-            column: torch.tensor(rows[column].to_numpy()) for column in ("epistemic", "confidence")
+            column: torch.tensor(rows[column].to_numpy()) for column in ("epistemic", "total", "confidence")
         }
         if name in ("test", "val") and f"{name}/ece" in metrics:
             sets[name]["correct"] = torch.tensor((rows["label"] == rows["prediction"]).to_numpy())
+        if name in ("test", "val") and f"{name}/rmse" in metrics:
+            errors = rows["label"].astype(float) - rows["prediction"].astype(float)
+            sets[name]["error"] = torch.tensor(errors.abs().to_numpy())
     exhibits = [Exhibit(name, *_WORDS[name], figure) for name, figure in run_figures(sets).items()]
     groups: dict[str, dict[str, object]] = {}
     for key, value in metrics.items():

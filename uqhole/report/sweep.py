@@ -10,6 +10,7 @@ from matplotlib.image import imread
 
 from uqhole.plots.boxes import box_figure
 from uqhole.plots.heatmaps import Panel, heatmap_figure
+from uqhole.report.comparison import present_comparison
 from uqhole.report.page import UNITS, Exhibit, file_stems, write_page
 from uqhole.runs.files import read_csv, read_json, writing
 
@@ -150,6 +151,7 @@ def write_sweep_report(folder: Path) -> Path:
         exhibits,
         units=UNITS["test/rmse" in results],
         **diagnosis,
+        comparison=present_comparison(folder),
         runs=len(results),
         failed=failed,
         drawn=len(drawn),

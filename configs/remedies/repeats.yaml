@@ -1,0 +1,9 @@
+# A control: 50 images, merely repeated, hold no more knowledge, so uncertainty should not fall.
+base: base.yaml
+variants:
+  remedy: ../remedy.yaml
+grid:
+  data.distinct: [50]
+  data.train_size: [50, 2000]
+  model.backbone.hidden: [[32, 16], [128, 64], [512, 256]]
+seeds: [1, 2, 3]

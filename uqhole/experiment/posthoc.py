@@ -1,0 +1,61 @@
+"""Sharing the validation set out between temperature scaling and conformal prediction."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from uqhole.errors import notify, require
+from uqhole.metrics.posthoc import TEMPERATURES, PostHoc, conformal_rank
+from uqhole.metrics.uncertainty import Scores
+from uqhole.seeds import generator
+
+
+@dataclass(frozen=True)
+class PostHocPlan:
+    """The two options of a run that ask for them."""
+
+    temperature_scaling: bool = False
+    conformal_coverage: float | None = None
+
+    @classmethod
+    def of(cls, config: dict[str, Any]) -> "PostHocPlan":
+        return cls(config.get("temperature_scaling", False), config.get("conformal_coverage"))
+
+    def __bool__(self) -> bool:
+        return self.temperature_scaling or self.conformal_coverage is not None
+
+    def _for_temperature(self, size: int) -> int:
+        return 0 if not self.temperature_scaling else size if self.conformal_coverage is None else size // 2
+
+    def check(self, size: int) -> None:
+        """Refuse a validation set of this size, if it is too small."""
+        coverage, first = self.conformal_coverage, self._for_temperature(size)
+        require(
+            coverage is None or 0 < coverage < 1,
+            f"conformal_coverage is a share above 0 and below 1, such as 0.9, not {coverage}.",
+        )
+        mend = "Raise data.val_size, or lower data.train_size"
+        require(first or not self.temperature_scaling, f"temperature_scaling needs validation data. {mend}.")
+        require(
+            coverage is None or conformal_rank(size - first, coverage) <= size - first,
+            f"{size - first} validation examples are too few for a conformal_coverage of {coverage}. "
+            f"{mend} or the coverage.",
+        )
+
+    def fit(self, validation: Scores, regression: bool, seed: int) -> PostHoc:
+        """Fit each on its own random part: a temperature that had seen them would void the guarantee."""
+        samples, targets = validation["samples"].transpose(0, 1), validation["label"]
+        order = torch.randperm(len(targets), generator=generator(seed, "posthoc"))
+        first, second = order.tensor_split([self._for_temperature(len(order))])
+        fitted = PostHoc(regression)
+        if self.temperature_scaling:
+            fitted = fitted.with_temperature(samples[:, first], targets[first])
+            if not regression and validation["correct"][first].all():
+                notify(
+                    "No validation example was wrong, so nothing stops the temperature on its way down to "
+                    f"{TEMPERATURES[0]}. Raise data.val_size."
+                )
+        if self.conformal_coverage is not None:
+            fitted = fitted.with_limit(samples[:, second], targets[second], self.conformal_coverage)
+        return fitted

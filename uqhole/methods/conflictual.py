@@ -1,0 +1,38 @@
+"""The conflictual loss (Fellaji, Pennerath, Conan-Guez and Couceiro, 2024)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from uqhole.errors import notify, require
+from uqhole.methods.ensemble import DeepEnsemble
+
+
+class ConflictualEnsemble(DeepEnsemble):
+    """An ensemble whose members each lean towards one class, so they disagree where data does not object.
+
+    Of C classes, member k favours c = k mod C, and its loss is NLL − λ · mean log p(c | x).
+
+    Args:
+        conflict: λ.
+    """
+
+    def __init__(self, conflict: float = 0.05, **shared: Any):
+        super().__init__(**shared)
+        self.conflict = conflict
+
+    def create(self) -> None:
+        self.require_classes()
+        require(0 <= self.conflict < float("inf"), f"model.conflict must be 0 or more, not {self.conflict}.")
+        super().create()
+        if spare := self.members % self.outputs:
+            notify(
+                f"{self.members} members cannot favour {self.outputs} classes evenly, so the mean "
+                f"leans towards the first {spare}. Make model.members a multiple of {self.outputs}."
+            )
+
+    def loss(self, x: Tensor, y: Tensor) -> Tensor:
+        logits = self.networks(x, self.shares_batches)
+        favoured = torch.arange(self.members, device=y.device)[:, None] % self.outputs
+        return self.likelihood.nll(logits, y) + self.conflict * self.likelihood.nll(logits, favoured)

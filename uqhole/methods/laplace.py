@@ -1,0 +1,120 @@
+"""Last-layer Laplace (Kristiadi, Hein and Hennig, 2020), fitted by laplace-torch (Daxberger et al., 2021)."""
+
+import warnings
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, TensorDataset
+
+from uqhole.errors import require
+from uqhole.methods.post_training import CHUNK, PostTrainingMethod
+from uqhole.nn.likelihoods import Gaussian
+from uqhole.seeds import generator
+
+
+class LastLayerLaplace(PostTrainingMethod):
+    """A Gaussian over the last layer's weights and biases, centred on the trained ones.
+
+    Its precision is τ·I + G ⊗ A: the prior's, and a Kronecker-factored Gauss-Newton matrix over the
+    outputs and the features. In regression that is exact, and the noise is held fixed.
+
+    Args:
+        prior_precision: τ. By default the one that maximises the marginal likelihood.
+    """
+
+    # The eigenvectors of G and A, and the posterior's standard deviation along each pair of them.
+    output_basis: Tensor
+    feature_basis: Tensor
+    spread: Tensor
+
+    def __init__(self, prior_precision: float | None = None, **shared: Any):
+        super().__init__(**shared)
+        self.prior_precision = prior_precision
+
+    def create(self) -> None:
+        require(
+            self.prior_precision is None or 0 < self.prior_precision < float("inf"),
+            f"model.prior_precision must be positive, not {self.prior_precision}.",
+        )
+        super().create()
+        self._last = _last_layer_name(self.network, self.description.shape)
+        outputs, features = self.description.outputs, self._layer.in_features + (self._layer.bias is not None)
+        self.register_buffer("output_basis", torch.eye(outputs))
+        self.register_buffer("feature_basis", torch.eye(features))
+        self.register_buffer("spread", torch.zeros(outputs, features))
+
+    @property
+    def _layer(self) -> Any:
+        return self.network.get_submodule(self._last)
+
+    def _features_and_outputs(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The last layer's inputs, with a 1 for its bias, and the network's outputs."""
+        seen: list[Tensor] = []
+        with self._layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+            outputs = self.network(x)
+        return nn.functional.pad(seen[-1], (0, int(self._layer.bias is not None)), value=1), outputs
+
+    def sample(self, x: Tensor) -> Tensor:
+        features, outputs = self._features_and_outputs(x)
+        # The same draws for every batch, process and device make each sample one function of the input.
+        noise = torch.randn(self.samples, *self.spread.shape, generator=generator(self.seed, "laplace"))
+        moves = features @ self.feature_basis @ (self.output_basis @ (noise.to(self.spread) * self.spread)).mT
+        return outputs + nn.functional.pad(moves, (0, self.outputs - len(self.spread)))
+
+    def fit_posterior(self, inputs: Tensor, targets: Tensor) -> None:
+        chunks = [self._features_and_outputs(x) for x in inputs.split(CHUNK)]
+        features, outputs = (torch.cat(parts) for parts in zip(*chunks, strict=True))
+        require(outputs.isfinite().all(), "The network's outputs are not finite. Lower model.optimizer.lr.")
+        if isinstance(self.likelihood, Gaussian):
+            if self.train_loss is None:  # a user's weights, which hold no noise level
+                self.likelihood.set_noise((outputs[:, 0] - targets).square().mean().sqrt())
+            noise = self.likelihood.moments(outputs[None])[1].T
+            features, targets = features / noise, (targets[:, None] / noise).double()
+        parts = [self._layer.weight] + ([] if self._layer.bias is None else [self._layer.bias[:, None]])
+        weights = torch.cat(parts, dim=1)[: len(self.spread)]
+        found = _posterior(
+            weights.cpu().double(), features.cpu().double(), targets.cpu(), self.prior_precision
+        )
+        for buffer, values in zip((self.output_basis, self.feature_basis, self.spread), found, strict=True):
+            buffer.copy_(values)
+
+
+def _last_layer_name(network: nn.Module, shape: tuple[int, ...]) -> str:
+    """The linear layer whose output is the network's."""
+    made: dict[str, Tensor] = {}
+    hooks = [
+        layer.register_forward_hook(lambda _, __, output, name=name: made.update({name: output}))  # type: ignore[misc]
+        for name, layer in network.named_modules()
+        if isinstance(layer, nn.Linear)
+    ]
+    with torch.no_grad():
+        outputs = network.eval()(torch.zeros(2, *shape))
+    network.train()
+    for hook in hooks:
+        hook.remove()
+    names = [name for name, output in made.items() if output is outputs]
+    require(
+        names,
+        f"LastLayerLaplace needs a network that returns the output of an nn.Linear, and "
+        f"{type(network).__name__} does not. Remove what follows that layer, such as a softmax.",
+    )
+    return names[-1]
+
+
+def _posterior(
+    weights: Tensor, features: Tensor, targets: Tensor, prior_precision: float | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The two bases and the spread, for a linear model. Real targets have unit noise."""
+    with warnings.catch_warnings(action="ignore"), torch.enable_grad(), torch.random.fork_rng([]):
+        from laplace import KronLaplace  # slow to import
+
+        head = nn.Linear(*weights.T.shape, bias=False, dtype=weights.dtype)
+        head.weight.data = weights
+        laplace = KronLaplace(head, "regression" if targets.is_floating_point() else "classification")
+        laplace.fit(DataLoader(TensorDataset(features, targets), CHUNK))
+        if prior_precision is None:
+            laplace.optimize_prior_precision(method="marglik")
+            prior_precision = laplace.prior_precision.item()
+    (bases,), (eigenvalues,) = laplace.H.eigenvectors, laplace.H.eigenvalues
+    return *bases, (torch.outer(*eigenvalues) + prior_precision).rsqrt()

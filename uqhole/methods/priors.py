@@ -1,0 +1,83 @@
+"""Randomised prior functions (Osband, Aslanides and Cassirer, 2018)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from uqhole.batch import Batch
+from uqhole.errors import require
+from uqhole.methods.ensemble import DeepEnsemble
+from uqhole.methods.post_training import CHUNK
+from uqhole.nn.members import StackedMLP
+from uqhole.nn.mlp import MLP
+from uqhole.seeds import seeded
+
+
+class RandomisedPriorEnsemble(DeepEnsemble):
+    """Member k is f_k(x) + β · p_k(x): a trained network, plus a random one that never trains.
+
+    Training cancels the priors near the data, and elsewhere they keep the members apart. Each is a
+    He-initialised MLP whose size is independent of the backbone's, so every model has the same prior.
+
+    Args:
+        prior_weight: β.
+        prior_hidden: The widths of a prior's hidden layers.
+        centre_priors: Subtract the priors' mean over the members, to keep their noise out of the mean.
+    """
+
+    def __init__(
+        self,
+        prior_weight: float = 3.0,
+        prior_hidden: Sequence[int] = (256, 128),
+        centre_priors: bool = True,
+        **shared: Any,
+    ):
+        super().__init__(**shared)
+        self.prior_weight, self.prior_hidden, self.centre_priors = prior_weight, prior_hidden, centre_priors
+        self._at_training_inputs: Tensor | None = None
+
+    def create(self) -> None:
+        weight, hidden = self.prior_weight, self.prior_hidden
+        require(0 <= weight < float("inf"), f"model.prior_weight must be 0 or more, not {weight}.")
+        require(all(width > 0 for width in hidden), f"model.prior_hidden must be positive, not {hidden}.")
+        super().create()
+        priors = []
+        for k in range(self.members):
+            with seeded(self.seed, "prior", k):
+                shape, outputs = self.description.shape, self.description.outputs
+                priors.append(MLP(shape=shape, outputs=outputs, hidden=hidden, init="he"))
+        self.priors = StackedMLP(priors).requires_grad_(False)
+
+    def prior(self, x: Tensor) -> Tensor:
+        """β · p_k(x), as [members, batch, outputs]. A noise output has no prior."""
+        values = self.prior_weight * self.priors(x)
+        values = values - values.mean(0) if self.centre_priors else values
+        return nn.functional.pad(values, (0, self.outputs - self.description.outputs))
+
+    def sample(self, x: Tensor) -> Tensor:
+        return self.networks(x) + self.prior(x)
+
+    def loss(self, x: Tensor, y: Tensor) -> Tensor:
+        own = (
+            self.prior(x) if self.shares_batches else torch.stack([self.prior(v)[k] for k, v in enumerate(x)])
+        )
+        return self._loss_beside(own, x, y)
+
+    def _loss_beside(self, prior: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return self.likelihood.nll(self.networks(x, self.shares_batches) + prior, y)
+
+    def on_train_start(self) -> None:
+        # Unless augmentation changes the inputs, one pass through the priors serves every epoch.
+        batches: Any = self.trainer.train_dataloader
+        self._at_training_inputs = None
+        if self.built_in and getattr(batches, "augmentation", ...) is None:
+            chunks = batches.inputs.split(CHUNK)
+            self._at_training_inputs = torch.cat([self.prior(x.to(self.dtype)) for x in chunks], dim=1)
+
+    def batch_loss(self, batch: Batch) -> Tensor:
+        if self._at_training_inputs is None:
+            return self.loss(batch.x, batch.y)
+        members = torch.arange(self.members, device=self.device)[:, None]
+        return self._loss_beside(self._at_training_inputs[members, batch.rows], batch.x, batch.y)

@@ -1,0 +1,147 @@
+"""SWAG (Maddox, Garipov, Izmailov, Vetrov and Wilson, 2019)."""
+
+import math
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call
+from torch.nn.utils import parameters_to_vector
+from torch.optim import Optimizer
+from torch.optim.swa_utils import update_bn
+
+from uqhole.errors import require
+from uqhole.methods.post_training import CHUNK, PostTrainingMethod
+from uqhole.seeds import generator, seeded
+
+
+class SWAG(PostTrainingMethod):
+    """A Gaussian over all the weights, fitted to a snapshot from each of the last epochs.
+
+    Its mean is theirs, and its covariance is scale · (diag(variance) + D·Dᵀ / (K − 1)) / 2, where D has
+    the last K snapshots' deviations from the running mean. Each draw gets BatchNorm statistics of its own.
+
+    Args:
+        start: The share of the epochs that passes before snapshots begin. At least two are taken.
+        rank: K, at most.
+        scale: Multiplies the covariance.
+        snapshot_lr: The learning rate from then on. By default it goes on as it was.
+    """
+
+    snapshots: Tensor
+    mean: Tensor
+    squares: Tensor  # the summed squared deviations of Welford's algorithm
+    deviations: Tensor
+    statistics: Tensor
+
+    def __init__(
+        self,
+        start: float = 0.75,
+        rank: int = 20,
+        scale: float = 1.0,
+        snapshot_lr: float | None = None,
+        **shared: Any,
+    ):
+        super().__init__(**shared)
+        self.start, self.rank, self.scale, self.snapshot_lr = start, rank, scale, snapshot_lr
+
+    def create(self) -> None:
+        require(0 <= self.start < 1, f"model.start is a share from 0 to below 1, not {self.start}.")
+        require(self.rank > 1, f"model.rank must be at least 2, not {self.rank}.")
+        for name, value in (("scale", self.scale), ("snapshot_lr", self.snapshot_lr)):
+            require(value is None or 0 < value < math.inf, f"model.{name} must be positive, not {value}.")
+        super().create()
+        self.register_buffer("snapshots", torch.zeros((), dtype=torch.long))
+        for name, rows in (("mean", ()), ("squares", ()), ("deviations", (self.rank,))):
+            self.register_buffer(name, torch.zeros(*rows, self.network_parameters))
+        if running := _running_statistics(self.network):
+            self.register_buffer("statistics", parameters_to_vector(running.values()).repeat(self.samples, 1))
+
+    def input_layer(self) -> None:
+        """Snapshots read the weights in every epoch, which would undo the gain of training in the span."""
+
+    def on_train_start(self) -> None:
+        steps = self.trainer.estimated_stepping_batches
+        require(0 < steps < math.inf, "SWAG must know when training ends. Set trainer.max_epochs.")
+        epochs = math.ceil(steps / math.ceil(self.trainer.num_training_batches / self.stepping.accumulate))
+        require(epochs > 1, "SWAG needs a snapshot from each of two epochs. Raise trainer.max_epochs.")
+        self._first_epoch = min(int(self.start * epochs), epochs - 2)
+        if self.current_epoch <= self._first_epoch:  # a run that was resumed and lengthened starts afresh
+            for buffer in (self.snapshots, self.mean, self.squares, self.deviations):
+                buffer.zero_()
+
+    def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
+        super().on_before_optimizer_step(optimizer)
+        if self.snapshot_lr and self.current_epoch >= self._first_epoch:
+            for group in optimizer.param_groups:
+                group["lr"] = self.snapshot_lr
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        # Not at the epoch's end, which comes after its validation and its checkpoint.
+        last = (
+            batch_idx + 1 == self.trainer.num_training_batches or self.global_step == self.trainer.max_steps
+        )
+        if last and self.current_epoch >= self._first_epoch:
+            self.take_snapshot()
+
+    @torch.no_grad()
+    def take_snapshot(self) -> None:
+        weights = _flat(self.network)
+        step = weights - self.mean
+        self.snapshots += 1
+        self.mean += step / self.snapshots
+        self.squares += step * (weights - self.mean)
+        self.deviations[(self.snapshots - 1) % self.rank] = weights - self.mean
+
+    def draw(self, index: int) -> dict[str, Tensor]:
+        """One sample's weights, the same on every call and device. Before any snapshot, the network's."""
+        random = generator(self.seed, "swag", index)
+        each, shared = (torch.randn(n, generator=random).to(self.mean) for n in self.deviations.T.shape)
+        diagonal = (self.squares / self.snapshots.clamp(min=1)).clamp(min=0).sqrt() * each
+        low_rank = shared @ self.deviations / (self.snapshots.clamp(2, self.rank) - 1).sqrt()
+        centre = self.mean.where(self.snapshots > 0, _flat(self.network))
+        weights = centre + math.sqrt(self.scale / 2) * (diagonal + low_rank)
+        return _shaped_like(dict(self.network.named_parameters()), weights)
+
+    def fit_posterior(self, inputs: Tensor, targets: Tensor) -> None:
+        if not _running_statistics(self.network):
+            return
+        drawn = deepcopy(self.network)
+        for index in range(self.samples):
+            drawn.load_state_dict(self.draw(index), strict=False)
+            with seeded(self.seed, "statistics", device=self.device):
+                update_bn(inputs.tensor_split(math.ceil(len(inputs) / CHUNK)), drawn)
+            self.statistics[index] = parameters_to_vector(_running_statistics(drawn).values())
+
+    def sample(self, x: Tensor) -> Tensor:
+        running = _running_statistics(self.network)
+        outputs = []
+        for index in range(self.samples):
+            state = self.draw(index) | (_shaped_like(running, self.statistics[index]) if running else {})
+            outputs.append(functional_call(self.network, state, x))
+        return torch.stack(outputs)
+
+    def on_validation_start(self) -> None:
+        if self.snapshots:
+            super().on_validation_start()
+        else:  # every draw is the network itself
+            self._share_buffers()
+            if running := _running_statistics(self.network):
+                self.statistics[:] = parameters_to_vector(running.values())
+
+
+def _flat(network: nn.Module) -> Tensor:
+    return torch.cat([weights.detach().flatten() for weights in network.parameters()])
+
+
+def _running_statistics(network: nn.Module) -> dict[str, Tensor]:
+    buffers = network.named_buffers()
+    return {name: values for name, values in buffers if name.endswith(("running_mean", "running_var"))}
+
+
+def _shaped_like(tensors: dict[str, Tensor], flat: Tensor) -> dict[str, Tensor]:
+    parts = flat.split([tensor.numel() for tensor in tensors.values()])
+    return {
+        name: part.view(tensor.shape) for (name, tensor), part in zip(tensors.items(), parts, strict=True)
+    }

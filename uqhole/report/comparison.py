@@ -1,0 +1,97 @@
+"""The comparison of a sweep's variants, as cells for the page and as LaTeX."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from uqhole.hole.comparison import CHECKS
+from uqhole.runs.files import read_csv, write_text
+
+COLUMNS = {
+    "retention": ("Retention", ".2f"),
+    "data_ratio": ("Data ratio", ".2f"),
+    "accuracy": ("Accuracy", ".3f"),
+    "rmse": ("RMSE", ".3g"),
+    "nll": ("NLL", ".2f"),
+    "ece": ("ECE", ".3f"),
+    "calibration_error": ("Calibration error", ".3g"),
+    "error_auroc": ("Error AUROC", ".3f"),
+    "mean_auroc": ("Mean OOD AUROC", ".3f"),
+    "worst_auroc": ("Worst OOD AUROC", ".3f"),
+    "seconds": ("Seconds", ".0f"),
+}
+_LATEX_WORDS = {
+    "\\": "textbackslash",
+    "~": "textasciitilde",
+    "^": "textasciicircum",
+    "<": "textless",
+    ">": "textgreater",
+    "|": "textbar",
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One number, and its paired difference as "+0.02 ± 0.01". It is ``clear`` if the interval excludes 0."""
+
+    value: str
+    difference: str
+    clear: bool
+
+
+def _entry(row: dict[str, Any], metric: str) -> Entry:
+    form = COLUMNS[metric][1]
+    value, difference, low, high = (row.get(metric + end) for end in ("", "_difference", "_low", "_high"))
+    change = "" if pd.isna(difference) else f"{difference:+{form}}"
+    if pd.isna(low) or low is None or high is None:
+        return Entry("" if pd.isna(value) else f"{value:{form}}", change, False)
+    return Entry(f"{value:{form}}", f"{change} ± {(high - low) / 2:{form}}", low > 0 or high < 0)
+
+
+def _escaped(text: str) -> str:
+    def spell(found: re.Match[str]) -> str:
+        return f"\\{_LATEX_WORDS[found[0]]}{{}}" if found[0] in _LATEX_WORDS else f"\\{found[0]}"
+
+    # The braces keep a leading [ or * from being read as part of the \\ before it.
+    return "{" + re.sub(r"[\\~^<>|&%$#_{}]", spell, " ".join(text.split())) + "}"
+
+
+def _latex(titles: list[str], rows: list[dict[str, Any]]) -> str:
+    def number(text: str, bold: bool = False) -> str:
+        text = text.replace("±", r"\pm")
+        return "" if not text else rf"$\mathbf{{{text}}}$" if bold else f"${text}$"
+
+    def line(*cells: str) -> str:
+        return " & ".join(cells) + r" \\"
+
+    lines = [
+        "% Needs booktabs. Under a mean stands its paired difference from the baseline, with a 95% interval.",
+        rf"\begin{{tabular}}{{l{'l' * len(CHECKS)}{'r' * len(titles)}}}",
+        r"\toprule",
+        line("Variant", "Data", "Size", "OOD", "Errors", *titles),
+        r"\midrule",
+    ]
+    for row in rows:
+        entries = row["entries"]
+        lines.append(line(_escaped(row["variant"]), *row["verdicts"], *(number(e.value) for e in entries)))
+        if row["baseline"]:
+            lines.append(line(*[""] * (1 + len(CHECKS)), *(number(e.difference, e.clear) for e in entries)))
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def present_comparison(folder: Path) -> dict[str, Any] | None:
+    """Write ``comparison.tex``, and return what the page shows. None if the sweep compares nothing."""
+    if not (folder / "comparison.csv").is_file():
+        return None
+    table = read_csv(folder / "comparison.csv", ["variant", "baseline"])
+    metrics = [metric for metric in COLUMNS if metric in table]
+    rows = [
+        row | {"verdicts": [row[check] for check in CHECKS], "entries": [_entry(row, m) for m in metrics]}
+        for row in table.to_dict("records")
+    ]
+    titles = [COLUMNS[metric][0] for metric in metrics]
+    write_text(folder / "comparison.tex", _latex(titles, rows))
+    return {"titles": titles, "rows": rows}
