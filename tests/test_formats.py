@@ -9,7 +9,11 @@ import pytest
 
 import uqhole
 from tests.helpers import REPOSITORY, scored, stored_metrics
+from uqhole.experiment.checkpoints import Checkpoint
 from uqhole.experiment.launch import launch
+from uqhole.experiment.parser import parser
+from uqhole.experiment.results import interrupted
+from uqhole.experiment.settings import flatten
 from uqhole.hole.plan import plan
 from uqhole.hole.spec import Sweep
 
@@ -30,6 +34,13 @@ def test_a_checkpoint_gives_its_stored_results(run):
     assert metrics["test/nll"] == pytest.approx(stored["test/nll"], rel=0.05 if sampled else 1e-5)
     assert scored(stored).keys() <= metrics.keys()
     assert uqhole.fit({"ckpt_path": checkpoint, "trainer.max_epochs": 21}).metrics["steps"] > stored["steps"]
+
+
+def test_an_interrupted_run_resumes_although_newer_options_exist(run):
+    config = Checkpoint.read(run / "checkpoints/last.ckpt").record["config"]
+    (run / "metrics.json").unlink()
+    assert interrupted(run, parser().resolve(flatten(config)))
+    assert not interrupted(run, parser().resolve(flatten(config) | {"data.distinct": 20}))
 
 
 def test_a_config_repeats_its_run_and_the_report_redraws(run):

@@ -1,4 +1,5 @@
-# Three settings for each method, on seed 0 and validation data. compare.yaml takes the one with the lowest mean NLL.
+# Three settings for each method, on seed 0 and validation data. compare.yaml takes the one with the lowest
+# mean NLL, among those whose mean accuracy is within 2 points of the best of the three.
 base: base.yaml
 variants:
   weight decay 0.001: {model.optimizer.weight_decay: 0.001}

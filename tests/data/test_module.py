@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.stats import zscore
 
 from tests.data import published
 from tests.helpers import write_images
@@ -95,3 +96,34 @@ def test_mistakes_are_explained(options, message):
     data = DataModule(**options)
     with pytest.raises(UserError, match=message):
         data.train_dataloader(), data.test_dataloader()
+
+
+def test_each_image_is_standardised_on_its_own_in_every_set():
+    plain, each = (DataModule(standardise_each=each) for each in (None, "images"))
+    for loader in (DataModule.train_dataloader, lambda data: data.test_dataloader()[1]):
+        before, after = (next(iter(loader(data))).x.flatten(1) for data in (plain, each))
+        np.testing.assert_allclose(after, zscore(before, axis=1), atol=1e-5)
+    assert each.scaling(torch.full((1, 1, 8, 8), 7, dtype=torch.uint8)).abs().max() < 0.01
+
+
+def test_rows_of_a_table_are_standardised_on_their_own_only_on_request():
+    plain, images, rows = (
+        DataModule("diabetes", standardise_each=each).train_dataloader().inputs
+        for each in (None, "images", "all")
+    )
+    assert torch.equal(images, plain)
+    np.testing.assert_allclose(rows, zscore(plain, axis=1), atol=1e-5)
+
+
+def test_a_repeated_subset_holds_nothing_that_the_small_one_lacks():
+    small, repeated = DataModule(train_size=24).training, DataModule(train_size=72, distinct=24).training
+    assert repeated.train.rows.tolist() == 3 * small.train.rows.tolist()
+    assert torch.equal(repeated.val.rows, small.val.rows)
+    with pytest.raises(UserError, match=r"data\.distinct must be at least 8"):
+        DataModule(distinct=3).train_dataloader()
+
+
+def test_testing_on_validation_data_reads_no_test_or_ood_set():
+    data = DataModule(test="absent.csv", ood=["absent.npz"], test_on_validation=True)
+    (only,) = data.test_dataloader()
+    assert only.name == "test" and torch.equal(only.examples.inputs, data.training.val.inputs)

@@ -28,6 +28,9 @@ def entered(monkeypatch):
     [
         {},
         {"model": "MCDropout"},
+        {"model": "ConflictualEnsemble", "model.members": 8},
+        {"model": "SubnetworkEnsemble", "model.mask_steps": 3},
+        {"data.distinct": 24, "data.train_size": 70},
         {"model.optimizer.momentum": 0.0},
         {"model.optimizer.nesterov": True},
         {"model.optimizer.dampening": 0.3, "model.optimizer.foreach": False},

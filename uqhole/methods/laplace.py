@@ -59,7 +59,9 @@ class LastLayerLaplace(PostTrainingMethod):
         features, outputs = self._features_and_outputs(x)
         # The same draws for every batch, process and device make each sample one function of the input.
         noise = torch.randn(self.samples, *self.spread.shape, generator=generator(self.seed, "laplace"))
-        moves = features @ self.feature_basis @ (self.output_basis @ (noise.to(self.spread) * self.spread)).mT
+        # Into the eigenbasis and back, so that the draws do not depend on the eigenvectors' arbitrary signs.
+        scaled = (self.output_basis.T @ noise.to(self.spread) @ self.feature_basis) * self.spread
+        moves = features @ self.feature_basis @ (self.output_basis @ scaled).mT
         return outputs + nn.functional.pad(moves, (0, self.outputs - len(self.spread)))
 
     def fit_posterior(self, inputs: Tensor, targets: Tensor) -> None:

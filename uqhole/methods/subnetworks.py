@@ -67,13 +67,16 @@ class SubnetworkEnsemble(PostTrainingMethod):
     def sample(self, x: Tensor) -> Tensor:
         return self._masked(self._layers[0](x.flatten(1)), self.masks)
 
-    def _choose(self, scores: Tensor) -> Tensor:
-        masks = []
+    def _choose(self, scores: Tensor) -> tuple[Tensor, Tensor]:
+        """The masks, and the soft chance of each unit's being kept that their gradient follows."""
+        masks, chances = [], []
         for layer in scores.split(self.widths, dim=1):
-            kept = math.ceil(self.keep * layer.shape[1])
-            chosen = torch.zeros_like(layer).scatter_(1, layer.topk(kept).indices, 1)
-            masks.append((chosen + (layer.sigmoid() - layer.sigmoid().detach())) * layer.shape[1] / kept)
-        return torch.cat(masks, dim=1)
+            best = layer.detach().topk(math.ceil(self.keep * layer.shape[1]))
+            chosen = torch.zeros_like(layer).scatter_(1, best.indices, 1)
+            chance = (layer - best.values[:, -1:]).sigmoid()
+            masks.append((chosen + (chance - chance.detach())) / chosen.mean())
+            chances.append(chance)
+        return torch.cat(masks, dim=1), torch.cat(chances, dim=1)
 
     def fit_posterior(self, inputs: Tensor, targets: Tensor) -> None:
         hidden = self._layers[0](inputs.flatten(1))
@@ -83,18 +86,19 @@ class SubnetworkEnsemble(PostTrainingMethod):
         with torch.enable_grad():
             for _ in range(self.mask_steps):
                 rows = torch.randperm(len(hidden), generator=random)[:BATCH_SIZE]
-                nll = self.likelihood.nll(self._masked(hidden[rows], self._choose(scores)), targets[rows])
+                masks, chances = self._choose(scores)
+                nll = self.likelihood.nll(self._masked(hidden[rows], masks), targets[rows])
                 optimiser.zero_grad()
-                (nll.mean() - self.diversity * mask_information(scores)).backward(inputs=[scores])
+                (nll.mean() - self.diversity * mask_information(chances)).backward(inputs=[scores])
                 optimiser.step()
-        self.masks.copy_(self._choose(scores))
+        self.masks.copy_(self._choose(scores)[0])
 
 
-def mask_information(scores: Tensor) -> Tensor:
-    """H(mean_s p_s) − mean_s H(p_s) for p = sigmoid(scores) [samples, units], averaged over the units."""
+def mask_information(chances: Tensor) -> Tensor:
+    """H(mean_s p_s) − mean_s H(p_s) for chances p [samples, units], averaged over the units."""
 
     def entropy(p: Tensor) -> Tensor:
         return torch.special.entr(p) + torch.special.entr(1 - p)
 
-    chances = scores.sigmoid().clamp(1e-6, 1 - 1e-6)
+    chances = chances.clamp(1e-6, 1 - 1e-6)
     return (entropy(chances.mean(0)) - entropy(chances).mean(0)).mean()
