@@ -7,7 +7,7 @@ demo: .venv/.installed  ## the default sweep on digits
 	$(BIN)/uqhole sweep
 
 test: .venv/.installed
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

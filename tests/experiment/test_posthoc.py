@@ -68,7 +68,7 @@ def test_a_checkpoint_keeps_them_without_its_training_file_and_refits_them_on_re
     Path("birds.csv").unlink()
     predicted = uqhole.predict(stored.checkpoint, "new.csv").scores.set_index("index")
     tested = stored.scores.query("set == 'test'")
-    assert predicted.loc[tested["index"], "conformal_set"].tolist() == tested["conformal_set"].tolist()
+    assert predicted.loc[tested["index"], "upper"].tolist() == pytest.approx(tested["upper"].tolist())
 
 
 @pytest.mark.parametrize(

@@ -99,10 +99,11 @@ def test_a_dry_run_lists_cells_and_costs_and_writes_nothing(capsys):
 
 
 @pytest.mark.parametrize(
-    "recipe", sorted(recipes_folder().glob("[sp]*/[!b]*.yaml")), ids=lambda p: p.parent.name + p.stem
+    "recipe", sorted(recipes_folder().glob("[spr]*/[!b]*.yaml")), ids=lambda p: p.parent.name + p.stem
 )
 def test_each_shipped_sweep_plans(recipe):
     """On digits, at its first model and one size: the rest differ only in numbers."""
     sweep = Sweep.read(recipe, [{"data.dataset": "digits", "data.ood": []}])
     grid = {option: values[:1] for option, values in sweep.grid.items()} | {"data.train_size": [50]}
+    grid.pop("data.dataset", None)
     assert len(plan(Sweep(sweep.base, sweep.variants, grid, [0]))) == len(sweep.variants)

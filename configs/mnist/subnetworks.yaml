@@ -1,0 +1,18 @@
+# Sub-networks of one MLP on MNIST, with FashionMNIST as OOD data.
+model:
+  class_path: SubnetworkEnsemble
+  init_args:
+    samples: 10
+    keep: 0.5
+    backbone:
+      class_path: MLP
+      init_args: {hidden: [256, 128]}
+    optimizer:
+      class_path: Adam
+      init_args: {lr: 0.001}
+data:
+  dataset: mnist
+  ood: [fashion_mnist]
+  batch_size: 128
+trainer:
+  max_epochs: 20
