@@ -2,12 +2,13 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
 
 import uqhole
-from tests.helpers import REPOSITORY, SMALL, fit, flags, scored
+from tests.helpers import REPOSITORY, SMALL, fit, flags, prepare, scored
 from uqhole.experiment.launch import launch
 from uqhole.experiment.posthoc import PostHocPlan
 from uqhole.metrics.posthoc import PostHoc
@@ -83,3 +84,12 @@ def test_a_checkpoint_keeps_them_without_its_training_file_and_refits_them_on_re
 def test_is_refused_before_training(options, message, refusal):
     assert message in refusal("fit", *flags(SMALL, options))
     assert not Path("logs").exists()
+
+
+def test_predict_fits_them_on_the_users_own_source():
+    source = {"data.source": "tests.plugins.Blobs", "data.source.count": 200, "data.train_size": 60}
+    checkpoint = fit(source)[0] / "checkpoints/last.ckpt"
+    np.savez("new.npz", x=prepare(source).data.training.train.inputs)
+    tested = launch("test", [{"ckpt_path": checkpoint, "temperature_scaling": True}])[1]
+    predicted = uqhole.predict(checkpoint, "new.npz", {"temperature_scaling": True})
+    assert predicted.metrics["temperature"] == tested["temperature"]

@@ -83,3 +83,9 @@ def test_a_sweep_ends_in_one_table_in_three_forms(refusal):
 
     assert main([*write_sweep(variants={"plain": {}}), *flags({"workers": 1})]) == 0
     assert not list(Path("out").glob("comparison.*"))
+
+
+def test_variants_of_different_sizes_are_paired_by_seed_where_there_is_no_grid():
+    small, large = (grid(sizes=[50], models=[n], **{"test/accuracy": n / 10}) for n in (2, 5))
+    runs = variants(small=small, large=large).drop(columns="ood/far/auroc")
+    assert compared(runs).loc["large", "accuracy_difference"] == pytest.approx(0.3)

@@ -101,4 +101,5 @@ def test_the_recipe_overlays_any_config(config, tmp_path):
     assert main(["fit", *files, *flags(SMALL, {"trainer.max_epochs": 30, "out": "out"})]) == 0
     metrics = stored_metrics("out")
     assert metrics["method"] == "RandomisedPriorEnsemble"
+    assert metrics.get("ood/held_out/auroc_input_sd", 0.5) == 0.5
     assert metrics.get("test/accuracy", 1) > 0.8 and metrics.get("test/r2", 1) > 0.1

@@ -6,7 +6,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 import uqhole
 from tests import plugins
-from tests.helpers import SGD, built, train
+from tests.helpers import SGD, built, fit, train, weights
 
 SWAG = SGD | {"model": "SWAG", "model.samples": 2, "model.backbone.hidden": [4]}
 
@@ -55,3 +55,19 @@ def test_each_draw_has_its_own_batch_norm_statistics():
 def test_refuses_a_single_epoch():
     with pytest.raises(uqhole.UserError, match="each of two epochs"):
         train(SWAG, {"trainer.max_epochs": 1})
+
+
+def test_a_lengthened_run_returns_to_its_own_rate_until_the_snapshots_begin_again():
+    folder, _ = fit(SWAG, {"model.snapshot_lr": 1e-9})
+    longer = {"ckpt_path": folder / "checkpoints/last.ckpt", "trainer.max_epochs": 12}
+    before, after = weights(folder), weights(fit(longer)[0])
+    assert after["snapshots"] == 3 and after["squares"].max() < 1e-10
+    assert (after["mean"] - before["mean"]).abs().max() > 0.1
+
+
+def test_says_so_when_training_stops_before_the_snapshots():
+    stop = {"class_path": "lightning.pytorch.callbacks.EarlyStopping"}
+    stop["init_args"] = {"monitor": "val/nll", "stopping_threshold": 100}
+    with pytest.warns(uqhole.UserNotice, match="before SWAG had two snapshots"):
+        metrics = fit(SWAG, {"trainer.max_epochs": 12, "trainer.callbacks": [stop]})[1]
+    assert metrics["test/epistemic"] == 0

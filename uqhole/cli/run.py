@@ -15,5 +15,7 @@ def main(command: Command, flags: list[str]) -> int:
             f"{metrics['parameters']:,} parameters a network, {metrics['train_size']:,} training examples"
         )
         print_metrics(metrics)
+        if "temperature" in metrics:
+            print(f"The temperature is {metrics['temperature']:.3g}")
         print(f"Results are in {folder / 'scores.csv' if command == 'predict' else folder}")
     return 0

@@ -69,8 +69,9 @@ class Evaluation(Callback):
         )
         self.samples = len(samples)
         scores = method.likelihood.scores(samples, None if batches.targets is None else batch.y)
-        # Low contrast counts as unfamiliar.
-        scores |= {"row": batch.rows, "input_sd": -batch.x.flatten(1).float().std(1, correction=0)}
+        # Low contrast counts as unfamiliar. Inputs that are each standardised differ in it only by rounding.
+        contrast = batch.x.flatten(1).float().std(1, correction=0)
+        scores |= {"row": batch.rows, "input_sd": -contrast.round() if batches.scaling.each else -contrast}
         if self.posthoc and batches.name != "val":
             scores |= self.posthoc.scores(method.likelihood.export(samples), scores.get("label"))
         if self.keep_samples and trainer.state.fn != "fit":

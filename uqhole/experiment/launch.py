@@ -8,6 +8,7 @@ from uqhole.data.built_in import BUILT_IN
 from uqhole.experiment import results
 from uqhole.experiment.checkpoints import Checkpoint
 from uqhole.experiment.parser import Config, parser
+from uqhole.experiment.posthoc import PostHocPlan
 from uqhole.experiment.run import Command, Run
 from uqhole.experiment.settings import DEFAULTS, Settings, merge
 from uqhole.experiment.trainer import is_first_process, quiet_lightning
@@ -45,9 +46,11 @@ def launch(
     named = [layer["ckpt_path"] for layer in layers if layer.get("ckpt_path")]
     checkpoint = Checkpoint.read(Path(str(named[-1])).expanduser()) if named else None
     inherited = checkpoint.settings if checkpoint else {}
-    if command == "predict":  # building the user's Dataset might need training files that are gone
-        inherited = {key: value for key, value in inherited.items() if not key.startswith("data.source")}
-    config = resolve([inherited, *layers], flags)
+    # Building the user's Dataset might need training files that are gone, so predict does without if it can.
+    sourceless = {key: value for key, value in inherited.items() if not key.startswith("data.source")}
+    config = resolve([sourceless if command == "predict" else inherited, *layers], flags)
+    if command == "predict" and checkpoint and PostHocPlan.of(config) and not checkpoint.posthoc(config):
+        config = resolve([inherited, *layers], flags)
     out, overwrite = config.pop("out"), config.pop("overwrite")
     config["ckpt_path"] = str(checkpoint.path.absolute()) if checkpoint and command != "fit" else None
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from uqhole.data.module import DataModule
 from uqhole.errors import UserError, notify, require
 from uqhole.methods.base import Method
+from uqhole.methods.ensemble_of_ensembles import EnsembleOfEnsembles
 from uqhole.methods.laplace import LastLayerLaplace
 from uqhole.methods.mean_field import MeanFieldVI
 from uqhole.methods.priors import RandomisedPriorEnsemble
@@ -53,10 +54,11 @@ def start_from_weights(method: Method, data: DataModule, paths: list[str], train
         len(paths) == 1 or hasattr(method, "members"),
         f"{name} has one network, but --weights names {len(paths)} files. Use --model DeepEnsemble.",
     )
+    require(not isinstance(method, EnsembleOfEnsembles), f"{name} takes no --weights. Use DeepEnsemble.")
     if not trains:
         require(
             not isinstance(method, MeanFieldVI | SWAG | RandomisedPriorEnsemble),
-            f"{name} must learn its posterior's widths. Use fit.",
+            f"{name} must learn more than the weights hold. Use fit.",
         )
         require(
             data.classes or method.noise == "per_input" or isinstance(method, LastLayerLaplace),

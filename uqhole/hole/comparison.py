@@ -68,7 +68,8 @@ def compare(results: pd.DataFrame, diagnosis: dict[str, Any], baseline: str | No
     options = grid_options(results)
     results = results.assign(**{option: results[option].map(str) for option in options})
     baseline = baseline or results["variant"].iloc[0]
-    place = ["seed", *(options or AXES)]
+    # A table of another tool's runs has no options to tell its cells apart.
+    place = ["seed", *(AXES if results.duplicated(["variant", "seed", *options]).any() else options)]
     done = {name: runs.dropna(subset="test/epistemic") for name, runs in entries(results)}
     rows = []
     for name, runs in done.items():

@@ -86,7 +86,7 @@ def _last_layer_name(network: nn.Module, shape: tuple[int, ...]) -> str:
     """The linear layer whose output is the network's."""
     made: dict[str, Tensor] = {}
     hooks = [
-        layer.register_forward_hook(lambda _, __, output, name=name: made.update({name: output}))  # type: ignore[misc]
+        layer.register_forward_hook(lambda _, __, output, name=name: made.update({name: output}))
         for name, layer in network.named_modules()
         if isinstance(layer, nn.Linear)
     ]
@@ -111,12 +111,12 @@ def _posterior(
     with warnings.catch_warnings(action="ignore"), torch.enable_grad(), torch.random.fork_rng([]):
         from laplace import KronLaplace  # slow to import
 
-        head = nn.Linear(*weights.T.shape, bias=False, dtype=weights.dtype)
+        head = nn.Linear(weights.shape[1], len(weights), bias=False, dtype=weights.dtype)
         head.weight.data = weights
-        laplace = KronLaplace(head, "regression" if targets.is_floating_point() else "classification")
+        laplace: Any = KronLaplace(head, "regression" if targets.is_floating_point() else "classification")
         laplace.fit(DataLoader(TensorDataset(features, targets), CHUNK))
         if prior_precision is None:
             laplace.optimize_prior_precision(method="marglik")
             prior_precision = laplace.prior_precision.item()
     (bases,), (eigenvalues,) = laplace.H.eigenvectors, laplace.H.eigenvalues
-    return *bases, (torch.outer(*eigenvalues) + prior_precision).rsqrt()
+    return bases[0], bases[1], (torch.outer(*eigenvalues) + prior_precision).rsqrt()

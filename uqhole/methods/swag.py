@@ -11,7 +11,7 @@ from torch.nn.utils import parameters_to_vector
 from torch.optim import Optimizer
 from torch.optim.swa_utils import update_bn
 
-from uqhole.errors import require
+from uqhole.errors import notify, require
 from uqhole.methods.post_training import CHUNK, PostTrainingMethod
 from uqhole.seeds import generator, seeded
 
@@ -68,6 +68,9 @@ class SWAG(PostTrainingMethod):
         require(epochs > 1, "SWAG needs a snapshot from each of two epochs. Raise trainer.max_epochs.")
         self._first_epoch = min(int(self.start * epochs), epochs - 2)
         if self.current_epoch <= self._first_epoch:  # a run that was resumed and lengthened starts afresh
+            if self.snapshots and self.snapshot_lr:
+                optimiser = self.trainer.optimizers[0]
+                optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"]
             for buffer in (self.snapshots, self.mean, self.squares, self.deviations):
                 buffer.zero_()
 
@@ -121,6 +124,11 @@ class SWAG(PostTrainingMethod):
             state = self.draw(index) | (_shaped_like(running, self.statistics[index]) if running else {})
             outputs.append(functional_call(self.network, state, x))
         return torch.stack(outputs)
+
+    def on_train_end(self) -> None:
+        super().on_train_end()
+        if self.snapshots < 2:
+            notify("Training stopped before SWAG had two snapshots, so it has no spread. Lower model.start.")
 
     def on_validation_start(self) -> None:
         if self.snapshots:
