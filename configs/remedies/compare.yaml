@@ -13,6 +13,6 @@ variants:
   SWAG: {model: SWAG, model.samples: 10, model.snapshot_lr: 0.01}
   sub-networks: {model: SubnetworkEnsemble, model.keep: 0.5}
 grid:
-  data.train_size: [50, 200, 800]
+  data.train_size: [50, 200, 800, 2000]
   model.backbone.hidden: [[32, 16], [128, 64], [512, 256]]
 seeds: [1, 2, 3]
