@@ -2,6 +2,7 @@
 base: base.yaml
 variants:
   remedy: ../remedy.yaml
+  Laplace: {model: LastLayerLaplace, model.samples: 10, model.prior_precision: 100}
 grid:
   data.distinct: [50]
   data.train_size: [50, 2000]

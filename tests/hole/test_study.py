@@ -126,6 +126,12 @@ def test_an_interrupted_sweep_leaves_no_worker_and_carries_on(ending, status):
     assert first.items() < finished_cells().items()
 
 
+def test_a_sweep_whose_methods_use_tqdm_ends_without_a_warning():
+    command = write_sweep({"model": "LastLayerLaplace"}, grid={})
+    ended = subprocess.run([*UQHOLE, *command], capture_output=True, text=True, check=True)
+    assert "Warning" not in ended.stderr
+
+
 def test_a_full_disk_is_explained_and_costs_no_finished_cell(refusal, monkeypatch):
     write_bytes = Path.write_bytes
 

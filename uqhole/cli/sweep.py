@@ -76,4 +76,6 @@ def main(command: str, flags: list[str]) -> int:
         keep_checkpoints=options.keep_checkpoints,
     )
     print_verdicts(result.diagnosis["variants"])
+    if (table := result.folder / "comparison.csv").is_file():
+        print(f"Comparison: {table}, and {table.with_suffix('.tex').name}")
     return finish(result.folder, result.results)

@@ -7,6 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from uqhole.hole.remedies import gathered
+
 CHECKS = ("data", "size", "ood", "errors")
 
 
@@ -34,7 +36,7 @@ def print_metrics(metrics: dict[str, Any]) -> None:
 def print_verdicts(variants: dict[str, Any]) -> None:
     console = _console()
     verdicts = [Column(title, no_wrap=True) for title in ("hole", *CHECKS, "retention")]
-    table = Table(Column("variant", overflow="fold"), *verdicts, box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
+    table = Table(Column("variant", overflow="fold"), *verdicts, box=box.SIMPLE_HEAD, padding=0)
     for name, entry in variants.items():
         retention = "" if entry["retention"] is None else f"{entry['retention']:.2f}"
         table.add_row(name, "found" if entry["hole"] else "not found", *(entry[c] for c in CHECKS), retention)
@@ -45,6 +47,13 @@ def print_verdicts(variants: dict[str, Any]) -> None:
         for label, text in [*entry["findings"].items(), *(("note", caveat) for caveat in entry["caveats"])]:
             lines.add_row(label, text)
         console.print(lines, "")
+    if remedies := gathered(variants):
+        console.print("Remedies to try", style="bold")
+        console.print("These helped with the same violations on MNIST and CIFAR-10 (docs/remedies.md).")
+        console.print("Paste one's lines under a new variant, or save them as a further --config.\n")
+    for remedy in remedies:
+        heading = f"# {remedy['name']}, for {', '.join(remedy['mends'])}"
+        console.print(heading, f"# {remedy['caveat']}", *remedy["config"], "", sep="\n", soft_wrap=True)
 
 
 def print_findings(families: dict[str, Any]) -> None:

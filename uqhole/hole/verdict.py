@@ -10,6 +10,7 @@ import pandas as pd
 from uqhole.errors import require
 from uqhole.hole.checks import AXES, Place, as_dict, check_auroc, check_trend, lines
 from uqhole.hole.findings import caveats, finding
+from uqhole.hole.remedies import remedies_for
 
 TOLERANCE = 0.2
 # A cell has learnt once its accuracy, or its R², has come this share of the way from chance to 1.
@@ -42,8 +43,12 @@ def entries(results: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
         yield ", ".join([str(variant), *(f"{o}={v}" for o, v in zip(further, values, strict=True))]), runs
 
 
+def _is_regression(cells: pd.DataFrame) -> bool:
+    return "test/r2" in cells and bool(cells["test/r2"].notna().any())
+
+
 def _learnt(cells: pd.DataFrame, outputs: float) -> pd.Series:
-    if "test/r2" in cells and cells["test/r2"].notna().any():
+    if _is_regression(cells):
         return cells["test/r2"] > LEARNT_MARGIN
     accuracy = cells.get("test/balanced_accuracy", cells.get("test/accuracy"))
     if accuracy is None or not outputs > 1:
@@ -75,10 +80,11 @@ def _diagnose_entry(runs: pd.DataFrame, model_axes: list[str], tolerance: float)
     not_learnt = [as_dict(place) for place in epistemic if place not in learnt]
     missing = [as_dict(place) for place in cells.index if place not in epistemic]
     rows = [row for row in lines(epistemic, "parameters") if epistemic[row[0]] > 0]
+    violated = [name for name, check in checks.items() if check.verdict == "violated"]
     models = runs.drop_duplicates("parameters").sort_values("parameters")
     return {
         **{name: check.verdict for name, check in checks.items()},
-        "hole": "violated" in (checks["data"].verdict, checks["size"].verdict),
+        "hole": "data" in violated or "size" in violated,
         "provisional": seeds < 2,
         "seeds": seeds,
         "retention": min((epistemic[row[-1]] / epistemic[row[0]] for row in rows), default=None),
@@ -87,6 +93,7 @@ def _diagnose_entry(runs: pd.DataFrame, model_axes: list[str], tolerance: float)
         "findings": {name: finding(name, check) for name, check in checks.items()},
         "caveats": caveats(seeds, len(not_learnt), len(missing)),
         "offending": {name: check.offending for name, check in checks.items()},
+        "remedies": remedies_for(violated, _is_regression(cells)),
         "not_learnt": not_learnt,
         "missing": missing,
         "models": [

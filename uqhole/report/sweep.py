@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.image import imread
 
+from uqhole.hole.remedies import gathered
 from uqhole.plots.boxes import box_figure
 from uqhole.plots.heatmaps import Panel, heatmap_figure
 from uqhole.report.comparison import present_comparison
@@ -152,6 +153,7 @@ def write_sweep_report(folder: Path) -> Path:
         units=UNITS["test/rmse" in results],
         **diagnosis,
         comparison=present_comparison(folder),
+        remedies=gathered(diagnosis["variants"]),
         runs=len(results),
         failed=failed,
         drawn=len(drawn),

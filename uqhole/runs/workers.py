@@ -50,8 +50,10 @@ def _serve(connection: Connection, environment: dict[str, str], threads: int) ->
     os.environ.clear()
     os.environ.update(environment)
     import torch
+    from tqdm import tqdm
 
     torch.set_num_threads(threads)
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker leaks with a warning
     gc.freeze()  # so that collecting after each job looks only at that job's objects
     try:
         while True:

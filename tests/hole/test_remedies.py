@@ -1,0 +1,79 @@
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+
+from tests.helpers import REPOSITORY, SMALL, flags, stored_metrics
+from tests.hole.grids import grid
+from uqhole import diagnose, write_report
+from uqhole.cli import main
+from uqhole.cli.tables import print_verdicts
+from uqhole.experiment.settings import flatten
+from uqhole.hole.remedies import REMEDIES
+from uqhole.hole.spec import Sweep
+from uqhole.runs.files import write_json
+
+RECIPE, CONFLICTUAL, LAPLACE, STANDARDISING = (remedy.name for remedy in REMEDIES)
+VARIANTS = {RECIPE: "remedy", CONFLICTUAL: "conflictual", LAPLACE: "Laplace", STANDARDISING: "ensemble"}
+each_remedy = pytest.mark.parametrize("remedy", REMEDIES, ids=lambda remedy: VARIANTS[remedy.name])
+
+
+def collapsing(size, parameters):
+    return size**-0.3 * parameters**-0.5
+
+
+@each_remedy
+def test_each_claim_rests_on_the_stored_comparison(remedy):
+    files = sorted(REPOSITORY.glob("docs/results/remedies/compare_*/comparison.csv"))
+    table = pd.concat(pd.read_csv(file, index_col="variant") for file in files)
+    for check in remedy.mends:
+        assert "violated" in set(table.loc["not standardised", check])
+        allowed = {"holds"} if check == "data" else {"holds", "undecided"}
+        assert len(files) == 2 and set(table.loc[VARIANTS[remedy.name], check]) <= allowed
+
+
+@each_remedy
+def test_the_lines_are_the_settings_that_were_measured(remedy):
+    sweep = Sweep.read(REPOSITORY / "configs/remedies/compare.yaml")
+    lines, measured = flatten(yaml.safe_load("\n".join(remedy.config))), sweep.variants[VARIANTS[remedy.name]]
+    assert measured.items() <= lines.items() <= (sweep.base | measured).items()
+
+
+@each_remedy
+def test_the_lines_can_follow_a_config(remedy):
+    config = (REPOSITORY / "configs/mnist/ensemble.yaml").read_text().replace("members: 10", "")
+    Path("mine.yaml").write_text(config + "\n".join(remedy.config))
+    small = flags(SMALL, {"data.dataset": "digits", "data.ood": [], "out": "out"})
+    assert main(["fit", "--config", "mine.yaml", *small]) == 0
+    wanted = yaml.safe_load("\n".join(remedy.config)).get("model.class_path", "DeepEnsemble")
+    assert stored_metrics("out")["method"] == wanted
+
+
+@pytest.mark.parametrize(
+    ("runs", "expected"),
+    [
+        (grid(), {}),
+        (grid(collapsing), {RECIPE: ["size"], CONFLICTUAL: ["size"], LAPLACE: ["size"]}),
+        (grid(collapsing, **{"test/r2": 0.8}), {RECIPE: ["size"], LAPLACE: ["size"]}),
+        (grid(lambda size, _: size**0.3), {RECIPE: ["data"], LAPLACE: ["data"]}),
+        (grid(**{"ood/far/auroc": 0.3}), {RECIPE: ["ood"], STANDARDISING: ["ood"]}),
+    ],
+    ids=["healthy", "size", "regression", "data", "ood"],
+)
+def test_a_verdict_names_those_for_its_violations(runs, expected):
+    named = diagnose(runs)["variants"]["base"]["remedies"]
+    assert {remedy["name"]: remedy["mends"] for remedy in named} == expected
+
+
+def test_the_terminal_and_the_report_show_each_once(capsys):
+    runs = pd.concat([grid(collapsing, variant="a"), grid(lambda size, _: size**0.3, variant="b")])
+    diagnosis = diagnose(runs)
+    shutil.copytree(REPOSITORY / "tests/fixtures/format-1/sweep", "out")
+    write_json(Path("out/diagnosis.json"), diagnosis)
+    print_verdicts(diagnosis["variants"])
+    terminal, page = capsys.readouterr().out, write_report("out").read_text()
+    for text in (terminal, page):
+        assert text.count("\n".join(REMEDIES[0].config)) == 1
+        assert "for size, data" in text and STANDARDISING not in text
