@@ -1,0 +1,48 @@
+# Written by uqhole, format 1
+base:
+  model: uqhole.DeepEnsemble
+  model.optimizer: torch.optim.SGD
+  data.dataset: cifar10
+  data.ood:
+  - svhn_test_first10000.mat
+  data.standardise_each: images
+  data.batch_size: 128
+  data.val_size: 2000
+  data.test_size: 3000
+  data.ood_size: 3000
+  trainer.max_epochs: 100
+  model.optimizer.lr: 0.01
+  model.optimizer.momentum: 0.9
+variants:
+  remedy:
+    model: RandomisedPriorEnsemble
+    model.prior_weight: 3.0
+    model.optimizer: SGD
+    model.optimizer.lr: 0.1
+    model.optimizer.momentum: 0.9
+    model.optimizer.weight_decay: 0.01
+    data.standardise_each: images
+    trainer.gradient_clip_val: 0.5
+    trainer.gradient_clip_algorithm: norm
+  Laplace:
+    model: LastLayerLaplace
+    model.samples: 10
+    model.prior_precision: 100
+grid:
+  data.distinct:
+  - 50
+  data.train_size:
+  - 50
+  - 2000
+  model.backbone.hidden:
+  - - 32
+    - 16
+  - - 128
+    - 64
+  - - 512
+    - 256
+seeds:
+- 1
+- 2
+- 3
+baseline: null
