@@ -35,7 +35,7 @@ REMEDIES = (
     Remedy(
         "A conflictual ensemble",
         ("size",),
-        "With few CIFAR-10 images, it found OOD inputs less often than chance.",
+        "With few CIFAR-10 images, its OOD AUROC was below chance.",
         ("model.class_path: ConflictualEnsemble", "model.conflict: 0.05"),
         needs_classes=True,
     ),
