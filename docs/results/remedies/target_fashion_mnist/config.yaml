@@ -1,0 +1,45 @@
+# Written by uqhole, format 1
+base:
+  model: uqhole.DeepEnsemble
+  model.optimizer: torch.optim.SGD
+  data.dataset: fashion_mnist
+  data.ood:
+  - mnist
+  data.standardise_each: images
+  data.batch_size: 128
+  data.val_size: 2000
+  data.test_size: 3000
+  data.ood_size: 3000
+  trainer.max_epochs: 100
+  model.optimizer.lr: 0.01
+  model.optimizer.momentum: 0.9
+variants:
+  ensemble: {}
+  remedy:
+    model: RandomisedPriorEnsemble
+    model.prior_weight: 3.0
+    model.optimizer: SGD
+    model.optimizer.lr: 0.1
+    model.optimizer.momentum: 0.9
+    model.optimizer.weight_decay: 0.01
+    data.standardise_each: images
+    trainer.gradient_clip_val: 0.5
+    trainer.gradient_clip_algorithm: norm
+grid:
+  data.train_size:
+  - 50
+  - 200
+  - 800
+  - 2000
+  model.backbone.hidden:
+  - - 32
+    - 16
+  - - 128
+    - 64
+  - - 512
+    - 256
+seeds:
+- 1
+- 2
+- 3
+baseline: null
