@@ -1,4 +1,5 @@
-# An overlay against the hole: give it as a second --config. docs/remedies.md has what it mends and costs.
+# An overlay against the hole, for classifiers with up to a few thousand examples: give it as a second --config.
+# docs/remedies.md has what it mends and costs.
 model:
   class_path: RandomisedPriorEnsemble
   init_args:

@@ -56,7 +56,7 @@ def test_the_lines_can_follow_a_config(remedy):
     [
         (grid(), {}),
         (grid(collapsing), {RECIPE: ["size"], CONFLICTUAL: ["size"], LAPLACE: ["size"]}),
-        (grid(collapsing, **{"test/r2": 0.8}), {RECIPE: ["size"], LAPLACE: ["size"]}),
+        (grid(collapsing, **{"test/r2": 0.8}), {LAPLACE: ["size"]}),
         (grid(lambda size, _: size**0.3), {RECIPE: ["data"], LAPLACE: ["data"]}),
         (grid(**{"ood/far/auroc": 0.3}), {RECIPE: ["ood"], STANDARDISING: ["ood"]}),
     ],

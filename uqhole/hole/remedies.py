@@ -12,14 +12,14 @@ class Remedy:
     caveat: str
     config: tuple[str, ...]
     """Classes are named by ``class_path``, so that the lines can follow a config's own ``model:``."""
-    needs_classes: bool = False
+    suits_regression: bool = False
 
 
 REMEDIES = (
     Remedy(
         "The recipe of configs/remedy.yaml",
         ("data", "size", "ood"),
-        "It is for small training sets, and the widest model still lost a fifth of its uncertainty.",
+        "It is for a few thousand examples at most: on all of MNIST it cost 4.5 points of accuracy.",
         (
             "model.class_path: RandomisedPriorEnsemble",
             "model.prior_weight: 3.0",
@@ -37,19 +37,20 @@ REMEDIES = (
         ("size",),
         "With few CIFAR-10 images, its OOD AUROC was below chance.",
         ("model.class_path: ConflictualEnsemble", "model.conflict: 0.05"),
-        needs_classes=True,
     ),
     Remedy(
         "Last-layer Laplace",
         ("data", "size"),
         "It was less accurate than an ensemble, and worse at finding errors and OOD inputs.",
         ("model.class_path: LastLayerLaplace", "model.samples: 10", "model.prior_precision: 100"),
+        suits_regression=True,
     ),
     Remedy(
         "Standardising each image",
         ("ood",),
         "It only helps where the OOD images are fainter than the familiar ones.",
         ("data.standardise_each: images",),
+        suits_regression=True,
     ),
 )
 
@@ -60,7 +61,7 @@ def remedies_for(violated: Collection[str], regression: bool) -> list[dict[str, 
         {"name": remedy.name, "mends": mends, "caveat": remedy.caveat, "config": list(remedy.config)}
         for remedy in REMEDIES
         if (mends := [verdict for verdict in remedy.mends if verdict in violated])
-        and not (regression and remedy.needs_classes)
+        and (remedy.suits_regression or not regression)
     ]
 
 
