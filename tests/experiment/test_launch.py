@@ -57,7 +57,7 @@ def test_tensorboard_shows_the_run_and_validation_comes_ten_times():
         assert [event.step for event in events.Scalars(f"val/{name}")] == list(range(12, 121, 12))
     assert len(events.Scalars("train/loss")) == 30
     assert set(events.Tags()["histograms"]) == {"epistemic/test", "epistemic/held_out"}
-    assert set(events.Tags()["images"]) == {"histogram", "roc", "reliability"}
+    assert set(events.Tags()["images"]) == {"histogram", "roc", "reliability", "risk_coverage"}
     assert b"model.members" in events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
 
 

@@ -74,7 +74,7 @@ def test_a_users_weights_are_tested_with_no_training():
         "do not fit MLP": {"model.backbone": "MLP"},
         "could run code": {"weights": "whole.pt"},
         "has one network": {"model": "MCDropout"},
-        "must learn its posterior": {"model": "MeanFieldVI", "weights": "0.pt"},
+        "must learn more than the weights hold": {"model": "MeanFieldVI", "weights": "0.pt"},
     }
     for message, change in mistakes.items():
         with pytest.raises(uqhole.UserError, match=message):
