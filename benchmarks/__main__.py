@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from benchmarks import cases, measure, ours
+from benchmarks import cases, measure, ours, serving
 from uqhole.data.sources import Reader, default_root
 
 SIDES = ("ours", "peer")
@@ -161,8 +161,22 @@ def bo(options, scratch: Path) -> None:
             )
 
 
+def steps(options, scratch: Path) -> None:
+    table("A step of ten 64-32-16-8 members, batch 128, one thread", "Time")
+    with measure.fresh_process() as process:
+        for size in (128, 1024):
+            times = [process.submit(ours.step_seconds, size, options.device).result() for _ in range(7)]
+            row(f"{size // 128} to an epoch", f"{1000 * statistics.median(times):.2f} ms")
+
+
+def serve(options, scratch: Path) -> None:
+    table("One row of 30 columns", "As a DataFrame", "As a record")
+    for method, *times in serving.one_row(scratch):
+        row(method, *(f"{milliseconds:.1f} ms" for milliseconds in times))
+
+
 def main() -> None:
-    parts = {"compare": compare, "grid": grid, "scaling": scaling, "bo": bo}
+    parts = {"compare": compare, "grid": grid, "scaling": scaling, "steps": steps, "serving": serve, "bo": bo}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda", "mps"])
     parser.add_argument("--rounds", type=int, default=3, help="timed runs of each side in each case")

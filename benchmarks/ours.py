@@ -5,14 +5,15 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import torch
 import yaml
 
 from benchmarks import cases
 from benchmarks.measure import synchronise
 from uqhole.experiment.launch import resolve
-from uqhole.experiment.run import Run
 from uqhole.experiment.trainer import quiet_lightning
-from uqhole.runs import process_tuning  # noqa: F401  as the command line does
+from uqhole.experiment.training import Fit
+from uqhole.jobs import process_tuning  # noqa: F401  as the command line does
 
 SGD = {"model.optimizer": "SGD", "model.optimizer.lr": cases.RATE, "model.optimizer.momentum": cases.MOMENTUM}
 
@@ -36,13 +37,26 @@ def run_case(case: cases.Case, images: Path, device: str) -> float:
     config = resolve([settings])
     with quiet_lightning(), TemporaryDirectory() as folder:
         started = time.perf_counter()
-        run = Run("fit", config)
+        run = Fit(config)
         trainer, _ = run.fit(Path(folder))
         if not case.epochs:
             started = time.perf_counter()
             run.evaluate(trainer)
         synchronise(device)
         return time.perf_counter() - started
+
+
+def step_seconds(train_size: int, device: str, steps: int = 1000) -> float:
+    """On digits, where the loop around a step outweighs its arithmetic."""
+    torch.set_num_threads(1)
+    settings = {"model.backbone.hidden": [32, 16], "data.train_size": train_size, "data.val_size": 0}
+    settings |= {
+        "trainer.accelerator": device,
+        "trainer.enable_progress_bar": False,
+        "trainer.max_steps": steps,
+    }
+    with quiet_lightning(), TemporaryDirectory() as folder:
+        return Fit(resolve([settings])).fit(Path(folder))[1]["fit_seconds"] / steps
 
 
 def _sweep_command(folder: Path, sweep: dict) -> list[str]:

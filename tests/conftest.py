@@ -28,7 +28,7 @@ def isolated(tmp_path, monkeypatch):
         assert url.startswith("http://127.0.0.1:"), f"a test tried to download {url}"
         return utils.download_url(url, *arguments)
 
-    monkeypatch.setattr("uqhole.data.download.download_url", local_only)
+    monkeypatch.setattr("uqhole.data.readers.download.download_url", local_only)
 
 
 @pytest.fixture

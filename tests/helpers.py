@@ -12,8 +12,8 @@ import torch
 
 from uqhole.description import DataDescription
 from uqhole.experiment.launch import launch, resolve
-from uqhole.experiment.run import Run
 from uqhole.experiment.trainer import quiet_lightning
+from uqhole.experiment.training import Fit
 
 REPOSITORY = Path(__file__).parents[1]
 UQHOLE = [sys.executable, "-m", "uqhole"]
@@ -28,7 +28,7 @@ SGD = {"model.optimizer": "SGD", "model.optimizer.lr": 0.05, "model.optimizer.mo
 
 
 def prepare(*layers):
-    return Run("fit", resolve([SMALL, *layers]))
+    return Fit(resolve([SMALL, *layers]))
 
 
 def train(*layers):

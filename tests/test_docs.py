@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import uqhole
 from tests.helpers import REPOSITORY, stored_metrics
 from uqhole.cli import main
 
@@ -39,6 +40,26 @@ def test_the_python_examples():
     follow("python.md")
     assert len(list(Path("logs").glob("*/metrics.json"))) == 2
     assert len(list(Path("logs").glob("*/report.html"))) == 1
+
+
+def test_the_lightning_example():
+    follow("lightning.md")
+    (checkpoint,) = Path("lightning_logs").rglob("*.ckpt")
+    assert uqhole.load(checkpoint).method.description.outputs == 10
+
+
+def test_the_serving_example():
+    follow("serving.md")
+    assert Path("tumours.pt2").is_file() and stored_metrics("tumours")["test/accuracy"] > 0.9
+
+
+def test_the_forests_verdict():
+    follow("estimators.md")
+    (entry,) = json.loads(Path("forest/diagnosis.json").read_text())["variants"].values()
+    assert (entry["size"], entry["ood"]) == ("holds", "holds")
+    assert [model["label"] for model in entry["models"]] == [
+        f"model.estimator.max_depth = {n}" for n in (3, 12)
+    ]
 
 
 def test_the_audit_example():

@@ -9,13 +9,13 @@ import pytest
 
 import uqhole
 from tests.helpers import REPOSITORY, scored, stored_metrics
-from uqhole.experiment.checkpoints import Checkpoint
+from uqhole.config.parser import parse
+from uqhole.config.settings import flatten
+from uqhole.experiment.inheritance import interrupted
 from uqhole.experiment.launch import launch
-from uqhole.experiment.parser import parser
-from uqhole.experiment.results import interrupted
-from uqhole.experiment.settings import flatten
 from uqhole.hole.plan import plan
 from uqhole.hole.spec import Sweep
+from uqhole.storage.checkpoints import Checkpoint
 
 FIXTURES = REPOSITORY / "tests/fixtures"
 RUNS = sorted(path.parent.relative_to(FIXTURES) for path in FIXTURES.glob("*/*/metrics.json"))
@@ -36,11 +36,23 @@ def test_a_checkpoint_gives_its_stored_results(run):
     assert uqhole.fit({"ckpt_path": checkpoint, "trainer.max_epochs": 21}).metrics["steps"] > stored["steps"]
 
 
+def test_a_runs_model_loads_and_predicts_what_it_stored(run):
+    stored, model = stored_metrics(run), uqhole.load(run)
+    method = getattr(uqhole, stored["method"]).load_from_checkpoint(run / "checkpoints/last.ckpt")
+    assert method.network_parameters == stored["parameters"]
+    rows = pd.read_csv(run / "scores.csv").query("set == 'test'")
+    found = model.predict("digits" if model.classes else "birds.csv").iloc[rows["index"]]
+    if stored["method"] == "MCDropout":
+        assert found["total"].mean() == pytest.approx(rows["total"].mean(), rel=0.2)
+    else:
+        assert found["epistemic"].tolist() == pytest.approx(rows["epistemic"].tolist(), rel=1e-3, abs=1e-7)
+
+
 def test_an_interrupted_run_resumes_although_newer_options_exist(run):
     config = Checkpoint.read(run / "checkpoints/last.ckpt").record["config"]
     (run / "metrics.json").unlink()
-    assert interrupted(run, parser().resolve(flatten(config)))
-    assert not interrupted(run, parser().resolve(flatten(config) | {"data.distinct": 20}))
+    assert interrupted(run, parse(flatten(config)))
+    assert not interrupted(run, parse(flatten(config) | {"data.distinct": 20}))
 
 
 def test_a_config_repeats_its_run_and_the_report_redraws(run):

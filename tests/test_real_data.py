@@ -3,7 +3,7 @@
 import pytest
 
 import uqhole
-from uqhole.experiment.recipes import recipes_folder
+from uqhole.config.recipes import recipes_folder
 
 
 def test_the_hole_is_there_on_mnist(real_data):

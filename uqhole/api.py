@@ -1,78 +1,51 @@
 """The public functions: a study, then its report."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from uqhole.audit.scoring import Audit, by_name
 from uqhole.bo import study as bo
 from uqhole.bo.spec import Study
 from uqhole.calibration.simulation import write_simulation
 from uqhole.calibration.table import Assessment
+from uqhole.config.recipes import recipes_folder
+from uqhole.config.settings import flatten
+from uqhole.config.yaml_text import read_yaml
+from uqhole.data.readers.held import hold
 from uqhole.errors import UserError, require
-from uqhole.experiment.audit import Audit, by_stem
+from uqhole.experiment.given import DataFiles, option_in
 from uqhole.experiment.launch import launch
-from uqhole.experiment.recipes import recipes_folder
-from uqhole.experiment.results import CHECKPOINT, SCORES, make_room, read_scores
-from uqhole.experiment.settings import flatten
-from uqhole.experiment.yaml_text import read_yaml
+from uqhole.experiment.run import Command
 from uqhole.hole import audits
 from uqhole.hole.plan import plan
 from uqhole.hole.spec import Sweep
 from uqhole.hole.study import run_study
+from uqhole.jobs.executor import Workers
 from uqhole.report.bo import write_bo_report
 from uqhole.report.calibration import write_calibration_report, write_simulation_report
+from uqhole.report.results import CalibrationResult, RunResult, StudyResult, SweepResult
 from uqhole.report.run import write_run_report
 from uqhole.report.sweep import write_sweep_report
-from uqhole.runs.folders import claimed
-from uqhole.runs.workers import preload
+from uqhole.storage.folders import claimed
+from uqhole.storage.runs import make_room
 
 Options = Mapping[str, Any]
 
 
-@dataclass(frozen=True)
-class RunResult:
-    """A run's folder, and the content of its ``metrics.json``."""
-
-    folder: Path
-    metrics: dict[str, Any]
-
-    @property
-    def checkpoint(self) -> Path:
-        return self.folder / CHECKPOINT
-
-    @property
-    def scores(self) -> pd.DataFrame:
-        """The content of ``scores.csv``, with a row an example."""
-        return read_scores(self.folder / SCORES)
+def _with_categories(layers: list[Any], files: DataFiles) -> Options:
+    """A file cannot say which of its numbers are categories, as a frame's dtypes do."""
+    named = [*(option_in(layers, "data.categorical") or []), *files.categories]
+    return {"data.categorical": list(dict.fromkeys(named))} if files.categories else {}
 
 
-@dataclass(frozen=True)
-class SweepResult:
-    """A sweep's folder, its table with a row a run, and the content of ``diagnosis.json``."""
-
-    folder: Path
-    results: pd.DataFrame
-    diagnosis: dict[str, Any]
-
-
-@dataclass(frozen=True)
-class StudyResult:
-    """A BO study's folder, its table with a row a run, and the content of ``findings.json``."""
-
-    folder: Path
-    results: pd.DataFrame
-    findings: dict[str, Any]
-
-
-@dataclass(frozen=True)
-class CalibrationResult:
-    """The folder of a calibration check, and the content of its ``metrics.json``."""
-
-    folder: Path
-    metrics: dict[str, Any]
+def _run(command: Command, layers: list[Options], out: str | Path | None) -> RunResult:
+    files = DataFiles(out or option_in(layers, "out"), command, option_in(layers, "data.target"))
+    with files.kept_unless_refused():
+        layers = [*map(files.replaced, layers), _with_categories(layers, files)]
+        return RunResult(*launch(command, [*map(flatten, layers), {"out": files.out} if files.out else {}]))
 
 
 def fit(
@@ -84,38 +57,37 @@ def fit(
     """Train and test, as ``uqhole fit`` does.
 
     Args:
-        config: A config file, or its content.
+        config: A config file, or its content. Data may be given as DataFrames or arrays, which are then
+            kept in the result folder's ``data/``.
         overrides: Options that win over it, such as ``{"data.train_size": 200}``.
         out: The result folder. By default a fresh one under ``logs/``.
     """
     content = read_yaml(Path(config)) if isinstance(config, str | Path) else config or {}
-    return RunResult(
-        *launch("fit", [flatten(content), flatten(overrides or {}), {"out": out} if out else {}])
-    )
+    return _run("fit", [content, overrides or {}], out)
 
 
 def predict(
     checkpoint: str | Path,
-    inputs: str | Path,
+    inputs: Any,
     overrides: Options | None = None,
     *,
     out: str | Path | None = None,
 ) -> RunResult:
-    """Predict for a file or folder of inputs, as ``uqhole predict`` does. See the result's ``scores``."""
-    named = {"ckpt_path": checkpoint, "data.predict": inputs} | ({"out": out} if out else {})
-    return RunResult(*launch("predict", [flatten(overrides or {}), named]))
+    """Predict for a path, frame or array, as ``uqhole predict`` does. See the result's ``scores``."""
+    return _run("predict", [overrides or {}, {"ckpt_path": checkpoint, "data.predict": inputs}], out)
 
 
-def audit(
-    file: str | Path,
-    ood: Sequence[str | Path] = (),
-    *,
-    out: str | Path | None = None,
-    overwrite: bool = False,
-) -> RunResult:
-    """Score NPZ files of another tool's predictions, and write the report, as ``uqhole audit`` does."""
-    paths = [Path(ood)] if isinstance(ood, str | Path) else [Path(path) for path in ood]
-    scored = Audit.of(Path(file), by_stem(paths))
+def audit(file: Any, ood: Any = (), *, out: str | Path | None = None, overwrite: bool = False) -> RunResult:
+    """Score another tool's predictions, and write the report, as ``uqhole audit`` does.
+
+    Args:
+        file: An NPZ file, or its arrays by name: ``{"logits": ..., "labels": ...}``.
+        ood: The same for OOD data: one set, a list, or a dictionary by name.
+        out: The result folder. By default a fresh one under ``logs/``.
+        overwrite: Whether to replace the results that are there.
+    """
+    require(not isinstance(file, pd.DataFrame), "For a table of prediction files, call uqhole.audit_grid.")
+    scored = Audit.of(file, by_name(ood))
     with claimed(out, "audit") as folder:
         make_room(folder, overwrite, None)
         scored.write(folder)
@@ -123,24 +95,20 @@ def audit(
     return RunResult(folder, scored.metrics)
 
 
-def audit_grid(table: str | Path, *, out: str | Path | None = None, overwrite: bool = False) -> SweepResult:
+def audit_grid(
+    table: str | Path | pd.DataFrame, *, out: str | Path | None = None, overwrite: bool = False
+) -> SweepResult:
     """The verdict and the report on a table of prediction files, as ``uqhole audit TABLE`` gives them."""
-    require(Path(table).is_file(), f"There is no file {table}. Check the path.")
+    source = hold(table, "The table") if isinstance(table, pd.DataFrame) else Path(table)
+    require(not isinstance(source, Path) or source.is_file(), f"There is no file {source}. Check the path.")
     with claimed(out, "audit") as folder:
         require(
             overwrite or not (folder / "diagnosis.json").exists(),
             f"{folder} already holds a verdict. Choose another --out, or add --overwrite true to replace it.",
         )
-        results, diagnosis = audits.audit_grid(Path(table), folder)
+        results, diagnosis = audits.audit_grid(source, folder)
         write_sweep_report(folder)
     return SweepResult(folder, results, diagnosis)
-
-
-def _start_workers(module: str, workers: int | None, scheduler: str | None) -> None:
-    require(workers is None or workers > 0, f"--workers must be at least 1, not {workers}.")
-    require(not (workers and scheduler), "--workers is for local runs; a Dask cluster has its own. Drop one.")
-    if not scheduler:
-        preload(module)
 
 
 def read_sweep(config: str | Path | Options | None, overrides: Options | None) -> Sweep:
@@ -161,7 +129,7 @@ def sweep(
 ) -> SweepResult:
     """Run the cells that ``out`` lacks, then write the verdict and the report, as ``uqhole sweep`` does.
 
-    Workers import the main script, so call this under ``if __name__ == "__main__":``.
+    Workers import the main script, so in a script call this under ``if __name__ == "__main__":``.
 
     Args:
         config: A sweep file, or its content. By default a small sweep on digits.
@@ -171,11 +139,17 @@ def sweep(
         scheduler: The address of a Dask scheduler, to run the cells on its workers.
         keep_checkpoints: Whether each cell keeps its checkpoint.
     """
-    _start_workers("uqhole.hole.cells", workers, scheduler)
-    study = read_sweep(config, overrides)
-    cells = plan(study)
-    with claimed(out, "sweep") as folder:
-        results, diagnosis = run_study(study, cells, folder, workers, scheduler, keep_checkpoints)
+    pool = Workers(workers, scheduler)
+    pool.preload("uqhole.hole.cells")
+    content = read_yaml(Path(config)) if isinstance(config, str | Path) else config or {}
+    layers = [content.get("base"), overrides]
+    files = DataFiles(out, "sweep", option_in(layers, "data.target"))
+    with files.kept_unless_refused():
+        config, overrides = files.replaced(config), files.replaced(overrides or {})
+        study = read_sweep(config, {**(overrides or {}), **_with_categories(layers, files)})
+        cells = plan(study)
+    with claimed(files.out, "sweep") as folder:
+        results, diagnosis = run_study(study, cells, folder, pool, keep_checkpoints)
         write_sweep_report(folder)
     return SweepResult(folder, results, diagnosis)
 
@@ -191,14 +165,15 @@ def bo_study(
 
     ``config`` is a study file, or its content; by default a small study. The rest is as for ``sweep``.
     """
-    _start_workers("uqhole.bo.run", workers, scheduler)
+    pool = Workers(workers, scheduler)
+    pool.preload("uqhole.bo.run")
     if isinstance(config, Mapping):
         study = Study.of(dict(config))
     else:
         path = Path(config) if config else recipes_folder() / "bo" / "small.yaml"
         study = Study.of(read_yaml(path), path.parent, str(path))
     with claimed(out, "bo") as folder:
-        results, findings = bo.run_study(study, folder, workers, scheduler)
+        results, findings = bo.run_study(study, folder, pool)
         write_bo_report(folder)
     return StudyResult(folder, results, findings)
 

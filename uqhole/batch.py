@@ -1,9 +1,19 @@
 """What passes between data and methods, which do not import each other."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from torch import Tensor
+
+from uqhole.description import DataDescription
+
+Pairs = Iterable[tuple[Tensor, Tensor]]
+"""Batches of inputs and targets."""
+
+CHUNK = 512
+"""Training examples that go through a network at a time, outside training."""
 
 
 class Batch(NamedTuple):
@@ -34,3 +44,29 @@ class BatchPlan:
     accumulate: int = 1
     members: int | None = None
     bootstrap: bool = False
+
+
+class TrainingSet(ABC):
+    """What a method may ask of its training data, beside the Trainer's batches."""
+
+    @property
+    def constant_rows(self) -> bool:
+        """Whether a batch's ``rows`` stand for the same inputs in every epoch."""
+        return False
+
+    @abstractmethod
+    def describe(self) -> DataDescription: ...
+
+    @abstractmethod
+    def follow(self, plan: BatchPlan) -> None:
+        """Draw the coming epoch's batches as the method wants them."""
+
+    @abstractmethod
+    def in_order(self) -> Pairs:
+        """Every example, in the same order in every process. It can be gone through again."""
+
+
+class NamedSet:
+    """Batches to evaluate that say what they are: val, test, predict, or the name of an OOD set."""
+
+    name: str

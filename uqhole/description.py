@@ -1,6 +1,9 @@
 """What a method needs to know about a data set."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+Task = Literal["classification", "regression"]
 
 
 @dataclass(frozen=True)
@@ -15,3 +18,17 @@ class DataDescription:
     outputs: int
     size: int
     target_scale: tuple[float, float] | None = None
+
+    @property
+    def task(self) -> Task:
+        return "regression" if self.target_scale else "classification"
+
+
+class DescribedData:
+    """Data that knows its own description, so that a method need not read it through."""
+
+    seed: int | None
+
+    @property
+    def description(self) -> DataDescription:
+        raise NotImplementedError

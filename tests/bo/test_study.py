@@ -10,8 +10,8 @@ from tests.hole.sweeps import results
 from uqhole.bo.spec import Study
 from uqhole.bo.study import plan
 from uqhole.cli import main
-from uqhole.experiment.recipes import recipes_folder
-from uqhole.experiment.yaml_text import read_yaml
+from uqhole.config.recipes import recipes_folder
+from uqhole.config.yaml_text import read_yaml
 
 
 def finished():

@@ -10,7 +10,9 @@ IMAGES = torch.randn(21, 2, 8, 8, generator=torch.Generator().manual_seed(0))
 
 
 def epoch(number=0, shard=None, augmentation=None, **plan):
-    batches = TrainingBatches(IMAGES, torch.arange(21), 10, BatchPlan(**plan), shard or Shard(), augmentation)
+    batches = TrainingBatches(
+        None, IMAGES, torch.arange(21), 10, BatchPlan(**plan), shard or Shard(), augmentation
+    )
     batches.sampler.set_epoch(number)
     return list(batches)
 

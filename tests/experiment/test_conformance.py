@@ -14,10 +14,6 @@ from tests.plugins import NoisyInputs
 counter = itertools.count(1)
 
 
-def test_our_methods_conform(method):
-    assert uqhole.check_method(getattr(uqhole, method)) is None
-
-
 class BatchFirst(NoisyInputs):
     def sample(self, x):
         return super().sample(x).transpose(0, 1)
@@ -49,6 +45,38 @@ class Drifting(NoisyInputs):
         return super().sample(x)
 
 
+class Mute(NoisyInputs):
+    def on_train_epoch_end(self):
+        self._tally.examples = 0
+
+    def on_validation_start(self):
+        pass
+
+
+class Hasty(NoisyInputs):
+    def on_train_batch_end(self, *_):
+        self.optimizers().step()
+
+
+class Counting(NoisyInputs):
+    steps = 0
+
+    def loss(self, x, y):
+        self.steps += 1
+        return super().loss(x + 1 / self.steps, y)
+
+
+class Divided(NoisyInputs):
+    def on_train_end(self):
+        next(self.parameters()).data += self.global_rank
+
+
+def test_members_with_their_own_batches_and_a_lambda_conform():
+    backbone = lambda shape, outputs: uqhole.MLP(shape=shape, outputs=outputs)  # noqa: E731
+    options = {"members": 2, "bootstrap": True, "backbone": backbone}
+    assert uqhole.check_method(uqhole.DeepEnsemble, regression=False, **options) is None
+
+
 @pytest.mark.parametrize(
     ("broken", "rule"),
     [
@@ -58,6 +86,10 @@ class Drifting(NoisyInputs):
         (Unseeded, "same seed"),
         (Forgetful, "state_dict holds all"),
         (Drifting, "sampling changes no weight"),
+        (Mute, "logs train/loss"),
+        (Hasty, "make one step"),
+        (Counting, "resumed run"),
+        (Divided, "same model"),
     ],
 )
 def test_each_kind_of_fault_is_caught(broken, rule):

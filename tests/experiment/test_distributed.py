@@ -54,9 +54,10 @@ def test_training_and_testing_agree_with_one_process(method):
             assert two[key] == pytest.approx(metrics[key], rel=0.2)
 
 
-@pytest.mark.parametrize("method", ["RandomisedPriorEnsemble", "LastLayerLaplace", "SWAG"])
+@pytest.mark.parametrize("method", ["RandomisedPriorEnsemble", "LastLayerLaplace", "SWAG", "Estimator"])
 def test_remedies_and_conformal_sets_agree_with_one_process(method):
-    settings = UNEVEN | {"model": method, "trainer.precision": "64-true", "conformal_coverage": 0.9}
+    settings = {key: value for key, value in UNEVEN.items() if method != "Estimator" or key not in SGD}
+    settings |= {"model": method, "trainer.precision": "64-true", "conformal_coverage": 0.9}
     two = stored_metrics(in_two_processes("fit", SMALL, settings))
     assert scored(two) == pytest.approx(scored(fit(settings)[1]), abs=1e-6)
 

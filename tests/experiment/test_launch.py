@@ -13,9 +13,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tests import plugins
 from tests.helpers import SGD, SMALL, UQHOLE, fit, flags, scored, stored_metrics, train, weights, write_images
 from uqhole import DataModule, UserError
+from uqhole.config.settings import from_flags
 from uqhole.experiment.launch import launch
-from uqhole.experiment.settings import from_flags
-from uqhole.runs.folders import claimed
+from uqhole.storage.folders import claimed
 
 LAST = "checkpoints/last.ckpt"
 
@@ -29,7 +29,9 @@ def test_the_stored_files_agree_with_each_other():
     assert facts.items() <= metrics.items()
     assert metrics["parameters"] == 65 * 128 + 129 * 64 + 65 * 9
     scores, samples = pd.read_csv(folder / "scores.csv"), np.load(folder / "samples.npz")
-    assert " ".join(scores) == "set index label prediction confidence total aleatoric epistemic"
+    assert " ".join(list(scores)[:8]) == "set index label prediction confidence total aleatoric epistemic"
+    assert list(scores)[8:] == [f"p_{label}" for label in range(1, 10)]
+    assert scores.iloc[:, 8:].max(axis=1).tolist() == pytest.approx(scores["confidence"].tolist())
     assert list(samples) == list(scores["set"].unique()) == ["test", "held_out", "file"]
     test = scores[scores["set"] == "test"]
     assert (special.softmax(samples["test"], -1).mean(0).argmax(-1) + 1 == test["prediction"]).all()
@@ -54,7 +56,7 @@ def test_tensorboard_shows_the_run_and_validation_comes_ten_times():
     folder, _ = fit({"trainer.max_epochs": 30})
     events = EventAccumulator(str(folder / "tensorboard")).Reload()
     for name in ("nll", "accuracy", "total", "aleatoric", "epistemic"):
-        assert [event.step for event in events.Scalars(f"val/{name}")] == list(range(12, 121, 12))
+        assert [event.step for event in events.Scalars(f"val/{name}")] == list(range(11, 120, 12))
     assert len(events.Scalars("train/loss")) == 30
     assert set(events.Tags()["histograms"]) == {"epistemic/test", "epistemic/held_out"}
     assert set(events.Tags()["images"]) == {"histogram", "roc", "reliability", "risk_coverage"}

@@ -5,8 +5,8 @@ import pytest
 from tests.helpers import SMALL, write_images
 from tests.hole.sweeps import write_sweep
 from uqhole.cli import main
-from uqhole.experiment.recipes import recipes_folder
-from uqhole.experiment.settings import flatten
+from uqhole.config.recipes import recipes_folder
+from uqhole.config.settings import flatten
 from uqhole.hole.plan import plan
 from uqhole.hole.spec import Sweep
 
@@ -31,8 +31,8 @@ def test_overrides_apply_class_first_over_a_base_beside_the_file():
         "model.optimizer.lr": 0.01,
         "seed_everything": 5,
     }
-    assert expected.items() <= flatten(cells[-1].config).items()
-    assert flatten(cells[0].config)["model.members"] == 3
+    assert expected.items() <= flatten(cells[-1].config.plain()).items()
+    assert flatten(cells[0].config.plain())["model.members"] == 3
 
 
 def test_a_key_follows_what_decides_the_result_and_nothing_else():

@@ -10,10 +10,10 @@ from tests.hole.grids import grid
 from uqhole import diagnose, write_report
 from uqhole.cli import main
 from uqhole.cli.tables import print_verdicts
-from uqhole.experiment.settings import flatten
+from uqhole.config.settings import flatten
 from uqhole.hole.remedies import REMEDIES
 from uqhole.hole.spec import Sweep
-from uqhole.runs.files import write_json
+from uqhole.storage.files import write_json
 
 RECIPE, CONFLICTUAL, LAPLACE, STANDARDISING = (remedy.name for remedy in REMEDIES)
 VARIANTS = {RECIPE: "remedy", CONFLICTUAL: "conflictual", LAPLACE: "Laplace", STANDARDISING: "ensemble"}

@@ -13,9 +13,9 @@ from tests import plugins
 from tests.helpers import SGD, UQHOLE, fit, scored, stored_metrics, wait_until
 from tests.hole.sweeps import GRID, finished_cells, results, write_sweep
 from uqhole.cli import main
+from uqhole.config.settings import from_flags
 from uqhole.experiment.launch import launch
-from uqhole.experiment.settings import from_flags
-from uqhole.runs.folders import claimed
+from uqhole.storage.folders import claimed
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 

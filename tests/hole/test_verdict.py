@@ -158,3 +158,16 @@ def test_a_bad_table_is_explained():
         diagnose(grid().drop(columns="parameters"))
     with pytest.raises(UserError, match="train_size must hold finite numbers"):
         diagnose(grid().assign(train_size="many"))
+
+
+def test_a_collapse_along_the_size_axis_is_a_hole_although_no_parameter_count_changes():
+    table = grid(lambda n, p: healthy(n, p) * (1000 / p)).assign(
+        **{"model.trees": lambda t: t["parameters"] // 100}
+    )
+    table = table.assign(parameters=0)[::-1]
+    unnamed = diagnose(table)["variants"]
+    assert not any(e["hole"] for e in unnamed.values())
+    assert "If model.trees is the model's size" in unnamed["base, model.trees=10"]["caveats"][0]
+    (found,) = diagnose(table.drop(columns="parameters"), size_axis="model.trees")["variants"].values()
+    assert found["hole"] and found["retention"] == pytest.approx(64**-0.95, rel=0.1)
+    assert "as high at model.trees = 640 as at model.trees = 10" in found["findings"]["size"]

@@ -53,5 +53,5 @@ def test_weight_decay_never_touches_the_priors():
 def test_stored_prior_values_equal_fresh_ones(options, monkeypatch):
     settings = PRIORS | options | {"trainer.precision": "64-true", "trainer.max_epochs": 10}
     fast = train(settings).method
-    monkeypatch.setattr(uqhole.Method, "built_in", False)
+    monkeypatch.setattr(uqhole.RandomisedPriorEnsemble, "capabilities", uqhole.Capabilities())
     torch.testing.assert_close(fast.state_dict(), train(settings).method.state_dict(), atol=1e-9, rtol=0)

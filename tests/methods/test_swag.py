@@ -71,3 +71,8 @@ def test_says_so_when_training_stops_before_the_snapshots():
     with pytest.warns(uqhole.UserNotice, match="before SWAG had two snapshots"):
         metrics = fit(SWAG, {"trainer.max_epochs": 12, "trainer.callbacks": [stop]})[1]
     assert metrics["test/epistemic"] == 0
+
+
+def test_accumulation_does_not_put_the_snapshots_off():
+    settings = {"model": "SWAG", "trainer.max_epochs": 8, "trainer.accumulate_grad_batches": 4}
+    assert train(settings).method.snapshots == 2

@@ -17,8 +17,8 @@ from uqhole.bo.search import Search, standardiser
 from uqhole.bo.space import Choice, Point, Real, Space
 from uqhole.bo.surrogates.choice import SurrogateChoice
 from uqhole.errors import UserError, notify, require
-from uqhole.runs.files import read_json, write_json, writing
 from uqhole.seeds import derive_seed
+from uqhole.storage.files import read_json, write_json, writing
 
 CANDIDATES = 2500  # anywhere, and as many again near the best points
 

@@ -13,7 +13,7 @@ from uqhole.bo.problems.base import Problem
 from uqhole.bo.problems.choice import read_problems
 from uqhole.bo.surrogates.choice import BUILT_IN, SurrogateChoice
 from uqhole.errors import UserError, require
-from uqhole.runs.axes import check_axis, check_count, read_seeds
+from uqhole.jobs.axes import check_axis, check_count, read_seeds
 
 MOST_POINTS = 1_000_000
 AXES: dict[str, Any] = {

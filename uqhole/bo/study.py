@@ -1,8 +1,7 @@
 """Running a study's missing runs, and storing its table and findings."""
 
 import itertools
-import sys
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +12,10 @@ from uqhole.bo.findings import find
 from uqhole.bo.problems.tuning import TuningTask
 from uqhole.bo.run import Run, Trace, execute_run
 from uqhole.bo.spec import Study
-from uqhole.errors import UserError, notify
-from uqhole.runs.executor import Job, execute
-from uqhole.runs.files import read_json, write_csv, write_json, write_yaml
-from uqhole.runs.folders import prepare_study_folder
+from uqhole.errors import notify
+from uqhole.jobs.executor import Job, Workers, complete
+from uqhole.storage.files import is_whole_json, read_json, write_csv, write_json, write_yaml
+from uqhole.storage.folders import prepare_study_folder
 
 SCORES = ("calibration_error", "sharpness", "elpd")
 MEASURES = (
@@ -44,11 +43,19 @@ def plan(study: Study) -> list[Run]:
     return [Run(*values, study.protocol) for values in itertools.product(*axes)]
 
 
-def _stored(path: Path) -> Trace | None:
-    try:
-        return read_json(path)
-    except UserError:
-        return None
+@dataclass
+class TraceStore:
+    folder: Path
+    unit: str = "runs"
+
+    def path(self, key: str) -> Path:
+        return self.folder / "runs" / f"{key}.json"
+
+    def has(self, name: str) -> bool:
+        return is_whole_json(self.path(name))
+
+    def put(self, name: str, result: Trace) -> None:
+        write_json(self.path(name), result)
 
 
 def _measures(trace: Trace) -> dict[str, float]:
@@ -72,24 +79,18 @@ def _cost(run: Run) -> float:
     return 0.05 if run.surrogate.class_path == "random" else 2 if run.recalibrate else 1
 
 
-def run_study(
-    study: Study, folder: Path, workers: int | None = None, scheduler: str | None = None
-) -> tuple[pd.DataFrame, dict[str, Any]]:
+def run_study(study: Study, folder: Path, workers: Workers) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The table of runs and the findings. The caller holds the folder's lock."""
     prepare_study_folder(folder, "runs", "findings.json", "a BO study")
     write_yaml(folder / "config.yaml", study.content)
-    run_jobs = partial(execute, workers=workers, scheduler=scheduler)
     for problem in study.problems:
         if isinstance(problem, TuningTask):
-            problem.build(run_jobs)
+            problem.build(workers)
 
-    def path(key: str) -> Path:
-        return folder / "runs" / f"{key}.json"
-
-    runs = plan(study)
-    jobs = {run.key: Job(run.label, run, _cost(run)) for run in runs if _stored(path(run.key)) is None}
-    print(f"Running {len(jobs):,} of {len(runs):,} runs into {folder}", file=sys.stderr)
-    failures = run_jobs(execute_run, jobs, lambda key, trace: write_json(path(key), trace))
+    runs, store = plan(study), TraceStore(folder)
+    failures = complete(
+        execute_run, {run.key: Job(run.label, run, _cost(run)) for run in runs}, store, workers
+    )
 
     rows, regret, calibration = [], {}, {}
     for number, run in enumerate(runs):
@@ -97,7 +98,7 @@ def run_study(
         rows.append(run.columns | dict.fromkeys(MEASURES, np.nan))
         rows[-1] |= {"run": run.key, "status": "failed" if failure else "done", "error": failure}
         if not failure:
-            trace = read_json(path(run.key))
+            trace = read_json(store.path(run.key))
             rows[-1] |= _measures(trace)
             regret[number] = trace["regret"]
             if "calibration_curve" in trace:

@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.special import ndtr, ndtri
 
 from uqhole.metrics.calibration import LEVELS, calibration_curve, curve_error, expected_error
-from uqhole.runs.files import write_json
 from uqhole.seeds import seeded
+from uqhole.storage.files import write_json
 
 MODELS = [(0, 1), (0, 2), (0, 0.1), (0.5, 1), (-1.5, 1), (0.5, 1.5)]
 SIZES = [10, 20, 50, 100]

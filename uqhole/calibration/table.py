@@ -10,10 +10,10 @@ import torch
 from scipy.stats import binom
 from torch import Tensor
 
-from uqhole.data.tables import SUFFIXES, Table
+from uqhole.data.readers.tables import SUFFIXES, Table
 from uqhole.errors import require
 from uqhole.metrics.calibration import LEVELS, calibration_curve, curve_error, expected_error
-from uqhole.runs.files import write_csv, write_json
+from uqhole.storage.files import write_csv, write_json
 
 SIMULATIONS = 99_999
 SIGNIFICANCE = 0.05

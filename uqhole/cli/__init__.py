@@ -10,8 +10,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from uqhole import __version__
 from uqhole.errors import UserError, UserNotice, require, suggestion
+from uqhole.version import __version__
 
 COMMANDS = {
     "fit": ("run", "train a method, then test it on familiar and OOD data"),
@@ -73,7 +73,7 @@ def main(arguments: list[str] | None = None) -> int:
             command in COMMANDS,
             f"There is no command {command!r}.{suggestion(command, COMMANDS)} `uqhole --help` lists them.",
         )
-        import_module("uqhole.runs.process_tuning")
+        import_module("uqhole.jobs.process_tuning")
         with _plain_notices():
             return import_module(f"uqhole.cli.{COMMANDS[command][0]}").main(command, flags)
     except UserError as error:

@@ -20,7 +20,7 @@ def main(command: str, flags: list[str]) -> int:
     add_switch(parser, "--overwrite", "replace the results already in --out")
     options = parser.parse_args(flags)
     from uqhole import api
-    from uqhole.data.tables import SUFFIXES
+    from uqhole.data.readers.tables import SUFFIXES
 
     if options.file.lower().endswith(SUFFIXES):
         require(not options.ood, "A table names its OOD files in a column called `ood`. Drop --ood.")

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 from pathlib import Path
 
-from uqhole.experiment.recipes import copy_recipes
+from uqhole.config.recipes import copy_recipes
 
 
 def main(command: str, flags: list[str]) -> int:

@@ -1,9 +1,9 @@
 """``uqhole fit``, ``validate``, ``test`` and ``predict``."""
 
 from uqhole.cli.tables import print_metrics
+from uqhole.config.settings import from_flags
 from uqhole.experiment.launch import launch
 from uqhole.experiment.run import Command
-from uqhole.experiment.settings import from_flags
 from uqhole.experiment.trainer import is_first_process
 
 

@@ -8,7 +8,7 @@ from uqhole.cli.studies import add_study_options, finish
 from uqhole.cli.switches import add_switch
 from uqhole.cli.tables import print_verdicts
 from uqhole.errors import require
-from uqhole.runs.workers import available_cores, preload
+from uqhole.jobs.workers import available_cores, preload
 
 
 def _parser() -> ArgumentParser:
@@ -36,12 +36,14 @@ def _duration(seconds: float) -> str:
 
 def _list_cells(config: str | None, overrides: dict[str, Any], out: str | None, checkpoints: bool) -> None:
     from uqhole.api import read_sweep
+    from uqhole.hole.cells import CellStore
     from uqhole.hole.plan import plan
-    from uqhole.hole.study import stored_metrics
 
     cells = plan(read_sweep(config, overrides))
     left = {
-        cell.key: cell.seconds for cell in cells if not (out and stored_metrics(Path(out), cell, checkpoints))
+        cell.key: cell.seconds
+        for cell in cells
+        if not (out and CellStore(Path(out), checkpoints).has(cell.key))
     }
     for cell in cells:
         print(f"{_duration(cell.seconds) if cell.key in left else 'done':>8}  {cell.label}")
@@ -59,7 +61,7 @@ def main(command: str, flags: list[str]) -> int:
     if not (options.dry_run or options.scheduler):
         preload("uqhole.hole.cells")  # beside this process's own imports, which take as long
     from uqhole import api
-    from uqhole.experiment.settings import from_flags, merge
+    from uqhole.config.settings import from_flags, merge
 
     layers, unknown = from_flags(others)
     require(not unknown, f"sweep cannot take {' '.join(unknown)}. Put it in the sweep file's base.")

@@ -15,8 +15,8 @@ from torchvision.transforms.functional import normalize, resize
 
 from uqhole.data.examples import Examples
 from uqhole.errors import UserError, require
-from uqhole.runs.files import replacing, writing
 from uqhole.seeds import seeded
+from uqhole.storage.files import replacing, writing
 
 BATCH = 64
 
@@ -37,7 +37,12 @@ def _encoder(name: str) -> Any:
         ) from error
 
 
-def _run(name: str, images: torch.Tensor, side: int) -> np.ndarray:
+def features_of(name: str, images: torch.Tensor, side: int) -> np.ndarray:
+    require(
+        images.dtype == torch.uint8 and images.shape[1] in (1, 3),
+        "data.encoder needs grey or colour images as uint8, "
+        f"not {images.dtype} of shape {list(images.shape[1:])}.",
+    )
     device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     encoder = _encoder(name).to(device)
     wants = encoder.pretrained_cfg
@@ -58,12 +63,6 @@ def _run(name: str, images: torch.Tensor, side: int) -> np.ndarray:
 @lru_cache(maxsize=16)
 def encode(examples: Examples, name: str, side: int, folder: Path) -> Examples:
     """The examples with features for inputs. The cache in ``folder`` is keyed by the images' content."""
-    images = examples.inputs
-    require(
-        images.dtype == torch.uint8 and images.shape[1] in (1, 3),
-        "data.encoder needs grey or colour images as uint8, "
-        f"not {images.dtype} of shape {list(images.shape[1:])}.",
-    )
     path = folder / f"{hashlib.sha256(repr((name, side, examples.digest)).encode()).hexdigest()[:24]}.npy"
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -72,7 +71,7 @@ def encode(examples: Examples, name: str, side: int, folder: Path) -> Examples:
         try:
             features = np.load(path)
         except (OSError, ValueError, EOFError):
-            features = _run(name, images, side)
+            features = features_of(name, examples.inputs, side)
             with replacing(path) as scratch:
                 np.save(scratch, features)
     return replace(examples, inputs=torch.from_numpy(features), raw_digest=examples.digest)

@@ -1,15 +1,15 @@
 """Labels: matching them across files, and telling classes from quantities."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from uqhole.description import Task
 from uqhole.errors import UserError, require
 from uqhole.text import fold
 
-Task = Literal["classification", "regression"]
 FEW_CLASSES = 20
 
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from uqhole.batch import Batch, BatchPlan
+from uqhole.batch import CHUNK, Batch, BatchPlan, NamedSet, Pairs, TrainingSet
 from uqhole.data.augmentation import Augmentation
 from uqhole.data.examples import Subset
 from uqhole.data.preprocessing import InputScaling
+from uqhole.description import DataDescription
 from uqhole.seeds import generator
 
 
@@ -33,12 +34,13 @@ class Shard:
 
 
 @dataclass(eq=False)
-class TrainingBatches:
+class TrainingBatches(TrainingSet):
     """Shuffled batches that depend on the seed and the epoch alone. The tensors stay on their device.
 
     After the first ``distinct`` inputs, they repeat. Batches are cut from ``coordinates`` once it is set.
     """
 
+    description: DataDescription
     inputs: Tensor
     targets: Tensor
     batch_size: int
@@ -55,6 +57,20 @@ class TrainingBatches:
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
+
+    @property
+    def constant_rows(self) -> bool:
+        return self.augmentation is None
+
+    def describe(self) -> DataDescription:
+        return self.description
+
+    def follow(self, plan: BatchPlan) -> None:
+        self.plan = plan
+
+    def in_order(self) -> Pairs:
+        chunks = math.ceil(len(self.inputs) / CHUNK)  # of even sizes, which BatchNorm's statistics need
+        return list(zip(self.inputs.tensor_split(chunks), self.targets.tensor_split(chunks), strict=True))
 
     def __len__(self) -> int:
         return math.ceil(len(self.inputs) / self.batch_size)
@@ -87,7 +103,7 @@ class TrainingBatches:
 
 
 @dataclass(eq=False)
-class EvaluationBatches:
+class EvaluationBatches(NamedSet):
     """A set in order, preprocessed a batch at a time. Without targets, ``y`` is a placeholder."""
 
     name: str

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from lightning.pytorch import LightningDataModule
 from torch.utils.data import Dataset
@@ -11,12 +11,14 @@ from torch.utils.data import Dataset
 from uqhole.batch import BatchPlan
 from uqhole.data import features, shifts, sources
 from uqhole.data.augmentation import Augmentation
-from uqhole.data.built_in import BUILT_IN
-from uqhole.data.columns import Columns
 from uqhole.data.examples import Examples, Subset
 from uqhole.data.labels import task_of
 from uqhole.data.loaders import EvaluationBatches, Shard, TrainingBatches
 from uqhole.data.preprocessing import InputScaling, TargetCoding
+from uqhole.data.readers.built_in import BUILT_IN
+from uqhole.data.readers.columns import Columns
+from uqhole.data.readers.held import declared_categories, hold, hold_each
+from uqhole.data.readers.wrapped import read_source
 from uqhole.data.splits import (
     TrainingSplit,
     check_groups_apart,
@@ -26,20 +28,25 @@ from uqhole.data.splits import (
     split_pool,
 )
 from uqhole.data.subsets import capped, repeating
-from uqhole.data.wrapped import read_source
-from uqhole.description import DataDescription
+from uqhole.description import DataDescription, DescribedData
 from uqhole.errors import notify, require
 
 DIGITS_HELD_OUT = [8, 9]
 RESERVED_NAMES = ("test", "val", "predict", "held_out")
 Size = int | float | None
+if TYPE_CHECKING:
+    Source: TypeAlias = Any
+    Sources: TypeAlias = Any
+else:  # the parser goes by these, and a config holds only names
+    Source, Sources = str, list[str]
 
 
-class DataModule(LightningDataModule):
+class DataModule(LightningDataModule, DescribedData):
     """A data set in memory. Each part is read when it is first needed.
 
     A source is a built-in name (digits, diabetes, mnist, fashion_mnist, cifar10, svhn), or the path of
-    a table, an NPZ file, a folder of images or an SVHN-layout file.
+    a table, an NPZ file, a folder of images or an SVHN-layout file. In Python it may also be a DataFrame,
+    records, an array, or a pair (x, y); and ``ood`` may be a dictionary of them by name.
     A size is a count, or a fraction up to 1.0.
 
     Args:
@@ -80,15 +87,15 @@ class DataModule(LightningDataModule):
 
     def __init__(
         self,
-        dataset: str | None = None,
+        dataset: Source | None = None,
         *,
         source: Dataset | LightningDataModule | None = None,
-        test: str | None = None,
-        ood: list[str] | None = None,
+        test: Source | None = None,
+        ood: Sources | None = None,
         ood_classes: list[int | str] | None = None,
         ood_noise: list[float] | None = None,
         ood_rotation: list[float] | None = None,
-        predict: str | None = None,
+        predict: Source | None = None,
         task: Literal["classification", "regression"] | None = None,
         target: str | None = None,
         group: str | None = None,
@@ -113,9 +120,11 @@ class DataModule(LightningDataModule):
     ) -> None:
         super().__init__()
         default = "data.source" if source is not None else "diabetes" if task == "regression" else "digits"
-        self.dataset = default if dataset is None else dataset
-        self.source, self.test, self.predict = source, test, predict
-        self.ood, self.ood_noise, self.ood_rotation = ood or [], ood_noise or [], ood_rotation or []
+        self.dataset = default if dataset is None else hold(dataset, "data.dataset", target)
+        self.source = source
+        self.test, self.predict = hold(test, "data.test", target), hold(predict, "data.predict", target)
+        self.ood: list[str] = [] if ood is None else hold_each(ood)
+        self.ood_noise, self.ood_rotation = ood_noise or [], ood_rotation or []
         held_out = DIGITS_HELD_OUT if self.dataset == "digits" and task != "regression" else []
         self.ood_classes: list[Any] = held_out if ood_classes is None else ood_classes
         self.task, self.encoder, self.standardise = task, encoder, standardise
@@ -130,7 +139,7 @@ class DataModule(LightningDataModule):
             target,
             group,
             ignore or [],
-            categorical or [],
+            [*(categorical or []), *declared_categories(self.dataset, target)],
             decimal,
             (224 if encoder else 32) if image_size is None else image_size,
         )
@@ -220,14 +229,14 @@ class DataModule(LightningDataModule):
     def train_dataloader(self) -> TrainingBatches:
         train, trainer = self.training.train, self.trainer
         device = trainer.strategy.root_device if trainer else "cpu"
-        method: Any = trainer and trainer.lightning_module
         labels: Any = train.labels
         self.scaling.check(train.source.inputs, self.dataset)
         return TrainingBatches(
+            self.description,
             self.scaling(train.inputs).to(device),
             self.targets(labels, self.dataset).to(device),
             self.batch_size,
-            method.batch_plan() if hasattr(method, "batch_plan") else BatchPlan(self.seed or 0),
+            BatchPlan(self.seed or 0),
             self._shard,
             Augmentation(self.augment, side=self.scaling.shape[-1]) if self.augment else None,
             self.distinct,
@@ -241,7 +250,7 @@ class DataModule(LightningDataModule):
 
     def predict_dataloader(self) -> list[EvaluationBatches]:
         require(self.predict, "There is nothing to predict. Name the inputs with --data.predict.")
-        examples = Subset.whole(self.reader.read(str(self.predict), "test"))
+        examples = Subset.whole(self.reader.read(self.predict, "test"))
         return [self._evaluation("predict", self._encoded(examples))]
 
     @cached_property

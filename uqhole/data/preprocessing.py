@@ -56,7 +56,7 @@ class InputScaling:
     def shape(self) -> tuple[int, ...]:
         return tuple(self.raw_shape) if len(self.raw_shape) > 1 else (len(self.mean) + sum(self.levels),)
 
-    def check(self, inputs: Tensor, source: str) -> None:
+    def check(self, inputs: Tensor, source: object) -> None:
         """Grey and colour pixels of any size can be converted; anything else must match."""
         pixels = inputs.dtype == torch.uint8
         convertible = pixels and {inputs.shape[1], self.raw_shape[0]} <= {1, 3}

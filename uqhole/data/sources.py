@@ -4,12 +4,13 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from uqhole.data import arrays, formats, images, tables
-from uqhole.data.built_in import BUILT_IN, Split
-from uqhole.data.columns import Columns
 from uqhole.data.examples import Examples
-from uqhole.data.memo import read_once
-from uqhole.data.numerals import Mark
+from uqhole.data.readers import arrays, formats, images, tables
+from uqhole.data.readers.built_in import BUILT_IN, Split
+from uqhole.data.readers.columns import Columns
+from uqhole.data.readers.held import Held
+from uqhole.data.readers.memo import read_once
+from uqhole.data.readers.numerals import Mark
 from uqhole.errors import UserError, listed, require, suggestion
 from uqhole.text import fold
 
@@ -24,7 +25,7 @@ def default_root() -> Path:
 
 def short_name(source: str) -> str:
     """What results call a source: its built-in name, or its file's stem."""
-    return source if source in BUILT_IN else Path(source).stem
+    return str(source) if isinstance(source, Held) or source in BUILT_IN else Path(source).stem
 
 
 @dataclass
@@ -41,18 +42,24 @@ class Reader:
     columns: Columns | None = None
 
     def read(self, source: str, split: Split, labelled: bool = False) -> Examples:
-        """One split of a built-in set, or all of a file or folder."""
-        examples = (
-            BUILT_IN[source](split, self.root)
-            if source in BUILT_IN
-            else self._read_path(source, split, labelled)
-        )
+        """One split of a built-in set, or all of a file, a folder or data in memory."""
+        if isinstance(source, Held):
+            examples = self._read_held(source, split, labelled)
+        elif source in BUILT_IN:
+            examples = BUILT_IN[source](split, self.root)
+        else:
+            examples = self._read_path(source, split, labelled)
         require(
             examples.labels is not None or not labelled,
-            f"{source} has no labels. An array file needs `y`, "
+            f"{source} has no labels. Arrays need a `y`, "
             "and a folder needs every image in a class's subfolder.",
         )
         return examples
+
+    def _read_held(self, source: Held, split: Split, labelled: bool) -> Examples:
+        if isinstance(source.content, dict):
+            return arrays.read_examples(source, self.group, source.content)
+        return self._read_table(tables.Table(source, self.decimal, True), split, labelled)
 
     def _read_path(self, source: str, split: Split, labelled: bool) -> Examples:
         path = self._locate(source)

@@ -1,20 +1,27 @@
 """From layers of settings to a finished run: what it inherits, where it goes, and whether it resumes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from uqhole.data.built_in import BUILT_IN
-from uqhole.experiment import results
-from uqhole.experiment.checkpoints import Checkpoint
-from uqhole.experiment.parser import Config, parser
+from uqhole.config.parser import parse
+from uqhole.config.resolved import Config
+from uqhole.config.settings import DEFAULTS, Settings, merge
+from uqhole.data.readers.built_in import BUILT_IN
+from uqhole.errors import require
+from uqhole.experiment.inheritance import inherited_settings, interrupted, stored_posthoc
 from uqhole.experiment.posthoc import PostHocPlan
 from uqhole.experiment.run import Command, Run
-from uqhole.experiment.settings import DEFAULTS, Settings, merge
+from uqhole.experiment.testing import Predict, Test, Validate
 from uqhole.experiment.trainer import is_first_process, quiet_lightning
-from uqhole.runs.folders import claimed
+from uqhole.experiment.training import Fit
+from uqhole.storage.checkpoints import Checkpoint
+from uqhole.storage.folders import claimed
+from uqhole.storage.runs import CHECKPOINT, make_room
 
-_SOURCES = ("dataset", "test", "ood", "predict")
+SOURCES = ("dataset", "test", "ood", "predict")
+_RUNS: dict[Command, type[Run]] = {"fit": Fit, "validate": Validate, "test": Test, "predict": Predict}
 
 
 def _anchored(source: Any) -> Any:
@@ -27,16 +34,14 @@ def _anchored(source: Any) -> Any:
 
 def resolve(layers: Sequence[Settings], flags: Sequence[str] = ()) -> Config:
     """The full config. Its paths are absolute, so that it repeats the run from any folder."""
-    config = parser().resolve(merge(DEFAULTS, *layers), flags)
-    data = config["data"].get("init_args", {})
-    data |= {name: _anchored(data[name]) for name in _SOURCES if name in data}
-    if weights := config["weights"]:
-        config["weights"] = _anchored([weights] if isinstance(weights, str) else weights)
-        if "members" in config["model"].get("init_args", {}):
-            config["model"]["init_args"]["members"] = len(config["weights"])
+    config = parse(merge(DEFAULTS, *layers), flags)
+    data, model = config.data.get("init_args", {}), config.model.get("init_args", {})
+    data |= {name: _anchored(data[name]) for name in SOURCES if name in data}
     if data.get("root"):
         data["root"] = str(Path(data["root"]).expanduser().absolute())
-    return config
+    if config.weights and "members" in model:
+        model["members"] = len(config.weights)
+    return replace(config, weights=_anchored(config.weights))
 
 
 def launch(
@@ -45,22 +50,31 @@ def launch(
     """Run a command, and return its folder and its metrics."""
     named = [layer["ckpt_path"] for layer in layers if layer.get("ckpt_path")]
     checkpoint = Checkpoint.read(Path(str(named[-1])).expanduser()) if named else None
-    inherited = checkpoint.settings if checkpoint else {}
+    inherited = inherited_settings(checkpoint) if checkpoint else {}
     # Building the user's Dataset might need training files that are gone, so predict does without if it can.
     sourceless = {key: value for key, value in inherited.items() if not key.startswith("data.source")}
     config = resolve([sourceless if command == "predict" else inherited, *layers], flags)
-    if command == "predict" and checkpoint and PostHocPlan.of(config) and not checkpoint.posthoc(config):
+    if (
+        command == "predict"
+        and checkpoint
+        and PostHocPlan.of(config)
+        and not stored_posthoc(checkpoint, config)
+    ):
         config = resolve([inherited, *layers], flags)
-    out, overwrite = config.pop("out"), config.pop("overwrite")
-    config["ckpt_path"] = str(checkpoint.path.absolute()) if checkpoint and command != "fit" else None
-
-    if out and command == "fit" and not (checkpoint or overwrite):
-        checkpoint = results.interrupted(Path(out).expanduser(), config)
+    config = replace(
+        config, ckpt_path=str(checkpoint.path.absolute()) if checkpoint and command != "fit" else None
+    )
+    require(
+        checkpoint or command == "fit" or config.weights,
+        f"{command} needs --ckpt_path RUN/{CHECKPOINT}, or your own --weights.",
+    )
+    if config.out and command == "fit" and not (checkpoint or config.overwrite):
+        checkpoint = interrupted(Path(config.out).expanduser(), config)
 
     with quiet_lightning():
-        run = Run(command, config, checkpoint)
+        run = _RUNS[command](config, checkpoint)
         if not is_first_process():  # DDP starts this command again in each process, and only the first writes
             return Path(), run.execute(Path())
-        with claimed(out, command) as folder:
-            results.make_room(folder, overwrite, checkpoint)
+        with claimed(config.out, command) as folder:
+            make_room(folder, config.overwrite, checkpoint.path if checkpoint else None)
             return folder, run.execute(folder)

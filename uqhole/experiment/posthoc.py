@@ -1,10 +1,10 @@
 """Sharing the validation set out between temperature scaling and conformal prediction."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 
+from uqhole.config.resolved import Config
 from uqhole.errors import notify, require
 from uqhole.metrics.posthoc import TEMPERATURES, PostHoc, conformal_rank
 from uqhole.metrics.uncertainty import Scores
@@ -19,8 +19,8 @@ class PostHocPlan:
     conformal_coverage: float | None = None
 
     @classmethod
-    def of(cls, config: dict[str, Any]) -> "PostHocPlan":
-        return cls(config.get("temperature_scaling", False), config.get("conformal_coverage"))
+    def of(cls, config: Config) -> "PostHocPlan":
+        return cls(config.temperature_scaling, config.conformal_coverage)
 
     def __bool__(self) -> bool:
         return self.temperature_scaling or self.conformal_coverage is not None

@@ -16,10 +16,9 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
+from uqhole.callbacks.checkpoints import CheckpointWriter
+from uqhole.callbacks.progress import StageProgress
 from uqhole.errors import UserError, require
-from uqhole.experiment.checkpoints import CheckpointWriter
-from uqhole.experiment.monitoring import StageProgress
-from uqhole.methods.optimisers import Stepping
 
 VALIDATIONS = 10
 # Lightning's advice on what this package does on purpose.
@@ -64,16 +63,16 @@ def quiet_lightning() -> Iterator[None]:
             logger.setLevel(level)
 
 
-def take_stepping(options: dict[str, Any]) -> Stepping:
-    """Remove clipping and accumulation from the Trainer's options, for the method to do."""
-    accumulate, clip = options.pop("accumulate_grad_batches"), options.pop("gradient_clip_val")
-    clip_by: Any = options.pop("gradient_clip_algorithm") or "norm"
+def check_options(options: dict[str, Any]) -> None:
+    for name in ("max_epochs", "max_steps", "limit_train_batches", "limit_test_batches"):
+        require(options[name] != 0, f"trainer.{name} is 0, which leaves nothing to do. Raise it.")
+    accumulate, clip = options["accumulate_grad_batches"], options["gradient_clip_val"]
+    clip_by = options["gradient_clip_algorithm"] or "norm"
     require(accumulate > 0, f"trainer.accumulate_grad_batches must be at least 1, not {accumulate}.")
     require((clip or 0) >= 0, f"trainer.gradient_clip_val cannot be negative: {clip}.")
     require(
         clip_by in ("norm", "value"), f"trainer.gradient_clip_algorithm is norm or value, not {clip_by!r}."
     )
-    return Stepping(accumulate, clip, clip_by)
 
 
 def planned_epochs(options: dict[str, Any], steps_per_epoch: int) -> int:
@@ -98,6 +97,7 @@ def build_trainer(options: dict[str, Any], folder: Path, ours: list[Callback]) -
         logger = TensorBoardLogger(folder, name="tensorboard", version="", default_hp_metric=False)
     chosen: dict[str, Any] = {
         "use_distributed_sampler": False,
+        "enable_autolog_hparams": False,  # they are logged at the end, beside the metrics
         "callbacks": callbacks,
         "logger": logger,
         "default_root_dir": options["default_root_dir"] or folder,

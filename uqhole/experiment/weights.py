@@ -9,11 +9,6 @@ from torch import Tensor, nn
 from uqhole.data.module import DataModule
 from uqhole.errors import UserError, notify, require
 from uqhole.methods.base import Method
-from uqhole.methods.ensemble_of_ensembles import EnsembleOfEnsembles
-from uqhole.methods.laplace import LastLayerLaplace
-from uqhole.methods.mean_field import MeanFieldVI
-from uqhole.methods.priors import RandomisedPriorEnsemble
-from uqhole.methods.swag import SWAG
 
 
 def _read_state(path: Path) -> dict[str, Tensor]:
@@ -49,19 +44,19 @@ def _load(network: nn.Module, path: Path) -> None:
 
 def start_from_weights(method: Method, data: DataModule, paths: list[str], trains: bool) -> None:
     """Make network k of the method start from file k."""
-    name = type(method).__name__
+    name, can = type(method).__name__, method.capabilities
     require(
         len(paths) == 1 or hasattr(method, "members"),
         f"{name} has one network, but --weights names {len(paths)} files. Use --model DeepEnsemble.",
     )
-    require(not isinstance(method, EnsembleOfEnsembles), f"{name} takes no --weights. Use DeepEnsemble.")
+    require(can.weights != "refused", f"{name} takes no --weights. Use DeepEnsemble.")
     if not trains:
         require(
-            not isinstance(method, MeanFieldVI | SWAG | RandomisedPriorEnsemble),
+            can.weights == "enough",
             f"{name} must learn more than the weights hold. Use fit.",
         )
         require(
-            data.classes or method.noise == "per_input" or isinstance(method, LastLayerLaplace),
+            data.classes or method.noise == "per_input" or can.finds_noise,
             "A backbone's weights hold no noise level. Use fit, "
             "or model.noise per_input if it has two outputs.",
         )
@@ -69,4 +64,4 @@ def start_from_weights(method: Method, data: DataModule, paths: list[str], train
             notify(
                 "Inputs are standardised. If the weights were trained otherwise, set data.standardise false."
             )
-    method.start_from = lambda network, index: _load(network, Path(paths[min(index, len(paths) - 1)]))
+    method.start_from(lambda network, index: _load(network, Path(paths[min(index, len(paths) - 1)])))

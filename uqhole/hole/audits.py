@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqhole.data.tables import Table
+from uqhole.audit.scoring import Audit
+from uqhole.data.readers.held import Held
+from uqhole.data.readers.tables import Table
 from uqhole.errors import listed, notify, require
-from uqhole.experiment.audit import Audit
 from uqhole.hole.study import conclude, prepare_folder
 
 KNOWN = ("file", "train_size", "parameters", "seed", "variant")
@@ -26,10 +27,11 @@ def _texts(table: Table, name: str) -> list[str]:
 
 
 def _paths(table: Table, name: str) -> list[Path]:
-    return [table.path.parent / Path(text.replace("\\", "/")).expanduser() for text in _texts(table, name)]
+    home = table.path.parent if isinstance(table.path, Path) else Path()
+    return [home / Path(text.replace("\\", "/")).expanduser() for text in _texts(table, name)]
 
 
-def audit_grid(path: Path, folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
+def audit_grid(path: Path | Held, folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Audit each row's files into ``cells/``, and return the table of runs and the diagnosis.
 
     A column ``ood``, or ``ood_NAME``, names each row's predictions on an OOD set.

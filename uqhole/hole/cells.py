@@ -8,17 +8,21 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from uqhole.config.interactive import Shipment
+from uqhole.config.plugins import source_digest
+from uqhole.config.resolved import Config
 from uqhole.errors import UserError, UserNotice, require
-from uqhole.experiment import results
-from uqhole.experiment.parser import Config
-from uqhole.experiment.plugins import source_digest
-from uqhole.experiment.run import Run
 from uqhole.experiment.trainer import quiet_lightning
-from uqhole.runs.axes import value_text
-from uqhole.runs.files import replacing, writing
-from uqhole.runs.keys import code_digest, key_of
+from uqhole.experiment.training import Fit
+from uqhole.jobs.axes import value_text
+from uqhole.jobs.keys import code_digest, key_of
+from uqhole.storage import runs as results
+from uqhole.storage.files import is_whole_json, replacing, writing
 
-_DECIDES_NUMBERS = ("seeds.py", "batch.py", "text.py", "data", "methods", "nn", "metrics", "experiment")
+_DECIDES_NUMBERS = (
+    *("seeds.py", "batch.py", "description.py", "text.py"),
+    *("callbacks", "config", "data", "experiment", "methods", "metrics", "nn"),
+)
 # Where things are kept and what is shown. The data counts by its content.
 _DECIDES_NOTHING = {
     "trainer": ("enable_progress_bar", "enable_checkpointing", "enable_model_summary", "default_root_dir"),
@@ -38,7 +42,7 @@ class Cell:
 
     @property
     def seed(self) -> int:
-        return self.config["seed_everything"]
+        return self.config.seed_everything
 
     @property
     def label(self) -> str:
@@ -62,24 +66,24 @@ def plugin_digests(config: Any, option: str = "") -> list[str]:
 
 def cell_key(config: Config, data_digests: list[str], code_digests: list[str]) -> str:
     """A hash of all that decides a cell's result."""
-    trainer = {k: v for k, v in config["trainer"].items() if k not in _DECIDES_NOTHING["trainer"]}
-    data = {k: v for k, v in config["data"].get("init_args", {}).items() if k not in _DECIDES_NOTHING["data"]}
-    deciding = config | {
+    trainer = {k: v for k, v in config.trainer.items() if k not in _DECIDES_NOTHING["trainer"]}
+    data = {k: v for k, v in config.data.get("init_args", {}).items() if k not in _DECIDES_NOTHING["data"]}
+    deciding = config.plain() | {
         "trainer": trainer,
-        "data": config["data"] | {"init_args": data},
+        "data": config.data | {"init_args": data},
         "checkpoint_seconds": 0,
     }
     return key_of(deciding, data_digests, code_digests, code_digest(_DECIDES_NUMBERS))
 
 
-def run_cell(job: tuple[Cell, bool]) -> dict[str, bytes]:
+def run_cell(job: tuple[Cell, bool, Shipment]) -> dict[str, bytes]:
     """Fit a cell, keeping its checkpoint or not, and return its folder's files. Runs in a worker."""
-    cell, keep_checkpoint = job
+    cell, keep_checkpoint, _ = job
     with quiet_lightning(), TemporaryDirectory(prefix="uqhole-") as scratch:
         warnings.simplefilter("ignore", UserNotice)  # planning has shown them once
-        run = Run("fit", cell.config)
+        run = Fit(cell.config)
         require(
-            cell_key(cell.config, run.data.fingerprint(), plugin_digests(cell.config)) == cell.key,
+            cell_key(cell.config, run.data.fingerprint(), plugin_digests(cell.config.plain())) == cell.key,
             "The worker's data, plugins, uqhole or PyTorch differ from those that the sweep began with. "
             "Make them the same, and run the sweep again.",
         )
@@ -96,12 +100,31 @@ def run_cell(job: tuple[Cell, bool]) -> dict[str, bytes]:
         }
 
 
-def store_cell(folder: Path, files: dict[str, bytes]) -> None:
-    """Write the files, and last the one that marks the cell as done."""
-    with writing(folder):
-        (folder / results.METRICS).unlink(missing_ok=True)
-        shutil.rmtree(folder / "tensorboard", ignore_errors=True)
-    for name in sorted(files, key=lambda name: name == results.METRICS):
-        require((folder / name).resolve().is_relative_to(folder.resolve()), f"A worker sent the path {name}.")
-        with replacing(folder / name) as scratch:
-            scratch.write_bytes(files[name])
+@dataclass
+class CellStore:
+    """A sweep's ``cells/``. With ``checkpoints``, a cell that has none is not done."""
+
+    folder: Path
+    checkpoints: bool = False
+    unit: str = "cells"
+
+    def place(self, key: str) -> Path:
+        return self.folder / "cells" / key
+
+    def has(self, name: str) -> bool:
+        wanted = (results.SCORES, *[results.CHECKPOINT] * self.checkpoints)
+        place = self.place(name)
+        return all((place / file).is_file() for file in wanted) and is_whole_json(place / results.METRICS)
+
+    def put(self, name: str, result: dict[str, bytes]) -> None:
+        """Write the files, and last the one that marks the cell as done."""
+        place = self.place(name)
+        with writing(place):
+            (place / results.METRICS).unlink(missing_ok=True)
+            shutil.rmtree(place / "tensorboard", ignore_errors=True)
+        for file in sorted(result, key=lambda file: file == results.METRICS):
+            require(
+                (place / file).resolve().is_relative_to(place.resolve()), f"A worker sent the path {file}."
+            )
+            with replacing(place / file) as scratch:
+                scratch.write_bytes(result[file])

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from uqhole.hole.checks import AXES
-from uqhole.hole.verdict import entries, grid_options
+from uqhole.hole.grid import entries, grid_options
 
 CHECKS = ("data", "size", "ood", "errors")
 CONFIDENCE = 0.95

@@ -25,6 +25,8 @@ class Workload:
     @classmethod
     def of(cls, method: Method, x: Tensor, y: Tensor) -> "Workload":
         """Counted on one batch, which also shows that the method's loss and sampling run."""
+        if not method.capabilities.takes_steps:
+            return cls(0, 0)
         operations = 0
 
         def count(layer: Any, _: Any, output: Tensor) -> None:
@@ -45,5 +47,5 @@ class Workload:
 
     def seconds(self, train_size: int, batch_size: int, epochs: int, test_size: int) -> float:
         operations = self.training * train_size * epochs + self.testing * test_size
-        steps = math.ceil(train_size / batch_size) * epochs
+        steps = math.ceil(train_size / batch_size) * epochs if self.training else 0
         return operations / OPERATIONS_PER_SECOND + steps * SECONDS_PER_STEP + SECONDS_PER_CELL

@@ -22,11 +22,11 @@ def _interval(worst: dict[str, Any]) -> str:
     return " (interval {:.2f} to {:.2f})".format(*worst["interval"]) if worst["interval"] else ""
 
 
-def _violation(name: str, check: Check) -> str:
+def _violation(name: str, check: Check, models: dict[int, str]) -> str:
     worst = check.offending[0]
     cells = len({(cell["train_size"], cell["parameters"]) for cell in check.offending})
     count = f"{cells} cell{'s' * (cells > 1)}"
-    examples, parameters = f"{worst['train_size']:,} examples", f"{worst['parameters']:,} parameters"
+    examples, parameters = f"{worst['train_size']:,} examples", models[worst["parameters"]]
     if name == "data":
         return (
             f"Epistemic uncertainty rises with more data in {count}. At worst, with {parameters}, it is "
@@ -37,7 +37,7 @@ def _violation(name: str, check: Check) -> str:
         return (
             f"Epistemic uncertainty collapses in larger models, in {count}. At worst, with {examples}, it is "
             f"{worst['ratio']:.2f} times{_interval(worst)} as high at {parameters} as at "
-            f"{worst['against']['parameters']:,}."
+            f"{models[worst['against']['parameters']].removesuffix(' parameters')}."
         )
     if name == "ood":
         claim = f"OOD inputs ({worst['metric'].split('/')[1]}) look more familiar than test inputs"
@@ -49,9 +49,9 @@ def _violation(name: str, check: Check) -> str:
     )
 
 
-def finding(name: str, check: Check) -> str:
+def finding(name: str, check: Check, models: dict[int, str]) -> str:
     if check.verdict == "violated":
-        return _violation(name, check)
+        return _violation(name, check, models)
     if check.verdict == "holds":
         return _HOLDS[name]
     if not check.compared:
@@ -65,11 +65,12 @@ def finding(name: str, check: Check) -> str:
     return f"Nothing is clearly violated, but the cells that learnt do not establish {doubt} either."
 
 
-def caveats(seeds: int, not_learnt: int, missing: int) -> list[str]:
+def caveats(seeds: int, not_learnt: int, missing: int, maybe_sizes: list[str]) -> list[str]:
     notes = {
         "One seed cannot separate a violation from noise, so the verdicts are provisional. Add seeds.": seeds
         == 1,
         f"Cells near chance, which support no 'holds': {not_learnt}.": not_learnt,
         f"Cells with no result: {missing}.": missing,
+        f"If {' or '.join(maybe_sizes)} is the model's size, name it as the sweep's size_axis.": maybe_sizes,
     }
     return [note for note, applies in notes.items() if applies]

@@ -7,17 +7,18 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from uqhole.batch import Batch
+from uqhole.config.resolved import Config
+from uqhole.config.settings import SECTIONS, Settings, flatten, merge
 from uqhole.description import DataDescription
 from uqhole.errors import UserError, require
 from uqhole.experiment.launch import resolve
-from uqhole.experiment.parser import Config, parser
-from uqhole.experiment.run import Run
-from uqhole.experiment.settings import SECTIONS, Settings, flatten, merge
+from uqhole.experiment.run import build_data
 from uqhole.experiment.trainer import build_trainer, planned_epochs, quiet_lightning, schedule_validation
+from uqhole.experiment.training import Fit
 from uqhole.hole.cells import Cell, cell_key, plugin_digests
 from uqhole.hole.cost import Workload
 from uqhole.hole.spec import Sweep
-from uqhole.runs.axes import value_text
+from uqhole.jobs.axes import value_text
 
 ONE_DEVICE = {"trainer.devices": 1, "trainer.num_nodes": 1, "trainer.strategy": "auto"}
 
@@ -41,16 +42,16 @@ class _Planner:
     trainers: set[str] = field(default_factory=set)
 
     def cells(self, variant: str, point: dict[str, Any], settings: Settings, seeds: list[int]) -> list[Cell]:
-        config: Config = self._resolve(settings) | {"seed_everything": seeds[0]}
+        config = replace(self._resolve(settings), seed_everything=seeds[0])
         data = self._data(config)
         parameters, workload = self._model(config, data)
         size = data.description.size
-        steps = -(-size // (data.batch_size * config["trainer"]["accumulate_grad_batches"]))
+        steps = -(-size // (data.batch_size * config.trainer["accumulate_grad_batches"]))
         seconds = workload.seconds(
-            size, data.batch_size, planned_epochs(config["trainer"], steps), data.test_size
+            size, data.batch_size, planned_epochs(config.trainer, steps), data.test_size
         )
-        code = plugin_digests(config)
-        configs = [config | {"seed_everything": seed} for seed in seeds]
+        code = plugin_digests(config.plain())
+        configs = [replace(config, seed_everything=seed) for seed in seeds]
         return [
             Cell(variant, point, c, cell_key(c, data.digests, code), size, parameters, seconds)
             for c in configs
@@ -65,29 +66,25 @@ class _Planner:
         if any(name not in self.sections for name in names.values()):
             whole = resolve([settings])
             for name in ("out", "overwrite", "ckpt_path", "weights"):
-                require(not whole.pop(name), f"{name} cannot be set for a sweep's cells. Remove it.")
-            self.sections |= {name: whole.get(section, whole) for section, name in names.items()}
+                require(not getattr(whole, name), f"{name} cannot be set for a sweep's cells. Remove it.")
+            self.sections |= {name: getattr(whole, section, whole) for section, name in names.items()}
         rest = self.sections[names.pop("")]
-        return (
-            rest
-            | {"ckpt_path": None, "weights": None}
-            | {section: self.sections[name] for section, name in names.items()}
-        )
+        return replace(rest, **{section: self.sections[name] for section, name in names.items()})
 
     def _data(self, config: Config) -> _Data:
-        name = json.dumps(config["data"])
+        name = json.dumps(config.data)
         if name not in self.data:
-            data = parser().instantiate(config)[1]
+            data = build_data(config)
             example = next(iter(replace(data.test_dataloader()[0], batch_size=2)))
             tested = sum(map(len, data.testing.values()))
             self.data[name] = _Data(data.description, data.fingerprint(), data.batch_size, tested, example)
         return self.data[name]
 
     def _model(self, config: Config, data: _Data) -> tuple[int, Workload]:
-        name = json.dumps([config["model"], data.description.shape, data.description.outputs])
-        trainer = json.dumps(config["trainer"])
+        name = json.dumps([config.model, data.description.shape, data.description.outputs])
+        trainer = json.dumps(config.trainer)
         if name not in self.models or trainer not in self.trainers:
-            run = Run("fit", config)
+            run = Fit(config)
             schedule_validation(run.options, run.epochs)
             with TemporaryDirectory() as scratch:
                 build_trainer(run.options | {"logger": False}, Path(scratch), [])

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from uqhole.config.settings import Settings, flatten, merge, plain_value
+from uqhole.config.yaml_text import read_yaml
 from uqhole.errors import listed, require, suggestion
-from uqhole.experiment.settings import Settings, flatten, merge
-from uqhole.experiment.yaml_text import read_yaml
-from uqhole.runs.axes import check_axis, check_count, read_seeds
+from uqhole.jobs.axes import check_axis, check_count, read_seeds
 
-KEYS = ("base", "variants", "grid", "seeds", "baseline")
+KEYS = ("base", "variants", "grid", "seeds", "baseline", "size_axis")
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Sweep:
     grid: dict[str, list[Any]]
     seeds: list[int]
     baseline: str | None = None
+    size_axis: str | None = None
 
     @classmethod
     def read(cls, path: Path, overrides: Sequence[Settings] = ()) -> "Sweep":
@@ -56,7 +57,9 @@ class Sweep:
             isinstance(variants, dict) and all(_is_options(options or {}) for options in variants.values()),
             f"{source}: variants must map names to overrides, as in `dropout: {{model: MCDropout}}`.",
         )
-        named = {str(name): flatten(options or {}) for name, options in variants.items()}
+        named = {
+            str(name): plain_value(flatten(options or {}), str(name)) for name, options in variants.items()
+        }
         require(len(named) == len(variants), f"{source}: two variants have the same name. Rename one.")
 
         grid = content.get("grid") or {}
@@ -64,7 +67,7 @@ class Sweep:
             _is_options(grid),
             f"{source}: grid must map options to lists, as in `data.train_size: [50, 200]`.",
         )
-        grid = flatten(grid)
+        grid = {option: plain_value(values, option) for option, values in flatten(grid).items()}
         for option, values in grid.items():
             check_axis(values, f"{source}: grid's {option}")
         require(
@@ -72,14 +75,23 @@ class Sweep:
             f"{source}: seeds are listed under `seeds`, not as seed_everything in the grid or a variant.",
         )
 
-        seeds = read_seeds(content.get("seeds", [base.get("seed_everything", 0)]), source)
+        seeds = read_seeds(
+            plain_value(content.get("seeds", [base.get("seed_everything", 0)]), "seeds"), source
+        )
         check_count(len(named) * len(seeds) * math.prod(map(len, grid.values())), "cells", source)
         baseline = None if content.get("baseline") is None else str(content["baseline"])
         require(
             baseline in (None, *named),
             f"{source}: baseline is {baseline!r}, but must be one of the variants {listed(named)}.",
         )
-        return cls(base, named, grid, seeds, baseline)
+        axis = content.get("size_axis")
+        size_axis = None if axis is None else next(iter(flatten({str(axis): 0})), "")
+        require(
+            size_axis is None or (size_axis in grid and size_axis != "data.train_size"),
+            f"{source}: size_axis is {axis!r}, but must be the grid's option that sets the model's size. "
+            f"The grid has {listed(grid) or 'none'}.",
+        )
+        return cls(base, named, grid, seeds, baseline, size_axis)
 
     def points(self) -> Iterator[dict[str, Any]]:
         for values in itertools.product(*self.grid.values()):

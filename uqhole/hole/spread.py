@@ -5,10 +5,10 @@ from pathlib import Path
 import pandas as pd
 import torch
 
-from uqhole.experiment.results import SCORES
-from uqhole.hole.verdict import entries
+from uqhole.hole.grid import entries
 from uqhole.metrics.summaries import is_close
-from uqhole.runs.files import read_csv
+from uqhole.storage.files import read_csv
+from uqhole.storage.runs import SCORES
 
 QUANTILES = {"q05": 0.05, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q95": 0.95}
 COLUMNS = ["variant", "parameters", "train_size", "group", "mean", *QUANTILES]

@@ -1,34 +1,23 @@
 """Running a sweep's missing cells, and storing its table and verdict."""
 
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from uqhole.errors import UserError
-from uqhole.experiment.results import CHECKPOINT, CONFIG, METRICS, SCORES
-from uqhole.hole.cells import Cell, run_cell, store_cell
+from uqhole.config.interactive import Shipment
+from uqhole.hole.cells import Cell, CellStore, run_cell
 from uqhole.hole.comparison import compare
+from uqhole.hole.grid import with_size_axis
 from uqhole.hole.spec import Sweep
 from uqhole.hole.spread import spread
 from uqhole.hole.verdict import diagnose
-from uqhole.runs.axes import value_text
-from uqhole.runs.executor import Job, execute
-from uqhole.runs.files import read_json, write_csv, write_json, write_yaml
-from uqhole.runs.folders import prepare_study_folder
-
-
-def stored_metrics(folder: Path, cell: Cell, with_checkpoint: bool = False) -> dict[str, Any] | None:
-    """A cell's metrics, if all that is wanted of it is there and whole."""
-    place = folder / "cells" / cell.key
-    if not all((place / name).is_file() for name in (METRICS, SCORES, *([CHECKPOINT] * with_checkpoint))):
-        return None
-    try:
-        return read_json(place / METRICS)
-    except UserError:
-        return None
+from uqhole.jobs.axes import value_text
+from uqhole.jobs.executor import Job, Workers, complete
+from uqhole.storage.files import read_json, write_csv, write_json, write_yaml
+from uqhole.storage.folders import prepare_study_folder
+from uqhole.storage.runs import CONFIG, METRICS
 
 
 def _row(folder: Path, cell: Cell, failure: str | None) -> dict[str, Any]:
@@ -49,22 +38,22 @@ def run_study(
     sweep: Sweep,
     cells: list[Cell],
     folder: Path,
-    workers: int | None = None,
-    scheduler: str | None = None,
+    workers: Workers,
     keep_checkpoints: bool = False,
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The table of runs and the diagnosis. The caller holds the folder's lock."""
     prepare_folder(folder)
     write_yaml(folder / CONFIG, asdict(sweep))
 
-    missing = [cell for cell in cells if stored_metrics(folder, cell, keep_checkpoints) is None]
-    print(f"Running {len(missing):,} of {len(cells):,} cells into {folder}", file=sys.stderr)
-    jobs = {cell.key: Job(cell.label, (cell, keep_checkpoints), cell.seconds) for cell in missing}
-    failures = execute(
-        run_cell, jobs, lambda key, files: store_cell(folder / "cells" / key, files), workers, scheduler
-    )
+    jobs = {
+        cell.key: Job(cell.label, (cell, keep_checkpoints, Shipment(cell.config.plain())), cell.seconds)
+        for cell in cells
+    }
+    failures = complete(run_cell, jobs, CellStore(folder, keep_checkpoints), workers)
 
     results = pd.DataFrame([_row(folder, cell, failures.get(cell.key)) for cell in cells])
+    if sweep.size_axis:
+        results = with_size_axis(results, sweep.size_axis, map(value_text, sweep.grid[sweep.size_axis]))
     return results, conclude(folder, results, sweep.baseline)
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -10,37 +9,20 @@ import pandas as pd
 from uqhole.errors import require
 from uqhole.hole.checks import AXES, Place, as_dict, check_auroc, check_trend, lines
 from uqhole.hole.findings import caveats, finding
+from uqhole.hole.grid import (
+    entries,
+    further_options,
+    grid_options,
+    model_axes,
+    model_labels,
+    size_axis_of,
+    with_size_axis,
+)
 from uqhole.hole.remedies import remedies_for
 
 TOLERANCE = 0.2
 # A cell has learnt once its accuracy, or its R², has come this share of the way from chance to 1.
 LEARNT_MARGIN = 0.05
-
-
-def grid_options(results: pd.DataFrame) -> list[str]:
-    return [c for c in results.columns if re.match(r"(model|data|trainer)(\.|$)", str(c))]
-
-
-def _model_axes(results: pd.DataFrame) -> list[str]:
-    """The backbone's options that change the parameter count while all else stays."""
-    options = grid_options(results)
-    axes = []
-    for option in (option for option in options if option.startswith("model.backbone")):
-        rest = ["variant", *(other for other in options if other != option)]
-        if results.groupby(rest, dropna=False)["parameters"].nunique().max() > 1:
-            axes.append(option)
-    return axes
-
-
-def entries(results: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-    """The runs of each variant, split by every grid option that is neither data size nor model size."""
-    if {"cell", "steps"} <= set(results):  # a sweep's, where a split by group gives each seed its own size
-        repeats = results.groupby(["variant", *grid_options(results)], dropna=False)["train_size"]
-        results = results.assign(train_size=repeats.transform("median").round().astype(int))
-    sizes = ("data.train_size", *_model_axes(results))
-    further = [o for o in grid_options(results) if o not in sizes and results[o].nunique(dropna=False) > 1]
-    for (variant, *values), runs in results.groupby(["variant", *further], sort=False, dropna=False):
-        yield ", ".join([str(variant), *(f"{o}={v}" for o, v in zip(further, values, strict=True))]), runs
 
 
 def _is_regression(cells: pd.DataFrame) -> bool:
@@ -63,7 +45,9 @@ def _share_moving(epistemic: dict[Place, float], along: str) -> float | None:
     return sum(sign * (epistemic[b] - epistemic[a]) > 0 for a, b in pairs) / len(pairs) if pairs else None
 
 
-def _diagnose_entry(runs: pd.DataFrame, model_axes: list[str], tolerance: float) -> dict[str, Any]:
+def _diagnose_entry(
+    runs: pd.DataFrame, axes: list[str], tolerance: float, further: list[str]
+) -> dict[str, Any]:
     metrics = [c for c in runs.columns if str(c).startswith(("test/", "ood/"))]
     cells = runs.groupby(AXES)[metrics].mean()
     epistemic: Any = cells["test/epistemic"].dropna().to_dict()
@@ -82,6 +66,8 @@ def _diagnose_entry(runs: pd.DataFrame, model_axes: list[str], tolerance: float)
     rows = [row for row in lines(epistemic, "parameters") if epistemic[row[0]] > 0]
     violated = [name for name, check in checks.items() if check.verdict == "violated"]
     models = runs.drop_duplicates("parameters").sort_values("parameters")
+    labels = model_labels(runs)
+    maybe_sizes = [option for option in further if option.startswith("model.")] if len(labels) == 1 else []
     return {
         **{name: check.verdict for name, check in checks.items()},
         "hole": "data" in violated or "size" in violated,
@@ -90,8 +76,8 @@ def _diagnose_entry(runs: pd.DataFrame, model_axes: list[str], tolerance: float)
         "retention": min((epistemic[row[-1]] / epistemic[row[0]] for row in rows), default=None),
         "data_principle": _share_moving(epistemic, "train_size"),
         "size_principle": _share_moving(epistemic, "parameters"),
-        "findings": {name: finding(name, check) for name, check in checks.items()},
-        "caveats": caveats(seeds, len(not_learnt), len(missing)),
+        "findings": {name: finding(name, check, labels) for name, check in checks.items()},
+        "caveats": caveats(seeds, len(not_learnt), len(missing), maybe_sizes),
         "offending": {name: check.offending for name, check in checks.items()},
         "remedies": remedies_for(violated, _is_regression(cells)),
         "not_learnt": not_learnt,
@@ -99,7 +85,8 @@ def _diagnose_entry(runs: pd.DataFrame, model_axes: list[str], tolerance: float)
         "models": [
             {
                 "parameters": int(model["parameters"]),
-                "options": {axis: str(model[axis]) for axis in model_axes},
+                "label": labels[int(model["parameters"])],
+                "options": {axis: str(model[axis]) for axis in axes},
             }
             for model in models.to_dict("records")
         ],
@@ -107,14 +94,20 @@ def _diagnose_entry(runs: pd.DataFrame, model_axes: list[str], tolerance: float)
     }
 
 
-def diagnose(results: pd.DataFrame, tolerance: float = TOLERANCE) -> dict[str, Any]:
+def diagnose(
+    results: pd.DataFrame, tolerance: float = TOLERANCE, size_axis: str | None = None
+) -> dict[str, Any]:
     """The verdicts on a table with a row a run, as ``diagnosis.json`` holds them.
 
     Args:
         results: Needs the columns ``train_size``, ``parameters`` and ``test/epistemic``, and uses
             whichever others of a sweep's ``results.csv`` it has.
         tolerance: The share by which uncertainty may move the wrong way.
+        size_axis: The column that is model size, in place of ``parameters``.
     """
+    results = with_size_axis(results, size_axis) if size_axis else results
+    if len(results) and size_axis_of(results):
+        results = results.assign(parameters=results["size_rank"])
     needed = [*AXES, "test/epistemic"]
     absent = [column for column in needed if column not in results]
     require(not absent, f"The table lacks the columns {absent}. It needs {needed}.")
@@ -128,6 +121,6 @@ def diagnose(results: pd.DataFrame, tolerance: float = TOLERANCE) -> dict[str, A
     results = results.dropna(subset=AXES)
     require(len(results), "The table has no row with both a train_size and parameters.")
     results = results.assign(**{option: results[option].map(str) for option in grid_options(results)})
-    axes = _model_axes(results)
-    variants = {name: _diagnose_entry(runs, axes, tolerance) for name, runs in entries(results)}
-    return {"tolerance": tolerance, "variants": variants}
+    axes, further = model_axes(results), further_options(results)
+    variants = {name: _diagnose_entry(runs, axes, tolerance, further) for name, runs in entries(results)}
+    return {"tolerance": tolerance, "size_axis": size_axis_of(results), "variants": variants}

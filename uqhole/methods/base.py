@@ -1,26 +1,31 @@
-"""What every method shares: the ``sample`` contract and one training step."""
+"""Methods that take gradient steps."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import torch
-from lightning.pytorch import LightningModule
+from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.cli import LRSchedulerCallable, OptimizerCallable
 from torch import Tensor, nn
 from torch.optim import Optimizer
+from torch.utils.data import DataLoader
 
-from uqhole.batch import Batch, BatchPlan
+from uqhole.batch import Batch, BatchPlan, Pairs, TrainingSet
 from uqhole.description import DataDescription
 from uqhole.errors import require
-from uqhole.methods.optimisers import Stepping, advance, build_optimiser, build_scheduler, fuse
+from uqhole.methods import loaders
+from uqhole.methods.optimisers import Stepping, Tally, advance, build_optimiser, build_scheduler, fuse
+from uqhole.methods.predictor import Predictor, StartFrom
 from uqhole.nn.backbone import Backbone, build_network
-from uqhole.nn.likelihoods import Categorical, Gaussian, Likelihood
+from uqhole.nn.likelihoods import Categorical, Gaussian
 from uqhole.nn.mlp import MLP
 from uqhole.seeds import reseed, seeded
 
+LOGGED_EPOCHS = 100
 
-class Method(LightningModule, ABC):
+
+class Method(Predictor):
     """A way to draw plausible predictions. Subclasses define ``create``, ``loss`` and ``sample``.
 
     Args:
@@ -29,14 +34,12 @@ class Method(LightningModule, ABC):
         scheduler: The learning-rate schedule, if any.
         scheduler_interval: Whether the schedule advances each epoch or each step.
         noise: In regression, whether a network learns one noise level or one for each input.
+        shape: The shape of one input. By default read from the data.
+        classes: The number of classes. By default read from the data, which takes a pass through a loader.
+        task: By default classification for whole-number targets, and regression for floats.
     """
 
-    # Set by `build`.
-    description: DataDescription
-    seed: int
     network_count: int
-    network_parameters: int
-    likelihood: Likelihood
 
     def __init__(
         self,
@@ -45,18 +48,22 @@ class Method(LightningModule, ABC):
         scheduler: LRSchedulerCallable | None = None,
         scheduler_interval: Literal["epoch", "step"] = "epoch",
         noise: Literal["constant", "per_input"] = "constant",
+        shape: Sequence[int] | None = None,
+        classes: int | None = None,
+        task: Literal["classification", "regression"] | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(loaders.Given(None if shape is None else tuple(shape), classes, task))
+        self._being_vetted = False
         self.automatic_optimization = False
         self.backbone: Backbone = backbone or MLP
         self.optimizer: OptimizerCallable = optimizer or torch.optim.Adam
         self.scheduler = scheduler
         self.scheduler_interval = scheduler_interval
         self.noise = noise
-        self.start_from: Callable[[nn.Module, int], None] | None = None
         self.stepping = Stepping()
         self.train_loss: float | None = None
-        self._examples = 0
+        self._start_from: StartFrom | None = None
+        self._tally = Tally()
 
     @abstractmethod
     def create(self) -> None:
@@ -66,21 +73,25 @@ class Method(LightningModule, ABC):
     def loss(self, x: Tensor, y: Tensor) -> Tensor:
         """The mean loss of each network that trains, as [networks]. Their sum is minimised."""
 
-    @abstractmethod
-    def sample(self, x: Tensor) -> Tensor:
-        """Plausible outputs for inputs [batch, *shape], as [samples, batch, outputs]."""
-
     def batch_loss(self, batch: Batch) -> Tensor:
         return self.loss(batch.x, batch.y)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.sample(x)
+    def conclude(self, training: Pairs) -> None:
+        """Learn what finished weights do not hold, such as a posterior around them."""
+
+    def start_from(self, initialise: StartFrom) -> None:
+        """Have ``initialise(network, index)`` set the weights of each network that is built from now on."""
+        self._start_from = initialise
 
     def build(self, description: DataDescription, seed: int = 0) -> None:
-        """Make the networks, now that the data is known."""
-        self.description, self.seed, self.network_count = description, seed, 0
+        self._given.check(description)
+        self.description, self.seed, self.network_count, self.network_parameters = description, seed, 0, 0
+        if not self.capabilities.regresses:
+            self.require_classes()
         with seeded(seed, "create"):
             self.create()
+        if not self.network_count:
+            self.network_parameters = sum(p.numel() for p in self.parameters())
         levels = max(self.network_count, 1) if self.noise == "constant" else 0
         self.likelihood = (
             Gaussian(description.target_scale, levels) if description.target_scale else Categorical()
@@ -88,23 +99,17 @@ class Method(LightningModule, ABC):
 
     @property
     def outputs(self) -> int:
-        """The last axis of a sample: the classes, the mean, or the mean and the noise."""
         return self.description.outputs + bool(self.description.target_scale and self.noise == "per_input")
 
     def new_network(self, index: int = 0, outputs: int | None = None) -> nn.Module:
         """A fresh backbone whose initial weights depend only on the seed and ``index``."""
         with seeded(self.seed, "network", index):
             network = build_network(self.backbone, self.description.shape, outputs or self.outputs)
-        if self.start_from:
-            self.start_from(network, index)
+        if self._start_from:
+            self._start_from(network, index)
         self.network_count = max(self.network_count, index + 1)
         self.network_parameters = sum(p.numel() for p in network.parameters())
         return network
-
-    @property
-    def built_in(self) -> bool:
-        """False for a user's subclass, whose loss may use its inputs in any way."""
-        return type(self).__module__.startswith("uqhole.")
 
     def require_classes(self) -> None:
         name = type(self).__name__
@@ -116,23 +121,35 @@ class Method(LightningModule, ABC):
         return BatchPlan(self.seed, self.stepping.accumulate)
 
     def input_layer(self) -> nn.Module | None:
-        """The linear layer through which alone the loss sees the inputs, if that is certain."""
+        """The linear layer through which alone its networks see the inputs, if there is one."""
         return None
 
     def clip_norm(self, limit: float) -> None:
         nn.utils.clip_grad_norm_(self.parameters(), limit)
 
-    def sample_batch(self, batch: Batch, stream: int) -> Tensor:
-        """Sample from a stream of its own, so that evaluating repeats and leaves training's alone."""
-        with seeded(self.seed, "sample", stream, self.global_rank, device=self.device):
-            return self.sample(batch.x)
+    # Lightning refuses a Trainer that clips or accumulates for a module under manual optimisation, as it
+    # cannot do either itself. Methods do both, so they pass as automatic from being attached until `setup`.
+    @LightningModule.trainer.setter  # type: ignore[attr-defined]
+    def trainer(self, trainer: Trainer | None) -> None:
+        LightningModule.trainer.fset(self, trainer)  # type: ignore[attr-defined]
+        if trainer and trainer.state.fn == "fit":
+            self.stepping = Stepping.of(trainer)
+            self._being_vetted = self.stepping != Stepping()
+
+    @property
+    def automatic_optimization(self) -> bool:
+        return self._automatic_optimization or self._being_vetted
+
+    @automatic_optimization.setter
+    def automatic_optimization(self, automatic: bool) -> None:
+        self._automatic_optimization = automatic
 
     def setup(self, stage: str) -> None:
-        if not hasattr(self, "description"):  # under a user's own Trainer
-            data = self.trainer.datamodule  # type: ignore[attr-defined]
-            self.build(data.description, data.seed or 0)
+        self._being_vetted, self._tally = False, Tally()
+        super().setup(stage)
 
     def configure_optimizers(self) -> Any:
+        self._being_vetted = False  # a subclass may have replaced `setup`
         optimiser = build_optimiser(self.optimizer, self.parameters())
         fuse(optimiser)
         return [optimiser], [build_scheduler(self.scheduler, optimiser)] if self.scheduler else []
@@ -140,22 +157,37 @@ class Method(LightningModule, ABC):
     def on_train_epoch_start(self) -> None:
         # Randomness that depends on the epoch alone needs no saving for a run to resume.
         reseed(self.seed, "epoch", self.current_epoch, self.global_rank, device=self.device)
-        self._loss_sum = torch.zeros((), device=self.device)
-        self._examples = 0
+        loader, tally = self.trainer.train_dataloader, self._tally
+        if isinstance(loader, TrainingSet):
+            loader.follow(self.batch_plan())
+        elif tally.loader != id(loader):
+            loaders.check_plan(self.batch_plan())
+            if isinstance(loader, DataLoader) and loader.generator is None:
+                # A DataLoader draws a seed as its epoch begins, and Lightning has begun the first already.
+                torch.empty((), dtype=torch.int64).random_()
+        tally.begin_epoch(loader, self.device)
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         if isinstance(batch, Batch) and batch.x.device == device:  # as training batches are from the start
             return batch
         return super().transfer_batch_to_device(batch, device, dataloader_idx)
 
-    def training_step(self, batch: Batch, batch_idx: int) -> None:
-        losses = self.batch_loss(batch)
-        self.manual_backward(losses.sum() * batch.weight)
-        self._loss_sum.add_(losses.detach().mean(), alpha=batch.count)
-        self._examples += batch.count
+    def training_batch(self, batch: Any) -> Batch:
+        if isinstance(batch, Batch):
+            return batch
+        x, y = self._inputs(batch), loaders.targets_for(loaders.pair_of(batch)[1], self.description)
+        weight = self._tally.weigh(len(x)) if self.stepping.accumulate > 1 else 1.0
+        return Batch(x, y, torch.arange(len(x)), len(x), weight)
 
-        ends_epoch = batch_idx + 1 == self.trainer.num_training_batches
+    def training_step(self, batch: Any, batch_idx: int) -> None:
+        batch, trainer = self.training_batch(batch), self.trainer
+        losses = self.batch_loss(batch)
+        self.manual_backward(losses.sum() if batch.weight == 1 else losses.sum() * batch.weight)
+        self._tally.add(losses.detach().mean(), batch.count)
+
+        ends_epoch = batch_idx + 1 == trainer.num_training_batches or trainer.is_last_batch
         if ends_epoch or (batch_idx + 1) % self.stepping.accumulate == 0:
+            self._tally.normalise(self)
             optimiser: Any = self.optimizers()
             optimiser.step()
             optimiser.zero_grad()
@@ -176,45 +208,48 @@ class Method(LightningModule, ABC):
 
     def on_train_epoch_end(self) -> None:
         self._read_loss()
+        # A small subset's epoch can be a single step, and then writing the logs would be a part of it.
+        since = self.global_step - self._tally.logged_at
+        if self.current_epoch < LOGGED_EPOCHS or since >= self.trainer.log_every_n_steps:
+            self._log_loss()
+
+    def on_train_end(self) -> None:
+        if self._tally.examples and self._tally.logged_at != self.global_step:
+            self._log_loss()
+
+    def on_validation_start(self) -> None:
+        if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
+            self._read_loss()
+        super().on_validation_start()
 
     def _read_loss(self) -> None:
         """Bring the epoch's mean loss from the device. Doing so each step would stall a GPU."""
-        if not self._examples:
+        if (loss := self._tally.mean(self.trainer)) is None:
             return
-        totals = torch.stack([self._loss_sum, self._loss_sum.new_tensor(self._examples)])
-        loss_sum, examples = self.trainer.strategy.reduce(totals, reduce_op="sum").tolist()
-        self.train_loss = loss_sum / examples
+        self.train_loss = loss
         require(
-            abs(loss_sum) < float("inf"),
-            f"The training loss became {self.train_loss} in epoch {self.current_epoch + 1}. "
+            abs(loss) < float("inf"),
+            f"The training loss became {loss} in epoch {self.current_epoch + 1}. "
             "Lower model.optimizer.lr, or set trainer.gradient_clip_val.",
         )
+        self.trainer.callback_metrics["train/loss"] = torch.tensor(loss)
+
+    def _log_loss(self) -> None:
+        """Straight to the loggers: ``self.log`` costs as much as a small subset's whole epoch."""
+        trainer = self.trainer
+        if self.train_loss is None or trainer.barebones:
+            return
+        self._tally.logged_at = trainer.global_step
+        trainer.progress_bar_metrics["train/loss"] = self.train_loss
+        rate = float(trainer.optimizers[0].param_groups[0]["lr"])
+        values = {"train/loss": self.train_loss, "train/lr": rate, "epoch": trainer.current_epoch}
+        for logger in trainer.loggers:
+            logger.log_metrics(values, trainer.global_step - 1)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
         checkpoint["train_loss"] = self.train_loss
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.train_loss = checkpoint["train_loss"]
-
-    def on_validation_start(self) -> None:
-        if self.trainer.state.fn == "fit":
-            self._read_loss()
-        self._share_buffers()
-
-    def on_test_start(self) -> None:
-        self._share_buffers()
-
-    def _share_buffers(self) -> None:
-        # DDP shares buffers, such as BatchNorm's, only under automatic optimisation.
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            for buffer in self.buffers():
-                torch.distributed.broadcast(buffer, src=0)
-
-    def validation_step(self, batch: Batch, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
-        return self.sample_batch(batch, batch_idx)
-
-    def test_step(self, batch: Batch, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
-        return self.sample_batch(batch, batch_idx)
-
-    def predict_step(self, batch: Batch, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
-        return self.sample_batch(batch, batch_idx)
+        super().on_load_checkpoint(checkpoint)
+        self.train_loss = checkpoint.get("train_loss")

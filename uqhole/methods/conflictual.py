@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from uqhole.errors import notify, require
+from uqhole.methods.capabilities import Capabilities
 from uqhole.methods.ensemble import DeepEnsemble
 
 
@@ -18,12 +19,13 @@ class ConflictualEnsemble(DeepEnsemble):
         conflict: λ.
     """
 
+    capabilities = Capabilities(regresses=False, plain_loss=True)
+
     def __init__(self, conflict: float = 0.05, **shared: Any):
         super().__init__(**shared)
         self.conflict = conflict
 
     def create(self) -> None:
-        self.require_classes()
         require(0 <= self.conflict < float("inf"), f"model.conflict must be 0 or more, not {self.conflict}.")
         super().create()
         if spare := self.members % self.outputs:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from uqhole.errors import require
 from uqhole.methods.base import Method
+from uqhole.methods.capabilities import Capabilities
 from uqhole.nn.backbone import SplitNetwork
 from uqhole.nn.dropout import DropoutSite
 from uqhole.nn.mlp import MLP
@@ -21,6 +22,8 @@ class MCDropout(Method):
         samples: The number of passes.
         dropout: The rate in the built-in backbones. A user's module brings its own dropout.
     """
+
+    capabilities = Capabilities(plain_loss=True)
 
     def __init__(self, samples: int = 30, dropout: float = 0.5, **shared: Any):
         super().__init__(**shared)
@@ -52,7 +55,7 @@ class MCDropout(Method):
             return torch.stack([network(x) for _ in range(self.samples)])
 
     def input_layer(self) -> nn.Module | None:
-        return self.network.layers[0] if self.built_in and type(self.network) is MLP else None
+        return self.network.layers[0] if type(self.network) is MLP else None
 
     def _draws_random_numbers(self) -> bool:
         # Comparing outputs would wrongly refuse a network whose last layer starts at zero.

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from uqhole.batch import BatchPlan
 from uqhole.errors import require
 from uqhole.methods.base import Method
+from uqhole.methods.capabilities import Capabilities
 from uqhole.methods.optimisers import is_elementwise
 from uqhole.nn.members import Members, StackedMLP
 from uqhole.nn.mlp import MLP
@@ -23,6 +24,8 @@ class DeepEnsemble(Method):
         own_order: Give each member a batch order of its own.
         bootstrap: Train each member on its own resample of the training set, drawn with replacement.
     """
+
+    capabilities = Capabilities(plain_loss=True)
 
     def __init__(self, members: int = 10, own_order: bool = False, bootstrap: bool = False, **shared: Any):
         super().__init__(**shared)
@@ -54,6 +57,6 @@ class DeepEnsemble(Method):
             nn.utils.clip_grad_norm_(noise_level, limit)
 
     def input_layer(self) -> nn.Module | None:
-        if self.built_in and isinstance(self.networks, StackedMLP):
+        if isinstance(self.networks, StackedMLP):
             return self.networks.layers[0]
         return None

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from uqhole.batch import BatchPlan
 from uqhole.errors import require
+from uqhole.methods.capabilities import Capabilities
 from uqhole.methods.ensemble import DeepEnsemble
 
 
@@ -20,12 +21,13 @@ class EnsembleOfEnsembles(DeepEnsemble):
         group: The number of networks in a member.
     """
 
+    capabilities = Capabilities(regresses=False, weights="refused", plain_loss=True)
+
     def __init__(self, group: int = 4, **shared: Any):
         super().__init__(**shared)
         self.group = group
 
     def create(self) -> None:
-        self.require_classes()
         for name in ("members", "group"):
             require(getattr(self, name) > 0, f"model.{name} must be at least 1, not {getattr(self, name)}.")
         self.networks = self._together([self.new_network(k) for k in range(self.members * self.group)])

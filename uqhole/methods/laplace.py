@@ -7,8 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, TensorDataset
 
+from uqhole.batch import CHUNK, Pairs
 from uqhole.errors import require
-from uqhole.methods.post_training import CHUNK, PostTrainingMethod
+from uqhole.methods.capabilities import Capabilities
+from uqhole.methods.post_training import PostTrainingMethod
 from uqhole.nn.likelihoods import Gaussian
 from uqhole.seeds import generator
 
@@ -27,6 +29,8 @@ class LastLayerLaplace(PostTrainingMethod):
     output_basis: Tensor
     feature_basis: Tensor
     spread: Tensor
+
+    capabilities = Capabilities(finds_noise=True, plain_loss=True)
 
     def __init__(self, prior_precision: float | None = None, **shared: Any):
         super().__init__(**shared)
@@ -64,15 +68,15 @@ class LastLayerLaplace(PostTrainingMethod):
         moves = features @ self.feature_basis @ (self.output_basis @ scaled).mT
         return outputs + nn.functional.pad(moves, (0, self.outputs - len(self.spread)))
 
-    def fit_posterior(self, inputs: Tensor, targets: Tensor) -> None:
-        chunks = [self._features_and_outputs(x) for x in inputs.split(CHUNK)]
-        features, outputs = (torch.cat(parts) for parts in zip(*chunks, strict=True))
+    def fit_posterior(self, training: Pairs) -> None:
+        chunks = [(*self._features_and_outputs(x), y) for x, y in self.placed(training)]
+        features, outputs, targets = (torch.cat(parts) for parts in zip(*chunks, strict=True))
         require(outputs.isfinite().all(), "The network's outputs are not finite. Lower model.optimizer.lr.")
         if isinstance(self.likelihood, Gaussian):
             if self.train_loss is None:  # a user's weights, which hold no noise level
                 self.likelihood.set_noise((outputs[:, 0] - targets).square().mean().sqrt())
             noise = self.likelihood.moments(outputs[None])[1].T
-            features, targets = features / noise, (targets[:, None] / noise).double()
+            features, targets = features / noise, (targets[:, None] / noise).cpu().double()
         parts = [self._layer.weight] + ([] if self._layer.bias is None else [self._layer.bias[:, None]])
         weights = torch.cat(parts, dim=1)[: len(self.spread)]
         found = _posterior(

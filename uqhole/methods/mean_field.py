@@ -8,6 +8,7 @@ from torch import Tensor
 from uqhole.batch import Batch
 from uqhole.errors import require
 from uqhole.methods.base import Method
+from uqhole.methods.capabilities import Capabilities
 from uqhole.nn.variational import draw_once, kl_divergence, make_variational
 from uqhole.seeds import seeded
 
@@ -26,6 +27,8 @@ class MeanFieldVI(Method):
         temperature: β. Below 1 it tempers the posterior.
         warmup_epochs: β rises linearly from 0 over this many epochs.
     """
+
+    capabilities = Capabilities(weights="start")
 
     def __init__(
         self,

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import torch
+from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LRSchedulerCallable, OptimizerCallable
-from torch import nn, optim
+from torch import Tensor, nn, optim
 
 from uqhole.errors import UserError, require
 
@@ -30,11 +31,58 @@ FUSABLE = (optim.SGD, optim.Adam, optim.AdamW)
 
 @dataclass(frozen=True)
 class Stepping:
-    """The Trainer's clipping and accumulation, which it refuses to do under manual optimisation."""
+    """The Trainer's clipping and accumulation, which it leaves to a module under manual optimisation."""
 
     accumulate: int = 1
     clip: float | None = None
     clip_by: Literal["norm", "value"] = "norm"
+
+    @classmethod
+    def of(cls, trainer: Trainer) -> "Stepping":
+        by_value = trainer.gradient_clip_algorithm == "value"
+        return cls(
+            trainer.accumulate_grad_batches, trainer.gradient_clip_val, "value" if by_value else "norm"
+        )
+
+
+class Tally:
+    """An epoch's running sums. They are kept off the module, whose attributes are slow to write."""
+
+    def __init__(self) -> None:
+        self.loader: int | None = None
+        self.examples = self.logged_at = 0
+        self._unit = self._weights = 0.0
+
+    def begin_epoch(self, loader: object, device: torch.device) -> None:
+        self.loader, self.examples, self._loss = id(loader), 0, torch.zeros((), device=device)
+
+    def add(self, loss: Tensor, count: int) -> None:
+        self._loss.add_(loss, alpha=count)
+        self.examples += count
+
+    def mean(self, trainer: Trainer) -> float | None:
+        """The mean loss so far, over all processes."""
+        if not self.examples:
+            return None
+        if trainer.world_size == 1:
+            return self._loss.item() / self.examples
+        totals = torch.stack([self._loss, self._loss.new_tensor(self.examples)])
+        loss, examples = trainer.strategy.reduce(totals, reduce_op="sum").tolist()
+        return loss / examples
+
+    def weigh(self, count: int) -> float:
+        """The weight of an accumulated batch from a loader, which does not say how many will follow."""
+        self._unit = self._unit or count
+        self._weights += count / self._unit
+        return count / self._unit
+
+    def normalise(self, module: nn.Module) -> None:
+        """Turn the gradients of the batches that were weighed into those of one large batch."""
+        if self._weights:
+            for parameter in module.parameters():
+                if parameter.grad is not None:
+                    parameter.grad /= self._weights
+            self._weights = 0.0
 
 
 def build_optimiser(factory: OptimizerCallable, parameters: Iterable[nn.Parameter]) -> optim.Optimizer:

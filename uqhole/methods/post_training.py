@@ -1,21 +1,20 @@
 """Methods that train one ordinary network, and then fit a posterior around it."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from uqhole.batch import Pairs
 from uqhole.errors import require
 from uqhole.methods.base import Method
 from uqhole.nn.mlp import MLP
 
-CHUNK = 512
-"""Training examples that go through the network at a time while the posterior is fitted."""
-
 
 class PostTrainingMethod(Method):
-    """The posterior is fitted anew before each validation and when training ends.
+    """The posterior is fitted anew before each validation and checkpoint, and when training ends.
 
     Args:
         samples: The number of draws from it.
@@ -27,7 +26,7 @@ class PostTrainingMethod(Method):
         self._fitted_at: int | None = None
 
     @abstractmethod
-    def fit_posterior(self, inputs: Tensor, targets: Tensor) -> None:
+    def fit_posterior(self, training: Pairs) -> None:
         """Fit to the whole training set, and keep the result in buffers. The weights stay as they are."""
 
     def create(self) -> None:
@@ -38,27 +37,47 @@ class PostTrainingMethod(Method):
         return self.likelihood.nll(self.network(x)[None], y)
 
     def input_layer(self) -> nn.Module | None:
-        return self.network.layers[0] if self.built_in and type(self.network) is MLP else None
+        return self.network.layers[0] if type(self.network) is MLP else None
 
-    def conclude(self, inputs: Tensor, targets: Tensor) -> None:
+    def placed(self, training: Pairs) -> Iterator[tuple[Tensor, Tensor]]:
+        """The batches on the network's device, and in its precision."""
+        like = next(self.network.parameters())
+        return ((x.to(like), y.to(like if y.is_floating_point() else like.device)) for x, y in training)
+
+    def conclude(self, training: Pairs) -> None:
         """``fit_posterior`` in evaluation mode and the weights' precision, whatever is around it."""
         modes = {module: module.training for module in self.modules()}
-        like = next(self.network.parameters())
-        with torch.inference_mode(False), torch.no_grad(), torch.autocast(like.device.type, enabled=False):
-            self.eval().fit_posterior(inputs.to(like), targets.to(like.device))
+        with torch.inference_mode(False), torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+            self.eval().fit_posterior(training)
         for module, mode in modes.items():
             module.training = mode
 
-    def _refresh(self) -> None:
-        if self.trainer.state.fn == "fit" and self._fitted_at != self.global_step and self.global_step:
-            batches: Any = self.trainer.train_dataloader
+    def _refresh(self) -> bool:
+        """Fit the posterior, if the weights have moved since it was last fitted."""
+        stale = self._fitted_at not in (None, self.global_step)
+        if stale:
             self._share_buffers()
-            self.conclude(batches.inputs, batches.targets)
+            self.conclude(self.training_set().in_order())
             self._fitted_at = self.global_step
+        return stale
+
+    def on_train_start(self) -> None:
+        self._fitted_at = -1
 
     def on_validation_start(self) -> None:
         super().on_validation_start()
         self._refresh()
 
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if self._refresh():
+            checkpoint["state_dict"] = self.state_dict()
+        super().on_save_checkpoint(checkpoint)
+
     def on_train_end(self) -> None:
+        super().on_train_end()
         self._refresh()
+        self._fitted_at = None
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        self._fitted_at = None  # training may have been cut short

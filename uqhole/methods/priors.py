@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from uqhole.batch import Batch
 from uqhole.errors import require
+from uqhole.methods.capabilities import Capabilities
 from uqhole.methods.ensemble import DeepEnsemble
-from uqhole.methods.post_training import CHUNK
 from uqhole.nn.members import StackedMLP
 from uqhole.nn.mlp import MLP
 from uqhole.seeds import seeded
@@ -26,6 +26,8 @@ class RandomisedPriorEnsemble(DeepEnsemble):
         prior_hidden: The widths of a prior's hidden layers.
         centre_priors: Subtract the priors' mean over the members, to keep their noise out of the mean.
     """
+
+    capabilities = Capabilities(weights="start", plain_loss=True)
 
     def __init__(
         self,
@@ -70,11 +72,11 @@ class RandomisedPriorEnsemble(DeepEnsemble):
 
     def on_train_start(self) -> None:
         # Unless augmentation changes the inputs, one pass through the priors serves every epoch.
-        batches: Any = self.trainer.train_dataloader
+        training = self.training_set()
         self._at_training_inputs = None
-        if self.built_in and getattr(batches, "augmentation", ...) is None:
-            chunks = batches.inputs.split(CHUNK)
-            self._at_training_inputs = torch.cat([self.prior(x.to(self.dtype)) for x in chunks], dim=1)
+        if self.capabilities.plain_loss and training.constant_rows:
+            priors = [self.prior(x.to(self.device).to(self.dtype)) for x, _ in training.in_order()]
+            self._at_training_inputs = torch.cat(priors, dim=1)
 
     def batch_loss(self, batch: Batch) -> Tensor:
         if self._at_training_inputs is None:

@@ -6,7 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from uqhole.batch import Pairs
 from uqhole.errors import require
+from uqhole.methods.capabilities import Capabilities
 from uqhole.methods.post_training import PostTrainingMethod
 from uqhole.nn.mlp import MLP
 from uqhole.seeds import generator
@@ -29,6 +31,8 @@ class SubnetworkEnsemble(PostTrainingMethod):
     """
 
     masks: Tensor
+
+    capabilities = Capabilities(plain_loss=True)
 
     def __init__(
         self,
@@ -78,8 +82,9 @@ class SubnetworkEnsemble(PostTrainingMethod):
             chances.append(chance)
         return torch.cat(masks, dim=1), torch.cat(chances, dim=1)
 
-    def fit_posterior(self, inputs: Tensor, targets: Tensor) -> None:
-        hidden = self._layers[0](inputs.flatten(1))
+    def fit_posterior(self, training: Pairs) -> None:
+        chunks = [(self._layers[0](x.flatten(1)), y) for x, y in self.placed(training)]
+        hidden, targets = (torch.cat(parts) for parts in zip(*chunks, strict=True))
         random = generator(self.seed, "masks")
         scores = nn.Parameter(torch.randn(self.masks.shape, generator=random).to(self.masks))
         optimiser = torch.optim.Adam([scores], LEARNING_RATE)

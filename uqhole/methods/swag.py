@@ -11,8 +11,10 @@ from torch.nn.utils import parameters_to_vector
 from torch.optim import Optimizer
 from torch.optim.swa_utils import update_bn
 
+from uqhole.batch import Pairs
 from uqhole.errors import notify, require
-from uqhole.methods.post_training import CHUNK, PostTrainingMethod
+from uqhole.methods.capabilities import Capabilities
+from uqhole.methods.post_training import PostTrainingMethod
 from uqhole.seeds import generator, seeded
 
 
@@ -34,6 +36,9 @@ class SWAG(PostTrainingMethod):
     squares: Tensor  # the summed squared deviations of Welford's algorithm
     deviations: Tensor
     statistics: Tensor
+
+    # No plain loss: snapshots read the weights in every epoch, which would undo the gain of the span.
+    capabilities = Capabilities(weights="start")
 
     def __init__(
         self,
@@ -58,10 +63,8 @@ class SWAG(PostTrainingMethod):
         if running := _running_statistics(self.network):
             self.register_buffer("statistics", parameters_to_vector(running.values()).repeat(self.samples, 1))
 
-    def input_layer(self) -> None:
-        """Snapshots read the weights in every epoch, which would undo the gain of training in the span."""
-
     def on_train_start(self) -> None:
+        super().on_train_start()
         steps = self.trainer.estimated_stepping_batches
         require(0 < steps < math.inf, "SWAG must know when training ends. Set trainer.max_epochs.")
         epochs = math.ceil(steps / math.ceil(self.trainer.num_training_batches / self.stepping.accumulate))
@@ -82,10 +85,9 @@ class SWAG(PostTrainingMethod):
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
         # Not at the epoch's end, which comes after its validation and its checkpoint.
-        last = (
-            batch_idx + 1 == self.trainer.num_training_batches or self.global_step == self.trainer.max_steps
-        )
-        if last and self.current_epoch >= self._first_epoch:
+        trainer = self.trainer
+        last = batch_idx + 1 == trainer.num_training_batches or self.global_step == trainer.max_steps
+        if (last or trainer.is_last_batch) and self.current_epoch >= self._first_epoch:
             self.take_snapshot()
 
     @torch.no_grad()
@@ -107,14 +109,17 @@ class SWAG(PostTrainingMethod):
         weights = centre + math.sqrt(self.scale / 2) * (diagonal + low_rank)
         return _shaped_like(dict(self.network.named_parameters()), weights)
 
-    def fit_posterior(self, inputs: Tensor, targets: Tensor) -> None:
-        if not _running_statistics(self.network):
+    def fit_posterior(self, training: Pairs) -> None:
+        if not (running := _running_statistics(self.network)):
+            return
+        if not self.snapshots:  # every draw is the network itself
+            self.statistics[:] = parameters_to_vector(running.values())
             return
         drawn = deepcopy(self.network)
         for index in range(self.samples):
             drawn.load_state_dict(self.draw(index), strict=False)
             with seeded(self.seed, "statistics", device=self.device):
-                update_bn(inputs.tensor_split(math.ceil(len(inputs) / CHUNK)), drawn)
+                update_bn((x for x, _ in self.placed(training) if len(x) > 1), drawn)
             self.statistics[index] = parameters_to_vector(_running_statistics(drawn).values())
 
     def sample(self, x: Tensor) -> Tensor:
@@ -129,14 +134,6 @@ class SWAG(PostTrainingMethod):
         super().on_train_end()
         if self.snapshots < 2:
             notify("Training stopped before SWAG had two snapshots, so it has no spread. Lower model.start.")
-
-    def on_validation_start(self) -> None:
-        if self.snapshots:
-            super().on_validation_start()
-        else:  # every draw is the network itself
-            self._share_buffers()
-            if running := _running_statistics(self.network):
-                self.statistics[:] = parameters_to_vector(running.values())
 
 
 def _flat(network: nn.Module) -> Tensor:

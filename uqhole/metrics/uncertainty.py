@@ -14,7 +14,7 @@ def in_float64(values: Tensor) -> Tensor:
 
 
 def classification_scores(logits: Tensor, labels: Tensor | None = None) -> Scores:
-    """Score logits [samples, examples, classes]; each column is [examples].
+    """Score logits [samples, examples, classes]; each column but ``probabilities`` is [examples].
 
     With p_s the softmax of sample s, p their mean, H the entropy and C the number of classes:
 
@@ -42,6 +42,7 @@ def classification_scores(logits: Tensor, labels: Tensor | None = None) -> Score
     scores = {
         "prediction": prediction,
         "confidence": confidence,
+        "probabilities": mean,
         "total": (mean * log_mean).sum(-1).abs() / unit,
         "aleatoric": (each * log_each).sum(-1).mean(0).abs() / unit,
         "epistemic": (each * (log_each - log_mean)).sum(-1).mean(0).clamp(min=0) / unit,

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import has_torch_function_unary
 
 
 def keep_mask(like: Tensor, rate: float) -> tuple[Tensor, float]:
@@ -28,7 +29,7 @@ class DropoutSite(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not (self.training and self.rate):
             return x
-        if not x.is_cpu:
+        if not x.is_cpu or has_torch_function_unary(x):  # a mode, such as serving's, must see the dropout
             return nn.functional.dropout(x, self.rate)
         mask, kept = keep_mask(x, self.rate)
         return mask.mul_(1 / kept).mul_(x)

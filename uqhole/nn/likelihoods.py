@@ -20,6 +20,9 @@ class Likelihood(Protocol):
     def scores(self, samples: Tensor, targets: Tensor | None) -> Scores:
         """Each example's prediction and uncertainties, from [samples, batch, outputs]."""
 
+    def labels(self, targets: Tensor) -> Tensor:
+        """A batch's targets in the user's units."""
+
     def summarise(self, scores: Scores) -> dict[str, Tensor]:
         """The metrics of a labelled set."""
 
@@ -36,6 +39,9 @@ class Categorical:
 
     def scores(self, samples: Tensor, targets: Tensor | None) -> Scores:
         return classification_scores(samples, targets)
+
+    def labels(self, targets: Tensor) -> Tensor:
+        return targets
 
     def summarise(self, scores: Scores) -> dict[str, Tensor]:
         return summarise_classification(scores)
@@ -68,7 +74,7 @@ class Gaussian(nn.Module):
             return means, nn.functional.softplus(outputs[..., 1]) + self.SMALLEST_STD
         stds = (self.PACE * torch.stack(list(self.levels))).exp() + self.SMALLEST_STD
         # A network that gives several samples gives them one after another.
-        return means, stds.repeat_interleave(len(means) // len(stds))[:, None].expand_as(means)
+        return means, stds.repeat_interleave(means.shape[0] // len(stds))[:, None].expand_as(means)
 
     def set_noise(self, std: Tensor) -> None:
         for level in self.levels:
@@ -83,10 +89,10 @@ class Gaussian(nn.Module):
         return (0.5 * ((targets - means) / stds).square() + stds.log()).mean(1) + 0.5 * math.log(2 * math.pi)
 
     def scores(self, samples: Tensor, targets: Tensor | None) -> Scores:
-        means, stds = self._in_units(samples)
-        if targets is not None:
-            targets = self.scale[0] + self.scale[1] * in_float64(targets)
-        return regression_scores(means, stds, targets)
+        return regression_scores(*self._in_units(samples), None if targets is None else self.labels(targets))
+
+    def labels(self, targets: Tensor) -> Tensor:
+        return self.scale[0] + self.scale[1] * in_float64(targets)
 
     def summarise(self, scores: Scores) -> dict[str, Tensor]:
         return summarise_regression(scores)

@@ -22,6 +22,7 @@ SMALLEST_PRODUCT = {2: 2_000_000, 3: 12_000_000}
 def _suits_onednn(left: Tensor, columns: int) -> bool:
     return (
         ONEDNN_IS_FASTER
+        and not torch.compiler.is_compiling()
         and left.shape[-2] * left.shape[-1] * columns >= SMALLEST_PRODUCT[left.dim()]
         and left.is_cpu
         and left.dtype == torch.float32

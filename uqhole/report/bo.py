@@ -7,7 +7,7 @@ import pandas as pd
 
 from uqhole.plots import regret as plots
 from uqhole.report.page import Exhibit, file_stems, write_page
-from uqhole.runs.files import read_csv, read_json
+from uqhole.storage.files import read_csv, read_json
 
 MOST_LINES = 40
 _INTERVENTIONS = {"recalibrate": "recalibration", "acquisition": "the acquisition"}

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from uqhole.plots.calibration import curve_figure, decay_figure, small_samples_figure
 from uqhole.report.page import Exhibit, write_page
-from uqhole.runs.files import read_csv, read_json
+from uqhole.storage.files import read_csv, read_json
 
 
 def write_calibration_report(folder: Path) -> Path:

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from uqhole.hole.comparison import CHECKS
-from uqhole.runs.files import read_csv, write_text
+from uqhole.storage.files import read_csv, write_text
 
 COLUMNS = {
     "retention": ("Retention", ".2f"),

@@ -1,6 +1,7 @@
 """Saving figures, and rendering a page that holds them all within itself."""
 
 import base64
+import io
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from uqhole.plots.style import house_style
-from uqhole.runs.files import replacing, write_text
+from uqhole.storage.files import replacing, write_text
 
 DPI = 160
 UNITS = {
@@ -32,14 +33,18 @@ class Exhibit:
     figure: Figure
 
 
-def _save(exhibit: Exhibit, folder: Path) -> bytes:
+def _drawn(exhibit: Exhibit, folder: Path | None) -> bytes:
+    """As PNG. A folder gets that and a PDF."""
     # Font type 42 is TrueType, which journals ask for.
     with house_style(), matplotlib.rc_context({"pdf.fonttype": 42}):
-        for suffix in ("png", "pdf"):
-            with replacing(folder / f"{exhibit.name}.{suffix}") as scratch:
+        exhibit.figure.savefig(png := io.BytesIO(), format="png", dpi=DPI)
+        exhibit.figure.set_layout_engine(None)  # laying out once is enough
+        if folder:
+            with replacing(folder / f"{exhibit.name}.png") as scratch:
+                scratch.write_bytes(png.getvalue())
+            with replacing(folder / f"{exhibit.name}.pdf") as scratch:
                 exhibit.figure.savefig(scratch, dpi=DPI)
-            exhibit.figure.set_layout_engine(None)  # laying out once is enough
-    return (folder / f"{exhibit.name}.png").read_bytes()
+    return png.getvalue()
 
 
 def _number(value: Any) -> str:
@@ -59,13 +64,13 @@ def file_stems(names: Iterable[str]) -> dict[str, str]:
     return stems
 
 
-def write_page(folder: Path, template: str, exhibits: list[Exhibit], **content: Any) -> Path:
+def render(folder: Path, template: str, exhibits: list[Exhibit], saves: bool, **content: Any) -> str:
     figures = [
         {
             "title": exhibit.title,
             "caption": exhibit.caption,
             "width": round(exhibit.figure.get_figwidth() * 110),
-            "png": base64.b64encode(_save(exhibit, folder / "figures")).decode(),
+            "png": base64.b64encode(_drawn(exhibit, folder / "figures" if saves else None)).decode(),
         }
         for exhibit in exhibits
     ]
@@ -75,8 +80,17 @@ def write_page(folder: Path, template: str, exhibits: list[Exhibit], **content: 
     templates.filters["number"] = _number
     config = folder / "config.yaml"
     settings = config.read_text(encoding="utf-8") if config.is_file() else ""
-    page = templates.get_template(template).render(
+    return templates.get_template(template).render(
         name=folder.resolve().name, figures=figures, config=settings, **content
     )
-    write_text(folder / "report.html", page)
+
+
+def write_page(folder: Path, template: str, exhibits: list[Exhibit], **content: Any) -> Path:
+    write_text(folder / "report.html", render(folder, template, exhibits, True, **content))
     return folder / "report.html"
+
+
+def as_fragment(page: str) -> str:
+    """A page's content for a notebook, with its styles kept from touching anything else."""
+    style, body = (page.partition(f"<{tag}>")[2].partition(f"</{tag}>")[0] for tag in ("style", "body"))
+    return f'<div class="uqhole"><style>.uqhole {{{style.replace("body {", "& {")}}}</style>{body}</div>'

@@ -1,12 +1,13 @@
 """The report of one run."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from uqhole.plots.curves import run_figures
-from uqhole.report.page import UNITS, Exhibit, write_page
-from uqhole.runs.files import read_csv, read_json
+from uqhole.report.page import UNITS, Exhibit, render, write_page
+from uqhole.storage.files import read_csv, read_json
 
 _WORDS = {
     "histogram": ("Epistemic uncertainty", "OOD sets should lie to the right of the test set."),
@@ -24,6 +25,15 @@ _WORDS = {
 
 
 def write_run_report(folder: Path) -> Path:
+    return write_page(folder, "run.html", **_content(folder))
+
+
+def run_page(folder: Path) -> str:
+    """The report, without writing anything."""
+    return render(folder, "run.html", saves=False, **_content(folder))
+
+
+def _content(folder: Path) -> dict[str, Any]:
     metrics = read_json(folder / "metrics.json")
     sets = {}
     for name, rows in read_csv(folder / "scores.csv", ["set", "label", "prediction"]).groupby(
@@ -43,4 +53,4 @@ def write_run_report(folder: Path) -> Path:
         group, _, name = key.rpartition("/")
         groups.setdefault(group or "run", {})[name] = value
     units = UNITS[metrics["outputs"] == 1]
-    return write_page(folder, "run.html", exhibits, units=units, method=metrics["method"], groups=groups)
+    return {"exhibits": exhibits, "units": units, "method": metrics["method"], "groups": groups}

@@ -13,7 +13,7 @@ from uqhole.plots.boxes import box_figure
 from uqhole.plots.heatmaps import Panel, heatmap_figure
 from uqhole.report.comparison import present_comparison
 from uqhole.report.page import UNITS, Exhibit, file_stems, write_page
-from uqhole.runs.files import read_csv, read_json, writing
+from uqhole.storage.files import read_csv, read_json, writing
 
 MOST_PANELS = 24
 Entries = dict[str, dict[str, Any]]
@@ -35,7 +35,8 @@ def _panel(name: str, entry: dict[str, Any], metric: str, faults: list[dict[str,
         values[place(cell)] = cell.get(metric)
     options = [option.rpartition(".")[2] for option in entry["models"][0]["options"]]
     labels = [" / ".join(v.strip("[]") for v in model["options"].values()) for model in entry["models"]]
-    named = bool(options) and max(map(len, labels)) <= 20
+    counted = all(label.endswith(" parameters") for label in entry["labels"].values())
+    named = bool(options) and (max(map(len, labels)) <= 20 or not counted)
     return Panel(
         _wrapped(name),
         values,
@@ -114,7 +115,7 @@ def _heatmaps(entries: Entries) -> list[Exhibit]:
 def _boxes(folder: Path, entries: Entries) -> list[Exhibit]:
     table = read_csv(folder / "spread.csv", ["variant", "group"])
     panels = {
-        f"{_wrapped(str(name))}\n{rows['parameters'].iloc[0]:,} parameters": rows
+        f"{_wrapped(str(name))}\n{entries[name]['labels'][rows['parameters'].iloc[0]]}": rows
         for name, rows in table.groupby("variant", sort=False)
         if name in entries
     }
@@ -142,6 +143,11 @@ def _show_in_tensorboard(folder: Path, exhibits: list[Exhibit]) -> None:
 
 def write_sweep_report(folder: Path) -> Path:
     diagnosis = read_json(folder / "diagnosis.json")
+    for entry in diagnosis["variants"].values():
+        entry["labels"] = {
+            model["parameters"]: model.get("label", f"{model['parameters']:,} parameters")
+            for model in entry["models"]
+        }
     drawn = dict(list(diagnosis["variants"].items())[:MOST_PANELS])
     exhibits = _boxes(folder, drawn) + _heatmaps(drawn)
     results = read_csv(folder / "results.csv", ["variant", "error", "cell"])

@@ -7,6 +7,7 @@ from tests.bo.studies import traces
 from uqhole import UserError, UserNotice
 from uqhole.bo.problems.choice import read_problems
 from uqhole.bo.problems.tuning import TuningTask, draw_settings
+from uqhole.jobs.executor import Workers
 
 ENTRY = {"table": "past.csv", "target": "Score", "maximise": True, "ignore": "run", "log": ["rate"]}
 
@@ -57,15 +58,14 @@ def test_the_mnist_table_is_trained_once_and_only_what_is_missing(real_data, mon
     monkeypatch.setattr("uqhole.bo.problems.tuning.ROWS_A_JOB", 8)
     trained = []
 
-    def execute(function, jobs, store):
-        for name, job in jobs.items():
-            trained.append(name)
-            store(name, function(job.argument))
-        return {}
+    def here(function, jobs, count):
+        trained.extend(jobs)
+        return ((name, function(job)) for name, job in jobs.items())
 
+    monkeypatch.setattr("uqhole.jobs.executor.run_locally", here)
     first, second = TuningTask(16, 300, 300), TuningTask(24, 300, 300)
-    first.build(execute)
-    second.build(execute)
+    first.build(Workers())
+    second.build(Workers())
     assert len(trained) == 3
     assert first.values.tolist() == second.values[:16].tolist()
     assert second.x[20].tolist() == pytest.approx(list(draw_settings(20).values()))

@@ -11,7 +11,7 @@ from uqhole.bo.problems.sigopt import FUNCTIONS
 from uqhole.bo.problems.tables import UserTable
 from uqhole.bo.problems.tuning import TuningTask
 from uqhole.errors import require, suggestion
-from uqhole.runs.axes import check_axis
+from uqhole.jobs.axes import check_axis
 
 DIMS: dict[str, Sequence[int]] = {name: function.dims for name, function in FUNCTIONS.items()} | MULTIMODAL
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from uqhole.bo.problems.base import Problem
-from uqhole.data.tables import Table
+from uqhole.data.readers.tables import Table
 from uqhole.errors import notify, require
 
 TEST_SHARE = 0.2

@@ -1,7 +1,6 @@
 """The MNIST tuning task: a table of real trainings of a 784-h-10 network, built once and cached."""
 
-import sys
-from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +13,28 @@ from uqhole.bo.problems.tables import TableProblem
 from uqhole.data import sources
 from uqhole.data.examples import Examples
 from uqhole.errors import require
+from uqhole.jobs.executor import Job, Workers, complete
+from uqhole.jobs.keys import code_digest, key_of
 from uqhole.nn.likelihoods import Categorical
 from uqhole.nn.mlp import MLP
-from uqhole.runs.executor import Job
-from uqhole.runs.files import read_csv, write_csv
-from uqhole.runs.keys import code_digest, key_of
 from uqhole.seeds import derive_seed, generator, seeded
+from uqhole.storage.files import read_csv, write_csv
 
 SETTINGS = ["hidden", "log_rate", "batch", "epochs", "dropout"]
 ROWS_A_JOB = 50
 _DECIDES_NUMBERS = ("seeds.py", "nn", "bo/problems/tuning.py")
 
-Execute = Callable[[Callable[[Any], Any], Mapping[str, Job], Callable[[str, Any], None]], dict[str, str]]
+
+@dataclass
+class _Parts:
+    folder: Path
+    unit: str = "parts of the MNIST tuning table"
+
+    def has(self, name: str) -> bool:
+        return (self.folder / name).is_file()
+
+    def put(self, name: str, result: pd.DataFrame) -> None:
+        write_csv(self.folder / name, result)
 
 
 def _mnist() -> Examples:
@@ -92,18 +101,15 @@ class TuningTask(TableProblem):
     def folder(self) -> Path:
         return sources.cache_folder() / "mnist-tuning" / key_of(self.recipe, code_digest(_DECIDES_NUMBERS))
 
-    def build(self, execute: Execute) -> None:
+    def build(self, workers: Workers) -> None:
         """Train the rows that the cache lacks, and hold the table."""
         parts = [range(at, min(at + ROWS_A_JOB, self.rows)) for at in range(0, self.rows, ROWS_A_JOB)]
         files = {f"rows-{part.start}-{part.stop}.csv": part for part in parts}
         jobs = {
             file: Job(f"mnist rows {part.start} to {part.stop}", (part, *self.recipe), len(part))
             for file, part in files.items()
-            if not (self.folder / file).is_file()
         }
-        if jobs:
-            print(f"Building the MNIST tuning table in {self.folder}", file=sys.stderr)
-        failures = execute(train_rows, jobs, lambda file, rows: write_csv(self.folder / file, rows))
+        failures = complete(train_rows, jobs, _Parts(self.folder), workers)
         require(
             not failures,
             f"The MNIST table is incomplete: {next(iter(failures.values()), '')} Run the command again.",

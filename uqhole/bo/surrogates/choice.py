@@ -7,8 +7,8 @@ from typing import Any
 
 from uqhole.bo.entries import as_entry, check_keys
 from uqhole.bo.surrogates.base import Surrogate
+from uqhole.config.plugins import import_class, options_of, registered
 from uqhole.errors import UserError, require, suggestion
-from uqhole.experiment.plugins import import_class, options_of, registered
 
 BUILT_IN = {
     "gp": "gp.GaussianProcess",

@@ -1,0 +1,91 @@
+"""A real scheduler and two real workers, all on 127.0.0.1."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests import plugins
+from tests.bo.studies import write_study
+from tests.helpers import fit, scored, wait_until
+from tests.hole.sweeps import results, write_sweep
+from uqhole.cli import main
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    dask = [sys.executable, "-m", "dask"]
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    note = tmp_path / "scheduler.json"
+    processes = [subprocess.Popen([*dask, "scheduler", *local, "--port", "0", "--scheduler-file", note])]
+    try:
+        wait_until(lambda: note.exists() and note.read_text().endswith("}"))
+        address = json.loads(note.read_text())["address"]
+        for number in range(2):
+            (home := tmp_path / f"worker{number}").mkdir()
+            command = [
+                *dask,
+                "worker",
+                address,
+                *local,
+                "--nthreads",
+                "1",
+                "--no-nanny",
+                "--local-directory",
+                ".",
+            ]
+            processes.append(subprocess.Popen(command, cwd=home, env=os.environ | {"OMP_NUM_THREADS": "1"}))
+        yield address, [process.pid for process in processes[1:]]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_a_sweep_survives_a_worker_killed_mid_cell(cluster):
+    address, workers = cluster
+    flag = Path("armed").absolute()
+    flag.touch()
+
+    def kill_one():
+        try:
+            victim = int(wait_until(lambda: list(flag.parent.glob("armed.*")))[0].suffix[1:])
+            assert victim in workers
+            os.kill(victim, signal.SIGKILL)
+        finally:
+            flag.unlink()
+
+    command = write_sweep({"trainer.callbacks": plugins.mishap("wait", epoch=1, flag=str(flag))})
+    with ThreadPoolExecutor() as beside:
+        killing = beside.submit(kill_one)
+        assert main([*command, "--scheduler", address]) == 0
+        killing.result()
+    assert results()["status"].tolist() == ["done"] * 4
+    alone = fit({"data.train_size": 24, "model.backbone.hidden": [4]})[1]
+    assert scored(results().iloc[0].to_dict()) == pytest.approx(scored(alone), abs=1e-4)
+    assert not list(Path().glob("worker*/out"))
+    assert Path("out/report.html").exists()
+
+
+def test_a_bo_study_gives_the_same_results_on_a_cluster(cluster):
+    Path("past.csv").write_text("rate,loss\n" + "".join(f"{n},{(n - 9) ** 2}\n" for n in range(30)))
+    command = write_study(problems=["Leon", {"table": "past.csv", "target": "loss"}])
+    assert main([*command, "--scheduler", cluster[0]]) == 0
+    there = results().drop(columns="seconds")
+    assert main([*command, "--out", "local"]) == 0
+    pd.testing.assert_frame_equal(there, pd.read_csv("local/results.csv").drop(columns="seconds"))
+
+
+def test_a_scheduler_that_does_not_answer_is_explained(refusal, monkeypatch):
+    monkeypatch.setattr("uqhole.jobs.cluster.CONNECT_SECONDS", 0.5)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        assert f"No Dask scheduler answers at {address}" in refusal(*write_sweep(), "--scheduler", address)

@@ -1,0 +1,40 @@
+import os
+
+import torch
+
+from uqhole.jobs import workers
+from uqhole.jobs.executor import Job, Workers, complete
+
+
+def where(_):
+    return os.getpid(), torch.get_num_threads(), os.environ.get("CUDA_VISIBLE_DEVICES")
+
+
+class Memory(dict):
+    folder, unit = "memory", "jobs"
+    has, put = dict.__contains__, dict.__setitem__
+
+
+def run(costs, count, **done):
+    done = Memory(done)
+    jobs = {name: Job(name, None, cost) for name, cost in costs.items()}
+    assert complete(where, jobs, done, Workers(count)) == {}
+    return done
+
+
+def test_long_jobs_start_first_in_a_worker_that_lives_on():
+    done = run({"short": 1, "long": 9, "middling": 5}, count=1)
+    assert list(done) == ["long", "middling", "short"]
+    assert len(set(done.values())) == 1
+
+
+def test_what_is_stored_is_not_run_again():
+    done = run({"old": 1, "new": 1}, count=1, old="kept")
+    assert done["old"] == "kept" and done["new"][0] != os.getpid()
+
+
+def test_workers_share_the_cores_and_take_a_gpu_each(monkeypatch):
+    monkeypatch.setattr(workers, "available_cores", lambda: 5)
+    monkeypatch.setattr(workers, "visible_gpus", lambda: ["3", "7"])
+    done = run(dict.fromkeys("abcd", 1), count=None)
+    assert sorted(place[1:] for place in set(done.values())) == [(2, "3"), (2, "7")]

@@ -1,0 +1,28 @@
+"""Every built-in method, with options that make it quick."""
+
+import uqhole
+
+QUICK = {
+    "DeepEnsemble": {"members": 3},
+    "MCDropout": {"samples": 3},
+    "MeanFieldVI": {"samples": 3},
+    "ConflictualEnsemble": {"members": 8},
+    "RandomisedPriorEnsemble": {"members": 3, "prior_hidden": [8], "prior_weight": 1.0},
+    "EnsembleOfEnsembles": {"members": 2, "group": 2},
+    "LastLayerLaplace": {"samples": 3, "prior_precision": 10.0},
+    "SWAG": {"samples": 3},
+    "SubnetworkEnsemble": {"samples": 3, "mask_steps": 10, "keep": 0.5},
+    "Estimator": {"estimator": {"n_estimators": 20, "min_samples_leaf": 5}},
+}
+
+
+def can(name):
+    return getattr(uqhole, name).capabilities
+
+
+def quick(name):
+    """As settings of a run."""
+    return {"model": name} | {f"model.{option}": value for option, value in QUICK[name].items()}
+
+
+STEPPING = [name for name in QUICK if can(name).takes_steps]

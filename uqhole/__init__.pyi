@@ -1,0 +1,45 @@
+# The public interface. A class that is listed here also has its short name in configs.
+from .api import audit as audit
+from .api import audit_grid as audit_grid
+from .api import bo_study as bo_study
+from .api import check_calibration as check_calibration
+from .api import fit as fit
+from .api import predict as predict
+from .api import sweep as sweep
+from .api import write_report as write_report
+from .bo.optimiser import Optimiser as Optimiser
+from .bo.predictive import Predictive as Predictive
+from .bo.space import Choice as Choice
+from .bo.space import Integer as Integer
+from .bo.space import Real as Real
+from .bo.surrogates.base import Surrogate as Surrogate
+from .data.module import DataModule as DataModule
+from .errors import UserError as UserError
+from .errors import UserNotice as UserNotice
+from .experiment.conformance import check_method as check_method
+from .hole.verdict import diagnose as diagnose
+from .methods.base import Method as Method
+from .methods.capabilities import Capabilities as Capabilities
+from .methods.conflictual import ConflictualEnsemble as ConflictualEnsemble
+from .methods.dropout import MCDropout as MCDropout
+from .methods.ensemble import DeepEnsemble as DeepEnsemble
+from .methods.ensemble_of_ensembles import EnsembleOfEnsembles as EnsembleOfEnsembles
+from .methods.estimator import Estimator as Estimator
+from .methods.fitted import FittedMethod as FittedMethod
+from .methods.laplace import LastLayerLaplace as LastLayerLaplace
+from .methods.mean_field import MeanFieldVI as MeanFieldVI
+from .methods.priors import RandomisedPriorEnsemble as RandomisedPriorEnsemble
+from .methods.subnetworks import SubnetworkEnsemble as SubnetworkEnsemble
+from .methods.swag import SWAG as SWAG
+from .metrics.stateful import OODMetrics as OODMetrics
+from .metrics.stateful import UncertaintyMetrics as UncertaintyMetrics
+from .nn.mlp import MLP as MLP
+from .nn.resnet import ResNet18 as ResNet18
+from .report.results import CalibrationResult as CalibrationResult
+from .report.results import RunResult as RunResult
+from .report.results import StudyResult as StudyResult
+from .report.results import SweepResult as SweepResult
+from .serving.model import Model as Model
+from .serving.model import load as load
+
+__version__: str

@@ -1,0 +1,1 @@
+"""Scoring predictions that another tool made."""

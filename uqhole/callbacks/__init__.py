@@ -1,0 +1,1 @@
+"""What a run adds to its Trainer."""

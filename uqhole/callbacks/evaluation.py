@@ -1,0 +1,85 @@
+"""What a run wants of an evaluation beyond the metrics that the method logs."""
+
+from typing import Any
+
+import numpy as np
+from lightning.pytorch import Callback, LightningModule, Trainer
+from torch import Tensor
+
+from uqhole.batch import Batch
+from uqhole.data.loaders import EvaluationBatches
+from uqhole.metrics.posthoc import PostHoc
+from uqhole.metrics.scoreboard import Scoreboard, metrics_of
+from uqhole.metrics.uncertainty import Scores
+
+FLAGGED_SHARE = 0.05
+
+
+class Evaluation(Callback):
+    """Holds the latest evaluation: each set's ``batches`` and ``scores``, and the flat ``metrics``.
+
+    ``threshold`` is the epistemic uncertainty that 5% of the validation set passed at step ``validated_at``.
+    A ``posthoc`` adds its scores to every set but that one, on which it was fitted.
+    """
+
+    blind = True
+
+    def __init__(self, keep_samples: bool = False) -> None:
+        self.keep_samples = keep_samples
+        self.batches: list[EvaluationBatches] = []
+        self.scores: dict[str, Scores] = {}
+        self.metrics: dict[str, float] = {}
+        self.samples = 0
+        self.posthoc: PostHoc | None = None
+        self.threshold: float | None = None
+        self.validated_at: int | None = None
+        self._added = Scoreboard()
+
+    def _add(
+        self,
+        trainer: Trainer,
+        method: Any,
+        samples: Tensor,
+        batch: Batch,
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        batches, likelihood = self.batches[dataloader_idx], method.likelihood
+        self.samples = len(samples)
+        scores = likelihood.scores(samples, None) if trainer.predicting else {}
+        # Low contrast counts as unfamiliar. Inputs that are each standardised differ in it only by rounding.
+        contrast = batch.x.flatten(1).float().std(1, correction=0)
+        scores["input_sd"] = -contrast.round() if batches.scaling.each else -contrast
+        if self.posthoc and batches.name != "val":
+            labels = None if batches.targets is None else likelihood.labels(batch.y)
+            scores |= self.posthoc.scores(likelihood.export(samples), labels)
+        if self.keep_samples and trainer.state.fn != "fit":
+            scores["samples"] = likelihood.export(samples).transpose(0, 1)
+        self._added.add(batches.name, scores, batch.rows, batch.count)
+
+    def _finish(self, method: Any) -> None:
+        own = method.scoreboard.gathered()
+        self.scores = {name: own.get(name, {}) | added for name, added in self._added.gathered().items()}
+        self.metrics = metrics_of(self.scores, method.likelihood.summarise)
+
+    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.batches = trainer.val_dataloaders or []
+
+    def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.batches = trainer.test_dataloaders or []
+
+    def on_predict_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.batches = trainer.predict_dataloaders or []
+
+    on_validation_batch_end = on_test_batch_end = on_predict_batch_end = _add  # type: ignore[assignment]
+
+    def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._finish(pl_module)
+        if not trainer.sanity_checking:
+            self.threshold = float(np.quantile(self.scores["val"]["epistemic"].numpy(), 1 - FLAGGED_SHARE))
+            self.validated_at = trainer.global_step
+
+    def on_test_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._finish(pl_module)
+
+    on_predict_epoch_end = on_test_epoch_end

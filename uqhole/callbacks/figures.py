@@ -1,0 +1,30 @@
+"""A run's closing entry in its logs."""
+
+from lightning.pytorch import Trainer
+from lightning.pytorch.loggers import TensorBoardLogger
+
+from uqhole.config.settings import Settings
+from uqhole.metrics.uncertainty import Scores
+
+
+def log_results(
+    trainer: Trainer, settings: Settings, metrics: dict[str, float], sets: dict[str, Scores], figures: bool
+) -> None:
+    """The closing metrics and hyperparameters; for TensorBoard, histograms and figures too."""
+    plain = {key: value if isinstance(value, int | float) else str(value) for key, value in settings.items()}
+    for logger in trainer.loggers:
+        if isinstance(logger, TensorBoardLogger):
+            logger.log_hyperparams(plain, metrics, trainer.global_step)
+            for name, scores in sets.items():
+                logger.experiment.add_histogram(
+                    f"epistemic/{name}", scores["epistemic"], trainer.global_step, "sqrt"
+                )
+            if figures:
+                from uqhole.plots.curves import run_figures  # a sweep's workers never draw
+
+                for name, figure in run_figures(sets).items():
+                    logger.experiment.add_figure(name, figure, trainer.global_step, close=False)
+        else:
+            logger.log_hyperparams(plain)
+            logger.log_metrics(metrics, trainer.global_step)
+        logger.finalize("success")

@@ -1,0 +1,1 @@
+"""Settings, the parser that checks them, and the classes that they name."""

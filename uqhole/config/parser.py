@@ -1,0 +1,179 @@
+"""The parser that checks settings, fills in defaults and builds the classes."""
+
+import re
+import warnings
+from argparse import ArgumentError
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import fields
+from functools import cache
+from typing import Any
+
+import yaml
+from jsonargparse import ActionConfigFile
+from lightning.pytorch import Trainer
+from lightning.pytorch.cli import LightningArgumentParser
+
+from uqhole.config.naming import from_plain
+from uqhole.config.plugins import CLASS_OPTIONS, full_path, import_class, options_of
+from uqhole.config.resolved import Config, Section
+from uqhole.config.settings import DEFAULTS, Settings, check_names, merge, nest
+from uqhole.config.yaml_text import parse_yaml
+from uqhole.errors import UserError, require
+
+DEFAULT_EPOCHS = 100
+_BASES = {"model": "uqhole.Method", "data": "uqhole.DataModule"}
+_TRAINER_DEFAULTS = {
+    "devices": 1,
+    "check_val_every_n_epoch": None,
+    "num_sanity_val_steps": 0,
+    "enable_model_summary": False,
+}
+_DEFAULT_CLASSES = {"backbone": "uqhole.MLP", "optimizer": "torch.optim.Adam"}
+_FROM_THE_RUN = ("shape", "outputs", "params", "optimizer")
+
+
+@cache
+def _section_parser(section: str) -> LightningArgumentParser:
+    parser = LightningArgumentParser(exit_on_error=False)
+    _add_section(parser, section)
+    return parser
+
+
+def _add_section(parser: LightningArgumentParser, section: str) -> None:
+    with warnings.catch_warnings(action="ignore"):
+        if section == "trainer":
+            parser.add_lightning_class_args(Trainer, section)
+            parser.set_defaults({f"trainer.{name}": value for name, value in _TRAINER_DEFAULTS.items()})
+        else:
+            parser.add_lightning_class_args(import_class(_BASES[section]), section, subclass_mode=True)
+
+
+@cache
+def _parser() -> LightningArgumentParser:
+    parser = LightningArgumentParser(
+        prog="uqhole {fit,validate,test,predict}",
+        description="Train or evaluate one run.",
+        exit_on_error=False,
+    )
+    add = parser.add_argument
+    add("-c", "--config", action=ActionConfigFile, help="A YAML file of options. Later ones win.")
+    add("--seed_everything", type=int, default=0, help="Draws the subset, the weights and the batches.")
+    add("--out", type=str | None, help="The result folder. By default a fresh one under logs/.")
+    add("--overwrite", type=bool, default=False, help="Replace the results already in --out.")
+    add("--ckpt_path", type=str | None, help="A checkpoint to resume, or to evaluate.")
+    add(
+        "--weights", type=list[str] | str | None, help="Your backbone's state_dict; several make an ensemble."
+    )
+    add("--checkpoint_seconds", type=float, default=30.0, help="The time between checkpoints.")
+    add("--save_samples", type=bool, default=False, help="Store every sampled output in samples.npz.")
+    add("--temperature_scaling", type=bool, default=False, help="Fit a temperature on validation data.")
+    add(
+        "--conformal_coverage",
+        type=float | None,
+        help="Give conformal sets or intervals with this coverage, such as 0.9.",
+    )
+    for section in ("trainer", "model", "data"):
+        _add_section(parser, section)
+    return parser
+
+
+def parse(settings: Settings, flags: Sequence[str] = ()) -> Config:
+    """``flags`` are those in jsonargparse's own syntax, such as ``--trainer.callbacks+`` and ``--help``."""
+    settings = _with_default_classes(merge(DEFAULTS, settings))
+    _check_names(settings)
+    content = deepcopy(nest(settings))  # the parser changes lists in place
+    untyped = _take_untyped(content["model"] if isinstance(content["model"], dict) else {})
+    parser = _parser()
+    try:
+        parsed = parser.parse_object(content)
+        if flags:
+            parsed = parser.parse_args(list(flags), namespace=parsed)
+        content = yaml.safe_load(parser.dump(parsed, skip_unset=False, skip_validation=True))
+    except ArgumentError as error:
+        raise UserError(_plain_message(str(error), settings)) from error
+    content["model"].get("init_args", {}).update(_typed_by_yaml(untyped))
+    trainer, weights = content["trainer"], content["weights"]
+    if trainer["max_epochs"] is None and trainer["max_steps"] == -1:
+        trainer["max_epochs"] = DEFAULT_EPOCHS
+    return Config(**content | {"weights": [weights] if isinstance(weights, str) else weights})
+
+
+def instantiate(section: str, content: Section) -> Any:
+    """The method, the data, or the Trainer's arguments."""
+    parser, content = _section_parser(section), deepcopy(content)
+    if section == "model":
+        content.get("init_args", {}).update(from_plain(_take_untyped(content)))
+    try:
+        built = parser.instantiate(parser.parse_object({section: content}))[section]
+    except (ArgumentError, ValueError, TypeError) as error:
+        raise UserError(_plain_message(str(error), {})) from error
+    return dict(vars(built)) if section == "trainer" else built
+
+
+def _untyped_options(path: str) -> Sequence[str]:
+    """A method's options whose classes, as scikit-learn's, have no annotations for the parser to go by."""
+    return getattr(import_class(path), "untyped_options", ())
+
+
+def _take_untyped(model: Section) -> dict[str, Any]:
+    arguments = model.get("init_args", {})
+    names = _untyped_options(model["class_path"]) if arguments else ()
+    return {name: arguments.pop(name) for name in names if name in arguments}
+
+
+def _typed_by_yaml(value: Any, option: str = "model") -> Any:
+    """A flag's text as the number or truth value that it spells, and an estimator's path as its entry."""
+    if isinstance(value, dict):
+        return {key: _typed_by_yaml(item, key) for key, item in value.items()}
+    if not isinstance(value, str):
+        return value
+    if option.endswith("estimator") and "." in value:
+        return {"class_path": value}
+    spelt = re.fullmatch(r"[-+]?[.\d][-+.\deE]*|[Tt]rue|[Ff]alse|None", value)
+    return parse_yaml(value.replace("None", "null"), option) if spelt else value
+
+
+def _with_default_classes(settings: Settings) -> Settings:
+    """Not in the signature, from where jsonargparse would hand their defaults to the chosen class."""
+    own = options_of(import_class(settings["model"]))
+    unset = [name for name in _DEFAULT_CLASSES if own.get(name, ...) is None]
+    return settings | {
+        f"model.{name}": settings.get(f"model.{name}") or _DEFAULT_CLASSES[name] for name in unset
+    }
+
+
+def _check_names(settings: Settings) -> None:
+    check_names(settings, "", [field.name for field in fields(Config)], "uqhole")
+    check_names(settings, "trainer", list(options_of(Trainer)), "The Trainer")
+    for option in (*CLASS_OPTIONS, *(f"model.{name}" for name in _untyped_options(settings["model"]))):
+        if path := settings.get(option):
+            names = list(options_of(import_class(full_path(option, path))))
+            settable = (
+                names
+                if option in (*DEFAULTS, "data.source")
+                else [name for name in names if name not in _FROM_THE_RUN]
+            )
+            check_names(settings, option, settable, path.rpartition(".")[2])
+    for option, base in _BASES.items():
+        found = import_class(settings[option])
+        require(
+            isinstance(found, type) and issubclass(found, import_class(base)),
+            f"{option} must be a subclass of {base}, and {settings[option]} is not.",
+        )
+
+
+def _plain_message(text: str, settings: Settings) -> str:
+    """jsonargparse's report on every member of each union type, cut down to the option and the reason."""
+    option = ".".join(re.findall(r'Parser key "([^"]+)"', text))
+    wanted = re.findall(r"Expected an? (?:<class '(?:[\w.]+\.)?(\w+)'>|typing\.Literal\[(.*?)\])", text)
+    kinds = dict.fromkeys(name or choices for name, choices in wanted if name != "NoneType")
+    noise = (
+        r"Parser key|Union subtypes|Subtypes:|Errors:|Given value|NoneType|given class_path|Expected a path"
+    )
+    lines = [line.strip(" -") for line in text.splitlines() if line.strip() and not re.search(noise, line)]
+    reason = re.sub(r"^Type .* callable class: |\.? Got value: .*", "", lines[-1] if lines else text)
+    if kinds:
+        reason = "expected " + " or ".join(kinds).replace("Sequence", "list")
+    given = f" = {settings[option]!r}" if option in settings else ""
+    return f"{option or 'The config'}{given} is not valid: {reason.rstrip('.')}."

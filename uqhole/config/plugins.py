@@ -1,0 +1,85 @@
+"""Classes named in configs: their short names, their options and their source."""
+
+import hashlib
+import inspect
+from functools import cache
+from importlib import import_module
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+from uqhole.config.interactive import outline
+from uqhole.errors import UserError, require, suggestion
+
+CLASS_OPTIONS = {
+    "model": "uqhole",
+    "model.backbone": "uqhole",
+    "model.optimizer": "torch.optim",
+    "model.scheduler": "torch.optim.lr_scheduler",
+    "data": "uqhole",
+    "data.source": "uqhole",
+}
+"""The options whose value is a class, and the module whose classes also answer to short names there."""
+
+
+@cache
+def registered() -> dict[str, str]:
+    """The short names that other packages give their classes, with their import paths."""
+    return {point.name: point.value.replace(":", ".") for point in entry_points(group="uqhole.plugins")}
+
+
+@cache
+def _short_names(module: str) -> dict[str, str]:
+    # Our own table, because jsonargparse would confuse MLP with torchvision.ops.MLP.
+    own = {name: f"{module}.{name}" for name in dir(import_module(module)) if name[0].isupper()}
+    return registered() | own
+
+
+def full_path(option: str, name: Any) -> str:
+    """The import path that a class option's value stands for."""
+    require(isinstance(name, str), f"{option} must name a class, not {name!r}.")
+    names = _short_names(CLASS_OPTIONS.get(option, "uqhole"))
+    require(
+        "." in name or name in names,
+        f"{option}: no class has the short name {name!r}.{suggestion(name, names)} "
+        "Name your own class by its import path, such as my_module.MyClass.",
+    )
+    return names.get(name, name)
+
+
+def import_class(path: str) -> Any:
+    module, _, name = path.rpartition(".")
+    try:
+        return getattr(import_module(module), name)
+    except (ImportError, AttributeError, SyntaxError, ValueError) as error:
+        raise UserError(
+            f"{path} cannot be imported: {error}. Check the spelling, and that its module is installed "
+            "or in the current folder."
+        ) from error
+
+
+def options_of(constructor: Any) -> dict[str, Any]:
+    """A constructor's arguments and defaults, with those that its ``**kwargs`` hand on to base classes."""
+    bases = inspect.getmro(constructor) if inspect.isclass(constructor) else ()
+    defaults: dict[str, Any] = {}
+    for function in [vars(base)["__init__"] for base in bases[:-1] if "__init__" in vars(base)]:
+        parameters = list(inspect.signature(function).parameters.values())[1:]
+        for parameter in parameters:
+            if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
+                defaults.setdefault(parameter.name, parameter.default)
+        if not any(p.kind is p.VAR_KEYWORD for p in parameters):
+            break
+    return defaults
+
+
+def source_digest(path: str) -> str:
+    """A hash of the files that define a class and its bases; or of their code, if it was typed in."""
+    found = import_class(path)
+    digest = hashlib.sha256()
+    for part in inspect.getmro(found) if inspect.isclass(found) else [found]:
+        file = getattr(inspect.getmodule(part), "__file__", None)
+        if file and Path(file).is_file():
+            digest.update(Path(file).read_bytes())
+        elif part.__module__ == "__main__":
+            digest.update(repr(outline(part)).encode())
+    return digest.hexdigest()

@@ -1,0 +1,27 @@
+"""A run's config once it is checked, with every default filled in. Later steps only read it."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+Section = dict[str, Any]
+"""Plain values: a ``class_path`` with its ``init_args``, or the Trainer's arguments."""
+
+
+@dataclass(frozen=True)
+class Config:
+    seed_everything: int
+    out: str | None
+    overwrite: bool
+    ckpt_path: str | None
+    weights: list[str] | None
+    checkpoint_seconds: float
+    save_samples: bool
+    temperature_scaling: bool
+    conformal_coverage: float | None
+    trainer: Section
+    model: Section
+    data: Section
+
+    def plain(self) -> dict[str, Any]:
+        """As ``config.yaml`` and checkpoints hold it: without the folder, so that it repeats elsewhere."""
+        return {name: value for name, value in asdict(self).items() if name not in ("out", "overwrite")}

@@ -1,0 +1,133 @@
+"""DataFrames and arrays, which stand wherever a file's path does."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from uqhole.errors import listed, require
+from uqhole.storage.files import replacing
+from uqhole.text import fold
+
+Content: TypeAlias = pd.DataFrame | dict[str, np.ndarray]
+"""What a table or an NPZ file would hold."""
+
+_ARRAYS = (pd.DataFrame, pd.Series, np.ndarray, Tensor)
+
+
+class Held(str):
+    """The name that messages and results use for data in memory, with the data."""
+
+    content: Content
+
+
+def as_array(values: Any) -> np.ndarray:
+    if isinstance(values, Tensor):
+        values = values.detach().cpu()
+        values = values.float() if values.is_floating_point() and values.itemsize < 4 else values
+    return np.asarray(values)
+
+
+def is_data(value: Any) -> bool:
+    """Whether it is one set of examples: a frame, records, an array, ``(x, y)``, or arrays by name."""
+    if isinstance(value, Mapping):
+        return isinstance(value.get("x"), _ARRAYS)
+    if isinstance(value, tuple):
+        return len(value) == 2 and isinstance(value[0], _ARRAYS) and np.ndim(value[1]) > 0
+    if isinstance(value, list):
+        return bool(value) and isinstance(value[0], Mapping) and not is_data(value[0])
+    return isinstance(value, _ARRAYS)
+
+
+def hold(source: Any, name: str, target: str | None = None) -> Any:
+    """A path as text, or data in memory under this name."""
+    if source is None or isinstance(source, str | Path):
+        return str(source) if isinstance(source, Path) else source
+    require(
+        is_data(source),
+        f"{name} is a {type(source).__name__}. Give a path, a DataFrame, records, an array, or (x, y).",
+    )
+    held = Held(name)
+    held.content = _content(source, name, target or "target")
+    return held
+
+
+def hold_each(sources: Any) -> list[str]:
+    """OOD sets: one, a list, or a dictionary by name."""
+    if is_data(sources) or isinstance(sources, str | Path):
+        sources = [sources]
+    if not isinstance(sources, Mapping):
+        names = ["ood"] if len(sources) == 1 else [f"ood_{n + 1}" for n in range(len(sources))]
+        sources = dict(zip(names, sources, strict=True))
+    odd = [name for name in map(str, sources) if not name or set(name) & set("/\\")]
+    require(not odd, f"An OOD set's name cannot be empty or have a slash: {listed(odd)}.")
+    return [hold(source, str(name)) for name, source in sources.items()]
+
+
+def _content(source: Any, name: str, target: str) -> Content:
+    if isinstance(source, list | pd.Series):
+        return pd.DataFrame(source if isinstance(source, list) else [source])
+    if isinstance(source, pd.DataFrame):
+        return source
+    if isinstance(source, tuple):
+        source = {"x": source[0], "y": source[1]}
+    arrays = dict(source) if isinstance(source, Mapping) else {"x": source}
+    if not isinstance(frame := arrays["x"], pd.DataFrame):
+        return {str(key): _without_objects(as_array(values)) for key, values in arrays.items()}
+    if "y" in arrays:
+        y = arrays["y"]
+        require(np.size(as_array(y)) == len(frame), f"{name} has {len(frame):,} rows, but y has not as many.")
+        require(target not in frame, f"{name} is a pair (x, y), but x has a column {target!r} too. Drop it.")
+        require(
+            not isinstance(y, pd.Series) or y.index.equals(frame.index) or set(y.index) != set(frame.index),
+            f"In {name}, x and y have the same rows in different orders. Align them: y.loc[x.index].",
+        )
+        frame = frame.assign(**{target: as_array(y).ravel()})
+    return frame
+
+
+def _without_objects(values: np.ndarray) -> np.ndarray:
+    """pandas hands over text, and numbers of mixed types, as Python objects."""
+    if not values.dtype.hasobject:
+        return values
+    require(
+        values.ndim > 1 or not pd.isna(values).any(), "A label is missing. Fill it in, or remove the row."
+    )
+    return np.array(values.tolist())
+
+
+def declared_categories(source: Any, target: str | None) -> list[str]:
+    """The inputs whose dtype says that they are categories, whatever their values look like."""
+    frame = source.content if isinstance(source, Held) else None
+    names = map(str, frame.select_dtypes("category")) if isinstance(frame, pd.DataFrame) else ()
+    return [name for name in names if fold(name) != fold(target or "target")]
+
+
+def save(held: Held, folder: Path) -> Path:
+    """As a file that reads the same, under a hash of its content, so that a config can name it."""
+    content = held.content
+    if isinstance(content, pd.DataFrame):
+        twice = content.columns[content.columns.map(str).duplicated()]
+        require(twice.empty, f"{held} has two columns called {listed(twice)}. Rename one.")
+        texts = content.select_dtypes(exclude=["number", "bool"])
+        content = content.astype(dict.fromkeys(texts, "string")).rename(columns=str)
+        stream = content.to_parquet(index=False)
+        path = folder / hashlib.sha256(stream).hexdigest()[:16] / f"{held}.parquet"
+        with replacing(path) as scratch:
+            scratch.write_bytes(stream)
+        return path
+    digest = hashlib.sha256()
+    for name, values in content.items():
+        require(
+            not values.dtype.hasobject, f"{held}: `{name}` must hold numbers or text, not Python objects."
+        )
+        digest.update(repr((name, values.shape, values.dtype)).encode())
+        digest.update(np.ascontiguousarray(values).view(np.uint8).data)
+    path = folder / digest.hexdigest()[:16] / f"{held}.npz"
+    with replacing(path) as scratch:
+        np.savez(scratch, **content)
+    return path

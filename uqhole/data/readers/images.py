@@ -1,0 +1,72 @@
+"""Folders of images, with a subfolder a class."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+
+from uqhole.data.examples import Examples
+from uqhole.data.labels import unify
+from uqhole.data.readers import limits
+from uqhole.data.readers.formats import reading
+from uqhole.errors import listed, notify, require
+
+FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing"}
+
+
+def list_images(folder: Path) -> list[Path]:
+    """In a fixed order. Hidden files and system clutter are passed over, and other files reported."""
+    images: list[Path] = []
+    strays: list[Path] = []
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        require(
+            len(Path(parent).relative_to(folder).parts) <= limits.FOLDER_DEPTH,
+            f"{folder} is nested more than {limits.FOLDER_DEPTH} deep. "
+            "Look for a link that points to itself.",
+        )
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        for name in files:
+            if not name.startswith(".") and name.lower() not in ("thumbs.db", "desktop.ini"):
+                (images if name.lower().endswith(SUFFIXES) else strays).append(Path(parent, name))
+    require(images, f"{folder} holds no images ({', '.join(SUFFIXES)}).")
+    if strays:
+        notify(
+            f"{folder}: left out as not images: "
+            f"{listed(path.relative_to(folder) for path in sorted(strays))}."
+        )
+    return sorted(images, key=lambda path: [part.casefold().strip() for part in path.parts])
+
+
+def to_pixels(image: Image.Image, side: int | None = None) -> np.ndarray:
+    """uint8 [3, height, width]: upright, in colour, and on white where it is transparent."""
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
+        image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    image = image.convert("RGB")
+    return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR) if side else image).transpose(
+        2, 0, 1
+    )
+
+
+def read_folder(folder: Path, side: int, *paths: Path) -> Examples:
+    """Every image, resized to a square. If any lies outside a subfolder, there are no labels."""
+    limits.check_bytes(3 * side**2 * len(paths), f"{folder}, at data.image_size {side},")
+    names = [path.relative_to(folder) for path in paths]
+    classes = [name.parts[0] for name in names if len(name.parts) > 1]
+    require(
+        not classes or not {name.casefold() for name in classes} <= SPLIT_NAMES,
+        f"The subfolders of {folder} are splits, not classes. Name one of them, "
+        f"such as {folder / names[0].parts[0]}.",
+    )
+    pixels = np.empty((len(paths), 3, side, side), np.uint8)
+    for place, path in enumerate(paths):
+        with reading(path, "Replace or remove it."), Image.open(path, formats=FORMATS) as image:
+            pixels[place] = to_pixels(image, side)
+    labels = unify(np.array(classes)) if len(classes) == len(paths) else None
+    return Examples(torch.from_numpy(pixels), labels, files=np.array([name.as_posix() for name in names]))

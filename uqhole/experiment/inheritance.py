@@ -1,0 +1,79 @@
+"""What a command takes over from the checkpoint that it starts from."""
+
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from uqhole.config.parser import parse
+from uqhole.config.resolved import Config
+from uqhole.config.settings import Settings, flatten
+from uqhole.errors import UserError, require
+from uqhole.experiment.posthoc import PostHocPlan
+from uqhole.metrics.posthoc import PostHoc
+from uqhole.storage.checkpoints import Checkpoint
+from uqhole.storage.runs import CHECKPOINT, METRICS
+
+# These decide what is learnt, where the Trainer's other options decide only where and how it runs.
+_INHERITED_FROM_TRAINER = (
+    "max_epochs",
+    "max_steps",
+    "precision",
+    "accumulate_grad_batches",
+    "gradient_clip_val",
+    "gradient_clip_algorithm",
+    "limit_train_batches",
+)
+
+
+def inherited_settings(checkpoint: Checkpoint) -> Settings:
+    config = checkpoint.record["config"]
+    trainer = {name: config["trainer"][name] for name in _INHERITED_FROM_TRAINER}
+    names = ("seed_everything", "model", "data", *asdict(PostHocPlan()))
+    sections = {name: config[name] for name in names if name in config}
+    # Pinned, or a new seed would split the data afresh and test on rows that were trained on.
+    data_seed = flatten(config).get("data.seed")
+    data_seed = config["seed_everything"] if data_seed is None else data_seed
+    return flatten(sections | {"trainer": trainer, "data.seed": data_seed})
+
+
+def agrees(checkpoint: Checkpoint, config: Config, *sections: str) -> bool:
+    """Whether these sections, or all, are as stored. An option newer than the file counts as its default."""
+    stored, now = checkpoint.record["config"], config.plain()
+    if all(stored.get(name) == now[name] for name in sections or now):
+        return True
+    with suppress(UserError):  # its plugins may be gone
+        stored = parse(flatten(stored)).plain()
+    return all(stored.get(name) == now[name] for name in sections or now)
+
+
+def stored_posthoc(checkpoint: Checkpoint, config: Config) -> PostHoc | None:
+    """The stored temperature and conformal limit, if they are for this model and these options."""
+    stored = checkpoint.record.get("posthoc")
+    return (
+        PostHoc(**stored) if stored and agrees(checkpoint, config, "model", *asdict(PostHocPlan())) else None
+    )
+
+
+def changed_optimiser_options(checkpoint: Checkpoint, config: Config) -> dict[str, Any]:
+    """The options that must win over the stored optimiser's when training resumes."""
+    then, now = inherited_settings(checkpoint), flatten(config.plain())
+    changed = {
+        key: now.get(key)
+        for key in then | now
+        if key.startswith(("model.optimizer", "model.scheduler")) and now.get(key) != then.get(key)
+    }
+    require(
+        not changed or ("model.optimizer" not in changed and not (now | then).get("model.scheduler")),
+        f"{', '.join(changed)} cannot change when {checkpoint.path} resumes, because the optimiser's stored "
+        "state depends on it. Keep the stored value, or start a new fit.",
+    )
+    return {key.removeprefix("model.optimizer."): value for key, value in changed.items()}
+
+
+def interrupted(folder: Path, config: Config) -> Checkpoint | None:
+    """The checkpoint of this same run, if it began in the folder and did not end."""
+    if (folder / METRICS).exists() or not (folder / CHECKPOINT).exists():
+        return None
+    checkpoint = Checkpoint.read(folder / CHECKPOINT)
+    return checkpoint if agrees(checkpoint, config) else None

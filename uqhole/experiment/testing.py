@@ -1,0 +1,57 @@
+"""The commands that take a trained model: ``test``, ``validate`` and ``predict``."""
+
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch import Trainer
+
+from uqhole.errors import notify, require
+from uqhole.experiment.inheritance import stored_posthoc
+from uqhole.experiment.posthoc import PostHocPlan
+from uqhole.experiment.run import Run
+
+UNTRAINED = {"val_size": None, "steps": 0, "train_loss": None, "fit_seconds": 0.0}
+
+
+class Test(Run):
+    def prepare(self) -> None:
+        self._read_sets()
+        if self.checkpoint:
+            self.evaluation.posthoc = stored_posthoc(self.checkpoint, self.config)
+
+    def _read_sets(self) -> None:
+        self.data.test_dataloader()
+
+    def fit(self, folder: Path) -> tuple[Trainer, dict[str, Any]]:
+        options = self.options | {"enable_checkpointing": False, "check_val_every_n_epoch": 1}
+        trainer = self._start(options, folder, [])
+        if not self.checkpoint:
+            self.method.to(trainer.strategy.root_device).conclude(self.data.train_dataloader().in_order())
+        self._fit_posthoc(trainer)
+        return trainer, self.checkpoint.record["training"] if self.checkpoint else UNTRAINED
+
+
+class Validate(Test):
+    def prepare(self) -> None:
+        require(
+            self.data.val_dataloader(),
+            "There is no validation data: data.val_size is 0, or data.train_size takes it all.",
+        )
+        self.posthoc_plan = PostHocPlan()
+
+    def evaluate(self, trainer: Trainer) -> None:
+        trainer.validate(self.method, datamodule=self.data, verbose=False)
+
+
+class Predict(Test):
+    def _read_sets(self) -> None:
+        self.data.predict_dataloader()
+
+    def evaluate(self, trainer: Trainer) -> None:
+        if self.checkpoint:
+            self.evaluation.threshold = self.checkpoint.record["threshold"]
+        else:
+            self._set_threshold(trainer)
+        if self.evaluation.threshold is None:
+            notify("The model had no validation data to set a threshold on, so `flagged` is empty.")
+        trainer.predict(self.method, datamodule=self.data, return_predictions=False)

@@ -1,0 +1,47 @@
+"""The command that trains: ``fit``."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch import Trainer
+
+from uqhole.callbacks.checkpoints import Checkpointing, Record
+from uqhole.callbacks.span import SpanTraining
+from uqhole.experiment.inheritance import changed_optimiser_options
+from uqhole.experiment.run import Run
+from uqhole.experiment.trainer import planned_epochs, schedule_validation
+from uqhole.storage.runs import CHECKPOINT
+
+
+class Fit(Run):
+    trains = True
+
+    def prepare(self) -> None:
+        self.method.configure_optimizers()
+        self.data.test_dataloader()
+        self._overrides = changed_optimiser_options(self.checkpoint, self.config) if self.checkpoint else {}
+
+    @property
+    def epochs(self) -> int:
+        step_size = self.data.batch_size * self.options["accumulate_grad_batches"]
+        return planned_epochs(self.options, math.ceil(self.method.description.size / step_size))
+
+    def fit(self, folder: Path) -> tuple[Trainer, dict[str, Any]]:
+        options, resumed = dict(self.options), self.checkpoint
+        schedule_validation(options, self.epochs)
+        if not len(self.data.training.val):
+            options["limit_val_batches"] = 0
+        seconds = resumed.record["training"]["fit_seconds"] if resumed else 0
+        record = Record(self.config, self.data, self.evaluation, seconds, self._overrides)
+        saver = Checkpointing(folder / CHECKPOINT, self.config.checkpoint_seconds)
+        saves = options["enable_checkpointing"] is not False
+        trainer = self._start(options, folder, [SpanTraining(), record, *([saver] if saves else [])])
+        path = resumed.path if resumed else None
+        trainer.fit(self.method, datamodule=self.data, ckpt_path=path, weights_only=True)
+        facts = record.facts(trainer)
+        self._fit_posthoc(trainer)
+        if saves:
+            self._set_threshold(trainer)
+            saver.save(trainer)
+        return trainer, facts

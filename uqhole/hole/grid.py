@@ -1,0 +1,70 @@
+"""Reading a table of runs as grids over data size and model size."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+import pandas as pd
+
+from uqhole.errors import listed, require
+
+
+def grid_options(results: pd.DataFrame) -> list[str]:
+    return [c for c in results.columns if re.match(r"(model|data|trainer)(\.|$)", str(c))]
+
+
+def with_size_axis(results: pd.DataFrame, option: str, order: Iterable[object] | None = None) -> pd.DataFrame:
+    """The table, marked as having this option for its model size. ``order`` has the values, smallest first.
+
+    By default numbers are in rising order, and other values as they first appear.
+    """
+    require(option in results, f"size_axis is {option!r}, but the table has only {listed(results.columns)}.")
+    values = results[option]
+    if order is None:
+        numbers = pd.to_numeric(values, errors="coerce")
+        order = values.iloc[numbers.fillna(float("inf")).to_numpy().argsort(kind="stable")].unique()
+    ranks = {str(value): rank for rank, value in enumerate(order, start=1)}
+    return results.assign(size_axis=option, size_rank=values.map(str).map(ranks))
+
+
+def size_axis_of(results: pd.DataFrame) -> str | None:
+    return str(results["size_axis"].iloc[0]) if {"size_axis", "size_rank"} <= set(results) else None
+
+
+def model_axes(results: pd.DataFrame) -> list[str]:
+    """The size axis; or else the backbone's options that change the parameter count while all else stays."""
+    if axis := size_axis_of(results):
+        return [axis]
+    options = grid_options(results)
+    axes = []
+    for option in (option for option in options if option.startswith("model.backbone")):
+        rest = ["variant", *(other for other in options if other != option)]
+        if results.groupby(rest, dropna=False)["parameters"].nunique().max() > 1:
+            axes.append(option)
+    return axes
+
+
+def further_options(results: pd.DataFrame) -> list[str]:
+    """The grid's options that are neither data size nor model size."""
+    sizes = ("data.train_size", *model_axes(results))
+    return [o for o in grid_options(results) if o not in sizes and results[o].nunique(dropna=False) > 1]
+
+
+def entries(results: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    """The runs of each variant, split by each further option. A size axis' rank stands for ``parameters``."""
+    if {"cell", "steps"} <= set(results):  # a sweep's, where a split by group gives each seed its own size
+        repeats = results.groupby(["variant", *grid_options(results)], dropna=False)["train_size"]
+        results = results.assign(train_size=repeats.transform("median").round().astype(int))
+    further = further_options(results)
+    if size_axis_of(results):
+        results = results.assign(parameters=results["size_rank"])
+    for (variant, *values), runs in results.groupby(["variant", *further], sort=False, dropna=False):
+        yield ", ".join([str(variant), *(f"{o}={v}" for o, v in zip(further, values, strict=True))]), runs
+
+
+def model_labels(runs: pd.DataFrame) -> dict[int, str]:
+    """What to call each of an entry's model sizes."""
+    axis, models = size_axis_of(runs), runs.drop_duplicates("parameters").to_dict("records")
+    return {
+        int(m["parameters"]): f"{axis} = {m[axis]}" if axis else f"{int(m['parameters']):,} parameters"
+        for m in models
+    }

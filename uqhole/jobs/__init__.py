@@ -1,0 +1,1 @@
+"""Resumable jobs, here or on a cluster."""

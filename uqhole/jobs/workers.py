@@ -1,0 +1,134 @@
+"""Local worker processes that live across jobs, and whose death costs one job only."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any
+
+from uqhole.jobs.attempts import Failure, attempt
+
+_FORKS = "forkserver" in multiprocessing.get_all_start_methods()
+_CONTEXT: Any = multiprocessing.get_context("forkserver" if _FORKS else "spawn")
+
+
+@contextmanager
+def _without_a_false_main() -> Iterator[None]:
+    """A worker runs the main script again, and for ``python -`` that would be a file called <stdin>."""
+    main = vars(sys.modules["__main__"])
+    hidden = {} if Path(main.get("__file__") or ".").exists() else {"__file__": main.pop("__file__")}
+    try:
+        yield
+    finally:
+        main.update(hidden)
+
+
+def preload(module: str) -> None:
+    """Start importing ``module`` in the process that workers are forked from, so none need import it."""
+    if _FORKS:
+        from multiprocessing import forkserver
+
+        _CONTEXT.set_forkserver_preload(["uqhole.jobs.process_tuning", module])
+        with _without_a_false_main():
+            forkserver.ensure_running()
+
+
+def available_cores() -> int:
+    from joblib import cpu_count  # heeds containers' limits; imported late, as `preload` must start early
+
+    return cpu_count()
+
+
+def visible_gpus() -> list[str]:
+    import torch
+
+    named = os.environ.get("CUDA_VISIBLE_DEVICES")
+    count = torch.cuda.device_count()
+    return named.split(",")[:count] if named else [str(n) for n in range(count)]
+
+
+def _exit_with_parent() -> None:
+    multiprocessing.parent_process().join()  # type: ignore[union-attr]
+    os._exit(1)
+
+
+def _serve(connection: Connection, environment: dict[str, str], threads: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the parent ends its workers
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    os.environ.clear()
+    os.environ.update(environment)
+    import torch
+    from tqdm import tqdm
+
+    torch.set_num_threads(threads)
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker leaks with a warning
+    gc.freeze()  # so that collecting after each job looks only at that job's objects
+    try:
+        while True:
+            connection.send(attempt(*connection.recv()))
+    except (EOFError, OSError):
+        return
+
+
+class _Worker:
+    def __init__(self, gpu: str | None, threads: int) -> None:
+        self.gpu = gpu
+        environment = dict(os.environ) | ({} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu})
+        self.connection, theirs = _CONTEXT.Pipe()
+        self.process = _CONTEXT.Process(target=_serve, args=(theirs, environment, threads), daemon=True)
+        with _without_a_false_main():
+            self.process.start()
+        theirs.close()
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self.connection.close()
+
+
+def run_locally(
+    function: Callable[[Any], Any], jobs: Mapping[str, Any], workers: int | None = None
+) -> Generator[tuple[str, Any], None, None]:
+    """Start the jobs in order, and yield each one's name and result, or Failure, as it ends.
+
+    There is a worker for each GPU, or else for each core, unless ``workers`` says otherwise.
+    """
+    gpus, cores = visible_gpus(), available_cores()
+    count = min(workers or len(gpus) or cores, len(jobs))
+    threads = max(cores // max(count, 1), 1)
+    waiting = list(jobs)[::-1]
+    idle = [_Worker(gpus[n % len(gpus)] if gpus else None, threads) for n in range(count)]
+    busy: dict[Any, tuple[_Worker, str]] = {}
+
+    def hand_out() -> None:
+        while idle and waiting:
+            worker, name = idle.pop(), waiting.pop()
+            busy[worker.connection] = (worker, name)
+            with suppress(OSError):  # a dead worker shows when its answer is read
+                worker.connection.send((function, jobs[name]))
+
+    try:
+        hand_out()
+        while busy:
+            worker, name = busy.pop(wait(list(busy))[0])
+            try:
+                result = worker.connection.recv()
+            except (EOFError, OSError):
+                worker.stop()
+                code = worker.process.exitcode
+                result = Failure(
+                    f"Its worker died with exit code {code}. If memory ran out, use fewer --workers."
+                )
+                worker = _Worker(worker.gpu, threads)
+            idle.append(worker)
+            hand_out()
+            yield name, result
+    finally:
+        for worker in [*idle, *(worker for worker, _ in busy.values())]:
+            worker.stop()

@@ -1,0 +1,27 @@
+"""What a method declares about itself, so that no other code need know its class."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capabilities:
+    """A method's class attribute ``capabilities``. Subclasses inherit all but ``plain_loss``.
+
+    Args:
+        regresses: False for a method that only classifies.
+        takes_steps: Whether it learns by gradient steps, and so has a loss, an optimiser and epochs.
+        weights: What a user's ``--weights`` are to it: ``refused``, a ``start`` for training, or ``enough``
+            to predict.
+        finds_noise: Whether it sets a regression's noise level without training.
+        exports: Whether ``sample`` is PyTorch throughout, as ``torch.export`` needs.
+        plain_loss: Whether the loss is known to hand its inputs, unchanged, to its networks and nowhere else.
+            Training in the span needs that. It holds only for the class that declares it.
+    """
+
+    regresses: bool = True
+    takes_steps: bool = True
+    weights: Literal["refused", "start", "enough"] = "enough"
+    finds_noise: bool = False
+    exports: bool = True
+    plain_loss: bool = False

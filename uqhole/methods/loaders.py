@@ -1,0 +1,178 @@
+"""A user's own DataLoader of ``(x, y)``, as the batches and the training set that methods work with."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import torch
+from lightning.pytorch import Trainer
+from lightning.pytorch.overrides.distributed import UnrepeatedDistributedSampler
+from lightning.pytorch.utilities.data import sized_len
+from torch import Tensor
+from torch.utils.data import DataLoader, DistributedSampler, RandomSampler
+
+from uqhole.batch import Batch, BatchPlan, Pairs, TrainingSet
+from uqhole.description import DataDescription, Task
+from uqhole.errors import notify, require
+from uqhole.seeds import seeded
+
+FEW_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Given:
+    """What the user said of the data. The rest is read from it."""
+
+    shape: tuple[int, ...] | None = None
+    classes: int | None = None
+    task: Task | None = None
+
+    def check(self, found: DataDescription) -> None:
+        actual = {"shape": tuple(found.shape), "classes": found.outputs, "task": found.task}
+        for name, value in vars(self).items():
+            require(
+                value in (None, actual[name]),
+                f"model.{name} is {value}, but the data's is {actual[name]}. Correct it, or leave it out.",
+            )
+
+
+def inputs_of(batch: Any) -> Tensor:
+    x: Any = batch[0] if isinstance(batch, tuple | list) and batch else batch
+    require(
+        isinstance(x, Tensor) and x.dim(),
+        f"A batch must be a pair of tensors (x, y), not a {type(x).__name__}. Give the loader a collate_fn.",
+    )
+    return x[:, None] if x.dim() == 1 else x
+
+
+def pair_of(batch: Any) -> tuple[Tensor, Tensor]:
+    x = inputs_of(batch)
+    require(
+        isinstance(batch, tuple | list) and len(batch) > 1 and isinstance(batch[1], Tensor),
+        "A batch must be a pair of tensors (x, y), where y has class indices or numbers to predict.",
+    )
+    y = batch[1]
+    require(
+        y.shape in ((len(x),), (len(x), 1)),
+        f"y has the shape {list(y.shape)}, but must have one value for each of {len(x)} examples. "
+        "For one-hot labels, give their argmax. Several targets need a model each.",
+    )
+    return x, y.flatten()
+
+
+def targets_for(y: Tensor, description: DataDescription) -> Tensor:
+    """Class indices, or standardised quantities."""
+    scale = description.target_scale
+    return (y - scale[0]) / scale[1] if scale else y.long()
+
+
+def evaluation_batch(x: Tensor, y: Tensor | None, loader: Any, seen: int, trainer: Trainer) -> Batch:
+    """The batch that follows ``seen`` examples. What a DistributedSampler padded with does not count."""
+    rows = torch.arange(seen, seen + len(x), device=x.device) * trainer.world_size + trainer.global_rank
+    sampler = getattr(loader, "sampler", None)
+    if not isinstance(sampler, DistributedSampler):
+        sampler = getattr(getattr(loader, "batch_sampler", None), "sampler", None)
+    pads = isinstance(sampler, DistributedSampler) and not isinstance(sampler, UnrepeatedDistributedSampler)
+    count = int((rows < len(sampler.dataset)).sum()) if pads else len(x)  # type: ignore[union-attr, arg-type]
+    return Batch(x, rows if y is None else y, rows, count)
+
+
+class LoaderSet(TrainingSet):
+    """A loader as it was before Lightning shared it out between processes."""
+
+    def __init__(self, loader: Any, trainer: Trainer, given: Given, known: DataDescription | None) -> None:
+        require(
+            not isinstance(loader, Iterator),
+            "The training data can be read only once, and must be read again. Give a DataLoader.",
+        )
+        self.trainer, self.given, self.known = trainer, given, known
+        samples_all = type(getattr(loader, "sampler", None)) in (RandomSampler, DistributedSampler)
+        if type(loader) is DataLoader and loader.batch_size and samples_all:
+            options = {
+                name: getattr(loader, name) for name in ("num_workers", "collate_fn", "worker_init_fn")
+            }
+            loader = DataLoader(loader.dataset, loader.batch_size, **options)
+        self.loader = loader
+
+    def follow(self, plan: BatchPlan) -> None:
+        check_plan(plan)
+
+    def in_order(self) -> Pairs:
+        return self
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        assert self.known
+        return ((x, targets_for(y, self.known)) for x, y in self._pairs())
+
+    def describe(self) -> DataDescription:
+        given = self.given
+        labels, shape = [], ()
+        size = self._stated_size()
+        pairs = self._pairs()
+        for x, y in pairs:
+            labels.append(y.cpu())
+            shape = tuple(x.shape[1:])  # type: ignore[assignment]
+            if given.classes and size:  # nothing more is to be learnt from a whole pass
+                break
+        require(labels, "The training loader gives no batch.")
+        y = torch.cat(labels)
+        size = size if given.classes and size else len(y)
+        require(y.isfinite().all(), "The training targets have NaN or an infinity. Remove those examples.")
+        if (given.task or ("classification" if given.classes else _task_of(y))) == "regression":
+            y = y.double()
+            return DataDescription(shape, 1, size, (y.mean().item(), y.std(correction=0).item() or 1.0))
+        classes = given.classes or int(y.max()) + 1
+        check_labels(y, classes)
+        require(classes > 1, "The training data has one class only. If there are others, give `classes`.")
+        return DataDescription(shape, classes, size)
+
+    def _stated_size(self) -> int | None:
+        has_rows = isinstance(self.loader, DataLoader) and self.loader.batch_size
+        return sized_len(self.loader.sampler) if has_rows else None
+
+    def _pairs(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """Through the hooks that Lightning applies. A stream is read as far as training would read it."""
+        trainer = self.trainer
+        most = math.inf
+        if sized_len(self.loader) is None:
+            limits = (trainer.limit_train_batches, trainer.max_steps * trainer.accumulate_grad_batches)
+            most = min((n for n in limits if isinstance(n, int) and n > 0), default=most)
+        hooks = getattr(trainer, "datamodule", None) or trainer.lightning_module
+        with seeded("training set"):  # the same draws in every process, and none taken from training's
+            for batch in islice(self.loader, None if most == math.inf else int(most)):
+                yield pair_of(trainer.strategy.batch_to_device(hooks.on_before_batch_transfer(batch, 0)))
+
+
+def check_plan(plan: BatchPlan) -> None:
+    require(
+        plan.members is None,
+        "own_order and bootstrap draw batches for each member, which a DataLoader cannot. "
+        "Train on uqhole.DataModule(source=your_dataset), or leave them off.",
+    )
+
+
+def check_labels(y: Tensor, classes: int) -> None:
+    wrong = y[(y < 0) | (y >= classes) | (y != y.long())]
+    require(
+        not len(wrong),
+        f"A label is {wrong[:1].tolist()}, but classes are numbered from 0 to {classes - 1}. Renumber them, "
+        "give the method their number as `classes`, or give it task='regression'.",
+    )
+
+
+def _task_of(y: Tensor) -> Task:
+    distinct = y.unique().tolist()
+    if y.is_floating_point():
+        if distinct != [0, 1]:
+            return "regression"
+        notify(
+            "The targets are all 0.0 or 1.0, so they are taken for classes. If not, give task='regression'."
+        )
+    require(
+        distinct[-1] < max(FEW_CLASSES, 2 * len(distinct)) and len(distinct) <= max(FEW_CLASSES, len(y) / 2),
+        f"The targets are {len(distinct):,} different whole numbers up to {distinct[-1]}, which could be "
+        "classes or a quantity. Give the method task='classification' or task='regression'.",
+    )
+    return "classification"

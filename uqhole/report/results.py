@@ -1,0 +1,84 @@
+"""What the public functions return. A notebook shows each as its report."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from uqhole.report.page import as_fragment
+from uqhole.report.run import run_page
+from uqhole.storage.runs import CHECKPOINT, SCORES
+from uqhole.storage.scores import read_scores
+
+_HEADLINES = ("test/accuracy", "test/r2", "test/nll", "test/epistemic", "calibration_error", "p_value")
+
+
+class _Shown:
+    folder: Path
+
+    def _summary(self) -> list[str]:
+        metrics = getattr(self, "metrics", {})
+        return [f"{key} {metrics[key]:.4g}" for key in _HEADLINES if metrics.get(key) is not None]
+
+    def _page(self) -> str:
+        return (self.folder / "report.html").read_text(encoding="utf-8")
+
+    def __repr__(self) -> str:
+        return "\n  ".join([f"{type(self).__name__} in {self.folder}", *self._summary()])
+
+    def _repr_html_(self) -> str | None:
+        return as_fragment(self._page()) if self.folder.is_dir() else None
+
+
+@dataclass(frozen=True, repr=False)
+class RunResult(_Shown):
+    """A run's folder, and the content of its ``metrics.json``."""
+
+    folder: Path
+    metrics: dict[str, Any]
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.folder / CHECKPOINT
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """The content of ``scores.csv``, with a row an example."""
+        return read_scores(self.folder / SCORES)
+
+    def _page(self) -> str:
+        return run_page(self.folder)
+
+
+@dataclass(frozen=True, repr=False)
+class SweepResult(_Shown):
+    """A sweep's folder, its table with a row a run, and the content of ``diagnosis.json``."""
+
+    folder: Path
+    results: pd.DataFrame
+    diagnosis: dict[str, Any]
+
+    def _summary(self) -> list[str]:
+        return [
+            f"{name}: {'hole found' if entry['hole'] else 'no hole found'}; "
+            + ", ".join(f"{check} {entry[check]}" for check in entry["findings"])
+            for name, entry in self.diagnosis["variants"].items()
+        ]
+
+
+@dataclass(frozen=True, repr=False)
+class StudyResult(_Shown):
+    """A BO study's folder, its table with a row a run, and the content of ``findings.json``."""
+
+    folder: Path
+    results: pd.DataFrame
+    findings: dict[str, Any]
+
+
+@dataclass(frozen=True, repr=False)
+class CalibrationResult(_Shown):
+    """The folder of a calibration check, and the content of its ``metrics.json``."""
+
+    folder: Path
+    metrics: dict[str, Any]

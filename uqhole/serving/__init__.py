@@ -1,0 +1,1 @@
+"""A trained model, loaded to predict or to export."""

@@ -1,0 +1,78 @@
+"""Sampling in which a row's result depends on that row alone.
+
+A sampled method draws random numbers for the whole batch, so a row's share of them depends on its place.
+Here the numbers are drawn once, for a single row, and every row gets those.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+from uqhole.methods.predictor import Predictor
+from uqhole.seeds import generator, seeded
+
+_DROPOUTS = (functional.dropout, functional.dropout1d, functional.dropout2d, functional.dropout3d)
+_LIKE = (torch.randn_like, torch.rand_like)
+_SIZED = (torch.randn, torch.rand)
+
+
+class _Draws(TorchFunctionMode):
+    """Notes each draw in ``drawn``; or, given ``replayed``, takes each from there."""
+
+    def __init__(self, replayed: Iterator[Tensor] | None = None) -> None:
+        super().__init__()
+        self.replayed = replayed
+        self.drawn: list[Tensor] = []
+
+    def _next(self, draw: Callable[[], Tensor]) -> Tensor:
+        if self.replayed:
+            return next(self.replayed)
+        self.drawn.append(draw())
+        return self.drawn[-1]
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func in _DROPOUTS and kwargs["training"]:
+            return args[0] * self._next(lambda: func(torch.ones_like(args[0]), **kwargs))
+        if func in _LIKE:
+            return self._next(lambda: func(*args, **kwargs)).expand_as(args[0]).clone()
+        if func in _SIZED and args:
+            return self._next(lambda: func(*args, **kwargs)).expand(*args).clone()
+        return func(*args, **kwargs)
+
+
+class SteadySampler:
+    """A method's ``sample`` with fixed draws. Where that leaves rows dependent, they go one by one."""
+
+    def __init__(self, method: Predictor) -> None:
+        self.method = method
+        trial = torch.randn(3, *method.description.shape, generator=generator("trial")).to(method.dtype)
+        with torch.no_grad(), seeded(method.seed, "sample"):
+            with _Draws() as draws:
+                method.sample(trial[:1])
+            self.drawn, self.takes_batches = draws.drawn, False
+            before = torch.get_rng_state()
+            with suppress(RuntimeError, StopIteration):  # the draws do not fit a batch
+                together, apart = self._replay(trial), torch.cat([self._replay(x) for x in trial.split(1)], 1)
+                alike = torch.allclose(together, apart, rtol=1e-3, atol=1e-4 * float(apart.abs().max()))
+                self.takes_batches = alike and torch.equal(before, torch.get_rng_state())
+
+    def _replay(self, x: Tensor) -> Tensor:
+        if not self.drawn:
+            return self.method.sample(x)
+        with _Draws(iter(self.drawn)):
+            return self.method.sample(x)
+
+    def _alone(self, row: Tensor) -> Tensor:
+        with seeded(self.method.seed, "sample"):
+            return self.method.sample(row)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return (
+            self._replay(x) if self.takes_batches else torch.cat([self._alone(row) for row in x.split(1)], 1)
+        )

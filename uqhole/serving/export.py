@@ -1,0 +1,74 @@
+"""A model as a ``torch.export`` program, which needs PyTorch alone."""
+
+import io
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from uqhole.errors import UserError, require
+from uqhole.metrics.summaries import UNCERTAINTIES
+from uqhole.serving.draws import SteadySampler
+from uqhole.serving.inputs import Intake
+from uqhole.storage.files import replacing
+
+OUTPUTS = ("prediction", *UNCERTAINTIES, "probabilities")
+METADATA = "uqhole.json"
+
+
+class _Program(nn.Module):
+    def __init__(self, sampler: SteadySampler, intake: Intake) -> None:
+        super().__init__()
+        self.method, self.sampler, self.scaling = sampler.method, sampler, intake.scaling
+        self.places: list[int] | None = None
+        self.columns: list[str] | None = None
+        if columns := intake.reader.columns:
+            inside = [*columns.numeric, *columns.categories]
+            self.columns = columns.order or inside
+            self.places = [self.columns.index(name) for name in inside]
+
+    def forward(self, inputs: Tensor) -> dict[str, Tensor]:
+        # By promotion, since a cast would tie the program to the type of the example that it is traced on.
+        x = inputs * torch.ones(1, dtype=torch.float64)
+        x = x if self.places is None else x[:, self.places]
+        x = self.scaling(x) if self.scaling else x
+        scores = self.method.likelihood.scores(self.sampler(x.to(self.method.dtype)), None)
+        return {name: scores[name] for name in OUTPUTS if name in scores}
+
+
+def _traced(program: _Program, shape: list[int], about: dict[str, Any]) -> bytes:
+    trained = [parameter for parameter in program.parameters() if parameter.requires_grad]
+    try:
+        program.requires_grad_(False)  # so that the outputs are plain numbers
+        example = (torch.zeros(3, *shape),)
+        exported = torch.export.export(program, example, dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
+        torch.export.save(exported, file := io.BytesIO(), extra_files={METADATA: json.dumps(about)})
+        return file.getvalue()
+    except Exception as error:  # tracing a user's network raises errors of many types
+        raise UserError(
+            f"torch.export cannot trace this model: {str(error).strip().splitlines()[0]}. "
+            "Serve it with uqhole.load."
+        ) from error
+    finally:
+        for parameter in trained:
+            parameter.requires_grad_(True)
+
+
+def write_program(path: Path, sampler: SteadySampler, intake: Intake, classes: list[Any] | None) -> Path:
+    method, name = sampler.method, type(sampler.method).__name__
+    require(method.capabilities.exports, f"{name} is not PyTorch throughout. Serve it with uqhole.load.")
+    require(
+        sampler.takes_batches,
+        f"{name} gives a row another result in another batch, or draws random numbers that cannot be "
+        "fixed. Serve it with uqhole.load.",
+    )
+    program, table = _Program(sampler, intake), intake.reader.columns
+    shape = intake.scaling.raw_shape if intake.scaling else list(intake.shape)
+    categories = table.categories if table else {}
+    about = {"shape": shape, "columns": program.columns, "categories": categories, "classes": classes}
+    content = _traced(program, shape, about)
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+    return path

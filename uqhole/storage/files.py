@@ -1,0 +1,116 @@
+"""Result files. Each is written beside its place and renamed into it, so none is ever half there."""
+
+import json
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from uqhole.errors import UserError, require
+
+FORMAT = 1
+"""The version of result folders and checkpoints."""
+
+_YAML_MARK = "# Written by uqhole, format"
+# A spreadsheet runs a cell that starts with one of these; an apostrophe in front keeps it text.
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(
+            f"{path} cannot be written: {error.strerror or error}. "
+            "Free some space or choose another --out, and run the command again."
+        ) from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch path that takes the place of ``path`` if the block succeeds."""
+    scratch = path.with_name(f".{os.getpid()}.{path.name}")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_yaml(path: Path, content: Any) -> None:
+    write_text(
+        path, f"{_YAML_MARK} {FORMAT}\n" + yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+    )
+
+
+def is_our_yaml(path: Path) -> bool:
+    return path.is_file() and path.read_bytes().startswith(_YAML_MARK.encode())
+
+
+def _without_nan(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nan(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_nan(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    """Strict JSON that records the format. An undefined number is null."""
+    write_text(path, json.dumps({"format": FORMAT, **_without_nan(content)}, indent=2) + "\n")
+
+
+def check_format(version: Any, path: Path) -> None:
+    require(isinstance(version, int), f"{path} was not written by uqhole: it records no format version.")
+    require(
+        version <= FORMAT, f"{path} has format {version}, from a newer uqhole. Upgrade uqhole to open it."
+    )
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise UserError(f"{path} cannot be read ({error}). Run the command that made it again.") from error
+    check_format(content.get("format") if isinstance(content, dict) else None, path)
+    return content
+
+
+def is_whole_json(path: Path) -> bool:
+    try:
+        return bool(read_json(path))
+    except UserError:
+        return False
+
+
+def _as_text(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    texts = {name: table[name].map(_as_text) for name in table.select_dtypes(exclude="number")}
+    with replacing(path) as scratch:
+        table.assign(**texts).to_csv(scratch, index=False)
+
+
+def read_csv(path: Path, names: list[str]) -> pd.DataFrame:
+    """A table from ``write_csv``. The columns ``names`` stay text, even "NA" or "007"."""
+    try:
+        gaps = {column: [""] for column in pd.read_csv(path, nrows=0) if column not in names}
+        table = pd.read_csv(path, dtype=dict.fromkeys(names, str), keep_default_na=False, na_values=gaps)
+    except (OSError, ValueError) as error:
+        raise UserError(f"{path} cannot be read ({error}). Run the command that made it again.") from error
+    return table.assign(**{name: table[name].str.removeprefix("'") for name in names if name in table})
