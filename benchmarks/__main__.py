@@ -16,19 +16,10 @@ import numpy as np
 import torch
 
 from benchmarks import cases, measure, ours, serving
+from benchmarks.measure import row, table
 from uqhole.data.sources import Reader, default_root
 
 SIDES = ("ours", "peer")
-
-
-def row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def table(*titles: str) -> None:
-    print()
-    row(*titles)
-    row(*["---"] * len(titles))
 
 
 def timed(case: cases.Case, sides: tuple[str, ...], options, scratch: Path) -> list[tuple[float, float]]:

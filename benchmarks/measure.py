@@ -1,4 +1,4 @@
-"""Timing, peak memory, and the machine's matrix-product peak."""
+"""Timing, peak memory and the machine's matrix-product peak; and printing them as a table."""
 
 import resource
 import subprocess
@@ -65,3 +65,13 @@ def process_tree(command: list[str]) -> tuple[float, float]:
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
     return time.perf_counter() - started, peak / 1e6
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def table(*titles: str) -> None:
+    print()
+    row(*titles)
+    row(*["---"] * len(titles))

@@ -72,7 +72,10 @@ def test_a_sweep_redraws_and_keeps_its_verdict(stored):
         for d in (json.loads((folder / "diagnosis.json").read_text()), uqhole.diagnose(results))
     )
     assert all(now[key] == then[key] for key in ("data", "size", "ood", "errors", "hole"))
-    assert then["findings"]["size"] in uqhole.write_report(folder).read_text()
+    page = uqhole.write_report(folder).read_text()
+    assert then["findings"]["size"] in page
+    for check in {"promise", "informative"} - set(then):
+        assert now[check] == "undecided" and f'<span class="undecided">{check}</span>' in page
 
 
 @pytest.mark.parametrize("stored", sorted(FIXTURES.glob("*/bo")), ids=lambda path: path.parent.name)

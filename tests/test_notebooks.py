@@ -25,7 +25,7 @@ class Net(torch.nn.Sequential):
         super().__init__(torch.nn.Linear(shape[0], width), torch.nn.Tanh(), torch.nn.Linear(width, outputs))
 
     def forward(self, x):
-        return SCALE * super().forward(x)
+        return SCALE * super().forward(x) if uqhole.__version__ else None  # reads a number and a module
 
 def run():
     base = {"model.backbone": Net, "data.dataset": load_wine(as_frame=True).frame, "trainer.max_epochs": 3}

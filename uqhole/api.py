@@ -77,17 +77,20 @@ def predict(
     return _run("predict", [overrides or {}, {"ckpt_path": checkpoint, "data.predict": inputs}], out)
 
 
-def audit(file: Any, ood: Any = (), *, out: str | Path | None = None, overwrite: bool = False) -> RunResult:
+def audit(
+    file: Any, ood: Any = (), *, later: Any = None, out: str | Path | None = None, overwrite: bool = False
+) -> RunResult:
     """Score another tool's predictions, and write the report, as ``uqhole audit`` does.
 
     Args:
         file: An NPZ file, or its arrays by name: ``{"logits": ..., "labels": ...}``.
         ood: The same for OOD data: one set, a list, or a dictionary by name.
+        later: The same model's predictions on the same inputs after more data, for ``test/overconfidence``.
         out: The result folder. By default a fresh one under ``logs/``.
         overwrite: Whether to replace the results that are there.
     """
     require(not isinstance(file, pd.DataFrame), "For a table of prediction files, call uqhole.audit_grid.")
-    scored = Audit.of(file, by_name(ood))
+    scored = Audit.of(file, by_name(ood), later)
     with claimed(out, "audit") as folder:
         make_room(folder, overwrite, None)
         scored.write(folder)

@@ -94,7 +94,22 @@ def test_a_table_of_files_gives_the_full_verdict(refusal):
     assert main(["audit", "grid/files.csv", "--out", "out"]) == 0
     entry = json.loads(Path("out/diagnosis.json").read_text())["variants"]["base"]
     assert (entry["data"], entry["size"], entry["ood"], entry["hole"]) == ("holds", "violated", "holds", True)
-    assert Path("out/figures/auroc_far.png").exists()
+    assert Path("out/figures/auroc_far.png").exists() and Path("out/figures/overconfidence.png").exists()
+    pair = uqhole.audit("grid/100-10.npz", later="grid/400-10.npz").metrics["test/overconfidence"]
+    assert entry["cells"][0]["test/overconfidence"] == pytest.approx(pair) and entry["promise"] == "holds"
     assert "already holds a verdict" in refusal("audit", "grid/files.csv", "--out", "out")
     Path("grid/files.csv").write_text("\n".join([*lines, lines[-1]]))
     assert "line 6, column 'File'" in refusal("audit", "grid/files.csv")
+
+
+def test_later_gives_the_overconfidence_of_two_files(refusal, capsys):
+    np.savez("small.npz", logits=LOGITS.mean(0) + (LOGITS - LOGITS.mean(0)) / 10, labels=LABELS)
+    np.savez("large.npz", logits=LOGITS[:3] + 2 * np.eye(3)[LABELS], labels=LABELS)
+    assert main(["audit", "small.npz", "--later", "large.npz", "--out", "out"]) == 0
+    assert stored_metrics("out")["test/overconfidence"] > 20
+    assert "predictions moved" in capsys.readouterr().out and "moved" in Path("out/report.html").read_text()
+    assert uqhole.audit("small.npz", later="small.npz").metrics["test/overconfidence"] == 0
+    np.savez("other.npz", logits=LOGITS, labels=LABELS[::-1])
+    np.savez("fewer.npz", logits=LOGITS[:, :9])
+    for file in ("other.npz", "fewer.npz"):
+        assert "the same inputs" in refusal("audit", "small.npz", "--later", file)

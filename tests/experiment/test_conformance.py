@@ -87,7 +87,7 @@ def test_members_with_their_own_batches_and_a_lambda_conform():
         (Forgetful, "state_dict holds all"),
         (Drifting, "sampling changes no weight"),
         (Mute, "logs train/loss"),
-        (Hasty, "make one step"),
+        (Hasty, "accumulated batches"),
         (Counting, "resumed run"),
         (Divided, "same model"),
     ],

@@ -36,7 +36,8 @@ def test_a_cell_is_a_fit_and_its_config_repeats_it(capsys):
             1
         ]
         repeated = launch("fit", *from_flags(["--config", str(cell / "config.yaml")]))[1]
-        assert scored(row) == scored(stored_metrics(cell)) == pytest.approx(scored(by_hand), abs=1e-4)
+        own = {key: value for key, value in scored(row).items() if "overconfidence" not in key}
+        assert own == scored(stored_metrics(cell)) == pytest.approx(scored(by_hand), abs=1e-4)
         assert scored(repeated) == scored(by_hand)
         assert not (cell / "checkpoints").exists()
     stored = json.loads(Path("out/diagnosis.json").read_text())

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -65,7 +67,9 @@ def test_a_fall_that_seeds_disagree_on_is_undecided_but_one_seed_cannot_tell():
     table = grid(noise=0, models=MODELS[:2], sizes=[50])
     table.loc[table["parameters"] == 4000, "test/epistemic"] *= [0.3, 1.1, 0.9]
     assert entry(table)["size"] == "undecided"
-    assert "fails in 1 of 1 comparisons, but the seeds disagree" in entry(table)["findings"]["size"]
+    assert re.search(
+        r"0\.72 times \(interval .* About \d+ seeds would decide", entry(table)["findings"]["size"]
+    )
     alone = entry(table[table["seed"] == 0])
     assert (alone["size"], alone["provisional"]) == ("violated", True)
     assert "One seed cannot" in alone["caveats"][0]
@@ -171,3 +175,73 @@ def test_a_collapse_along_the_size_axis_is_a_hole_although_no_parameter_count_ch
     (found,) = diagnose(table.drop(columns="parameters"), size_axis="model.trees")["variants"].values()
     assert found["hole"] and found["retention"] == pytest.approx(64**-0.95, rel=0.1)
     assert "as high at model.trees = 640 as at model.trees = 10" in found["findings"]["size"]
+
+
+def test_a_fall_too_slight_to_matter_does_not_hold():
+    found = entry(grid(lambda n, p: 0.1 * n**-0.001, noise=0))
+    assert found["data"] == "undecided" and "no fall that matters" in found["findings"]["data"]
+    assert entry(grid(lambda n, p: 0.1 * n**-0.04, noise=0))["data"] == "holds"
+
+
+@pytest.mark.parametrize("level", [0, 1e-13])
+def test_uncertainty_at_the_rounding_floor_is_collapsed_and_supports_nothing(level):
+    table = grid(lambda n, p: level * healthy(n, p))
+    assert verdicts(table) == "undecided undecided undecided undecided"
+    assert len(entry(table)["collapsed"]) == 20 and "collapsed" in entry(table)["findings"]["size"]
+    assert entry(grid(lambda n, p: np.where(p < 64000, healthy(n, p), level)))["size"] == "violated"
+
+
+def test_a_small_variance_in_small_units_is_no_collapse():
+    table = grid(lambda n, p: 1e-12 * healthy(n, p), **{"test/r2": 0.8, "test/total": 1e-12})
+    assert verdicts(table) == "holds holds holds holds"
+
+
+def test_the_test_rows_that_are_asked_for_do_decide():
+    def judged(rows):
+        errors = {"ood/far/auroc_se": 0.075 * (30 / rows) ** 0.5, "test_size": rows}
+        return entry(grid(noise=0.005, **{"ood/far/auroc": 0.55} | errors))
+
+    rows = judged(30)["deciding"]["ood"]["needs"]["test_rows"]
+    assert judged(30)["ood"] == "undecided" and "test rows would decide" in judged(30)["findings"]["ood"]
+    assert (judged(0.8 * rows)["ood"], judged(1.01 * rows)["ood"]) == ("undecided", "holds")
+
+
+@pytest.mark.parametrize(
+    ("ratio", "growth", "verdict"), [(0.8, 4, "holds"), (12, 4, "violated"), (0.1, 1.1, "undecided")]
+)
+def test_the_promise(ratio, growth, verdict):
+    table = grid(**{"test/overconfidence": ratio, "test/overconfidence_se": 0.05})
+    found = entry(table.assign(later_size=table["train_size"] * growth))
+    assert (found["promise"], found["overconfidence"], found["hole"]) == (
+        verdict,
+        pytest.approx(ratio),
+        False,
+    )
+    words = f"With four times the data, predictions moved {ratio} times as far as this model said they could."
+    assert (words if growth == 4 else "twice as large") in found["findings"]["promise"]
+
+
+@pytest.mark.parametrize(
+    ("auroc", "shuffled", "error", "verdict"),
+    [
+        (0.8, 0.7, 0.01, "holds"),
+        (0.8, 0.8, 0.002, "violated"),
+        (0.8, 0.76, 0.03, "undecided"),
+        (1, 1, 0, "undecided"),
+    ],
+)
+def test_the_shuffle(auroc, shuffled, error, verdict):
+    columns = {"ood/far/auroc": auroc, "ood/far/auroc_shuffled": shuffled, "ood/far/gain_se": error}
+    assert entry(grid(noise=0.001, **columns))["informative"] == verdict
+
+
+def test_it_says_when_total_uncertainty_finds_errors_better():
+    for total, said in ((0.9, True), (0.8, False)):
+        assert ("use total" in entry(grid(**{"test/error_auroc_total": total}))["findings"]["errors"]) == said
+
+
+def test_a_sweeps_table_keeps_its_sizes_without_the_option_that_set_them():
+    table = grid(cell="key", steps=1, variant="base", **{"model.backbone.width": lambda t: t["parameters"]})
+    table["train_size"] += table["seed"]  # as a split by group does
+    assert {cell["train_size"] for cell in entry(table)["cells"]} == {size + 1 for size in SIZES}
+    assert entry(table)["data"] == "holds"

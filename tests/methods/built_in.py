@@ -1,6 +1,7 @@
 """Every built-in method, with options that make it quick."""
 
 import uqhole
+from uqhole.config.settings import flatten
 
 QUICK = {
     "DeepEnsemble": {"members": 3},
@@ -22,7 +23,7 @@ def can(name):
 
 def quick(name):
     """As settings of a run."""
-    return {"model": name} | {f"model.{option}": value for option, value in QUICK[name].items()}
+    return {"model": name} | flatten(QUICK[name], "model")
 
 
 STEPPING = [name for name in QUICK if can(name).takes_steps]

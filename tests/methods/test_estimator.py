@@ -113,7 +113,7 @@ class Centroids(uqhole.FittedMethod):
     capabilities = uqhole.Capabilities(takes_steps=False, regresses=False)
 
     def fit(self, x, y):
-        members = nn.functional.one_hot(y, self.outputs) * torch.rand(5, len(y), 1)
+        members = nn.functional.one_hot(y, self.outputs) * torch.rand(5, len(y), 1).to(x)
         self.register_buffer("means", members.mT @ x.flatten(1) / members.sum(1)[..., None])
 
     def sample(self, x):

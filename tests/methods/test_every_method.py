@@ -34,7 +34,7 @@ def test_keeps_the_rules_plain_and_through_fit_with_accumulation_resuming_and_dd
 
 @on_each_backbone
 def test_learns_on_each_backbone_and_its_checkpoint_alone_repeats_the_test(name, backbone):
-    longer = {"trainer.max_epochs": 6, "data.train_size": 300, "model.optimizer.lr": 0.01}
+    longer = {"trainer.max_epochs": 8, "data.train_size": 300, "model.optimizer.lr": 0.01}
     few = {"model.members": 2} if "members" in QUICK[name] else {}
     folder, metrics = fit(quick(name), few, BACKBONES[backbone], longer)
     assert metrics["test/accuracy"] > 0.6

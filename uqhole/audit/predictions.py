@@ -12,6 +12,7 @@ import torch
 from uqhole.data.readers.arrays import as_labels, named_arrays
 from uqhole.data.readers.held import as_array
 from uqhole.errors import listed, notify, require
+from uqhole.metrics.panel import panel_of
 from uqhole.metrics.scoreboard import to_keep
 from uqhole.metrics.uncertainty import Scores, classification_scores
 
@@ -53,6 +54,10 @@ class Predictions:
         _check_values(values, kinds == ["logits"], what)
         labels = _checked_labels(arrays["labels"], values, path) if labelled and "labels" in arrays else None
         return cls(path, values, kinds == ["logits"], labels)
+
+    def panel(self) -> Scores:
+        panel = panel_of(self.values)
+        return panel if self.are_logits else panel | {"samples": panel["samples"].double().log()}
 
     def scores(self) -> Scores:
         samples, examples, classes = self.values.shape

@@ -13,6 +13,7 @@ import pandas as pd
 from uqhole.audit.predictions import Predictions
 from uqhole.data.module import RESERVED_NAMES
 from uqhole.errors import listed, notify, require
+from uqhole.metrics.promise import Means, overconfidence
 from uqhole.metrics.scoreboard import metrics_of
 from uqhole.metrics.summaries import mean_uncertainties, summarise_classification
 from uqhole.storage import runs as results
@@ -33,18 +34,37 @@ def by_name(ood: Any) -> dict[str, Any]:
     return dict(zip(names, sources, strict=True))
 
 
+def _promise(earlier: Predictions, means: Means, later: Predictions) -> dict[str, float]:
+    require(
+        later.values.shape[1:] == earlier.values.shape[1:],
+        f"{later.path} has the shape {list(later.values.shape)}, but must have the examples and classes of "
+        f"{earlier.path}, {list(earlier.values.shape)}. Predict the same inputs, in the same order.",
+    )
+    require(
+        earlier.labels is None or later.labels is None or np.array_equal(earlier.labels, later.labels),
+        f"{earlier.path} and {later.path} have different labels. Predict the same inputs, in the same order.",
+    )
+    require(means.samples > 1, f"{earlier.path} has a single sample, so it makes no promise to check.")
+    ratio, error = overconfidence(means, Means.of(later.panel(), regression=False))
+    return {"test/overconfidence": ratio, "test/overconfidence_se": error}
+
+
 @dataclass(frozen=True)
 class Audit:
     rows: pd.DataFrame
     metrics: dict[str, Any]
+    means: Means
+    labels: np.ndarray | None
 
     @classmethod
-    def of(cls, source: Any, ood: Mapping[str, Any]) -> "Audit":
+    def of(cls, source: Any, ood: Mapping[str, Any], later: Any = None) -> "Audit":
+        """``later`` has the same model's predictions on the same inputs, after it was given more data."""
         started = time.perf_counter()
         test = Predictions.read(source, labelled=True)
         path = test.path
-        samples, _, classes = test.values.shape
+        samples, examples, classes = test.values.shape
         sets, have_logits = {"test": test.scores()}, {"test": test.are_logits}
+        panels = {"test": test.panel()}
         for name, other in ood.items():
             require(name not in RESERVED_NAMES[:3], f"An OOD set cannot be called {name!r}. Rename it.")
             predictions = Predictions.read(other, labelled=False, name=f"The OOD set {name}")
@@ -55,8 +75,14 @@ class Audit:
                 f"and {classes} classes of {path}: epistemic uncertainty depends on both.",
             )
             sets[name], have_logits[name] = predictions.scores(), predictions.are_logits
+            panels[name] = predictions.panel()
 
-        metrics = metrics_of(sets, mean_uncertainties if test.labels is None else summarise_classification)
+        metrics = metrics_of(
+            sets, mean_uncertainties if test.labels is None else summarise_classification, panels
+        )
+        means = Means.of(panels["test"], regression=False)
+        if later is not None:
+            metrics |= _promise(test, means, Predictions.read(later, labelled=True, name="The later set"))
         for name in ood:  # energy needs logits, and contrast needs the inputs
             undefined = ["auroc_input_sd"] + ["auroc_energy"] * (not (test.are_logits and have_logits[name]))
             metrics |= {f"ood/{name}/{key}": math.nan for key in undefined}
@@ -80,6 +106,10 @@ class Audit:
                 "epistemic_correct",
                 "epistemic_wrong",
                 "error_auroc",
+                "error_auroc_se",
+                "auroc_se",
+                "auroc_shuffled",
+                "gain_se",
                 "aurc",
                 "gap",
                 "auroc",
@@ -93,10 +123,13 @@ class Audit:
             "task": "classification",
             "outputs": classes,
             "samples": samples,
+            "test_size": examples,
         }
         return cls(
             rows,
             facts | {"test_seconds": time.perf_counter() - started} | results.library_versions() | metrics,
+            means,
+            test.labels,
         )
 
     def write(self, folder: Path) -> None:

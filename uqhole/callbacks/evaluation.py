@@ -16,7 +16,8 @@ FLAGGED_SHARE = 0.05
 
 
 class Evaluation(Callback):
-    """Holds the latest evaluation: each set's ``batches`` and ``scores``, and the flat ``metrics``.
+    """Holds the latest evaluation: each set's ``batches`` and ``scores``, the flat ``metrics``, and the
+    test set's ``panel``.
 
     ``threshold`` is the epistemic uncertainty that 5% of the validation set passed at step ``validated_at``.
     A ``posthoc`` adds its scores to every set but that one, on which it was fitted.
@@ -29,6 +30,7 @@ class Evaluation(Callback):
         self.batches: list[EvaluationBatches] = []
         self.scores: dict[str, Scores] = {}
         self.metrics: dict[str, float] = {}
+        self.panel: Scores | None = None
         self.samples = 0
         self.posthoc: PostHoc | None = None
         self.threshold: float | None = None
@@ -58,9 +60,11 @@ class Evaluation(Callback):
         self._added.add(batches.name, scores, batch.rows, batch.count)
 
     def _finish(self, method: Any) -> None:
-        own = method.scoreboard.gathered()
+        summarise = method.likelihood.summarise
+        logged, own = method.scoreboard.metrics(summarise), method.scoreboard.gathered()
+        self.panel = method.scoreboard.panels.get("test")
         self.scores = {name: own.get(name, {}) | added for name, added in self._added.gathered().items()}
-        self.metrics = metrics_of(self.scores, method.likelihood.summarise)
+        self.metrics = metrics_of(self.scores, summarise) | logged
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.batches = trainer.val_dataloaders or []

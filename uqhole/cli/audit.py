@@ -16,6 +16,7 @@ def main(command: str, flags: list[str]) -> int:
         "file", metavar="FILE", help="an NPZ with `logits` or `probs`, and `labels`; or a table of such files"
     )
     add("--ood", action="extend", nargs="+", default=[], metavar="FILE", help="predictions on OOD data")
+    add("--later", metavar="FILE", help="the same model's predictions on the same inputs, after more data")
     add("--out", metavar="DIR", help="the result folder")
     add_switch(parser, "--overwrite", "replace the results already in --out")
     options = parser.parse_args(flags)
@@ -24,11 +25,14 @@ def main(command: str, flags: list[str]) -> int:
 
     if options.file.lower().endswith(SUFFIXES):
         require(not options.ood, "A table names its OOD files in a column called `ood`. Drop --ood.")
+        require(not options.later, "A table's larger training sizes are its later files. Drop --later.")
         grid = api.audit_grid(options.file, out=options.out, overwrite=options.overwrite)
         print_verdicts(grid.diagnosis["variants"])
         folder = grid.folder
     else:
-        run = api.audit(options.file, options.ood, out=options.out, overwrite=options.overwrite)
+        run = api.audit(
+            options.file, options.ood, later=options.later, out=options.out, overwrite=options.overwrite
+        )
         print_metrics(run.metrics)
         folder = run.folder
     print(f"Report: {folder / 'report.html'}")

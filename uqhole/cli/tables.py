@@ -7,9 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from uqhole.hole.findings import CHECKS, remarks_on_run
 from uqhole.hole.remedies import gathered
-
-CHECKS = ("data", "size", "ood", "errors")
 
 
 def _console() -> Console:
@@ -31,21 +30,25 @@ def print_metrics(metrics: dict[str, Any]) -> None:
             values = (column[metric] for column in sets.values())
             table.add_row(metric, *("undefined" if math.isnan(value) else f"{value:.4f}" for value in values))
         _console().print(table)
+    for remark in remarks_on_run(metrics):
+        _console().print(remark)
 
 
 def print_verdicts(variants: dict[str, Any]) -> None:
     console = _console()
-    verdicts = [Column(title, no_wrap=True) for title in ("hole", *CHECKS, "retention")]
-    table = Table(Column("variant", overflow="fold"), *verdicts, box=box.SIMPLE_HEAD, padding=0)
     for name, entry in variants.items():
-        retention = "" if entry["retention"] is None else f"{entry['retention']:.2f}"
-        table.add_row(name, "found" if entry["hole"] else "not found", *(entry[c] for c in CHECKS), retention)
-    console.print(table)
-    for name, entry in variants.items():
-        console.print(name, style="bold")
-        lines = Table.grid(padding=(0, 0, 0, 2), pad_edge=True)
-        for label, text in [*entry["findings"].items(), *(("note", caveat) for caveat in entry["caveats"])]:
-            lines.add_row(label, text)
+        hole = "hole found" if entry["hole"] else "collapsed" if entry["collapsed"] else "no hole found"
+        figures = [
+            f"{key} {entry[key]:.3g}" for key in ("retention", "overconfidence") if entry[key] is not None
+        ]
+        console.print(f"{name}: {', '.join([hole, *figures])}", style="bold")
+        lines = Table.grid(
+            Column(no_wrap=True), Column(no_wrap=True), Column(), padding=(0, 0, 0, 2), pad_edge=True
+        )
+        for check in CHECKS:
+            lines.add_row(check, entry[check], entry["findings"][check])
+        for caveat in entry["caveats"]:
+            lines.add_row("note", "", caveat)
         console.print(lines, "")
     if remedies := gathered(variants):
         console.print("Remedies to try", style="bold")

@@ -84,9 +84,7 @@ class InputScaling:
         numeric, codes = inputs[:, : len(self.mean)], inputs[:, len(self.mean) :]
         fill, mean, std = (inputs.new_tensor(values) for values in (self.fill, self.mean, self.std))
         standardised = self._on_its_own((torch.where(numeric.isnan(), fill, numeric) - mean) / std)
-        one_hot = [
-            code[:, None] == torch.arange(count) for code, count in zip(codes.T, self.levels, strict=True)
-        ]
+        one_hot = [codes[:, place, None] == torch.arange(count) for place, count in enumerate(self.levels)]
         return torch.cat([standardised, *one_hot], dim=1).float()
 
     def _on_its_own(self, inputs: Tensor) -> Tensor:

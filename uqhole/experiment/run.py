@@ -93,6 +93,7 @@ class Run(ABC):
             "device": trainer.strategy.root_device.type,
             "seed": method.seed,
             "train_size": method.description.size,
+            **({"test_size": len(evaluation.scores["test"]["row"])} if "test" in evaluation.scores else {}),
             "outputs": method.description.outputs,
             "parameters": method.network_parameters,
             "samples": evaluation.samples,

@@ -10,7 +10,9 @@ from uqhole.audit.scoring import Audit
 from uqhole.data.readers.held import Held
 from uqhole.data.readers.tables import Table
 from uqhole.errors import listed, notify, require
+from uqhole.hole.promises import with_overconfidence
 from uqhole.hole.study import conclude, prepare_folder
+from uqhole.storage.means import read_means, write_means
 
 KNOWN = ("file", "train_size", "parameters", "seed", "variant")
 
@@ -56,10 +58,20 @@ def audit_grid(path: Path | Held, folder: Path) -> tuple[pd.DataFrame, dict[str,
     )
 
     prepare_folder(folder)
-    rows = []
+    rows, test_sets = [], []
     for place, (run, file) in enumerate(zip(runs.to_dict("records"), files, strict=True)):
         audit = Audit.of(file, {name: paths[place] for name, paths in ood.items()})
         audit.write(folder / "cells" / f"row-{place + 1}")
+        write_means(folder / "cells" / f"row-{place + 1}", audit.means)
+        test_sets.append(
+            hash(
+                (
+                    audit.metrics["test_size"],
+                    audit.metrics["outputs"],
+                    audit.labels is None or audit.labels.tobytes(),
+                )
+            )
+        )
         rows.append(run | {"cell": f"row-{place + 1}", "status": "done", "error": None} | audit.metrics)
     results = pd.DataFrame(rows)
     require(
@@ -70,4 +82,8 @@ def audit_grid(path: Path | Held, folder: Path) -> tuple[pd.DataFrame, dict[str,
         notify(
             f"{path}: a variant's files differ in their number of samples, which moves epistemic uncertainty."
         )
+    if results.assign(test_set=test_sets).groupby(["variant", "seed"])["test_set"].nunique().max() > 1:
+        notify(f"{path}: a seed's files differ in their examples or labels, so the promise is not checked.")
+    else:
+        results = with_overconfidence(results, lambda run: read_means(folder / "cells" / run["cell"]))
     return results, conclude(folder, results)

@@ -16,8 +16,10 @@ from uqhole.experiment.trainer import quiet_lightning
 from uqhole.experiment.training import Fit
 from uqhole.jobs.axes import value_text
 from uqhole.jobs.keys import code_digest, key_of
+from uqhole.metrics.promise import Means
 from uqhole.storage import runs as results
 from uqhole.storage.files import is_whole_json, replacing, writing
+from uqhole.storage.means import read_means, write_means
 
 _DECIDES_NUMBERS = (
     *("seeds.py", "batch.py", "description.py", "text.py"),
@@ -93,6 +95,9 @@ def run_cell(job: tuple[Cell, bool, Shipment]) -> dict[str, bytes]:
         run.options |= {"enable_progress_bar": False, "enable_checkpointing": keep_checkpoint}
         folder = Path(scratch)
         run.execute(folder, figures=False)
+        assert run.evaluation.panel
+        regression = run.method.description.task == "regression"
+        write_means(folder, Means.of(run.evaluation.panel, regression, run.data.testing["test"].index))
         return {
             path.relative_to(folder).as_posix(): path.read_bytes()
             for path in folder.rglob("*")
@@ -114,7 +119,8 @@ class CellStore:
     def has(self, name: str) -> bool:
         wanted = (results.SCORES, *[results.CHECKPOINT] * self.checkpoints)
         place = self.place(name)
-        return all((place / file).is_file() for file in wanted) and is_whole_json(place / results.METRICS)
+        present = all((place / file).is_file() for file in wanted)
+        return present and is_whole_json(place / results.METRICS) and read_means(place) is not None
 
     def put(self, name: str, result: dict[str, bytes]) -> None:
         """Write the files, and last the one that marks the cell as done."""

@@ -8,26 +8,25 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from uqhole.hole.checks import AXES
+from uqhole.hole.findings import CHECKS
 from uqhole.hole.grid import entries, grid_options
+from uqhole.hole.verdict import end_to_end, retention
 
-CHECKS = ("data", "size", "ood", "errors")
 CONFIDENCE = 0.95
 MEANS = ("accuracy", "rmse", "nll", "ece", "calibration_error", "error_auroc")
 
 
-def _end_to_end(runs: pd.DataFrame, along: str) -> pd.Series:
-    """Epistemic uncertainty at the far end of each row or column, over that at its near end."""
-    across = next(axis for axis in AXES if axis != along)
-    lines = runs.groupby(AXES)["test/epistemic"].mean().groupby(level=across)
-    return (lines.last() / lines.first().where(lines.first() > 0))[lines.size() > 1]
+def _worst(runs: pd.DataFrame) -> pd.Series:
+    """Over the cells' means, as the diagnosis takes them."""
+    ratios = runs.assign(ratio=runs.get("test/overconfidence", np.nan)).groupby(AXES)["ratio"].mean()
+    found = {"retention": retention(runs), "data_ratio": end_to_end(runs, "train_size").max()}
+    return pd.Series(found | {"overconfidence": ratios.max()}, dtype=float)
 
 
 def _of_one_seed(runs: pd.DataFrame) -> dict[str, float]:
     aurocs = runs[[name for name in runs if re.fullmatch(r"ood/.*/auroc", str(name))]].stack().dropna()
     seconds = [name for name in ("fit_seconds", "test_seconds") if name in runs]
     return {
-        "retention": _end_to_end(runs, "parameters").min(),
-        "data_ratio": _end_to_end(runs, "train_size").max(),
         **{name: runs[f"test/{name}"].mean() for name in MEANS if f"test/{name}" in runs},
         "mean_auroc": aurocs.mean(),
         "worst_auroc": aurocs.min(),
@@ -52,12 +51,17 @@ def _differences(runs: pd.DataFrame, baseline: pd.DataFrame, place: list[str]) -
     cells, columns = (sides[0].axes[axis].intersection(sides[1].axes[axis]) for axis in (0, 1))
     if cells.empty:
         return {}
-    ours, theirs = (_by_seed(side.loc[cells, columns].reset_index(drop=True)) for side in sides)
-    return {
-        f"{metric}_{part}": value
-        for metric, differences in (ours - theirs).items()
-        for part, value in _paired(differences).items()
-    }
+    ours, theirs = (side.loc[cells, columns].reset_index(drop=True) for side in sides)
+    paired = {metric: _paired(values) for metric, values in (_by_seed(ours) - _by_seed(theirs)).items()}
+    # A worst case over the seeds' means has no value for each seed, so the jackknife gives its scatter.
+    seeds = ours["seed"].unique()
+    without = pd.DataFrame(
+        _worst(ours[ours["seed"] != s]) - _worst(theirs[theirs["seed"] != s]) for s in seeds
+    )
+    for metric, difference in (_worst(ours) - _worst(theirs)).items():
+        scatter = (len(seeds) - 1) * (without[metric] - without[metric].mean())
+        paired[metric] = _paired(difference + scatter) | {"difference": difference}
+    return {f"{metric}_{part}": value for metric, parts in paired.items() for part, value in parts.items()}
 
 
 def compare(results: pd.DataFrame, diagnosis: dict[str, Any], baseline: str | None = None) -> pd.DataFrame:
@@ -76,7 +80,7 @@ def compare(results: pd.DataFrame, diagnosis: dict[str, Any], baseline: str | No
         entry = diagnosis["variants"][name]
         row = {"variant": name, "baseline": None, "seeds": entry["seeds"]} | {c: entry[c] for c in CHECKS}
         if len(runs):
-            row |= _by_seed(runs).mean().to_dict()
+            row |= _worst(runs).to_dict() | _by_seed(runs).mean().to_dict()
             against = baseline + name.removeprefix(runs["variant"].iloc[0])
             if against != name and len(done.get(against, ())):
                 row |= {"baseline": against} | _differences(runs, done[against], place)

@@ -49,11 +49,25 @@ def further_options(results: pd.DataFrame) -> list[str]:
     return [o for o in grid_options(results) if o not in sizes and results[o].nunique(dropna=False) > 1]
 
 
+def _common_sizes(results: pd.DataFrame) -> pd.Series:
+    """One training size for the seeds of each cell: their median.
+
+    Without the option that set it, a seed's smallest size goes with the others' smallest, and so on. If the
+    seeds have not equally many, there is no telling, and the sizes stay.
+    """
+    cell, sizes = [results[name] for name in ("variant", *grid_options(results))], results["train_size"]
+    rank = sizes.groupby([*cell, results["seed"]], dropna=False).rank(method="dense")
+    count = rank.groupby([*cell, results["seed"]], dropna=False).transform("max")
+    alike = count.groupby(cell, dropna=False).transform("nunique") == 1
+    return (
+        sizes.groupby([*cell, rank], dropna=False).transform("median").where(alike, sizes).round().astype(int)
+    )
+
+
 def entries(results: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     """The runs of each variant, split by each further option. A size axis' rank stands for ``parameters``."""
     if {"cell", "steps"} <= set(results):  # a sweep's, where a split by group gives each seed its own size
-        repeats = results.groupby(["variant", *grid_options(results)], dropna=False)["train_size"]
-        results = results.assign(train_size=repeats.transform("median").round().astype(int))
+        results = results.assign(train_size=_common_sizes(results))
     further = further_options(results)
     if size_axis_of(results):
         results = results.assign(parameters=results["size_rank"])

@@ -10,6 +10,7 @@ from uqhole.config.interactive import Shipment
 from uqhole.hole.cells import Cell, CellStore, run_cell
 from uqhole.hole.comparison import compare
 from uqhole.hole.grid import with_size_axis
+from uqhole.hole.promises import with_overconfidence
 from uqhole.hole.spec import Sweep
 from uqhole.hole.spread import spread
 from uqhole.hole.verdict import diagnose
@@ -17,6 +18,7 @@ from uqhole.jobs.axes import value_text
 from uqhole.jobs.executor import Job, Workers, complete
 from uqhole.storage.files import read_json, write_csv, write_json, write_yaml
 from uqhole.storage.folders import prepare_study_folder
+from uqhole.storage.means import read_means
 from uqhole.storage.runs import CONFIG, METRICS
 
 
@@ -54,6 +56,7 @@ def run_study(
     results = pd.DataFrame([_row(folder, cell, failures.get(cell.key)) for cell in cells])
     if sweep.size_axis:
         results = with_size_axis(results, sweep.size_axis, map(value_text, sweep.grid[sweep.size_axis]))
+    results = with_overconfidence(results, lambda run: read_means(folder / "cells" / run["cell"]))
     return results, conclude(folder, results, sweep.baseline)
 
 

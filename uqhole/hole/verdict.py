@@ -1,14 +1,14 @@
 """From a table of runs to a verdict on each variant."""
 
 import itertools
-import re
+import math
 from typing import Any
 
 import pandas as pd
 
 from uqhole.errors import require
-from uqhole.hole.checks import AXES, Place, as_dict, check_auroc, check_trend, lines
-from uqhole.hole.findings import caveats, finding
+from uqhole.hole.checks import AXES, Grid, Place, as_dict, lines
+from uqhole.hole.findings import CHECKS, caveats, finding, total_finds_errors_better
 from uqhole.hole.grid import (
     entries,
     further_options,
@@ -19,6 +19,7 @@ from uqhole.hole.grid import (
     with_size_axis,
 )
 from uqhole.hole.remedies import remedies_for
+from uqhole.metrics.promise import FLOOR
 
 TOLERANCE = 0.2
 # A cell has learnt once its accuracy, or its R², has come this share of the way from chance to 1.
@@ -45,43 +46,68 @@ def _share_moving(epistemic: dict[Place, float], along: str) -> float | None:
     return sum(sign * (epistemic[b] - epistemic[a]) > 0 for a, b in pairs) / len(pairs) if pairs else None
 
 
+def _collapsed(cells: pd.DataFrame) -> pd.Series:
+    unit = cells["test/total"] if _is_regression(cells) and "test/total" in cells else 1
+    return cells["test/epistemic"] <= FLOOR * unit
+
+
+def end_to_end(runs: pd.DataFrame, along: str) -> pd.Series:
+    """The seeds' mean epistemic uncertainty at the far end of each line, over that at its near end."""
+    across = next(axis for axis in AXES if axis != along)
+    ends = runs.groupby(AXES)["test/epistemic"].mean().dropna().groupby(level=across)
+    return (ends.last() / ends.first().where(ends.first() > 0))[ends.size() > 1].dropna()
+
+
+def retention(runs: pd.DataFrame) -> float:
+    """The largest model's epistemic uncertainty over the smallest's, in the worst row, or NaN."""
+    return float(end_to_end(runs, "parameters").min())
+
+
+def _or_none(value: float) -> float | None:
+    return None if math.isnan(value) else float(value)
+
+
 def _diagnose_entry(
     runs: pd.DataFrame, axes: list[str], tolerance: float, further: list[str]
 ) -> dict[str, Any]:
     metrics = [c for c in runs.columns if str(c).startswith(("test/", "ood/"))]
     cells = runs.groupby(AXES)[metrics].mean()
     epistemic: Any = cells["test/epistemic"].dropna().to_dict()
-    outputs = runs["outputs"].max() if "outputs" in runs else float("nan")
+    outputs = runs["outputs"].max() if "outputs" in runs else math.nan
     learnt = set(cells.index[_learnt(cells, outputs)]) & set(epistemic)
-    checks = {
-        "data": check_trend(runs, "train_size", tolerance, learnt),
-        "size": check_trend(runs, "parameters", tolerance, learnt),
-        "ood": check_auroc(runs, [m for m in metrics if re.fullmatch(r"ood/.*/auroc", m)], learnt),
-        "errors": check_auroc(runs, [m for m in metrics if m == "test/error_auroc"], learnt),
-    }
+    collapsed = set(cells.index[_collapsed(cells)])
+    checks = Grid(runs, learnt, collapsed, tolerance).checks()
     finished = runs.dropna(subset="test/epistemic")
     seeds = int(finished.groupby(AXES)["seed"].nunique().max()) if len(finished) else 0
-    not_learnt = [as_dict(place) for place in epistemic if place not in learnt]
-    missing = [as_dict(place) for place in cells.index if place not in epistemic]
-    rows = [row for row in lines(epistemic, "parameters") if epistemic[row[0]] > 0]
+    marked = {
+        "collapsed": [as_dict(place) for place in epistemic if place in collapsed],
+        "not_learnt": [as_dict(place) for place in epistemic if place not in learnt],
+        "missing": [as_dict(place) for place in cells.index if place not in epistemic],
+    }
     violated = [name for name, check in checks.items() if check.verdict == "violated"]
-    models = runs.drop_duplicates("parameters").sort_values("parameters")
-    labels = model_labels(runs)
+    models, labels = runs.drop_duplicates("parameters").sort_values("parameters"), model_labels(runs)
     maybe_sizes = [option for option in further if option.startswith("model.")] if len(labels) == 1 else []
+    test_noise = all(f"{metric}_se" in runs for metric in metrics if metric.endswith("auroc"))
+    findings, means = {name: finding(name, check, labels) for name, check in checks.items()}, cells.mean()
+    if better := total_finds_errors_better(
+        means.get("test/error_auroc"), means.get("test/error_auroc_total")
+    ):
+        findings["errors"] += f" {better}"
     return {
         **{name: check.verdict for name, check in checks.items()},
         "hole": "data" in violated or "size" in violated,
         "provisional": seeds < 2,
         "seeds": seeds,
-        "retention": min((epistemic[row[-1]] / epistemic[row[0]] for row in rows), default=None),
+        "retention": _or_none(retention(runs)),
+        "overconfidence": _or_none(cells.max().get("test/overconfidence", math.nan)),
         "data_principle": _share_moving(epistemic, "train_size"),
         "size_principle": _share_moving(epistemic, "parameters"),
-        "findings": {name: finding(name, check, labels) for name, check in checks.items()},
-        "caveats": caveats(seeds, len(not_learnt), len(missing), maybe_sizes),
+        "findings": findings,
+        "caveats": caveats(seeds, marked, maybe_sizes, test_noise),
+        "deciding": {name: check.deciding for name, check in checks.items()},
         "offending": {name: check.offending for name, check in checks.items()},
         "remedies": remedies_for(violated, _is_regression(cells)),
-        "not_learnt": not_learnt,
-        "missing": missing,
+        **marked,
         "models": [
             {
                 "parameters": int(model["parameters"]),
@@ -124,3 +150,21 @@ def diagnose(
     axes, further = model_axes(results), further_options(results)
     variants = {name: _diagnose_entry(runs, axes, tolerance, further) for name, runs in entries(results)}
     return {"tolerance": tolerance, "size_axis": size_axis_of(results), "variants": variants}
+
+
+def upgraded(entry: dict[str, Any]) -> dict[str, Any]:
+    """A stored entry of any release, with what it lacks as undecided or empty."""
+    absent = [name for name in CHECKS if name not in entry]
+    why = "These results are older than this check. Run their command again to get it."
+    models = [{"label": f"{model['parameters']:,} parameters"} | model for model in entry["models"]]
+    return (
+        {
+            "overconfidence": None,
+            "collapsed": [],
+            **dict.fromkeys(absent, "undecided"),
+            **entry,
+            "models": models,
+        }
+        | {"findings": entry["findings"] | dict.fromkeys(absent, why)}
+        | {"offending": entry["offending"] | {name: [] for name in absent}}
+    )

@@ -92,7 +92,7 @@ class Method(Predictor):
             self.create()
         if not self.network_count:
             self.network_parameters = sum(p.numel() for p in self.parameters())
-        levels = max(self.network_count, 1) if self.noise == "constant" else 0
+        levels = 0 if self.noise == "per_input" else max(self.network_count, 1)
         self.likelihood = (
             Gaussian(description.target_scale, levels) if description.target_scale else Categorical()
         )

@@ -11,6 +11,7 @@ from uqhole.batch import CHUNK
 from uqhole.description import DataDescription
 from uqhole.methods.base import Method
 from uqhole.methods.capabilities import Capabilities
+from uqhole.methods.optimisers import Stepping
 from uqhole.nn.likelihoods import Gaussian
 from uqhole.seeds import seeded
 
@@ -64,6 +65,10 @@ class FittedMethod(Method):
         with torch.no_grad():
             nll = self.likelihood.scores(self.sample(x), y)["nll"].mean()
         return nll.to(self.stand_in)[None] + 0 * self.stand_in
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        self.stepping = Stepping()  # its one batch must make a step
 
     def configure_optimizers(self) -> Any:
         self._being_vetted = False

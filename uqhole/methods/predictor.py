@@ -18,7 +18,7 @@ from uqhole.errors import require
 from uqhole.methods import loaders
 from uqhole.methods.arguments import constructor_calls, remake
 from uqhole.methods.capabilities import Capabilities
-from uqhole.metrics.scoreboard import Scoreboard, metrics_of
+from uqhole.metrics.scoreboard import Scoreboard
 from uqhole.nn.likelihoods import Likelihood
 from uqhole.seeds import seeded
 from uqhole.storage.checkpoints import METHOD, Checkpoint
@@ -179,15 +179,16 @@ class Predictor(LightningModule, ABC):
             batch = loaders.evaluation_batch(x, y, loader, self.scoreboard.seen[name], self.trainer)
         samples = self._checked_samples(batch, batch_idx)
         scores = self.likelihood.scores(samples, batch.y if labelled else None)
-        self.scoreboard.add(name, scores, batch.rows, batch.count)
+        kept = self.likelihood.export(samples) if stage == "test" else None
+        self.scoreboard.add(name, scores, batch.rows, batch.count, kept)
         return samples
 
     def _log_metrics(self) -> None:
-        sets = self.scoreboard.gathered()
+        metrics = self.scoreboard.metrics(self.likelihood.summarise)
         self.scoreboard.clear()
-        if sets and not self.trainer.barebones:
+        if metrics and not self.trainer.barebones:
             # Every process holds the whole result. Syncing it again only keeps Lightning from warning.
-            self.log_dict(metrics_of(sets, self.likelihood.summarise), sync_dist=True)
+            self.log_dict(metrics, sync_dist=True)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self._require_built()

@@ -19,6 +19,37 @@ def auroc(negatives: Tensor, positives: Tensor) -> Tensor:
     return torch.trapezoid(true_rate, false_rate)
 
 
+def placements(negatives: Tensor, positives: Tensor) -> tuple[Tensor, Tensor]:
+    """Each example's share of the other side that it is ranked rightly against. Either mean is the AUROC."""
+
+    def share_below(scores: Tensor, others: Tensor) -> Tensor:
+        scores, others = scores.double().contiguous(), others.double().sort().values
+        below = torch.searchsorted(others, scores) + torch.searchsorted(others, scores, right=True)
+        return below.double() / (2 * len(others))
+
+    return 1 - share_below(negatives, positives), share_below(positives, negatives)
+
+
+def standard_error(first: Tensor, second: Tensor) -> Tensor:
+    """Of an AUROC, or a difference of two, from both sides' placements (DeLong et al., 1988)."""
+    # A lone example shows no variance, so it gets the most that a placement can have.
+    first, second = (
+        side.var() / len(side) if len(side) > 1 else side.new_tensor(0.25) for side in (first, second)
+    )
+    return (first + second).sqrt()
+
+
+def auroc_error(negatives: Tensor, positives: Tensor) -> Tensor:
+    """The AUROC's standard error: DeLong's, or that of a score which knows nothing, if that is larger.
+
+    DeLong's alone is 0 whenever a few examples happen to be ranked perfectly.
+    """
+    n, m = len(negatives), len(positives)
+    if not (n and m):
+        return negatives.new_tensor(torch.nan)
+    return standard_error(*placements(negatives, positives)).clamp(min=((n + m + 1) / (12 * n * m)) ** 0.5)
+
+
 def aupr(negatives: Tensor, positives: Tensor) -> Tensor:
     """Average precision: Σ precision · Δ recall over the thresholds."""
     false_rate, true_rate = roc_curve(negatives, positives)

@@ -10,7 +10,8 @@ from uqhole.metrics.calibration import (
     expected_calibration_error,
     expected_error,
 )
-from uqhole.metrics.ranking import aupr, aurc, auroc, fpr95
+from uqhole.metrics.ranking import aupr, aurc, auroc, auroc_error, fpr95
+from uqhole.metrics.shuffle import shuffle_gain
 from uqhole.metrics.uncertainty import Scores
 
 UNCERTAINTIES = ("total", "aleatoric", "epistemic")
@@ -76,6 +77,8 @@ def _summarise_uncertainty(scores: Scores, correct: Tensor) -> dict[str, Tensor]
         "epistemic_correct": epistemic[correct].mean(),
         "epistemic_wrong": epistemic[~correct].mean(),
         "error_auroc": auroc(epistemic[correct], epistemic[~correct]),
+        "error_auroc_se": auroc_error(epistemic[correct], epistemic[~correct]),
+        "error_auroc_total": auroc(scores["total"][correct], scores["total"][~correct]),
     }
 
 
@@ -86,9 +89,23 @@ def summarise_detection(familiar: Scores, unfamiliar: Scores) -> dict[str, Tenso
         "epistemic": outside.mean(),
         "gap": outside.mean() - inside.mean(),
         "auroc": auroc(inside, outside),
+        "auroc_se": auroc_error(inside, outside),
         "aupr": aupr(inside, outside),
         "fpr95": fpr95(inside, outside),
         **{
             f"auroc_{name}": auroc(familiar[name], unfamiliar[name]) for name in BASELINES if name in familiar
         },
     }
+
+
+def summarise_shuffle(
+    detection: dict[str, Tensor], panels: tuple[Tensor, Tensor] | None
+) -> dict[str, Tensor]:
+    """``auroc_shuffled``, and the standard error of the gain over it, from the two sets' panels of logits.
+
+    Regression needs none: its variances would only change places, which leaves ½ on average.
+    """
+    if panels is None:
+        return {"auroc_shuffled": torch.tensor(0.5), "gain_se": detection["auroc_se"]}
+    gain, error = shuffle_gain(*panels)
+    return {"auroc_shuffled": (detection["auroc"] - gain.cpu()).clamp(0, 1), "gain_se": error}

@@ -13,6 +13,18 @@ def in_float64(values: Tensor) -> Tensor:
     return (values.cpu() if values.is_mps else values).double()  # MPS has no float64
 
 
+def mutual_information(logits: Tensor) -> Tensor:
+    """``classification_scores``' epistemic uncertainty alone, in nats."""
+    log_each = logits.log_softmax(-1).clamp_(min=-1e300)
+    return (log_each.exp() * (log_each - log_mean_of(log_each))).sum(-1).mean(0).clamp(min=0)
+
+
+def log_mean_of(log_each: Tensor) -> Tensor:
+    """Over the first axis. Unlike logsumexp − log S, this is exact when the samples are identical."""
+    peak = log_each.amax(0)
+    return peak + (log_each - peak).exp_().mean(0).log_()
+
+
 def classification_scores(logits: Tensor, labels: Tensor | None = None) -> Scores:
     """Score logits [samples, examples, classes]; each column but ``probabilities`` is [examples].
 
@@ -33,9 +45,7 @@ def classification_scores(logits: Tensor, labels: Tensor | None = None) -> Score
     # The floor turns 0 · log 0 into 0.
     log_each = logits.log_softmax(-1).clamp_(min=-1e300)
     each = log_each.exp()
-    # Unlike logsumexp − log S, this is exact when the samples are identical.
-    peak = log_each.amax(0)
-    log_mean = peak + (log_each - peak).exp_().mean(0).log_()
+    log_mean = log_mean_of(log_each)
     mean = log_mean.exp()
     unit = math.log(logits.shape[-1])
     confidence, prediction = mean.max(-1)

@@ -40,9 +40,15 @@ class Panel:
     not_learnt: Collection[tuple[int, int]] = ()
 
 
-def _scale(panels: Sequence[Panel], centre: float | None, logarithmic: bool) -> ScalarMappable:
+def _scale(
+    panels: Sequence[Panel], centre: float | None, logarithmic: bool, limit: float | None
+) -> ScalarMappable:
     values = np.concatenate([panel.values.ravel() for panel in panels])
     low, high = np.nanmin(values), np.nanmax(values)
+    if limit is not None:
+        reach = min(max(high / limit, 4), 50)
+        ratios = LogNorm(limit / reach, limit * reach, clip=True)
+        return ScalarMappable(ratios, colormaps["RdBu_r"].with_extremes(bad="0.85"))
     if centre is not None:
         norm: Normalize = CenteredNorm(centre, max(high - centre, centre - low, 1e-9))
     else:
@@ -88,13 +94,18 @@ def _draw(axes: Axes, panel: Panel, scale: ScalarMappable) -> None:
 
 
 def heatmap_figure(
-    panels: Sequence[Panel], quantity: str, centre: float | None = None, logarithmic: bool = False
+    panels: Sequence[Panel],
+    quantity: str,
+    centre: float | None = None,
+    logarithmic: bool = False,
+    limit: float | None = None,
 ) -> Figure:
     """Small data is at the bottom and large models on the right, so the hole is at the bottom right.
 
-    With a ``centre``, values above it are blue and values below it red.
+    With a ``centre``, values above it are blue and values below it red. With a ``limit`` they are
+    ratios, and red above it.
     """
-    scale = _scale(panels, centre, logarithmic)
+    scale = _scale(panels, centre, logarithmic, limit)
     height, width = np.minimum(np.max([panel.values.shape for panel in panels], axis=0), MOST_ANNOTATED)
     with house_style():
         figure, grid = panel_grid(

@@ -7,12 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from uqhole.hole.comparison import CHECKS
+from uqhole.hole.findings import CHECKS
 from uqhole.storage.files import read_csv, write_text
 
 COLUMNS = {
     "retention": ("Retention", ".2f"),
     "data_ratio": ("Data ratio", ".2f"),
+    "overconfidence": ("Overconfidence", ".1f"),
     "accuracy": ("Accuracy", ".3f"),
     "rmse": ("RMSE", ".3g"),
     "nll": ("NLL", ".2f"),
@@ -71,7 +72,7 @@ def _latex(titles: list[str], rows: list[dict[str, Any]]) -> str:
         "% Needs booktabs. Under a mean stands its paired difference from the baseline, with a 95% interval.",
         rf"\begin{{tabular}}{{l{'l' * len(CHECKS)}{'r' * len(titles)}}}",
         r"\toprule",
-        line("Variant", "Data", "Size", "OOD", "Errors", *titles),
+        line("Variant", "Data", "Size", "OOD", "Errors", "Promise", "Informative", *titles),
         r"\midrule",
     ]
     for row in rows:
@@ -82,11 +83,15 @@ def _latex(titles: list[str], rows: list[dict[str, Any]]) -> str:
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
 
 
-def present_comparison(folder: Path) -> dict[str, Any] | None:
+def present_comparison(folder: Path, variants: dict[str, Any]) -> dict[str, Any] | None:
     """Write ``comparison.tex``, and return what the page shows. None if the sweep compares nothing."""
     if not (folder / "comparison.csv").is_file():
         return None
     table = read_csv(folder / "comparison.csv", ["variant", "baseline"])
+    if "promise" not in table:  # from version 0.1, which also took retention seed by seed
+        table = table.drop(columns=list(table.filter(like="retention_")))
+        retentions = [variants[name]["retention"] for name in table["variant"]]
+        table = table.assign(promise="undecided", informative="undecided", retention=retentions)
     metrics = [metric for metric in COLUMNS if metric in table]
     rows = [
         row | {"verdicts": [row[check] for check in CHECKS], "entries": [_entry(row, m) for m in metrics]}

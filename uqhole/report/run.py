@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from uqhole.hole.findings import remarks_on_run
 from uqhole.plots.curves import run_figures
 from uqhole.report.page import UNITS, Exhibit, render, write_page
 from uqhole.storage.files import read_csv, read_json
@@ -53,4 +54,10 @@ def _content(folder: Path) -> dict[str, Any]:
         group, _, name = key.rpartition("/")
         groups.setdefault(group or "run", {})[name] = value
     units = UNITS[metrics["outputs"] == 1]
-    return {"exhibits": exhibits, "units": units, "method": metrics["method"], "groups": groups}
+    return {
+        "exhibits": exhibits,
+        "units": units,
+        "method": metrics["method"],
+        "groups": groups,
+        "remarks": remarks_on_run(metrics),
+    }

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from matplotlib.image import imread
 
+from uqhole.hole.checks import MOST_OVERCONFIDENCE
 from uqhole.hole.remedies import gathered
+from uqhole.hole.verdict import upgraded
 from uqhole.plots.boxes import box_figure
 from uqhole.plots.heatmaps import Panel, heatmap_figure
 from uqhole.report.comparison import present_comparison
@@ -79,6 +81,16 @@ def _heatmaps(entries: Entries) -> list[Exhibit]:
         ("data", "size"),
         logarithmic=True,
     )
+    exhibits += _heatmap(
+        entries,
+        "overconfidence",
+        "Overconfidence",
+        "How far more data moved the predictions, over how far the uncertainty said it could. Exact Bayes "
+        "stays under 1, and red, above 2, breaks the promise. The largest training set has nothing after it.",
+        "test/overconfidence",
+        ("promise",),
+        limit=MOST_OVERCONFIDENCE,
+    )
     exhibits += _heatmap(entries, "accuracy", "Figure 3. Accuracy", "On the test set.", "test/accuracy")
     exhibits += _heatmap(entries, "rmse", "Figure 3. RMSE", "On the test set. Lower is better.", "test/rmse")
     keys = [key for entry in entries.values() for cell in entry["cells"] for key in cell]
@@ -143,11 +155,9 @@ def _show_in_tensorboard(folder: Path, exhibits: list[Exhibit]) -> None:
 
 def write_sweep_report(folder: Path) -> Path:
     diagnosis = read_json(folder / "diagnosis.json")
+    diagnosis["variants"] = {name: upgraded(entry) for name, entry in diagnosis["variants"].items()}
     for entry in diagnosis["variants"].values():
-        entry["labels"] = {
-            model["parameters"]: model.get("label", f"{model['parameters']:,} parameters")
-            for model in entry["models"]
-        }
+        entry["labels"] = {model["parameters"]: model["label"] for model in entry["models"]}
     drawn = dict(list(diagnosis["variants"].items())[:MOST_PANELS])
     exhibits = _boxes(folder, drawn) + _heatmaps(drawn)
     results = read_csv(folder / "results.csv", ["variant", "error", "cell"])
@@ -158,7 +168,7 @@ def write_sweep_report(folder: Path) -> Path:
         exhibits,
         units=UNITS["test/rmse" in results],
         **diagnosis,
-        comparison=present_comparison(folder),
+        comparison=present_comparison(folder, diagnosis["variants"]),
         remedies=gathered(diagnosis["variants"]),
         runs=len(results),
         failed=failed,

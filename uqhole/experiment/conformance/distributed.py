@@ -12,7 +12,7 @@ from pathlib import Path
 import cloudpickle
 import torch
 
-from uqhole.experiment.conformance.subject import Subject, samples_of
+from uqhole.experiment.conformance.subject import Subject, same, samples_of
 from uqhole.experiment.launch import launch
 from uqhole.experiment.trainer import quiet_lightning
 
@@ -25,8 +25,13 @@ def train_in_one_process(file: str) -> None:
     (train, test), method, trainer = subject.loaders(), subject.new(), subject.trainer(**TWO)
     with quiet_lightning():
         trainer.fit(method, train)
-        (tested,) = trainer.test(method, test, verbose=False)
-        found = {"samples": samples_of(method, subject.test_batch()[0]), "nll": tested["test/nll"]}
+        trained = {name: values.detach().clone() for name, values in method.named_parameters()}
+        (tested,) = trainer.test(method, test, verbose=False)  # which hands out the first process's weights
+        found = {
+            "trained": trained,
+            "samples": samples_of(method, subject.test_batch()[0]),
+            "nll": tested["test/nll"],
+        }
         torch.save(found, subject.folder / f"rank-{trainer.global_rank}.pt")
         if settings := subject.settings():
             two = {f"trainer.{name}": value for name, value in TWO.items()}
@@ -81,6 +86,8 @@ def check(subject: Subject) -> None:
     subject.expect(ends == [0, 0], f"it trains under DDP. The processes said:\n{log.read_text()[-2000:]}")
     first, second = (torch.load(subject.folder / f"rank-{rank}.pt", weights_only=True) for rank in "01")
     subject.expect(
-        torch.equal(first["samples"], second["samples"]) and first["nll"] == second["nll"],
+        same(first["trained"], second["trained"])
+        and torch.equal(first["samples"], second["samples"])
+        and first["nll"] == second["nll"],
         "under DDP every process ends with the same model",
     )

@@ -1,0 +1,1 @@
+"""The verdict itself on trial: simulated grids whose right answer is known."""

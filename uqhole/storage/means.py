@@ -1,0 +1,28 @@
+"""``means.npz``: a run's mean predictions, kept to set against those of a run with more data."""
+
+from dataclasses import asdict
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from uqhole.metrics.promise import Means
+from uqhole.storage.files import FORMAT, replacing
+
+MEANS = "means.npz"
+
+
+def write_means(folder: Path, means: Means) -> None:
+    with replacing(folder / MEANS) as scratch:
+        np.savez(scratch, format=FORMAT, **asdict(means))
+
+
+def read_means(folder: Path) -> Means | None:
+    """None if the run has none, or they are damaged."""
+    try:
+        with np.load(folder / MEANS) as file:
+            return Means(
+                file["rows"], file["mean"], file["epistemic"], int(file["samples"]), float(file["floor"])
+            )
+    except (OSError, ValueError, KeyError, EOFError, BadZipFile):
+        return None
