@@ -26,13 +26,17 @@ from .methods.ensemble import DeepEnsemble as DeepEnsemble
 from .methods.ensemble_of_ensembles import EnsembleOfEnsembles as EnsembleOfEnsembles
 from .methods.estimator import Estimator as Estimator
 from .methods.fitted import FittedMethod as FittedMethod
+from .methods.infinite import InfiniteNetwork as InfiniteNetwork
+from .methods.langevin import LangevinEnsemble as LangevinEnsemble
 from .methods.laplace import LastLayerLaplace as LastLayerLaplace
 from .methods.mean_field import MeanFieldVI as MeanFieldVI
 from .methods.priors import RandomisedPriorEnsemble as RandomisedPriorEnsemble
+from .methods.residual import ResidualGP as ResidualGP
 from .methods.subnetworks import SubnetworkEnsemble as SubnetworkEnsemble
 from .methods.swag import SWAG as SWAG
 from .metrics.stateful import OODMetrics as OODMetrics
 from .metrics.stateful import UncertaintyMetrics as UncertaintyMetrics
+from .nn.convnet import ConvNet as ConvNet
 from .nn.mlp import MLP as MLP
 from .nn.resnet import ResNet18 as ResNet18
 from .report.results import CalibrationResult as CalibrationResult

@@ -15,5 +15,5 @@ variants:
     trainer: {max_epochs: -1, max_steps: 600}
 grid:
   data.train_size: [50, 200, 800, 2000]
-  model.backbone.hidden: [[32, 16], [128, 64], [512, 256]]
+  model.backbone.hidden: [[32, 16], [128, 64]]
 seeds: [1, 2, 3]

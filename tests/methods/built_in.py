@@ -13,6 +13,9 @@ QUICK = {
     "LastLayerLaplace": {"samples": 3, "prior_precision": 10.0},
     "SWAG": {"samples": 3},
     "SubnetworkEnsemble": {"samples": 3, "mask_steps": 10, "keep": 0.5},
+    "InfiniteNetwork": {"samples": 20},
+    "LangevinEnsemble": {"members": 3, "samples": 12, "length": 0.2},
+    "ResidualGP": {"members": 2, "samples": 10, "inducing": 60},
     "Estimator": {"estimator": {"n_estimators": 20, "min_samples_leaf": 5}},
 }
 

@@ -51,7 +51,7 @@ def test_the_seed_alone_decides_the_numbers(name):
     for validation in ({"trainer.limit_val_batches": 0}, {"trainer.val_check_interval": 1}):
         assert scored(fit(quick(name), validation)[1]) == scored(first)
     assert scored(fit(quick(name), {"seed_everything": 1})[1]) != scored(first)
-    assert first["steps"] == (3 * 4 if can(name).takes_steps else 1)
+    assert first["steps"] == (3 * 4 if can(name).takes_steps else 3 if name == "LangevinEnsemble" else 1)
 
 
 @pytest.mark.parametrize("name", [name for name in STEPPING if name not in ("MCDropout", "MeanFieldVI")])

@@ -37,9 +37,9 @@ def _duration(seconds: float) -> str:
 def _list_cells(config: str | None, overrides: dict[str, Any], out: str | None, checkpoints: bool) -> None:
     from uqhole.api import read_sweep
     from uqhole.hole.cells import CellStore
-    from uqhole.hole.plan import plan
+    from uqhole.hole.plan import plan, with_references
 
-    cells = plan(read_sweep(config, overrides))
+    cells = with_references(plan(read_sweep(config, overrides)))
     left = {
         cell.key: cell.seconds
         for cell in cells

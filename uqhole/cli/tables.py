@@ -39,7 +39,9 @@ def print_verdicts(variants: dict[str, Any]) -> None:
     for name, entry in variants.items():
         hole = "hole found" if entry["hole"] else "collapsed" if entry["collapsed"] else "no hole found"
         figures = [
-            f"{key} {entry[key]:.3g}" for key in ("retention", "overconfidence") if entry[key] is not None
+            f"{key.replace('_', ' ')} {entry[key]:.3g}"
+            for key in ("retention", "overconfidence", "exact_ratio", "exact_correlation")
+            if entry.get(key) is not None
         ]
         console.print(f"{name}: {', '.join([hole, *figures])}", style="bold")
         lines = Table.grid(

@@ -151,7 +151,7 @@ def _check_names(settings: Settings) -> None:
             names = list(options_of(import_class(full_path(option, path))))
             settable = (
                 names
-                if option in (*DEFAULTS, "data.source")
+                if option in (*DEFAULTS, "data.source") or option not in CLASS_OPTIONS
                 else [name for name in names if name not in _FROM_THE_RUN]
             )
             check_names(settings, option, settable, path.rpartition(".")[2])

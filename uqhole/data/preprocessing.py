@@ -56,6 +56,10 @@ class InputScaling:
     def shape(self) -> tuple[int, ...]:
         return tuple(self.raw_shape) if len(self.raw_shape) > 1 else (len(self.mean) + sum(self.levels),)
 
+    @property
+    def kind(self) -> str:
+        return "numbers" if len(self.raw_shape) < 3 else "standardised images" if self.each else "images"
+
     def check(self, inputs: Tensor, source: object) -> None:
         """Grey and colour pixels of any size can be converted; anything else must match."""
         pixels = inputs.dtype == torch.uint8

@@ -1,11 +1,13 @@
 """What a command takes over from the checkpoint that it starts from."""
 
+import re
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from uqhole.config.parser import parse
+from uqhole.config.plugins import import_class
 from uqhole.config.resolved import Config
 from uqhole.config.settings import Settings, flatten
 from uqhole.errors import UserError, require
@@ -35,6 +37,19 @@ def inherited_settings(checkpoint: Checkpoint) -> Settings:
     data_seed = flatten(config).get("data.seed")
     data_seed = config["seed_everything"] if data_seed is None else data_seed
     return flatten(sections | {"trainer": trainer, "data.seed": data_seed})
+
+
+def is_mended_by(checkpoint: Checkpoint, config: Config) -> bool:
+    """Whether the config asks for a method that wraps the checkpoint's, which is of another class."""
+    asked = import_class(config.model["class_path"])
+    return asked.capabilities.mends and asked is not import_class(
+        checkpoint.record["config"]["model"]["class_path"]
+    )
+
+
+def as_mended(inherited: Settings) -> Settings:
+    """With the stored model's options moved under ``model.mends``."""
+    return {re.sub(r"^model(?=\.|$)", "model.mends", key): value for key, value in inherited.items()}
 
 
 def agrees(checkpoint: Checkpoint, config: Config, *sections: str) -> bool:

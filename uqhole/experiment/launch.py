@@ -6,14 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from uqhole.config.parser import parse
+from uqhole.config.plugins import import_class
 from uqhole.config.resolved import Config
 from uqhole.config.settings import DEFAULTS, Settings, merge
 from uqhole.data.readers.built_in import BUILT_IN
 from uqhole.errors import require
-from uqhole.experiment.inheritance import inherited_settings, interrupted, stored_posthoc
+from uqhole.experiment.inheritance import (
+    as_mended,
+    inherited_settings,
+    interrupted,
+    is_mended_by,
+    stored_posthoc,
+)
 from uqhole.experiment.posthoc import PostHocPlan
 from uqhole.experiment.run import Command, Run
-from uqhole.experiment.testing import Predict, Test, Validate
+from uqhole.experiment.testing import Mend, Predict, Test, Validate
 from uqhole.experiment.trainer import is_first_process, quiet_lightning
 from uqhole.experiment.training import Fit
 from uqhole.storage.checkpoints import Checkpoint
@@ -54,7 +61,10 @@ def launch(
     # Building the user's Dataset might need training files that are gone, so predict does without if it can.
     sourceless = {key: value for key, value in inherited.items() if not key.startswith("data.source")}
     config = resolve([sourceless if command == "predict" else inherited, *layers], flags)
-    if (
+    if checkpoint and is_mended_by(checkpoint, config):
+        model = {"model": config.model["class_path"]}
+        config = resolve([model | as_mended(inherited), *layers], flags)
+    elif (
         command == "predict"
         and checkpoint
         and PostHocPlan.of(config)
@@ -72,7 +82,9 @@ def launch(
         checkpoint = interrupted(Path(config.out).expanduser(), config)
 
     with quiet_lightning():
-        run = _RUNS[command](config, checkpoint)
+        trained = config.weights or config.model.get("init_args", {}).get("mends")
+        mends = command == "fit" and trained and import_class(config.model["class_path"]).capabilities.mends
+        run = (Mend if mends else _RUNS[command])(config, checkpoint)
         if not is_first_process():  # DDP starts this command again in each process, and only the first writes
             return Path(), run.execute(Path())
         with claimed(config.out, command) as folder:

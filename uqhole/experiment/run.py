@@ -15,6 +15,7 @@ from uqhole.config.resolved import Config
 from uqhole.config.settings import flatten
 from uqhole.data.module import DataModule
 from uqhole.errors import notify, require
+from uqhole.experiment.inheritance import is_mended_by
 from uqhole.experiment.posthoc import PostHocPlan
 from uqhole.experiment.trainer import build_trainer, check_options
 from uqhole.experiment.weights import start_from_weights
@@ -54,7 +55,7 @@ class Run(ABC):
         if str(self.options["precision"]).startswith("64"):
             self.method.double()
         if checkpoint:
-            checkpoint.restore(self.method)
+            checkpoint.restore(self.method.get_submodule("mended" if self.mends_anew else ""))
 
         self.evaluation = Evaluation(config.save_samples)
         self.posthoc_plan = PostHocPlan.of(config)
@@ -66,6 +67,10 @@ class Run(ABC):
                 "With data.test_on_validation, temperature_scaling and conformal_coverage would be scored "
                 "on the data that they were fitted to. Remove one or the other.",
             )
+
+    @property
+    def mends_anew(self) -> bool:
+        return bool(self.checkpoint and is_mended_by(self.checkpoint, self.config))
 
     @abstractmethod
     def prepare(self) -> None:
@@ -90,6 +95,7 @@ class Run(ABC):
             "format": FORMAT,
             "method": type(method).__name__,
             "task": method.description.task,
+            "inputs": self.data.scaling.kind,
             "device": trainer.strategy.root_device.type,
             "seed": method.seed,
             "train_size": method.description.size,
@@ -98,6 +104,7 @@ class Run(ABC):
             "parameters": method.network_parameters,
             "samples": evaluation.samples,
             **training,
+            **method.diagnostics(),
             **({"temperature": posthoc.temperature} if posthoc and posthoc.temperature else {}),
             "test_seconds": time.perf_counter() - started,
             **runs.library_versions(),

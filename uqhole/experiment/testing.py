@@ -1,14 +1,17 @@
-"""The commands that take a trained model: ``test``, ``validate`` and ``predict``."""
+"""The commands that take a trained model: ``test``, ``validate``, ``predict``, and a ``fit`` that mends."""
 
+import time
 from pathlib import Path
 from typing import Any
 
-from lightning.pytorch import Trainer
+from lightning.pytorch import Callback, Trainer
 
+from uqhole.callbacks.checkpoints import Record
 from uqhole.errors import notify, require
 from uqhole.experiment.inheritance import stored_posthoc
 from uqhole.experiment.posthoc import PostHocPlan
 from uqhole.experiment.run import Run
+from uqhole.storage.runs import CHECKPOINT
 
 UNTRAINED = {"val_size": None, "steps": 0, "train_loss": None, "fit_seconds": 0.0}
 
@@ -22,10 +25,13 @@ class Test(Run):
     def _read_sets(self) -> None:
         self.data.test_dataloader()
 
+    def _callbacks(self) -> list[Callback]:
+        return []
+
     def fit(self, folder: Path) -> tuple[Trainer, dict[str, Any]]:
         options = self.options | {"enable_checkpointing": False, "check_val_every_n_epoch": 1}
-        trainer = self._start(options, folder, [])
-        if not self.checkpoint:
+        trainer = self._start(options, folder, self._callbacks())
+        if not self.checkpoint or self.mends_anew:
             self.method.to(trainer.strategy.root_device).conclude(self.data.train_dataloader().in_order())
         self._fit_posthoc(trainer)
         return trainer, self.checkpoint.record["training"] if self.checkpoint else UNTRAINED
@@ -48,10 +54,27 @@ class Predict(Test):
         self.data.predict_dataloader()
 
     def evaluate(self, trainer: Trainer) -> None:
-        if self.checkpoint:
+        if self.checkpoint and not self.mends_anew:
             self.evaluation.threshold = self.checkpoint.record["threshold"]
         else:
             self._set_threshold(trainer)
         if self.evaluation.threshold is None:
             notify("The model had no validation data to set a threshold on, so `flagged` is empty.")
         trainer.predict(self.method, datamodule=self.data, return_predictions=False)
+
+
+class Mend(Test):
+    """A ``fit`` with no training, which stores the mended model as any other."""
+
+    def _callbacks(self) -> list[Callback]:
+        return [Record(self.config, self.data, self.evaluation, 0, {})]
+
+    def fit(self, folder: Path) -> tuple[Trainer, dict[str, Any]]:
+        started = time.perf_counter()
+        trainer, facts = super().fit(folder)
+        facts = facts | {"fit_seconds": facts["fit_seconds"] + time.perf_counter() - started}
+        trainer.strategy.connect(self.method)
+        if self.options["enable_checkpointing"] is not False:
+            self._set_threshold(trainer)
+            trainer.save_checkpoint(folder / CHECKPOINT, weights_only=False)
+        return trainer, facts

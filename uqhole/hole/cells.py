@@ -41,6 +41,7 @@ class Cell:
     train_size: int
     parameters: int
     seconds: float
+    reference: "Cell | None" = None
 
     @property
     def seed(self) -> int:

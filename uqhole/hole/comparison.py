@@ -13,7 +13,16 @@ from uqhole.hole.grid import entries, grid_options
 from uqhole.hole.verdict import end_to_end, retention
 
 CONFIDENCE = 0.95
-MEANS = ("accuracy", "rmse", "nll", "ece", "calibration_error", "error_auroc")
+MEANS = (
+    "accuracy",
+    "rmse",
+    "nll",
+    "ece",
+    "calibration_error",
+    "error_auroc",
+    "exact_ratio",
+    "exact_correlation",
+)
 
 
 def _worst(runs: pd.DataFrame) -> pd.Series:

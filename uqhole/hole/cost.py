@@ -25,7 +25,7 @@ class Workload:
     @classmethod
     def of(cls, method: Method, x: Tensor, y: Tensor) -> "Workload":
         """Counted on one batch, which also shows that the method's loss and sampling run."""
-        if not method.capabilities.takes_steps:
+        if not (method.network_count or method.capabilities.takes_steps):
             return cls(0, 0)
         operations = 0
 
@@ -37,11 +37,13 @@ class Workload:
         for layer in network.modules():
             if isinstance(layer, LAYERS):
                 layer.register_forward_hook(count)
-        members = method.batch_plan().members
         with torch.no_grad():
             network(x)
-            samples = len(method.eval().sample(x))
-            networks = members or len(method.loss(x, y))
+            if method.capabilities.takes_steps:
+                samples = len(method.eval().sample(x))
+                networks = method.batch_plan().members or len(method.loss(x, y))
+            else:  # it cannot sample yet, and is taken to cost what its members would
+                samples, networks = getattr(method, "samples", 1), getattr(method, "members", 1)
         # The backward pass costs twice the forward one, less the inputs' gradient.
         return cls(2.5 * operations * networks, operations * samples)
 

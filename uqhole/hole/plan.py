@@ -94,6 +94,16 @@ class _Planner:
         return self.models[name]
 
 
+def _data_and_device(settings: Settings) -> Settings:
+    """Cells that agree in these share a reference."""
+    kept = ("data", "trainer.accelerator", *ONE_DEVICE)
+    return {key: value for key, value in settings.items() if key.startswith(kept)}
+
+
+def with_references(cells: list[Cell]) -> list[Cell]:
+    return [*cells, *{cell.reference.key: cell.reference for cell in cells if cell.reference}.values()]
+
+
 def plan(sweep: Sweep) -> list[Cell]:
     planner, cells = _Planner(), []
     with quiet_lightning():
@@ -101,7 +111,13 @@ def plan(sweep: Sweep) -> list[Cell]:
             for point in sweep.points():
                 try:
                     settings = merge(sweep.base, overrides, flatten(point), ONE_DEVICE)
-                    cells += planner.cells(variant, point, settings, sweep.seeds)
+                    own = planner.cells(variant, point, settings, sweep.seeds)
+                    if sweep.reference:
+                        shown = {key: value for key, value in point.items() if key.startswith("data.")}
+                        alike = merge(_data_and_device(settings), sweep.reference)
+                        exact = planner.cells("reference", shown, alike, sweep.seeds)
+                        own = [replace(cell, reference=other) for cell, other in zip(own, exact, strict=True)]
+                    cells += own
                 except UserError as error:
                     where = "".join(f", {option} = {value_text(value)}" for option, value in point.items())
                     raise UserError(f"In variant {variant!r}{where}: {error}") from error

@@ -1,8 +1,23 @@
-"""What helped with each kind of violation in the comparison of ``docs/remedies.md``."""
+"""What mended each kind of violation in the measurements of ``docs/remedies.md``."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
+
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What a table of runs shows of the data, and of what has been tried on it."""
+
+    methods: frozenset[str]
+    raw_images: bool
+
+    @classmethod
+    def of(cls, results: pd.DataFrame) -> "Situation":
+        inputs = set(results.get("inputs", ())) & {"images", "standardised images"}
+        return cls(frozenset(results.get("method", ())), inputs == {"images"})
 
 
 @dataclass(frozen=True)
@@ -12,56 +27,40 @@ class Remedy:
     caveat: str
     config: tuple[str, ...]
     """Classes are named by ``class_path``, so that the lines can follow a config's own ``model:``."""
-    suits_regression: bool = False
+
+    def suits(self, situation: Situation) -> bool:
+        option, _, value = self.config[0].partition(": ")
+        return value not in situation.methods if option == "model.class_path" else situation.raw_images
 
 
 REMEDIES = (
     Remedy(
-        "The recipe of configs/remedy.yaml",
-        ("data", "size", "ood"),
-        "It is for a few thousand examples at most: on all of MNIST it cost 4.5 points of accuracy.",
-        (
-            "model.class_path: RandomisedPriorEnsemble",
-            "model.prior_weight: 3.0",
-            "model.optimizer.class_path: SGD",
-            "model.optimizer.lr: 0.1",
-            "model.optimizer.momentum: 0.9",
-            "model.optimizer.weight_decay: 0.01",
-            "data.standardise_each: images",
-            "trainer.gradient_clip_val: 0.5",
-            "trainer.gradient_clip_algorithm: norm",
-        ),
+        "A Langevin ensemble",
+        ("data", "size", "ood", "promise", "informative"),
+        "It needs a network of linear and convolutional layers, with no BatchNorm.",
+        ("model.class_path: LangevinEnsemble",),
     ),
     Remedy(
-        "A conflictual ensemble",
-        ("size",),
-        "With few CIFAR-10 images, its OOD AUROC was below chance.",
-        ("model.class_path: ConflictualEnsemble", "model.conflict: 0.05"),
-    ),
-    Remedy(
-        "Last-layer Laplace",
-        ("data", "size"),
-        "It was less accurate than an ensemble, and worse at finding errors and OOD inputs.",
-        ("model.class_path: LastLayerLaplace", "model.samples: 10", "model.prior_precision: 100"),
-        suits_regression=True,
+        "A residual Gaussian process",
+        ("data", "size", "ood", "promise", "informative"),
+        "It keeps the predictions of any network, and mends a finished run with no training.",
+        ("model.class_path: ResidualGP",),
     ),
     Remedy(
         "Standardising each image",
         ("ood",),
         "It only helps where the OOD images are fainter than the familiar ones.",
         ("data.standardise_each: images",),
-        suits_regression=True,
     ),
 )
 
 
-def remedies_for(violated: Collection[str], regression: bool) -> list[dict[str, Any]]:
+def remedies_for(violated: Collection[str], situation: Situation) -> list[dict[str, Any]]:
     """Those that mend any of the ``violated`` verdicts, as ``diagnosis.json`` holds them."""
     return [
         {"name": remedy.name, "mends": mends, "caveat": remedy.caveat, "config": list(remedy.config)}
         for remedy in REMEDIES
-        if (mends := [verdict for verdict in remedy.mends if verdict in violated])
-        and (remedy.suits_regression or not regression)
+        if (mends := [verdict for verdict in remedy.mends if verdict in violated]) and remedy.suits(situation)
     ]
 
 

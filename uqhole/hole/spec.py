@@ -12,7 +12,7 @@ from uqhole.config.yaml_text import read_yaml
 from uqhole.errors import listed, require, suggestion
 from uqhole.jobs.axes import check_axis, check_count, read_seeds
 
-KEYS = ("base", "variants", "grid", "seeds", "baseline", "size_axis")
+KEYS = ("base", "variants", "grid", "seeds", "baseline", "size_axis", "reference")
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Sweep:
     seeds: list[int]
     baseline: str | None = None
     size_axis: str | None = None
+    reference: Settings | None = None
 
     @classmethod
     def read(cls, path: Path, overrides: Sequence[Settings] = ()) -> "Sweep":
@@ -91,11 +92,25 @@ class Sweep:
             f"{source}: size_axis is {axis!r}, but must be the grid's option that sets the model's size. "
             f"The grid has {listed(grid) or 'none'}.",
         )
-        return cls(base, named, grid, seeds, baseline, size_axis)
+        return cls(
+            base, named, grid, seeds, baseline, size_axis, _reference(content.get("reference"), source)
+        )
 
     def points(self) -> Iterator[dict[str, Any]]:
         for values in itertools.product(*self.grid.values()):
             yield dict(zip(self.grid, values, strict=True))
+
+
+def _reference(given: Any, source: str) -> Settings | None:
+    if given is None:
+        return None
+    options = plain_value(flatten(given if _is_options(given) else {"model": given}), "reference")
+    require(
+        isinstance(options.get("model"), str) and all(key.partition(".")[0] == "model" for key in options),
+        f"{source}: reference must name a method, as in `InfiniteNetwork`, or give it with its options, as "
+        "in `{model: InfiniteNetwork, model.depth: 3}`. It gets the data of each cell.",
+    )
+    return options
 
 
 def _is_options(value: Any) -> bool:

@@ -1,6 +1,6 @@
 """Running a sweep's missing cells, and storing its table and verdict."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,15 @@ from uqhole.config.interactive import Shipment
 from uqhole.hole.cells import Cell, CellStore, run_cell
 from uqhole.hole.comparison import compare
 from uqhole.hole.grid import with_size_axis
+from uqhole.hole.plan import with_references
 from uqhole.hole.promises import with_overconfidence
+from uqhole.hole.reference import with_reference
 from uqhole.hole.spec import Sweep
 from uqhole.hole.spread import spread
 from uqhole.hole.verdict import diagnose
 from uqhole.jobs.axes import value_text
 from uqhole.jobs.executor import Job, Workers, complete
+from uqhole.metrics.promise import Means
 from uqhole.storage.files import read_json, write_csv, write_json, write_yaml
 from uqhole.storage.folders import prepare_study_folder
 from uqhole.storage.means import read_means
@@ -49,14 +52,22 @@ def run_study(
 
     jobs = {
         cell.key: Job(cell.label, (cell, keep_checkpoints, Shipment(cell.config.plain())), cell.seconds)
-        for cell in cells
+        for cell in with_references(cells)
     }
     failures = complete(run_cell, jobs, CellStore(folder, keep_checkpoints), workers)
 
-    results = pd.DataFrame([_row(folder, cell, failures.get(cell.key)) for cell in cells])
-    if sweep.size_axis:
-        results = with_size_axis(results, sweep.size_axis, map(value_text, sweep.grid[sweep.size_axis]))
-    results = with_overconfidence(results, lambda run: read_means(folder / "cells" / run["cell"]))
+    def means_of(run: dict[str, Any]) -> Means | None:
+        return read_means(folder / "cells" / run["cell"])
+
+    def table(of: list[Cell]) -> pd.DataFrame:
+        runs = pd.DataFrame([_row(folder, cell, failures.get(cell.key)) for cell in of])
+        if sweep.size_axis:
+            runs = with_size_axis(runs, sweep.size_axis, map(value_text, sweep.grid[sweep.size_axis]))
+        return with_overconfidence(runs, means_of)
+
+    results = table(cells)
+    if exact := [replace(c.reference, variant=c.variant, point=c.point) for c in cells if c.reference]:
+        results = with_reference(results, table(exact), means_of)
     return results, conclude(folder, results, sweep.baseline)
 
 

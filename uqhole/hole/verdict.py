@@ -18,7 +18,8 @@ from uqhole.hole.grid import (
     size_axis_of,
     with_size_axis,
 )
-from uqhole.hole.remedies import remedies_for
+from uqhole.hole.reference import against_reference
+from uqhole.hole.remedies import Situation, remedies_for
 from uqhole.metrics.promise import FLOOR
 
 TOLERANCE = 0.2
@@ -68,7 +69,7 @@ def _or_none(value: float) -> float | None:
 
 
 def _diagnose_entry(
-    runs: pd.DataFrame, axes: list[str], tolerance: float, further: list[str]
+    runs: pd.DataFrame, axes: list[str], tolerance: float, further: list[str], situation: Situation
 ) -> dict[str, Any]:
     metrics = [c for c in runs.columns if str(c).startswith(("test/", "ood/"))]
     cells = runs.groupby(AXES)[metrics].mean()
@@ -100,13 +101,14 @@ def _diagnose_entry(
         "seeds": seeds,
         "retention": _or_none(retention(runs)),
         "overconfidence": _or_none(cells.max().get("test/overconfidence", math.nan)),
+        **against_reference(runs),
         "data_principle": _share_moving(epistemic, "train_size"),
         "size_principle": _share_moving(epistemic, "parameters"),
         "findings": findings,
         "caveats": caveats(seeds, marked, maybe_sizes, test_noise),
         "deciding": {name: check.deciding for name, check in checks.items()},
         "offending": {name: check.offending for name, check in checks.items()},
-        "remedies": remedies_for(violated, _is_regression(cells)),
+        "remedies": remedies_for(violated, situation),
         **marked,
         "models": [
             {
@@ -148,7 +150,10 @@ def diagnose(
     require(len(results), "The table has no row with both a train_size and parameters.")
     results = results.assign(**{option: results[option].map(str) for option in grid_options(results)})
     axes, further = model_axes(results), further_options(results)
-    variants = {name: _diagnose_entry(runs, axes, tolerance, further) for name, runs in entries(results)}
+    situation = Situation.of(results)
+    variants = {
+        name: _diagnose_entry(runs, axes, tolerance, further, situation) for name, runs in entries(results)
+    }
     return {"tolerance": tolerance, "size_axis": size_axis_of(results), "variants": variants}
 
 

@@ -79,6 +79,10 @@ class Method(Predictor):
     def conclude(self, training: Pairs) -> None:
         """Learn what finished weights do not hold, such as a posterior around them."""
 
+    def diagnostics(self) -> dict[str, float]:
+        """Facts about the fit, for ``metrics.json``."""
+        return {}
+
     def start_from(self, initialise: StartFrom) -> None:
         """Have ``initialise(network, index)`` set the weights of each network that is built from now on."""
         self._start_from = initialise

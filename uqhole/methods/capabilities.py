@@ -15,6 +15,7 @@ class Capabilities:
             to predict.
         finds_noise: Whether it sets a regression's noise level without training.
         exports: Whether ``sample`` is PyTorch throughout, as ``torch.export`` needs.
+        mends: Whether it wraps a trained model with no training: a finished run, as ``mended``, or weights.
         plain_loss: Whether the loss is known to hand its inputs, unchanged, to its networks and nowhere else.
             Training in the span needs that. It holds only for the class that declares it.
     """
@@ -24,4 +25,5 @@ class Capabilities:
     weights: Literal["refused", "start", "enough"] = "enough"
     finds_noise: bool = False
     exports: bool = True
+    mends: bool = False
     plain_loss: bool = False

@@ -1,5 +1,6 @@
 """Methods that are fitted to the whole training set in one call."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -74,13 +75,19 @@ class FittedMethod(Method):
         self._being_vetted = False
         return torch.optim.SGD([self.stand_in], lr=0)
 
+    @property
+    def rounds(self) -> int:
+        """A long fit is cut into this many epochs, by ``fit_until``, so that it can be saved and resumed."""
+        return 1
+
+    def fit_until(self, share: float) -> None:
+        """Carry on what ``fit`` began, up to this share of the work."""
+
     def on_fit_start(self) -> None:
-        if self.trainer.check_val_every_n_epoch:
-            self.trainer.check_val_every_n_epoch = 1  # there is no other epoch to wait for
         x, y = (torch.cat(parts) for parts in zip(*self.training_set().in_order(), strict=True))
         x, y = x.to(self.device).to(self.dtype), y.to(self.device)
         y = y.to(self.dtype) if y.is_floating_point() else y
-        gaussian = self.likelihood if isinstance(self.likelihood, Gaussian) else None
+        gaussian = self.likelihood if isinstance(self.likelihood, Gaussian) and self.rounds == 1 else None
         if gaussian:
             gaussian.set_noise(torch.tensor(torch.nan))
         with seeded(self.seed, "fit", device=self.device):
@@ -90,8 +97,20 @@ class FittedMethod(Method):
                     means = torch.cat([self.sample(part)[..., 0].mean(0) for part in x.split(CHUNK)])
                 gaussian.set_noise((means - y).square().mean().sqrt())
 
-    def on_train_batch_end(self, *_: Any) -> None:
-        self.trainer.should_stop = True
+    def training_step(self, batch: Any, batch_idx: int) -> None:
+        if batch_idx:
+            return
+        trainer = self.trainer
+        endless = trainer.num_training_batches == math.inf
+        limits = (self.rounds, trainer.max_epochs or 0, trainer.max_steps, int(endless))
+        share = (self.current_epoch + 1) / min(limit for limit in limits if limit > 0)
+        with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+            self.fit_until(min(share, 1))
+        super().training_step(batch, batch_idx)
+        if share >= 1:
+            trainer.should_stop = True
+            # There is no other epoch to wait for.
+            trainer.check_val_every_n_epoch = trainer.check_val_every_n_epoch and 1
 
 
 def _make_room(method: FittedMethod, state: dict[str, Any], prefix: str, *_: Any) -> None:

@@ -1,4 +1,4 @@
-"""Methods that train one ordinary network, and then fit a posterior around it."""
+"""Methods that train an ordinary model, and then fit a posterior around it."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -13,35 +13,18 @@ from uqhole.methods.base import Method
 from uqhole.nn.mlp import MLP
 
 
-class PostTrainingMethod(Method):
-    """The posterior is fitted anew before each validation and checkpoint, and when training ends.
+class Concluding(Method):
+    """Fits its posterior anew before each validation and checkpoint, and when training ends."""
 
-    Args:
-        samples: The number of draws from it.
-    """
-
-    def __init__(self, samples: int = 30, **shared: Any):
-        super().__init__(**shared)
-        self.samples = samples
-        self._fitted_at: int | None = None
+    _fitted_at: int | None = None
 
     @abstractmethod
     def fit_posterior(self, training: Pairs) -> None:
         """Fit to the whole training set, and keep the result in buffers. The weights stay as they are."""
 
-    def create(self) -> None:
-        require(self.samples > 0, f"model.samples must be at least 1, not {self.samples}.")
-        self.network = self.new_network()
-
-    def loss(self, x: Tensor, y: Tensor) -> Tensor:
-        return self.likelihood.nll(self.network(x)[None], y)
-
-    def input_layer(self) -> nn.Module | None:
-        return self.network.layers[0] if type(self.network) is MLP else None
-
     def placed(self, training: Pairs) -> Iterator[tuple[Tensor, Tensor]]:
         """The batches on the network's device, and in its precision."""
-        like = next(self.network.parameters())
+        like = next(self.parameters())
         return ((x.to(like), y.to(like if y.is_floating_point() else like.device)) for x, y in training)
 
     def conclude(self, training: Pairs) -> None:
@@ -81,3 +64,25 @@ class PostTrainingMethod(Method):
     def setup(self, stage: str) -> None:
         super().setup(stage)
         self._fitted_at = None  # training may have been cut short
+
+
+class PostTrainingMethod(Concluding):
+    """One network, and a posterior around it.
+
+    Args:
+        samples: The number of draws from it.
+    """
+
+    def __init__(self, samples: int = 30, **shared: Any):
+        super().__init__(**shared)
+        self.samples = samples
+
+    def create(self) -> None:
+        require(self.samples > 0, f"model.samples must be at least 1, not {self.samples}.")
+        self.network = self.new_network()
+
+    def loss(self, x: Tensor, y: Tensor) -> Tensor:
+        return self.likelihood.nll(self.network(x)[None], y)
+
+    def input_layer(self) -> nn.Module | None:
+        return self.network.layers[0] if type(self.network) is MLP else None

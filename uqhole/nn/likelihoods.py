@@ -74,11 +74,13 @@ class Gaussian(nn.Module):
             return means, nn.functional.softplus(outputs[..., 1]) + self.SMALLEST_STD
         stds = (self.PACE * torch.stack(list(self.levels))).exp() + self.SMALLEST_STD
         # A network that gives several samples gives them one after another.
-        return means, stds.repeat_interleave(means.shape[0] // len(stds))[:, None].expand_as(means)
+        owners = torch.arange(means.shape[0], device=stds.device) * len(stds) // means.shape[0]
+        return means, stds[owners, None].expand_as(means)
 
     def set_noise(self, std: Tensor) -> None:
-        for level in self.levels:
-            level.data.copy_((std - self.SMALLEST_STD).clamp(min=1e-12).log() / self.PACE)
+        """One for all the levels, or one each."""
+        for level, own in zip(self.levels, std.expand(len(self.levels)), strict=True):
+            level.data.copy_((own - self.SMALLEST_STD).clamp(min=1e-12).log() / self.PACE)
 
     def _in_units(self, samples: Tensor) -> tuple[Tensor, Tensor]:
         means, stds = map(in_float64, self.moments(samples))

@@ -14,6 +14,8 @@ COLUMNS = {
     "retention": ("Retention", ".2f"),
     "data_ratio": ("Data ratio", ".2f"),
     "overconfidence": ("Overconfidence", ".1f"),
+    "exact_ratio": ("Ratio to reference", ".2f"),
+    "exact_correlation": ("Rank correlation", ".2f"),
     "accuracy": ("Accuracy", ".3f"),
     "rmse": ("RMSE", ".3g"),
     "nll": ("NLL", ".2f"),

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.image import imread
 
 from uqhole.hole.checks import MOST_OVERCONFIDENCE
+from uqhole.hole.reference import CORRELATION, RATIO
 from uqhole.hole.remedies import gathered
 from uqhole.hole.verdict import upgraded
 from uqhole.plots.boxes import box_figure
@@ -39,11 +40,18 @@ def _panel(name: str, entry: dict[str, Any], metric: str, faults: list[dict[str,
     labels = [" / ".join(v.strip("[]") for v in model["options"].values()) for model in entry["models"]]
     counted = all(label.endswith(" parameters") for label in entry["labels"].values())
     named = bool(options) and (max(map(len, labels)) <= 20 or not counted)
+    labels = labels if named else [f"{count:,}" for count in models]
+    exact = {cell["train_size"]: cell[metric] for cell in entry.get("reference", ()) if metric in cell}
+    if exact:
+        values, labels = (
+            np.column_stack([values, [exact.get(size, np.nan) for size in sizes]]),
+            [*labels, "∞"],
+        )
     return Panel(
         _wrapped(name),
         values,
         [f"{size:,}" for size in sizes],
-        labels if named else [f"{count:,}" for count in models],
+        labels,
         f"Model size ({' / '.join(options) if named else 'parameters'})",
         {place(cell) for cell in faults},
         {place(cell) for cell in entry["not_learnt"]},
@@ -91,6 +99,11 @@ def _heatmaps(entries: Entries) -> list[Exhibit]:
         ("promise",),
         limit=MOST_OVERCONFIDENCE,
     )
+    caption = "Epistemic uncertainty over that of the reference, the ∞ column of the other figures."
+    exhibits += _heatmap(entries, "exact_ratio", "Ratio to the reference", caption, RATIO, centre=1)
+    caption = "Whether the same test inputs are the uncertain ones as for the reference (Spearman)."
+    title = "Rank correlation with the reference"
+    exhibits += _heatmap(entries, "exact_correlation", title, caption, CORRELATION, centre=0)
     exhibits += _heatmap(entries, "accuracy", "Figure 3. Accuracy", "On the test set.", "test/accuracy")
     exhibits += _heatmap(entries, "rmse", "Figure 3. RMSE", "On the test set. Lower is better.", "test/rmse")
     keys = [key for entry in entries.values() for cell in entry["cells"] for key in cell]

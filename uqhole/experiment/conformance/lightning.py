@@ -53,7 +53,7 @@ def check_accumulation(subject: Subject) -> None:
     train = subject.loaders(shuffle=False)[0]
     trainer = subject.trainer(accumulate_grad_batches=3, **options)
     trainer.fit(parts, train)
-    steps = 3 * math.ceil(len(train) / 3) if parts.capabilities.takes_steps else 1
+    steps = 3 * math.ceil(len(train) / 3) if parts.capabilities.takes_steps else trainer.current_epoch
     subject.expect(trainer.global_step == steps, "accumulated batches make one step")
     if parts.capabilities.takes_steps and not parts.batch_plan().members and _adds_up(subject):
         subject.trainer(**options).fit(whole, subject.loaders(3 * BATCH_SIZE, shuffle=False)[0])

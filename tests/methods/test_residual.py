@@ -1,0 +1,93 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import PairwiseKernel, WhiteKernel
+
+import uqhole
+from tests.helpers import SMALL, fit, flags, scored, stored_metrics
+from tests.methods.built_in import QUICK, quick
+from tests.methods.posteriors import described, network_kernel, wave
+from uqhole import MLP, ResidualGP
+from uqhole.cli import main
+
+MEND = {"model": "ResidualGP"}
+LONGER = {"trainer.max_epochs": 20, "model.optimizer.lr": 0.01}
+
+
+def concluded(x, y, **options):
+    method = ResidualGP(members=2, **options)
+    method.build(described(x, y))
+    method.conclude(list(zip(x.split(16), y.split(16), strict=True)))
+    return method
+
+
+def test_with_every_input_inducing_the_variance_is_scikit_learns():
+    x, y, new = wave(30)
+    x = x / x.square().mean().sqrt()
+    kernel = PairwiseKernel(metric=network_kernel, gamma_bounds="fixed") + WhiteKernel(0.1)
+    theirs = GaussianProcessRegressor(kernel).fit(x.double().numpy(), y.double().numpy())
+    variance = theirs.predict(new.double().numpy(), return_std=True)[1] ** 2 - theirs.kernel_.k2.noise_level
+    method = concluded(x, y, scale=1.0)
+    samples = method.sample(new)[..., 0].detach()
+    np.testing.assert_allclose(samples.var(0, correction=0), variance, rtol=0.05)
+    torch.testing.assert_close(samples.mean(0), method.networks(new)[..., 0].mean(0))
+
+
+def test_every_row_counts_beyond_the_inducing_points():
+    x, y, new = wave(400)
+    y = (y > 0).long()
+    few, sparse, whole = (
+        concluded(x[:n], y[:n], inducing=m).variance(new / 2).mean().item()
+        for n, m in ((60, 60), (400, 60), (400, 400))
+    )
+    assert whole < sparse < min(1.5 * whole, few / 2)
+
+
+def test_the_scale_of_a_quantity_follows_the_training_targets():
+    x, y, new = wave(60)
+    small, large = (concluded(x, factor * y).variance(new).mean().item() for factor in (1, 3))
+    assert large / small == pytest.approx(9, rel=0.25)
+
+
+@pytest.mark.parametrize("name", [name for name in QUICK if name != "ResidualGP"])
+def test_it_mends_a_finished_run_of_any_method(name):
+    folder, before = fit(quick(name), LONGER if "Ensemble" in name and name != "LangevinEnsemble" else {})
+    checkpoint = (folder / "checkpoints/last.ckpt").read_bytes()
+    assert main(["fit", *flags(MEND, {"ckpt_path": f"{folder}/checkpoints/last.ckpt", "out": "mended"})]) == 0
+    after = stored_metrics("mended")
+    assert after["method"] == "ResidualGP" and after["parameters"] == before["parameters"]
+    assert after["test/accuracy"] == pytest.approx(before["test/accuracy"], abs=0.1)
+    assert after["ood/held_out/gap"] > 0
+    assert (folder / "checkpoints/last.ckpt").read_bytes() == checkpoint
+    assert main(["test", "--ckpt_path", "mended/checkpoints/last.ckpt", "--out", "again"]) == 0
+    assert scored(stored_metrics("again")) == scored(after)
+    model = uqhole.load("mended")
+    assert model.predict(np.zeros((2, 8, 8), np.uint8))["flagged"].notna().all()
+
+
+@pytest.mark.parametrize("on", ["inputs", "features"])
+def test_mending_an_ensemble_gives_what_training_anew_does(on):
+    members = {"model.members": 3}
+    folder, plain = fit(members, LONGER)
+    mended = fit({"ckpt_path": folder / "checkpoints/last.ckpt"}, MEND, {"model.on": on})[1]
+    anew = fit(MEND, members, LONGER, {"model.on": on})[1]
+    assert scored(mended) == pytest.approx(scored(anew), abs=2e-3)
+    assert anew["test/accuracy"] == pytest.approx(plain["test/accuracy"], abs=0.01)
+
+
+def test_it_mends_a_users_weights_without_training_them():
+    network = MLP(shape=(10,), outputs=1)
+    torch.save(network.state_dict(), "mine.pt")
+    options = flags(
+        SMALL, MEND, {"weights": "mine.pt", "data.dataset": "diabetes", "data.standardise": False}
+    )
+    assert main(["fit", *options, "--out", "out"]) == 0
+    assert stored_metrics("out")["steps"] == 0 and Path("out/checkpoints/last.ckpt").exists()
+    Path("mine.pt").unlink()
+    x = torch.randn(5, 10) / 20
+    found = uqhole.load("out").predict(x.numpy())
+    np.testing.assert_allclose(found["prediction"], network(x)[:, 0].detach(), atol=1e-3)
+    assert (found["epistemic"] > 0).all()

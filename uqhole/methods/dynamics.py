@@ -1,0 +1,79 @@
+"""Underdamped Langevin dynamics at temperature 1, for chains whose prior is standard in θ = weight / std.
+
+With g the gradient of the summed NLL in θ, a = exp(−2ε) and ξ standard noise, a step is
+
+    v ← v − ε·(g + θ),   θ ← θ + ε/2·v,   v ← a·v + √(1 − a²)·ξ,   θ ← θ + ε/2·v.
+
+In this order (Leimkuhler and Matthews, 2013) a Gaussian is sampled exactly, by any step that is stable.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from uqhole.nn.chains import Chains
+
+_ODD_BYTES, _BYTE_STD = 0x0101010101010101, math.sqrt((128**2 - 1) / 3)
+_CACHED = 2**16  # numbers that a CPU takes through the whole step before it turns to the next
+
+
+def advance(
+    chains: Chains,
+    state: tuple[Tensor, Tensor],
+    gradients: Sequence[Tensor],
+    step: float,
+    kept: float,
+    random: torch.Generator,
+) -> None:
+    """One step of the flat weights and velocities in ``state``, in place. ``kept`` is a."""
+    position, velocity = state
+    # Uniform noise cut from random bytes costs a tenth of Gaussian. The velocity sums it over many steps.
+    words = torch.empty(len(position) // 8 + 1, dtype=torch.int64, device=position.device)
+    noise = words.random_(-(2**63), None, generator=random).bitwise_or_(_ODD_BYTES).view(torch.int8)
+    heat = math.sqrt(1 - kept**2) / _BYTE_STD
+    flat = (position, velocity, noise[: len(position)])
+    for block, *parts in zip(chains.blocks, *map(chains.split, flat), gradients, strict=True):
+        pieces = (part.view(-1).split(_CACHED if part.is_cpu else part.numel()) for part in parts)
+        for weights, speeds, kicks, gradient in zip(*pieces, strict=True) if block.std else ():
+            speeds.add_(gradient, alpha=-step * block.std).add_(weights, alpha=-step / block.std)
+            weights.add_(speeds, alpha=step / 2 * block.std)
+            speeds.mul_(kept).add_(kicks, alpha=heat)
+            weights.add_(speeds, alpha=step / 2 * block.std)
+
+
+def stiffness(chains: Chains, position: Tensor, x: Tensor, rounds: int = 6) -> float:
+    """How strongly the weights can move an output: the top eigenvalue of J·Jᵀ / batch, over all the chains.
+
+    J is the first output's Jacobian in θ. By power iteration, with J·u as a finite difference.
+    """
+    weights = [part.detach().requires_grad_() for part in chains.split(position)]
+    with torch.enable_grad():
+        outputs = chains(weights, x)[..., 0]
+    direction = 1 + torch.randn(outputs.shape).to(outputs)
+    for _ in range(rounds):
+        direction = direction / direction.norm(dim=1, keepdim=True).clamp(min=1e-30)
+        pulled = torch.autograd.grad(outputs, weights, direction, retain_graph=True, materialize_grads=True)
+        moves = [block.std * pull for block, pull in zip(chains.blocks, pulled, strict=True)]
+        top = float(sum(move.flatten(1).square().sum(1) for move in moves).max())  # type: ignore[union-attr]
+        nudge = 0.1 / math.sqrt(top or 1)
+        nudged = [
+            w.detach() + nudge * b.std * m for w, b, m in zip(weights, chains.blocks, moves, strict=True)
+        ]
+        direction = chains(nudged, x)[..., 0] - outputs.detach()
+    return top / len(x)
+
+
+def gradients_of(
+    chains: Chains, position: Tensor, loss: Callable[[Tensor], Tensor], x: Tensor
+) -> list[Tensor]:
+    """Of ``loss(outputs)``, for each block, summed over any processes."""
+    weights = [part.detach().requires_grad_() for part in chains.split(position)]
+    with torch.enable_grad():
+        found = torch.autograd.grad(loss(chains(weights, x)), weights, materialize_grads=True)
+    gradients = [gradient.contiguous() for gradient in found]
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        for gradient in gradients:
+            torch.distributed.all_reduce(gradient)
+    return gradients

@@ -1,0 +1,109 @@
+"""The exact posterior of the infinitely wide MLP."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from uqhole.errors import notify, require
+from uqhole.methods.evidence import likeliest
+from uqhole.methods.fitted import FittedMethod
+from uqhole.methods.hamiltonian import draw_posterior, r_hat
+from uqhole.nn.likelihoods import Gaussian
+from uqhole.nn.prior import Prior, paired_noise
+from uqhole.seeds import generator
+
+MOST_EXAMPLES = 5000
+WARM_UP = 30
+WORST_R_HAT = 1.1
+RANK_TOLERANCE = 1e-12
+
+
+class InfiniteNetwork(FittedMethod):
+    """A Gaussian process with the kernel of a ReLU network. It takes up to 5,000 training examples.
+
+    Regression is a closed form. For classes, Hamiltonian Monte Carlo draws the training set's logits, and a
+    new input's are Gaussian given those.
+
+    Args:
+        depth: The number of hidden layers.
+        scale: The prior's scale of an output. By default 5 for logits, and 1 for a standardised quantity.
+        samples: The number of draws.
+        chains: The Markov chains that share them.
+        noise_std: A regression's noise, in standard deviations of the target. By default the likeliest.
+    """
+
+    inputs: Tensor
+    whitening: Tensor  # turns a kernel row into coordinates, whose squares sum to the variance explained
+    draws: Tensor  # [samples, coordinates, outputs]; in regression, the mean alone
+    worst_r_hat: Tensor
+
+    def __init__(
+        self,
+        depth: int = 2,
+        scale: float | None = None,
+        samples: int = 100,
+        chains: int = 4,
+        noise_std: float | None = None,
+        **shared: Any,
+    ):
+        super().__init__(**shared)
+        self.depth, self.scale, self.samples, self.chains = depth, scale, samples, chains
+        self.noise_std = noise_std
+
+    def create(self) -> None:
+        for name, least in (("depth", 0), ("samples", 2), ("chains", 1)):
+            value = getattr(self, name)
+            require(value >= least, f"model.{name} must be at least {least}, not {value}.")
+        noise, size = self.noise_std, self.description.size
+        require(noise is None or 0 < noise < math.inf, f"model.noise_std must be positive, not {noise}.")
+        require(
+            size <= MOST_EXAMPLES,
+            f"InfiniteNetwork takes at most {MOST_EXAMPLES:,} training examples, not {size:,}: its time "
+            "grows with their cube. Lower data.train_size, or use LangevinEnsemble or ResidualGP.",
+        )
+        self.prior = Prior.of(self.description.task, self.scale)
+
+    def fit(self, x: Tensor, y: Tensor) -> None:
+        self.register_buffer("inputs", x.flatten(1).clone())
+        wide = self.inputs.double()
+        spectrum, basis = torch.linalg.eigh(self.prior.kernel(wide, wide, self.depth))
+        if isinstance(self.likelihood, Gaussian):
+            spectrum, projections = spectrum.clamp(min=0), basis.T @ y.double()
+            noise = self.noise_std**2 if self.noise_std else likeliest(spectrum, projections)[1]
+            self.likelihood.set_noise(torch.tensor(math.sqrt(noise)))
+            spectrum, draws = spectrum + noise, (projections / (spectrum + noise).sqrt())[None, :, None]
+        else:
+            spanned = spectrum > RANK_TOLERANCE * spectrum[-1]  # repeated inputs add no direction
+            spectrum, basis = spectrum[spanned], basis[:, spanned]
+            draws = self._draw((basis * spectrum.sqrt()).to(x.dtype), y)
+        self.register_buffer("whitening", basis / spectrum.sqrt())
+        self.register_buffer("draws", draws)
+
+    def _draw(self, factor: Tensor, y: Tensor) -> Tensor:
+        each = max(math.ceil(self.samples / self.chains), 25)  # fewer would not show whether the chains agree
+        draws = draw_posterior(factor, y, self.outputs, self.chains, each, WARM_UP)
+        # Nearly the worst: among thousands of logits, the very worst is so by chance.
+        worst = (
+            r_hat(factor[:500] @ draws).nan_to_num(math.inf).flatten().quantile(0.9, interpolation="lower")
+        )
+        self.register_buffer("worst_r_hat", worst)
+        if worst > WORST_R_HAT:
+            notify(
+                f"InfiniteNetwork's chains disagree: R̂ is {worst:.2f}, above {WORST_R_HAT}. "
+                "Raise model.samples."
+            )
+        return draws.flatten(0, 1)[-self.samples :].clone()
+
+    def diagnostics(self) -> dict[str, float]:
+        return {"r_hat": float(self.worst_r_hat)} if hasattr(self, "worst_r_hat") else {}
+
+    def sample(self, x: Tensor) -> Tensor:
+        require(hasattr(self, "draws"), "This InfiniteNetwork is not trained. Fit it, or give a ckpt_path.")
+        wide = x.flatten(1).double()
+        coordinates = self.prior.kernel(wide, self.inputs.double(), self.depth) @ self.whitening
+        left = (self.prior.variance(wide, self.depth) - coordinates.square().sum(1)).clamp(min=0)
+        means = torch.einsum("bn,snc->sbc", coordinates.to(self.draws.dtype), self.draws)
+        noise = paired_noise(self.samples, self.outputs, generator(self.seed, "infinite")).to(left.device)
+        return (means + left.sqrt()[:, None] * noise[:, None]).to(x.dtype)

@@ -1,0 +1,210 @@
+"""An ensemble of Langevin chains that sample the posterior of a network."""
+
+import math
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from uqhole.description import DataDescription
+from uqhole.errors import notify, require
+from uqhole.methods.dynamics import advance, gradients_of, stiffness
+from uqhole.methods.fitted import FittedMethod
+from uqhole.nn.backbone import Backbone
+from uqhole.nn.chains import Chains, in_span
+from uqhole.nn.likelihoods import Gaussian
+from uqhole.nn.mlp import MLP
+from uqhole.nn.prior import Prior
+from uqhole.seeds import derive_seed, generator, seeded
+
+BATCH = {"classification": 250, "regression": 500}
+CAUTION = 1.5  # the step, times the root of the largest curvature. Beyond 2 it is unstable
+LARGEST_STEP = 0.1
+DURATION = 12.0  # for classes. A weight that the data leaves alone forgets its start in about 2
+FEWEST_STEPS = {"classification": 400, "regression": 3000}
+NOISE_EVERY = 10  # steps
+NOISE_SHAPE, NOISE_RATE = 1.0, 1e-4  # of the noise variance's inverse-gamma prior
+SETTLING = 40  # steps at most, before each kept state
+ROUNDS = 10
+MOST_HALVINGS = 3
+HOTTEST = 30.0  # mean squared velocity, which is 1 in balance
+
+
+class LangevinEnsemble(FittedMethod):
+    """Chains that start from the prior and sample the posterior at temperature 1. It has no optimiser.
+
+    The prior over functions is the same at every width, and tends to ``InfiniteNetwork``'s.
+
+    Args:
+        backbone: A network of linear and convolutional layers, by default MLP.
+        members: The number of chains.
+        samples: The states kept in all, from the second half of the chains.
+        scale: The prior's scale of an output. By default 5 for logits, and 1 for a standardised quantity.
+        length: Multiplies the number of steps, which follows from the data.
+        memory: The most gigabytes that the kept states may take. Fewer are kept if they would take more.
+    """
+
+    basis: Tensor
+    position: Tensor
+    velocity: Tensor
+    states: Tensor  # [kept from each chain, all chains' weights]
+    noise_stds: Tensor  # in regression: each chain's now, and then those of the kept states
+    progress: Tensor  # steps taken, halvings of the step, the stiffness, and a mark of the data
+
+    def __init__(
+        self,
+        backbone: Backbone | None = None,
+        members: int = 10,
+        samples: int = 100,
+        scale: float | None = None,
+        length: float = 1.0,
+        memory: float = 1.0,
+        **shared: Any,
+    ):
+        super().__init__(**shared)
+        self.backbone = backbone or MLP
+        self.members, self.samples, self.scale, self.length, self.memory = (
+            members,
+            samples,
+            scale,
+            length,
+            memory,
+        )
+
+    def create(self) -> None:
+        for name in ("members", "samples", "length", "memory"):
+            value = getattr(self, name)
+            require(0 < value < math.inf, f"model.{name} must be positive, not {value}.")
+        about = self.description
+        self.network = self.new_network()
+        self.chains = Chains(self.network, about.shape, Prior.of(about.task, self.scale), about.size)
+        self.network.requires_grad_(False).train()
+        wanted = math.ceil(self.samples / self.members)
+        self.kept = min(wanted, max(int(self.memory * 1e9 / (4 * self.members * self.chains.size)), 1))
+        if self.kept < wanted:
+            notify(f"Only {self.kept * self.members} samples fit in {self.memory:g} GB. Raise model.memory.")
+
+    def build(self, description: DataDescription, seed: int = 0) -> None:
+        super().build(description, seed)
+        if description.target_scale:
+            self.likelihood = Gaussian(description.target_scale, self.kept * self.members).requires_grad_(
+                False
+            )
+
+    def sample(self, x: Tensor) -> Tensor:
+        require(hasattr(self, "states"), "This LangevinEnsemble is not trained. Fit it, or give a ckpt_path.")
+        x = in_span(x, self.basis) if self.chains.spans else x
+        return torch.cat([self.chains(self.chains.split(state), x) for state in self.states])
+
+    def diagnostics(self) -> dict[str, float]:
+        return {"chain_steps": int(self.progress[0]), "step_size": self._step_size()}
+
+    @property
+    def rounds(self) -> int:
+        return ROUNDS
+
+    @torch.no_grad()
+    def fit(self, x: Tensor, y: Tensor) -> None:
+        """Start the chains, unless a checkpoint has them under way on this data."""
+        mark = (
+            derive_seed(repr((x.shape, y.tolist(), f"{x.abs().sum():.4g}", self.length, self.scale))) % 2**24
+        )
+        resumes = (
+            hasattr(self, "progress") and int(self.progress[3]) == mark and len(self.states) == self.kept
+        )
+        if not resumes and self.chains.spans:
+            self.register_buffer("basis", torch.linalg.qr(x.flatten(1).T)[0].contiguous())
+        self._training = in_span(x, self.basis) if self.chains.spans else x, y
+        if not resumes:
+            self.register_buffer("progress", x.new_tensor([0, 0, 0, mark]))
+            self._start()
+        if self._trainer is None or (not resumes and self.current_epoch):  # no rounds are to come
+            self.fit_until(1)
+
+    def _start(self) -> None:
+        x = self._training[0]
+        with seeded(self.seed, "chains"):
+            position, velocity = torch.randn(2, self.members * self.chains.size).to(x)
+            for block, weights in zip(self.chains.blocks, self.chains.split(position), strict=True):
+                weights.mul_(block.std)
+            self.progress[0], self.progress[2] = 0, stiffness(self.chains, position, x[self._rows(0)])
+        # Random outputs are so wrong that the first steps would silence most units, which are slow to return.
+        self.chains.split(position)[self.chains.last].zero_()
+        self.register_buffer("position", position.clone())
+        self.register_buffer("velocity", velocity.clone())
+        self.register_buffer("states", position.repeat(self.kept, 1))
+        self.register_buffer("noise_stds", x.new_ones(1 + self.kept, self.members))
+
+    def _step_size(self) -> float:
+        task = self.description.task
+        in_output = float(self.noise_stds[0].min()) ** -2 if task == "regression" else 1 / self.outputs
+        curvature = 1 + self.description.size * float(self.progress[2]) * in_output
+        return min(CAUTION / math.sqrt(curvature), LARGEST_STEP) / 2 ** int(self.progress[1])
+
+    def _rows(self, step: int) -> Tensor:
+        """Equal batches, drawn without replacement, so that their errors cancel over each pass."""
+        size = len(self._training[0])
+        count = math.ceil(size / BATCH[self.description.task])
+        return torch.randperm(size, generator=generator(self.seed, "pass", step // count)).tensor_split(
+            count
+        )[step % count]
+
+    @torch.no_grad()
+    def fit_until(self, share: float) -> None:
+        task = self.description.task
+        needed = DURATION / self._step_size() if task == "classification" else 0
+        steps = max(math.ceil(self.length * max(needed, FEWEST_STEPS[task])), 2 * self.kept)
+        keeps = [steps - (self.kept - 1 - n) * (steps // 2) // self.kept for n in range(self.kept)]
+        settling = min(SETTLING, steps // (4 * self.kept)) * (len(self._rows(0)) < self.description.size)
+        for step in range(int(self.progress[0]), math.ceil(share * steps)):
+            place = next(n for n, keep in enumerate(keeps) if keep > step)
+            self._step(step, settled=step - (keeps[place] - settling))
+            self.progress[0] = step + 1
+            if step + 1 in (keeps[place], math.ceil(share * steps)):
+                if not self.velocity.view(-1).square().mean() < HOTTEST:
+                    return self._try_smaller_steps(share)
+                # Until the later states are drawn, this one stands in for them.
+                self.states[place:], self.noise_stds[1 + place :] = self.position, self.noise_stds[0]
+        if isinstance(self.likelihood, Gaussian):
+            self.likelihood.set_noise(self.noise_stds[1:].flatten())
+        return None
+
+    def _try_smaller_steps(self, share: float) -> None:
+        require(
+            self.progress[1] < MOST_HALVINGS,
+            f"LangevinEnsemble's chains diverge even with steps {2**MOST_HALVINGS} times smaller. "
+            "Standardise the inputs, or lower model.scale.",
+        )
+        notify("A chain of LangevinEnsemble diverged, so they all start again with steps half as large.")
+        self.progress[1] += 1
+        self._start()
+        self.fit_until(share)
+
+    def _step(self, step: int, settled: int) -> None:
+        """``settled`` counts the steps since settling began, and is negative before."""
+        (x, y), rows = self._training, self._rows(step)
+        if self.description.task == "regression" and step % NOISE_EVERY == NOISE_EVERY - 1:
+            self._draw_noise(x[rows], y[rows], step)
+        own = rows[self.global_rank :: self.trainer.world_size if self._trainer else 1]
+        loss = partial(self._summed_nll, y[own], len(x) / len(rows))
+        gradients = gradients_of(self.chains, self.position, loss, x[own])
+        random = torch.Generator(x.device).manual_seed(derive_seed(self.seed, "step", step))
+        size = self._step_size()
+        # A batch's noise heats the stiffest directions. Strong friction and shrinking steps drain that
+        # before a state is kept, and leave the posterior as it is.
+        size, kept = (size / 2 * 0.96**settled, 0.7) if settled >= 0 else (size, math.exp(-2 * size))
+        advance(self.chains, (self.position, self.velocity), gradients, size, kept, random)
+
+    def _summed_nll(self, y: Tensor, weight: float, outputs: Tensor) -> Tensor:
+        if self.description.task == "regression":
+            return weight / 2 * ((outputs[..., 0] - y) / self.noise_stds[0, :, None]).square().sum()
+        return -weight * outputs.mT.log_softmax(1).gather(1, y.expand(len(outputs), 1, -1)).sum()
+
+    def _draw_noise(self, x: Tensor, y: Tensor, step: int) -> None:
+        """Each chain's variance from its inverse-gamma conditional, under a vague prior."""
+        size = self.description.size
+        errors = (self.chains(self.chains.split(self.position), x)[..., 0] - y).square().mean(1)
+        with seeded(self.seed, "noise", step):
+            gammas = torch.distributions.Gamma(NOISE_SHAPE + size / 2, 1).sample((self.members,)).to(errors)
+        self.noise_stds[0] = ((NOISE_RATE + size * errors / 2) / gammas).sqrt().nan_to_num(1.0)

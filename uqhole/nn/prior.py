@@ -1,0 +1,64 @@
+"""One prior over functions for every width, and the kernel that it tends to (Neal, 1996; Lee et al., 2018).
+
+A hidden layer's weights have the variance 2 / fan_in, and the last layer's scale² / fan_in, with no bias.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from uqhole.description import Task
+from uqhole.errors import require
+
+BIAS_VARIANCE = 0.1
+
+
+@dataclass(frozen=True)
+class Prior:
+    """``scale`` is about the standard deviation of an output. ``first_bias`` is a variance."""
+
+    scale: float
+    first_bias: float
+
+    @classmethod
+    def of(cls, task: Task, scale: float | None) -> "Prior":
+        """Logits need room to be sure. A quantity is standardised, and its kinks must fall among the data."""
+        require(scale is None or 0 < scale < math.inf, f"model.scale must be positive, not {scale}.")
+        return cls(scale or 1.0, 1.0) if task == "regression" else cls(scale or 5.0, BIAS_VARIANCE)
+
+    def stds(self, fan_in: int, first: bool, last: bool) -> tuple[float, float]:
+        """Of a layer's weights, and of its biases."""
+        if last:
+            return self.scale / math.sqrt(fan_in), 0.0
+        return math.sqrt(2 / fan_in), math.sqrt(self.first_bias if first else BIAS_VARIANCE)
+
+    def variance(self, x: Tensor, depth: int) -> Tensor:
+        """k(x, x) for inputs [examples, features], after ``depth`` infinitely wide ReLU layers."""
+        biases = self.first_bias + (depth - 1) * BIAS_VARIANCE if depth else 0
+        return self.scale**2 * (x.square().mean(1) + biases / 2)
+
+    def kernel(self, x: Tensor, z: Tensor, depth: int) -> Tensor:
+        """k(x, z) as [examples of x, examples of z], by the arc-cosine formula (Cho and Saul, 2009)."""
+        between, own_x, own_z = x @ z.T / x.shape[1], x.square().mean(1), z.square().mean(1)
+        for layer in range(depth):
+            bias = BIAS_VARIANCE if layer else self.first_bias
+            own_x, own_z = own_x + bias / 2, own_z + bias / 2
+            norms = torch.outer(own_x.sqrt(), own_z.sqrt())
+            cosine = between.add_(bias / 2).div_(norms).clamp_(-1, 1)
+            between = (
+                (1 - cosine.square()).sqrt_().addcmul_((-cosine).acos_(), cosine).mul_(norms).div_(math.pi)
+            )
+        return self.scale**2 * between
+
+
+def paired_noise(samples: int, outputs: int, random: torch.Generator) -> Tensor:
+    """Standard normal draws [samples, outputs] in ± pairs, with exactly the right mean and variance.
+
+    Where there are enough of them, the outputs are exactly uncorrelated too.
+    """
+    half = torch.randn(samples // 2, outputs, generator=random, dtype=torch.float64)
+    half = torch.linalg.qr(half)[0] if len(half) >= outputs else half
+    noise = torch.cat([half, -half, half.new_zeros(samples % 2, outputs)])
+    return noise / noise.square().mean(0).sqrt().clamp(min=1e-30)
