@@ -65,7 +65,7 @@ def diabetes(out: Path) -> Rows:
 
 
 def shifts(out: Path) -> Rows:
-    """Trained at one hospital, or on one colour of wine. Columns whose gaps name the hospital are left out."""
+    """Trained at one hospital, or on one colour of wine. Columns that give the hospital away are left out."""
     hospitals = {}
     for name in ("cleveland", "hungarian", "switzerland", "va"):
         table = pd.read_csv(
@@ -87,7 +87,7 @@ def all_of_mnist(out: Path) -> Rows:
 
 
 def features(out: Path) -> Rows:
-    """Of 3,000 CIFAR-10 images to train on, and of 1,500 each to test and from SVHN, enlarged to 96 pixels."""
+    """Of 3,000 CIFAR-10 images to train on, and of 1,500 each to test and from SVHN, at 96 pixels."""
     data = uqhole.DataModule("cifar10", ood=[SVHN], train_size=3000, test_size=1500, ood_size=1500, seed=0)
     parts = (data.training.train, *data.testing.values())
     train, test, odd = ((part.inputs.numpy(), part.labels) for part in parts)

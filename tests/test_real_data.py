@@ -3,6 +3,8 @@
 import pytest
 
 import uqhole
+from tests.helpers import stored_metrics
+from uqhole.cli import main
 from uqhole.config.recipes import recipes_folder
 
 
@@ -44,3 +46,28 @@ def test_a_narrow_resnet_ensemble_learns_cifar10_with_svhn_as_ood(real_data):
     metrics = uqhole.fit(recipes_folder() / "cifar10/ensemble.yaml", small).metrics
     assert metrics["test/accuracy"] > 0.2
     assert metrics[f"ood/{svhn.stem}/auroc_input_sd"] > 0.75  # SVHN's images have less contrast
+
+
+HEART = "[age,sex,cp,trestbps,chol,fbs,restecg,thalach,exang,oldpeak,slope,ca,thal,num]"
+PUBLISHED = {
+    "heart_disease/processed.cleveland.data": (303, "--data.columns", HEART, "--data.target", "num"),
+    "heart_disease/processed.hungarian.data": (294, "--data.columns", HEART, "--data.target", "num"),
+    "wine_quality/winequality-red.csv": (1599, "--data.target", "column_12"),
+    "wine_quality/winequality-white.csv": (4898, "--data.target", "column_12"),
+    **{
+        f"uci/{name}.txt": (rows, "--data.target", f"column_{width}", "--data.task", "regression")
+        for name, rows, width in [
+            *[("concrete", 1030, 9), ("energy", 768, 9), ("kin8nm", 8192, 9)],
+            *[("power", 9568, 5), ("wine_red", 1599, 12), ("yacht", 308, 7)],
+        ]
+    },
+}
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_published_tables_train_as_they_are(name, real_data):
+    rows, *options = PUBLISHED[name]
+    quick = ["--trainer.max_epochs", "1", "--trainer.logger", "false", "--out", "out"]
+    assert main(["fit", "--data.dataset", str(real_data / "tables" / name), *options, *quick]) == 0
+    metrics = stored_metrics("out")
+    assert metrics["train_size"] + metrics["val_size"] + metrics["test_size"] == rows

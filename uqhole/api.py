@@ -15,7 +15,7 @@ from uqhole.config.recipes import recipes_folder
 from uqhole.config.settings import flatten
 from uqhole.config.yaml_text import read_yaml
 from uqhole.data.readers.held import hold
-from uqhole.errors import UserError, require
+from uqhole.errors import UserError, collecting, require
 from uqhole.experiment.given import DataFiles, option_in
 from uqhole.experiment.launch import launch
 from uqhole.experiment.run import Command
@@ -30,21 +30,16 @@ from uqhole.report.results import CalibrationResult, RunResult, StudyResult, Swe
 from uqhole.report.run import write_run_report
 from uqhole.report.sweep import write_sweep_report
 from uqhole.storage.folders import claimed
+from uqhole.storage.ledger import Ledger, kept
 from uqhole.storage.runs import make_room
 
 Options = Mapping[str, Any]
 
 
-def _with_categories(layers: list[Any], files: DataFiles) -> Options:
-    """A file cannot say which of its numbers are categories, as a frame's dtypes do."""
-    named = [*(option_in(layers, "data.categorical") or []), *files.categories]
-    return {"data.categorical": list(dict.fromkeys(named))} if files.categories else {}
-
-
 def _run(command: Command, layers: list[Options], out: str | Path | None) -> RunResult:
     files = DataFiles(out or option_in(layers, "out"), command, option_in(layers, "data.target"))
     with files.kept_unless_refused():
-        layers = [*map(files.replaced, layers), _with_categories(layers, files)]
+        layers = [*map(files.replaced, layers)]
         return RunResult(*launch(command, [*map(flatten, layers), {"out": files.out} if files.out else {}]))
 
 
@@ -90,9 +85,11 @@ def audit(
         overwrite: Whether to replace the results that are there.
     """
     require(not isinstance(file, pd.DataFrame), "For a table of prediction files, call uqhole.audit_grid.")
-    scored = Audit.of(file, by_name(ood), later)
+    with collecting([]) as notices:
+        scored = Audit.of(file, by_name(ood), later)
+    scored.metrics["notices"] = notices
     with claimed(out, "audit") as folder:
-        make_room(folder, overwrite, None)
+        make_room(folder, "audit", overwrite)
         scored.write(folder)
         write_run_report(folder)
     return RunResult(folder, scored.metrics)
@@ -108,6 +105,11 @@ def audit_grid(
         require(
             overwrite or not (folder / "diagnosis.json").exists(),
             f"{folder} already holds a verdict. Choose another --out, or add --overwrite true to replace it.",
+        )
+        require(
+            not isinstance(source, Path)
+            or source.resolve() not in map(Path.resolve, Ledger(folder).own("*")),
+            f"{source} is an input, and the results would replace it. Choose another --out.",
         )
         results, diagnosis = audits.audit_grid(source, folder)
         write_sweep_report(folder)
@@ -149,7 +151,7 @@ def sweep(
     files = DataFiles(out, "sweep", option_in(layers, "data.target"))
     with files.kept_unless_refused():
         config, overrides = files.replaced(config), files.replaced(overrides or {})
-        study = read_sweep(config, {**(overrides or {}), **_with_categories(layers, files)})
+        study = read_sweep(config, overrides)
         cells = plan(study)
     with claimed(files.out, "sweep") as folder:
         results, diagnosis = run_study(study, cells, folder, pool, keep_checkpoints)
@@ -187,7 +189,7 @@ def check_calibration(
     """Test a table of ``y``, ``mean`` and ``std`` against a perfect model, as ``uqhole calibration`` does."""
     assessment = Assessment.read(Path(table))
     with claimed(out, "calibration") as folder:
-        make_room(folder, overwrite, None)
+        make_room(folder, "calibration", overwrite, [table])
         assessment.write(folder)
         write_calibration_report(folder)
     return CalibrationResult(folder, assessment.metrics)
@@ -195,7 +197,7 @@ def check_calibration(
 
 def simulate_calibration(out: str | Path | None, overwrite: bool) -> tuple[Path, list[dict[str, Any]]]:
     with claimed(out, "calibration") as folder:
-        make_room(folder, overwrite, None)
+        make_room(folder, "calibration", overwrite)
         propositions = write_simulation(folder)
         write_simulation_report(folder)
     return folder, propositions
@@ -216,7 +218,8 @@ def write_report(folder: str | Path) -> Path:
     for marker, write in _REPORTS.items():
         if (folder / marker).is_file():
             try:
-                return write(folder)
+                with kept(folder):
+                    return write(folder)
             except KeyError as error:
                 raise UserError(f"The results in {folder} lack {error}. Run their command again.") from error
     raise UserError(

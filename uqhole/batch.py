@@ -54,6 +54,11 @@ class TrainingSet(ABC):
         """Whether a batch's ``rows`` stand for the same inputs in every epoch."""
         return False
 
+    @property
+    def is_weighted(self) -> bool:
+        """Whether batches draw some examples more often than ``in_order`` has them."""
+        return False
+
     @abstractmethod
     def describe(self) -> DataDescription: ...
 

@@ -1,19 +1,26 @@
 """Text as people save and type it."""
 
 import codecs
+import json
 import unicodedata
 
+from bs4.dammit import UnicodeDammit
 
-def decode(content: bytes) -> str:
-    """UTF-8, UTF-16 or Windows-1252, with or without a byte-order mark. Raises UnicodeDecodeError."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16")
-    if b"\0" in content[:2]:
-        return content.decode("utf-16-be" if content[0] == 0 else "utf-16-le")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252")
+WESTERN = "windows-1252"
+
+
+def decode(content: bytes, otherwise: str = WESTERN) -> tuple[str, bool]:
+    """The text, and whether it was Unicode rather than in ``otherwise``. Raises UnicodeError."""
+    found = UnicodeDammit(content, user_encodings=[json.detect_encoding(content), otherwise])
+    encoding = found.original_encoding or "utf-8"
+    is_unicode = encoding.startswith("utf")
+    if found.contains_replacement_characters or not (is_unicode or same_codec(encoding, otherwise)):
+        raise UnicodeError
+    return found.unicode_markup or "", is_unicode
+
+
+def same_codec(one: str, other: str) -> bool:
+    return codecs.lookup(one).name == codecs.lookup(other).name
 
 
 def tidy(text: str) -> str:

@@ -113,3 +113,12 @@ def test_later_gives_the_overconfidence_of_two_files(refusal, capsys):
     np.savez("fewer.npz", logits=LOGITS[:, :9])
     for file in ("other.npz", "fewer.npz"):
         assert "the same inputs" in refusal("audit", "small.npz", "--later", file)
+
+
+def test_a_grid_of_forests_that_rule_out_a_true_label_has_no_nll():
+    random = np.random.default_rng(0)
+    np.savez("votes.npz", probs=np.eye(3)[random.integers(2, size=(5, 40))], labels=np.arange(40) % 3)
+    table = pd.DataFrame({"file": "votes.npz", "train_size": [10, 40], "parameters": 1})
+    with pytest.warns(uqhole.UserNotice, match="has no NLL"):
+        results = uqhole.audit_grid(table).results
+    assert results["test/nll"].isna().all() and (results["test/epistemic"] > 0).all()

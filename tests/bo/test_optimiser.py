@@ -100,3 +100,22 @@ def test_a_mistake_is_explained_and_harms_no_file(mistake, message):
     with pytest.raises(UserError, match=message):
         mistake()
     assert {path: path.read_bytes() for path in Path().glob("*.json")} == before
+
+
+def test_one_wild_value_does_not_blind_the_search():
+    optimiser = Optimiser({name: Real(0, 1) for name in "xyz"}, initial=6)
+    optimiser.tell({"x": 0.95, "y": 0.05, "z": 0.95}, 1000)
+    for _ in range(20):
+        point = optimiser.ask()
+        optimiser.tell(point, (point["x"] - 0.3) ** 2 + (point["y"] - 0.6) ** 2 + (point["z"] - 0.4) ** 2)
+    assert optimiser.best[1] < 0.005 and optimiser.history[0][1] == 1000
+
+
+@pytest.mark.parametrize("digits", [0, 1, 3])
+def test_telling_a_rounded_point_answers_the_one_that_was_asked(digits):
+    asked = []
+    for _ in range(5):
+        optimiser = Optimiser({"heat": Real(0, 2), "rate": Real(0, 1)}, path="search.json")
+        asked.append(tuple((point := optimiser.ask()).values()))
+        optimiser.tell({name: round(value, digits) for name, value in point.items()}, 1.0)
+    assert len(set(asked)) == 5

@@ -10,6 +10,7 @@ from tests.hole.sweeps import write_sweep
 from uqhole.cli import main
 
 FIGURES = {
+    "overconfidence",
     "boxes",
     "epistemic",
     "accuracy",

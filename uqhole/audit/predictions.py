@@ -69,8 +69,8 @@ class Predictions:
             parts.append(to_keep(classification_scores(values if self.are_logits else values.log(), labels)))
         scores = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
         if "nll" in scores and (impossible := scores["nll"] >= 1e300).any():
-            notify(f"{self.path} gives a true label a probability of 0, so its NLL is infinite. Save logits.")
-            scores["nll"][impossible] = math.inf
+            notify(f"{self.path} gives a true label a probability of 0, so it has no NLL. Save logits.")
+            scores["nll"][impossible] = math.nan
         return scores
 
 

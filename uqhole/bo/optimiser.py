@@ -21,6 +21,8 @@ from uqhole.seeds import derive_seed
 from uqhole.storage.files import read_json, write_json, writing
 
 CANDIDATES = 2500  # anywhere, and as many again near the best points
+NEAR = 0.15  # of a parameter's range
+WILD = 20  # times as far above the first points' median as the best is below it
 
 
 class Optimiser:
@@ -93,8 +95,28 @@ class Optimiser:
             raise UserError(f"A value must be a number, or None for a failure, not {value!r:.80}.") from error
         with self._kept():
             self._history.append((checked, number if math.isfinite(number) else None))
-            if checked in self._pending:
-                self._pending.remove(checked)
+            if answered := self._answered_by(checked):
+                self._pending.remove(answered)
+
+    def _answered_by(self, told: Point) -> Point | None:
+        """The nearest point under way that this one is, or could be once it is rounded."""
+        if not self._pending:
+            return None
+        gaps = abs(self._space.features(self._pending) - self._space.features([told]))
+        near = abs(self._space.to_unit(self._pending) - self._space.to_unit([told])) <= NEAR
+        for place in np.argsort(gaps.max(1), kind="stable"):
+            pairs = zip(self._pending[place].values(), told.values(), near[place], strict=True)
+            if all(_may_stand_for(*pair) for pair in pairs):
+                return self._pending[place]
+        return None
+
+    def _tamed(self, values: list[float]) -> list[float]:
+        """Losses, with any far off the scale of the first points lowered to the worst ordinary one."""
+        first = values[: max(self._initial, 3)]
+        middle = float(np.quantile(first, 0.5, method="lower"))
+        fence = middle + WILD * (middle - min(values)) if middle > min(values) else math.inf
+        worst = max(value for value in values if value <= fence)
+        return [min(value, worst) for value in values]
 
     def _ranked(self) -> list[tuple[Point, float]]:
         succeeded = [(point, value) for point, value in self.history if value is not None]
@@ -111,9 +133,12 @@ class Optimiser:
         candidates = self._untried(np.vstack([units, (centres + steps).clip(0, 1)]), tried)
 
         # A failure counts as the worst value so far, and a point under way as the mean one.
-        known = torch.tensor([value for _, value in ranked], dtype=torch.float64)
-        values = [ranked[-1][1] if value is None else value for _, value in self._history]
-        y = self._sign * standardiser(known)(torch.tensor(values, dtype=torch.float64))
+        losses = self._tamed([self._sign * value for _, value in self._history if value is not None])
+        each = iter(losses)
+        values = [max(losses) if value is None else next(each) for _, value in self._history]
+        y = standardiser(torch.tensor(sorted(losses), dtype=torch.float64))(
+            torch.tensor(values, dtype=torch.float64)
+        )
         search = Search(self._surrogate.build, self._acquisition, self._seed)
         x, inputs = (torch.from_numpy(self._space.features(points)) for points in (tried, candidates))
         try:
@@ -170,6 +195,12 @@ class Optimiser:
             "history": [{"point": point, "value": value} for point, value in self._history],
             "pending": self._pending,
         }
+
+
+def _may_stand_for(asked: Any, told: Any, near: bool) -> bool:
+    if asked == told or not (is_number(asked) and is_number(told)):
+        return bool(asked == told)
+    return near or any(round(asked, digits) == told != 0 for digits in range(-9, 10)) or round(asked) == told
 
 
 @contextmanager

@@ -81,7 +81,7 @@ def _cost(run: Run) -> float:
 
 def run_study(study: Study, folder: Path, workers: Workers) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The table of runs and the findings. The caller holds the folder's lock."""
-    prepare_study_folder(folder, "runs", "findings.json", "a BO study")
+    prepare_study_folder(folder, "study", "runs")
     write_yaml(folder / "config.yaml", study.content)
     for problem in study.problems:
         if isinstance(problem, TuningTask):
@@ -108,5 +108,5 @@ def run_study(study: Study, folder: Path, workers: Workers) -> tuple[pd.DataFram
     results = pd.DataFrame(rows)
     findings = find(results, *(pd.DataFrame.from_dict(c, orient="index") for c in (regret, calibration)))
     write_csv(folder / "results.csv", results)
-    write_json(folder / "findings.json", findings)
+    write_json(folder / "findings.json", findings | {"rows": len(results)})
     return results, read_json(folder / "findings.json")

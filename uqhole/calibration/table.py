@@ -10,7 +10,7 @@ import torch
 from scipy.stats import binom
 from torch import Tensor
 
-from uqhole.data.readers.tables import SUFFIXES, Table
+from uqhole.data.readers.tables import Table, is_table
 from uqhole.errors import require
 from uqhole.metrics.calibration import LEVELS, calibration_curve, curve_error, expected_error
 from uqhole.storage.files import write_csv, write_json
@@ -67,10 +67,11 @@ class Assessment:
     @classmethod
     def read(cls, path: Path) -> "Assessment":
         require(path.is_file(), f"There is no file {path}. Check the path.")
-        require(path.suffix.lower() in SUFFIXES, f"{path} is not a table. Save it as CSV, TSV or Parquet.")
+        require(is_table(path), f"{path} is not a table. Save it as CSV, TSV or Parquet.")
         table, columns = Table(path), {}
+        marks = table.marks(name for name in ("y", "mean", "std") if name in table.columns)
         for name, role in (("y", "the target"), ("mean", "the prediction"), ("std", "its deviation")):
-            columns[name] = table.numbers(table.find(name, role))
+            columns[name] = table.numbers(table.find(name, role), marks.get(name, "."))
             table.refuse(
                 name, np.isnan(columns[name]), "the value is missing. Fill it in, or remove the row."
             )

@@ -1,5 +1,6 @@
 """When a run's checkpoints are written, how, and what the run adds to them."""
 
+import sys
 import time
 from dataclasses import asdict
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import torch
 from lightning.pytorch import LightningModule, Trainer, callbacks
 from lightning.pytorch.plugins.io import TorchCheckpointIO
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from uqhole.callbacks.evaluation import Evaluation
 from uqhole.config.resolved import Config
@@ -41,6 +43,13 @@ class Checkpointing(callbacks.Checkpoint):
         due = time.monotonic() - self._saved_at >= self.seconds
         if trainer.strategy.broadcast(due):
             self.save(trainer)
+
+    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        if isinstance(exception, SIGTERMException) and trainer.state.fn == "fit":  # raised between steps
+            self.save(trainer)
+            if trainer.is_global_zero:
+                again = f"uqhole fit --ckpt_path {self.path} --out {self.path.parents[1]}"
+                print(f"uqhole: stopped by SIGTERM, and saved. Resume with: {again}", file=sys.stderr)
 
     def save(self, trainer: Trainer) -> None:
         trainer.save_checkpoint(self.path, weights_only=False)
@@ -90,5 +99,9 @@ class Record(callbacks.Callback):
         }
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.fit_loop.restarted_mid_epoch:  # for which Lightning calls no hook
+            batches: Any = trainer.train_dataloader
+            pl_module.on_train_epoch_start()
+            batches.done = trainer.fit_loop.epoch_loop.batch_progress.current.completed
         for group in trainer.optimizers[0].param_groups:
             group.update(self.overrides)

@@ -21,9 +21,11 @@ def log_results(
                 )
             if figures:
                 from uqhole.plots.curves import run_figures  # a sweep's workers never draw
+                from uqhole.plots.style import one_font_notice
 
-                for name, figure in run_figures(sets).items():
-                    logger.experiment.add_figure(name, figure, trainer.global_step, close=False)
+                with one_font_notice():
+                    for name, figure in run_figures(sets).items():
+                        logger.experiment.add_figure(name, figure, trainer.global_step, close=False)
         else:
             logger.log_hyperparams(plain)
             logger.log_metrics(metrics, trainer.global_step)

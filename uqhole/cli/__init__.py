@@ -1,5 +1,6 @@
 """The ``uqhole`` command. Only the chosen command's module is imported, so help comes at once."""
 
+import io
 import os
 import sys
 import warnings
@@ -10,6 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from uqhole.cli.endings import INTERRUPTED, plain_endings
 from uqhole.errors import UserError, UserNotice, require, suggestion
 from uqhole.version import __version__
 
@@ -40,7 +42,7 @@ USAGE = "\n".join(
 
 def _tell(message: str) -> None:
     if os.environ.get("LOCAL_RANK", "0") == "0":  # DDP's other processes would say the same
-        print(f"uqhole: {message}", file=sys.stderr)
+        print(f"uqhole: {message}", file=sys.stderr, flush=True)
 
 
 @contextmanager
@@ -63,6 +65,8 @@ def _plain_notices() -> Iterator[None]:
 
 def main(arguments: list[str] | None = None) -> int:
     command, *flags = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as stderr has, for a character that it lacks
     if command in ("-h", "--help", "--version"):
         print(f"uqhole {__version__}" if command == "--version" else USAGE)
         return 0
@@ -73,12 +77,12 @@ def main(arguments: list[str] | None = None) -> int:
             command in COMMANDS,
             f"There is no command {command!r}.{suggestion(command, COMMANDS)} `uqhole --help` lists them.",
         )
-        import_module("uqhole.jobs.process_tuning")
-        with _plain_notices():
+        with plain_endings(_tell), _plain_notices():
+            import_module("uqhole.jobs.process_tuning")
             return import_module(f"uqhole.cli.{COMMANDS[command][0]}").main(command, flags)
     except UserError as error:
         _tell(f"error: {error}")
         return 2
     except KeyboardInterrupt:
-        _tell("interrupted. The same command, with its folder as --out, carries on.")
+        _tell(INTERRUPTED)
         return 130

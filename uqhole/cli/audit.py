@@ -1,6 +1,7 @@
 """``uqhole audit``."""
 
 from argparse import ArgumentParser
+from pathlib import Path
 
 from uqhole.cli.switches import add_switch
 from uqhole.cli.tables import print_metrics, print_verdicts
@@ -21,9 +22,9 @@ def main(command: str, flags: list[str]) -> int:
     add_switch(parser, "--overwrite", "replace the results already in --out")
     options = parser.parse_args(flags)
     from uqhole import api
-    from uqhole.data.readers.tables import SUFFIXES
+    from uqhole.data.readers.tables import is_table
 
-    if options.file.lower().endswith(SUFFIXES):
+    if is_table(Path(options.file)) and not options.file.lower().endswith(".npy"):
         require(not options.ood, "A table names its OOD files in a column called `ood`. Drop --ood.")
         require(not options.later, "A table's larger training sizes are its later files. Drop --later.")
         grid = api.audit_grid(options.file, out=options.out, overwrite=options.overwrite)

@@ -12,7 +12,8 @@ def main(command: Command, flags: list[str]) -> int:
     if is_first_process():
         print(
             f"\n{metrics['method']}: {metrics['samples']} samples, "
-            f"{metrics['parameters']:,} parameters a network, {metrics['train_size']:,} training examples"
+            f"{metrics['parameters']:,} parameters a network, {metrics['train_size']:,} training examples, "
+            f"on {metrics['device']}"
         )
         print_metrics(metrics)
         if "temperature" in metrics:

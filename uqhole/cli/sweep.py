@@ -78,6 +78,7 @@ def main(command: str, flags: list[str]) -> int:
         keep_checkpoints=options.keep_checkpoints,
     )
     print_verdicts(result.diagnosis["variants"])
-    if (table := result.folder / "comparison.csv").is_file():
+    if result.results["variant"].nunique() > 1:
+        table = result.folder / "comparison.csv"
         print(f"Comparison: {table}, and {table.with_suffix('.tex').name}")
     return finish(result.folder, result.results)

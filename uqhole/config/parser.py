@@ -67,6 +67,12 @@ def _parser() -> LightningArgumentParser:
     )
     add("--checkpoint_seconds", type=float, default=30.0, help="The time between checkpoints.")
     add("--save_samples", type=bool, default=False, help="Store every sampled output in samples.npz.")
+    add(
+        "--test_best",
+        type=bool,
+        default=False,
+        help="Test and keep the best validated weights, not the last.",
+    )
     add("--temperature_scaling", type=bool, default=False, help="Fit a temperature on validation data.")
     add(
         "--conformal_coverage",
@@ -82,6 +88,10 @@ def parse(settings: Settings, flags: Sequence[str] = ()) -> Config:
     """``flags`` are those in jsonargparse's own syntax, such as ``--trainer.callbacks+`` and ``--help``."""
     settings = _with_default_classes(merge(DEFAULTS, settings))
     _check_names(settings)
+    require(
+        not isinstance(settings.get("data.target"), list),
+        "data.target names several columns, but a model predicts one. Fit a model for each.",
+    )
     content = deepcopy(nest(settings))  # the parser changes lists in place
     untyped = _take_untyped(content["model"] if isinstance(content["model"], dict) else {})
     parser = _parser()

@@ -21,6 +21,7 @@ class Config:
     trainer: Section
     model: Section
     data: Section
+    test_best: bool = False
 
     def plain(self) -> dict[str, Any]:
         """As ``config.yaml`` and checkpoints hold it: without the folder, so that it repeats elsewhere."""

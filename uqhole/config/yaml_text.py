@@ -70,13 +70,13 @@ def read_yaml(path: Path) -> dict[str, Any]:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
         require(len(content) <= MAX_BYTES, f"{path} is over {MAX_BYTES:,} bytes, so it is not a config.")
-        options = parse_yaml(decode(content), str(path))
+        options = parse_yaml(decode(content)[0], str(path))
     except OSError as error:
         raise UserError(
             f"The config {path} cannot be read: {error.strerror}. "
             "Check the path; `uqhole configs DIR` copies the shipped configs."
         ) from error
-    except UnicodeDecodeError as error:
+    except UnicodeError as error:
         raise UserError(f"The config {path} is not text. Save it as UTF-8.") from error
     require(options is not None, f"The config {path} is empty. Write its options, or leave it out.")
     require(

@@ -9,6 +9,11 @@ import torch
 from torch import Tensor
 
 
+def are_pixels(inputs: Tensor) -> bool:
+    """Whether they are a picture's levels, which can be resized and recoloured. Deep images are float64."""
+    return inputs.dim() == 4 and inputs.dtype in (torch.uint8, torch.float64)
+
+
 @dataclass(frozen=True, eq=False)
 class Examples:
     """Raw inputs [examples, *shape], and labels [examples] as the source spells them, if it has any.
@@ -16,7 +21,8 @@ class Examples:
     Inputs are uint8 pixels or floats. A table's last ``categorical`` columns hold category codes.
     ``groups`` says which examples must stay together, and ``files`` names each one's file.
     ``origin`` gives the rows of the source that these were made from, if they were, and
-    ``raw_digest`` is the digest of the images that an encoder's features came from.
+    ``raw_digest`` is the digest of the images that an encoder's features came from. ``shifted`` marks those
+    made by noise or rotation, and ``weights`` are how often a user's sampler draws each.
     """
 
     inputs: Tensor
@@ -26,9 +32,26 @@ class Examples:
     origin: Tensor | None = None
     categorical: int = 0
     raw_digest: str | None = None
+    shifted: bool = False
+    weights: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.inputs)
+
+    @property
+    def has_new_category(self) -> Tensor:
+        if not self.categorical:
+            return torch.zeros(len(self), dtype=torch.bool)
+        return (self.inputs[:, -self.categorical :] < 0).any(1)
+
+    @cached_property
+    def keys(self) -> Tensor:
+        """A hash of each input, by which a copy of it is known."""
+        rows = self.inputs.flatten(1).numpy()
+        chunks = np.array_split(rows, rows.size // 2**20 + 1)
+        plain = chunks if rows.dtype == np.uint8 else (np.nan_to_num(c, nan=1e38) + 0.0 for c in chunks)
+        hashes = b"".join(hashlib.blake2b(row.tobytes(), digest_size=8).digest() for c in plain for row in c)
+        return torch.from_numpy(np.frombuffer(hashes, "<i8").copy())
 
     @cached_property
     def digest(self) -> str:
@@ -37,6 +60,7 @@ class Examples:
         digest.update(self.inputs.contiguous().numpy().data)
         for column in (self.labels, self.groups):
             digest.update(repr(None if column is None else column.tolist()).encode())
+        digest.update(b"" if self.weights is None else self.weights.numpy().tobytes())
         return digest.hexdigest()
 
 
@@ -75,6 +99,10 @@ class Subset:
     @property
     def files(self) -> np.ndarray | None:
         return self._of(self.source.files)
+
+    @property
+    def keys(self) -> Tensor:
+        return self.source.keys[self.rows]
 
     @property
     def index(self) -> Tensor:

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.progress import track
 from torchvision.transforms.functional import normalize, resize
 
-from uqhole.data.examples import Examples
+from uqhole.data.examples import Examples, are_pixels
 from uqhole.errors import UserError, require
 from uqhole.seeds import seeded
 from uqhole.storage.files import replacing, writing
@@ -39,7 +39,7 @@ def _encoder(name: str) -> Any:
 
 def features_of(name: str, images: torch.Tensor, side: int) -> np.ndarray:
     require(
-        images.dtype == torch.uint8 and images.shape[1] in (1, 3),
+        are_pixels(images) and images.shape[1] in (1, 3),
         "data.encoder needs grey or colour images as uint8, "
         f"not {images.dtype} of shape {list(images.shape[1:])}.",
     )
@@ -49,7 +49,7 @@ def features_of(name: str, images: torch.Tensor, side: int) -> np.ndarray:
     features = []
     with torch.no_grad():
         for batch in track(images.split(BATCH), "Encoding", console=Console(stderr=True), transient=True):
-            colour = resize(batch.to(device).float().div_(255), [side, side]).expand(-1, 3, -1, -1)
+            colour = resize(batch.float().to(device).div_(255), [side, side]).expand(-1, 3, -1, -1)
             try:
                 features.append(encoder(normalize(colour, wants["mean"], wants["std"])).cpu())
             except (AssertionError, RuntimeError) as error:

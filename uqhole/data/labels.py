@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from uqhole.description import Task
-from uqhole.errors import UserError, require
-from uqhole.text import fold
+from uqhole.errors import UserError, listed, notify, require
+from uqhole.text import fold, tidy
 
 FEW_CLASSES = 20
 
@@ -21,21 +21,40 @@ def label_key(label: Any) -> str:
 
 
 def positions(labels: np.ndarray, among: Iterable[Any]) -> np.ndarray:
-    """Each label's place among these, or −1."""
-    places = {label_key(label): place for place, label in enumerate(among)}
+    """Each label's place among these, or −1. The very same spelling comes first."""
+    among = list(among)
+    alike, same = ({key(label): place for place, label in enumerate(among)} for key in (label_key, str))
     distinct, which = np.unique(labels, return_inverse=True)
-    return np.array([places.get(label_key(label), -1) for label in distinct.tolist()], dtype=np.int64)[which]
+    places = [same.get(str(label), alike.get(label_key(label), -1)) for label in distinct.tolist()]
+    return np.array(places, dtype=np.int64)[which]
 
 
 def unify(labels: np.ndarray) -> np.ndarray:
-    """Whole numbers as integers, and each text label in its commonest spelling."""
+    """Whole numbers as integers, and text without spaces round it."""
     if labels.dtype.kind in "USO":
-        spelt = pd.Series(labels.astype(str), dtype=object)
-        spellings = spelt.value_counts(sort=False).sort_values(ascending=False, kind="stable").index
-        commonest = {fold(spelling): spelling.strip() for spelling in spellings[::-1]}
-        return spelt.map({spelling: commonest[fold(spelling)] for spelling in spellings}).to_numpy(str)
+        return np.strings.strip(labels.astype(str))
     whole = labels.dtype.kind != "f" or bool((labels == labels.round()).all() and abs(labels).max() < 2**53)
     return labels.astype(np.int64 if whole else np.float64)
+
+
+def one_spelling(labels: np.ndarray, source: str) -> np.ndarray:
+    """Each text label in its commonest spelling."""
+    spelt = pd.Series(labels, dtype=object)
+    spellings = spelt.value_counts(sort=False).sort_values(ascending=False, kind="stable").index
+    notify_of_spellings(spellings, f"{source}: the target")
+    commonest = {fold(spelling): spelling for spelling in spellings[::-1]}
+    return spelt.map({spelling: commonest[fold(spelling)] for spelling in spellings}).to_numpy(str)
+
+
+def notify_of_spellings(spellings: Iterable[str], where: str) -> None:
+    alike: dict[str, set[str]] = {}
+    for spelling in spellings:
+        alike.setdefault(fold(spelling), set()).add(tidy(spelling))
+    if merged := sorted(sorted(each) for each in alike.values() if len(each) > 1):
+        notify(
+            f"{where} has {listed(merged[0])}, which count as one. To keep them apart, "
+            "set data.case_sensitive."
+        )
 
 
 def task_of(labels: np.ndarray, chosen: Task | None, source: str) -> Task:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import torch
 from torch import Tensor
@@ -38,6 +39,7 @@ class TrainingBatches(TrainingSet):
     """Shuffled batches that depend on the seed and the epoch alone. The tensors stay on their device.
 
     After the first ``distinct`` inputs, they repeat. Batches are cut from ``coordinates`` once it is set.
+    With ``weights``, rows are drawn with replacement. The next epoch leaves out its first ``done`` batches.
     """
 
     description: DataDescription
@@ -50,6 +52,8 @@ class TrainingBatches(TrainingSet):
     distinct: int | None = None
     coordinates: Tensor | None = None
     epoch: int = 0
+    weights: Tensor | None = None
+    done: int = 0
 
     @property
     def sampler(self) -> "TrainingBatches":
@@ -61,6 +65,10 @@ class TrainingBatches(TrainingSet):
     @property
     def constant_rows(self) -> bool:
         return self.augmentation is None
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.weights is not None
 
     def describe(self) -> DataDescription:
         return self.description
@@ -81,7 +89,8 @@ class TrainingBatches(TrainingSet):
         draws = (epochs[0] if shared else torch.stack(epochs)).to(self.inputs.device)
         step_size = self.batch_size * self.plan.accumulate
         inputs = self.inputs if self.coordinates is None else self.coordinates
-        for part, count in self.shard.parts(size, self.batch_size):
+        done, self.done = self.done, 0
+        for part, count in islice(self.shard.parts(size, self.batch_size), done, None):
             rows = draws[..., part, 0]
             x = inputs.index_select(0, rows.flatten()).unflatten(0, rows.shape)
             if self.augmentation:
@@ -95,10 +104,12 @@ class TrainingBatches(TrainingSet):
         size = len(self.inputs)
         random = generator(self.plan.seed, "order", self.epoch, member)
         rows = torch.randperm(size, generator=random)[:, None]
+        pool = torch.arange(size)
         if self.plan.bootstrap:
-            rows = torch.randint(size, (size,), generator=generator(self.plan.seed, "bootstrap", member))[
-                rows
-            ]
+            pool = torch.randint(size, (size,), generator=generator(self.plan.seed, "bootstrap", member))
+        if self.weights is not None:
+            rows = torch.multinomial(self.weights[pool], size, replacement=True, generator=random)[:, None]
+        rows = pool[rows]
         return torch.cat([rows, self.augmentation.draw(size, random)], dim=1) if self.augmentation else rows
 
 

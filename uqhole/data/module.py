@@ -5,19 +5,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+import torch
 from lightning.pytorch import LightningDataModule
 from torch.utils.data import Dataset
 
 from uqhole.batch import BatchPlan
 from uqhole.data import features, shifts, sources
 from uqhole.data.augmentation import Augmentation
+from uqhole.data.copies import Provenance, apart, repeats_by_chance, repeats_in
 from uqhole.data.examples import Examples, Subset
 from uqhole.data.labels import task_of
 from uqhole.data.loaders import EvaluationBatches, Shard, TrainingBatches
 from uqhole.data.preprocessing import InputScaling, TargetCoding
 from uqhole.data.readers.built_in import BUILT_IN
 from uqhole.data.readers.columns import Columns
-from uqhole.data.readers.held import declared_categories, hold, hold_each
+from uqhole.data.readers.held import hold, hold_each
+from uqhole.data.readers.style import Style
 from uqhole.data.readers.wrapped import read_source
 from uqhole.data.splits import (
     TrainingSplit,
@@ -64,7 +67,14 @@ class DataModule(LightningDataModule, DescribedData):
         group: A column or array, such as the patient, whose groups are never split.
         ignore: A table's columns to leave out.
         categorical: A table's columns that hold categories although they look like numbers.
-        decimal: A table's decimal mark, where its numbers do not show it.
+        numeric: A table's columns that hold quantities although they look like codes.
+        columns: The names of a table's columns, if it has no header.
+        decimal: A table's decimal mark.
+        day_first: Whether 01/02/2024 is in February, where a table's dates do not show it.
+        encoding: Of tables that are not Unicode, such as cp1251 or shift_jis. By default windows-1252.
+        case_sensitive: Whether labels and categories that differ only in letter case are different.
+        drop_unlabelled: Leave out a table's rows that have no target, rather than refuse them.
+        sequences: Whether arrays of three axes are [examples, steps, sensors], rather than grey images.
         image_size: The side that a folder's images, and an encoder's inputs, are resized to.
             By default 32, or 224 with an encoder.
         encoder: A pretrained timm model whose frozen features replace the images.
@@ -102,6 +112,13 @@ class DataModule(LightningDataModule, DescribedData):
         ignore: list[str] | None = None,
         categorical: list[str] | None = None,
         decimal: Literal[".", ","] | None = None,
+        numeric: list[str] | None = None,
+        columns: list[str] | None = None,
+        day_first: bool | None = None,
+        encoding: str | None = None,
+        case_sensitive: bool = False,
+        drop_unlabelled: bool = False,
+        sequences: bool | None = None,
         image_size: int | None = None,
         encoder: str | None = None,
         standardise: bool = True,
@@ -134,15 +151,22 @@ class DataModule(LightningDataModule, DescribedData):
         self.batch_size, self.eval_batch_size = batch_size, eval_batch_size
         self.augment = augment or []
         self.seed = seed
+        style = {"decimal": decimal, "encoding": encoding, "columns": columns}
         self.reader = sources.Reader(
             Path(root).expanduser() if root else sources.default_root(),
             target,
             group,
             ignore or [],
-            [*(categorical or []), *declared_categories(self.dataset, target)],
-            decimal,
+            categorical or [],
+            Style.of(style | {"day_first": day_first, "case_sensitive": case_sensitive}),
             (224 if encoder else 32) if image_size is None else image_size,
+            numeric or [],
+            task == "regression",
+            sequences,
+            drop_unlabelled,
         )
+        self._provenance: Provenance | None = None
+        self._split_as_released = False
 
     @cached_property
     def classes(self) -> list[Any] | None:
@@ -156,13 +180,23 @@ class DataModule(LightningDataModule, DescribedData):
 
     @cached_property
     def training(self) -> TrainingSplit:
-        pool = Subset.whole(self._examples)
+        return TrainingSplit(self._encoded(self._split.train), self._encoded(self._split.val))
+
+    @cached_property
+    def _split(self) -> TrainingSplit:
+        pool, seed = Subset.whole(self._examples), self.seed or 0
         if self._splits_own_test:
-            pool = split_off_test(pool, self.seed or 0, bool(self.classes))[0]
+            pool = split_off_test(pool, seed, bool(self.classes), self._has_copies)[0]
         pool = hold_out(pool, self.ood_classes)[0]
-        split = split_pool(pool, self.train_size, self.val_size, self.seed or 0, self.classes)
+        given = None if self._split_as_released else self._wrapped.get("val")
+        split = split_pool(
+            pool, self.train_size, 0 if given else self.val_size, seed, self.classes, self._has_copies
+        )
         train = repeating(split.train, self.distinct, len(self.classes) if self.classes else 2)
-        return TrainingSplit(self._encoded(train), self._encoded(split.val))
+        if not given or self.val_size == 0:
+            return TrainingSplit(train, self._untrained(split.val, "val"))
+        val = hold_out(Subset.whole(given), self.ood_classes)[0]
+        return TrainingSplit(train, capped(val, self.val_size, "val_size", bool(self.classes)))
 
     @cached_property
     def testing(self) -> dict[str, Subset]:
@@ -211,17 +245,24 @@ class DataModule(LightningDataModule, DescribedData):
         """Hashes of the content of every source that a fit reads."""
         parts = [self.training.train, *self.testing.values()]
         # Not of shifts or features, which follow from these but may differ in a last digit between machines.
-        read = [part.source for part in parts if part.source.origin is None]
+        read = [part.source for part in parts if not part.source.shifted]
         return list(dict.fromkeys(source.raw_digest or source.digest for source in read))
 
     def state_dict(self) -> dict[str, Any]:
         columns = self.reader.columns
         table = {"columns": asdict(columns), "target": self.reader.target} if columns else None
-        return {"scaling": asdict(self.scaling), "targets": asdict(self.targets), "table": table}
+        state = {"scaling": asdict(self.scaling), "targets": asdict(self.targets), "table": table}
+        if self._split_as_released:
+            return state
+        return state | {"provenance": None if self.dataset in BUILT_IN else asdict(self._after_training)}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.scaling = InputScaling(**state_dict["scaling"])
         self.targets = TargetCoding(**state_dict["targets"])
+        # Version 0.1 let copies fall on both sides, and another split would test on rows that it trained on.
+        self._split_as_released = "provenance" not in state_dict
+        if state_dict.get("provenance"):
+            self._provenance = Provenance(**state_dict["provenance"])
         if table := state_dict["table"]:
             self.reader.columns = Columns(**table["columns"])
             self.reader.target = self.reader.target or table["target"]
@@ -240,6 +281,7 @@ class DataModule(LightningDataModule, DescribedData):
             self._shard,
             Augmentation(self.augment, side=self.scaling.shape[-1]) if self.augment else None,
             self.distinct,
+            weights=None if train.source.weights is None else train.source.weights[train.rows],
         )
 
     def val_dataloader(self) -> list[EvaluationBatches]:
@@ -258,7 +300,8 @@ class DataModule(LightningDataModule, DescribedData):
         if self.source is None:
             return {}
         require(self.dataset == "data.source", "data.dataset and data.source are both set. Remove one.")
-        return read_source(self.source)
+        splits = read_source(self.source, self.reader.sequences)
+        return {name: self.reader.respelt(examples, "data.source") for name, examples in splits.items()}
 
     @cached_property
     def _examples(self) -> Examples:
@@ -274,6 +317,60 @@ class DataModule(LightningDataModule, DescribedData):
     def _splits_own_test(self) -> bool:
         return self.test is None and self.dataset not in BUILT_IN and "test" not in self._wrapped
 
+    @cached_property
+    def _has_copies(self) -> bool:
+        """Whether the training source has copies that no group keeps together."""
+        examples = self._examples
+        if self.dataset in BUILT_IN or self._split_as_released or examples.groups is not None:
+            return False
+        repeats = repeats_in(examples.keys)
+        found = bool(repeats) and not repeats_by_chance(examples)
+        if found and 20 * repeats > len(examples):
+            notify(
+                f"{self.dataset}: {repeats:,} rows repeat others' inputs. "
+                "Copies stay on one side of each split."
+            )
+        return found
+
+    @property
+    def _digest(self) -> str:
+        options = (self.seed or 0, self._splits_own_test, self.val_size, self.ood_classes)
+        return f"{self._examples.digest} {options}"
+
+    @property
+    def _after_training(self) -> Provenance:
+        before, keys = self._provenance, self._split.train.keys
+        if not before:
+            return Provenance(self._digest, keys.unique())
+        same = before.own_split and before.digest == self._digest
+        return Provenance(self._digest, torch.cat([before.trained, keys]).unique(), same)
+
+    def _untrained(self, examples: Subset, what: str) -> Subset:
+        """Without the rows that the checkpoint was trained on, if its data or split has changed since."""
+        stored = self._provenance
+        if not stored or (stored.own_split and stored.digest == self._digest):
+            return examples
+        return stored.without_trained(examples, what, self.dataset)
+
+    def _notify_of_overlap(self, test: Subset) -> None:
+        read = "_split" in vars(self)
+        if (self.dataset in BUILT_IN and not self.test) or not (read or self._provenance):
+            return
+        trained = self._after_training.trained if read else self._provenance.trained  # type: ignore[union-attr]
+        if shared := len(apart(test, trained)[1]):
+            notify(
+                f"{shared:,} of the {len(test):,} rows of {self.test or 'the test set'} have the inputs of a "
+                "training row. If they are copies, the test figures are too good."
+            )
+
+    def keep_ids(self) -> None:
+        """Leave whole numbers as they are, for a network that looks them up."""
+        inputs = self.training.train.inputs
+        if self.standardise and inputs.is_floating_point() and (inputs == inputs.round()).all(0).any():
+            notify("The network looks its inputs up in an embedding, so they are not standardised.")
+            levels = self.scaling.levels
+            self.scaling = InputScaling.fit(inputs, levels, standardise=False)
+
     @property
     def _shard(self) -> Shard:
         return Shard(self.trainer.global_rank, self.trainer.world_size) if self.trainer else Shard()
@@ -281,13 +378,16 @@ class DataModule(LightningDataModule, DescribedData):
     def _test_and_held_out(self) -> tuple[Subset, Subset]:
         stratify = bool(self.targets.classes)  # which reads the training data, unless a checkpoint has it
         if self._splits_own_test:
-            test = split_off_test(Subset.whole(self._examples), self.seed or 0, stratify)[1]
+            test = split_off_test(Subset.whole(self._examples), self.seed or 0, stratify, self._has_copies)[1]
+            test = self._untrained(test, "test")
         elif self.test is None and self._wrapped:
             test = Subset.whole(self._wrapped["test"])
         else:
             test = Subset.whole(self.reader.read(self.test or self.dataset, "test", labelled=True))
             if self.reader.group and "training" in vars(self):  # a checkpoint's training file may be gone
                 check_groups_apart(self._examples, test.source, f"{self.test} and {self.dataset}")
+        if not self._splits_own_test:
+            self._notify_of_overlap(test)
         test, held_out = hold_out(test, self.ood_classes)
         if self.ood_classes and not len(held_out):
             notify("The test set has no example of data.ood_classes, so there is no OOD set `held_out`.")

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import layer_norm
 from torchvision.transforms.functional import resize, rgb_to_grayscale
 
+from uqhole.data.examples import are_pixels
 from uqhole.data.labels import positions
 from uqhole.errors import UserError, listed, require, suggestion
 
@@ -17,7 +18,7 @@ from uqhole.errors import UserError, listed, require, suggestion
 class InputScaling:
     """Raw inputs to a network's. All fields are plain values, so a checkpoint holds them without a pickle.
 
-    ``mean`` and ``std`` have a value for each channel or numeric feature, ``fill`` replaces missing
+    ``mean`` and ``std`` have a value for each channel, sensor or numeric feature, ``fill`` replaces missing
     features, and ``levels`` counts the categories of each categorical column. With ``each``, every input
     is then standardised by its own mean and standard deviation.
     """
@@ -34,17 +35,17 @@ class InputScaling:
     def fit(
         cls, inputs: Tensor, levels: list[int], standardise: bool = True, each: str | None = None
     ) -> "InputScaling":
-        pixels = inputs.dtype == torch.uint8
+        pixels = are_pixels(inputs)
         fill: list[float] = []
-        if pixels:
+        if inputs.dtype == torch.uint8:
             mean, std = _pixel_moments(inputs)
         elif inputs.dim() > 2:
-            std, mean = torch.std_mean(inputs, dim=(0, 2, 3), correction=0)
+            std, mean = torch.std_mean(inputs, dim=(0, 2, 3) if inputs.dim() == 4 else (0, 1), correction=0)
         else:
             fill, mean, std = _feature_moments(inputs[:, : inputs.shape[1] - len(levels)])
         if not standardise:
             mean, std = torch.zeros_like(mean), torch.full_like(std, 255 if pixels else 1)
-        on_its_own = each == "all" or (each == "images" and inputs.dim() > 2)
+        on_its_own = each == "all" or (each == "images" and inputs.dim() == 4)
         require(
             not on_its_own or inputs[0].numel() - len(levels) > 2,
             "data.standardise_each would leave nothing of an input with under three numbers. Remove it.",
@@ -62,7 +63,7 @@ class InputScaling:
 
     def check(self, inputs: Tensor, source: object) -> None:
         """Grey and colour pixels of any size can be converted; anything else must match."""
-        pixels = inputs.dtype == torch.uint8
+        pixels = are_pixels(inputs)
         convertible = pixels and {inputs.shape[1], self.raw_shape[0]} <= {1, 3}
         kinds = ["uint8 images" if kind else "numbers" for kind in (pixels, self.pixels)]
         require(
@@ -75,6 +76,10 @@ class InputScaling:
     def __call__(self, inputs: Tensor) -> Tensor:
         if inputs.dim() == 2:
             return self._features(inputs)
+        if inputs.dim() == 3:  # sequences
+            return self._on_its_own(
+                (inputs - inputs.new_tensor(self.mean)) / inputs.new_tensor(self.std)
+            ).float()
         channels, *size = self.raw_shape
         images = inputs.to(torch.float32, copy=True)
         if images.shape[1] != channels:

@@ -1,17 +1,22 @@
 """From a built-in name or a path to its examples."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import torch
+from torch import Tensor
+
 from uqhole.data.examples import Examples
+from uqhole.data.labels import one_spelling
 from uqhole.data.readers import arrays, formats, images, tables
 from uqhole.data.readers.built_in import BUILT_IN, Split
 from uqhole.data.readers.columns import Columns
 from uqhole.data.readers.held import Held
 from uqhole.data.readers.memo import read_once
-from uqhole.data.readers.numerals import Mark
-from uqhole.errors import UserError, listed, require, suggestion
+from uqhole.data.readers.sheets import MISSING
+from uqhole.data.readers.style import Style
+from uqhole.errors import UserError, listed, notify, require, suggestion
 from uqhole.text import fold
 
 
@@ -25,7 +30,11 @@ def default_root() -> Path:
 
 def short_name(source: str) -> str:
     """What results call a source: its built-in name, or its file's stem."""
-    return str(source) if isinstance(source, Held) or source in BUILT_IN else Path(source).stem
+    return (
+        str(source)
+        if isinstance(source, Held) or source in BUILT_IN
+        else tables.uncompressed(Path(source)).stem
+    )
 
 
 @dataclass
@@ -37,8 +46,12 @@ class Reader:
     group: str | None = None
     ignore: list[str] = field(default_factory=list)
     categorical: list[str] = field(default_factory=list)
-    decimal: Mark | None = None
+    style: Style = field(default_factory=Style)
     image_size: int = 32
+    numeric: list[str] = field(default_factory=list)
+    regresses: bool = False
+    sequences: bool | None = None
+    drop_unlabelled: bool = False
     columns: Columns | None = None
 
     def read(self, source: str, split: Split, labelled: bool = False) -> Examples:
@@ -54,12 +67,23 @@ class Reader:
             f"{source} has no labels. Arrays need a `y`, "
             "and a folder needs every image in a class's subfolder.",
         )
-        return examples
+        return self.respelt(examples, source) if labelled else examples
+
+    def respelt(self, examples: Examples, source: str) -> Examples:
+        labels = examples.labels
+        if labels is None or labels.dtype.kind != "U" or self.style.case_sensitive:
+            return examples
+        spelt = one_spelling(labels, source)
+        return examples if (spelt == labels).all() else replace(examples, labels=spelt)
 
     def _read_held(self, source: Held, split: Split, labelled: bool) -> Examples:
         if isinstance(source.content, dict):
-            return arrays.read_examples(source, self.group, source.content)
-        return self._read_table(tables.Table(source, self.decimal, True), split, labelled)
+            return arrays.read_examples(source, self.group, self._sequences(split), source.content)
+        return self._read_table(tables.Table(source, self.style), split, labelled)
+
+    def _sequences(self, split: Split) -> bool | None:
+        """The guess is announced for the training data alone."""
+        return self.sequences if split == "train" else bool(self.sequences)
 
     def _read_path(self, source: str, split: Split, labelled: bool) -> Examples:
         path = self._locate(source)
@@ -67,14 +91,16 @@ class Reader:
         if path.is_dir():
             require(self.image_size > 0, f"data.image_size must be at least 1, not {self.image_size}.")
             return read_once(images.read_folder, path, self.image_size, *images.list_images(path))
-        if suffix in tables.SUFFIXES:
-            return self._read_table(read_once(tables.Table, path, self.decimal, True), split, labelled)
-        if suffix == ".npz":
-            return read_once(arrays.read_examples, path, self.group)
+        if suffix == ".npz" or (suffix == ".npy" and not (self.columns or split == "train")):
+            return read_once(arrays.read_examples, path, self.group, self._sequences(split))
+        if tables.is_table(path):
+            style = replace(self.style, columns=tuple(self.columns.header)) if self.columns else self.style
+            style = style if style.columns else self.style
+            return self._read_table(read_once(tables.Table, path, style, self.target), split, labelled)
         require(
             suffix == ".mat",
-            f"{path} is not in a format that uqhole reads. Save it as CSV, TSV, Parquet or NPZ, "
-            "or give a folder of images or an SVHN-layout .mat file.",
+            f"{path} is not in a format that uqhole reads. Save it as CSV, Excel's xlsx, JSON Lines, Parquet "
+            "or NPZ, or give a folder of images or an SVHN-layout .mat file.",
         )
         return read_once(formats.read_svhn, path)
 
@@ -89,24 +115,8 @@ class Reader:
         )
 
     def _read_table(self, table: tables.Table, split: Split, labelled: bool) -> Examples:
-        if split == "train" and self.columns is None:
-            self.columns = self._choose_columns(table)
-        require(self.columns, f"{table.path} is a table, but the model was not trained on one.")
-        assert self.columns and self.target
-        labels = groups = None
-        as_text = fold(self.target) in map(fold, self.categorical)
-        if labelled:
-            labels = table.labels(table.find(self.target, "data.target"), as_text)
-            if self.group and fold(self.group) in table.columns:
-                table.refuse(
-                    fold(self.group), table.is_missing(fold(self.group)), "the group is missing. Fill it in."
-                )
-                groups = table.words(fold(self.group)).astype(str)
-        elif fold(self.target) in table.columns:  # only to be shown beside the predictions
-            labels = table.columns[fold(self.target)].astype("string").fillna("").to_numpy(str)
-        return Examples(self.columns.encode(table), labels, groups, categorical=len(self.columns.categories))
-
-    def _choose_columns(self, table: tables.Table) -> Columns:
+        chooses = split == "train" and self.columns is None
+        require(chooses or self.columns, f"{table.path} is a table, but the model was not trained on one.")
         if self.target is None and "target" in table.columns:
             self.target = "target"
         require(
@@ -114,10 +124,47 @@ class Reader:
             f"{table.path} is a table: name the column to predict with data.target. "
             f"Its columns are {listed(table.titles.values())}.",
         )
-        roles: dict[str, list[str]] = {
-            "target": [str(self.target)],
+        target, origin = table.find(str(self.target), "data.target") if labelled else fold(self.target), None
+        if labelled and self.drop_unlabelled:
+            table, origin = _with_labels(table, target)
+        self.columns = self.columns or self._choose_columns(table, target)
+        as_text = self.columns.coded_target or target in map(fold, self.categorical)
+        marks = self.columns.marks_in(
+            table, target if labelled and not as_text and table.is_numeric(target) else None
+        )
+        labels = groups = None
+        if labelled:
+            labels = table.labels(target, as_text, marks.get(target, "."))
+            if self.group and (group := fold(self.group)) in table.columns:
+                table.refuse(group, table.is_missing(group), "the group is missing. Fill it in.")
+                groups = table.words(group, self.columns.exact).astype(str)
+        elif target in table.columns:  # only to be shown beside the predictions
+            labels = table.columns[target].astype("string").fillna("").to_numpy(str)
+        inputs = self.columns.encode(table, marks)
+        return Examples(inputs, labels, groups, origin=origin, categorical=len(self.columns.categories))
+
+    def _choose_columns(self, table: tables.Table, target: str) -> Columns:
+        if self.style.columns and list(table.columns) != list(map(fold, self.style.columns)):
+            notify(f"{table.path} has a header, so data.columns is not used.")
+        roles = {
             "group": [self.group] if self.group else [],
             "ignore": self.ignore,
+            "categorical": self.categorical,
+            "numeric": self.numeric,
         }
-        unused = [table.find(name, f"data.{role}") for role, names in roles.items() for name in names]
-        return Columns.of(table, unused, [table.find(name, "data.categorical") for name in self.categorical])
+        group, ignore, categorical, numeric = (
+            [table.find(name, f"data.{role}") for name in names] for role, names in roles.items()
+        )
+        return Columns.of(
+            table, target, [target, *group, *ignore], categorical, numeric + [target] * self.regresses
+        )
+
+
+def _with_labels(table: tables.Table, target: str) -> tuple[tables.Table, Tensor | None]:
+    """The rows that have a label, and their places if any has none."""
+    kept = ~table.is_missing(target, MISSING if table.is_numeric(target) else tables.NO_LABEL)
+    if kept.all():
+        return table, None
+    require(kept.any(), f"{table.path}: no row has a {table.titles[target]!r}. Check data.target.")
+    notify(f"{table.path}: rows with no label are left out: {(~kept).sum():,} of {len(kept):,}.")
+    return table.only(kept), torch.from_numpy(kept.nonzero()[0])

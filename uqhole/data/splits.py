@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from uqhole.data.copies import apart, originals
 from uqhole.data.examples import Examples, Subset
 from uqhole.data.labels import label_key, positions
 from uqhole.data.subsets import count_of, shuffled
@@ -37,8 +38,10 @@ def _split_groups(examples: Subset, count: int, *stream: int | str) -> tuple[Sub
     return examples[~aside], examples[aside]
 
 
-def split_off_test(examples: Subset, seed: int, stratify: bool) -> tuple[Subset, Subset]:
-    """The training pool and the test set of a source that comes with no test set."""
+def split_off_test(examples: Subset, seed: int, stratify: bool, copies: bool) -> tuple[Subset, Subset]:
+    """The training pool and the test set of a source that comes with none. ``copies`` stay together."""
+    if copies:
+        return apart(examples, split_off_test(originals(examples), seed, stratify, False)[1].keys)
     count = max(round(TEST_SHARE * len(examples)), 1)
     if examples.groups is not None:
         return _split_groups(examples, count, seed, "test")
@@ -89,6 +92,7 @@ def split_pool(
     val_size: int | float | None,
     seed: int,
     classes: list[Any] | None,
+    copies: bool = False,
 ) -> TrainingSplit:
     """Training examples from the front of one stratified order, and validation examples from its back.
 
@@ -102,6 +106,11 @@ def split_pool(
         pool, by_group = _split_groups(pool, val, seed, "val")
         by_group = by_group if val_size is None else shuffled(by_group, bool(classes), seed, "val")[:val]
         val = 0
+    order = shuffled(pool, bool(classes), seed, "subset")
+    if copies and val:
+        distinct = shuffled(originals(pool), bool(classes), seed, "val")
+        rest, aside = apart(order, distinct[-max(round(val * len(distinct) / len(pool)), 1) :].keys)
+        order, val = Subset(pool.source, torch.cat([rest.rows, aside.rows])), len(aside)
     size, least = len(pool), len(classes) if classes else 2
     train = size - val if train_size is None else count_of(train_size, size - val, "train_size")
     require(
@@ -118,5 +127,5 @@ def split_pool(
         require(
             not absent, f"No group left for training has the classes {listed(absent)}. Try another data.seed."
         )
-    order = shuffled(pool, bool(classes), seed, "subset")
-    return TrainingSplit(order[:train], order[max(size - val, train) :] if by_group is None else by_group)
+    left = order[max(size - val, train) :] if by_group is None else by_group
+    return TrainingSplit(order[:train], apart(left, order[:train].keys)[0] if copies else left)

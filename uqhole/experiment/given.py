@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from uqhole.data.readers.held import Held, declared_categories, hold, hold_each, is_data, save
+from uqhole.data.readers.held import Held, hold, hold_each, is_data, save
 from uqhole.errors import UserError
 from uqhole.experiment.launch import SOURCES
 from uqhole.storage.folders import fresh_folder
@@ -16,7 +16,6 @@ class DataFiles:
 
     def __init__(self, out: str | Path | None, command: str, target: str | None) -> None:
         self.out, self.command, self.target = out, command, target
-        self.categories: list[str] = []
         self._made: list[Path] = []
 
     def replaced(self, options: Any, option: str = "", in_grid: bool = False) -> Any:
@@ -28,9 +27,7 @@ class DataFiles:
             if last == "ood" and (is_data(options) or isinstance(options, list | tuple | Mapping)):
                 return [self._path(source) for source in hold_each(options)]
             if is_data(options):
-                held = hold(options, "train" if last == "dataset" else last, self.target)
-                self.categories += declared_categories(held, self.target) if last == "dataset" else []
-                return self._path(held)
+                return self._path(hold(options, "train" if last == "dataset" else last, self.target))
         if not isinstance(options, Mapping):
             return options
         in_grid = in_grid or option == ".grid"

@@ -70,6 +70,16 @@ def stored_posthoc(checkpoint: Checkpoint, config: Config) -> PostHoc | None:
     )
 
 
+def changed_model_options(checkpoint: Checkpoint, config: Config) -> list[str]:
+    """Those of a method of the stored class that differ from the stored ones."""
+    then, now = checkpoint.record["config"]["model"], config.model
+    if agrees(checkpoint, config, "model") or import_class(then["class_path"]) is not import_class(
+        now["class_path"]
+    ):
+        return []
+    return [name for name, value in then.get("init_args", {}).items() if now["init_args"].get(name) != value]
+
+
 def changed_optimiser_options(checkpoint: Checkpoint, config: Config) -> dict[str, Any]:
     """The options that must win over the stored optimiser's when training resumes."""
     then, now = inherited_settings(checkpoint), flatten(config.plain())

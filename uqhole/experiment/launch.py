@@ -1,16 +1,18 @@
 """From layers of settings to a finished run: what it inherits, where it goes, and whether it resumes."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from uqhole.config.parser import parse
+from uqhole.config.parser import instantiate, parse
 from uqhole.config.plugins import import_class
 from uqhole.config.resolved import Config
 from uqhole.config.settings import DEFAULTS, Settings, merge
 from uqhole.data.readers.built_in import BUILT_IN
-from uqhole.errors import require
+from uqhole.errors import notify, require
+from uqhole.experiment.cluster import from_first_process
 from uqhole.experiment.inheritance import (
     as_mended,
     inherited_settings,
@@ -21,7 +23,7 @@ from uqhole.experiment.inheritance import (
 from uqhole.experiment.posthoc import PostHocPlan
 from uqhole.experiment.run import Command, Run
 from uqhole.experiment.testing import Mend, Predict, Test, Validate
-from uqhole.experiment.trainer import is_first_process, quiet_lightning
+from uqhole.experiment.trainer import is_first_process, quiet_lightning, settle_rank
 from uqhole.experiment.training import Fit
 from uqhole.storage.checkpoints import Checkpoint
 from uqhole.storage.folders import claimed
@@ -82,11 +84,26 @@ def launch(
         checkpoint = interrupted(Path(config.out).expanduser(), config)
 
     with quiet_lightning():
+        settle_rank(instantiate("trainer", config.trainer | {"logger": False, "callbacks": None}))
         trained = config.weights or config.model.get("init_args", {}).get("mends")
         mends = command == "fit" and trained and import_class(config.model["class_path"]).capabilities.mends
         run = (Mend if mends else _RUNS[command])(config, checkpoint)
         if not is_first_process():  # DDP starts this command again in each process, and only the first writes
-            return Path(), run.execute(Path())
+            return from_first_process((Path(), run.execute(Path())), run.method.trainer)
+        if command == "fit" and not config.out and "SLURM_JOB_ID" in os.environ:
+            notify("Without --out, a requeued SLURM job starts afresh.")
         with claimed(config.out, command) as folder:
-            make_room(folder, config.overwrite, checkpoint.path if checkpoint else None)
-            return folder, run.execute(folder)
+            _make_room(folder, command, config, checkpoint, run.mends_anew)
+            return from_first_process((folder, run.execute(folder)), run.method.trainer)
+
+
+def _make_room(folder: Path, command: Command, config: Config, read: Checkpoint | None, mends: bool) -> None:
+    own = folder / CHECKPOINT
+    continues = bool(read and read.path.resolve() == own.resolve() and not (mends and command == "fit"))
+    require(
+        command == "fit" or continues or not own.exists(),
+        f"{folder} holds another model's checkpoint, which {command} does not replace. Choose another --out.",
+    )
+    data = config.data.get("init_args", {})
+    inputs = [*(data.get(name) for name in SOURCES), *(data.get("ood") or ()), *(config.weights or ())]
+    make_room(folder, "run", config.overwrite, [*inputs, read and read.path], continues)

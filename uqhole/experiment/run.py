@@ -14,7 +14,7 @@ from uqhole.config.parser import instantiate
 from uqhole.config.resolved import Config
 from uqhole.config.settings import flatten
 from uqhole.data.module import DataModule
-from uqhole.errors import notify, require
+from uqhole.errors import collecting, notify, require
 from uqhole.experiment.inheritance import is_mended_by
 from uqhole.experiment.posthoc import PostHocPlan
 from uqhole.experiment.trainer import build_trainer, check_options
@@ -23,7 +23,7 @@ from uqhole.methods.base import Method
 from uqhole.storage import runs
 from uqhole.storage.checkpoints import Checkpoint
 from uqhole.storage.files import FORMAT, write_yaml
-from uqhole.storage.scores import probabilities_last, score_columns, score_rows
+from uqhole.storage.scores import flagged, probabilities_last, score_columns, score_rows
 
 Command = Literal["fit", "validate", "test", "predict"]
 
@@ -41,6 +41,10 @@ class Run(ABC):
 
     def __init__(self, config: Config, checkpoint: Checkpoint | None = None) -> None:
         self.config, self.checkpoint = config, checkpoint
+        with collecting([]) as self.notices:
+            self._build(config, checkpoint)
+
+    def _build(self, config: Config, checkpoint: Checkpoint | None) -> None:
         self.method: Method = instantiate("model", config.model)
         self.data = build_data(config)
         self.options: dict[str, Any] = instantiate("trainer", config.trainer)
@@ -52,6 +56,10 @@ class Run(ABC):
             start_from_weights(self.method, self.data, config.weights, self.trains)
         description = checkpoint.description if checkpoint and not self.trains else self.data.description
         self.method.build(description, config.seed_everything)
+        if not checkpoint:
+            self.method.require_logits()
+            if self.method.takes_ids:
+                self.data.keep_ids()
         if str(self.options["precision"]).startswith("64"):
             self.method.double()
         if checkpoint:
@@ -85,12 +93,13 @@ class Run(ABC):
 
     def execute(self, folder: Path, figures: bool = True) -> dict[str, Any]:
         """Train if asked, evaluate, and store the results. Returns what ``metrics.json`` holds."""
-        trainer, training = self.fit(folder)
-        started = time.perf_counter()
-        self.evaluate(trainer)
+        with collecting(self.notices):
+            trainer, training = self.fit(folder)
+            started = time.perf_counter()
+            self.evaluate(trainer)
+            if self.evaluation.samples == 1:
+                notify("A single sample has no epistemic uncertainty to measure: it is 0 for every input.")
         method, evaluation, posthoc = self.method, self.evaluation, self.evaluation.posthoc
-        if evaluation.samples == 1:
-            notify("A single sample has no epistemic uncertainty to measure: it is 0 for every input.")
         metrics = {
             "format": FORMAT,
             "method": type(method).__name__,
@@ -107,6 +116,7 @@ class Run(ABC):
             **method.diagnostics(),
             **({"temperature": posthoc.temperature} if posthoc and posthoc.temperature else {}),
             "test_seconds": time.perf_counter() - started,
+            "notices": self.notices,
             **runs.library_versions(),
             **evaluation.metrics,
         }
@@ -127,7 +137,9 @@ class Run(ABC):
                 continue
             examples, columns = batches.examples[scores["row"]], score_columns(scores, targets.classes)
             if batches.name == "predict":
-                columns["flagged"] = None if threshold is None else columns["epistemic"] > threshold
+                columns["flagged"] = flagged(
+                    columns["epistemic"], threshold, examples.source.has_new_category[examples.rows]
+                )
             if examples.files is not None:
                 columns["file"] = examples.files
             named = batches.targets is not None and targets.classes

@@ -7,8 +7,8 @@ from typing import Any
 from lightning.pytorch import Callback, Trainer
 
 from uqhole.callbacks.checkpoints import Record
-from uqhole.errors import notify, require
-from uqhole.experiment.inheritance import stored_posthoc
+from uqhole.errors import listed, notify, require
+from uqhole.experiment.inheritance import changed_model_options, stored_posthoc
 from uqhole.experiment.posthoc import PostHocPlan
 from uqhole.experiment.run import Run
 from uqhole.storage.runs import CHECKPOINT
@@ -19,8 +19,17 @@ UNTRAINED = {"val_size": None, "steps": 0, "train_loss": None, "fit_seconds": 0.
 class Test(Run):
     def prepare(self) -> None:
         self._read_sets()
-        if self.checkpoint:
-            self.evaluation.posthoc = stored_posthoc(self.checkpoint, self.config)
+        checkpoint, method = self.checkpoint, self.method
+        self.evaluation.posthoc = stored_posthoc(checkpoint, self.config) if checkpoint else None
+        changed = changed_model_options(checkpoint, self.config) if checkpoint else []
+        self.concludes = not checkpoint or self.mends_anew or bool({*changed} & {*method.posterior_options})
+        require(
+            method.capabilities.takes_steps or not changed,
+            f"The model's {listed(changed)} cannot change once it is fitted. Fit it again.",
+        )
+        spent = ("optimizer", "scheduler", "scheduler_interval", *method.training_options)
+        if idle := [name for name in changed if name in spent]:
+            notify(f"The model is trained already, so the change to its {listed(idle)} does nothing.")
 
     def _read_sets(self) -> None:
         self.data.test_dataloader()
@@ -31,7 +40,7 @@ class Test(Run):
     def fit(self, folder: Path) -> tuple[Trainer, dict[str, Any]]:
         options = self.options | {"enable_checkpointing": False, "check_val_every_n_epoch": 1}
         trainer = self._start(options, folder, self._callbacks())
-        if not self.checkpoint or self.mends_anew:
+        if self.concludes:
             self.method.to(trainer.strategy.root_device).conclude(self.data.train_dataloader().in_order())
         self._fit_posthoc(trainer)
         return trainer, self.checkpoint.record["training"] if self.checkpoint else UNTRAINED
@@ -54,7 +63,7 @@ class Predict(Test):
         self.data.predict_dataloader()
 
     def evaluate(self, trainer: Trainer) -> None:
-        if self.checkpoint and not self.mends_anew:
+        if self.checkpoint and not self.concludes:
             self.evaluation.threshold = self.checkpoint.record["threshold"]
         else:
             self._set_threshold(trainer)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from lightning.fabric.utilities.rank_zero import rank_zero_only as fabric_rank_zero_only
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
@@ -19,12 +20,16 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException, SI
 from uqhole.callbacks.checkpoints import CheckpointWriter
 from uqhole.callbacks.progress import StageProgress
 from uqhole.errors import UserError, require
+from uqhole.experiment.cluster import PLACEMENT, RequeueingConnector, with_environment
+from uqhole.storage.ledger import EVENTS, current
 
 VALIDATIONS = 10
 # Lightning's advice on what this package does on purpose.
 _NEEDLESS_WARNINGS = (
     r".*smaller than the logging interval",
     r".*LeafSpec",
+    r".*module\(s\) in eval mode",
+    r"The `srun` command is available",
     r".*sync_dist=True",
     r".*DistributedSampler",
     r".*infer the batch indices",
@@ -34,8 +39,22 @@ _NEEDLESS_WARNINGS = (
 
 
 def is_first_process() -> bool:
-    """Whether this is DDP's rank 0. It is known from the environment, before any Trainer exists."""
+    """Whether this is the process that writes and prints, as the latest Trainer saw it."""
     return getattr(rank_zero_only, "rank", 0) == 0
+
+
+def settle_rank(options: dict[str, Any]) -> None:
+    """Ask a Trainer with these devices. ``RANK`` or ``SLURM_PROCID`` alone do not make it one of many."""
+    _new_trainer({name: options[name] for name in PLACEMENT} | {"barebones": True})
+
+
+def _new_trainer(options: dict[str, Any]) -> Trainer:
+    try:
+        trainer = Trainer(**with_environment(options))
+    except (ValueError, TypeError) as error:
+        raise UserError(f"The Trainer's options do not work: {error}") from error
+    rank_zero_only.rank = fabric_rank_zero_only.rank = trainer.global_rank  # type: ignore[attr-defined]
+    return trainer
 
 
 @contextmanager
@@ -94,7 +113,10 @@ def build_trainer(options: dict[str, Any], folder: Path, ours: list[Callback]) -
         callbacks.append(StageProgress())
     logger = options["logger"]
     if logger is None or logger is True:
-        logger = TensorBoardLogger(folder, name="tensorboard", version="", default_hp_metric=False)
+        logger = TensorBoardLogger(folder, "tensorboard", "", default_hp_metric=False, filename_suffix=EVENTS)
+        hparams = folder / "tensorboard" / logger.NAME_HPARAMS_FILE  # which it writes unless there is one
+        if (ledger := current()) and not hparams.exists():
+            ledger.record(hparams)
     chosen: dict[str, Any] = {
         "use_distributed_sampler": False,
         "enable_autolog_hparams": False,  # they are logged at the end, beside the metrics
@@ -102,10 +124,9 @@ def build_trainer(options: dict[str, Any], folder: Path, ours: list[Callback]) -
         "logger": logger,
         "default_root_dir": options["default_root_dir"] or folder,
     }
-    try:
-        trainer = Trainer(**options | chosen)
-    except (ValueError, TypeError) as error:
-        raise UserError(f"The Trainer's options do not work: {error}") from error
+    trainer = _new_trainer(options | chosen)
+    trainer._checkpoint_connector = connector = RequeueingConnector(trainer)
+    connector.folder = folder
     require(
         getattr(trainer.strategy, "_start_method", "popen") == "popen",
         "A strategy that spawns or forks cannot hand its results back. Use --trainer.strategy ddp.",

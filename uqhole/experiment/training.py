@@ -6,6 +6,7 @@ from typing import Any
 
 from lightning.pytorch import Trainer
 
+from uqhole.callbacks.best import BestWeights
 from uqhole.callbacks.checkpoints import Checkpointing, Record
 from uqhole.callbacks.span import SpanTraining
 from uqhole.experiment.inheritance import changed_optimiser_options
@@ -36,10 +37,13 @@ class Fit(Run):
         record = Record(self.config, self.data, self.evaluation, seconds, self._overrides)
         saver = Checkpointing(folder / CHECKPOINT, self.config.checkpoint_seconds)
         saves = options["enable_checkpointing"] is not False
-        trainer = self._start(options, folder, [SpanTraining(), record, *([saver] if saves else [])])
+        best = BestWeights(self.config.test_best)
+        trainer = self._start(options, folder, [SpanTraining(), record, best, *([saver] if saves else [])])
         path = resumed.path if resumed else None
         trainer.fit(self.method, datamodule=self.data, ckpt_path=path, weights_only=True)
         facts = record.facts(trainer)
+        if step := best.restore(trainer):
+            facts["best_step"], self.evaluation.validated_at = step, None
         self._fit_posthoc(trainer)
         if saves:
             self._set_threshold(trainer)

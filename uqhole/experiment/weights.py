@@ -1,21 +1,21 @@
 """Starting a method's networks from a user's own ``state_dict`` files."""
 
 from pathlib import Path
-from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from uqhole.data.module import DataModule
 from uqhole.errors import UserError, notify, require
 from uqhole.methods.base import Method
+from uqhole.storage.checkpoints import load_whole
 
 
 def _read_state(path: Path) -> dict[str, Tensor]:
     require(path.is_file(), f"There are no weights at {path}. Check the path.")
     mend = "Save it with torch.save(model.state_dict(), path)."
     try:
-        state: Any = torch.load(path, map_location="cpu", weights_only=True)
+        with path.open("rb") as file:
+            state = load_whole(file)
     except Exception as error:  # damaged bytes raise errors of many types
         raise UserError(f"{path} is corrupt, or holds objects that could run code. {mend}") from error
     if isinstance(state, dict):

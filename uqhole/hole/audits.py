@@ -9,7 +9,7 @@ import pandas as pd
 from uqhole.audit.scoring import Audit
 from uqhole.data.readers.held import Held
 from uqhole.data.readers.tables import Table
-from uqhole.errors import listed, notify, require
+from uqhole.errors import collecting, listed, notify, require
 from uqhole.hole.promises import with_overconfidence
 from uqhole.hole.study import conclude, prepare_folder
 from uqhole.storage.means import read_means, write_means
@@ -60,7 +60,9 @@ def audit_grid(path: Path | Held, folder: Path) -> tuple[pd.DataFrame, dict[str,
     prepare_folder(folder)
     rows, test_sets = [], []
     for place, (run, file) in enumerate(zip(runs.to_dict("records"), files, strict=True)):
-        audit = Audit.of(file, {name: paths[place] for name, paths in ood.items()})
+        with collecting([]) as notices:
+            audit = Audit.of(file, {name: paths[place] for name, paths in ood.items()})
+        audit.metrics["notices"] = notices
         audit.write(folder / "cells" / f"row-{place + 1}")
         write_means(folder / "cells" / f"row-{place + 1}", audit.means)
         test_sets.append(

@@ -1,6 +1,5 @@
 """One cell of a sweep: its key, running it in a worker, and storing what comes back."""
 
-import shutil
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,7 +17,8 @@ from uqhole.jobs.axes import value_text
 from uqhole.jobs.keys import code_digest, key_of
 from uqhole.metrics.promise import Means
 from uqhole.storage import runs as results
-from uqhole.storage.files import is_whole_json, replacing, writing
+from uqhole.storage.files import is_whole_csv, is_whole_json, read_json, replacing, writing
+from uqhole.storage.ledger import EVENTS
 from uqhole.storage.means import read_means, write_means
 
 _DECIDES_NUMBERS = (
@@ -83,7 +83,7 @@ def run_cell(job: tuple[Cell, bool, Shipment]) -> dict[str, bytes]:
     """Fit a cell, keeping its checkpoint or not, and return its folder's files. Runs in a worker."""
     cell, keep_checkpoint, _ = job
     with quiet_lightning(), TemporaryDirectory(prefix="uqhole-") as scratch:
-        warnings.simplefilter("ignore", UserNotice)  # planning has shown them once
+        warnings.simplefilter("ignore", UserNotice)  # the sweep shows them once, from the metrics
         run = Fit(cell.config)
         require(
             cell_key(cell.config, run.data.fingerprint(), plugin_digests(cell.config.plain())) == cell.key,
@@ -118,17 +118,21 @@ class CellStore:
         return self.folder / "cells" / key
 
     def has(self, name: str) -> bool:
-        wanted = (results.SCORES, *[results.CHECKPOINT] * self.checkpoints)
         place = self.place(name)
-        present = all((place / file).is_file() for file in wanted)
-        return present and is_whole_json(place / results.METRICS) and read_means(place) is not None
+        return (
+            is_whole_json(place / results.METRICS)
+            and is_whole_csv(place / results.SCORES, read_json(place / results.METRICS).get("score_rows"))
+            and read_means(place) is not None
+            and (not self.checkpoints or (place / results.CHECKPOINT).is_file())
+        )
 
     def put(self, name: str, result: dict[str, bytes]) -> None:
         """Write the files, and last the one that marks the cell as done."""
         place = self.place(name)
         with writing(place):
             (place / results.METRICS).unlink(missing_ok=True)
-            shutil.rmtree(place / "tensorboard", ignore_errors=True)
+            for events in place.glob(f"tensorboard/*{EVENTS}"):
+                events.unlink()
         for file in sorted(result, key=lambda file: file == results.METRICS):
             require(
                 (place / file).resolve().is_relative_to(place.resolve()), f"A worker sent the path {file}."

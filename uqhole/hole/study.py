@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from uqhole.config.interactive import Shipment
+from uqhole.errors import notify
 from uqhole.hole.cells import Cell, CellStore, run_cell
 from uqhole.hole.comparison import compare
 from uqhole.hole.grid import with_size_axis
@@ -20,7 +21,7 @@ from uqhole.jobs.axes import value_text
 from uqhole.jobs.executor import Job, Workers, complete
 from uqhole.metrics.promise import Means
 from uqhole.storage.files import read_json, write_csv, write_json, write_yaml
-from uqhole.storage.folders import prepare_study_folder
+from uqhole.storage.folders import ledger_of, prepare_study_folder
 from uqhole.storage.means import read_means
 from uqhole.storage.runs import CONFIG, METRICS
 
@@ -51,7 +52,12 @@ def run_study(
     write_yaml(folder / CONFIG, asdict(sweep))
 
     jobs = {
-        cell.key: Job(cell.label, (cell, keep_checkpoints, Shipment(cell.config.plain())), cell.seconds)
+        cell.key: Job(
+            cell.label,
+            (cell, keep_checkpoints, Shipment(cell.config.plain())),
+            cell.seconds,
+            on_gpu=cell.config.trainer["accelerator"] != "cpu",
+        )
         for cell in with_references(cells)
     }
     failures = complete(run_cell, jobs, CellStore(folder, keep_checkpoints), workers)
@@ -68,22 +74,30 @@ def run_study(
     results = table(cells)
     if exact := [replace(c.reference, variant=c.variant, point=c.point) for c in cells if c.reference]:
         results = with_reference(results, table(exact), means_of)
-    return results, conclude(folder, results, sweep.baseline)
+    diagnosis = conclude(folder, results, sweep.baseline)
+    for notice in diagnosis["notices"]:
+        notify(notice)
+    return results, diagnosis
 
 
 def prepare_folder(folder: Path) -> None:
-    prepare_study_folder(folder, "cells", "diagnosis.json", "a sweep")
+    prepare_study_folder(folder, "sweep", "cells")
 
 
 def conclude(folder: Path, results: pd.DataFrame, baseline: str | None = None) -> dict[str, Any]:
-    """Store the table of runs and all that follows from it, and return the diagnosis."""
-    diagnosis = diagnose(results)
-    write_csv(folder / "results.csv", results)
-    write_csv(folder / "spread.csv", spread(results, folder / "cells"))
+    """Store the table of runs and all that follows from it, and return the diagnosis.
+
+    The runs' notices move from the table to the diagnosis.
+    """
+    said = results.pop("notices").dropna() if "notices" in results else ()
+    diagnosis = diagnose(results) | {"notices": list(dict.fromkeys(n for each in said for n in each))}
+    tables = {"results.csv": results, "spread.csv": spread(results, folder / "cells")}
     if results["variant"].nunique() > 1:
-        write_csv(folder / "comparison.csv", compare(results, diagnosis, baseline))
+        tables["comparison.csv"] = compare(results, diagnosis, baseline)
     else:
-        for stale in ("comparison.csv", "comparison.tex"):
-            (folder / stale).unlink(missing_ok=True)
+        ledger_of(folder).remove("comparison.*")
+    for name, table in tables.items():
+        write_csv(folder / name, table)
+    diagnosis["rows"] = {name: len(table) for name, table in tables.items()}
     write_json(folder / "diagnosis.json", diagnosis)
     return diagnosis

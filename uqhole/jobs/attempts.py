@@ -1,6 +1,7 @@
 """What the local and the cluster executors share."""
 
 import gc
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ class Failure:
     """Stands in for the result of a job that has none."""
 
     reason: str
+    spoils_worker: bool = False
 
 
 def attempt(function: Callable[[Any], Any], job: Any) -> Any:
@@ -22,6 +24,8 @@ def attempt(function: Callable[[Any], Any], job: Any) -> Any:
     except UserError as error:
         return Failure(str(error))
     except (Exception, SystemExit) as error:
-        return Failure(f"{type(error).__name__}: {error}")
+        # After such an error, every later CUDA call in the process fails too.
+        sticks = isinstance(error, RuntimeError) and re.search("CUDA|CUBLAS|cuDNN", str(error))
+        return Failure(f"{type(error).__name__}: {error}", bool(sticks))
     finally:
         gc.collect()  # a Trainer and its model hold each other, and so all their tensors

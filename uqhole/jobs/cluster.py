@@ -1,22 +1,55 @@
 """The same jobs on a Dask cluster. Results travel back over the network."""
 
+import getpass
+import itertools
+import os
 import pickle
 import sys
+import tempfile
 import threading
 from collections.abc import Callable, Generator, Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
+
+from filelock import BaseFileLock, FileLock, Timeout
 
 from uqhole.errors import UserError
 from uqhole.jobs.attempts import Failure, attempt
+from uqhole.jobs.workers import visible_gpus
 
 CONNECT_SECONDS = 10
 _one_at_a_time = threading.Lock()
 
 
-def _attempt_alone(function: Callable[[Any], Any], job: bytes) -> Any:
+def claim_gpu(gpus: list[str], folder: Path) -> tuple[str, BaseFileLock]:
+    """The GPU that the fewest of this node's workers have. It is this one's while the lock lives."""
+    for turn in itertools.count():
+        for gpu in gpus:
+            lock = FileLock(folder / f"gpu-{gpu.replace('/', '-')}-{turn}.lock", thread_local=False)
+            with suppress(Timeout):
+                lock.acquire(blocking=False)
+                return gpu, lock
+    raise AssertionError
+
+
+@cache
+def _take_a_gpu() -> BaseFileLock | None:
+    if len(gpus := visible_gpus()) < 2:
+        return None
+    gpu, lock = claim_gpu(gpus, Path(tempfile.gettempdir(), f"uqhole-{getpass.getuser()}"))
+    os.environ["CUDA_VISIBLE_DEVICES"] = gpu
+    return lock
+
+
+def _attempt_alone(function: Callable[[Any], Any], job: bytes) -> tuple[str, Any]:
+    from distributed import get_worker
+
     # A Dask worker's threads would share PyTorch's global random state.
     with _one_at_a_time:
-        return attempt(function, pickle.loads(job))
+        _take_a_gpu()
+        return get_worker().address, attempt(function, pickle.loads(job))
 
 
 def run_on_cluster(
@@ -44,9 +77,14 @@ def run_on_cluster(
         }
         for future in as_completed(list(names), loop=client.loop):
             try:
-                result = future.result()
+                worker, result = future.result()
             except Exception as error:  # it killed every worker that tried it, or the scheduler went
                 result = Failure(f"{type(error).__name__}: {error}")
+            if isinstance(result, Failure) and result.spoils_worker:
+                try:
+                    client.restart_workers([worker], raise_for_error=False)
+                except ValueError:  # it has no nanny to start it again
+                    client.retire_workers([worker])
             name = names.pop(future)
             future.release()
             yield name, result

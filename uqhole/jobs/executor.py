@@ -21,6 +21,7 @@ class Job:
     label: str
     argument: Any
     cost: float
+    on_gpu: bool = False
 
 
 class Store(Protocol):
@@ -67,7 +68,7 @@ def complete(
     outcomes = (
         run_on_cluster(function, arguments, workers.scheduler)
         if workers.scheduler
-        else run_locally(function, arguments, workers.count)
+        else run_locally(function, arguments, workers.count, any(job.on_gpu for job in jobs.values()))
     )
     failures = {}
     with closing(outcomes), new_progress() as progress:

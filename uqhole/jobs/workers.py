@@ -32,11 +32,17 @@ def _without_a_false_main() -> Iterator[None]:
 def preload(module: str) -> None:
     """Start importing ``module`` in the process that workers are forked from, so none need import it."""
     if _FORKS:
-        from multiprocessing import forkserver
+        from multiprocessing import forkserver, resource_tracker
 
         _CONTEXT.set_forkserver_preload(["uqhole.jobs.process_tuning", module])
-        with _without_a_false_main():
-            forkserver.ensure_running()
+        resource_tracker.ensure_running()  # which would lift the mask
+        # The server inherits the mask, and would otherwise answer Ctrl-C with a traceback while it imports.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            with _without_a_false_main():
+                forkserver.ensure_running()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def available_cores() -> int:
@@ -93,15 +99,18 @@ class _Worker:
 
 
 def run_locally(
-    function: Callable[[Any], Any], jobs: Mapping[str, Any], workers: int | None = None
+    function: Callable[[Any], Any], jobs: Mapping[str, Any], workers: int | None = None, on_gpu: bool = True
 ) -> Generator[tuple[str, Any], None, None]:
     """Start the jobs in order, and yield each one's name and result, or Failure, as it ends.
 
-    There is a worker for each GPU, or else for each core, unless ``workers`` says otherwise.
+    There is a worker for each GPU that the jobs can use, or else for each core, unless ``workers`` says
+    otherwise. They share the cores, and none takes more threads than this process may.
     """
-    gpus, cores = visible_gpus(), available_cores()
+    import torch
+
+    gpus, cores = visible_gpus() if on_gpu else [], available_cores()
     count = min(workers or len(gpus) or cores, len(jobs))
-    threads = max(cores // max(count, 1), 1)
+    threads = min(max(cores // max(count, 1), 1), torch.get_num_threads())
     waiting = list(jobs)[::-1]
     idle = [_Worker(gpus[n % len(gpus)] if gpus else None, threads) for n in range(count)]
     busy: dict[Any, tuple[_Worker, str]] = {}
@@ -122,9 +131,10 @@ def run_locally(
             except (EOFError, OSError):
                 worker.stop()
                 code = worker.process.exitcode
-                result = Failure(
-                    f"Its worker died with exit code {code}. If memory ran out, use fewer --workers."
-                )
+                reason = f"Its worker died with exit code {code}. If memory ran out, use fewer --workers."
+                result = Failure(reason, spoils_worker=True)
+            if isinstance(result, Failure) and result.spoils_worker:
+                worker.stop()
                 worker = _Worker(worker.gpu, threads)
             idle.append(worker)
             hand_out()

@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, Literal
+from contextlib import nullcontext
+from typing import Any, ClassVar, Literal, Self
 
 import torch
 from lightning.pytorch import LightningModule, Trainer
@@ -17,9 +18,10 @@ from uqhole.errors import require
 from uqhole.methods import loaders
 from uqhole.methods.optimisers import Stepping, Tally, advance, build_optimiser, build_scheduler, fuse
 from uqhole.methods.predictor import Predictor, StartFrom
-from uqhole.nn.backbone import Backbone, build_network
+from uqhole.nn.backbone import Backbone, SplitNetwork, build_network, ends_in_softmax, looks_up_inputs
 from uqhole.nn.likelihoods import Categorical, Gaussian
 from uqhole.nn.mlp import MLP
+from uqhole.nn.modes import refreeze, single_example
 from uqhole.seeds import reseed, seeded
 
 LOGGED_EPOCHS = 100
@@ -40,6 +42,12 @@ class Method(Predictor):
     """
 
     network_count: int
+    takes_ids = False
+    _ends_in_softmax = False
+    posterior_options: ClassVar[tuple[str, ...]] = ()
+    """Options that act through ``conclude``, so that a change to one calls for that again."""
+    training_options: ClassVar[tuple[str, ...]] = ()
+    """Options, beside the optimiser and the scheduler, that do nothing once training is over."""
 
     def __init__(
         self,
@@ -109,11 +117,25 @@ class Method(Predictor):
         """A fresh backbone whose initial weights depend only on the seed and ``index``."""
         with seeded(self.seed, "network", index):
             network = build_network(self.backbone, self.description.shape, outputs or self.outputs)
+            if not index and not isinstance(network, SplitNetwork):
+                self.takes_ids = looks_up_inputs(network, self.description.shape)
+                self._ends_in_softmax = ends_in_softmax(network, self.description.shape)
         if self._start_from:
             self._start_from(network, index)
         self.network_count = max(self.network_count, index + 1)
         self.network_parameters = sum(p.numel() for p in network.parameters())
         return network
+
+    def require_logits(self) -> None:
+        """Not part of ``build``, so that a checkpoint of such a network still opens."""
+        require(
+            not self._ends_in_softmax,
+            "The backbone ends in a softmax, but its outputs are taken for logits. Remove the softmax.",
+        )
+
+    def train(self, mode: bool = True) -> Self:
+        refreeze(super().train(mode))
+        return self
 
     def require_classes(self) -> None:
         name = type(self).__name__
@@ -154,6 +176,7 @@ class Method(Predictor):
 
     def configure_optimizers(self) -> Any:
         self._being_vetted = False  # a subclass may have replaced `setup`
+        self.require_logits()
         optimiser = build_optimiser(self.optimizer, self.parameters())
         fuse(optimiser)
         return [optimiser], [build_scheduler(self.scheduler, optimiser)] if self.scheduler else []
@@ -184,8 +207,11 @@ class Method(Predictor):
         return Batch(x, y, torch.arange(len(x)), len(x), weight)
 
     def training_step(self, batch: Any, batch_idx: int) -> None:
+        if self._tally.loader is None:  # Lightning calls no hook for an epoch that it resumes halfway
+            self._tally.begin_epoch(self.trainer.train_dataloader, self.device)
         batch, trainer = self.training_batch(batch), self.trainer
-        losses = self.batch_loss(batch)
+        with single_example(self) if batch.y.shape[-1] == 1 else nullcontext():
+            losses = self.batch_loss(batch)
         self.manual_backward(losses.sum() if batch.weight == 1 else losses.sum() * batch.weight)
         self._tally.add(losses.detach().mean(), batch.count)
 

@@ -20,6 +20,7 @@ class ConflictualEnsemble(DeepEnsemble):
     """
 
     capabilities = Capabilities(regresses=False, plain_loss=True)
+    training_options = (*DeepEnsemble.training_options, "conflict")
 
     def __init__(self, conflict: float = 0.05, **shared: Any):
         super().__init__(**shared)

@@ -1,7 +1,5 @@
 """MC-Dropout (Gal and Ghahramani, 2016)."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -13,6 +11,7 @@ from uqhole.methods.capabilities import Capabilities
 from uqhole.nn.backbone import SplitNetwork
 from uqhole.nn.dropout import DropoutSite
 from uqhole.nn.mlp import MLP
+from uqhole.nn.modes import dropout_on
 
 
 class MCDropout(Method):
@@ -48,7 +47,7 @@ class MCDropout(Method):
 
     def sample(self, x: Tensor) -> Tensor:
         network = self.network
-        with _dropout_on(network):
+        with dropout_on(network):
             if isinstance(network, SplitNetwork) and type(network).forward is SplitNetwork.forward:
                 features = network.trunk(x)
                 return torch.stack([network.head(features) for _ in range(self.samples)])
@@ -60,25 +59,6 @@ class MCDropout(Method):
     def _draws_random_numbers(self) -> bool:
         # Comparing outputs would wrongly refuse a network whose last layer starts at zero.
         before = torch.get_rng_state()
-        with torch.no_grad(), _dropout_on(self.network):
-            self.network(torch.ones(2, *self.description.shape))
+        with torch.no_grad(), dropout_on(self.network):
+            self.network(torch.zeros(2, *self.description.shape))
         return not torch.equal(before, torch.get_rng_state())
-
-
-@contextmanager
-def _dropout_on(network: nn.Module) -> Iterator[None]:
-    """Training mode, which functional dropout needs too, without its effect on running statistics."""
-    modes = {module: module.training for module in network.modules()}
-    buffers = []
-    for module in modes:
-        own = list(module.buffers(recurse=False))
-        is_layer = next(module.children(), None) is None and module is not network
-        module.training = not (own and (is_layer or hasattr(module, "running_mean")))
-        buffers += [(buffer, buffer.clone()) for buffer in own if module.training]
-    try:
-        yield
-    finally:
-        for module, mode in modes.items():
-            module.training = mode
-        for buffer, values in buffers:
-            buffer.copy_(values)

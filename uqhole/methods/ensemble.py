@@ -1,7 +1,7 @@
 """Deep ensembles (Lakshminarayanan et al., 2017)."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
@@ -26,6 +26,7 @@ class DeepEnsemble(Method):
     """
 
     capabilities = Capabilities(plain_loss=True)
+    training_options: ClassVar[tuple[str, ...]] = ("own_order", "bootstrap")
 
     def __init__(self, members: int = 10, own_order: bool = False, bootstrap: bool = False, **shared: Any):
         super().__init__(**shared)

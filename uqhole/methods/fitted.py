@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from uqhole.batch import CHUNK
 from uqhole.description import DataDescription
+from uqhole.errors import notify
 from uqhole.methods.base import Method
 from uqhole.methods.capabilities import Capabilities
 from uqhole.methods.optimisers import Stepping
@@ -73,6 +74,7 @@ class FittedMethod(Method):
 
     def configure_optimizers(self) -> Any:
         self._being_vetted = False
+        self.require_logits()
         return torch.optim.SGD([self.stand_in], lr=0)
 
     @property
@@ -85,6 +87,8 @@ class FittedMethod(Method):
 
     def on_fit_start(self) -> None:
         x, y = (torch.cat(parts) for parts in zip(*self.training_set().in_order(), strict=True))
+        if self.training_set().is_weighted:
+            notify(f"{type(self).__name__} counts each training example once, whatever its sampler's weight.")
         x, y = x.to(self.device).to(self.dtype), y.to(self.device)
         y = y.to(self.dtype) if y.is_floating_point() else y
         gaussian = self.likelihood if isinstance(self.likelihood, Gaussian) and self.rounds == 1 else None

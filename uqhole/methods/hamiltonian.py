@@ -1,11 +1,14 @@
 """Hamiltonian Monte Carlo (Neal, 2011) for a Gaussian process with a softmax likelihood."""
 
+import itertools
 import math
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from uqhole.metrics.uncertainty import in_float64
 from uqhole.nn.products import product
 
 CURVATURE = 0.02  # a typical one of the NLL in a logit, which sets each direction's mass
@@ -14,8 +17,8 @@ ACCEPTANCE = 0.75
 MOST_LEAPS = 100
 
 
-def draw_posterior(factor: Tensor, y: Tensor, classes: int, chains: int, draws: int, warm_up: int) -> Tensor:
-    """Draws of z ~ N(0, I) given y ~ softmax(factor · z), as [draws, chains, directions, classes].
+def draw_posterior(factor: Tensor, y: Tensor, classes: int, chains: int, warm_up: int) -> Iterator[Tensor]:
+    """Endless draws of z ~ N(0, I) given y ~ softmax(factor · z), each [chains, directions, classes].
 
     ``factor`` is [examples, directions], with orthogonal columns.
     """
@@ -28,8 +31,8 @@ def draw_posterior(factor: Tensor, y: Tensor, classes: int, chains: int, draws: 
         return energy, product(transposed, (truth - log_p.exp()).flatten(1)).view_as(z) - z
 
     z = torch.randn(factor.shape[1], chains, classes).to(factor) / mass.sqrt()
-    (energy, force), step, kept = energy_and_force(z), 0.1, []
-    for draw in range(warm_up + draws):
+    (energy, force), step = energy_and_force(z), 0.1
+    for draw in itertools.count():
         leaps = min(math.ceil(DURATION * (0.5 + float(torch.rand(()))) / step), MOST_LEAPS)
         momentum = torch.randn(z.shape).to(z) * mass.sqrt()
         before, moved, new_force = energy + _total(momentum.square() / mass) / 2, z, force
@@ -40,19 +43,20 @@ def draw_posterior(factor: Tensor, y: Tensor, classes: int, chains: int, draws: 
             momentum = momentum + step / 2 * new_force
         chance = (before - new_energy - _total(momentum.square() / mass) / 2).clamp(max=0).exp().nan_to_num()
         accepted = torch.rand(chains).to(chance) < chance
-        z, force = (new.where(accepted[:, None], old) for new, old in ((moved, z), (new_force, force)))
+        z, force = (
+            new.where(accepted[:, None].to(z.device), old) for new, old in ((moved, z), (new_force, force))
+        )
         energy = new_energy.where(accepted, energy)
         if draw < warm_up:
             step *= math.exp((float(chance.mean()) - ACCEPTANCE) * 2 / math.sqrt(draw + 4))
         else:
-            kept.append(z.transpose(0, 1))
-    # A softmax ignores the logits' mean over the classes, and the chains explore it slowly.
-    return (every := torch.stack(kept)) - every.mean(-1, keepdim=True)
+            # A softmax ignores the logits' mean over the classes, and the chains explore it slowly.
+            yield (z - z.mean(-1, keepdim=True)).transpose(0, 1)
 
 
 def _total(values: Tensor) -> Tensor:
     """For each chain, in float64: acceptance turns on a small difference of large sums."""
-    return values.sum((0, 2), dtype=torch.float64)
+    return in_float64(values.sum(2)).sum(0)
 
 
 def r_hat(draws: Tensor) -> Tensor:

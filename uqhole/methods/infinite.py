@@ -1,6 +1,7 @@
 """The exact posterior of the infinitely wide MLP."""
 
 import math
+from itertools import islice
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from uqhole.errors import notify, require
 from uqhole.methods.evidence import likeliest
 from uqhole.methods.fitted import FittedMethod
 from uqhole.methods.hamiltonian import draw_posterior, r_hat
+from uqhole.metrics.uncertainty import in_float64
 from uqhole.nn.likelihoods import Gaussian
 from uqhole.nn.prior import Prior, paired_noise
 from uqhole.seeds import generator
@@ -17,6 +19,7 @@ from uqhole.seeds import generator
 MOST_EXAMPLES = 5000
 WARM_UP = 30
 WORST_R_HAT = 1.1
+THINNINGS = (1, 2, 4, 8)  # the chains run this many times as long, until they agree
 RANK_TOLERANCE = 1e-12
 
 
@@ -35,7 +38,9 @@ class InfiniteNetwork(FittedMethod):
     """
 
     inputs: Tensor
-    whitening: Tensor  # turns a kernel row into coordinates, whose squares sum to the variance explained
+    # Turns a kernel row into coordinates, whose squares sum to the variance explained. It needs float64,
+    # and is held as those bits, which no cast rounds and any device takes.
+    whitening: Tensor
     draws: Tensor  # [samples, coordinates, outputs]; in regression, the mean alone
     worst_r_hat: Tensor
 
@@ -67,27 +72,33 @@ class InfiniteNetwork(FittedMethod):
 
     def fit(self, x: Tensor, y: Tensor) -> None:
         self.register_buffer("inputs", x.flatten(1).clone())
-        wide = self.inputs.double()
+        wide = in_float64(self.inputs)
         spectrum, basis = torch.linalg.eigh(self.prior.kernel(wide, wide, self.depth))
         if isinstance(self.likelihood, Gaussian):
-            spectrum, projections = spectrum.clamp(min=0), basis.T @ y.double()
+            spectrum, projections = spectrum.clamp(min=0), basis.T @ in_float64(y)
             noise = self.noise_std**2 if self.noise_std else likeliest(spectrum, projections)[1]
             self.likelihood.set_noise(torch.tensor(math.sqrt(noise)))
             spectrum, draws = spectrum + noise, (projections / (spectrum + noise).sqrt())[None, :, None]
         else:
             spanned = spectrum > RANK_TOLERANCE * spectrum[-1]  # repeated inputs add no direction
             spectrum, basis = spectrum[spanned], basis[:, spanned]
-            draws = self._draw((basis * spectrum.sqrt()).to(x.dtype), y)
-        self.register_buffer("whitening", basis / spectrum.sqrt())
-        self.register_buffer("draws", draws)
+            draws = self._draw((basis * spectrum.sqrt()).to(x.dtype).to(x.device), y)
+        self.register_buffer(
+            "whitening", (basis / spectrum.sqrt()).contiguous().view(torch.int64).to(x.device)
+        )
+        self.register_buffer("draws", draws.to(x.dtype).to(x.device))
 
     def _draw(self, factor: Tensor, y: Tensor) -> Tensor:
         each = max(math.ceil(self.samples / self.chains), 25)  # fewer would not show whether the chains agree
-        draws = draw_posterior(factor, y, self.outputs, self.chains, each, WARM_UP)
-        # Nearly the worst: among thousands of logits, the very worst is so by chance.
-        worst = (
-            r_hat(factor[:500] @ draws).nan_to_num(math.inf).flatten().quantile(0.9, interpolation="lower")
-        )
+        chains = draw_posterior(factor, y, self.outputs, self.chains, WARM_UP)
+        drawn: list[Tensor] = []
+        for thinning in THINNINGS:
+            drawn += islice(chains, each * thinning - len(drawn))
+            draws = torch.stack(drawn[::-thinning][::-1])
+            # Nearly the worst: among thousands of logits, the very worst is so by chance.
+            found = r_hat(factor[:500] @ draws).nan_to_num(math.inf)
+            if (worst := found.flatten().quantile(0.9, interpolation="lower")) <= WORST_R_HAT:
+                break
         self.register_buffer("worst_r_hat", worst)
         if worst > WORST_R_HAT:
             notify(
@@ -101,9 +112,10 @@ class InfiniteNetwork(FittedMethod):
 
     def sample(self, x: Tensor) -> Tensor:
         require(hasattr(self, "draws"), "This InfiniteNetwork is not trained. Fit it, or give a ckpt_path.")
-        wide = x.flatten(1).double()
-        coordinates = self.prior.kernel(wide, self.inputs.double(), self.depth) @ self.whitening
+        wide = in_float64(x.flatten(1))
+        whitening = self.whitening.to(wide.device).view(torch.float64)
+        coordinates = self.prior.kernel(wide, in_float64(self.inputs), self.depth) @ whitening
         left = (self.prior.variance(wide, self.depth) - coordinates.square().sum(1)).clamp(min=0)
-        means = torch.einsum("bn,snc->sbc", coordinates.to(self.draws.dtype), self.draws)
+        means = torch.einsum("bn,snc->sbc", coordinates.to(self.draws.dtype), self.draws.to(wide.device))
         noise = paired_noise(self.samples, self.outputs, generator(self.seed, "infinite")).to(left.device)
-        return (means + left.sqrt()[:, None] * noise[:, None]).to(x.dtype)
+        return (means + left.sqrt()[:, None] * noise[:, None]).to(x.dtype).to(x.device)

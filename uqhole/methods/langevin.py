@@ -79,7 +79,7 @@ class LangevinEnsemble(FittedMethod):
         about = self.description
         self.network = self.new_network()
         self.chains = Chains(self.network, about.shape, Prior.of(about.task, self.scale), about.size)
-        self.network.requires_grad_(False).train()
+        self.network.requires_grad_(False)
         wanted = math.ceil(self.samples / self.members)
         self.kept = min(wanted, max(int(self.memory * 1e9 / (4 * self.members * self.chains.size)), 1))
         if self.kept < wanted:

@@ -11,6 +11,7 @@ from uqhole.batch import CHUNK, Pairs
 from uqhole.errors import require
 from uqhole.methods.capabilities import Capabilities
 from uqhole.methods.post_training import PostTrainingMethod
+from uqhole.nn.backbone import blank_outputs
 from uqhole.nn.likelihoods import Gaussian
 from uqhole.seeds import generator
 
@@ -31,6 +32,7 @@ class LastLayerLaplace(PostTrainingMethod):
     spread: Tensor
 
     capabilities = Capabilities(finds_noise=True, plain_loss=True)
+    posterior_options = ("prior_precision",)
 
     def __init__(self, prior_precision: float | None = None, **shared: Any):
         super().__init__(**shared)
@@ -94,9 +96,7 @@ def _last_layer_name(network: nn.Module, shape: tuple[int, ...]) -> str:
         for name, layer in network.named_modules()
         if isinstance(layer, nn.Linear)
     ]
-    with torch.no_grad():
-        outputs = network.eval()(torch.zeros(2, *shape))
-    network.train()
+    outputs = blank_outputs(network, shape)
     for hook in hooks:
         hook.remove()
     names = [name for name, output in made.items() if output is outputs]

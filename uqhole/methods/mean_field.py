@@ -29,6 +29,7 @@ class MeanFieldVI(Method):
     """
 
     capabilities = Capabilities(weights="start")
+    training_options = ("prior_std", "prior_scale", "init_std", "temperature", "warmup_epochs")
 
     def __init__(
         self,

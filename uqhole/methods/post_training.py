@@ -11,6 +11,7 @@ from uqhole.batch import Pairs
 from uqhole.errors import require
 from uqhole.methods.base import Method
 from uqhole.nn.mlp import MLP
+from uqhole.nn.modes import evaluating
 
 
 class Concluding(Method):
@@ -29,11 +30,9 @@ class Concluding(Method):
 
     def conclude(self, training: Pairs) -> None:
         """``fit_posterior`` in evaluation mode and the weights' precision, whatever is around it."""
-        modes = {module: module.training for module in self.modules()}
-        with torch.inference_mode(False), torch.no_grad(), torch.autocast(self.device.type, enabled=False):
-            self.eval().fit_posterior(training)
-        for module, mode in modes.items():
-            module.training = mode
+        in_full = torch.autocast(self.device.type, enabled=False)
+        with torch.inference_mode(False), torch.no_grad(), in_full, evaluating(self):
+            self.fit_posterior(training)
 
     def _refresh(self) -> bool:
         """Fit the posterior, if the weights have moved since it was last fitted."""

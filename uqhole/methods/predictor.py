@@ -160,7 +160,9 @@ class Predictor(LightningModule, ABC):
 
     def _checked_samples(self, batch: Batch, stream: int) -> Tensor:
         self._require_built()
-        samples = self.sample_batch(batch, stream)
+        # Mixed precision would round the samples, and the rounding would count as uncertainty.
+        with torch.autocast(self.device.type, enabled=False):
+            samples = self.sample_batch(batch, stream)
         require(
             isinstance(samples, Tensor) and samples.shape[1:] == (len(batch.x), self.outputs),
             f"{type(self).__name__}.sample must return a tensor [samples, batch, outputs].",

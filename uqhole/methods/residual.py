@@ -19,6 +19,7 @@ from uqhole.methods.post_training import Concluding
 from uqhole.metrics.uncertainty import log_mean_of
 from uqhole.nn.likelihoods import Gaussian
 from uqhole.nn.members import StackedLinear
+from uqhole.nn.modes import evaluating
 from uqhole.nn.prior import Prior, paired_noise
 from uqhole.seeds import generator
 
@@ -49,6 +50,7 @@ class ResidualGP(Concluding, DeepEnsemble):
     units: Tensor  # what the kernel's inputs are divided by, and what the kernel is multiplied by
 
     capabilities = Capabilities(mends=True, finds_noise=True, plain_loss=True)
+    posterior_options = ("scale",)
     untyped_options = ("mends",)
 
     def __init__(
@@ -74,11 +76,8 @@ class ResidualGP(Concluding, DeepEnsemble):
             self.mended.requires_grad_(False)
         else:
             super().create()
-        modes = {module: module.training for module in self.modules()}
-        with torch.no_grad():
-            width = self.eval()._kernel_inputs(torch.zeros(2, *self.description.shape)).shape[1]
-        for module, mode in modes.items():
-            module.training = mode
+        with torch.no_grad(), evaluating(self):
+            width = self._kernel_inputs(torch.zeros(2, *self.description.shape)).shape[1]
         count = min(self.inducing, self.description.size)
         self.register_buffer("points", torch.zeros(count, width))
         self.register_buffer("explained", torch.zeros(count, count))

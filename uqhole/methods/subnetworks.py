@@ -33,6 +33,7 @@ class SubnetworkEnsemble(PostTrainingMethod):
     masks: Tensor
 
     capabilities = Capabilities(plain_loss=True)
+    posterior_options = ("keep", "diversity", "mask_steps")
 
     def __init__(
         self,

@@ -1,20 +1,20 @@
 """SWAG (Maddox, Garipov, Izmailov, Vetrov and Wilson, 2019)."""
 
 import math
-from copy import deepcopy
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call
 from torch.nn.utils import parameters_to_vector
 from torch.optim import Optimizer
-from torch.optim.swa_utils import update_bn
 
 from uqhole.batch import Pairs
 from uqhole.errors import notify, require
 from uqhole.methods.capabilities import Capabilities
 from uqhole.methods.post_training import PostTrainingMethod
+from uqhole.nn.modes import dropout_on, learning_norms
+from uqhole.nn.swapping import swapped
 from uqhole.seeds import generator, seeded
 
 
@@ -39,6 +39,8 @@ class SWAG(PostTrainingMethod):
 
     # No plain loss: snapshots read the weights in every epoch, which would undo the gain of the span.
     capabilities = Capabilities(weights="start")
+    posterior_options = ("scale",)
+    training_options = ("start", "snapshot_lr")
 
     def __init__(
         self,
@@ -115,25 +117,41 @@ class SWAG(PostTrainingMethod):
         if not self.snapshots:  # every draw is the network itself
             self.statistics[:] = parameters_to_vector(running.values())
             return
-        drawn = deepcopy(self.network)
         for index in range(self.samples):
-            drawn.load_state_dict(self.draw(index), strict=False)
-            with seeded(self.seed, "statistics", device=self.device):
-                update_bn((x for x, _ in self.placed(training) if len(x) > 1), drawn)
-            self.statistics[index] = parameters_to_vector(_running_statistics(drawn).values())
+            own = {name: values.clone() for name, values in self.network.named_buffers()}
+            with (
+                swapped(self.network, self.draw(index) | own),
+                seeded(self.seed, "statistics", device=self.device),
+            ):
+                _average_statistics(self.network, (x for x, _ in self.placed(training) if len(x) > 1))
+            self.statistics[index] = parameters_to_vector(own[name] for name in running)
 
     def sample(self, x: Tensor) -> Tensor:
         running = _running_statistics(self.network)
         outputs = []
         for index in range(self.samples):
             state = self.draw(index) | (_shaped_like(running, self.statistics[index]) if running else {})
-            outputs.append(functional_call(self.network, state, x))
+            with swapped(self.network, state):
+                outputs.append(self.network(x))
         return torch.stack(outputs)
 
     def on_train_end(self) -> None:
         super().on_train_end()
         if self.snapshots < 2:
             notify("Training stopped before SWAG had two snapshots, so it has no spread. Lower model.start.")
+
+
+def _average_statistics(network: nn.Module, batches: Iterable[Tensor]) -> None:
+    """As ``swa_utils.update_bn``, which would reset the frozen layers too."""
+    momenta = {layer: layer.momentum for layer in learning_norms(network)}
+    with dropout_on(network):
+        for layer in momenta:
+            layer.reset_running_stats()
+            layer.momentum, layer.training = None, True
+        for x in batches if momenta else ():
+            network(x)
+    for layer, momentum in momenta.items():
+        layer.momentum = momentum
 
 
 def _flat(network: nn.Module) -> Tensor:

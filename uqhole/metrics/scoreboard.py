@@ -68,7 +68,8 @@ class Scoreboard(nn.Module):
     def add(self, name: str, scores: Scores, rows: Tensor, count: int, samples: Tensor | None = None) -> None:
         """Keep the first ``count`` examples' scores, and a panel of any samples, by their ``rows``."""
         self._gathered = None
-        scores = to_keep(scores) | {"row": rows}
+        rows = rows.to(next(iter(scores.values())).device)  # scores in float64 have left an Apple GPU
+        scores = {key: column.to(rows.device) for key, column in to_keep(scores).items()} | {"row": rows}
         if name not in self.seen:
             self.tables.append(ExampleScores(scores).to(rows.device))
             self._panels.extend([] if samples is None else [Panel().to(rows.device)])
@@ -76,7 +77,7 @@ class Scoreboard(nn.Module):
         place = list(self.seen).index(name)
         self.tables[place].update({key: column[:count] for key, column in scores.items()})  # type: ignore[operator]
         if samples is not None:
-            self._panels[place].update(samples[:, :count], rows[:count])  # type: ignore[operator]
+            self._panels[place].update(samples[:, :count].to(rows.device), rows[:count])  # type: ignore[operator]
 
     def gathered(self) -> dict[str, Scores]:
         """Each set's scores from all processes, in its own order and on the CPU."""

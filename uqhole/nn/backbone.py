@@ -1,11 +1,13 @@
 """What a backbone is, and how one is built for a data set."""
 
+from contextlib import ExitStack, suppress
 from typing import Protocol
 
 import torch
 from torch import Tensor, nn
 
 from uqhole.errors import UserError, require
+from uqhole.nn.modes import evaluating, start_training
 
 
 class Backbone(Protocol):
@@ -36,9 +38,11 @@ def build_network(backbone: Backbone, shape: tuple[int, ...], outputs: int) -> n
             f"model.backbone cannot be built: {error}. Its constructor must take `shape` and `outputs`."
         ) from error
     name = type(network).__name__
+    start_training(network)
+    for layer in _lookups(network):
+        layer.register_forward_pre_hook(_as_ids)
     try:
-        with torch.no_grad():
-            logits = network.eval()(torch.zeros(2, *shape))
+        logits = blank_outputs(network, shape)
     except RuntimeError as error:
         raise UserError(
             f"The backbone {name} does not fit inputs of shape {list(shape)}: {error}. "
@@ -50,4 +54,46 @@ def build_network(backbone: Backbone, shape: tuple[int, ...], outputs: int) -> n
         f"The backbone {name} turned 2 examples into {found}, not a tensor of shape [2, {outputs}]. "
         "Size its last layer from its `outputs` argument.",
     )
-    return network.train()
+    if not isinstance(network, SplitNetwork):
+        network.register_forward_hook(_require_tensor)
+    return network
+
+
+def blank_outputs(network: nn.Module, shape: tuple[int, ...], value: float = 0) -> Tensor:
+    with torch.no_grad(), evaluating(network):
+        return network(torch.full((2, *shape), float(value)))
+
+
+def ends_in_softmax(network: nn.Module, shape: tuple[int, ...]) -> bool:
+    outputs = blank_outputs(network, shape)
+    return outputs.shape[1] > 1 and bool((outputs >= 0).all() and (outputs.sum(1) - 1).abs().max() < 1e-5)
+
+
+def looks_up_inputs(network: nn.Module, shape: tuple[int, ...]) -> bool:
+    """Whether inputs reach an embedding as they are, which then takes them for ids."""
+    seen: list[Tensor] = []
+    with ExitStack() as hooks:
+        for layer in (layers := _lookups(network)):
+            hooks.enter_context(layer.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[:1])))
+        for value in (0, 1) if layers else ():
+            with suppress(IndexError):
+                blank_outputs(network, shape, value)
+    pairs = zip(seen[: len(seen) // 2], seen[len(seen) // 2 :], strict=False)
+    return any(low.shape == high.shape and bool((high - low == 1).any()) for low, high in pairs)
+
+
+def _lookups(network: nn.Module) -> list[nn.Module]:
+    return [layer for layer in network.modules() if isinstance(layer, nn.Embedding | nn.EmbeddingBag)]
+
+
+def _as_ids(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """Batches are floats throughout, which hold ids up to 16 million exactly."""
+    return (inputs[0].long(), *inputs[1:]) if inputs and inputs[0].is_floating_point() else inputs
+
+
+def _require_tensor(network: nn.Module, _: object, outputs: object) -> None:
+    require(
+        isinstance(outputs, Tensor),
+        f"The backbone {type(network).__name__} returns a {type(outputs).__name__} in training mode. Return "
+        "the logits alone; for torchvision's GoogLeNet and Inception, set aux_logits=False.",
+    )

@@ -6,12 +6,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call
 
 from uqhole.errors import listed, require
+from uqhole.nn.backbone import blank_outputs
 from uqhole.nn.mlp import MLP
+from uqhole.nn.modes import evaluating
 from uqhole.nn.prior import Prior
 from uqhole.nn.products import product
+from uqhole.nn.swapping import swapped
 
 _LAYERS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
 
@@ -32,14 +34,14 @@ class Chains:
     """
 
     def __init__(self, network: nn.Module, shape: tuple[int, ...], prior: Prior, examples: int) -> None:
-        self.network, self.stacks = network.eval(), type(network) is MLP
+        self.network, self.stacks = network, type(network) is MLP
         layers = _layers_in_order(network, shape)
-        self.blocks = []
-        for place, (name, layer) in enumerate(layers.items()):
+        self.blocks, names = [], {id(values): name for name, values in network.named_parameters()}
+        for place, layer in enumerate(layers.values()):
             stds = prior.stds(layer.weight[0].numel(), first=not place, last=place == len(layers) - 1)
-            for (part, values), std in zip(layer.named_parameters(), stds, strict=False):
-                if values.requires_grad:
-                    self.blocks.append(Block(f"{name}.{part}".lstrip("."), values.shape, std))
+            for values, std in zip(layer.parameters(), stds, strict=False):
+                if values.requires_grad and id(values) in names:  # a tied weight comes once
+                    self.blocks.append(Block(names.pop(id(values)), values.shape, std))
         sampled, kind = {block.name for block in self.blocks}, type(network).__name__
         others = [n for n, values in network.named_parameters() if values.requires_grad and n not in sampled]
         require(
@@ -68,11 +70,12 @@ class Chains:
     def __call__(self, weights: Sequence[Tensor], x: Tensor) -> Tensor:
         """[chains, batch, outputs]."""
         if not self.stacks:
-            names = [block.name for block in self.blocks]
-            each = (dict(zip(names, chain, strict=True)) for chain in zip(*weights, strict=True))
-            outputs = torch.stack([functional_call(self.network.eval(), chain, x) for chain in each])
-            self.network.train()  # or Lightning warns
-            return outputs
+            names, outputs = [block.name for block in self.blocks], []
+            with evaluating(self.network):
+                for chain in zip(*weights, strict=True):
+                    with swapped(self.network, dict(zip(names, chain, strict=True))):
+                        outputs.append(self.network(x))
+            return torch.stack(outputs)
         x = product(weights[0].flatten(0, 1), x.flatten(1).T).unflatten(0, weights[0].shape[:2])
         for bias, weight in zip(weights[1::2], weights[2::2], strict=False):
             x = product(weight, (x + bias[..., None]).relu_())
@@ -98,8 +101,7 @@ def _layers_in_order(network: nn.Module, shape: tuple[int, ...]) -> dict[str, An
         if isinstance(layer, _LAYERS)
         and [*dict(layer.named_parameters())] in (["weight"], ["weight", "bias"])
     ]
-    with torch.no_grad():
-        network(torch.zeros(2, *shape))
+    blank_outputs(network, shape)
     for hook in hooks:
         hook.remove()
     return called

@@ -1,10 +1,14 @@
 """Linear and convolutional layers whose weights are drawn from a factorised Gaussian."""
 
 import math
+from contextvars import ContextVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
+
+from uqhole.errors import listed, notify
 
 LAYERS = (
     nn.Linear,
@@ -15,6 +19,7 @@ LAYERS = (
     nn.ConvTranspose2d,
     nn.ConvTranspose3d,
 )
+_drawn: ContextVar[dict[nn.Module, Tensor] | None] = ContextVar("drawn", default=None)
 
 
 class GaussianDraw(nn.Module):
@@ -26,7 +31,11 @@ class GaussianDraw(nn.Module):
         self.prior_std = prior_std
 
     def forward(self, mean: Tensor) -> Tensor:
-        return torch.addcmul(mean, self.log_std.exp(), torch.randn_like(mean))
+        drawn = _drawn.get()
+        drawn = {} if drawn is None else drawn
+        if self not in drawn:
+            drawn[self] = torch.addcmul(mean, self.log_std.exp(), torch.randn_like(mean))
+        return drawn[self]
 
     def kl(self, mean: Tensor) -> Tensor:
         """Σ KL(N(μ, σ²) ‖ N(0, s²)) = Σ (σ² + μ²) / 2s² − log(σ / s) − ½."""
@@ -35,27 +44,67 @@ class GaussianDraw(nn.Module):
         return second_moment / (2 * self.prior_std**2) - self.log_std.sum() + constant
 
 
-def make_variational(network: nn.Module, std: float, prior_std: float, by_fan_in: bool) -> int:
-    """Reparameterise the weights and biases of the trainable layers in place, and count those layers."""
-    layers = [module for module in network.modules() if isinstance(module, LAYERS)]
-    layers = [layer for layer in layers if layer.weight.requires_grad]
-    for layer in layers:
+def make_variational(network: nn.Module, std: float, prior_std: float, by_fan_in: bool) -> bool:
+    """Reparameterise the trainable weights and biases of these layers in place, and say if there were any.
+
+    A tensor that several modules hold gets one draw for them all.
+    """
+    places = [(m, name, p) for m in network.modules() for name, p in m.named_parameters(recurse=False)]
+    done: set[int] = set()
+    for layer in [module for module in network.modules() if isinstance(module, LAYERS)]:
+        if not any(source.requires_grad for source in _sources(layer, "weight")):
+            continue
         scale = prior_std / math.sqrt(layer.weight[0].numel()) if by_fan_in else prior_std
         for name in ("weight", "bias"):
-            mean = getattr(layer, name)
-            if mean is not None:
-                parametrize.register_parametrization(layer, name, GaussianDraw(mean, std, scale))
-    return len(layers)
+            sources = _sources(layer, name)
+            if not sources or id(sources[0]) in done:  # tied to an earlier one
+                continue
+            done.update(map(id, sources))
+            draw = GaussianDraw(getattr(layer, name), std, scale)
+            ties = (
+                []
+                if parametrize.is_parametrized(layer, name)
+                else [p[:2] for p in places if p[2] is sources[0]]
+            )
+            for holder, own_name in ties or [(layer, name)]:
+                parametrize.register_parametrization(holder, own_name, draw)
+
+    trained = {name: p for name, p in network.named_parameters() if p.requires_grad and "log_std" not in name}
+    fixed = {name: p for name, p in trained.items() if id(p) not in done}
+    if done and any(p.dim() > 1 for p in fixed.values()):  # a normalisation's few numbers are no news
+        share = sum(map(torch.numel, fixed.values())) / sum(map(torch.numel, trained.values()))
+        notify(
+            f"MeanFieldVI draws only linear and convolutional layers, so {share:.0%} of the weights of "
+            f"{type(network).__name__} add no uncertainty: {listed(fixed, 3)}. "
+            "SWAG and DeepEnsemble cover all."
+        )
+    return bool(done)
+
+
+def _sources(layer: Any, name: str) -> list[Tensor]:
+    """The parameters that a tensor is, or is computed from. None if an old-style hook computes it."""
+    if parametrize.is_parametrized(layer, name):
+        return list(layer.parametrizations[name].parameters(recurse=False))
+    return [values for own, values in layer.named_parameters(recurse=False) if own == name]
 
 
 def kl_divergence(network: nn.Module) -> Tensor:
     """KL(posterior ‖ prior), summed over every reparameterised weight."""
-    chains = [m for m in network.modules() if isinstance(m, parametrize.ParametrizationList)]
-    terms = [draw.kl(chain.original) for chain in chains for draw in chain if isinstance(draw, GaussianDraw)]
-    return torch.stack(terms).sum()
+    terms = {}
+    for chain in network.modules():
+        if isinstance(chain, parametrize.ParametrizationList) and isinstance(draw := chain[-1], GaussianDraw):
+            mean = list(chain.parameters(recurse=False))
+            for earlier in list(chain)[:-1]:  # such as weight_norm
+                mean = [earlier(*mean)]
+            terms[draw] = draw.kl(mean[0])
+    return torch.stack(list(terms.values())).sum()
 
 
 def draw_once(network: nn.Module, x: Tensor) -> Tensor:
-    """The network's output under one draw of its weights, even where a layer is used twice."""
-    with parametrize.cached():
-        return network(x)
+    """The network's output under one draw of its weights, even where one is used twice."""
+    token = _drawn.set({})
+    try:
+        with parametrize.cached():
+            return network(x)
+    finally:
+        _drawn.reset(token)

@@ -1,20 +1,49 @@
 """Colours that the colour-blind can tell apart, and the settings that all figures share."""
 
 import math
-from contextlib import AbstractContextManager
+import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 import matplotlib
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+
+from uqhole.errors import notify
 
 # Okabe and Ito's palette.
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442"]
 
 
+# For the characters that Matplotlib's own font lacks.
+WIDER_FONTS = (
+    *("Noto Sans CJK JP", "Noto Sans CJK SC", "Source Han Sans", "WenQuanYi Zen Hei", "Droid Sans Fallback"),
+    *("Arial Unicode MS", "Hiragino Sans", "PingFang SC", "Microsoft YaHei", "Yu Gothic", "Malgun Gothic"),
+)
+
+
+@contextmanager
+def one_font_notice() -> Iterator[None]:
+    """In place of a warning for each character that no font has."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", "Glyph .* missing from font")
+        warnings.filterwarnings("ignore", "Matplotlib currently does not support")
+        yield
+    others = [warning for warning in caught if "missing from font" not in str(warning.message)]
+    for warning in others:
+        warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
+    if len(others) < len(caught):
+        notify(
+            "Some characters of your names are boxes in the figures. Install a font such as Noto Sans CJK."
+        )
+
+
 def house_style() -> AbstractContextManager[None]:
+    installed = set(get_font_names())
     return matplotlib.rc_context(
         {
             "text.parse_math": False,  # a user's name may hold dollar signs
@@ -23,6 +52,7 @@ def house_style() -> AbstractContextManager[None]:
             "axes.spines.right": False,
             "axes.titlesize": 10,
             "figure.constrained_layout.use": True,
+            "font.family": ["sans-serif", *(name for name in WIDER_FONTS if name in installed)],
             "font.size": 9,
             "legend.frameon": False,
         }

@@ -55,7 +55,8 @@ def _exhibits(
 
 def write_bo_report(folder: Path) -> Path:
     findings = read_json(folder / "findings.json")
-    runs = read_csv(folder / "results.csv", ["problem", "family", "surrogate", "acquisition", "run", "error"])
+    texts = ["problem", "family", "surrogate", "acquisition", "run", "error"]
+    runs = read_csv(folder / "results.csv", texts, findings.get("rows"))
     colours, families = plots.colours_of(runs["surrogate"].unique().tolist()), findings["families"]
     exhibits = [
         Exhibit(f"{each.name}_{stem}", f"{name}: {each.title}", each.caption, each.figure)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from uqhole.metrics.calibration import LEVELS
 from uqhole.plots.calibration import curve_figure, decay_figure, small_samples_figure
 from uqhole.report.page import Exhibit, write_page
 from uqhole.storage.files import read_csv, read_json
@@ -12,7 +13,9 @@ def write_calibration_report(folder: Path) -> Path:
         "At each level, a perfect model's curve is inside the band at least 95% of the time. "
         "The p-value judges the whole curve."
     )
-    curve = Exhibit("curve", "Calibration curve", caption, curve_figure(read_csv(folder / "curve.csv", [])))
+    curve = Exhibit(
+        "curve", "Calibration curve", caption, curve_figure(read_csv(folder / "curve.csv", [], len(LEVELS)))
+    )
     return write_page(folder, "calibration.html", [curve], metrics=read_json(folder / "metrics.json"))
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from uqhole.hole.findings import CHECKS
 from uqhole.storage.files import read_csv, write_text
+from uqhole.storage.folders import ledger_of
 
 COLUMNS = {
     "retention": ("Retention", ".2f"),
@@ -87,9 +88,9 @@ def _latex(titles: list[str], rows: list[dict[str, Any]]) -> str:
 
 def present_comparison(folder: Path, variants: dict[str, Any]) -> dict[str, Any] | None:
     """Write ``comparison.tex``, and return what the page shows. None if the sweep compares nothing."""
-    if not (folder / "comparison.csv").is_file():
+    if not ledger_of(folder).own("comparison.csv"):
         return None
-    table = read_csv(folder / "comparison.csv", ["variant", "baseline"])
+    table = read_csv(folder / "comparison.csv", ["variant", "baseline"], len(variants))
     if "promise" not in table:  # from version 0.1, which also took retention seed by seed
         table = table.drop(columns=list(table.filter(like="retention_")))
         retentions = [variants[name]["retention"] for name in table["variant"]]

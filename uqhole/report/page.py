@@ -12,7 +12,7 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
-from uqhole.plots.style import house_style
+from uqhole.plots.style import house_style, one_font_notice
 from uqhole.storage.files import replacing, write_text
 
 DPI = 160
@@ -36,7 +36,7 @@ class Exhibit:
 def _drawn(exhibit: Exhibit, folder: Path | None) -> bytes:
     """As PNG. A folder gets that and a PDF."""
     # Font type 42 is TrueType, which journals ask for.
-    with house_style(), matplotlib.rc_context({"pdf.fonttype": 42}):
+    with one_font_notice(), house_style(), matplotlib.rc_context({"pdf.fonttype": 42}):
         exhibit.figure.savefig(png := io.BytesIO(), format="png", dpi=DPI)
         exhibit.figure.set_layout_engine(None)  # laying out once is enough
         if folder:

@@ -37,9 +37,9 @@ def run_page(folder: Path) -> str:
 def _content(folder: Path) -> dict[str, Any]:
     metrics = read_json(folder / "metrics.json")
     sets = {}
-    for name, rows in read_csv(folder / "scores.csv", ["set", "label", "prediction"]).groupby(
-        "set", sort=False
-    ):
+    scores = read_csv(folder / "scores.csv", ["set", "label", "prediction"], metrics.pop("score_rows", None))
+    notices = metrics.pop("notices", [])
+    for name, rows in scores.groupby("set", sort=False):
         sets[str(name)] = {
             column: torch.tensor(rows[column].to_numpy()) for column in ("epistemic", "total", "confidence")
         }
@@ -59,5 +59,6 @@ def _content(folder: Path) -> dict[str, Any]:
         "units": units,
         "method": metrics["method"],
         "groups": groups,
+        "notices": notices,
         "remarks": remarks_on_run(metrics),
     }

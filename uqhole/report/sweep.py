@@ -1,6 +1,5 @@
 """The report of a sweep: the verdicts, and the five figures of Fellaji and Pennerath (2024)."""
 
-import shutil
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,8 @@ from uqhole.plots.heatmaps import Panel, heatmap_figure
 from uqhole.report.comparison import present_comparison
 from uqhole.report.page import UNITS, Exhibit, file_stems, write_page
 from uqhole.storage.files import read_csv, read_json, writing
+from uqhole.storage.folders import ledger_of
+from uqhole.storage.ledger import EVENTS
 
 MOST_PANELS = 24
 Entries = dict[str, dict[str, Any]]
@@ -137,8 +138,8 @@ def _heatmaps(entries: Entries) -> list[Exhibit]:
     return exhibits
 
 
-def _boxes(folder: Path, entries: Entries) -> list[Exhibit]:
-    table = read_csv(folder / "spread.csv", ["variant", "group"])
+def _boxes(folder: Path, entries: Entries, count: int | None) -> list[Exhibit]:
+    table = read_csv(folder / "spread.csv", ["variant", "group"], count)
     panels = {
         f"{_wrapped(str(name))}\n{entries[name]['labels'][rows['parameters'].iloc[0]]}": rows
         for name, rows in table.groupby("variant", sort=False)
@@ -159,8 +160,9 @@ def _boxes(folder: Path, entries: Entries) -> list[Exhibit]:
 def _show_in_tensorboard(folder: Path, exhibits: list[Exhibit]) -> None:
     from torch.utils.tensorboard import SummaryWriter
 
-    shutil.rmtree(folder / "tensorboard", ignore_errors=True)
-    with writing(folder), SummaryWriter(folder / "tensorboard") as writer:
+    with writing(folder):
+        ledger_of(folder).remove("tensorboard/events.*")
+    with writing(folder), SummaryWriter(folder / "tensorboard", filename_suffix=EVENTS) as writer:
         for exhibit in exhibits:
             image = imread(folder / "figures" / f"{exhibit.name}.png")[..., :3]
             writer.add_image(f"sweep/{exhibit.name}", image, dataformats="HWC")
@@ -172,8 +174,9 @@ def write_sweep_report(folder: Path) -> Path:
     for entry in diagnosis["variants"].values():
         entry["labels"] = {model["parameters"]: model["label"] for model in entry["models"]}
     drawn = dict(list(diagnosis["variants"].items())[:MOST_PANELS])
-    exhibits = _boxes(folder, drawn) + _heatmaps(drawn)
-    results = read_csv(folder / "results.csv", ["variant", "error", "cell"])
+    rows = diagnosis.pop("rows", {})
+    exhibits = _boxes(folder, drawn, rows.get("spread.csv")) + _heatmaps(drawn)
+    results = read_csv(folder / "results.csv", ["variant", "error", "cell"], rows.get("results.csv"))
     failed = results[results["status"] == "failed"].to_dict("records")
     page = write_page(
         folder,

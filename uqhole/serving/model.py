@@ -13,6 +13,7 @@ from uqhole.batch import CHUNK
 from uqhole.data.examples import Examples
 from uqhole.data.preprocessing import InputScaling, TargetCoding
 from uqhole.data.readers.columns import Columns
+from uqhole.data.readers.style import Style
 from uqhole.data.sources import Reader, default_root
 from uqhole.errors import require
 from uqhole.methods.base import Method
@@ -23,7 +24,7 @@ from uqhole.serving.export import write_program
 from uqhole.serving.inputs import Intake
 from uqhole.storage.checkpoints import Checkpoint
 from uqhole.storage.runs import CHECKPOINT
-from uqhole.storage.scores import probabilities_last, score_columns
+from uqhole.storage.scores import flagged, probabilities_last, score_columns
 
 # Sampling switches modules' modes, and PyTorch has one random generator and one cache of drawn weights.
 _sampling = threading.RLock()
@@ -100,7 +101,7 @@ class Model:
         )
         columns: dict[str, Any] = {} if examples.labels is None else {"label": examples.labels}
         columns |= score_columns(scores, self.classes)
-        columns["flagged"] = None if self.threshold is None else columns["epistemic"] > self.threshold
+        columns["flagged"] = flagged(columns["epistemic"], self.threshold, examples.has_new_category)
         if examples.files is not None:
             columns["file"] = examples.files
         return pd.DataFrame(probabilities_last(columns), index=index)
@@ -110,9 +111,11 @@ def _intake(shape: tuple[int, ...], preprocessing: dict[str, Any] | None, data: 
     options = data.get("init_args", {})
     encoder = options.get("encoder")
     side = options.get("image_size") or (224 if encoder else 32)
-    reader = Reader(default_root(), decimal=options.get("decimal"), image_size=side)
+    style = Style.of(options)
+    reader = Reader(default_root(), style=style, image_size=side, sequences=bool(options.get("sequences")))
     if not preprocessing:
         return Intake(tuple(shape), reader)
+    reader.sequences = len(preprocessing["scaling"]["raw_shape"]) == 2
     if table := preprocessing["table"]:
         reader.columns, reader.target = Columns(**table["columns"]), table["target"]
     return Intake(tuple(shape), reader, InputScaling(**preprocessing["scaling"]), encoder)

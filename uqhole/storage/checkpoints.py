@@ -3,6 +3,7 @@
 A method stores what makes it again under ``METHOD``. A run adds its config and preprocessing under ``RUN``.
 """
 
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,17 @@ from uqhole.storage.files import check_format
 
 METHOD = "uqhole_method"
 RUN = "uqhole"
+
+
+def load_whole(file: Any, weights_only: bool = True) -> Any:
+    """``torch.load``, which writes a checksum for each tensor but never reads it."""
+    start = file.tell()
+    if zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as archive:
+            if any(part.CRC for part in archive.infolist()) and archive.testzip():
+                raise ValueError("a checksum fails")
+    file.seek(start)
+    return torch.load(file, map_location="cpu", weights_only=weights_only)
 
 
 @dataclass(frozen=True)
@@ -36,7 +48,7 @@ class Checkpoint:
         )
         try:
             with source if is_open else get_filesystem(where).open(where, "rb") as file:
-                content = torch.load(file, map_location="cpu", weights_only=weights_only)
+                content = load_whole(file, weights_only)
         except Exception as error:  # damaged bytes raise errors of many types
             raise UserError(
                 f"{path} is cut off, corrupt or not a uqhole checkpoint. Copy it again, or fit again."
@@ -71,7 +83,7 @@ class Checkpoint:
         if self.is_of_run:
             return self.record["preprocessing"]
         states = (state for state in self.content.values() if isinstance(state, dict))
-        return next((state for state in states if state.keys() == {"scaling", "targets", "table"}), None)
+        return next((state for state in states if state.keys() >= {"scaling", "targets", "table"}), None)
 
     @property
     def seed(self) -> int:

@@ -12,6 +12,7 @@ import pandas as pd
 import yaml
 
 from uqhole.errors import UserError, require
+from uqhole.storage import ledger
 
 FORMAT = 1
 """The version of result folders and checkpoints."""
@@ -40,6 +41,8 @@ def replacing(path: Path) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
+            if open_ledger := ledger.current():
+                open_ledger.record(path)
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
@@ -54,10 +57,6 @@ def write_yaml(path: Path, content: Any) -> None:
     write_text(
         path, f"{_YAML_MARK} {FORMAT}\n" + yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
     )
-
-
-def is_our_yaml(path: Path) -> bool:
-    return path.is_file() and path.read_bytes().startswith(_YAML_MARK.encode())
 
 
 def _without_nan(value: Any) -> Any:
@@ -106,9 +105,17 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
         table.assign(**texts).to_csv(scratch, index=False)
 
 
-def read_csv(path: Path, names: list[str]) -> pd.DataFrame:
+def is_whole_csv(path: Path, rows: int | None) -> bool:
+    """Whether it is there with all of its ``rows``; or, if their number is unknown, ends with a whole one."""
+    content = path.read_bytes() if path.is_file() else b""
+    return content.endswith(b"\n") and content.count(b"\n") > (rows or 0)
+
+
+def read_csv(path: Path, names: list[str], rows: int | None = None) -> pd.DataFrame:
     """A table from ``write_csv``. The columns ``names`` stay text, even "NA" or "007"."""
     try:
+        if not is_whole_csv(path, rows):
+            raise ValueError("it is missing, or cut off")
         gaps = {column: [""] for column in pd.read_csv(path, nrows=0) if column not in names}
         table = pd.read_csv(path, dtype=dict.fromkeys(names, str), keep_default_na=False, na_values=gaps)
     except (OSError, ValueError) as error:

@@ -1,16 +1,18 @@
 """Choosing a result folder, and having it to oneself."""
 
 import itertools
+import json
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from uqhole.errors import UserError, require
-from uqhole.storage.files import is_our_yaml, read_json, writing
+from uqhole.errors import UserError
+from uqhole.storage.files import check_format, writing
+from uqhole.storage.ledger import FILES, LEDGER, Kind, Ledger, current, kept
 
 
 def fresh_folder(command: str) -> Path:
@@ -41,22 +43,23 @@ def claimed(out: str | Path | None, command: str) -> Iterator[Path]:
                 f"Another uqhole command is writing to {folder}. Wait for it, or choose another --out."
             ) from None
     try:
-        yield folder
+        with kept(folder):
+            yield folder
     finally:
         lock.release()
-        if not out and all(path.name == ".lock" for path in folder.iterdir()):
+        if not out and all(path.name in (".lock", LEDGER) for path in folder.iterdir()):
             shutil.rmtree(folder)
 
 
-def prepare_study_folder(folder: Path, jobs: str, conclusion: str, kind: str) -> None:
+def prepare_study_folder(folder: Path, kind: Kind, jobs: str) -> None:
     """Make the subfolder ``jobs``, unless the study would write over files that are not its own."""
-    concluded = (folder / conclusion).exists()
-    ours = (folder / jobs).is_dir() and (concluded or is_our_yaml(folder / "config.yaml"))
-    require(
-        ours or not any((folder / name).exists() for name in ("config.yaml", "results.csv", "report.html")),
-        f"{folder} holds files that are not {kind}'s, and they would be overwritten. Choose another --out.",
-    )
-    if concluded:
-        read_json(folder / conclusion)  # refuses a newer release's folder
+    ledger_of(folder).begin(kind)
+    with suppress(OSError, ValueError, KeyError, TypeError):  # one that is cut off is made again
+        conclusion = folder / FILES[kind][0]
+        check_format(json.loads(conclusion.read_bytes())["format"], conclusion)
     with writing(folder):
         (folder / jobs).mkdir(exist_ok=True)
+
+
+def ledger_of(folder: Path) -> Ledger:
+    return current() or Ledger(folder)

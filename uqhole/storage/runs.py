@@ -1,7 +1,7 @@
 """The files of a run folder."""
 
-import shutil
 import zipfile
+from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -12,7 +12,9 @@ import pandas as pd
 
 from uqhole.errors import require
 from uqhole.metrics.uncertainty import Scores
-from uqhole.storage.files import is_our_yaml, replacing, write_csv, write_json, writing
+from uqhole.storage.files import replacing, write_csv, write_json, writing
+from uqhole.storage.folders import ledger_of
+from uqhole.storage.ledger import FILES, Kind
 from uqhole.version import __version__
 
 CONFIG = "config.yaml"
@@ -20,18 +22,6 @@ METRICS = "metrics.json"
 SCORES = "scores.csv"
 SAMPLES = "samples.npz"
 CHECKPOINT = "checkpoints/last.ckpt"
-# metrics.json goes first, because its presence says that the run finished.
-_RESULTS = (
-    METRICS,
-    SCORES,
-    SAMPLES,
-    "curve.csv",
-    "simulation.json",
-    "report.html",
-    CHECKPOINT,
-    "tensorboard",
-    CONFIG,
-)
 
 
 @cache
@@ -40,24 +30,31 @@ def library_versions() -> dict[str, str]:
     return {"version/uqhole": __version__} | {f"version/{name}": version(name) for name in libraries}
 
 
-def make_room(folder: Path, overwrite: bool, source: Path | None) -> None:
-    """Clear away an earlier run, if that was asked for or loses nothing. A checkpoint being read stays."""
-    continues = source is not None and source.resolve() == (folder / CHECKPOINT).resolve()
-    present = [name for name in _RESULTS if (folder / name).exists()]
-    if continues:
-        present = [name for name in present if name not in (CHECKPOINT, "tensorboard")]
-    traces = (CONFIG, "tensorboard") if is_our_yaml(folder / CONFIG) else ()
-    precious = [name for name in present if name not in traces]
+def make_room(
+    folder: Path, kind: Kind, overwrite: bool, inputs: Iterable[Any] = (), continues: bool = False
+) -> None:
+    """Clear away earlier results of this kind, if that was asked for or loses nothing.
+
+    ``inputs`` are what the command reads. One that ``continues`` keeps the checkpoint and the curves.
+    """
+    ledger = ledger_of(folder)
+    ledger.begin(kind)
+    stays = ("figures/", CHECKPOINT, "tensorboard/") if continues else ("figures/",)
+    patterns = [pattern for pattern in FILES[kind] if not pattern.startswith(stays)]
+    doomed = {path.resolve(): path.relative_to(folder).as_posix() for path in ledger.own(*patterns)}
+    for source in (source for source in inputs if isinstance(source, str | Path)):
+        require(
+            Path(source).expanduser().resolve() not in doomed,
+            f"{source} is an input, and the results would replace it. Choose another --out.",
+        )
+    precious = [name for name in doomed.values() if not name.startswith((CONFIG, "tensorboard/"))]
     require(
         overwrite or not precious,
-        f"{folder} already holds {'a finished run' if METRICS in present else ', '.join(precious)}. "
+        f"{folder} already holds {'a finished run' if METRICS in precious else ', '.join(precious)}. "
         "Choose another --out, or add --overwrite true to replace it.",
     )
-    require(not (folder / "cells").exists(), f"{folder} holds a sweep. Choose another --out.")
-    require(not (folder / "findings.json").exists(), f"{folder} holds a BO study. Choose another --out.")
     with writing(folder):
-        for path in (folder / name for name in present):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        ledger.remove(*patterns)
 
 
 def write_results(folder: Path, rows: pd.DataFrame, sets: dict[str, Scores], metrics: dict[str, Any]) -> None:
@@ -68,4 +65,5 @@ def write_results(folder: Path, rows: pd.DataFrame, sets: dict[str, Scores], met
             for name, samples in kept.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                     np.lib.format.write_array(file, samples.transpose(0, 1).contiguous().numpy())
+    metrics["score_rows"] = len(rows)
     write_json(folder / METRICS, metrics)

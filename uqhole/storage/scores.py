@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from torch import Tensor
 
 from uqhole.metrics.summaries import UNCERTAINTIES
 from uqhole.metrics.uncertainty import Scores
@@ -34,6 +35,12 @@ def score_columns(scores: Scores, classes: Sequence[Any] | None) -> dict[str, An
     return columns
 
 
+def flagged(epistemic: np.ndarray, threshold: float | None, has_new_category: Tensor) -> Any:
+    """Whether a row is more uncertain than the threshold, or has a category that training never saw."""
+    new = has_new_category.numpy()
+    return np.where(new, True, None) if threshold is None else (epistemic > threshold) | new  # type: ignore[call-overload]
+
+
 def score_rows(name: str, index: Any, labels: Any, columns: dict[str, Any]) -> pd.DataFrame:
     """One set's part of ``scores.csv``."""
     # As objects, so that whole numbers stay whole beside another set's missing labels.
@@ -50,5 +57,6 @@ def read_scores(path: Path) -> pd.DataFrame:
     rows = read_csv(path, ["set", "label", "prediction", "file"])
     for column in ("label", "prediction"):
         with suppress(ValueError):
-            rows[column] = pd.to_numeric(rows[column])
+            if not rows[column].str.match(r"0\d").any():  # a code, whose zeros count
+                rows[column] = pd.to_numeric(rows[column])
     return rows

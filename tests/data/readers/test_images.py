@@ -88,7 +88,7 @@ def test_frozen_features_are_timms_and_are_computed_once(monkeypatch):
     except OSError:
         pytest.skip("the pretrained resnet18 cannot be fetched here")
     for number in range(120):
-        save(f"images/{number % 2}/{number}.png", GREY.rotate(number % 2 * 90 + number / 9))
+        save(f"images/{number % 2}/{number}.png", GREY.rotate(number % 2 * 90 + number / 1.5))
     data = DataModule("images", **options)
     assert (data.description.shape, data.testing["rotation_90"].inputs.shape) == ((512,), (24, 512))
     test = data.testing["test"][:3]

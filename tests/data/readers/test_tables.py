@@ -1,4 +1,5 @@
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +47,11 @@ def parquet(table, **options):
     return "t.parquet"
 
 
+def saved(name, save):
+    save(name)
+    return name
+
+
 def untidy(value):
     return f" {value.upper()} " if isinstance(value, str) else value
 
@@ -74,6 +80,13 @@ FORMS = {
         for word in ("NA", "n/a", "NULL", "?", "#N/A")
     },
     "column order": lambda: write(CLEAN.iloc[:, ::-1]),
+    "gzip": lambda: saved("t.csv.gz", partial(CLEAN.to_csv, index=False)),
+    "excel": lambda: saved("t.xlsx", partial(CLEAN.to_excel, index=False, startrow=2)),
+    "json lines": lambda: saved("t.jsonl", partial(CLEAN.to_json, orient="records", lines=True)),
+    "white space": lambda: write(
+        name="t.data", sep=" ", na_rep="?", change=lambda t: t.replace("\n", " \t\n")
+    ),
+    "parquet with a named index": lambda: parquet(CLEAN.set_axis(pd.Index(random.permutation(60), name="n"))),
     "parquet": lambda: parquet(CLEAN),
     "parquet with index": lambda: parquet(CLEAN.astype({"île": "category", "count": "Int64"}), index=True),
 }

@@ -1,7 +1,17 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
-from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset
+from lightning.pytorch import LightningDataModule
+from torch.utils.data import (
+    BatchSampler,
+    DataLoader,
+    SubsetRandomSampler,
+    TensorDataset,
+    WeightedRandomSampler,
+    default_collate,
+)
 from torchvision.datasets import FakeData
 
 from tests.helpers import fit
@@ -49,3 +59,50 @@ def test_mistakes_are_explained():
         DataModule(source=TensorDataset(torch.ones(9, 2))).test_dataloader()
     with pytest.raises(UserError, match="both set"):
         DataModule("mnist", source=Blobs(9)).test_dataloader()
+
+
+class Rows(LightningDataModule):
+    """Each input holds its own row."""
+
+    def __init__(self, **loaders):
+        super().__init__()
+        rows = TensorDataset(torch.arange(100.0)[:, None].repeat(1, 2), torch.arange(100) % 2)
+        for stage, options in loaders.items():
+            setattr(self, f"{stage}_dataloader", partial(DataLoader, rows, **options))
+
+
+def rows_of(part):
+    return sorted(part.inputs[:, 0].long().tolist())
+
+
+def test_a_modules_own_splits_are_kept_whatever_sampler_makes_them():
+    source = Rows(
+        train={"batch_sampler": BatchSampler(SubsetRandomSampler(range(60)), 8, drop_last=True)},
+        val={"sampler": range(60, 80)},
+        test={"batch_sampler": [list(range(80, 90)), list(range(90, 100))]},
+    )
+    data = DataModule(source=source)
+    found = [rows_of(part) for part in (data.training.train, data.training.val, data.testing["test"])]
+    assert found == [list(range(60)), list(range(60, 80)), list(range(80, 100))]
+
+
+def test_a_weighted_sampler_sets_how_often_each_row_is_drawn():
+    sampler = WeightedRandomSampler([1.0, 4.0] * 45 + [0.0] * 10, 90)
+    batches = DataModule(
+        source=Rows(train={"sampler": sampler}, test={"sampler": range(90, 100)}), val_size=0
+    )
+    loader, drawn = batches.train_dataloader(), []
+    for epoch in range(30):
+        loader.set_epoch(epoch)
+        drawn += [batch.y for batch in loader]
+    assert rows_of(batches.training.train) == list(range(90))
+    assert torch.cat(drawn).float().mean().item() == pytest.approx(0.8, abs=0.03)
+
+
+def test_a_collate_fn_is_applied():
+    def negated(items):
+        x, y = default_collate(items)
+        return -x, y
+
+    data = DataModule(source=Rows(train={"collate_fn": negated}))
+    assert data.training.train.source.inputs[:, 0].tolist() == [-row for row in range(100)]

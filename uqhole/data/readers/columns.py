@@ -5,95 +5,197 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
+from uqhole.data.labels import notify_of_spellings
 from uqhole.data.readers import limits
+from uqhole.data.readers.dates import look_like_dates
+from uqhole.data.readers.numerals import Mark
 from uqhole.data.readers.tables import Table
-from uqhole.errors import listed, notify, require
+from uqhole.errors import Problems, listed, notify, require
 
 ENOUGH_TO_JUDGE = 20  # rows
+_DRESSED = r"[<>≤≥~]=? ?[-+]?[\d.,]+.{0,8}|[-+]?\d.*|[^\w\s] ?[\d.,]+"  # <0.5, 5 kg, ₹361
+_NAMED_UNIT = r"[a-zA-Z]{1,3}[$.]? [\d.,']+|[a-zA-Z]{1,2}\$[\d.,]+"  # CHF 361, but also lot 3
 
 
 @dataclass(frozen=True)
 class Columns:
     """Folded names, sorted so that the order of a file's columns does not count.
 
-    ``categories`` lists each categorical column's values, in which "" stands for a missing one.
-    ``order`` has the inputs as the training file had them, for arrays, whose columns have no names.
+    Attributes:
+        categories: Each categorical column's values, in which "" stands for a missing one.
+        order: The inputs as the training file had them, for arrays, whose columns have no names.
+        header: All of its columns, for files that have no header.
+        marks: The decimal marks that it was read with.
+        dates: The numeric columns that hold dates, and whether their day came first.
+        exact: Whether letter case tells categories apart.
+        coded_target: Whether the target's digits are text.
     """
 
     numeric: list[str]
     categories: dict[str, list[str]]
     unused: list[str]
     order: list[str] = field(default_factory=list)
+    header: list[str] = field(default_factory=list)
+    marks: dict[str, Mark] = field(default_factory=dict)
+    dates: dict[str, bool | None] = field(default_factory=dict)
+    exact: bool = False
+    coded_target: bool = False
 
     @classmethod
-    def of(cls, table: Table, unused: Collection[str], categorical: Collection[str]) -> "Columns":
-        numeric, categories = [], {}
-        names = sorted(set(table.columns) - set(unused))
-        require(names, f"{table.path} has no column left to learn from.")
-        for name in names:
-            title = table.titles[name]
-            require(
-                not table.is_missing(name).all(),
-                f"{table.path}: the column {title!r} is empty. Leave it out with data.ignore.",
-            )
-            if name not in categorical and table.is_numeric(name):
-                numeric.append(name)
-                values = table.numbers(name)
-            else:
-                values = table.words(name)
-                categories[name] = sorted(set(values))
-                require(
-                    len(categories[name]) <= limits.CATEGORIES,
-                    f"{table.path}: the column {title!r} has {len(categories[name]):,} different values, and "
-                    f"the limit for categories is {limits.CATEGORIES:,}. Leave it out with data.ignore.",
-                )
-                if name not in categorical and 2 * sum(word[:1].isdigit() for word in values) > len(values):
-                    notify(
-                        f"{table.path}: the column {title!r} is read as categories, "
-                        f"such as {listed(values[:1])}. "
-                        "If it holds dates or numbers with units, make them plain numbers."
-                    )
-            if _looks_like_an_id(title, values):
-                notify(
-                    f"{table.path}: the column {title!r} looks like an identifier, which a model can only "
-                    "memorise. Leave it out with data.ignore, or name it as data.group."
-                )
-        limits.check_bytes(4 * table.size * (len(numeric) + sum(map(len, categories.values()))), table.path)
+    def of(
+        cls,
+        table: Table,
+        target: str,
+        unused: Collection[str],
+        categorical: Collection[str],
+        numeric: Collection[str],
+    ) -> "Columns":
+        """``categorical`` and ``numeric`` are what the user said."""
+        if indices := [name for name in table.indices if name in table.columns and name not in unused]:
+            notify(f"{table.path}: its index, {listed(indices)}, is left out. To use it, save reset_index().")
+        unused, problems, exact = {*unused, *indices}, Problems(), table.style.case_sensitive
+        order = [name for name in table.columns if name not in unused]
+        require(order, f"{table.path} has no column left to learn from.")
+        numbers, categories, dates = [], {}, {}
+        for name in sorted(order):
+            with problems.noted():
+                declared = name in (*categorical, *table.declared)
+                kind = "numbers" if name in numeric else _kind(table, name, declared)
+                if kind == "categories":
+                    categories[name] = _categories(table, name, declared)
+                    continue
+                if kind == "dates":
+                    dates[name] = table.day_first(name)
+                numbers.append(name)
+
+        coded = target not in numeric and (target in categorical or table.has_codes(target))
+        written = [name for name in numbers if name not in dates] + [target] * (
+            table.is_numeric(target) and not coded
+        )
+        marks: dict[str, Mark] = {}
+        with problems.noted():
+            marks = table.marks(written)
+            for name in written:
+                with problems.noted():
+                    values = table.numbers(name, marks.get(name, "."))
+                    if name != target:
+                        _notify_of_id(
+                            table, name, _all_differ(values) and bool((values == values.round()).all())
+                        )
+        with problems.noted():
+            if target not in written:
+                table.labels(target, coded)
+        problems.refuse()
+        limits.check_bytes(4 * table.size * (len(numbers) + sum(map(len, categories.values()))), table.path)
         return cls(
-            numeric, categories, sorted(unused), [name for name in table.columns if name not in unused]
+            numbers, categories, sorted(unused), order, list(table.columns), marks, dates, exact, coded
         )
 
-    def encode(self, table: Table) -> Tensor:
+    def marks_in(self, table: Table, target: str | None = None) -> dict[str, Mark]:
+        names = [name for name in self.numeric if name in table.columns and name not in self.dates]
+        return table.marks([*names, *([target] if target else [])], self.marks)
+
+    def encode(self, table: Table, marks: dict[str, Mark]) -> Tensor:
         """[rows, columns]: numbers, NaN where missing; then category codes, −1 for an unknown category."""
-        used = [
-            table.find(name, "which the model was trained on") for name in (*self.numeric, *self.categories)
-        ]
-        known_names = {*used, *self.unused}
-        if extra := [title for name, title in table.titles.items() if name not in known_names]:
+        problems, columns = Problems(), []
+        for name in (*self.numeric, *self.categories):
+            with problems.noted():
+                table.find(name, "which the model was trained on")
+                if name in self.dates:
+                    columns.append(table.days(name, table.day_first(name, self.dates[name])))
+                elif name in self.categories:
+                    columns.append(self._codes(table, name))
+                else:
+                    columns.append(table.numbers(name, marks.get(name, ".")))
+        problems.refuse()
+        known = {*self.numeric, *self.categories, *self.unused, *table.indices}
+        if extra := [title for name, title in table.titles.items() if name not in known]:
             notify(
                 f"{table.path}: the model was not trained on the columns {listed(extra)}, "
                 "so they are left out."
             )
-        columns = [table.numbers(name) for name in self.numeric]
-        for name, known in self.categories.items():
-            words = table.words(name)
-            places = {word: place for place, word in enumerate(known)}
-            columns.append(np.array([places.get(word, -1) for word in words]))
-            if unknown := sorted(set(words) - set(known)):
-                notify(
-                    f"{table.path}: the column {table.titles[name]!r} has {listed(unknown)}, "
-                    "which the training "
-                    "file does not. They count as none of its categories."
-                )
         return torch.from_numpy(np.column_stack(columns).astype(np.float64))
 
+    def _codes(self, table: Table, name: str) -> np.ndarray:
+        words, known = table.words(name, self.exact), self.categories[name]
+        # A spreadsheet drops a code's zeros, and so does a frame of numbers.
+        bare = [word.lstrip("0") or "0" for word in known if word.isdigit()]
+        places = {
+            word.lstrip("0") or "0": place
+            for place, word in enumerate(known)
+            if word.isdigit() and len({*bare}) == len(bare)
+        } | {word: place for place, word in enumerate(known)}
+        if unknown := sorted(set(words) - set(places)):
+            notify(
+                f"{table.path}: the column {table.titles[name]!r} has {listed(unknown)}, which the training "
+                "file does not. They count as none of its categories, and a prediction is flagged."
+            )
+        return np.array([places.get(word, -1) for word in words])
 
-def _looks_like_an_id(title: str, values: np.ndarray) -> bool:
-    if re.search(r"(?i:(^|[\W_])(id|uuid|index)$)|[a-z](Id|ID)$", title):
-        return not title.casefold().endswith("index") or title.casefold() == "index"
-    if len(values) < ENOUGH_TO_JUDGE or len(set(values)) < len(values):
-        return False
-    return values.dtype == object or bool((values == values.round()).all())
+
+def _kind(table: Table, name: str, declared: bool) -> str:
+    where, present = f"{table.path}: the column {table.titles[name]!r}", table.present(name)
+    require(len(present), f"{where} is empty. Leave it out with data.ignore.")
+    if declared:
+        return "categories"
+    if table.has_codes(name):
+        notify(
+            f"{where} has leading zeros, so it is read as codes, which are categories. If it holds "
+            "quantities, list it in data.numeric."
+        )
+        return "categories"
+    if table.is_numeric(name):
+        return "numbers"
+    if look_like_dates(present):
+        notify(f"{where} is read as dates, in days. To keep them as categories, list it in data.categorical.")
+        return "dates"
+    return "categories"
+
+
+def _categories(table: Table, name: str, declared: bool) -> list[str]:
+    where, exact = f"{table.path}: the column {table.titles[name]!r}", table.style.case_sensitive
+    found = sorted(set(words := table.words(name, exact)))
+    require(
+        len(found) <= limits.CATEGORIES,
+        f"{where} has {len(found):,} different values, and the limit for categories is "
+        f"{limits.CATEGORIES:,}. Leave it out with data.ignore.",
+    )
+    if not exact:
+        notify_of_spellings(set(table.words(name, exact=True)), where)
+    if declared or table.has_codes(name):
+        return found
+    cells = pd.Series(words[words != ""], dtype=object)
+    dressed = f"{_DRESSED}|{_NAMED_UNIT}" if len(found) > ENOUGH_TO_JUDGE / 2 else _DRESSED
+    if cells.str.fullmatch(dressed).mean() > 0.5:
+        notify(
+            f"{where} is read as categories, such as {listed(table.present(name)[:1])}. "
+            "If it holds numbers with "
+            "units or limits, make them plain numbers; otherwise list it in data.categorical."
+        )
+    elif not _notify_of_id(table, name, _all_differ(words)) and len(found) > max(
+        ENOUGH_TO_JUDGE, len(cells) / 3
+    ):
+        notify(
+            f"{where} has {len(found):,} different values in {len(cells):,} rows, like free text or an "
+            "identifier, and each becomes a category. Leave it out with data.ignore."
+        )
+    return found
+
+
+def _all_differ(values: np.ndarray) -> bool:
+    return ENOUGH_TO_JUDGE <= len(values) == len(set(values))
+
+
+def _notify_of_id(table: Table, name: str, all_differ: bool) -> bool:
+    title = table.titles[name]
+    is_id = all_differ or bool(re.search(r"(?i:(^|[\W_])(id|uuid)$|^index$)|[a-z](Id|ID)$", title))
+    if is_id:
+        notify(
+            f"{table.path}: the column {title!r} looks like an identifier, which a model can only "
+            "memorise. Leave it out with data.ignore, or name it as data.group."
+        )
+    return is_id

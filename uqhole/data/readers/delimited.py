@@ -10,13 +10,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from fsspec.implementations.local import LocalFileSystem
 
 from uqhole.data.readers import limits
-from uqhole.errors import UserError, require
-from uqhole.text import decode
+from uqhole.data.readers.sheets import SAMPLED_ROWS, Sheet, is_header, require_rows, top_row
+from uqhole.data.readers.style import Style
+from uqhole.errors import UserError, listed, notify, require
+from uqhole.text import WESTERN, decode
 
 DELIMITERS = "\t;|,"  # the comma comes last, so that it loses a tie: it may be a decimal mark
-SAMPLED_ROWS = 200
 CHUNK_CELLS = 1_000_000
 
 
@@ -47,59 +49,76 @@ def _layout(sample: str, delimiter: str) -> tuple[int, int]:
 def _delimiter(sample: str) -> str:
     layouts = {delimiter: _layout(sample, delimiter) for delimiter in DELIMITERS}
     splitting = [delimiter for delimiter, (_, width) in layouts.items() if width > 1]
-    return max(splitting, key=lambda delimiter: layouts[delimiter][0], default=",")
+    splitting = [mark for mark in splitting if mark != "\t" or re.search(r"\t *\S", sample)]
+    best = max(splitting, key=lambda delimiter: layouts[delimiter][0], default=",")
+    # White space, if it splits the rows evenly: where nothing else does, or where tabs only pad numbers.
+    (even, width), rows = _layout(_spaced(sample), " "), _layout(sample, "\x1f")[0]
+    padded = best == "\t" and layouts[best] != (even, width) and not re.search(r"[^-+.\deE\s]", sample[:9999])
+    return " " if even == rows and width > 1 and (not splitting or padded) else best
 
 
-def _header_place(rows: list[list[str]]) -> int:
-    """The first row that spans the table and fills most of it. What is above that is a title."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    width = Counter(filled).most_common(1)[0][0]
-    for place, (row, count) in enumerate(zip(rows, filled, strict=True)):
-        unnamed_index = not row[0].strip()
-        if len(row) >= width and count + unnamed_index > width / 2:
-            return place
-    return 0
+def _spaced(text: str) -> str:
+    return re.sub(r" +(?=[\r\n]|$)", "", text.replace("\t", " "))
 
 
-def read_delimited(path: Path) -> tuple[list[str], pd.DataFrame, np.ndarray, str]:
-    """The header, the cells as text, each row's line number, and the delimiter."""
-    size = path.stat().st_size
+def read_text(path: Path, style: Style) -> str:
+    """Of a file that may be compressed."""
+    with LocalFileSystem().open(str(path), compression="infer") as file:
+        content = file.read(limits.TABLE_BYTES + 1)
     require(
-        size <= limits.TABLE_BYTES,
+        len(content) <= limits.TABLE_BYTES,
         f"{path} is over {limits.TABLE_BYTES / 1e9:.0f} GB. Use fewer rows, or NPZ.",
     )
     try:
-        text = decode(path.read_bytes())
+        text, is_unicode = decode(content, style.encoding or WESTERN)
         if "\0" in text:
             raise UnicodeError
     except UnicodeError:
-        raise UserError(f"{path} is not a text table. Save it as CSV in UTF-8.") from None
+        raise UserError(
+            f"{path} is not a text table in Unicode or {style.encoding or WESTERN}. Save it as CSV in UTF-8, "
+            "or name its encoding with data.encoding."
+        ) from None
+    if not (is_unicode or style.encoding):
+        odd = re.findall(r"\w*[^\0-\x7f][^\s,;|]*", text[:1_000_000])[:1]
+        notify(
+            f"{path} is not Unicode, and is read as {WESTERN}, which gives {listed(odd) or 'accents'}. "
+            "If that is "
+            "garbled, name its encoding with data.encoding, such as cp1251 or shift_jis."
+        )
+    return text
+
+
+def read_delimited(path: Path, style: Style) -> Sheet:
+    text = read_text(path, style)
     declared = re.match(r'"?sep=(.)"?\s*$', text[:12].partition("\n")[0])  # as Excel writes it
     text = text[declared.end() :] if declared else text
     delimiter = declared[1] if declared else _delimiter(text[:5_000_000])
+    text = _spaced(text) if delimiter == " " else text
     cells = text.count(delimiter) + text.count("\n")
     require(cells <= limits.TABLE_CELLS, f"{path} has over {limits.TABLE_CELLS:,} cells. Use fewer, or NPZ.")
 
     try:
         rows = _rows(text, delimiter)
         first = list(itertools.islice(rows, SAMPLED_ROWS))
-        place = _header_place([row for _, row in first]) if first else 0
-        require(len(first) > place + 1, f"{path} has no rows below its header.")
-        header, chunks, lines = first[place][1], [], []
-        body = itertools.chain(first[place + 1 :], rows)
-        while chunk := list(itertools.islice(body, CHUNK_CELLS // len(header) + 1)):
+        require_rows(len(first), path)
+        first = first[top_row([row for _, row in first]) :]
+        top, has_header = first[0][1], is_header([row for _, row in first], style.columns, path)
+        require_rows(len(first) - has_header, path)
+        chunks, lines, body = [], [], itertools.chain(first[has_header:], rows)
+        while chunk := list(itertools.islice(body, CHUNK_CELLS // len(top) + 1)):
             for line, row in chunk:
-                if len(row) != len(header):
-                    _refuse_ragged(path, line, row, header)
+                if len(row) != len(top):
+                    _refuse_ragged(path, line, row, top)
             lines += [line for line, _ in chunk]
             values = [
-                row if len(row) == len(header) else (row + [""] * len(header))[: len(header)]
-                for _, row in chunk
+                row if len(row) == len(top) else (row + [""] * len(top))[: len(top)] for _, row in chunk
             ]
             chunks.append(pd.DataFrame(values, dtype="string[pyarrow]"))
     except csv.Error as error:
         raise UserError(f"{path}, {error}. Look for a quotation mark that is not closed.") from error
-    return header, pd.concat(chunks, ignore_index=True), np.array(lines), delimiter
+    return Sheet(
+        top if has_header else None, pd.concat(chunks, ignore_index=True), np.array(lines), delimiter
+    )
 
 
 def _refuse_ragged(path: Path, line: int, row: list[str], header: list[str]) -> None:
@@ -107,6 +126,6 @@ def _refuse_ragged(path: Path, line: int, row: list[str], header: list[str]) -> 
     longer = row if len(row) > len(header) else header
     require(
         not "".join(longer[min(len(row), len(header)) :]).strip(),
-        f"{path}, line {line}, has {len(row)} cells where the header has {len(header)}. "
+        f"{path}, line {line}, has {len(row)} cells where the first has {len(header)}. "
         "Complete or remove the line, and put quotation marks round a value that holds the delimiter.",
     )

@@ -132,6 +132,9 @@ def read_svhn(path: Path) -> Examples:
     """SVHN's layout: ``X`` is [height, width, channels, examples], and label 10 in ``y`` is digit 0."""
     with reading(path, "Fetch it again. It should be a Matlab file with uint8 `X` [32, 32, 3, N] and `y`."):
         with path.open("rb") as file:
+            if file.read(10) == b"MATLAB 7.3":
+                raise UserError(f"{path} is in Matlab's v7.3 format, which is HDF5. Save it with -v7.")
+            file.seek(0)
             content = scipy.io.loadmat(file, variable_names=["X", "y"])
         if "X" not in content:
             raise ValueError("no `X` inside")

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from uqhole.errors import listed, require
 from uqhole.storage.files import replacing
-from uqhole.text import fold
 
 Content: TypeAlias = pd.DataFrame | dict[str, np.ndarray]
 """What a table or an NPZ file would hold."""
@@ -100,21 +99,18 @@ def _without_objects(values: np.ndarray) -> np.ndarray:
     return np.array(values.tolist())
 
 
-def declared_categories(source: Any, target: str | None) -> list[str]:
-    """The inputs whose dtype says that they are categories, whatever their values look like."""
-    frame = source.content if isinstance(source, Held) else None
-    names = map(str, frame.select_dtypes("category")) if isinstance(frame, pd.DataFrame) else ()
-    return [name for name in names if fold(name) != fold(target or "target")]
-
-
 def save(held: Held, folder: Path) -> Path:
     """As a file that reads the same, under a hash of its content, so that a config can name it."""
     content = held.content
     if isinstance(content, pd.DataFrame):
         twice = content.columns[content.columns.map(str).duplicated()]
         require(twice.empty, f"{held} has two columns called {listed(twice)}. Rename one.")
-        texts = content.select_dtypes(exclude=["number", "bool"])
-        content = content.astype(dict.fromkeys(texts, "string")).rename(columns=str)
+        texts, categories = (
+            content.select_dtypes(exclude=["number", "bool"]),
+            content.select_dtypes("category"),
+        )
+        content = content.astype(dict.fromkeys(texts, "string")).astype(dict.fromkeys(categories, "category"))
+        content = content.rename(columns=str)
         stream = content.to_parquet(index=False)
         path = folder / hashlib.sha256(stream).hexdigest()[:16] / f"{held}.parquet"
         with replacing(path) as scratch:

@@ -10,6 +10,7 @@ from PIL import Image, ImageOps
 from uqhole.data.examples import Examples
 from uqhole.data.labels import unify
 from uqhole.data.readers import limits
+from uqhole.data.readers.arrays import require_finite
 from uqhole.data.readers.formats import reading
 from uqhole.errors import listed, notify, require
 
@@ -42,16 +43,21 @@ def list_images(folder: Path) -> list[Path]:
 
 
 def to_pixels(image: Image.Image, side: int | None = None) -> np.ndarray:
-    """uint8 [3, height, width]: upright, in colour, and on white where it is transparent."""
+    """[3, height, width]: upright, in colour, and on white where it is transparent.
+
+    uint8, or float64 if it has more levels than that. Whole numbers then still run to 255.
+    """
+    if any(";16" in str(tile.args) for tile in getattr(image, "tile", ())) and image.mode[0] not in "IF":
+        notify("Colour images of 16 bits are read at 8. To keep every level, save them as arrays in an NPZ.")
     image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
-        image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
+    if deep := image.mode[0] in "IF":
+        image = Image.fromarray(np.asarray(image, np.float32) / (257 if image.mode[0] == "I" else 1))
+        require_finite(np.asarray(image), "An image")
+    elif image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    image = image.convert("RGB")
-    return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR) if side else image).transpose(
-        2, 0, 1
-    )
+    image = image if deep else image.convert("RGB")
+    values = np.asarray(image.resize((side, side), Image.Resampling.BILINEAR) if side else image)
+    return np.stack([values] * 3, dtype=np.float64) if deep else values.transpose(2, 0, 1)
 
 
 def read_folder(folder: Path, side: int, *paths: Path) -> Examples:
@@ -67,6 +73,10 @@ def read_folder(folder: Path, side: int, *paths: Path) -> Examples:
     pixels = np.empty((len(paths), 3, side, side), np.uint8)
     for place, path in enumerate(paths):
         with reading(path, "Replace or remove it."), Image.open(path, formats=FORMATS) as image:
-            pixels[place] = to_pixels(image, side)
+            values = to_pixels(image, side)
+        if values.itemsize > pixels.itemsize:
+            limits.check_bytes(pixels.size * values.itemsize, f"{folder}, at data.image_size {side},")
+            pixels = pixels.astype(values.dtype)
+        pixels[place] = values
     labels = unify(np.array(classes)) if len(classes) == len(paths) else None
     return Examples(torch.from_numpy(pixels), labels, files=np.array([name.as_posix() for name in names]))

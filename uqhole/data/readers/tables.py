@@ -1,82 +1,113 @@
-"""A user's table: columns found by name, and read as numbers or words with nothing guessed."""
+"""A user's table: columns found by name, and read as numbers, dates or words with no silent guess."""
 
 import re
 from collections.abc import Iterable
-from functools import cached_property
+from copy import copy
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
 from uqhole.data.labels import unify
-from uqhole.data.readers import limits, numerals
+from uqhole.data.readers import dates, numerals, typed
 from uqhole.data.readers.delimited import read_delimited
 from uqhole.data.readers.formats import reading
 from uqhole.data.readers.held import Held
 from uqhole.data.readers.numerals import Mark
+from uqhole.data.readers.sheets import MISSING, Sheet
+from uqhole.data.readers.style import Style
 from uqhole.errors import UserError, listed, notify, require, suggestion
 from uqhole.text import fold, tidy
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".parquet", ".pq")
-MISSING = (
-    "",
-    "na",
-    "n/a",
-    "n.a.",
-    "#n/a",
-    "<na>",
-    "nan",
-    "-nan",
-    "null",
-    "none",
-    "?",
-    "-",
-    "--",
-    "–",
-    "—",
-    ".",
-)
+_READERS = {
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".tab", ".data", ".dat"), read_delimited),
+    **dict.fromkeys((".jsonl", ".ndjson"), typed.read_json_lines),
+    **dict.fromkeys((".parquet", ".pq"), typed.read_parquet),
+    ".xlsx": typed.read_excel,
+    ".npy": typed.read_matrix,
+}
 _TOTALS = ("total", "totals", "grand total", "sum")
 _SPACE = " \t\r\n\u00a0\u200b\ufeff"
+MARKS: tuple[Mark, Mark] = (".", ",")
+NO_LABEL = set(MISSING) - {"none", "-"}  # "None" is often a class's name
+
+
+def uncompressed(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() in (".gz", ".bz2", ".xz") else path
+
+
+def is_table(path: Path) -> bool:
+    return uncompressed(path).suffix.lower() in _READERS
+
+
+def _sheet(path: Path | Held, style: Style) -> Sheet:
+    if isinstance(path, Held):
+        frame: Any = path.content
+        require(frame.size, f"{path} has no rows, or no columns.")
+        return Sheet(list(map(str, frame.columns)), frame)
+    with reading(path, "Save it again, such as CSV in UTF-8."):
+        return _READERS.get(uncompressed(path).suffix.lower(), read_delimited)(path, style)
 
 
 class Table:
-    """Columns under their folded names. A numeric column of Parquet or a frame stays so; all others are text.
+    """Columns under their folded names. Those that the file holds as numbers stay so; all others are text.
 
-    ``is_data`` says that the ``data.*`` options apply to it, so that a message may point to them.
+    With a ``style``, the ``data.*`` options apply to it, so that a message may point to them. A file with no
+    header gets the style's ``columns``, less the ``target`` if it has one fewer.
+
+    Attributes:
+        declared: The columns whose type says that they are categories.
+        indices: Those that a frame had as its index.
     """
 
-    def __init__(self, path: Path | Held, decimal: Mark | None = None, is_data: bool = False) -> None:
-        self.path, self.decimal, self.is_data = path, decimal, is_data
-        self.lines: np.ndarray | None = None
-        self.delimiter = ""
-        if isinstance(path, Held):
-            cells: Any = path.content
-            header = list(map(str, cells.columns))
-            require(cells.size, f"{path} has no rows, or no columns.")
-        elif path.suffix.lower() in (".parquet", ".pq"):
-            header, cells = _read_parquet(path)
-        else:
-            with reading(path, "Save it as CSV in UTF-8."):
-                header, cells, self.lines, self.delimiter = read_delimited(path)
-        self.size = len(cells)
+    def __init__(self, path: Path | Held, style: Style | None = None, target: str | None = None) -> None:
+        self.path, self.style, self.is_data = path, style or Style(), style is not None
+        sheet = _sheet(path, self.style)
+        self.lines, self.delimiter, self.has_header = sheet.lines, sheet.delimiter, bool(sheet.header)
+        self.size, self.indices = len(sheet.cells), list(map(fold, sheet.indices))
         self.titles: dict[str, str] = {}
         self.columns: dict[str, pd.Series] = {}
-        for place, (title, (_, column)) in enumerate(zip(header, cells.items(), strict=True)):
+        self.declared: list[str] = []
+        self._opaque: list[str] = []
+        self._readable: dict[str, dict[Mark, np.ndarray]] = {}
+        header = sheet.header or self._names(sheet.cells.shape[1], target)
+        for place, (title, (_, column)) in enumerate(zip(header, sheet.cells.items(), strict=True)):
             self._add(place, tidy(title), column)
-        for name in () if isinstance(path, Held) else filter(self._is_text, self.columns):
+        for name in () if isinstance(path, Held) else filter(self.is_text, self.columns):
             last = self.columns[name].iloc[-1]
             if fold(last) in _TOTALS and (self.columns[name] == last).sum() == 1:
                 notify(f"{path}: the last row, {last!r}, is read as data. If it is a total, remove it.")
 
+    def _names(self, width: int, target: str | None) -> list[str]:
+        names = list(self.style.columns)
+        if not names:
+            require(self.is_data, f"{self.path} seems to have no header. Name its columns in a first row.")
+            notify(
+                f"{self.path} seems to have no header, so its columns are called column_1 to column_{width}. "
+                "Name them with data.columns."
+            )
+            return [f"column_{place + 1}" for place in range(width)]
+        names = names if width == len(names) else [name for name in names if fold(name) != fold(target)]
+        require(
+            width == len(names),
+            f"{self.path} has no header and {width} columns, but {len(self.style.columns)} are expected: "
+            f"{listed(self.style.columns)}. Add a header, or correct data.columns.",
+        )
+        return names
+
     def _add(self, place: int, title: str, column: pd.Series) -> None:
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            self.declared.append(fold(title))
+            column = pd.Series(np.asarray(column))
+        if column.dtype == object and any(isinstance(v, bytes | list | dict | np.ndarray) for v in column):
+            self._opaque.append(fold(title))
+            column = column.map(repr)
         if column.dtype.kind not in "iuf" and (is_bool_dtype(column) or not is_numeric_dtype(column)):
             column = column.astype("string[pyarrow]").fillna("").str.strip(_SPACE)
         if re.fullmatch(r"|unnamed: ?[\d.]+|__index_level_\d+__", fold(title)):
-            if (column != "").any():
+            if (column.notna() & (column != "")).any():
                 require(
                     not self.columns or title.startswith("__"),
                     f"{self.path}: column {place + 1} has values but no name. Name it in the header, "
@@ -87,12 +118,21 @@ class Table:
         require(fold(title) not in self.columns, f"{self.path} has two columns called {title!r}. Rename one.")
         self.titles[fold(title)], self.columns[fold(title)] = title, column
 
+    def only(self, kept: np.ndarray) -> "Table":
+        """With the flagged rows alone."""
+        table = copy(self)
+        table.columns = {name: column[kept] for name, column in self.columns.items()}
+        table.size, table._readable = int(kept.sum()), {}
+        table.lines = None if self.lines is None else self.lines[kept]
+        return table
+
     def find(self, name: str, role: str) -> str:
         """The folded name of the column that ``role`` asks for."""
         if fold(name) not in self.columns:
+            hint = "" if self.has_header else "It has no header, which data.columns stands in for. "
             raise UserError(
                 f"{self.path} has no column {name!r} ({role}).{suggestion(name, self.titles.values())} "
-                f"Its columns are {listed(self.titles.values())}."
+                f"{hint}Its columns are {listed(self.titles.values())}."
             )
         return fold(name)
 
@@ -106,27 +146,41 @@ class Table:
                 f"{self.path}, {where}, column {self.titles[name]!r}: {problem.replace('{}', value)}"
             )
 
+    def is_text(self, name: str) -> bool:
+        return isinstance(self.columns[name].dtype, pd.StringDtype)
+
     def is_missing(self, name: str, spellings: Iterable[str] = MISSING) -> np.ndarray:
         column = self.columns[name]
-        return (column.str.lower().isin(spellings) if self._is_text(name) else column.isna()).to_numpy(bool)
+        return (column.str.lower().isin(spellings) if self.is_text(name) else column.isna()).to_numpy(bool)
+
+    def present(self, name: str) -> pd.Series:
+        require(
+            name not in self._opaque,
+            f"{self.path}: the column {self.titles[name]!r} holds lists, records or bytes. Leave it out with "
+            "data.ignore, or give each value a column.",
+        )
+        return self.columns[name][~self.is_missing(name)]
 
     def is_numeric(self, name: str) -> bool:
         """Whether most of the values are numbers. The rest are then mistakes, not categories."""
-        if not self._is_text(name):
-            return True
-        present = self.columns[name][~self.is_missing(name)]
-        return bool(2 * numerals.looks_numeric(present).sum() >= len(present))
+        present = self.present(name)
+        return not self.is_text(name) or bool(2 * numerals.looks_numeric(present).sum() >= len(present))
 
-    def numbers(self, name: str) -> np.ndarray:
+    def has_codes(self, name: str) -> bool:
+        """Whether it has digits alone, some with a zero in front, as no quantity is written."""
+        cells = self.present(name)
+        return self.is_text(name) and bool(cells.str.match(r"0\d").any() and cells.str.isdigit().all())
+
+    def numbers(self, name: str, mark: Mark | None = None) -> np.ndarray:
         """float64, with NaN where a value is missing."""
-        if self._is_text(name):
-            missing = self.is_missing(name)
-            mark = self._decimal_mark(name)
-            otherwise = " or leave the cell empty; or, if the column holds categories, list it in "
-            otherwise += "data.categorical"
+        if self.is_text(name):
+            missing, mark = self.is_missing(name), mark or self.marks([name]).get(name, ".")
+            otherwise = (
+                " or leave the cell empty; or, if the column holds categories, list it in data.categorical"
+            )
             self.refuse(
                 name,
-                ~missing & ~self._readable[name][mark],
+                ~missing & ~self._fits(name)[mark],
                 f"{{}} is not a number. Correct it{otherwise if self.is_data else ''}.",
             )
             values = numerals.to_numbers(self.columns[name].mask(missing), mark)
@@ -137,71 +191,95 @@ class Table:
         )
         return values
 
-    def words(self, name: str) -> np.ndarray:
-        """Folded text, with "" where a value is missing. Whole numbers read alike as 1 and 1.0."""
+    def day_first(self, name: str, stored: bool | None = None) -> bool | None:
+        """As the column's dates show, or else the option, or else the training file. Doubt is an error."""
+        days, months, doubtful = dates.orders(self.columns[name].astype("string[pyarrow]"))
+        if days.any():
+            self.refuse(
+                name, months, "{} has the month first, and other dates the day. Write them all one way."
+            )
+        if days.any() or months.any():
+            return bool(days.any())
+        known = stored if self.style.day_first is None else self.style.day_first
+        mend = "Set data.day_first to true or false."
+        self.refuse(name, doubtful & (known is None), f"{{}} could have the day or the month first. {mend}")
+        return known
+
+    def days(self, name: str, day_first: bool | None) -> np.ndarray:
+        """Since 1970, with NaN where a value is missing."""
+        missing = self.is_missing(name)
+        values = dates.to_days(
+            self.columns[name].astype("string[pyarrow]").mask(missing, ""), bool(day_first)
+        )
+        dated = np.isfinite(values) & self.is_text(name)
+        self.refuse(name, ~missing & ~dated, "{} is not a date. Correct it, or leave the cell empty.")
+        return values
+
+    def words(self, name: str, exact: bool = False) -> np.ndarray:
+        """Text, folded unless ``exact``, with "" for a gap. Whole numbers read alike as 1 and 1.0."""
         codes, distinct = self.columns[name].array.factorize()  # a gap among numbers is −1
-        texts = (str(value) for value in distinct)
-        words = ["" if t.lower() in MISSING else fold(re.sub(r"^(-?\d+)[.,]0+$", r"\1", t)) for t in texts]
+        texts, form = (str(value) for value in distinct), tidy if exact else fold
+        words = ["" if t.lower() in MISSING else form(re.sub(r"^(-?\d+)[.,]0+$", r"\1", t)) for t in texts]
         return np.array([*words, ""], dtype=object)[codes]
 
-    def labels(self, name: str, as_text: bool = False) -> np.ndarray:
-        # "None" is often a class's name.
-        missing = self.is_missing(name, set(MISSING) - {"none", "-"})
-        self.refuse(name, missing, "the value is missing. Fill it in, or remove the row.")
-        if as_text or not self.is_numeric(name):
-            return unify(self.columns[name].to_numpy(str))
-        self.refuse(name, self.is_missing(name), "the value is missing. Fill it in, or remove the row.")
-        return unify(self.numbers(name))
+    def labels(self, name: str, as_text: bool = False, mark: Mark | None = None) -> np.ndarray:
+        as_text = as_text or not self.is_numeric(name)
+        mend = "the value is missing. Fill it in, or set data.drop_unlabelled to leave such rows out."
+        self.refuse(name, self.is_missing(name, NO_LABEL if as_text else MISSING), mend)
+        return unify(self.columns[name].to_numpy(str) if as_text else self.numbers(name, mark))
 
-    def _is_text(self, name: str) -> bool:
-        return isinstance(self.columns[name].dtype, pd.StringDtype)
+    def marks(self, names: Iterable[str], stored: dict[str, Mark] | None = None) -> dict[str, Mark]:
+        """The decimal mark of each of these columns of numbers, where anything tells it. Doubt is an error.
 
-    @cached_property
-    def _readable(self) -> dict[str, dict[Mark, np.ndarray]]:
-        """For each text column, the cells that are numbers under each decimal mark."""
-        marks: tuple[Mark, Mark] = (".", ",")
-        texts = {name: column for name, column in self.columns.items() if self._is_text(name)}
-        return {
-            name: {mark: numerals.is_number(cells, mark) for mark in marks} for name, cells in texts.items()
-        }
+        A column's own numbers come first, where only one mark reads them. Then come the option, how the
+        training file was read (``stored``) unless this file is plainly written otherwise, and the other
+        columns.
+        """
+        names, stored = list(filter(self.is_text, names)), stored or {}
+        own = {name: mark for name in names if (mark := self._shown_mark(name))}
+        if any(stored.get(name, mark) != mark for name, mark in own.items()):
+            stored = {}
+        shared = next(iter(own.values())) if len(set(own.values())) == 1 else None
+        if against := [
+            self.titles[name] for name, mark in own.items() if self.style.decimal not in (None, mark)
+        ]:
+            notify(
+                f"{self.path}: data.decimal cannot read the columns {listed(against)}, "
+                "so the other mark does."
+            )
+        found: dict[str, Mark] = {}
+        for name in names:
+            if (
+                mark := own.get(name)
+                or self.style.decimal
+                or stored.get(name)
+                or self._guessed_mark(name, shared)
+            ):
+                found[name] = mark
+        return found
 
-    @cached_property
-    def _votes(self) -> dict[str, np.ndarray]:
-        """For each text column, how many cells can be read only with a point, and only with a comma."""
-        return {
-            name: np.array([(fits["."] & ~fits[","]).sum(), (fits[","] & ~fits["."]).sum()])
-            for name, fits in self._readable.items()
-        }
+    def _fits(self, name: str) -> dict[Mark, np.ndarray]:
+        """The cells that are numbers under each decimal mark."""
+        if name not in self._readable:
+            self._readable[name] = {mark: numerals.is_number(self.columns[name], mark) for mark in MARKS}
+        return self._readable[name]
 
-    def _decimal_mark(self, name: str) -> Mark:
-        """As the column's own numbers show, or else the file's, or else the option. Doubt is an error."""
-        points, commas = self._votes[name]
-        if points or commas:
-            return "." if points >= commas else ","
-        points, commas = sum(self._votes.values(), np.zeros(2))
-        if bool(points) != bool(commas):
-            return "." if points else ","
-        if self.decimal:
-            return self.decimal
-        doubtful = self.columns[name].str.contains("[.,]" if self.delimiter == ";" else ",").to_numpy(bool)
+    def _shown_mark(self, name: str) -> Mark | None:
+        point, comma = self._fits(name).values()
+        points, commas = (point & ~comma).sum(), (comma & ~point).sum()
+        return None if not (points or commas) else "." if points >= commas else ","
+
+    def _guessed_mark(self, name: str, shared: Mark | None) -> Mark | None:
+        cells, numbers = self.columns[name], self._fits(name)["."]
+        points, commas = (cells.str.contains(mark, regex=False).to_numpy(bool) & numbers for mark in MARKS)
         mend = "Set data.decimal to '.' or ','." if self.is_data else "Write plain numbers, as in 1200.0."
-        self.refuse(
-            name,
-            doubtful & self._readable[name]["."],
-            f"{{}} could have a decimal mark or a mark between thousands. {mend}",
-        )
-        return "."
-
-
-def _read_parquet(path: Path) -> tuple[list[str], pd.DataFrame]:
-    with reading(path, "Write it again."), pyarrow.parquet.ParquetFile(path) as file:
-        facts = file.metadata
-        cells = facts.num_rows * facts.num_columns
-        require(
-            0 < cells <= limits.TABLE_CELLS, f"{path} has {cells:,} cells, not 1 to {limits.TABLE_CELLS:,}."
-        )
-        limits.check_bytes(sum(facts.row_group(n).total_byte_size for n in range(facts.num_row_groups)), path)
-        nested = [field.name for field in file.schema_arrow if pyarrow.types.is_nested(field.type)]
-        require(not nested, f"{path}: the columns {listed(nested)} hold lists or records. Use NPZ for those.")
-        table = file.read()
-        return table.column_names, table.to_pandas(ignore_metadata=True)
+        if not shared:
+            doubtful = commas | (points & (self.delimiter == ";"))
+            self.refuse(name, doubtful, f"{{}} could have a decimal mark or a mark between thousands. {mend}")
+            return "." if points.any() else None
+        if (thousands := commas if shared == "." else points).any():
+            notify(
+                f"{self.path}: {listed(cells[thousands][:1])} in the column {self.titles[name]!r} is read as "
+                f"thousands, since other columns have the decimal mark {shared!r}. If it is not: {mend}"
+            )
+        return shared

@@ -1,0 +1,122 @@
+"""A pretend CUDA or MPS device. Tensors are real CPU tensors whose storage carries a mark.
+
+It enforces PyTorch's placement rules at the Python API, and runs the real numbers.
+"""
+
+import platform
+from contextlib import ExitStack, contextmanager
+from unittest import mock
+
+import torch
+from lightning.fabric.accelerators import MPSAccelerator
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
+
+CPU = torch.device("cpu")
+ACROSS = {"copy_", "_has_compatible_shallow_copy_type", "view_as", "expand_as", "__set__", "backward"}
+
+
+def on(t):
+    return getattr(t.untyped_storage(), "marked", False)
+
+
+class Pretend(TorchFunctionMode):
+    def __init__(self, kind):
+        super().__init__()
+        self.device = torch.device(kind, 0)
+
+    def mark(self, out):
+        for t in tree_leaves(out):
+            if isinstance(t, Tensor):
+                if self.device.type == "mps" and t.dtype == torch.float64:
+                    raise TypeError("Cannot convert a MPS Tensor to float64 dtype")
+                t.untyped_storage().marked = True
+        return out
+
+    def move(self, t, there, dtype=None, copy=False):
+        out = t.to(dtype or t.dtype, copy=copy or there != on(t))
+        return self.mark(out) if there else out
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        kwargs, name = dict(kwargs or {}), getattr(func, "__name__", "")
+        if name == "__get__":
+            what = getattr(func.__self__, "__name__", "")
+            if what in ("device", "is_cpu", "is_cuda", "is_mps") and on(args[0]):
+                return self.device if what == "device" else what == f"is_{self.device.type}"
+        if name in ("device", "_parse_to", "untyped_storage", "__reduce_ex__"):
+            return func(*args, **kwargs)
+        if name == "cpu":
+            return self.move(args[0], False)
+        if name == "to":
+            copy = kwargs.pop("copy", False)
+            if len(args) > 1 and isinstance(args[1], Tensor):
+                return self.move(args[0], on(args[1]), args[1].dtype, copy)
+            device, dtype, *_ = torch._C._nn._parse_to(*args[1:], **kwargs)
+            return self.move(args[0], on(args[0]) if device is None else device.type != "cpu", dtype, copy)
+        if name in ("numpy", "__array__") and on(args[0]):
+            raise TypeError(f"can't convert {self.device} device type tensor to numpy")
+        tensors = [t for t in tree_leaves((args, kwargs)) if isinstance(t, Tensor)]
+        there = any(map(on, tensors))
+        if kwargs.get("device") is not None:
+            there, kwargs["device"] = torch.device(kwargs["device"]).type != "cpu", CPU
+            if there and kwargs.get("generator"):
+                raise RuntimeError("Expected a device generator but found 'cpu'")
+            out = func(*args, **kwargs)
+            return (
+                self.mark(out.clone() if any(out is t and not on(t) for t in tensors) else out)
+                if there
+                else out
+            )
+        if name in ("__getitem__", "__setitem__"):
+            if not on(args[0]) and any(
+                isinstance(t, Tensor) and on(t) and t.dim() for t in tree_leaves(args[1])
+            ):
+                raise RuntimeError(
+                    "indices should be either on cpu or on the same device as the indexed tensor (cpu)"
+                )
+            there = on(args[0])
+        elif name in ACROSS:
+            there = name != "__set__" and on(args[0]) if isinstance(args[0], Tensor) else False
+        elif there and any(not on(t) and t.dim() for t in tensors):
+            raise RuntimeError(f"Expected all tensors to be on the same device, in {name}")
+        elif there and name.endswith("_") and not name.endswith("__") and not on(tensors[0]):
+            raise RuntimeError(f"In-place {name} on a CPU tensor with a device operand")
+        out = func(*args, **kwargs)
+        return self.mark(out) if there else out
+
+
+@contextmanager
+def pretending(kind):
+    nothing, module = lambda *a, **k: None, getattr(torch, kind)
+    patches = {
+        "get_rng_state": nothing,
+        "set_rng_state": nothing,
+        "manual_seed": nothing,
+        "empty_cache": nothing,
+    }
+    with ExitStack() as stack:
+        if kind == "cuda":
+            patches |= {
+                "device_count": lambda: 1,
+                "set_device": nothing,
+                "_lazy_init": nothing,
+                "get_device_capability": lambda *a: (7, 5),
+                "get_rng_state_all": list,
+                "set_rng_state_all": nothing,
+                "is_current_stream_capturing": lambda: False,
+                "is_bf16_supported": lambda **k: True,
+            }
+            stack.enter_context(mock.patch("lightning.pytorch.accelerators.cuda._clear_cuda_memory"))
+            stack.enter_context(
+                mock.patch.object(torch.optim.Optimizer, "_accelerator_graph_capture_health_check", nothing)
+            )
+        else:
+            stack.enter_context(mock.patch.object(torch.backends.mps, "is_available", lambda: True))
+            stack.enter_context(mock.patch.object(platform, "processor", lambda: "arm"))
+        MPSAccelerator.is_available.cache_clear()
+        stack.callback(MPSAccelerator.is_available.cache_clear)
+        for name, value in patches.items():
+            stack.enter_context(mock.patch.object(module, name, value))
+        stack.enter_context(Pretend(kind))
+        yield

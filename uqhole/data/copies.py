@@ -1,0 +1,65 @@
+"""Rows that occur twice, and rows that a model has been trained on. Neither may test it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uqhole.data.examples import Examples, Subset
+from uqhole.errors import notify, require
+from uqhole.seeds import generator
+
+BY_CHANCE = 0.5  # the share of the repeats that independent columns may explain
+
+
+def repeats_in(keys: Tensor) -> int:
+    return len(keys) - len(keys.unique())
+
+
+def repeats_by_chance(examples: Examples) -> bool:
+    """Whether equal inputs are to be expected, as in a table of a few categories, and so are no copies."""
+    if examples.inputs.dim() != 2 or not (repeats := repeats_in(examples.keys)):
+        return False
+    random = generator("copies")
+    columns = [column[torch.randperm(len(column), generator=random)] for column in examples.inputs.T]
+    return repeats_in(replace(examples, inputs=torch.stack(columns, 1)).keys) > BY_CHANCE * repeats
+
+
+def originals(examples: Subset) -> Subset:
+    """The first of each set of copies, in the same order."""
+    return examples[torch.from_numpy(np.sort(np.unique(examples.keys.numpy(), return_index=True)[1]))]
+
+
+def apart(examples: Subset, keys: Tensor) -> tuple[Subset, Subset]:
+    """Those without and those with one of these keys."""
+    has = torch.isin(examples.keys, keys)
+    return examples[~has], examples[has]
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What a checkpoint knows of its data.
+
+    Attributes:
+        digest: Of the source that it was last trained from, with the options that split it.
+        trained: The keys of all the rows that it was ever trained on.
+        own_split: Whether it was trained from one source and split only, so that they are still apart.
+    """
+
+    digest: str
+    trained: Tensor
+    own_split: bool = True
+
+    def without_trained(self, examples: Subset, what: str, source: str) -> Subset:
+        unseen, seen = apart(examples, self.trained)
+        require(
+            len(unseen) or what != "test" or not len(seen),
+            f"{source} or its split has changed, and the model was trained on all of the new test set. "
+            "Restore the data, or give new rows as data.test.",
+        )
+        notify(
+            f"{source} or its split has changed since the model was trained. Rows that it was trained on are "
+            "left out of the test and validation sets, so their figures do not compare with earlier ones."
+        )
+        return unseen

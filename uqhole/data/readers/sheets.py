@@ -1,0 +1,98 @@
+"""A table's cells as a file holds them, and finding its header."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from uqhole.data.readers import numerals
+from uqhole.errors import notify, require
+from uqhole.text import fold
+
+SAMPLED_ROWS = 200
+MISSING = (
+    "",
+    "na",
+    "n/a",
+    "n.a.",
+    "#n/a",
+    "<na>",
+    "nan",
+    "-nan",
+    "null",
+    "none",
+    "?",
+    "-",
+    "--",
+    "–",
+    "—",
+    ".",
+)
+
+
+@dataclass
+class Sheet:
+    """``header`` is None if there is none. ``lines`` numbers the rows. ``indices`` were a frame's."""
+
+    header: list[str] | None
+    cells: pd.DataFrame
+    lines: np.ndarray | None = None
+    delimiter: str = ""
+    indices: list[str] = field(default_factory=list)
+
+
+def top_row(rows: list[list[str]]) -> int:
+    """The first row that spans the table and fills most of it. What is above that is a title."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    width = Counter(filled).most_common(1)[0][0]
+    for place, (row, count) in enumerate(zip(rows, filled, strict=True)):
+        unnamed_index = not row[0].strip()
+        if len(row) >= width and count + unnamed_index > width / 2:
+            return place
+    return 0
+
+
+def is_header(rows: list[list[str]], names: tuple[str, ...], path: Path) -> bool:
+    """Whether the first row names the columns, rather than holding values like those below it.
+
+    ``names`` are what the columns are called if it does not.
+    """
+    top = [cell.strip() for cell in rows[0]]
+    if 2 * len({*map(fold, top)} & {*map(fold, names)}) > min(len(top), len(names)):
+        return True
+    below = [row for row in rows[1:] if row != rows[0]]
+    grid = pd.DataFrame([top, *below]).iloc[:, : len(top)].fillna("").map(str.strip).to_numpy(object)
+    flat = pd.Series(grid.ravel(), dtype="string[pyarrow]")
+    numbers, gaps = (
+        numerals.looks_numeric(flat).reshape(grid.shape),
+        flat.str.lower().isin(MISSING).to_numpy(bool).reshape(grid.shape),
+    )
+    numeric = 2 * numbers[1:].sum(0) > (~gaps[1:]).sum(0)
+    if not below:
+        return not numbers[0].any()
+    if (numeric & ~numbers[0] & ~gaps[0]).any():
+        return True
+    if names:
+        return False
+    values = pd.to_numeric(pd.Series(grid[0, numbers[0]]).str.replace(",", "."), errors="coerce")
+    # Years, wavelengths or pandas' own numbers run in order, as the rows below them do not.
+    second = pd.to_numeric(pd.Series(grid[1, numbers[0]]).str.replace(",", "."), errors="coerce")
+    in_order = [
+        len(v) > 2 and v.is_unique and (v.is_monotonic_increasing or v.is_monotonic_decreasing)
+        for v in (values, second)
+    ]
+    if in_order[0] and (not in_order[1] or len(values) > 5):
+        if not (~numbers[0]).any():
+            notify(
+                f"{path}: the first row's numbers are taken for a header. If they are data, "
+                "give data.columns."
+            )
+        return True
+    recurs = (grid[1:] == grid[0]).any(0) | gaps[0]
+    return not (recurs[~numeric].all() or (numbers[0].sum() > 2 and recurs[~numeric].mean() >= 0.5))
+
+
+def require_rows(count: int, path: Path) -> None:
+    require(count, f"{path} has no rows below its header.")

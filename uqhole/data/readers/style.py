@@ -1,0 +1,32 @@
+"""What the user says of how their files are written."""
+
+import codecs
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from uqhole.data.readers.numerals import Mark
+from uqhole.errors import UserError
+
+
+@dataclass(frozen=True)
+class Style:
+    """The ``data.*`` options of these names."""
+
+    decimal: Mark | None = None
+    encoding: str | None = None
+    columns: tuple[str, ...] = ()
+    day_first: bool | None = None
+    case_sensitive: bool = False
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Style":
+        given = {field.name: options[field.name] for field in fields(cls) if field.name in options}
+        try:
+            codecs.lookup(given.get("encoding") or "utf-8")
+        except LookupError:
+            raise UserError(
+                f"data.encoding {given['encoding']!r} is unknown. Give a name such as cp1251 or shift_jis."
+            ) from None
+        given["columns"] = tuple(given.get("columns") or ())
+        return cls(**given)

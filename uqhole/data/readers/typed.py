@@ -1,0 +1,66 @@
+"""Tables whose files know their numbers from their text: Parquet, Excel, JSON Lines and NumPy's."""
+
+import io
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet
+
+from uqhole.data.readers import limits
+from uqhole.data.readers.arrays import read_npy
+from uqhole.data.readers.delimited import read_text
+from uqhole.data.readers.sheets import SAMPLED_ROWS, Sheet, is_header, require_rows, top_row
+from uqhole.data.readers.style import Style
+from uqhole.errors import notify, require
+
+
+def read_parquet(path: Path, _: Style) -> Sheet:
+    with pyarrow.parquet.ParquetFile(path) as file:
+        facts = file.metadata
+        cells = facts.num_rows * facts.num_columns
+        require(
+            0 < cells <= limits.TABLE_CELLS, f"{path} has {cells:,} cells, not 1 to {limits.TABLE_CELLS:,}."
+        )
+        limits.check_bytes(sum(facts.row_group(n).total_byte_size for n in range(facts.num_row_groups)), path)
+        table = file.read()
+    frame, saved = table.to_pandas(ignore_metadata=True), table.schema.pandas_metadata or {}
+    categorical = [c["field_name"] for c in saved.get("columns", ()) if c["pandas_type"] == "categorical"]
+    frame = frame.astype({name: "category" for name in categorical if name in frame})
+    indices = [name for name in saved.get("index_columns", ()) if isinstance(name, str)]
+    return Sheet(table.column_names, frame, indices=indices)
+
+
+def read_excel(path: Path, style: Style) -> Sheet:
+    with zipfile.ZipFile(path) as archive:
+        limits.check_bytes(8 * sum(part.file_size for part in archive.infolist()), path)
+    with pd.ExcelFile(path, engine="openpyxl") as book:
+        if len(book.sheet_names) > 1:
+            notify(f"{path}: only its first sheet, {book.sheet_names[0]!r}, is read.")
+        grid = book.parse(header=None, dtype=object, keep_default_na=False, na_values=[""]).dropna(how="all")
+    require_rows(len(grid), path)
+    first = [["" if pd.isna(cell) else str(cell) for cell in row] for row in grid[:SAMPLED_ROWS].to_numpy()]
+    top = top_row(first)
+    header = first[top] if is_header(first[top:], style.columns, path) else None
+    grid = grid[top + bool(header) :]
+    require_rows(len(grid), path)
+    return Sheet(header, grid.reset_index(drop=True).infer_objects(), np.asarray(grid.index) + 1)
+
+
+def read_json_lines(path: Path, style: Style) -> Sheet:
+    text = io.StringIO(read_text(path, style))
+    frame = pd.read_json(
+        text, lines=True, dtype=False, convert_dates=False, convert_axes=False, precise_float=True
+    )
+    require(frame.size, f"{path} has no rows.")
+    return Sheet(list(map(str, frame.columns)), frame.infer_objects())
+
+
+def read_matrix(path: Path, _: Style) -> Sheet:
+    values = read_npy(path)
+    require(
+        values.size and values.ndim == (1 if values.dtype.names else 2),
+        f"{path} has the shape {list(values.shape)}, so it is no table. For images, save x and y in an NPZ.",
+    )
+    return Sheet((values.dtype.names and list(values.dtype.names)) or None, pd.DataFrame(values))

@@ -1,0 +1,139 @@
+"""Which of a result folder's files uqhole wrote. It removes or replaces no others."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Literal
+
+from uqhole.errors import require
+
+LEDGER = ".uqhole-files"
+EVENTS = ".uqhole"
+"""The ending of our TensorBoard files, whose names TensorBoard chooses."""
+
+Kind = Literal["run", "audit", "calibration", "sweep", "study"]
+_SHARED = ("report.html", "figures/*")
+_EVENTS = ("tensorboard/hparams.yaml", "tensorboard/events.out.tfevents.*")
+_RUN = ("metrics.json", "scores.csv", "samples.npz", "checkpoints/last.ckpt", "config.yaml")
+_SWEEP = ("diagnosis.json", "results.csv", "spread.csv", "comparison.csv", "comparison.tex", "config.yaml")
+# The file that marks the results as finished comes first.
+FILES: dict[Kind, tuple[str, ...]] = {
+    "sweep": (*_SWEEP, *_SHARED, *_EVENTS),
+    "study": ("findings.json", "results.csv", "config.yaml", *_SHARED),
+    "calibration": ("metrics.json", "curve.csv", "simulation.json", *_SHARED),
+    "run": (*_RUN, *_SHARED, *_EVENTS),
+    "audit": ("metrics.json", "scores.csv", *_SHARED),
+}
+_BEGINNINGS = {
+    "comparison.csv": b"variant,baseline,",
+    "comparison.tex": b"% Needs booktabs",
+    "report.html": b"<!doctype html>",
+    "scores.csv": b"set,index,",
+    "config.yaml": b"# Written by uqhole",
+}
+_CALLED = {"audit": "an audit", "study": "a BO study"}
+_open: ContextVar["Ledger | None"] = ContextVar("ledger", default=None)
+
+
+def _starts(path: Path, *beginnings: bytes) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(100).replace(b"\r", b"").startswith(beginnings)
+    return False
+
+
+def _kind_without_ledger(folder: Path) -> Kind | None:
+    """Of a folder from version 0.1, by the files that say that they are ours."""
+    config, sweep, study, simulation, metrics = (
+        _starts(folder / name, b"# Written by uqhole", b'{\n  "format": ')
+        for name in ("config.yaml", "diagnosis.json", "findings.json", "simulation.json", "metrics.json")
+    )
+    kinds: dict[Kind, bool] = {
+        "sweep": sweep or (config and (folder / "cells").is_dir()),
+        "study": study or (config and (folder / "runs").is_dir()),
+        "run": config,
+        "calibration": simulation or (metrics and (folder / "curve.csv").exists()),
+        "audit": metrics,
+    }
+    return next((kind for kind, fits in kinds.items() if fits), None)
+
+
+def _may_be_ours(path: Path) -> bool:
+    beginning = _BEGINNINGS.get(path.name, b"")
+    return not path.name.startswith("events.") and _starts(path, beginning)
+
+
+class Ledger:
+    """The file has the kind of the results on its first line, and then a name a line."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.kind: Kind | None
+        if (folder / LEDGER).is_file():
+            kind, *self.names = (folder / LEDGER).read_text("utf-8", "replace").splitlines() or [""]
+            self.kind = next((known for known in FILES if known == kind), None)
+        else:
+            self.kind = _kind_without_ledger(folder)
+            found = (
+                (path for pattern in FILES[self.kind] for path in folder.glob(pattern)) if self.kind else ()
+            )
+            self.names = [path.relative_to(folder).as_posix() for path in found if _may_be_ours(path)]
+
+    def own(self, *patterns: str) -> list[Path]:
+        """The files that are there and ours, in the order of the patterns."""
+        found = (path for pattern in patterns for path in sorted(self.folder.glob(pattern)))
+        return [p for p in found if p.relative_to(self.folder).as_posix() in self.names or p.suffix == EVENTS]
+
+    def remove(self, *patterns: str) -> None:
+        for path in self.own(*patterns):
+            path.unlink()
+        self.names = [name for name in self.names if (self.folder / name).exists()]
+        self._write()
+
+    def begin(self, kind: Kind) -> None:
+        """Refuse now what would otherwise show only when the results are written."""
+        require(
+            self.kind in (None, kind)
+            or not self.own(*(name for name in FILES[self.kind or kind] if "/" not in name)),
+            f"{self.folder} holds {_CALLED.get(str(self.kind), f'a {self.kind}')}. Choose another --out.",
+        )
+        for name in FILES[kind]:
+            if name not in (*_EVENTS, "figures/*"):
+                self._refuse_others(name)
+        self.kind = kind
+
+    def record(self, path: Path) -> None:
+        """Before the file is written."""
+        inside = path.is_relative_to(self.folder)
+        name = path.relative_to(self.folder).as_posix() if inside else ""
+        if self.kind and name not in self.names and any(fnmatch(name, known) for known in FILES[self.kind]):
+            self._refuse_others(name)
+            self.names.append(name)
+            self._write()
+
+    def _refuse_others(self, name: str) -> None:
+        require(
+            name in self.names or not (self.folder / name).exists(),
+            f"{self.folder} holds {name}, which uqhole did not write there, and it would be overwritten. "
+            "Move it, or choose another --out.",
+        )
+
+    def _write(self) -> None:
+        scratch = self.folder / f"{LEDGER}.new"
+        scratch.write_text("\n".join([self.kind or "", *self.names, ""]), encoding="utf-8")
+        scratch.replace(self.folder / LEDGER)
+
+
+@contextmanager
+def kept(folder: Path) -> Iterator[Ledger]:
+    """Have the results that the block writes recorded."""
+    token = _open.set(ledger := Ledger(folder))
+    try:
+        yield ledger
+    finally:
+        _open.reset(token)
+
+
+def current() -> Ledger | None:
+    return _open.get()
