@@ -2,6 +2,7 @@
 from .api import audit as audit
 from .api import audit_grid as audit_grid
 from .api import bo_study as bo_study
+from .api import check as check
 from .api import check_calibration as check_calibration
 from .api import fit as fit
 from .api import predict as predict
@@ -40,6 +41,7 @@ from .nn.convnet import ConvNet as ConvNet
 from .nn.mlp import MLP as MLP
 from .nn.resnet import ResNet18 as ResNet18
 from .report.results import CalibrationResult as CalibrationResult
+from .report.results import CheckResult as CheckResult
 from .report.results import RunResult as RunResult
 from .report.results import StudyResult as StudyResult
 from .report.results import SweepResult as SweepResult

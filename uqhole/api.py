@@ -11,14 +11,16 @@ from uqhole.bo import study as bo
 from uqhole.bo.spec import Study
 from uqhole.calibration.simulation import write_simulation
 from uqhole.calibration.table import Assessment
+from uqhole.check.study import ANSWER, Check
 from uqhole.config.recipes import recipes_folder
-from uqhole.config.settings import flatten
+from uqhole.config.settings import flatten, merge
 from uqhole.config.yaml_text import read_yaml
-from uqhole.data.readers.held import hold
+from uqhole.data.readers.held import hold, is_data
 from uqhole.errors import UserError, collecting, require
 from uqhole.experiment.given import DataFiles, option_in
 from uqhole.experiment.launch import launch
 from uqhole.experiment.run import Command
+from uqhole.experiment.trainer import is_first_process
 from uqhole.hole import audits
 from uqhole.hole.plan import plan
 from uqhole.hole.spec import Sweep
@@ -26,8 +28,9 @@ from uqhole.hole.study import run_study
 from uqhole.jobs.executor import Workers
 from uqhole.report.bo import write_bo_report
 from uqhole.report.calibration import write_calibration_report, write_simulation_report
-from uqhole.report.results import CalibrationResult, RunResult, StudyResult, SweepResult
-from uqhole.report.run import write_run_report
+from uqhole.report.check import write_check_report
+from uqhole.report.results import CalibrationResult, CheckResult, RunResult, StudyResult, SweepResult
+from uqhole.report.run import add_run_report, write_run_report
 from uqhole.report.sweep import write_sweep_report
 from uqhole.storage.folders import claimed
 from uqhole.storage.ledger import Ledger, kept
@@ -40,7 +43,59 @@ def _run(command: Command, layers: list[Options], out: str | Path | None) -> Run
     files = DataFiles(out or option_in(layers, "out"), command, option_in(layers, "data.target"))
     with files.kept_unless_refused():
         layers = [*map(files.replaced, layers)]
-        return RunResult(*launch(command, [*map(flatten, layers), {"out": files.out} if files.out else {}]))
+        result = RunResult(*launch(command, [*map(flatten, layers), {"out": files.out} if files.out else {}]))
+    if command == "fit" and is_first_process():
+        add_run_report(result.folder)
+    return result
+
+
+def check(
+    data: Any = None,
+    target: str | None = None,
+    *,
+    ood: Any = (),
+    config: str | Path | Options | None = None,
+    minutes: float | None = None,
+    out: str | Path | None = None,
+    workers: int | None = None,
+) -> CheckResult:
+    """Say whether epistemic uncertainty can be trusted on this data, and choose a model to ship.
+
+    Args:
+        data: A path, a built-in name, a DataFrame, or arrays ``(x, y)``. By default the config's.
+        target: A table's column to predict.
+        ood: Unfamiliar data to report on: one set, a list, or a dictionary by name. It chooses nothing.
+        config: Options of ``fit``, or their file. If they describe a model, that is the one on trial.
+        minutes: The time to plan for. By default 3 for a table of up to 2,000 rows, and otherwise 10.
+        out: The result folder, in which a check resumes. By default a fresh one under ``logs/``.
+        workers: The number of local processes. By default one a GPU, or else one a core.
+
+    Example:
+        ```python
+        result = uqhole.check(frame, target="survived")
+        print(result.answer)
+        result.model.predict(new_rows)
+        ```
+    """
+    Workers(workers).preload("uqhole.hole.cells")
+    content = read_yaml(Path(config)) if isinstance(config, str | Path) else config or {}
+    ood = [ood] if isinstance(ood, str | Path) else ood
+    given = {"data.dataset": data, "data.target": target, "data.ood": ood if len(ood) else None}
+    layers = [content, {option: value for option, value in given.items() if value is not None}]
+    files = DataFiles(out or option_in(layers, "out"), "check", option_in(layers, "data.target"))
+    with files.kept_unless_refused():
+        settings = merge(*(flatten(files.replaced(layer)) for layer in layers))
+        settings.pop("out", None)
+        require(
+            settings.get("data.dataset") or settings.get("data.source"),
+            "Name the data, as in: uqhole check my.csv --target COLUMN",
+        )
+        name = "your data" if is_data(data) else None
+        study = Check(settings, minutes, Workers(workers, need_main="__main__." in repr(settings)), name)
+    with claimed(files.out, "check") as folder:
+        found = study.execute(folder)
+        write_check_report(folder)
+    return CheckResult(folder, found["answer"], found["recommended"], found["variants"], found["failed"])
 
 
 def fit(
@@ -204,6 +259,7 @@ def simulate_calibration(out: str | Path | None, overwrite: bool) -> tuple[Path,
 
 
 _REPORTS = {
+    ANSWER: write_check_report,
     "diagnosis.json": write_sweep_report,
     "findings.json": write_bo_report,
     "simulation.json": write_simulation_report,

@@ -16,6 +16,7 @@ from uqhole.errors import UserError, UserNotice, require, suggestion
 from uqhole.version import __version__
 
 COMMANDS = {
+    "check": ("check", "start here: from a data set to an answer and a model to ship"),
     "fit": ("run", "train a method, then test it on familiar and OOD data"),
     "validate": ("run", "score a checkpoint on the validation set"),
     "test": ("run", "score a checkpoint on the test and OOD sets"),

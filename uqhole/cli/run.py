@@ -1,5 +1,6 @@
 """``uqhole fit``, ``validate``, ``test`` and ``predict``."""
 
+from uqhole.cli.first_help import first_help
 from uqhole.cli.tables import print_metrics
 from uqhole.config.settings import from_flags
 from uqhole.experiment.launch import launch
@@ -8,6 +9,8 @@ from uqhole.experiment.trainer import is_first_process
 
 
 def main(command: Command, flags: list[str]) -> int:
+    if {"-h", "--help"} & set(flags):
+        print(first_help(command), end="\n\n")
     folder, metrics = launch(command, *from_flags(flags))
     if is_first_process():
         print(
@@ -19,4 +22,8 @@ def main(command: Command, flags: list[str]) -> int:
         if "temperature" in metrics:
             print(f"The temperature is {metrics['temperature']:.3g}")
         print(f"Results are in {folder / 'scores.csv' if command == 'predict' else folder}")
+        if command == "fit":
+            from uqhole.report.run import add_run_report  # matplotlib is slow to import
+
+            print(f"Report: {add_run_report(folder)}")
     return 0

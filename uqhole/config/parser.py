@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from argparse import ArgumentError
+from argparse import SUPPRESS, ArgumentError
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import fields
@@ -53,7 +53,7 @@ def _add_section(parser: LightningArgumentParser, section: str) -> None:
 def _parser() -> LightningArgumentParser:
     parser = LightningArgumentParser(
         prog="uqhole {fit,validate,test,predict}",
-        description="Train or evaluate one run.",
+        usage=SUPPRESS,
         exit_on_error=False,
     )
     add = parser.add_argument
@@ -79,6 +79,7 @@ def _parser() -> LightningArgumentParser:
         type=float | None,
         help="Give conformal sets or intervals with this coverage, such as 0.9.",
     )
+    add("--conformal_per_class", type=bool, default=False, help="Give that coverage within each class.")
     for section in ("trainer", "model", "data"):
         _add_section(parser, section)
     return parser

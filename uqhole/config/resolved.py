@@ -22,6 +22,7 @@ class Config:
     model: Section
     data: Section
     test_best: bool = False
+    conformal_per_class: bool = False
 
     def plain(self) -> dict[str, Any]:
         """As ``config.yaml`` and checkpoints hold it: without the folder, so that it repeats elsewhere."""

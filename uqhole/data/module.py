@@ -22,6 +22,7 @@ from uqhole.data.readers.columns import Columns
 from uqhole.data.readers.held import hold, hold_each
 from uqhole.data.readers.style import Style
 from uqhole.data.readers.wrapped import read_source
+from uqhole.data.region import Region
 from uqhole.data.splits import (
     TrainingSplit,
     check_groups_apart,
@@ -61,6 +62,9 @@ class DataModule(LightningDataModule, DescribedData):
             By default 8 and 9 for digits, and none for other data.
         ood_noise: Noise levels, in standard deviations; the test set under each is an OOD set.
         ood_rotation: Angles in degrees; the test images turned by each are an OOD set.
+        ood_shuffle: Whether the test set with each column shuffled on its own is an OOD set.
+        ood_region: A share of the data, at one end of its main axis, that is kept out of training and is
+            the OOD set ``held_out_region``.
         predict: The source for ``uqhole predict``.
         task: By default told from the target, where that is plain.
         target: A table's column to predict. By default the one called ``target``.
@@ -87,11 +91,12 @@ class DataModule(LightningDataModule, DescribedData):
         test_size: A cap on the test set.
         ood_size: A cap on each OOD set.
         test_on_validation: For choosing settings: the validation set stands in for the test set,
-            and no test or OOD set is read.
+            and no test or OOD file is read. Noise and other shifts are then made from it.
         batch_size: Training examples a batch, over all devices together.
         eval_batch_size: Examples evaluated at a time, which bounds the memory that testing takes.
         augment: Random changes to training images.
         seed: Pins the splits and the subset. By default the run's seed.
+        test_seed: Pins the test set alone, where it is split from the data. By default ``seed``.
         root: Where built-in sets are kept. By default $UQHOLE_DATA, else the user's cache folder.
     """
 
@@ -105,6 +110,8 @@ class DataModule(LightningDataModule, DescribedData):
         ood_classes: list[int | str] | None = None,
         ood_noise: list[float] | None = None,
         ood_rotation: list[float] | None = None,
+        ood_shuffle: bool = False,
+        ood_region: float | None = None,
         predict: Source | None = None,
         task: Literal["classification", "regression"] | None = None,
         target: str | None = None,
@@ -133,6 +140,7 @@ class DataModule(LightningDataModule, DescribedData):
         eval_batch_size: int = 512,
         augment: list[Literal["crop", "flip"]] | None = None,
         seed: int | None = None,
+        test_seed: int | None = None,
         root: str | None = None,
     ) -> None:
         super().__init__()
@@ -150,7 +158,8 @@ class DataModule(LightningDataModule, DescribedData):
         self.test_size, self.ood_size = test_size, ood_size
         self.batch_size, self.eval_batch_size = batch_size, eval_batch_size
         self.augment = augment or []
-        self.seed = seed
+        self.seed, self.test_seed = seed, test_seed
+        self.ood_shuffle, self.ood_region = ood_shuffle, ood_region
         style = {"decimal": decimal, "encoding": encoding, "columns": columns}
         self.reader = sources.Reader(
             Path(root).expanduser() if root else sources.default_root(),
@@ -183,11 +192,24 @@ class DataModule(LightningDataModule, DescribedData):
         return TrainingSplit(self._encoded(self._split.train), self._encoded(self._split.val))
 
     @cached_property
+    def _pool(self) -> Subset:
+        """What is neither test data nor of a held-out class."""
+        pool = (
+            self._own_split(bool(self.classes))[0] if self._splits_own_test else Subset.whole(self._examples)
+        )
+        return hold_out(pool, self.ood_classes)[0]
+
+    def _own_split(self, stratify: bool) -> tuple[Subset, Subset]:
+        seed = self.seed or 0 if self.test_seed is None else self.test_seed
+        return split_off_test(Subset.whole(self._examples), seed, stratify, self._has_copies)
+
+    @cached_property
+    def _region(self) -> Region | None:
+        return None if self.ood_region is None else Region(self._pool, self.ood_region, bool(self.classes))
+
+    @cached_property
     def _split(self) -> TrainingSplit:
-        pool, seed = Subset.whole(self._examples), self.seed or 0
-        if self._splits_own_test:
-            pool = split_off_test(pool, seed, bool(self.classes), self._has_copies)[0]
-        pool = hold_out(pool, self.ood_classes)[0]
+        pool, seed = self._region.split(self._pool)[0] if self._region else self._pool, self.seed or 0
         given = None if self._split_as_released else self._wrapped.get("val")
         split = split_pool(
             pool, self.train_size, 0 if given else self.val_size, seed, self.classes, self._has_copies
@@ -202,16 +224,19 @@ class DataModule(LightningDataModule, DescribedData):
     def testing(self) -> dict[str, Subset]:
         """The test set, then each OOD set, by name."""
         if self.test_on_validation:
-            require(
-                len(self.training.val), "data.test_on_validation needs validation data. Set data.val_size."
-            )
-            return {"test": self.training.val}
-        test, held_out = self._test_and_held_out()
-        test = capped(test, self.test_size, "test_size", bool(self.targets.classes))
-        ood = {"held_out": held_out} if len(held_out) else {}
+            require(len(self._split.val), "data.test_on_validation needs validation data. Set data.val_size.")
+            test, ood = self._split.val, {}
+        else:
+            test, held_out = self._test_and_held_out()
+            test = capped(test, self.test_size, "test_size", bool(self.targets.classes))
+            ood = {"held_out": held_out} if len(held_out) else {}
         ood |= {f"noise_{level:g}": shifts.with_noise(test, level) for level in self.ood_noise}
         ood |= {f"rotation_{angle:g}": shifts.rotated(test, angle) for angle in self.ood_rotation}
-        for source in self.ood:
+        if self.ood_shuffle:
+            ood["shuffled_columns"] = shifts.with_shuffled_columns(test)
+        if self._region and len(beyond := self._region.split(self._pool)[1]):
+            ood["held_out_region"] = beyond
+        for source in () if self.test_on_validation else self.ood:
             name = sources.short_name(source)
             require(
                 name not in (*ood, *RESERVED_NAMES),
@@ -335,7 +360,7 @@ class DataModule(LightningDataModule, DescribedData):
     @property
     def _digest(self) -> str:
         options = (self.seed or 0, self._splits_own_test, self.val_size, self.ood_classes)
-        return f"{self._examples.digest} {options}"
+        return f"{self._examples.digest} {options} {self.test_seed} {self.ood_region}"
 
     @property
     def _after_training(self) -> Provenance:
@@ -378,8 +403,7 @@ class DataModule(LightningDataModule, DescribedData):
     def _test_and_held_out(self) -> tuple[Subset, Subset]:
         stratify = bool(self.targets.classes)  # which reads the training data, unless a checkpoint has it
         if self._splits_own_test:
-            test = split_off_test(Subset.whole(self._examples), self.seed or 0, stratify, self._has_copies)[1]
-            test = self._untrained(test, "test")
+            test = self._untrained(self._own_split(stratify)[1], "test")
         elif self.test is None and self._wrapped:
             test = Subset.whole(self._wrapped["test"])
         else:
@@ -391,6 +415,7 @@ class DataModule(LightningDataModule, DescribedData):
         test, held_out = hold_out(test, self.ood_classes)
         if self.ood_classes and not len(held_out):
             notify("The test set has no example of data.ood_classes, so there is no OOD set `held_out`.")
+        test = self._region.split(test)[0] if self._region else test
         require(len(test), "The test set has only held-out classes. Shorten data.ood_classes.")
         return test, held_out
 

@@ -1,4 +1,4 @@
-"""The test set under a graded shift, as OOD data. The same under every seed."""
+"""The test set under a shift, as OOD data. The same under every seed."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from uqhole.seeds import generator
 
 
 def _with_inputs(examples: Subset, inputs: Tensor) -> Subset:
-    if examples.source.inputs.dtype == torch.uint8:
+    if examples.source.inputs.dtype == torch.uint8 and inputs.is_floating_point():
         inputs = inputs.round().clamp(0, 255).to(torch.uint8)
     changes = {"labels": examples.labels, "groups": None, "files": examples.files, "origin": examples.index}
     return Subset.whole(replace(examples.source, inputs=inputs, shifted=True, **changes))  # type: ignore[arg-type]
@@ -34,3 +34,11 @@ def rotated(examples: Subset, degrees: float) -> Subset:
     require(examples.source.inputs.dim() == 4, "data.ood_rotation needs images. Use data.ood_noise.")
     inputs = examples.inputs.to(torch.promote_types(examples.source.inputs.dtype, torch.float32))
     return _with_inputs(examples, rotate(inputs, degrees, InterpolationMode.BILINEAR))
+
+
+def with_shuffled_columns(examples: Subset) -> Subset:
+    """Each column, or pixel, in an order of its own: every value is familiar, and no combination is."""
+    flat = examples.inputs.flatten(1)
+    require(flat.shape[1] > 1, "data.ood_shuffle needs at least two columns.")
+    orders = torch.rand(flat.shape, generator=generator("columns")).argsort(0)
+    return _with_inputs(examples, flat.gather(0, orders).view(-1, *examples.source.inputs.shape[1:]))

@@ -54,6 +54,18 @@ class Reader:
     drop_unlabelled: bool = False
     columns: Columns | None = None
 
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    def table(self, source: str) -> tables.Table | None:
+        """The source's columns as they are written, if it is a table."""
+        if isinstance(source, Held):
+            return None if isinstance(source.content, dict) else tables.Table(source, self.style)
+        if source in BUILT_IN or not tables.is_table(path := self._locate(source)) or path.is_dir():
+            return None
+        style = replace(self.style, columns=tuple(self.columns.header)) if self.columns else self.style
+        return read_once(tables.Table, path, style if style.columns else self.style, self.target)
+
     def read(self, source: str, split: Split, labelled: bool = False) -> Examples:
         """One split of a built-in set, or all of a file, a folder or data in memory."""
         if isinstance(source, Held):
@@ -94,9 +106,8 @@ class Reader:
         if suffix == ".npz" or (suffix == ".npy" and not (self.columns or split == "train")):
             return read_once(arrays.read_examples, path, self.group, self._sequences(split))
         if tables.is_table(path):
-            style = replace(self.style, columns=tuple(self.columns.header)) if self.columns else self.style
-            style = style if style.columns else self.style
-            return self._read_table(read_once(tables.Table, path, style, self.target), split, labelled)
+            examples, self.columns, self.target = read_once(_read_file, path, replace(self), split, labelled)
+            return examples
         require(
             suffix == ".mat",
             f"{path} is not in a format that uqhole reads. Save it as CSV, Excel's xlsx, JSON Lines, Parquet "
@@ -158,6 +169,16 @@ class Reader:
         return Columns.of(
             table, target, [target, *group, *ignore], categorical, numeric + [target] * self.regresses
         )
+
+
+def _read_file(
+    path: Path, reader: Reader, split: Split, labelled: bool
+) -> tuple[Examples, Columns | None, str | None]:
+    """A table's examples, and what reading it settles. A study's many runs need this only once."""
+    reader = replace(reader)
+    table = reader.table(str(path))
+    assert table
+    return reader._read_table(table, split, labelled), reader.columns, reader.target
 
 
 def _with_labels(table: tables.Table, target: str) -> tuple[tables.Table, Tensor | None]:

@@ -1,5 +1,6 @@
 """Sharing the validation set out between temperature scaling and conformal prediction."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -13,14 +14,15 @@ from uqhole.seeds import generator
 
 @dataclass(frozen=True)
 class PostHocPlan:
-    """The two options of a run that ask for them."""
+    """The options of a run that ask for them."""
 
     temperature_scaling: bool = False
     conformal_coverage: float | None = None
+    conformal_per_class: bool = False
 
     @classmethod
     def of(cls, config: Config) -> "PostHocPlan":
-        return cls(config.temperature_scaling, config.conformal_coverage)
+        return cls(config.temperature_scaling, config.conformal_coverage, config.conformal_per_class)
 
     def __bool__(self) -> bool:
         return self.temperature_scaling or self.conformal_coverage is not None
@@ -57,5 +59,11 @@ class PostHocPlan:
                     f"{TEMPERATURES[0]}. Raise data.val_size."
                 )
         if self.conformal_coverage is not None:
-            fitted = fitted.with_limit(samples[:, second], targets[second], self.conformal_coverage)
+            limited = fitted.with_limits if self.conformal_per_class else fitted.with_limit
+            fitted = limited(samples[:, second], targets[second], self.conformal_coverage)
+        if everywhere := (fitted.limits or []).count(math.inf):
+            notify(
+                f"For a conformal_coverage of {self.conformal_coverage} within each class, {everywhere} "
+                "classes have too few validation examples. Those are in every set. Raise data.val_size."
+            )
         return fitted

@@ -67,6 +67,10 @@ class Run(ABC):
 
         self.evaluation = Evaluation(config.save_samples)
         self.posthoc_plan = PostHocPlan.of(config)
+        require(
+            not config.conformal_per_class or (config.conformal_coverage and not description.target_scale),
+            "conformal_per_class needs classes, and a conformal_coverage such as 0.9.",
+        )
         self.prepare()
         if self.posthoc_plan and not self.evaluation.posthoc:
             self.posthoc_plan.check(len(self.data.training.val))

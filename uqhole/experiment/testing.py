@@ -27,7 +27,7 @@ class Test(Run):
             method.capabilities.takes_steps or not changed,
             f"The model's {listed(changed)} cannot change once it is fitted. Fit it again.",
         )
-        spent = ("optimizer", "scheduler", "scheduler_interval", *method.training_options)
+        spent = ("optimizer", "scheduler", "scheduler_interval", "class_weight", *method.training_options)
         if idle := [name for name in changed if name in spent]:
             notify(f"The model is trained already, so the change to its {listed(idle)} does nothing.")
 

@@ -1,8 +1,12 @@
 """One cell of a sweep: its key, running it in a worker, and storing what comes back."""
 
+import os
+import re
+import shutil
 import warnings
+from collections.abc import Container
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,6 +25,7 @@ from uqhole.storage.files import is_whole_csv, is_whole_json, read_json, replaci
 from uqhole.storage.ledger import EVENTS
 from uqhole.storage.means import read_means, write_means
 
+CURVES = f"curves{EVENTS}"  # a cell's events, under a name that TensorBoard passes over
 _DECIDES_NUMBERS = (
     *("seeds.py", "batch.py", "description.py", "text.py"),
     *("callbacks", "config", "data", "experiment", "methods", "metrics", "nn"),
@@ -51,6 +56,12 @@ class Cell:
     def label(self) -> str:
         options = [f"{option}={value_text(value)}" for option, value in self.point.items()]
         return ", ".join([self.variant, *options, f"seed {self.seed}"])
+
+    @property
+    def run_name(self) -> Path:
+        options = ", ".join(f"{o.rpartition('.')[2]}={value_text(value)}" for o, value in self.point.items())
+        parts = (self.variant, options, f"seed {self.seed}")
+        return Path(*(re.sub(r"[^\w =,+\[\].-]|^\.", "_", part)[:60].rstrip(". ") for part in parts))
 
 
 def plugin_digests(config: Any, option: str = "") -> list[str]:
@@ -106,12 +117,25 @@ def run_cell(job: tuple[Cell, bool, Shipment]) -> dict[str, bytes]:
         }
 
 
+def run_names(cells: list[Cell]) -> dict[str, Path]:
+    """Settings that read alike once they are cut short are told apart by their keys."""
+    names: dict[Path, str] = {}
+    for cell in cells:
+        taken = names.get(cell.run_name, cell.key) != cell.key
+        names[cell.run_name / cell.key if taken else cell.run_name] = cell.key
+    return {key: name for name, key in names.items()}
+
+
 @dataclass
 class CellStore:
-    """A sweep's ``cells/``. With ``checkpoints``, a cell that has none is not done."""
+    """A sweep's ``cells/``. One that is among ``checkpoints``, and has none, is not done.
+
+    TensorBoard names a run by its folder, so a cell's events are copied to the folder that ``runs`` gives it.
+    """
 
     folder: Path
-    checkpoints: bool = False
+    checkpoints: Container[str] = ()
+    runs: dict[str, Path] = field(default_factory=dict)
     unit: str = "cells"
 
     def place(self, key: str) -> Path:
@@ -123,7 +147,7 @@ class CellStore:
             is_whole_json(place / results.METRICS)
             and is_whole_csv(place / results.SCORES, read_json(place / results.METRICS).get("score_rows"))
             and read_means(place) is not None
-            and (not self.checkpoints or (place / results.CHECKPOINT).is_file())
+            and (name not in self.checkpoints or (place / results.CHECKPOINT).is_file())
         )
 
     def put(self, name: str, result: dict[str, bytes]) -> None:
@@ -131,11 +155,27 @@ class CellStore:
         place = self.place(name)
         with writing(place):
             (place / results.METRICS).unlink(missing_ok=True)
-            for events in place.glob(f"tensorboard/*{EVENTS}"):
-                events.unlink()
+        result = {CURVES if file.endswith(EVENTS) else file: content for file, content in result.items()}
         for file in sorted(result, key=lambda file: file == results.METRICS):
             require(
                 (place / file).resolve().is_relative_to(place.resolve()), f"A worker sent the path {file}."
             )
             with replacing(place / file) as scratch:
                 scratch.write_bytes(result[file])
+        self.show(name)
+
+    def show(self, name: str) -> None:
+        if name in self.runs and (curves := self.place(name) / CURVES).is_file():
+            events = self.folder / "tensorboard" / self.runs[name] / f"events.out.tfevents.{name}{EVENTS}"
+            with replacing(events) as scratch:
+                shutil.copyfile(curves, scratch)
+
+    def show_only_these(self) -> None:
+        """Drop the copies of any other cells' events."""
+        with writing(self.folder):
+            for events in list(self.folder.glob(f"tensorboard/*/**/events.out.tfevents.{'?' * 16}{EVENTS}")):
+                events.unlink()
+                with suppress(OSError):  # a folder that holds more
+                    os.removedirs(events.parent)
+        for name in self.runs:
+            self.show(name)

@@ -33,7 +33,7 @@ class _Data:
 
 
 @dataclass
-class _Planner:
+class Planner:
     """Resolves and checks each distinct model, data or trainer section once, however many cells share it."""
 
     sections: dict[str, Any] = field(default_factory=dict)
@@ -105,7 +105,7 @@ def with_references(cells: list[Cell]) -> list[Cell]:
 
 
 def plan(sweep: Sweep) -> list[Cell]:
-    planner, cells = _Planner(), []
+    planner, cells = Planner(), []
     with quiet_lightning():
         for variant, overrides in sweep.variants.items():
             for point in sweep.points():

@@ -1,6 +1,7 @@
 """Running a sweep's missing cells, and storing its table and verdict."""
 
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from uqhole.config.interactive import Shipment
 from uqhole.errors import notify
-from uqhole.hole.cells import Cell, CellStore, run_cell
+from uqhole.hole.cells import Cell, CellStore, run_cell, run_names
 from uqhole.hole.comparison import compare
 from uqhole.hole.grid import with_size_axis
 from uqhole.hole.plan import with_references
@@ -40,6 +41,28 @@ def _row(folder: Path, cell: Cell, failure: str | None) -> dict[str, Any]:
     return row | ({"test/epistemic": None} if failure else read_json(folder / "cells" / cell.key / METRICS))
 
 
+def run_cells(cells: list[Cell], store: CellStore, workers: Workers) -> dict[str, str]:
+    """Run those that the store lacks, and return why any failed."""
+    jobs = {
+        cell.key: Job(
+            cell.label,
+            (cell, cell.key in store.checkpoints, Shipment(cell.config.plain())),
+            cell.seconds,
+            on_gpu=cell.config.trainer["accelerator"] != "cpu",
+        )
+        for cell in cells
+    }
+    return complete(run_cell, jobs, store, workers)
+
+
+def table_of(cells: list[Cell], folder: Path, failures: dict[str, str]) -> pd.DataFrame:
+    return pd.DataFrame([_row(folder, cell, failures.get(cell.key)) for cell in cells])
+
+
+def stored_means(folder: Path, run: dict[str, Any]) -> Means | None:
+    return read_means(folder / "cells" / run["cell"])
+
+
 def run_study(
     sweep: Sweep,
     cells: list[Cell],
@@ -50,23 +73,13 @@ def run_study(
     """The table of runs and the diagnosis. The caller holds the folder's lock."""
     prepare_folder(folder)
     write_yaml(folder / CONFIG, asdict(sweep))
-
-    jobs = {
-        cell.key: Job(
-            cell.label,
-            (cell, keep_checkpoints, Shipment(cell.config.plain())),
-            cell.seconds,
-            on_gpu=cell.config.trainer["accelerator"] != "cpu",
-        )
-        for cell in with_references(cells)
-    }
-    failures = complete(run_cell, jobs, CellStore(folder, keep_checkpoints), workers)
-
-    def means_of(run: dict[str, Any]) -> Means | None:
-        return read_means(folder / "cells" / run["cell"])
+    wanted, means_of = with_references(cells), partial(stored_means, folder)
+    store = CellStore(folder, {cell.key for cell in wanted if keep_checkpoints}, run_names(wanted))
+    store.show_only_these()
+    failures = run_cells(wanted, store, workers)
 
     def table(of: list[Cell]) -> pd.DataFrame:
-        runs = pd.DataFrame([_row(folder, cell, failures.get(cell.key)) for cell in of])
+        runs = table_of(of, folder, failures)
         if sweep.size_axis:
             runs = with_size_axis(runs, sweep.size_axis, map(value_text, sweep.grid[sweep.size_axis]))
         return with_overconfidence(runs, means_of)

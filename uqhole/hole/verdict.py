@@ -94,6 +94,7 @@ def _diagnose_entry(
         means.get("test/error_auroc"), means.get("test/error_auroc_total")
     ):
         findings["errors"] += f" {better}"
+    axes = model_axes(runs) if size_axis_of(runs) else axes  # which may differ between variants
     return {
         **{name: check.verdict for name, check in checks.items()},
         "hole": "data" in violated or "size" in violated,

@@ -38,10 +38,14 @@ class Store(Protocol):
 
 @dataclass(frozen=True)
 class Workers:
-    """A number of local processes, or the address of a Dask scheduler. By default one a GPU or core."""
+    """A number of local processes, or the address of a Dask scheduler. By default one a GPU or core.
+
+    Those that ``need_main`` import the user's script, for what it defines.
+    """
 
     count: int | None = None
     scheduler: str | None = None
+    need_main: bool = True
 
     def __post_init__(self) -> None:
         count = self.count
@@ -68,7 +72,9 @@ def complete(
     outcomes = (
         run_on_cluster(function, arguments, workers.scheduler)
         if workers.scheduler
-        else run_locally(function, arguments, workers.count, any(job.on_gpu for job in jobs.values()))
+        else run_locally(
+            function, arguments, workers.count, any(job.on_gpu for job in jobs.values()), workers.need_main
+        )
     )
     failures = {}
     with closing(outcomes), new_progress() as progress:

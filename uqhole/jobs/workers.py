@@ -19,10 +19,12 @@ _CONTEXT: Any = multiprocessing.get_context("forkserver" if _FORKS else "spawn")
 
 
 @contextmanager
-def _without_a_false_main() -> Iterator[None]:
+def _main_hidden(always: bool = False) -> Iterator[None]:
     """A worker runs the main script again, and for ``python -`` that would be a file called <stdin>."""
     main = vars(sys.modules["__main__"])
-    hidden = {} if Path(main.get("__file__") or ".").exists() else {"__file__": main.pop("__file__")}
+    hides = always or not Path(main.get("__file__") or ".").exists()
+    hidden: dict[str, Any] = {name: main[name] for name in ("__file__", "__spec__") if hides and name in main}
+    main.update(dict.fromkeys(hidden))
     try:
         yield
     finally:
@@ -39,7 +41,7 @@ def preload(module: str) -> None:
         # The server inherits the mask, and would otherwise answer Ctrl-C with a traceback while it imports.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
-            with _without_a_false_main():
+            with _main_hidden(always=True):
                 forkserver.ensure_running()
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
@@ -83,12 +85,12 @@ def _serve(connection: Connection, environment: dict[str, str], threads: int) ->
 
 
 class _Worker:
-    def __init__(self, gpu: str | None, threads: int) -> None:
+    def __init__(self, gpu: str | None, threads: int, need_main: bool) -> None:
         self.gpu = gpu
         environment = dict(os.environ) | ({} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu})
         self.connection, theirs = _CONTEXT.Pipe()
         self.process = _CONTEXT.Process(target=_serve, args=(theirs, environment, threads), daemon=True)
-        with _without_a_false_main():
+        with _main_hidden(always=not need_main):
             self.process.start()
         theirs.close()
 
@@ -99,7 +101,11 @@ class _Worker:
 
 
 def run_locally(
-    function: Callable[[Any], Any], jobs: Mapping[str, Any], workers: int | None = None, on_gpu: bool = True
+    function: Callable[[Any], Any],
+    jobs: Mapping[str, Any],
+    workers: int | None = None,
+    on_gpu: bool = True,
+    need_main: bool = True,
 ) -> Generator[tuple[str, Any], None, None]:
     """Start the jobs in order, and yield each one's name and result, or Failure, as it ends.
 
@@ -112,7 +118,7 @@ def run_locally(
     count = min(workers or len(gpus) or cores, len(jobs))
     threads = min(max(cores // max(count, 1), 1), torch.get_num_threads())
     waiting = list(jobs)[::-1]
-    idle = [_Worker(gpus[n % len(gpus)] if gpus else None, threads) for n in range(count)]
+    idle = [_Worker(gpus[n % len(gpus)] if gpus else None, threads, need_main) for n in range(count)]
     busy: dict[Any, tuple[_Worker, str]] = {}
 
     def hand_out() -> None:
@@ -135,7 +141,7 @@ def run_locally(
                 result = Failure(reason, spoils_worker=True)
             if isinstance(result, Failure) and result.spoils_worker:
                 worker.stop()
-                worker = _Worker(worker.gpu, threads)
+                worker = _Worker(worker.gpu, threads, need_main)
             idle.append(worker)
             hand_out()
             yield name, result

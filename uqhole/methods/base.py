@@ -16,6 +16,7 @@ from uqhole.batch import Batch, BatchPlan, Pairs, TrainingSet
 from uqhole.description import DataDescription
 from uqhole.errors import require
 from uqhole.methods import loaders
+from uqhole.methods.class_weights import ClassWeight, check_class_weight, class_weights
 from uqhole.methods.optimisers import Stepping, Tally, advance, build_optimiser, build_scheduler, fuse
 from uqhole.methods.predictor import Predictor, StartFrom
 from uqhole.nn.backbone import Backbone, SplitNetwork, build_network, ends_in_softmax, looks_up_inputs
@@ -39,6 +40,7 @@ class Method(Predictor):
         shape: The shape of one input. By default read from the data.
         classes: The number of classes. By default read from the data, which takes a pass through a loader.
         task: By default classification for whole-number targets, and regression for floats.
+        class_weight: How much each class's examples count in the loss: ``balanced``, or a number a class.
     """
 
     network_count: int
@@ -59,6 +61,7 @@ class Method(Predictor):
         shape: Sequence[int] | None = None,
         classes: int | None = None,
         task: Literal["classification", "regression"] | None = None,
+        class_weight: ClassWeight = None,
     ) -> None:
         super().__init__(loaders.Given(None if shape is None else tuple(shape), classes, task))
         self._being_vetted = False
@@ -68,6 +71,7 @@ class Method(Predictor):
         self.scheduler = scheduler
         self.scheduler_interval = scheduler_interval
         self.noise = noise
+        self.class_weight = class_weight
         self.stepping = Stepping()
         self.train_loss: float | None = None
         self._start_from: StartFrom | None = None
@@ -97,6 +101,7 @@ class Method(Predictor):
 
     def build(self, description: DataDescription, seed: int = 0) -> None:
         self._given.check(description)
+        check_class_weight(self.class_weight, description)
         self.description, self.seed, self.network_count, self.network_parameters = description, seed, 0, 0
         if not self.capabilities.regresses:
             self.require_classes()
@@ -173,6 +178,15 @@ class Method(Predictor):
     def setup(self, stage: str) -> None:
         self._being_vetted, self._tally = False, Tally()
         super().setup(stage)
+        weighs = stage == "fit" and self.class_weight and self.capabilities.takes_steps
+        if weighs and isinstance(self.likelihood, Categorical):
+            self.likelihood.weights = self.weights_of_classes(
+                torch.cat([y for _, y in self.training_set().in_order()])
+            )
+
+    def weights_of_classes(self, labels: Tensor) -> Tensor:
+        """[classes], for these training labels."""
+        return class_weights(self.class_weight, labels, self.description.outputs)
 
     def configure_optimizers(self) -> Any:
         self._being_vetted = False  # a subclass may have replaced `setup`

@@ -8,6 +8,7 @@ from torch import Tensor
 from uqhole.errors import notify, require
 from uqhole.methods.capabilities import Capabilities
 from uqhole.methods.ensemble import DeepEnsemble
+from uqhole.nn.likelihoods import Categorical
 
 
 class ConflictualEnsemble(DeepEnsemble):
@@ -38,4 +39,4 @@ class ConflictualEnsemble(DeepEnsemble):
     def loss(self, x: Tensor, y: Tensor) -> Tensor:
         logits = self.networks(x, self.shares_batches)
         favoured = torch.arange(self.members, device=y.device)[:, None] % self.outputs
-        return self.likelihood.nll(logits, y) + self.conflict * self.likelihood.nll(logits, favoured)
+        return self.likelihood.nll(logits, y) + self.conflict * Categorical().nll(logits, favoured)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from sklearn import ensemble
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from sklearn.utils.validation import has_fit_parameter
 from torch import Tensor
 
 from uqhole.config.naming import from_plain
@@ -14,6 +15,7 @@ from uqhole.config.plugins import import_class
 from uqhole.description import DataDescription
 from uqhole.errors import UserError, listed, require
 from uqhole.methods.capabilities import Capabilities
+from uqhole.methods.class_weights import ClassWeight
 from uqhole.methods.fitted import FittedMethod
 from uqhole.nn.likelihoods import Gaussian
 from uqhole.seeds import derive_seed
@@ -42,6 +44,7 @@ class Estimator(FittedMethod):
         shape: The shape of one input. By default read from the data.
         classes: The number of classes. By default read from the data.
         task: By default the estimator's.
+        class_weight: Each class's ``sample_weight``: ``balanced``, or a number a class.
     """
 
     capabilities = Capabilities(takes_steps=False, weights="refused", exports=False)
@@ -54,12 +57,13 @@ class Estimator(FittedMethod):
         shape: Sequence[int] | None = None,
         classes: int | None = None,
         task: Literal["classification", "regression"] | None = None,
+        class_weight: ClassWeight = None,
     ) -> None:
         estimator = _instance(estimator)
         if isinstance(estimator, BaseEstimator):
             task = task or ("regression" if is_regressor(estimator) else "classification")
         super().__init__(shape, classes, task)
-        self.estimator, self.members = estimator, members
+        self.estimator, self.members, self.class_weight = estimator, members, class_weight
         self.models: list[Any] = []
 
     def build(self, description: DataDescription, seed: int = 0) -> None:
@@ -80,6 +84,10 @@ class Estimator(FittedMethod):
             "Choose one that is, or set the task.",
         )
         require(self.members > 0, f"model.members must be at least 1, not {self.members}.")
+        require(
+            not self.class_weight or has_fit_parameter(self.template, "sample_weight"),
+            f"model.class_weight needs an estimator that takes sample weights, and {name} does not.",
+        )
         super().build(description, seed)
 
     def fit(self, x: Tensor, y: Tensor) -> None:
@@ -114,8 +122,9 @@ class Estimator(FittedMethod):
         model = clone(self.template)
         unset = [k for k, v in model.get_params().items() if k.endswith("random_state") and v is None]
         model.set_params(**dict.fromkeys(unset, derive_seed(self.seed, "estimator", index) % 2**31))
+        weights = self.weights_of_classes(torch.from_numpy(y)).numpy()[y] if self.class_weight else None
         try:
-            return model.fit(x, y)
+            return model.fit(x, y) if weights is None else model.fit(x, y, sample_weight=weights)
         except (ValueError, TypeError) as error:
             raise UserError(f"model.estimator cannot be fitted: {' '.join(str(error).split())}") from error
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from uqhole.batch import CHUNK
+from uqhole.config.plugins import options_of
 from uqhole.description import DataDescription
 from uqhole.errors import notify
 from uqhole.methods.base import Method
@@ -30,6 +31,8 @@ class FittedMethod(Method):
         task: By default classification for whole-number targets, and regression for floats.
     """
 
+    leaning: Tensor
+
     capabilities = Capabilities(takes_steps=False, weights="refused")
 
     def __init__(
@@ -39,7 +42,8 @@ class FittedMethod(Method):
         task: Literal["classification", "regression"] | None = None,
     ) -> None:
         super().__init__(shape=shape, classes=classes, task=task)
-        for unused in ("backbone", "optimizer", "scheduler", "scheduler_interval", "noise"):
+        lacked = {"class_weight"} - set(options_of(type(self)))
+        for unused in ("backbone", "optimizer", "scheduler", "scheduler_interval", "noise", *lacked):
             self.hparams.pop(unused)
             self._hparams_initial.pop(unused)
         # DDP, gradient scaling and the step count that checkpoints wait for all need a parameter to step on.
@@ -55,6 +59,14 @@ class FittedMethod(Method):
 
     def create(self) -> None:
         """Check the options."""
+
+    def lean(self, y: Tensor) -> None:
+        """Keep the logarithms of the class weights, as ``leaning``.
+
+        A sampler adds them to its logits. That gives the odds that a weighted loss aims at, and leaves the
+        posterior true: weights inside the likelihood would count rare examples as more evidence.
+        """
+        self.register_buffer("leaning", self.weights_of_classes(y).log().to(self.stand_in))
 
     def build(self, description: DataDescription, seed: int = 0) -> None:
         super().build(description, seed)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from uqhole.errors import notify, require
+from uqhole.methods.class_weights import ClassWeight
 from uqhole.methods.evidence import likeliest
 from uqhole.methods.fitted import FittedMethod
 from uqhole.methods.hamiltonian import draw_posterior, r_hat
@@ -35,6 +36,7 @@ class InfiniteNetwork(FittedMethod):
         samples: The number of draws.
         chains: The Markov chains that share them.
         noise_std: A regression's noise, in standard deviations of the target. By default the likeliest.
+        class_weight: Multiplies each class's probability: ``balanced``, or a number a class.
     """
 
     inputs: Tensor
@@ -51,11 +53,12 @@ class InfiniteNetwork(FittedMethod):
         samples: int = 100,
         chains: int = 4,
         noise_std: float | None = None,
+        class_weight: ClassWeight = None,
         **shared: Any,
     ):
         super().__init__(**shared)
         self.depth, self.scale, self.samples, self.chains = depth, scale, samples, chains
-        self.noise_std = noise_std
+        self.noise_std, self.class_weight = noise_std, class_weight
 
     def create(self) -> None:
         for name, least in (("depth", 0), ("samples", 2), ("chains", 1)):
@@ -71,6 +74,8 @@ class InfiniteNetwork(FittedMethod):
         self.prior = Prior.of(self.description.task, self.scale)
 
     def fit(self, x: Tensor, y: Tensor) -> None:
+        if self.class_weight:
+            self.lean(y)
         self.register_buffer("inputs", x.flatten(1).clone())
         wide = in_float64(self.inputs)
         spectrum, basis = torch.linalg.eigh(self.prior.kernel(wide, wide, self.depth))
@@ -118,4 +123,5 @@ class InfiniteNetwork(FittedMethod):
         left = (self.prior.variance(wide, self.depth) - coordinates.square().sum(1)).clamp(min=0)
         means = torch.einsum("bn,snc->sbc", coordinates.to(self.draws.dtype), self.draws.to(wide.device))
         noise = paired_noise(self.samples, self.outputs, generator(self.seed, "infinite")).to(left.device)
-        return (means + left.sqrt()[:, None] * noise[:, None]).to(x.dtype).to(x.device)
+        samples = (means + left.sqrt()[:, None] * noise[:, None]).to(x.dtype).to(x.device)
+        return samples + self.leaning if self.class_weight else samples

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from uqhole.description import DataDescription
 from uqhole.errors import notify, require
+from uqhole.methods.class_weights import ClassWeight
 from uqhole.methods.dynamics import advance, gradients_of, stiffness
 from uqhole.methods.fitted import FittedMethod
 from uqhole.nn.backbone import Backbone
@@ -43,6 +44,7 @@ class LangevinEnsemble(FittedMethod):
         scale: The prior's scale of an output. By default 5 for logits, and 1 for a standardised quantity.
         length: Multiplies the number of steps, which follows from the data.
         memory: The most gigabytes that the kept states may take. Fewer are kept if they would take more.
+        class_weight: Multiplies each class's probability: ``balanced``, or a number a class.
     """
 
     basis: Tensor
@@ -60,10 +62,11 @@ class LangevinEnsemble(FittedMethod):
         scale: float | None = None,
         length: float = 1.0,
         memory: float = 1.0,
+        class_weight: ClassWeight = None,
         **shared: Any,
     ):
         super().__init__(**shared)
-        self.backbone = backbone or MLP
+        self.backbone, self.class_weight = backbone or MLP, class_weight
         self.members, self.samples, self.scale, self.length, self.memory = (
             members,
             samples,
@@ -95,7 +98,8 @@ class LangevinEnsemble(FittedMethod):
     def sample(self, x: Tensor) -> Tensor:
         require(hasattr(self, "states"), "This LangevinEnsemble is not trained. Fit it, or give a ckpt_path.")
         x = in_span(x, self.basis) if self.chains.spans else x
-        return torch.cat([self.chains(self.chains.split(state), x) for state in self.states])
+        samples = torch.cat([self.chains(self.chains.split(state), x) for state in self.states])
+        return samples + self.leaning if self.class_weight else samples
 
     def diagnostics(self) -> dict[str, float]:
         return {"chain_steps": int(self.progress[0]), "step_size": self._step_size()}
@@ -107,6 +111,8 @@ class LangevinEnsemble(FittedMethod):
     @torch.no_grad()
     def fit(self, x: Tensor, y: Tensor) -> None:
         """Start the chains, unless a checkpoint has them under way on this data."""
+        if self.class_weight:
+            self.lean(y)
         mark = (
             derive_seed(repr((x.shape, y.tolist(), f"{x.abs().sum():.4g}", self.length, self.scale))) % 2**24
         )

@@ -71,6 +71,7 @@ class ResidualGP(Concluding, DeepEnsemble):
             require(value >= least, f"model.{name} must be at least {least}, not {value}.")
         self.prior = Prior.of(self.description.task, self.scale)
         if self.mends:
+            require(not self.class_weight, "model.class_weight acts in training, and a mend has none.")
             self.mended = self.mends()
             self.mended.build(self.description, self.seed)
             self.mended.requires_grad_(False)

@@ -31,12 +31,13 @@ class PostHoc:
 
     The temperature divides the logarithm of the mean prediction, so no prediction changes. In regression
     it stretches the predictive distribution about its mean. Nonconformity is taken after that:
-    −log p(class), or |y − mean| / standard deviation.
+    −log p(class), or |y − mean| / standard deviation. ``limits`` has one for each class, in its place.
     """
 
     regression: bool
     temperature: float | None = None
     limit: float | None = None
+    limits: list[float] | None = None
 
     def scaled(self, samples: Tensor, targets: Tensor | None = None) -> Scores:
         """The scores of the scaled prediction."""
@@ -64,6 +65,15 @@ class PostHoc:
         )
         return PostHoc(self.regression, self.temperature, limit.values.item())
 
+    def with_limits(self, samples: Tensor, targets: Tensor, coverage: float) -> "PostHoc":
+        """The same within each class (Vovk, 2012). One with too few examples is in every set."""
+        nonconformity = self._nonconformity(self.scaled(samples, targets))
+        limits = []
+        for own in (nonconformity[targets == label] for label in range(samples.shape[-1])):
+            rank = conformal_rank(len(own), coverage)
+            limits.append(own.kthvalue(rank).values.item() if rank <= len(own) else math.inf)
+        return PostHoc(self.regression, self.temperature, limits=limits)
+
     def _nonconformity(self, scaled: Scores) -> Tensor:
         return scaled["error"] / scaled["total"].sqrt() if self.regression else scaled["nll"]
 
@@ -75,12 +85,16 @@ class PostHoc:
         """
         scaled = self.scaled(samples, targets)
         scores = {f"scaled_{name}": column for name, column in scaled.items()} if self.temperature else {}
-        if self.limit is None:
+        if self.limit is None and self.limits is None:
             return scores
+        limit = scaled["total"].new_tensor(self.limits or self.limit)
         if self.regression:
-            centre, reach = scaled["prediction"], self.limit * scaled["total"].sqrt()
+            centre, reach = scaled["prediction"], limit * scaled["total"].sqrt()
             scores |= {"lower": centre - reach, "upper": centre + reach, "conformal_size": 2 * reach}
         else:
-            inside = -torch.log_softmax(_log_mean(samples) / (self.temperature or 1), -1) <= self.limit
+            inside = -torch.log_softmax(_log_mean(samples) / (self.temperature or 1), -1) <= limit
             scores |= {"conformal_set": inside, "conformal_size": inside.sum(-1).double()}
-        return scores if targets is None else scores | {"covered": self._nonconformity(scaled) <= self.limit}
+        if targets is None:
+            return scores
+        own = limit[targets.to(limit.device)] if self.limits else limit
+        return scores | {"covered": self._nonconformity(scaled) <= own}

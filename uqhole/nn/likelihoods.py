@@ -31,10 +31,15 @@ class Likelihood(Protocol):
 
 
 class Categorical:
-    """The outputs are logits, and the targets are class indices."""
+    """The outputs are logits, and the targets are class indices. ``weights`` [classes] act in ``nll``."""
+
+    weights: Tensor | None = None
 
     def nll(self, outputs: Tensor, targets: Tensor) -> Tensor:
         each = nn.functional.cross_entropy(outputs.mT, targets.expand(outputs.shape[:2]), reduction="none")
+        if self.weights is not None:
+            self.weights = self.weights.to(each.device)
+            each = each * self.weights[targets]
         return each.mean(1)
 
     def scores(self, samples: Tensor, targets: Tensor | None) -> Scores:

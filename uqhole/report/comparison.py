@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from uqhole.hole.findings import CHECKS
+from uqhole.report.reading import arrow, direction
 from uqhole.storage.files import read_csv, write_text
 from uqhole.storage.folders import ledger_of
 
@@ -39,11 +40,15 @@ _LATEX_WORDS = {
 
 @dataclass(frozen=True)
 class Entry:
-    """One number, and its paired difference as "+0.02 ± 0.01". It is ``clear`` if the interval excludes 0."""
+    """One number, and its paired difference as "+0.02 ± 0.01".
+
+    It is ``clear`` if the interval excludes 0, and then its ``judgement`` may be better or worse.
+    """
 
     value: str
     difference: str
     clear: bool
+    judgement: str = ""
 
 
 def _entry(row: dict[str, Any], metric: str) -> Entry:
@@ -52,7 +57,9 @@ def _entry(row: dict[str, Any], metric: str) -> Entry:
     change = "" if pd.isna(difference) else f"{difference:+{form}}"
     if pd.isna(low) or low is None or high is None:
         return Entry("" if pd.isna(value) else f"{value:{form}}", change, False)
-    return Entry(f"{value:{form}}", f"{change} ± {(high - low) / 2:{form}}", low > 0 or high < 0)
+    side = (low > 0) - (high < 0)
+    judgement = {1: "better", -1: "worse", 0: ""}[side * direction(metric)]
+    return Entry(f"{value:{form}}", f"{change} ± {(high - low) / 2:{form}}", bool(side), judgement)
 
 
 def _escaped(text: str) -> str:
@@ -102,4 +109,4 @@ def present_comparison(folder: Path, variants: dict[str, Any]) -> dict[str, Any]
     ]
     titles = [COLUMNS[metric][0] for metric in metrics]
     write_text(folder / "comparison.tex", _latex(titles, rows))
-    return {"titles": titles, "rows": rows}
+    return {"titles": [title + arrow(m) for title, m in zip(titles, metrics, strict=True)], "rows": rows}

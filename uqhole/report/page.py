@@ -12,6 +12,8 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
+from uqhole.config.settings import flatten
+from uqhole.config.yaml_text import parse_yaml
 from uqhole.plots.style import house_style, one_font_notice
 from uqhole.storage.files import replacing, write_text
 
@@ -64,9 +66,28 @@ def file_stems(names: Iterable[str]) -> dict[str, str]:
     return stems
 
 
+def data_names(config: str) -> str:
+    """The data sets that a run's or a sweep's stored config names."""
+    options = flatten(parse_yaml(config, "config.yaml") or {})
+    named = (
+        value if isinstance(value, list) else [value]
+        for key, value in options.items()
+        if value and key.endswith(("data.dataset", "data.source"))
+    )
+    names = dict.fromkeys(Path(str(name)).name for each in named for name in each)
+    if not names and config:
+        return (
+            "diabetes"
+            if "regression" in (v for k, v in options.items() if k.endswith("data.task"))
+            else "digits"
+        )
+    return ", ".join(names)
+
+
 def render(folder: Path, template: str, exhibits: list[Exhibit], saves: bool, **content: Any) -> str:
     figures = [
         {
+            "name": exhibit.name,
             "title": exhibit.title,
             "caption": exhibit.caption,
             "width": round(exhibit.figure.get_figwidth() * 110),
@@ -81,7 +102,7 @@ def render(folder: Path, template: str, exhibits: list[Exhibit], saves: bool, **
     config = folder / "config.yaml"
     settings = config.read_text(encoding="utf-8") if config.is_file() else ""
     return templates.get_template(template).render(
-        name=folder.resolve().name, figures=figures, config=settings, **content
+        name=folder.resolve().name, subject=data_names(settings), figures=figures, config=settings, **content
     )
 
 

@@ -1,6 +1,8 @@
 """What the public functions return. A notebook shows each as its report."""
 
+import textwrap
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,7 @@ import pandas as pd
 
 from uqhole.report.page import as_fragment
 from uqhole.report.run import run_page
+from uqhole.serving.model import Model, load
 from uqhole.storage.runs import CHECKPOINT, SCORES
 from uqhole.storage.scores import read_scores
 
@@ -49,6 +52,32 @@ class RunResult(_Shown):
 
     def _page(self) -> str:
         return run_page(self.folder)
+
+
+@dataclass(frozen=True, repr=False)
+class CheckResult(_Shown):
+    """A check's folder, and the main content of its ``answer.json``.
+
+    Attributes:
+        answer: Three or four plain sentences.
+        recommended: The chosen variant's name, or None.
+        variants: Each variant's scores, verdicts and outcome.
+        failed: The number of runs that failed.
+    """
+
+    folder: Path
+    answer: str
+    recommended: str | None
+    variants: dict[str, Any]
+    failed: int
+
+    @cached_property
+    def model(self) -> Model | None:
+        """The chosen model, loaded; or None if there is none."""
+        return load(self.folder) if self.recommended else None
+
+    def _summary(self) -> list[str]:
+        return textwrap.wrap(self.answer, 100)
 
 
 @dataclass(frozen=True, repr=False)

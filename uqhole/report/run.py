@@ -5,10 +5,11 @@ from typing import Any
 
 import torch
 
-from uqhole.hole.findings import remarks_on_run
 from uqhole.plots.curves import run_figures
 from uqhole.report.page import UNITS, Exhibit, render, write_page
-from uqhole.storage.files import read_csv, read_json
+from uqhole.report.reading import arrow, interpretation
+from uqhole.storage.files import read_csv, read_json, write_text
+from uqhole.storage.ledger import kept
 
 _WORDS = {
     "histogram": ("Epistemic uncertainty", "OOD sets should lie to the right of the test set."),
@@ -27,6 +28,13 @@ _WORDS = {
 
 def write_run_report(folder: Path) -> Path:
     return write_page(folder, "run.html", **_content(folder))
+
+
+def add_run_report(folder: Path) -> Path:
+    """The page alone, as a fit leaves it. Figures for print take as long again."""
+    with kept(folder):
+        write_text(folder / "report.html", run_page(folder))
+    return folder / "report.html"
 
 
 def run_page(folder: Path) -> str:
@@ -59,6 +67,7 @@ def _content(folder: Path) -> dict[str, Any]:
         "units": units,
         "method": metrics["method"],
         "groups": groups,
+        "arrow": arrow,
         "notices": notices,
-        "remarks": remarks_on_run(metrics),
+        "remarks": interpretation(metrics),
     }

@@ -122,11 +122,14 @@ def _intake(shape: tuple[int, ...], preprocessing: dict[str, Any] | None, data: 
 
 
 def load(path: str | Path, **overrides: Any) -> Model:
-    """The model of a run's folder or checkpoint, or of a plain Trainer's checkpoint.
+    """The model of a run's folder or checkpoint, of a check's folder, or of a plain Trainer's checkpoint.
 
     Keywords give the method's arguments that a checkpoint cannot hold, such as a lambda for ``backbone``.
     """
     path = Path(path).expanduser()
+    if (path / "answer.json").is_file():
+        require((path / "model").is_dir(), f"The check in {path} recommends no model. Its report says why.")
+        path = path / "model"
     require(
         not (path / "cells").is_dir(),
         f"{path} holds a sweep. Load one of its cells, kept with --keep_checkpoints; results.csv names them.",

@@ -13,7 +13,7 @@ LEDGER = ".uqhole-files"
 EVENTS = ".uqhole"
 """The ending of our TensorBoard files, whose names TensorBoard chooses."""
 
-Kind = Literal["run", "audit", "calibration", "sweep", "study"]
+Kind = Literal["run", "audit", "calibration", "sweep", "study", "check"]
 _SHARED = ("report.html", "figures/*")
 _EVENTS = ("tensorboard/hparams.yaml", "tensorboard/events.out.tfevents.*")
 _RUN = ("metrics.json", "scores.csv", "samples.npz", "checkpoints/last.ckpt", "config.yaml")
@@ -21,6 +21,7 @@ _SWEEP = ("diagnosis.json", "results.csv", "spread.csv", "comparison.csv", "comp
 # The file that marks the results as finished comes first.
 FILES: dict[Kind, tuple[str, ...]] = {
     "sweep": (*_SWEEP, *_SHARED, *_EVENTS),
+    "check": ("answer.json", *_SWEEP, *_SHARED, *_EVENTS),
     "study": ("findings.json", "results.csv", "config.yaml", *_SHARED),
     "calibration": ("metrics.json", "curve.csv", "simulation.json", *_SHARED),
     "run": (*_RUN, *_SHARED, *_EVENTS),

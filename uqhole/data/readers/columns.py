@@ -190,9 +190,13 @@ def _all_differ(values: np.ndarray) -> bool:
     return ENOUGH_TO_JUDGE <= len(values) == len(set(values))
 
 
+def is_named_as_id(title: str) -> bool:
+    return bool(re.search(r"(?i:(^|[\W_])(id|uuid)$|^index$)|[a-z](Id|ID)$", title))
+
+
 def _notify_of_id(table: Table, name: str, all_differ: bool) -> bool:
     title = table.titles[name]
-    is_id = all_differ or bool(re.search(r"(?i:(^|[\W_])(id|uuid)$|^index$)|[a-z](Id|ID)$", title))
+    is_id = all_differ or is_named_as_id(title)
     if is_id:
         notify(
             f"{table.path}: the column {title!r} looks like an identifier, which a model can only "

@@ -1,0 +1,66 @@
+"""``uqhole check``."""
+
+import textwrap
+from argparse import ArgumentParser
+
+from uqhole.errors import require
+from uqhole.jobs.workers import preload
+
+
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="uqhole check",
+        description="Find out whether epistemic uncertainty can be trusted on your data, and get a model.",
+        epilog="Any option of fit may follow DATA, such as --data.group patient, --model MCDropout, "
+        "--conformal_coverage 0.95 or --conformal_per_class true.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("data", nargs="?", metavar="DATA", help="a table, an NPZ file, an image folder, or a built-in set")
+    add("--target", metavar="COLUMN", help="the column to predict")
+    add("--ood", nargs="+", action="extend", default=[], metavar="FILE", help="unfamiliar data to report on")
+    add("-c", "--config", action="append", default=[], metavar="FILE", help="your own setup, to put on trial")
+    add("--minutes", type=float, help="the time to plan for; by default 3 for a small table, and else 10")
+    add("--out", metavar="DIR", help="the result folder; runs already there are not done again")
+    add("--workers", type=int, metavar="N", help="local processes; by default one a GPU, or else one a core")
+    return parser
+
+
+def _apart(flags: list[str], parser: ArgumentParser) -> tuple[list[str], list[str]]:
+    """Our own words, and the options of fit, whose values argparse would take for DATA."""
+    ours: list[str] = []
+    theirs: list[str] = []
+    words = iter(flags)
+    for word in words:
+        if word.startswith("--") and word.partition("=")[0] not in parser._option_string_actions:
+            theirs += [word] if "=" in word else [word, next(words, "--")]
+        else:
+            ours.append(word)
+    return ours, theirs
+
+
+def main(command: str, flags: list[str]) -> int:
+    ours, theirs = _apart(flags, parser := _parser())
+    options = parser.parse_args(ours)
+    preload("uqhole.hole.cells")  # beside this process's own imports, which take as long
+    from uqhole import api
+    from uqhole.config.settings import from_flags, merge
+
+    layers, unknown = from_flags([*(f"--config={file}" for file in options.config), *theirs])
+    require(not unknown, f"check cannot take {' '.join(unknown)}. Put it in a --config file.")
+    result = api.check(
+        options.data,
+        options.target,
+        ood=options.ood,
+        config=merge(*layers),
+        minutes=options.minutes,
+        out=options.out,
+        workers=options.workers,
+    )
+    print("", textwrap.fill(result.answer, 100), "", sep="\n")
+    if result.recommended:
+        print(f"Model:  uqhole.load({str(result.folder / 'model')!r})")
+    if result.failed:
+        print(f"{result.failed} runs failed. The same command with --out {result.folder} tries them again.")
+    print(f"Report: {result.folder / 'report.html'}")
+    return 1 if result.failed else 0
