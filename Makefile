@@ -1,10 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
-demo: .venv/.installed  ## the default sweep on digits
-	$(BIN)/uqhole sweep
+demo: .venv/.installed  ## a check on digits
+	$(BIN)/uqhole check digits
 
 test: .venv/.installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
@@ -14,6 +14,9 @@ lint: .venv/.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.installed  ## the manual, as site/index.html
+	$(BIN)/mkdocs build --strict
 
 bench: .venv/.installed  ## options go in ARGS, as in: make bench ARGS="--device cuda"
 	$(BIN)/pip install --quiet --editable '.[bench]'

@@ -7,6 +7,7 @@ import argparse
 import json
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -44,11 +45,11 @@ def three_ways(folder: Path, case: str, options: dict[str, Any], config: Path | 
     return (metrics | {"case": case, "method": name} for name, metrics in runs.items())
 
 
-def uci(out: Path) -> Rows:
+def uci(out: Path, most: int = 20) -> Rows:
     """On the splits of Hernández-Lobato and Adams (2015). Each split comes before any later one."""
     options = {"model": "LangevinEnsemble", "model.backbone.hidden": [50, 50], "data.task": "regression"}
     options |= {"data.val_size": 0, "trainer.enable_checkpointing": False}
-    for split in range(max(SPLITS.values())):
+    for split in range(most):
         for name in (name for name, count in SPLITS.items() if split < count):
             table = np.loadtxt(TABLES / f"uci/{name}.txt")
             rows = np.loadtxt(TABLES / f"uci/{name}.test_rows").astype(int)[split]
@@ -108,7 +109,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.cures", description=__doc__)
     parser.add_argument("studies", nargs="+", choices=STUDIES)
     parser.add_argument("--out", type=Path, default=Path("logs/cures"))
+    parser.add_argument("--splits", type=int, default=20, help="the most of each UCI set's to run")
     options = parser.parse_args()
+    STUDIES["uci"] = partial(uci, most=options.splits)
     warnings.simplefilter("once", uqhole.UserNotice)
     for name in options.studies:
         runs = pd.DataFrame(STUDIES[name](options.out / name))

@@ -31,6 +31,13 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setattr("uqhole.data.readers.download.download_url", local_only)
 
 
+@pytest.fixture(autouse=True)
+def few_figures(request, monkeypatch):
+    """Drawing a fit's report takes longer than a small fit, so only tests that look at one get figures."""
+    if not request.node.get_closest_marker("draws"):
+        monkeypatch.setattr("uqhole.report.run.run_page", lambda folder: "<!doctype html>")
+
+
 @pytest.fixture
 def real_data():
     if not REAL_DATA:

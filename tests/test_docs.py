@@ -26,20 +26,31 @@ def follow(page):
             assert (program, main(arguments)) == ("uqhole", 0)
 
 
-def test_the_tutorial_reaches_a_verdict_from_a_table_and_from_images():
+@pytest.mark.timeout(900)
+def test_the_tutorial_ends_with_a_shipped_model():
     follow("tutorial.md")
-    assert stored_metrics("cancer")["test/accuracy"] > 0.9
+    assert stored_metrics("cancer/model")["test/accuracy"] > 0.9
     assert set(pd.read_csv("predicted/scores.csv")["prediction"]) == {"benign", "malignant"}
-    for folder in ("cancer-sweep", "pictures-sweep"):
-        variants = json.loads(Path(folder, "diagnosis.json").read_text())["variants"]
-        assert any(entry["hole"] for entry in variants.values())
-        assert Path(folder, "report.html").exists()
+    new = pd.read_csv("new.csv")
+    assert uqhole.load("cancer").predict(new.assign(**{"mean area": 100 * new["mean area"]}))["flagged"].any()
+
+
+def test_the_mending_example():
+    follow("remedies.md")
+    plain, mended = stored_metrics("plain"), stored_metrics("mended")
+    assert mended["test/accuracy"] == pytest.approx(plain["test/accuracy"], abs=0.01)
+    assert mended["test/epistemic"] > 3 * plain["test/epistemic"]
+
+
+def test_the_api_reference_has_every_public_name():
+    listed = re.findall(r"^::: .*\.(\w+)$", (REPOSITORY / "docs/api.md").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(uqhole.__all__)
 
 
 def test_the_python_examples():
     follow("python.md")
     assert len(list(Path("logs").glob("*/metrics.json"))) == 2
-    assert len(list(Path("logs").glob("*/report.html"))) == 1
+    assert len(list(Path("logs").glob("*/report.html"))) == 2
 
 
 def test_the_lightning_example():

@@ -1,11 +1,14 @@
 """What every release stored still opens, and still means the same."""
 
+import html
 import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import uqhole
 from tests.helpers import REPOSITORY, scored, stored_metrics
@@ -16,6 +19,7 @@ from uqhole.experiment.launch import launch
 from uqhole.hole.plan import plan
 from uqhole.hole.spec import Sweep
 from uqhole.storage.checkpoints import Checkpoint
+from uqhole.storage.means import read_means
 
 FIXTURES = REPOSITORY / "tests/fixtures"
 RUNS = sorted(path.parent.relative_to(FIXTURES) for path in FIXTURES.glob("*/*/metrics.json"))
@@ -103,3 +107,29 @@ def test_an_optimiser_carries_on(stored):
 )
 def test_a_calibration_check_redraws(stored):
     assert "<img" in uqhole.write_report(shutil.copytree(stored, Path("checked"))).read_text()
+
+
+ADDITIONS = FIXTURES / "format-1/additions"
+
+
+@pytest.mark.parametrize(
+    "stored", sorted(ADDITIONS.glob("*/metrics.json")), ids=lambda path: path.parent.name
+)
+def test_a_sampled_or_fitted_model_predicts_what_it_stored(stored):
+    rows = pd.read_csv(stored.parent / "scores.csv").query("set == 'test'")
+    found = uqhole.load(stored.parent).predict(ADDITIONS / "machines.csv").iloc[rows["index"]]
+    assert found["p_fine"].tolist() == pytest.approx(rows["p_fine"].tolist(), abs=1e-3)
+    assert found["conformal_set"].tolist() == rows["conformal_set"].tolist()
+
+
+def test_a_plain_trainers_checkpoint_loads():
+    found = uqhole.DeepEnsemble.load_from_checkpoint(ADDITIONS / "plain.ckpt")(torch.eye(3))
+    assert torch.allclose(found, torch.tensor(json.loads((ADDITIONS / "plain.json").read_text())), atol=1e-5)
+
+
+def test_a_check_redraws_and_a_cells_means_are_read():
+    folder = shutil.copytree(ADDITIONS / "check", Path("check"))
+    answer = json.loads((folder / "answer.json").read_text())["answer"]
+    assert answer in html.unescape(uqhole.write_report(folder).read_text())
+    means = read_means(ADDITIONS)
+    assert np.exp(means.mean).sum(1) == pytest.approx(np.ones(len(means.rows)), abs=1e-5)

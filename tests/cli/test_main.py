@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +9,10 @@ import yaml
 import uqhole
 from tests import plugins
 from tests.helpers import UQHOLE, stored_metrics
+from tests.methods.built_in import QUICK
 from uqhole.cli import main
+from uqhole.config.settings import flatten
+from uqhole.experiment.launch import resolve
 
 
 def test_fit_with_no_arguments_learns_digits_and_prints_its_table(capsys):
@@ -110,3 +114,12 @@ def test_configs_are_copied_but_never_over_an_edited_one(refusal):
 
 def test_every_public_name_loads():
     assert [getattr(uqhole, name).__name__ for name in uqhole.__all__] == uqhole.__all__
+
+
+def test_fits_help_opens_with_twenty_real_options_and_every_method(capsys):
+    with pytest.raises(SystemExit):
+        main(["fit", "--help"])
+    opening = capsys.readouterr().out.partition("Every other option follows")[0]
+    options = re.findall(r"^  --(\S+)", opening, re.MULTILINE)
+    assert len(options) == 20 and set(options) - {"config", "out"} <= set(flatten(resolve([]).plain()))
+    assert all(f"\n  {name} " in opening for name in QUICK)

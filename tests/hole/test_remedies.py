@@ -15,8 +15,9 @@ from uqhole.hole.remedies import REMEDIES
 from uqhole.hole.spec import Sweep
 from uqhole.storage.files import write_json
 
-RECIPE, CONFLICTUAL, LAPLACE, STANDARDISING = (remedy.name for remedy in REMEDIES)
-VARIANTS = {RECIPE: "remedy", CONFLICTUAL: "conflictual", LAPLACE: "Laplace", STANDARDISING: "ensemble"}
+LANGEVIN, RESIDUAL, STANDARDISING = (remedy.name for remedy in REMEDIES)
+VARIANTS = {LANGEVIN: "Langevin", RESIDUAL: "residual GP", STANDARDISING: "ensemble"}
+BACKWARDS = {"ood/far/auroc": 0.3}
 each_remedy = pytest.mark.parametrize("remedy", REMEDIES, ids=lambda remedy: VARIANTS[remedy.name])
 
 
@@ -26,17 +27,18 @@ def collapsing(size, parameters):
 
 @each_remedy
 def test_each_claim_rests_on_the_stored_comparison(remedy):
-    files = sorted(REPOSITORY.glob("docs/results/remedies/compare_*/comparison.csv"))
+    study, plain = ("compare", "not standardised") if remedy.name == STANDARDISING else ("target", "ensemble")
+    files = sorted(REPOSITORY.glob(f"docs/results/remedies/{study}_*/comparison.csv"))
     table = pd.concat(pd.read_csv(file, index_col="variant") for file in files)
     for check in remedy.mends:
-        assert "violated" in set(table.loc["not standardised", check])
-        allowed = {"holds"} if check == "data" else {"holds", "undecided"}
-        assert len(files) == 2 and set(table.loc[VARIANTS[remedy.name], check]) <= allowed
+        before, after = (list(table.loc[name, check]) for name in (plain, VARIANTS[remedy.name]))
+        assert len(files) > 1 and "violated" not in after
+        assert before.count("violated") or after.count("holds") > before.count("holds")
 
 
 @each_remedy
 def test_the_lines_are_the_settings_that_were_measured(remedy):
-    sweep = Sweep.read(REPOSITORY / "configs/remedies/compare.yaml")
+    sweep = Sweep.read(REPOSITORY / "configs/remedies/target.yaml")
     lines, measured = flatten(yaml.safe_load("\n".join(remedy.config))), sweep.variants[VARIANTS[remedy.name]]
     assert measured.items() <= lines.items() <= (sweep.base | measured).items()
 
@@ -55,12 +57,13 @@ def test_the_lines_can_follow_a_config(remedy):
     ("runs", "expected"),
     [
         (grid(), {}),
-        (grid(collapsing), {RECIPE: ["size"], CONFLICTUAL: ["size"], LAPLACE: ["size"]}),
-        (grid(collapsing, **{"test/r2": 0.8}), {LAPLACE: ["size"]}),
-        (grid(lambda size, _: size**0.3), {RECIPE: ["data"], LAPLACE: ["data"]}),
-        (grid(**{"ood/far/auroc": 0.3}), {RECIPE: ["ood"], STANDARDISING: ["ood"]}),
+        (grid(collapsing), {LANGEVIN: ["size"], RESIDUAL: ["size"]}),
+        (grid(collapsing, method="LangevinEnsemble"), {RESIDUAL: ["size"]}),
+        (grid(lambda size, _: size**0.3), {LANGEVIN: ["data"], RESIDUAL: ["data"]}),
+        (grid(**BACKWARDS, inputs="numbers"), {LANGEVIN: ["ood"], RESIDUAL: ["ood"]}),
+        (grid(**BACKWARDS, inputs="images"), {LANGEVIN: ["ood"], RESIDUAL: ["ood"], STANDARDISING: ["ood"]}),
     ],
-    ids=["healthy", "size", "regression", "data", "ood"],
+    ids=["healthy", "size", "already tried", "data", "a table", "images"],
 )
 def test_a_verdict_names_those_for_its_violations(runs, expected):
     named = diagnose(runs)["variants"]["base"]["remedies"]

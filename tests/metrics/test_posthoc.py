@@ -64,3 +64,17 @@ def test_intervals_approach_the_true_gaussians():
     assert [scores["lower"].item(), scores["upper"].item()] == pytest.approx(
         norm.interval(0.9, 10, 2), rel=0.01
     )
+
+
+def test_limits_for_each_class_cover_a_rare_one_that_one_limit_misses():
+    labels = (torch.rand(8000) < 0.05).long()
+    odds = 1.5 * (torch.randn(8000) + 1.5 * labels) - 1.125 + torch.tensor(0.05).logit()
+    logits = torch.stack([torch.zeros(8000), odds], -1)[None]
+    shares = []
+    for limited in (PostHoc(False).with_limit, PostHoc(False).with_limits):
+        scores = limited(logits[:, :4000], labels[:4000], 0.9).scores(logits[:, 4000:], labels[4000:])
+        assert torch.equal(scores["covered"], scores["conformal_set"][range(4000), labels[4000:]])
+        shares.append(scores["covered"][labels[4000:] == 1].double().mean().item())
+    assert shares[0] < 0.3 and shares[1] == pytest.approx(0.9, abs=0.07)
+    few = PostHoc(False).with_limits(logits[:, :60], labels[:60], 0.9)
+    assert few.scores(logits, None)["conformal_set"][:, 1].all()

@@ -3,12 +3,16 @@ import shutil
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from tests.helpers import SGD, fit
+import uqhole
+from tests.helpers import SGD, SMALL, fit
 from tests.hole.sweeps import write_sweep
 from uqhole.cli import main
+from uqhole.report.reading import interpretation
 
+pytestmark = pytest.mark.draws
 FIGURES = {
     "overconfidence",
     "boxes",
@@ -60,3 +64,26 @@ def test_a_runs_report():
     page = (folder / "report.html").read_text()
     assert_self_contained(page, 4)
     assert f"{metrics['ood/held_out/auroc']:.4g}" in page
+
+
+def test_a_fit_leaves_a_report_that_names_its_data_and_reads_its_numbers():
+    result = uqhole.fit(SMALL | {"model": "MCDropout"})
+    page = (result.folder / "report.html").read_text()
+    assert "<h1>MCDropout on digits</h1>" in page and "nll\u00a0↓" in page and "accuracy\u00a0↑" in page
+    assert f"right on {result.metrics['test/accuracy']:.1%} of the test examples" in page
+
+
+@pytest.mark.parametrize(
+    ("auroc", "words"), [(0.3, "backwards"), (0.52, "no better than"), (0.95, "odd well")]
+)
+def test_an_auroc_is_put_in_words(auroc, words):
+    assert words in interpretation({"outputs": 2, "samples": 9, "ood/odd/auroc": auroc})[0]
+
+
+def test_tensorboard_names_a_sweeps_runs_by_their_settings():
+    for name in ("old", "../new"):
+        assert main(write_sweep(variants={name: {}}, grid={"data.train_size": [20]}, seeds=[3])) == 0
+    runs = {str(path.parent) for path in Path("out").rglob("*tfevents*")}
+    run = "out/tensorboard/_._new/train_size=20/seed 3"
+    assert runs == {"out/tensorboard", run}
+    assert "train/loss" in EventAccumulator(run).Reload().Tags()["scalars"]

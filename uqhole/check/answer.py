@@ -7,6 +7,7 @@ from uqhole.check.choice import AS_GOOD, FEWEST_EXAMPLES, Standing
 from uqhole.check.understanding import Understanding
 
 MEASURES = {"accuracy": "accuracy", "balanced_accuracy": "balanced accuracy", "r2": "R²"}
+_COUNTS = ("none", "one", "two", "three", "four", "five")
 _FAULTS = {
     "data": "grows with more data",
     "size": "collapses as the model grows",
@@ -33,7 +34,7 @@ def _tally(candidate: Standing) -> str:
     held = len(candidate.having("holds"))
     if held == len(candidate.verdicts):
         return "passes all six tests"
-    return f"passes {held} of the six tests and fails none ({len(candidate.verdicts) - held} left open)"
+    return f"passes {_COUNTS[held]} of the six tests and fails none"
 
 
 def _on_trial(candidate: Standing, name: str) -> str:

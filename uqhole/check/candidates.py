@@ -12,8 +12,8 @@ from uqhole.experiment.launch import resolve
 from uqhole.hole.plan import ONE_DEVICE, Planner
 from uqhole.methods import langevin
 
-OPERATIONS_PER_SECOND = 25e9
-SECONDS_PER_CELL = 1.0
+OPERATIONS_PER_SECOND = 20e9  # a slow core, so that the budget is seldom passed
+SECONDS_PER_CELL = 1.3
 EPOCHS, FEWEST_STEPS, MOST_STEPS = 100, 300, 4000
 MEMBERS, SAMPLES, TREES = 10, 100, 100
 SECONDS_PER_SPLIT = 8e-8  # for each example, level and column tried
@@ -72,7 +72,7 @@ class Ensemble(Candidate):
 class Langevin(Candidate):
     def _length(self, examples: int) -> float:
         """A regression's steps shrink with the root of its examples, so a small one needs fewer."""
-        return 1.0 if self.data.shares else round(min(max(math.sqrt(examples / 1000), 0.25), 1), 2)
+        return 1.0 if self.data.shares else round(min(max(math.sqrt(examples / 2000), 0.25), 1), 2)
 
     def settings(self, size: int, examples: int) -> Settings:
         options = {"model.backbone.hidden": [size, size], "model.length": self._length(examples)}
@@ -83,7 +83,7 @@ class Langevin(Candidate):
         needed = 60 * math.sqrt(examples / self.data.outputs) if self.data.shares else 0
         steps = max(needed, langevin.FEWEST_STEPS[task]) * self._length(examples)
         batch = min(examples, langevin.BATCH[task])
-        return (2e-3 + 1e-8 * examples) * steps + self._network_seconds(size, steps, batch, SAMPLES)
+        return (3e-3 + 1e-8 * examples) * steps + self._network_seconds(size, steps, batch, SAMPLES)
 
 
 @dataclass

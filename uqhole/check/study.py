@@ -106,9 +106,10 @@ class Check:
         """Give the standings their verdicts, and store the grid as a sweep does."""
         plan, grid = self.plan, trials
         if any(candidate.learnt for candidate in standings.values()):
-            grid = self._run("Varying the data and the model's size", plan.grid(self._seeds_in_time()))
-            regions = self._run("Holding out a region", plan.regions) if plan.regions else trials[:0]
-            for name, runs in regions.groupby("variant"):
+            wanted = plan.grid(self._seeds_in_time())
+            table = self._run("Varying the data and the model's size", wanted + plan.regions)
+            grid = table[: len(wanted)].dropna(axis=1, how="all").assign(error=table["error"])
+            for name, runs in table[len(wanted) :].groupby("variant"):
                 standings[str(name)].detection |= detection_of(runs)
         diagnosis = conclude(self.folder, with_overconfidence(grid, partial(stored_means, self.folder)))
         self.notices += [notice for notice in diagnosis["notices"] if notice not in self.notices]

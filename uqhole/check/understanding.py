@@ -79,7 +79,9 @@ def _about_table(given: Settings) -> tuple[Settings, list[str]]:
     said = [f"The column {title!r} is left out: {reason}." for title, reason in useless.items()]
     if mixed := mixed_columns(table, [*roles, *useless]):
         found["data.categorical"] = [*reader.categorical, *mixed]
-        said.append(f"The columns {listed(mixed)} have words among their numbers, so they are read as categories.")
+        said.append(
+            f"The columns {listed(mixed)} have words among their numbers, so they are read as categories."
+        )
     reader = _data(given, found).reader
     labels: Any = reader.read(data.dataset, "train", labelled=True).labels
     assert reader.columns

@@ -1,4 +1,4 @@
-"""What mended each kind of violation in the measurements of ``docs/remedies.md``."""
+"""What mended each kind of violation in the measurements of ``docs/cures.md``."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass

@@ -1,0 +1,39 @@
+site_name: uqhole
+use_directory_urls: false  # so that the site opens from a disk too
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            merge_init_into_class: true
+            separate_signature: true
+            docstring_section_style: list
+            docstring_options: {warnings: false}
+markdown_extensions: [pymdownx.superfences, {toc: {toc_depth: 3}}]
+validation: {anchors: warn, omitted_files: warn, unrecognized_links: warn}
+nav:
+  - index.md
+  - Tutorial: tutorial.md
+  - How to:
+      - Check a data set: check.md
+      - Mend the hole: remedies.md
+      - Serve a model: serving.md
+      - Design a sweep: sweeps.md
+      - Score other predictions: audit.md
+      - Test a forest: estimators.md
+      - Use your own Trainer: lightning.md
+      - Work from Python: python.md
+      - Optimise a function: bo.md
+      - Test a calibration error: calibration.md
+  - Concepts: [verdict.md, methods.md, metrics.md, architecture.md]
+  - Reference: [data.md, configuration.md, api.md]
+  - Findings: [cures.md, causes.md, results.md, bo-results.md, performance.md]

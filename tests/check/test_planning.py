@@ -1,0 +1,48 @@
+from dataclasses import replace
+
+import pytest
+
+from tests.check.tables import machines, understood
+from uqhole.check.candidates import candidates
+from uqhole.check.planning import CellMaker, make_plan
+from uqhole.config.settings import flatten
+
+
+def planned(data, minutes, own=None):
+    return make_plan(data, candidates(data, own or {}), minutes, 2)
+
+
+def test_more_time_buys_seeds_and_data():
+    small = understood(machines())
+    assert [len(planned(small, minutes).seeds) for minutes in (0.1, 60)] == [2, 5]
+    large = replace(small, examples=200_000, train_size=158_000, val_size=2000, inputs=30)
+    short, usual = planned(large, 3), planned(large, 10)
+    assert short.full < usual.full == 158_000 and usual.seconds < 2 * 600
+    assert all(
+        2 * a <= b for plan in (short, usual) for a, b in zip(plan.sizes, plan.sizes[1:], strict=False)
+    )
+
+
+def test_only_the_last_runs_see_test_data_or_the_users_ood_files():
+    machines(seed=1).to_csv("odd.csv", index=False)
+    data = understood(machines(), ood=["odd.csv"])
+    plan, cell = planned(data, 1), CellMaker(data, {}, {})
+    for run in (plan.trials[0], plan.grid([0])[0], plan.regions[0], plan.tests("ensemble")[0]):
+        assert flatten(cell(run).config.plain())["data.test_on_validation"] == (run.kind != "test")
+
+
+@pytest.mark.parametrize(
+    ("own", "sizes"),
+    [
+        ({"model": "MCDropout", "model.backbone.hidden": [40, 20]}, ["10, 5", "40, 20"]),
+        ({"model": "Estimator"}, ["as given"]),
+    ],
+)
+def test_the_users_own_setup_comes_first_and_unchanged(own, sizes):
+    data = understood(machines(faulty=0.08))
+    plan = planned(data, 1, own)
+    yours = plan.candidates[0]
+    assert (yours.name, yours.sizes) == ("yours", sizes)
+    resolved = flatten(CellMaker(data, {}, {})(plan.trials[0]).config.plain())
+    assert resolved["model"].endswith(own["model"]) and resolved["model.class_weight"] is None
+    assert resolved.get("model.backbone.hidden") == own.get("model.backbone.hidden")
