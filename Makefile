@@ -7,6 +7,7 @@ demo: .venv/.installed  ## a check on digits
 	$(BIN)/uqhole check digits
 
 test: .venv/.installed
+	$(BIN)/python -m compileall -q uqhole  # once, for the many processes that the tests start
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
 lint: .venv/.installed

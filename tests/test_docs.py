@@ -31,8 +31,8 @@ def test_the_tutorial_ends_with_a_shipped_model():
     follow("tutorial.md")
     assert stored_metrics("cancer/model")["test/accuracy"] > 0.9
     assert set(pd.read_csv("predicted/scores.csv")["prediction"]) == {"benign", "malignant"}
-    new = pd.read_csv("new.csv")
-    assert uqhole.load("cancer").predict(new.assign(**{"mean area": 100 * new["mean area"]}))["flagged"].any()
+    jumbled = pd.read_csv("cancer.csv").apply(lambda column: column.sample(frac=1).to_numpy())
+    assert uqhole.load("cancer").predict(jumbled)["flagged"].mean() > 0.25
 
 
 def test_the_mending_example():

@@ -14,6 +14,6 @@ variants:
         optimizer: {class_path: Adam, init_args: {lr: 0.002}}
     trainer: {max_epochs: -1, max_steps: 600}
 grid:
-  data.train_size: [50, 200, 800, 2000]
-  model.backbone.hidden: [[32, 16], [128, 64]]
+  data.train_size: [50, 200, 800]
+  model.backbone.hidden: [[128, 64]]
 seeds: [1, 2, 3]

@@ -90,7 +90,7 @@ def test_a_mistake_is_explained_before_anything_runs(keys, message, refusal):
 def test_it_writes_over_nothing_else(refusal):
     Path("out/runs").mkdir(parents=True)
     Path("out/config.yaml").write_text("mine: 1")
-    assert "not a BO study's" in refusal(*write_study())
+    assert "config.yaml, which uqhole did not write" in refusal(*write_study())
 
 
 def test_without_botorch_the_command_says_how_to_get_it(monkeypatch, refusal):

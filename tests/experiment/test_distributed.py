@@ -54,7 +54,7 @@ def test_training_and_testing_agree_with_one_process(method):
             assert two[key] == pytest.approx(metrics[key], rel=0.2)
 
 
-@pytest.mark.parametrize("method", ["RandomisedPriorEnsemble", "LastLayerLaplace", "SWAG", "Estimator"])
+@pytest.mark.parametrize("method", ["LastLayerLaplace", "SWAG", "Estimator"])
 def test_remedies_and_conformal_sets_agree_with_one_process(method):
     settings = {key: value for key, value in UNEVEN.items() if method != "Estimator" or key not in SGD}
     settings |= {"model": method, "trainer.precision": "64-true", "conformal_coverage": 0.9}

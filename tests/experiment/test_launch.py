@@ -132,7 +132,7 @@ def test_out_is_never_overwritten_unasked():
 
 def test_a_users_own_config_in_out_is_safe():
     Path("config.yaml").write_text("# mine\n")
-    with pytest.raises(UserError, match=r"already holds config\.yaml"):
+    with pytest.raises(UserError, match=r"holds config\.yaml, which uqhole did not write"):
         fit({"out": "."})
 
 

@@ -92,11 +92,12 @@ def test_variants_of_different_sizes_are_paired_by_seed_where_there_is_no_grid()
 
 
 def test_retention_is_the_diagnosis_own_and_its_interval_covers_the_truth():
-    random, covered = np.random.default_rng(2), 0
+    random, covered, clear = np.random.default_rng(2), 0, 0
     for _ in range(20):
         laws = {"a": lambda n, p: p**0.0, "b": lambda n, p: p**-0.1}
         runs = variants(**{k: grid(law, 4, 0.02, random, [50], MODELS[:2]) for k, law in laws.items()})
         row = compared(runs).loc["b"]
         assert row["retention"] == diagnose(runs)["variants"]["b"]["retention"]
         covered += row["retention_low"] < 4**-0.1 - 1 < row["retention_high"]
-    assert covered >= 17 and row["retention_high"] < 0
+        clear += row["retention_high"] < 0
+    assert covered >= 17 and clear >= 17

@@ -9,7 +9,7 @@ from tests.helpers import stored_metrics
 from tests.hole.sweeps import finished_cells, results, write_sweep
 from uqhole.cli import main
 from uqhole.hole.verdict import upgraded
-from uqhole.report.sweep import _panel
+from uqhole.report.maps import _panel
 
 
 def epistemic(cell):

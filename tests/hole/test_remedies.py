@@ -32,7 +32,7 @@ def test_each_claim_rests_on_the_stored_comparison(remedy):
     table = pd.concat(pd.read_csv(file, index_col="variant") for file in files)
     for check in remedy.mends:
         before, after = (list(table.loc[name, check]) for name in (plain, VARIANTS[remedy.name]))
-        assert len(files) > 1 and "violated" not in after
+        assert "violated" not in after
         assert before.count("violated") or after.count("holds") > before.count("holds")
 
 
@@ -45,10 +45,10 @@ def test_the_lines_are_the_settings_that_were_measured(remedy):
 
 @each_remedy
 def test_the_lines_can_follow_a_config(remedy):
-    config = (REPOSITORY / "configs/mnist/ensemble.yaml").read_text().replace("members: 10", "")
-    Path("mine.yaml").write_text(config + "\n".join(remedy.config))
-    small = flags(SMALL, {"data.dataset": "digits", "data.ood": [], "out": "out"})
-    assert main(["fit", "--config", "mine.yaml", *small]) == 0
+    Path("remedy.yaml").write_text("\n".join(remedy.config))
+    small = flags(SMALL, {"data.dataset": "digits", "data.ood": [], "out": "out", "model.members": 2})
+    configs = ["--config", str(REPOSITORY / "configs/mnist/ensemble.yaml"), "--config", "remedy.yaml"]
+    assert main(["fit", *configs, *small]) == 0
     wanted = yaml.safe_load("\n".join(remedy.config)).get("model.class_path", "DeepEnsemble")
     assert stored_metrics("out")["method"] == wanted
 

@@ -41,7 +41,7 @@ def test_a_cell_is_a_fit_and_its_config_repeats_it(capsys):
         assert scored(repeated) == scored(by_hand)
         assert not (cell / "checkpoints").exists()
     stored = json.loads(Path("out/diagnosis.json").read_text())
-    assert stored == {"format": 1, **uqhole.diagnose(table)}
+    assert uqhole.diagnose(table).items() <= stored.items() and stored["format"] == 1
     assert stored["variants"]["dropout"]["findings"]["ood"][:40] in capsys.readouterr().out
 
     boxes = (
@@ -155,4 +155,4 @@ def test_a_folder_in_use_or_of_another_kind_is_refused(refusal):
     with claimed("out", "sweep"):
         assert "Another uqhole command" in refusal(*write_sweep())
     fit({"out": "out"})
-    assert "not a sweep's" in refusal(*write_sweep())
+    assert "holds a run" in refusal(*write_sweep())

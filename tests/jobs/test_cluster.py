@@ -69,7 +69,7 @@ def test_a_sweep_survives_a_worker_killed_mid_cell(cluster):
         killing.result()
     assert results()["status"].tolist() == ["done"] * 4
     alone = fit({"data.train_size": 24, "model.backbone.hidden": [4]})[1]
-    assert scored(results().iloc[0].to_dict()) == pytest.approx(scored(alone), abs=1e-4)
+    assert results().iloc[0][list(scored(alone))].to_dict() == pytest.approx(scored(alone), abs=1e-4)
     assert not list(Path().glob("worker*/out"))
     assert Path("out/report.html").exists()
 

@@ -17,7 +17,7 @@ class Memory(dict):
 
 def run(costs, count, **done):
     done = Memory(done)
-    jobs = {name: Job(name, None, cost) for name, cost in costs.items()}
+    jobs = {name: Job(name, None, cost, on_gpu=True) for name, cost in costs.items()}
     assert complete(where, jobs, done, Workers(count)) == {}
     return done
 
@@ -35,6 +35,7 @@ def test_what_is_stored_is_not_run_again():
 
 def test_workers_share_the_cores_and_take_a_gpu_each(monkeypatch):
     monkeypatch.setattr(workers, "available_cores", lambda: 5)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 5)
     monkeypatch.setattr(workers, "visible_gpus", lambda: ["3", "7"])
     done = run(dict.fromkeys("abcd", 1), count=None)
     assert sorted(place[1:] for place in set(done.values())) == [(2, "3"), (2, "7")]

@@ -55,9 +55,10 @@ def test_a_sweep_refuses_to_replace_a_users_file(name, refusal):
 def test_overwriting_a_run_removes_only_its_own():
     plant(*THEIRS)
     fit({"out": "out", "save_samples": True})
+    curves = list(Path("out/tensorboard").glob("*.uqhole"))
     fit({"out": "out", "overwrite": True})
     assert are_intact(*THEIRS) and not Path("out/samples.npz").exists()
-    assert len(list(Path("out/tensorboard").glob("*.uqhole"))) == 1
+    assert curves and not any(map(Path.exists, curves))
 
 
 def test_a_released_folder_can_be_overwritten_and_keeps_a_users_files():

@@ -33,7 +33,7 @@ class Candidate(ABC):
     @property
     def sizes(self) -> list[Any]:
         """Smallest first. The last is the one to ship."""
-        return [16, 64] if self.data.train_size <= 2000 and self.data.inputs <= 100 else [32, 128]
+        return [16, 64] if self.data.inputs <= 100 else [32, 128]
 
     @abstractmethod
     def settings(self, size: Any, examples: int) -> Settings: ...

@@ -48,11 +48,14 @@ class Test(Run):
 
 class Validate(Test):
     def prepare(self) -> None:
+        super().prepare()
+        self.posthoc_plan, self.evaluation.posthoc = PostHocPlan(), None
+
+    def _read_sets(self) -> None:
         require(
             self.data.val_dataloader(),
             "There is no validation data: data.val_size is 0, or data.train_size takes it all.",
         )
-        self.posthoc_plan = PostHocPlan()
 
     def evaluate(self, trainer: Trainer) -> None:
         trainer.validate(self.method, datamodule=self.data, verbose=False)

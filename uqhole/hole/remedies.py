@@ -26,7 +26,6 @@ class Remedy:
     mends: tuple[str, ...]
     caveat: str
     config: tuple[str, ...]
-    """Classes are named by ``class_path``, so that the lines can follow a config's own ``model:``."""
 
     def suits(self, situation: Situation) -> bool:
         option, _, value = self.config[0].partition(": ")

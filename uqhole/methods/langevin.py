@@ -195,12 +195,12 @@ class LangevinEnsemble(FittedMethod):
         own = rows[self.global_rank :: self.trainer.world_size if self._trainer else 1]
         loss = partial(self._summed_nll, y[own], len(x) / len(rows))
         gradients = gradients_of(self.chains, self.position, loss, x[own])
-        random = torch.Generator(x.device).manual_seed(derive_seed(self.seed, "step", step))
         size = self._step_size()
         # A batch's noise heats the stiffest directions. Strong friction and shrinking steps drain that
         # before a state is kept, and leave the posterior as it is.
         size, kept = (size / 2 * 0.96**settled, 0.7) if settled >= 0 else (size, math.exp(-2 * size))
-        advance(self.chains, (self.position, self.velocity), gradients, size, kept, random)
+        with seeded(self.seed, "step", step, device=x.device):
+            advance(self.chains, (self.position, self.velocity), gradients, size, kept)
 
     def _summed_nll(self, y: Tensor, weight: float, outputs: Tensor) -> Tensor:
         if self.description.task == "regression":

@@ -68,7 +68,10 @@ class Scoreboard(nn.Module):
     def add(self, name: str, scores: Scores, rows: Tensor, count: int, samples: Tensor | None = None) -> None:
         """Keep the first ``count`` examples' scores, and a panel of any samples, by their ``rows``."""
         self._gathered = None
-        rows = rows.to(next(iter(scores.values())).device)  # scores in float64 have left an Apple GPU
+        if any(column.is_cpu for column in scores.values()):  # those in float64 have left an Apple GPU
+            rows = rows.cpu()
+        else:
+            rows = rows.to(next(iter(scores.values())).device)
         scores = {key: column.to(rows.device) for key, column in to_keep(scores).items()} | {"row": rows}
         if name not in self.seen:
             self.tables.append(ExampleScores(scores).to(rows.device))

@@ -58,7 +58,7 @@ def test_the_mnist_table_is_trained_once_and_only_what_is_missing(real_data, mon
     monkeypatch.setattr("uqhole.bo.problems.tuning.ROWS_A_JOB", 8)
     trained = []
 
-    def here(function, jobs, count):
+    def here(function, jobs, *placement):
         trained.extend(jobs)
         return ((name, function(job)) for name, job in jobs.items())
 

@@ -90,7 +90,10 @@ def test_frozen_features_are_timms_and_are_computed_once(monkeypatch):
     for number in range(120):
         save(f"images/{number % 2}/{number}.png", GREY.rotate(number % 2 * 90 + number / 1.5))
     data = DataModule("images", **options)
-    assert (data.description.shape, data.testing["rotation_90"].inputs.shape) == ((512,), (24, 512))
+    assert (data.description.shape, data.testing["rotation_90"].inputs.shape) == (
+        (512,),
+        (len(data.testing["test"]), 512),
+    )
     test = data.testing["test"][:3]
     transform = timm.data.create_transform(
         **timm.data.resolve_data_config({"input_size": (3, 32, 32), "crop_pct": 1}, model=reference)

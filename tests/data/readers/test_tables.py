@@ -120,7 +120,7 @@ def test_other_files_are_matched_by_name_and_say_what_is_left_out():
         _, (*_, test, odd) = opened(
             write(), test="t.csv", ood=[write(other, "odd.csv", sep=";", decimal=",")]
         )
-    assert "'note'" in str(notices[0].message) and "'mull'" in str(notices[1].message)
+    assert "'note'" in str(notices[-2].message) and "'mull'" in str(notices[-1].message)
     test[4, 2:] = 0
     torch.testing.assert_close(odd, test)
 

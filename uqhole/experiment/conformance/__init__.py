@@ -22,7 +22,7 @@ def check_method(
     Args:
         method_class: A subclass of ``Method`` or ``FittedMethod``.
         regression: False for a method that only classifies, unless its ``capabilities`` say so.
-        distributed: False to leave out DDP, which takes most of the time.
+        distributed: False to leave out DDP, which starts two processes.
         options: The arguments of its constructor.
     """
     regression = regression and method_class.capabilities.regresses

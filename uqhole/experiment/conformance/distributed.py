@@ -2,12 +2,9 @@
 
 import os
 import socket
-import subprocess
 import sys
-import time
-from contextlib import ExitStack
+from contextlib import closing
 from importlib.machinery import PathFinder
-from pathlib import Path
 
 import cloudpickle
 import torch
@@ -15,15 +12,19 @@ import torch
 from uqhole.experiment.conformance.subject import Subject, same, samples_of
 from uqhole.experiment.launch import launch
 from uqhole.experiment.trainer import quiet_lightning
+from uqhole.jobs.attempts import Failure
+from uqhole.jobs.workers import preload, run_locally
 
-PATIENCE = 600  # seconds
 TWO = {"devices": 2, "strategy": "ddp"}
 
 
-def train_in_one_process(file: str) -> None:
-    subject: Subject = cloudpickle.loads(Path(file).read_bytes())
-    (train, test), method, trainer = subject.loaders(), subject.new(), subject.trainer(**TWO)
+def train_in_one_process(job: tuple[bytes, dict[str, str]]) -> None:
+    for name in [name for name in os.environ if name.startswith("SLURM_")]:
+        del os.environ[name]
+    os.environ.update(job[1])
+    subject: Subject = cloudpickle.loads(job[0])
     with quiet_lightning():
+        (train, test), method, trainer = subject.loaders(), subject.new(), subject.trainer(**TWO)
         trainer.fit(method, train)
         trained = {name: values.detach().clone() for name, values in method.named_parameters()}
         (tested,) = trainer.test(method, test, verbose=False)  # which hands out the first process's weights
@@ -51,39 +52,21 @@ def _pickled(subject: Subject) -> bytes:
         cloudpickle.unregister_pickle_by_value(sys.modules[name])
 
 
-def _environment() -> dict[str, str]:
+def _meeting_point() -> dict[str, str]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    ours = {
-        "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": str(port),
-        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-        "OMP_NUM_THREADS": "1",
-        "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
-    }
-    return {name: value for name, value in os.environ.items() if not name.startswith("SLURM_")} | ours
+    interface = "lo0" if sys.platform == "darwin" else "lo"
+    return {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "GLOO_SOCKET_IFNAME": interface}
 
 
 def check(subject: Subject) -> None:
-    file, log = subject.folder / "subject.pkl", subject.folder / "ddp.log"
-    file.write_bytes(_pickled(subject))
-    script = f"import uqhole.jobs.process_tuning, {__name__} as m; m.train_in_one_process({str(file)!r})"
-    environment, deadline = _environment(), time.monotonic() + PATIENCE
-    with log.open("w") as output, ExitStack() as stack:
-        processes = []
-        for rank in "01":
-            own = environment | {"LOCAL_RANK": rank}
-            processes.append(
-                subprocess.Popen([sys.executable, "-c", script], env=own, stdout=output, stderr=output)
-            )
-            stack.enter_context(processes[-1])
-            stack.callback(processes[-1].kill)
-        # One that fails leaves the other waiting.
-        while (
-            None in (ends := [p.poll() for p in processes]) and not any(ends) and time.monotonic() < deadline
-        ):
-            time.sleep(0.05)
-    subject.expect(ends == [0, 0], f"it trains under DDP. The processes said:\n{log.read_text()[-2000:]}")
+    preload("uqhole.experiment.launch")
+    pickled, meeting = _pickled(subject), _meeting_point()
+    jobs = {rank: (pickled, meeting | {"LOCAL_RANK": rank}) for rank in "01"}
+    # One that fails would leave the other waiting, so both are stopped then.
+    with closing(run_locally(train_in_one_process, jobs, 2, on_gpu=False, need_main=False)) as outcomes:
+        failure = next((end for _, end in outcomes if isinstance(end, Failure)), None)
+    subject.expect(not failure, f"it trains under DDP. A process said: {failure and failure.reason}")
     first, second = (torch.load(subject.folder / f"rank-{rank}.pt", weights_only=True) for rank in "01")
     subject.expect(
         same(first["trained"], second["trained"])
