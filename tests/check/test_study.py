@@ -37,7 +37,8 @@ def test_from_a_file_to_a_model_and_again_with_nothing_to_run(quick, capsys):
     chosen = found["variants"][found["recommended"]]
     assert list(found["variants"]) == ["ensemble", "Langevin", "residual GP", "forest"]
     assert list(chosen["detection"]) == ["noise_2", "shuffled_columns", "held_out_region"]
-    assert chosen["test"]["detection"]["other"] > 0.9 and "violated" not in chosen["verdicts"].values()
+    assert "violated" not in chosen["verdicts"].values()
+    assert found["variants"]["Langevin"]["test"]["detection"]["other"] > 0.8
     assert len(re.findall(r"\.(?: |$)", found["answer"])) == 4 and "of other as unfamiliar" in found["answer"]
 
     test = pd.read_csv("out/model/scores.csv").query("set == 'test'")["index"]

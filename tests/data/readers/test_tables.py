@@ -120,7 +120,8 @@ def test_other_files_are_matched_by_name_and_say_what_is_left_out():
         _, (*_, test, odd) = opened(
             write(), test="t.csv", ood=[write(other, "odd.csv", sep=";", decimal=",")]
         )
-    assert "'note'" in str(notices[-2].message) and "'mull'" in str(notices[-1].message)
+    said = " ".join(str(notice.message) for notice in notices)
+    assert "'note'" in said and "'mull'" in said
     test[4, 2:] = 0
     torch.testing.assert_close(odd, test)
 
@@ -256,3 +257,9 @@ def test_a_pickle_is_refused_under_any_name(name):
     CLEAN.to_pickle(name)
     with pytest.raises(UserError, match=name):
         opened(name)
+
+
+def test_a_row_of_dashes_is_pointed_out():
+    Path("dashes.csv").write_text("a,b,target\n" + "1,2,x\n3,4,y\n" * 5 + "-,-,x\n")
+    with pytest.warns(UserNotice, match="no value in any input, such as row 11"):
+        assert len(DataModule("dashes.csv").training.train)

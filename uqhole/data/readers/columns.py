@@ -118,7 +118,15 @@ class Columns:
                 f"{table.path}: the model was not trained on the columns {listed(extra)}, "
                 "so they are left out."
             )
-        return torch.from_numpy(np.column_stack(columns).astype(np.float64))
+        inputs = np.column_stack(columns).astype(np.float64)
+        if self.numeric and np.isnan(inputs[:, : len(self.numeric)]).all(1).any():
+            blank = np.all([table.is_missing(name) for name in (*self.numeric, *self.categories)], axis=0)
+            if blank.any():
+                notify(
+                    f"{table.path}: rows with no value in any input, such as row {blank.argmax() + 1}, are "
+                    "read as typical examples. If they are units or a rule, remove them."
+                )
+        return torch.from_numpy(inputs)
 
     def _codes(self, table: Table, name: str) -> np.ndarray:
         words, known = table.words(name, self.exact), self.categories[name]
