@@ -3,8 +3,8 @@ BIN := .venv/bin
 
 .PHONY: demo test lint docs bench
 
-demo: .venv/.installed  ## a check on digits
-	$(BIN)/uqhole check digits
+demo: .venv/.installed  ## a check on the diabetes table
+	$(BIN)/uqhole check diabetes
 
 test: .venv/.installed
 	$(BIN)/python -m compileall -q uqhole  # once, for the many processes that the tests start

@@ -16,4 +16,4 @@ variants:
 grid:
   data.train_size: [50, 200, 800]
   model.backbone.hidden: [[128, 64]]
-seeds: [1, 2, 3]
+seeds: [1, 2]

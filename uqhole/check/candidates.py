@@ -16,7 +16,7 @@ OPERATIONS_PER_SECOND = 20e9  # a slow core, so that the budget is seldom passed
 SECONDS_PER_CELL = 1.3
 EPOCHS, FEWEST_STEPS, MOST_STEPS = 100, 300, 4000
 MEMBERS, SAMPLES, TREES = 10, 100, 100
-SECONDS_PER_SPLIT = 8e-8  # for each example, level and column tried
+SECONDS_PER_SPLIT = 1.2e-7  # for each example, level and column tried
 FOREST_SECONDS = 30
 
 
@@ -33,7 +33,7 @@ class Candidate(ABC):
     @property
     def sizes(self) -> list[Any]:
         """Smallest first. The last is the one to ship."""
-        return [16, 64] if self.data.inputs <= 100 else [32, 128]
+        return [16, 64]
 
     @abstractmethod
     def settings(self, size: Any, examples: int) -> Settings: ...
@@ -80,10 +80,10 @@ class Langevin(Candidate):
 
     def seconds(self, size: int, examples: int) -> float:
         task = "classification" if self.data.shares else "regression"
-        needed = 60 * math.sqrt(examples / self.data.outputs) if self.data.shares else 0
+        needed = 75 * math.sqrt(examples / self.data.outputs) if self.data.shares else 0
         steps = max(needed, langevin.FEWEST_STEPS[task]) * self._length(examples)
         batch = min(examples, langevin.BATCH[task])
-        return (3e-3 + 1e-8 * examples) * steps + self._network_seconds(size, steps, batch, SAMPLES)
+        return 3e-3 * steps + self._network_seconds(size, steps, batch, SAMPLES)
 
 
 @dataclass
@@ -136,7 +136,7 @@ class Forest(Candidate):
         return {"model": "Estimator"} | options | self._weighting
 
     def seconds(self, size: Any, examples: int) -> float:
-        return 1.5 + self._growing(self.rows(examples), math.inf if size == "any" else size)
+        return 1.5 + 1e-4 * examples + self._growing(self.rows(examples), math.inf if size == "any" else size)
 
 
 @dataclass

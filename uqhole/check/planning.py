@@ -11,9 +11,9 @@ from uqhole.errors import UserError
 from uqhole.hole.cells import Cell
 from uqhole.hole.plan import ONE_DEVICE, Planner
 
-FEWEST_SEEDS, MOST_SEEDS = 2, 5
+FEWEST_SEEDS, USUAL_SEEDS, MOST_SEEDS = 2, 3, 5
 SMALL_TABLE = 2000  # rows
-START_UP = 35  # seconds, with planning and the report
+START_UP, PER_EXAMPLE = 35, 6e-4  # seconds for reading, planning and the report
 BUSY = 0.8  # the share of the time that is planned for, as workers are sometimes idle
 SMALLEST_TOP = 500
 NOISE, REGION, COVERAGE = 2.0, 0.15, 0.9
@@ -22,6 +22,10 @@ YARDSTICK = "default forest"
 
 def default_minutes(data: Understanding) -> float:
     return 3 if data.is_table and data.examples <= SMALL_TABLE else 10
+
+
+def overhead(data: Understanding) -> float:
+    return START_UP + PER_EXAMPLE * data.examples
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,7 @@ class Plan:
     def in_words(self, cores: int) -> str:
         sizes, names = ", ".join(f"{n:,}" for n in self.sizes), ", ".join(c.name for c in self.candidates)
         beyond = "" if self.is_whole else f", and then once on {self.full:,}"
-        minutes = (START_UP + self.seconds / (BUSY * cores)) / 60
+        minutes = (overhead(self.data) + self.seconds / (BUSY * cores)) / 60
         return (
             f"Comparing {names}: each small and large, on {sizes} examples, with {len(self.seeds)} seeds"
             f"{beyond}. That takes about {max(minutes, 1):.0f} min on {cores} of this machine's cores."
@@ -109,20 +113,21 @@ def _sizes(top: int, data: Understanding, count: int) -> list[int]:
 def make_plan(data: Understanding, candidates: list[Candidate], minutes: float, cores: int) -> Plan:
     """The first that fits of ever smaller plans, or else the smallest.
 
-    The final model's data is given up last: up to half of the time goes to it.
+    The final model's data is given up last: up to two fifths of the time go to it.
     """
-    seconds = (60 * minutes - START_UP) * BUSY
+    seconds = (60 * minutes - overhead(data)) * BUSY
+    most = MOST_SEEDS if minutes > default_minutes(data) else USUAL_SEEDS
     first = int(data.settings.get("seed_everything", 0))
     unweighted = replace(data, weighted=False)
-    yardstick = Forest(YARDSTICK, "", unweighted, max(seconds / 3, 30)) if data.is_table else None
+    yardstick = Forest(YARDSTICK, "", unweighted, max(seconds / 5, 30)) if data.is_table else None
     for full in _halvings(data.train_size):
         costs = [c.seconds(c.sizes[-1], full) for c in candidates]
-        if sum(costs) + max(costs) < seconds * cores / 2 and 2 * max(costs) < seconds * 0.7:
+        if sum(costs) + max(costs) < seconds * cores / 2.5 and 2 * max(costs) < seconds / 2:
             break
     tops = list(_halvings(full))
-    shapes = [(top, 3, seeds) for top in tops for seeds in range(MOST_SEEDS, FEWEST_SEEDS, -1)]
+    shapes = [(top, 3, seeds) for top in tops for seeds in range(most, FEWEST_SEEDS, -1)]
     if data.train_size <= SMALL_TABLE:  # where a seed counts for less than seeing all of the data
-        shapes = [(full, 3, seeds) for seeds in range(MOST_SEEDS, 1, -1)] + [(full, 2, 3), (full, 2, 2)]
+        shapes = [(full, 3, seeds) for seeds in range(most, 1, -1)] + [(full, 2, 3), (full, 2, 2)]
     shapes += [(top, count, FEWEST_SEEDS) for top in tops for count in (3, 2)]
     plans = [
         Plan(data, candidates, full, _sizes(top, data, count), list(range(first, first + seeds)), yardstick)

@@ -15,12 +15,12 @@ from uqhole.check.choice import FEWEST_EXAMPLES, Standing, choose, detection_of,
 from uqhole.check.handover import clear_model, figures_in_use, figures_on_test, hand_over
 from uqhole.check.planning import (
     FEWEST_SEEDS,
-    START_UP,
     YARDSTICK,
     CellMaker,
     Run,
     default_minutes,
     make_plan,
+    overhead,
 )
 from uqhole.check.understanding import understand
 from uqhole.config.settings import Settings
@@ -94,7 +94,7 @@ class Check:
     def _seeds_in_time(self) -> list[int]:
         plan, pace = self.plan, self._pace()
         each = sum(run.seconds for run in plan.grid(plan.seeds[:1]))
-        excess = plan.seconds - (60 * self.minutes - START_UP) * self.cores / pace
+        excess = plan.seconds - (60 * self.minutes - overhead(self.data)) * self.cores / pace
         count = max(len(plan.seeds) - max(math.ceil(excess / each), 0), FEWEST_SEEDS)
         if count < len(plan.seeds):
             self.assumptions.append(

@@ -1,7 +1,7 @@
 """An ensemble of Langevin chains that sample the posterior of a network."""
 
 import math
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -30,6 +30,12 @@ SETTLING = 40  # steps at most, before each kept state
 ROUNDS = 10
 MOST_HALVINGS = 3
 HOTTEST = 30.0  # mean squared velocity, which is 1 in balance
+
+
+@lru_cache(maxsize=1)
+def _batches(size: int, count: int, seed: int, number: int) -> tuple[Tensor, ...]:
+    """One pass's. Shuffling a large set anew for each step would cost more than the step."""
+    return torch.randperm(size, generator=generator(seed, "pass", number)).tensor_split(count)
 
 
 class LangevinEnsemble(FittedMethod):
@@ -152,9 +158,7 @@ class LangevinEnsemble(FittedMethod):
         """Equal batches, drawn without replacement, so that their errors cancel over each pass."""
         size = len(self._training[0])
         count = math.ceil(size / BATCH[self.description.task])
-        return torch.randperm(size, generator=generator(self.seed, "pass", step // count)).tensor_split(
-            count
-        )[step % count]
+        return _batches(size, count, self.seed, step // count)[step % count]
 
     @torch.no_grad()
     def fit_until(self, share: float) -> None:
