@@ -17,7 +17,7 @@ lint: .venv/.installed
 	$(BIN)/lint-imports
 
 docs: .venv/.installed  ## the manual, as site/index.html
-	$(BIN)/mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 bench: .venv/.installed  ## options go in ARGS, as in: make bench ARGS="--device cuda"
 	$(BIN)/pip install --quiet --editable '.[bench]'

@@ -32,7 +32,7 @@ def main() -> None:
                 row(name, f"{rows:,}", *shares, f"{100 * (found == 'holds').all(axis=1).mean():.3g}")
         table("Mean overconfidence", "10 samples", "200 samples")
         for name, kind in HONEST.items():
-            means = (pool.map(partial(mean_overconfidence, kind, samples=n), numbers[:30]) for n in (10, 200))
+            means = (pool.map(partial(mean_overconfidence, kind, samples=n), numbers[:10]) for n in (10, 200))
             row(name, *(f"{pd.Series(values).mean():.2f}" for values in means))
 
 

@@ -105,7 +105,7 @@ class LinearClassifier(World):
         y = x @ self.weights + random.normal(size=(size, CLASSES))
         covariance = np.linalg.inv(x.T @ x + np.eye(2 * width))
         noise = self.stream(2, seed, size).normal(size=(self.samples, *self.weights.shape))
-        return self.x @ covariance @ x.T @ y, self.x @ np.linalg.cholesky(covariance) @ noise
+        return self.x @ (covariance @ (x.T @ y)), self.x @ (np.linalg.cholesky(covariance) @ noise)
 
     def fit(self, seed, size):
         return sum(self.posterior(seed, size))

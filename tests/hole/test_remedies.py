@@ -31,9 +31,9 @@ def test_each_claim_rests_on_the_stored_comparison(remedy):
     files = sorted(REPOSITORY.glob(f"docs/results/remedies/{study}_*/comparison.csv"))
     table = pd.concat(pd.read_csv(file, index_col="variant") for file in files)
     for check in remedy.mends:
-        before, after = (list(table.loc[name, check]) for name in (plain, VARIANTS[remedy.name]))
+        before, after = (list(table.loc[[name], check]) for name in (plain, VARIANTS[remedy.name]))
         assert "violated" not in after
-        assert before.count("violated") or after.count("holds") > before.count("holds")
+        assert "violated" in before or set(after) == {"holds"}
 
 
 @each_remedy

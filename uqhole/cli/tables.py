@@ -54,7 +54,7 @@ def print_verdicts(variants: dict[str, Any]) -> None:
         console.print(lines, "")
     if remedies := gathered(variants):
         console.print("Remedies to try", style="bold")
-        console.print("None of these violated the same verdicts on MNIST and CIFAR-10 (docs/remedies.md).")
+        console.print("None of these violated the same verdicts for MLPs on MNIST (docs/remedies.md).")
         console.print("Paste one's lines under a new variant, or give them to fit as a further --config.\n")
     for remedy in remedies:
         heading = f"# {remedy['name']}, for {', '.join(remedy['mends'])}"

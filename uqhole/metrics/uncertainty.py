@@ -15,8 +15,9 @@ def in_float64(values: Tensor) -> Tensor:
 
 def mutual_information(logits: Tensor) -> Tensor:
     """``classification_scores``' epistemic uncertainty alone, in nats."""
-    log_each = logits.log_softmax(-1).clamp_(min=-1e300)
-    return (log_each.exp() * (log_each - log_mean_of(log_each))).sum(-1).mean(0).clamp(min=0)
+    # Examples last, because reducing over a short last axis is several times slower.
+    log_each = logits.mT.contiguous().log_softmax(1).clamp_(min=-1e300)
+    return (log_each.exp() * (log_each - log_mean_of(log_each))).sum(1).mean(0).clamp(min=0)
 
 
 def log_mean_of(log_each: Tensor) -> Tensor:

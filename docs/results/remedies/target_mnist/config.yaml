@@ -15,16 +15,10 @@ base:
   model.optimizer.momentum: 0.9
 variants:
   ensemble: {}
-  remedy:
-    model: RandomisedPriorEnsemble
-    model.prior_weight: 3.0
-    model.optimizer: SGD
-    model.optimizer.lr: 0.1
-    model.optimizer.momentum: 0.9
-    model.optimizer.weight_decay: 0.01
-    data.standardise_each: images
-    trainer.gradient_clip_val: 0.5
-    trainer.gradient_clip_algorithm: norm
+  Langevin:
+    model: LangevinEnsemble
+  residual GP:
+    model: ResidualGP
 grid:
   data.train_size:
   - 50
@@ -43,3 +37,6 @@ seeds:
 - 2
 - 3
 baseline: null
+size_axis: null
+reference:
+  model: InfiniteNetwork
