@@ -17,7 +17,7 @@ def test_more_time_buys_seeds_and_data():
     assert [len(planned(small, minutes).seeds) for minutes in (0.1, 60)] == [2, 5]
     large = replace(small, examples=200_000, train_size=158_000, val_size=2000, inputs=30)
     short, usual = planned(large, 3), planned(large, 10)
-    assert short.full < usual.full < planned(large, 30).full == 158_000 and usual.seconds < 2 * 600
+    assert short.full < usual.full < planned(large, 60).full == 158_000 and usual.seconds < 2 * 600
     assert all(
         2 * a <= b for plan in (short, usual) for a, b in zip(plan.sizes, plan.sizes[1:], strict=False)
     )
