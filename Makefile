@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test lint docs bench gpu-check
 
 demo: .venv/.installed  ## a check on the diabetes table
 	$(BIN)/uqhole check diabetes
@@ -22,6 +22,9 @@ docs: .venv/.installed  ## the manual, as site/index.html
 bench: .venv/.installed  ## options go in ARGS, as in: make bench ARGS="--device cuda"
 	$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(ARGS)
+
+gpu-check: .venv/.installed  ## every method on the GPU, against the CPU; ARGS="--device cpu" rehearses it
+	$(BIN)/python -m benchmarks.gpu_check $(ARGS)
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from benchmarks import cases, measure, ours, serving
+from benchmarks import cases, measure, memory, ours, serving, tables
 from benchmarks.measure import row, table
 from uqhole.data.sources import Reader, default_root
 
@@ -166,8 +166,21 @@ def serve(options, scratch: Path) -> None:
         row(method, *(f"{milliseconds:.1f} ms" for milliseconds in times))
 
 
+def reading(options, scratch: Path) -> None:
+    table("A CSV file of", "uqhole", "`pandas.read_csv`", "Ratio")
+    for name, mine, theirs in tables.reading(scratch, options.rounds):
+        row(name, f"{mine:.2f} s", f"{theirs:.2f} s", f"{mine / theirs:.1f}")
+
+
+def peaks(options, scratch: Path) -> None:
+    table("Data", "Its size, MB", "Peak, MB", "Ten times the size, MB", "Peak, MB")
+    for name, found in memory.peaks(scratch):
+        row(name, *(f"{value:,.1f}" if value < 10 else f"{value:,.0f}" for pair in found for value in pair))
+
+
 def main() -> None:
     parts = {"compare": compare, "grid": grid, "scaling": scaling, "steps": steps, "serving": serve, "bo": bo}
+    parts |= {"tables": reading, "memory": peaks}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda", "mps"])
     parser.add_argument("--rounds", type=int, default=3, help="timed runs of each side in each case")

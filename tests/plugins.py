@@ -6,6 +6,7 @@ import signal
 import time
 from pathlib import Path
 
+import numpy as np
 import torch
 from lightning.pytorch import Callback, LightningDataModule
 from torch import nn
@@ -135,3 +136,21 @@ def raised_bowl(point):
 
 def flat(point):
     return 7
+
+
+class Lazy(torch.utils.data.Dataset):
+    """Images made on demand. Each read adds a line to ``log``: the row, and whether a worker read it."""
+
+    def __init__(self, count: int = 100_000, side: int = 16, jitter: float = 0.0, log: str | None = None):
+        self.targets, self.side, self.jitter, self.log = np.arange(count) % 3, side, jitter, log
+
+    def __len__(self):
+        return len(self.targets)
+
+    def __getitem__(self, row):
+        if self.log:
+            with open(self.log, "a") as file:  # noqa: PTH123
+                print(row, int(bool(torch.utils.data.get_worker_info())), file=file)
+        x = torch.rand(3, self.side, self.side, generator=torch.Generator().manual_seed(row))
+        x[self.targets[row]] += 0.5
+        return x + self.jitter * (torch.rand(()) + np.random.rand()) if self.jitter else x, self.targets[row]

@@ -39,6 +39,8 @@ from .metrics.stateful import OODMetrics as OODMetrics
 from .metrics.stateful import UncertaintyMetrics as UncertaintyMetrics
 from .nn.convnet import ConvNet as ConvNet
 from .nn.mlp import MLP as MLP
+from .nn.pretrained import Timm as Timm
+from .nn.pretrained import Torchvision as Torchvision
 from .nn.resnet import ResNet18 as ResNet18
 from .report.results import CalibrationResult as CalibrationResult
 from .report.results import CheckResult as CheckResult

@@ -68,7 +68,7 @@ def check(
         config: Options of ``fit``, or their file. If they describe a model, that is the one on trial.
         minutes: The time to plan for. By default 3 for a table of up to 2,000 rows, and otherwise 10.
         out: The result folder, in which a check resumes. By default a fresh one under ``logs/``.
-        workers: The number of local processes. By default one a GPU, or else one a core.
+        workers: The number of local processes. By default one a core, up to 4 a GPU.
 
     Example:
         ```python
@@ -195,7 +195,7 @@ def sweep(
         config: A sweep file, or its content. By default a small sweep on digits.
         overrides: Options of ``fit`` that change the sweep's base, such as ``{"trainer.max_epochs": 5}``.
         out: The result folder. By default a fresh one under ``logs/``.
-        workers: The number of local processes. By default one a GPU, or else one a core.
+        workers: The number of local processes. By default one a core, up to 4 a GPU.
         scheduler: The address of a Dask scheduler, to run the cells on its workers.
         keep_checkpoints: Whether each cell keeps its checkpoint.
     """

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from uqhole.description import DataDescription
@@ -69,6 +70,10 @@ class TrainingSet(ABC):
     @abstractmethod
     def in_order(self) -> Pairs:
         """Every example, in the same order in every process. It can be gone through again."""
+
+    def labels(self) -> Tensor:
+        """The targets alone, in that order."""
+        return torch.cat([y for _, y in self.in_order()])
 
 
 class NamedSet:

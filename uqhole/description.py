@@ -24,6 +24,16 @@ class DataDescription:
         return "regression" if self.target_scale else "classification"
 
 
+@dataclass(frozen=True)
+class Picture:
+    """How a pretrained model's images were resized, and the statistics of their channels, from 0 to 1."""
+
+    side: int
+    interpolation: str
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+
+
 class DescribedData:
     """Data that knows its own description, so that a method need not read it through."""
 
@@ -32,3 +42,6 @@ class DescribedData:
     @property
     def description(self) -> DataDescription:
         raise NotImplementedError
+
+    def suit(self, picture: Picture | None) -> None:
+        """Prepare images for a pretrained network, if the model has one."""

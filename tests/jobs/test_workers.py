@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import torch
 
@@ -9,6 +10,9 @@ from uqhole.jobs.cluster import claim_gpu
 def facts(job):
     if job == "sticky":
         raise RuntimeError("CUDA error: device-side assert triggered")
+    if job.startswith("/") and not Path(job).exists():
+        Path(job).touch()
+        raise torch.OutOfMemoryError("CUDA out of memory")
     return os.getpid(), torch.get_num_threads(), os.environ.get("CUDA_VISIBLE_DEVICES")
 
 
@@ -39,3 +43,12 @@ def test_a_nodes_dask_workers_take_a_gpu_each(tmp_path):
     assert [gpu for gpu, _ in claims] == ["0", "1", "0"]
     claims[1][1].release()
     assert claim_gpu(["0", "1"], tmp_path)[0] == "1"
+
+
+def test_workers_share_a_gpu_and_a_job_that_finds_it_full_runs_again(monkeypatch, tmp_path):
+    monkeypatch.setattr(workers, "visible_gpus", lambda: ["7"])
+    monkeypatch.setattr(workers, "available_cores", lambda: 16)
+    found = run([str(tmp_path / "large"), *"abcde"])
+    assert list(found)[-1] == str(tmp_path / "large")
+    assert {gpu for *_, gpu in found.values()} == {"7"}
+    assert len({found[job][0] for job in "abc"}) == 3

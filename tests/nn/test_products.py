@@ -44,3 +44,10 @@ def test_autocast_and_float64_are_left_to_pytorch():
     with torch.autocast("cpu", torch.bfloat16):
         assert products.product(x, x).dtype == torch.bfloat16
     assert torch.equal(products.product(x.double(), x.double()), x.double() @ x.double())
+
+
+def test_torch_func_sees_pytorchs_own_product():
+    layer, x = products.Linear(6, 4), torch.randn(3, 9, 6)
+    torch.testing.assert_close(torch.func.vmap(layer)(x), x @ layer.weight.T + layer.bias)
+    torch.testing.assert_close(torch.func.jacrev(layer)(x[0])[0, :, 0], layer.weight)
+    torch.testing.assert_close(torch.func.jvp(layer, (x[0],), (x[1],))[1], x[1] @ layer.weight.T)

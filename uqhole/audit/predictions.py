@@ -1,7 +1,7 @@
 """Reading and checking predictions that another tool made."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from uqhole.data.lazy import Streaming
 from uqhole.data.readers.arrays import as_labels, named_arrays
 from uqhole.data.readers.held import as_array
 from uqhole.errors import listed, notify, require
@@ -16,18 +17,20 @@ from uqhole.metrics.panel import panel_of
 from uqhole.metrics.scoreboard import to_keep
 from uqhole.metrics.uncertainty import Scores, classification_scores
 
-CHUNK_VALUES = 4_000_000
+CHUNK_VALUES = 1_000_000
 SUM_TOLERANCE = 0.02  # float16, or a few printed digits
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """One file's logits or probabilities, [samples, examples, classes], and its labels if it has any."""
+    """What is kept of one file's logits or probabilities, of ``shape`` [samples, examples, classes]."""
 
     path: Path | str
-    values: np.ndarray
+    shape: tuple[int, ...]
     are_logits: bool
     labels: np.ndarray | None
+    scores: Scores
+    panel: Scores
 
     @classmethod
     def read(cls, source: Any, labelled: bool, name: str = "The test set") -> "Predictions":
@@ -38,7 +41,7 @@ class Predictions:
             require(source.is_file(), f"There is no file {path}. Check the path.")
         else:
             source = _by_name(source, name)
-        arrays, names = named_arrays(source, ["logits", "probs", "labels"])
+        arrays, names = named_arrays(source, ["logits", "probs", "labels"], Streaming().applies)
         kinds = [kind for kind in ("logits", "probs") if kind in arrays]
         require(
             len(kinds) == 1,
@@ -51,27 +54,38 @@ class Predictions:
             f"{what} is {values.dtype} of shape {list(values.shape)}, but must be numbers of shape "
             "[samples, examples, classes], with at least two classes. For one sample, save array[None].",
         )
-        _check_values(values, kinds == ["logits"], what)
-        labels = _checked_labels(arrays["labels"], values, path) if labelled and "labels" in arrays else None
-        return cls(path, values, kinds == ["logits"], labels)
-
-    def panel(self) -> Scores:
-        panel = panel_of(self.values)
-        return panel if self.are_logits else panel | {"samples": panel["samples"].double().log()}
-
-    def scores(self) -> Scores:
-        samples, examples, classes = self.values.shape
-        step = max(CHUNK_VALUES // (samples * classes), 1)
-        parts = []
-        for start in range(0, examples, step):
-            values = torch.from_numpy(self.values[:, start : start + step].astype(np.float64))
-            labels = None if self.labels is None else torch.from_numpy(self.labels[start : start + step])
-            parts.append(to_keep(classification_scores(values if self.are_logits else values.log(), labels)))
-        scores = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+        are_logits = kinds == ["logits"]
+        _check_values(values, are_logits, what)
+        given = arrays["labels"][...] if labelled and "labels" in arrays else None
+        labels = None if given is None else _checked_labels(given, values, path)
+        scores = _scores(values, are_logits, labels)
         if "nll" in scores and (impossible := scores["nll"] >= 1e300).any():
-            notify(f"{self.path} gives a true label a probability of 0, so it has no NLL. Save logits.")
+            notify(f"{path} gives a true label a probability of 0, so it has no NLL. Save logits.")
             scores["nll"][impossible] = math.nan
-        return scores
+        panel = panel_of(values)
+        panel = panel if are_logits else panel | {"samples": panel["samples"].double().log_()}
+        return cls(path, values.shape, are_logits, labels, scores, panel)
+
+
+def _chunks(values: Any) -> Iterator[tuple[slice, np.ndarray]]:
+    """A few examples at a time, and which they are."""
+    samples, examples, classes = values.shape
+    step = max(CHUNK_VALUES // (samples * classes), 1)
+    parts = (slice(start, start + step) for start in range(0, examples, step))
+    return ((part, values[:, part]) for part in parts)
+
+
+def _scores(values: Any, are_logits: bool, labels: np.ndarray | None) -> Scores:
+    # Filled in place: small results that outlive a chunk would keep its memory from being used again.
+    scores: Scores = {}
+    for part, chunk in _chunks(values):
+        wide = torch.from_numpy(chunk.astype(np.float64))
+        own = None if labels is None else torch.from_numpy(labels[part])
+        found = to_keep(classification_scores(wide if are_logits else wide.log_(), own))
+        scores = scores or {k: v.new_empty(values.shape[1], *v.shape[1:]) for k, v in found.items()}
+        for name, column in found.items():
+            scores[name][part] = column
+    return scores
 
 
 def _by_name(source: Any, name: str) -> dict[str, np.ndarray]:
@@ -84,7 +98,8 @@ def _by_name(source: Any, name: str) -> dict[str, np.ndarray]:
         values.dtype.kind in "fiu" and values.ndim and values.size,
         f"{name} must be a path, or an array of numbers.",
     )
-    kind = "logits" if _improper(values).any() else "probs"
+    parts = (chunk for _, chunk in _chunks(values)) if values.ndim == 3 else [values]
+    kind = "logits" if any(_improper(part).any() for part in parts) else "probs"
     notify(f"{name} is read as `{kind}`. To choose, give {{'logits': array}} or {{'probs': array}}.")
     return {kind: values} | ({"labels": as_array(source[1])} if paired else {})
 
@@ -98,8 +113,11 @@ def _check_values(values: np.ndarray, are_logits: bool, what: str) -> None:
         sample, example = np.unravel_index(bad.argmax(), bad.shape)
         require(not bad.any(), f"{what}, at sample {sample}, example {example}, {problem}")
 
-    refuse(~np.isfinite(values.max(-1)), "has NaN or an infinity. Compute it again.")
-    improper = _improper(values)
+    infinite, improper = np.empty((2, *values.shape[:2]), bool)
+    for part, chunk in _chunks(values):
+        with np.errstate(invalid="ignore"):
+            infinite[:, part], improper[:, part] = ~np.isfinite(chunk.max(-1)), _improper(chunk)
+    refuse(infinite, "has NaN or an infinity. Compute it again.")
     if not are_logits:
         refuse(
             improper,

@@ -36,16 +36,16 @@ def by_name(ood: Any) -> dict[str, Any]:
 
 def _promise(earlier: Predictions, means: Means, later: Predictions) -> dict[str, float]:
     require(
-        later.values.shape[1:] == earlier.values.shape[1:],
-        f"{later.path} has the shape {list(later.values.shape)}, but must have the examples and classes of "
-        f"{earlier.path}, {list(earlier.values.shape)}. Predict the same inputs, in the same order.",
+        later.shape[1:] == earlier.shape[1:],
+        f"{later.path} has the shape {list(later.shape)}, but must have the examples and classes of "
+        f"{earlier.path}, {list(earlier.shape)}. Predict the same inputs, in the same order.",
     )
     require(
         earlier.labels is None or later.labels is None or np.array_equal(earlier.labels, later.labels),
         f"{earlier.path} and {later.path} have different labels. Predict the same inputs, in the same order.",
     )
     require(means.samples > 1, f"{earlier.path} has a single sample, so it makes no promise to check.")
-    ratio, error = overconfidence(means, Means.of(later.panel(), regression=False))
+    ratio, error = overconfidence(means, Means.of(later.panel, regression=False))
     return {"test/overconfidence": ratio, "test/overconfidence_se": error}
 
 
@@ -62,20 +62,20 @@ class Audit:
         started = time.perf_counter()
         test = Predictions.read(source, labelled=True)
         path = test.path
-        samples, examples, classes = test.values.shape
-        sets, have_logits = {"test": test.scores()}, {"test": test.are_logits}
-        panels = {"test": test.panel()}
+        samples, examples, classes = test.shape
+        sets, have_logits = {"test": test.scores}, {"test": test.are_logits}
+        panels = {"test": test.panel}
         for name, other in ood.items():
             require(name not in RESERVED_NAMES[:3], f"An OOD set cannot be called {name!r}. Rename it.")
             predictions = Predictions.read(other, labelled=False, name=f"The OOD set {name}")
             require(
-                predictions.values.shape[::2] == (samples, classes),
-                f"{predictions.path} has the shape {list(predictions.values.shape)}, "
+                predictions.shape[::2] == (samples, classes),
+                f"{predictions.path} has the shape {list(predictions.shape)}, "
                 f"but must have the {samples} samples "
                 f"and {classes} classes of {path}: epistemic uncertainty depends on both.",
             )
-            sets[name], have_logits[name] = predictions.scores(), predictions.are_logits
-            panels[name] = predictions.panel()
+            sets[name], have_logits[name] = predictions.scores, predictions.are_logits
+            panels[name] = predictions.panel
 
         metrics = metrics_of(
             sets, mean_uncertainties if test.labels is None else summarise_classification, panels

@@ -98,6 +98,7 @@ def _applies(trainer: Trainer, method: Method) -> bool:
     return (
         type(optimiser) is SGD
         and len(optimiser.param_groups) == 1
+        and isinstance(batches.inputs, Tensor)
         and batches.augmentation is None
         and not (method.stepping.clip and method.stepping.clip_by == "value")
         and trainer.precision in ("32-true", "64-true")

@@ -22,7 +22,7 @@ def _parser() -> ArgumentParser:
     add("-c", "--config", action="append", default=[], metavar="FILE", help="your own setup, to put on trial")
     add("--minutes", type=float, help="the time to plan for; by default 3 for a small table, and else 10")
     add("--out", metavar="DIR", help="the result folder; runs already there are not done again")
-    add("--workers", type=int, metavar="N", help="local processes; by default one a GPU, or else one a core")
+    add("--workers", type=int, metavar="N", help="local processes; by default one a core, up to 4 a GPU")
     return parser
 
 

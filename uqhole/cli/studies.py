@@ -9,7 +9,7 @@ def add_study_options(parser: ArgumentParser, config_help: str) -> None:
     add = parser.add_argument
     add("-c", "--config", action="append", metavar="FILE", help=config_help)
     add("--out", metavar="DIR", help="the result folder; runs already there are not done again")
-    add("--workers", type=int, metavar="N", help="local processes; by default one a GPU, or else one a core")
+    add("--workers", type=int, metavar="N", help="local processes; by default one a core, up to 4 a GPU")
     add("--scheduler", metavar="ADDRESS", help="do the runs on this Dask cluster")
 
 

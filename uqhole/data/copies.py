@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from uqhole.data.examples import Examples, Subset
+from uqhole.data.subsets import manageable
 from uqhole.errors import notify, require
 from uqhole.seeds import generator
 
@@ -19,11 +20,15 @@ def repeats_in(keys: Tensor) -> int:
 
 def repeats_by_chance(examples: Examples) -> bool:
     """Whether equal inputs are to be expected, as in a table of a few categories, and so are no copies."""
-    if examples.inputs.dim() != 2 or not (repeats := repeats_in(examples.keys)):
+    if examples.inputs.dim() != 2:
         return False
-    random = generator("copies")
-    columns = [column[torch.randperm(len(column), generator=random)] for column in examples.inputs.T]
-    return repeats_in(replace(examples, inputs=torch.stack(columns, 1)).keys) > BY_CHANCE * repeats
+    sample = manageable(Subset.whole(examples))
+    if not (repeats := repeats_in(sample.keys)):
+        return False
+    shuffled, random = sample.inputs, generator("copies")
+    for column in shuffled.T:
+        column.copy_(column[torch.randperm(len(column), generator=random)])
+    return repeats_in(replace(examples, inputs=shuffled).keys) > BY_CHANCE * repeats
 
 
 def originals(examples: Subset) -> Subset:

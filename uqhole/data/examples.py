@@ -1,15 +1,18 @@
 """A set of examples as it was read."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from uqhole.data.lazy import PIECE_BYTES, LazyInputs, Request
 
-def are_pixels(inputs: Tensor) -> bool:
+
+def are_pixels(inputs: Tensor | LazyInputs) -> bool:
     """Whether they are a picture's levels, which can be resized and recoloured. Deep images are float64."""
     return inputs.dim() == 4 and inputs.dtype in (torch.uint8, torch.float64)
 
@@ -21,11 +24,11 @@ class Examples:
     Inputs are uint8 pixels or floats. A table's last ``categorical`` columns hold category codes.
     ``groups`` says which examples must stay together, and ``files`` names each one's file.
     ``origin`` gives the rows of the source that these were made from, if they were, and
-    ``raw_digest`` is the digest of the images that an encoder's features came from. ``shifted`` marks those
+    ``raw_digest`` is that source's digest, or that of an encoder's images. ``shifted`` marks those
     made by noise or rotation, and ``weights`` are how often a user's sampler draws each.
     """
 
-    inputs: Tensor
+    inputs: Tensor | LazyInputs
     labels: np.ndarray | None
     groups: np.ndarray | None = None
     files: np.ndarray | None = None
@@ -39,25 +42,45 @@ class Examples:
         return len(self.inputs)
 
     @property
+    def row_bytes(self) -> int:
+        return self.inputs.shape[1:].numel() * self.inputs.dtype.itemsize
+
+    @property
+    def stamp(self) -> str | None:
+        """What stands for inputs that are too slow to read through."""
+        return self.inputs.stamp if isinstance(self.inputs, LazyInputs) else None
+
+    @property
+    def is_random(self) -> bool:
+        return isinstance(self.inputs, LazyInputs) and self.inputs.random
+
+    def _blocks(self) -> Iterator[np.ndarray]:
+        return (part.flatten(1).numpy() for part in self.inputs.split(PIECE_BYTES // self.row_bytes + 1))
+
+    @property
     def has_new_category(self) -> Tensor:
-        if not self.categorical:
+        if not (self.categorical and isinstance(self.inputs, Tensor)):
             return torch.zeros(len(self), dtype=torch.bool)
         return (self.inputs[:, -self.categorical :] < 0).any(1)
 
     @cached_property
     def keys(self) -> Tensor:
-        """A hash of each input, by which a copy of it is known."""
-        rows = self.inputs.flatten(1).numpy()
-        chunks = np.array_split(rows, rows.size // 2**20 + 1)
-        plain = chunks if rows.dtype == np.uint8 else (np.nan_to_num(c, nan=1e38) + 0.0 for c in chunks)
-        hashes = b"".join(hashlib.blake2b(row.tobytes(), digest_size=8).digest() for c in plain for row in c)
+        """A hash of each input, by which a copy of it is known; or of its name, if it has a stamp."""
+        if isinstance(self.inputs, LazyInputs) and self.inputs.names is not None:
+            return self.inputs.names[self.inputs.rows]
+        plain = (b if b.dtype == np.uint8 else np.nan_to_num(b, nan=1e38) + 0.0 for b in self._blocks())
+        hashes = b"".join(
+            b"".join(hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in block)
+            for block in plain
+        )
         return torch.from_numpy(np.frombuffer(hashes, "<i8").copy())
 
     @cached_property
     def digest(self) -> str:
         """A hash of the content, whichever form of file it came from."""
         digest = hashlib.sha256(repr((self.inputs.shape, self.categorical)).encode())
-        digest.update(self.inputs.contiguous().numpy().data)
+        for block in [self.stamp.encode()] if self.stamp else (b.tobytes() for b in self._blocks()):
+            digest.update(block)
         for column in (self.labels, self.groups):
             digest.update(repr(None if column is None else column.tolist()).encode())
         digest.update(b"" if self.weights is None else self.weights.numpy().tobytes())
@@ -86,7 +109,34 @@ class Subset:
 
     @property
     def inputs(self) -> Tensor:
-        return self.source.inputs.index_select(0, self.rows)
+        return next(self.batches([(torch.arange(len(self)), self.rows)]))
+
+    def batches(self, requests: Iterable[Request]) -> Iterator[Tensor]:
+        """The inputs at each request's places in this subset."""
+        inputs, wanted = self.source.inputs, ((self.rows[places], seeds) for places, seeds in requests)
+        if isinstance(inputs, LazyInputs):
+            return inputs.batches(wanted)
+        return (inputs.index_select(0, rows) for rows, _ in wanted)
+
+    @property
+    def nbytes(self) -> int:
+        return len(self) * self.source.row_bytes
+
+    def alone(self, read: bool) -> "Subset":
+        """Of lazy inputs: as a source of their own, ``read`` into memory or not."""
+        source = self.source
+        assert isinstance(source.inputs, LazyInputs)
+        own = replace(
+            source,
+            inputs=self.inputs if read else source.inputs.only(self.rows),
+            labels=self.labels,
+            groups=self.groups,
+            files=self.files,
+            origin=self.index,
+            raw_digest=source.raw_digest or source.digest,
+            weights=None if source.weights is None else source.weights[self.rows],
+        )
+        return Subset.whole(own)
 
     @property
     def labels(self) -> np.ndarray | None:

@@ -1,6 +1,8 @@
 """Frozen features: a pretrained encoder is run over images once, and the result is kept on disk."""
 
 import hashlib
+import math
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
@@ -11,10 +13,13 @@ import torch
 from filelock import FileLock
 from rich.console import Console
 from rich.progress import track
-from torchvision.transforms.functional import normalize, resize
+from torchvision.transforms.functional import normalize
 
 from uqhole.data.examples import Examples, are_pixels
+from uqhole.data.lazy import LazyInputs
+from uqhole.description import Picture
 from uqhole.errors import UserError, require
+from uqhole.nn.pretrained import Timm, import_timm, picture_in, resized
 from uqhole.seeds import seeded
 from uqhole.storage.files import replacing, writing
 
@@ -23,10 +28,7 @@ BATCH = 64
 
 @cache
 def _encoder(name: str) -> Any:
-    try:
-        import timm
-    except ImportError:
-        raise UserError("data.encoder needs timm. Install it with: pip install 'uqhole[encoder]'") from None
+    timm = import_timm()
     try:
         with seeded("encoder"):
             return timm.create_model(name.removeprefix("timm/"), pretrained=True, num_classes=0).eval()
@@ -37,19 +39,28 @@ def _encoder(name: str) -> Any:
         ) from error
 
 
-def features_of(name: str, images: torch.Tensor, side: int) -> np.ndarray:
+def picture_of(name: str) -> Picture:
+    with suppress(UserError):  # a name that timm does not list, such as a hub's, needs the model itself
+        return Timm.picture_of(name)
+    return picture_in(_encoder(name).pretrained_cfg)
+
+
+def features_of(name: str, images: torch.Tensor | LazyInputs, side: int, interpolation: str) -> np.ndarray:
     require(
         are_pixels(images) and images.shape[1] in (1, 3),
         "data.encoder needs grey or colour images as uint8, "
         f"not {images.dtype} of shape {list(images.shape[1:])}.",
     )
-    device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    device = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else "cpu"
     encoder = _encoder(name).to(device)
     wants = encoder.pretrained_cfg
     features = []
     with torch.no_grad():
-        for batch in track(images.split(BATCH), "Encoding", console=Console(stderr=True), transient=True):
-            colour = resize(batch.float().to(device).div_(255), [side, side]).expand(-1, 3, -1, -1)
+        count = math.ceil(len(images) / BATCH)
+        for batch in track(
+            images.split(BATCH), "Encoding", count, console=Console(stderr=True), transient=True
+        ):
+            colour = resized(batch.float().to(device).div_(255), side, interpolation).expand(-1, 3, -1, -1)
             try:
                 features.append(encoder(normalize(colour, wants["mean"], wants["std"])).cpu())
             except (AssertionError, RuntimeError) as error:
@@ -61,9 +72,10 @@ def features_of(name: str, images: torch.Tensor, side: int) -> np.ndarray:
 
 
 @lru_cache(maxsize=16)
-def encode(examples: Examples, name: str, side: int, folder: Path) -> Examples:
+def encode(examples: Examples, name: str, side: int, interpolation: str, folder: Path) -> Examples:
     """The examples with features for inputs. The cache in ``folder`` is keyed by the images' content."""
-    path = folder / f"{hashlib.sha256(repr((name, side, examples.digest)).encode()).hexdigest()[:24]}.npy"
+    key = repr((name, side, interpolation, examples.digest))
+    path = folder / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.npy"
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(f"{path}.lock").acquire()
@@ -71,7 +83,9 @@ def encode(examples: Examples, name: str, side: int, folder: Path) -> Examples:
         try:
             features = np.load(path)
         except (OSError, ValueError, EOFError):
-            features = features_of(name, examples.inputs, side)
+            features = features_of(name, examples.inputs, side, interpolation)
             with replacing(path) as scratch:
                 np.save(scratch, features)
-    return replace(examples, inputs=torch.from_numpy(features), raw_digest=examples.digest)
+    return replace(
+        examples, inputs=torch.from_numpy(features), raw_digest=examples.raw_digest or examples.digest
+    )

@@ -1,7 +1,7 @@
-"""Batches cut from tensors in memory, and shared out between processes without duplicates."""
+"""Batches of a set, shared out between processes without duplicates."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -11,9 +11,10 @@ from torch import Tensor
 from uqhole.batch import CHUNK, Batch, BatchPlan, NamedSet, Pairs, TrainingSet
 from uqhole.data.augmentation import Augmentation
 from uqhole.data.examples import Subset
+from uqhole.data.lazy import Request
 from uqhole.data.preprocessing import InputScaling
 from uqhole.description import DataDescription
-from uqhole.seeds import generator
+from uqhole.seeds import derive_seed, generator
 
 
 @dataclass(frozen=True)
@@ -34,16 +35,51 @@ class Shard:
             yield slice(low, max(high, low + 1)), high - low
 
 
+@dataclass(frozen=True, eq=False)
+class Preprocessed:
+    """A set as a network takes it, made a batch at a time."""
+
+    examples: Subset
+    scaling: InputScaling
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def batches(self, requests: Iterable[Request]) -> Iterator[Tensor]:
+        return map(self.scaling, self.examples.batches(requests))
+
+    def at(self, places: Iterable[Tensor]) -> Iterator[Tensor]:
+        """With the same draw of any random transforms, every time."""
+        return self.batches((own, self.examples.rows[own]) for own in places)
+
+    def whole(self, device: torch.device | str) -> Tensor:
+        inputs, parts = torch.empty(len(self), *self.scaling.shape), torch.arange(len(self)).split(CHUNK)
+        for part, x in zip(inputs.split(CHUNK), self.at(parts), strict=True):
+            part.copy_(x)
+        return inputs.to(device)
+
+
+@dataclass(frozen=True, eq=False)
+class _InOrder:
+    inputs: Preprocessed
+    targets: Tensor
+    chunks: int
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        places = torch.arange(len(self.targets)).tensor_split(self.chunks)
+        return zip(self.inputs.at(places), self.targets.tensor_split(self.chunks), strict=True)
+
+
 @dataclass(eq=False)
 class TrainingBatches(TrainingSet):
-    """Shuffled batches that depend on the seed and the epoch alone. The tensors stay on their device.
+    """Shuffled batches that depend on the seed and the epoch alone. Inputs in a tensor stay on its device.
 
     After the first ``distinct`` inputs, they repeat. Batches are cut from ``coordinates`` once it is set.
     With ``weights``, rows are drawn with replacement. The next epoch leaves out its first ``done`` batches.
     """
 
     description: DataDescription
-    inputs: Tensor
+    inputs: Tensor | Preprocessed
     targets: Tensor
     batch_size: int
     plan: BatchPlan
@@ -64,7 +100,8 @@ class TrainingBatches(TrainingSet):
 
     @property
     def constant_rows(self) -> bool:
-        return self.augmentation is None
+        is_random = isinstance(self.inputs, Preprocessed) and self.inputs.examples.source.is_random
+        return self.augmentation is None and not is_random
 
     @property
     def is_weighted(self) -> bool:
@@ -76,8 +113,13 @@ class TrainingBatches(TrainingSet):
     def follow(self, plan: BatchPlan) -> None:
         self.plan = plan
 
+    def labels(self) -> Tensor:
+        return self.targets
+
     def in_order(self) -> Pairs:
         chunks = math.ceil(len(self.inputs) / CHUNK)  # of even sizes, which BatchNorm's statistics need
+        if isinstance(self.inputs, Preprocessed):
+            return _InOrder(self.inputs, self.targets, chunks)
         return list(zip(self.inputs.tensor_split(chunks), self.targets.tensor_split(chunks), strict=True))
 
     def __len__(self) -> int:
@@ -86,18 +128,28 @@ class TrainingBatches(TrainingSet):
     def __iter__(self) -> Iterator[Batch]:
         size, shared = len(self.inputs), self.plan.members is None
         epochs = [self._draw_epoch(member) for member in range(self.plan.members or 1)]
-        draws = (epochs[0] if shared else torch.stack(epochs)).to(self.inputs.device)
+        draws = (epochs[0] if shared else torch.stack(epochs)).to(self.targets.device)
         step_size = self.batch_size * self.plan.accumulate
-        inputs = self.inputs if self.coordinates is None else self.coordinates
         done, self.done = self.done, 0
-        for part, count in islice(self.shard.parts(size, self.batch_size), done, None):
+        parts = list(islice(self.shard.parts(size, self.batch_size), done, None))
+        for (part, count), x in zip(parts, self._inputs(draws[..., 0], [p for p, _ in parts]), strict=True):
             rows = draws[..., part, 0]
-            x = inputs.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+            x = x if shared else x.unflatten(0, rows.shape)
             if self.augmentation:
                 x = self.augmentation(x, draws[..., part, 1:])
             in_step = min(step_size, size - part.start // step_size * step_size)
             # DDP averages gradients over the processes, where a sum is wanted.
             yield Batch(x, self.targets[rows], rows, count, count * self.shard.processes / in_step)
+
+    def _inputs(self, rows: Tensor, parts: list[slice]) -> Iterator[Tensor]:
+        inputs = self.inputs if self.coordinates is None else self.coordinates
+        if isinstance(inputs, Tensor):
+            return (inputs.index_select(0, rows[..., part].flatten()) for part in parts)
+        # By the place in the epoch, so that no number of workers or processes changes a transform's draw.
+        seeds = derive_seed(self.plan.seed, "transforms", self.epoch) + torch.arange(rows.numel()).view_as(
+            rows
+        )
+        return inputs.batches((rows[..., part].flatten(), seeds[..., part].flatten()) for part in parts)
 
     def _draw_epoch(self, member: int) -> Tensor:
         """One member's rows in this epoch's order, each followed by its augmentation's draws."""
@@ -128,7 +180,8 @@ class EvaluationBatches(NamedSet):
         return math.ceil(len(self.examples) / self.batch_size)
 
     def __iter__(self) -> Iterator[Batch]:
-        for part, count in self.shard.parts(len(self.examples), self.batch_size):
-            rows = torch.arange(part.start, part.stop)
-            x = self.scaling(self.examples[part].inputs)
+        parts = list(self.shard.parts(len(self.examples), self.batch_size))
+        places = [torch.arange(part.start, part.stop) for part, _ in parts]
+        inputs = Preprocessed(self.examples, self.scaling).at(places)
+        for (part, count), rows, x in zip(parts, places, inputs, strict=True):
             yield Batch(x, rows if self.targets is None else self.targets[part], rows, count)

@@ -1,5 +1,6 @@
 """The DataModule: a size-controlled training set, with its validation, test and OOD sets."""
 
+import math
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -15,8 +16,10 @@ from uqhole.data.augmentation import Augmentation
 from uqhole.data.copies import Provenance, apart, repeats_by_chance, repeats_in
 from uqhole.data.examples import Examples, Subset
 from uqhole.data.labels import task_of
-from uqhole.data.loaders import EvaluationBatches, Shard, TrainingBatches
-from uqhole.data.preprocessing import InputScaling, TargetCoding
+from uqhole.data.lazy import LazyInputs, Streaming
+from uqhole.data.loaders import EvaluationBatches, Preprocessed, Shard, TrainingBatches
+from uqhole.data.preprocessing import InputScaling, TargetCoding, resizing_of
+from uqhole.data.readers import limits
 from uqhole.data.readers.built_in import BUILT_IN
 from uqhole.data.readers.columns import Columns
 from uqhole.data.readers.held import hold, hold_each
@@ -31,12 +34,13 @@ from uqhole.data.splits import (
     split_off_test,
     split_pool,
 )
-from uqhole.data.subsets import capped, repeating
-from uqhole.description import DataDescription, DescribedData
+from uqhole.data.subsets import capped, manageable, repeating
+from uqhole.description import DataDescription, DescribedData, Picture
 from uqhole.errors import notify, require
 
 DIGITS_HELD_OUT = [8, 9]
 RESERVED_NAMES = ("test", "val", "predict", "held_out")
+FEWEST_STREAMED_VAL = 100
 Size = int | float | None
 if TYPE_CHECKING:
     Source: TypeAlias = Any
@@ -46,7 +50,7 @@ else:  # the parser goes by these, and a config holds only names
 
 
 class DataModule(LightningDataModule, DescribedData):
-    """A data set in memory. Each part is read when it is first needed.
+    """A data set. Each part is read when it is first needed, and a large one a batch at a time.
 
     A source is a built-in name (digits, diabetes, mnist, fashion_mnist, cifar10, svhn), or the path of
     a table, an NPZ file, a folder of images or an SVHN-layout file. In Python it may also be a DataFrame,
@@ -80,7 +84,7 @@ class DataModule(LightningDataModule, DescribedData):
         drop_unlabelled: Leave out a table's rows that have no target, rather than refuse them.
         sequences: Whether arrays of three axes are [examples, steps, sensors], rather than grey images.
         image_size: The side that a folder's images, and an encoder's inputs, are resized to.
-            By default 32, or 224 with an encoder.
+            By default a pretrained model's own, and otherwise 32.
         encoder: A pretrained timm model whose frozen features replace the images.
         standardise: If false, pixels are divided by 255 and other numbers are left as they are.
         standardise_each: Then give each input a mean of 0 and a standard deviation of 1 on its own:
@@ -98,6 +102,10 @@ class DataModule(LightningDataModule, DescribedData):
         seed: Pins the splits and the subset. By default the run's seed.
         test_seed: Pins the test set alone, where it is split from the data. By default ``seed``.
         root: Where built-in sets are kept. By default $UQHOLE_DATA, else the user's cache folder.
+        stream: Whether a Dataset, an image folder or an array is read a batch at a time, with random
+            transforms drawn afresh in each epoch. By default if it has over 200 MB.
+        workers: The processes that read streamed data. By default as many as its DataLoader has, or else
+            one a thread on Linux, up to 8.
     """
 
     def __init__(
@@ -142,6 +150,8 @@ class DataModule(LightningDataModule, DescribedData):
         seed: int | None = None,
         test_seed: int | None = None,
         root: str | None = None,
+        stream: bool | None = None,
+        workers: int | None = None,
     ) -> None:
         super().__init__()
         default = "data.source" if source is not None else "diabetes" if task == "regression" else "digits"
@@ -168,14 +178,28 @@ class DataModule(LightningDataModule, DescribedData):
             ignore or [],
             categorical or [],
             Style.of(style | {"day_first": day_first, "case_sensitive": case_sensitive}),
-            (224 if encoder else 32) if image_size is None else image_size,
+            32 if image_size is None else image_size,
             numeric or [],
             task == "regression",
             sequences,
             drop_unlabelled,
+            streaming=Streaming(stream, workers),
         )
+        require((workers or 0) >= 0, f"data.workers cannot be negative: {workers}.")
+        self._image_size, self._keeps_pixels = image_size, False
+        if encoder:
+            self._resize_for(features.picture_of(encoder))
         self._provenance: Provenance | None = None
         self._split_as_released = False
+
+    def suit(self, picture: Picture | None) -> None:
+        if picture and not self.encoder and "scaling" not in vars(self):
+            self._keeps_pixels = True
+            self._resize_for(picture)
+
+    def _resize_for(self, picture: Picture) -> None:
+        self.reader.image_size = picture.side if self._image_size is None else self._image_size
+        self.reader.interpolation = picture.interpolation
 
     @cached_property
     def classes(self) -> list[Any] | None:
@@ -189,7 +213,14 @@ class DataModule(LightningDataModule, DescribedData):
 
     @cached_property
     def training(self) -> TrainingSplit:
-        return TrainingSplit(self._encoded(self._split.train), self._encoded(self._split.val))
+        train, val = self._split.train, self._split.val
+        # What is small enough is read once, and not in every epoch.
+        holds = train.nbytes <= limits.HELD_BYTES and not self.reader.streaming.stream
+        if train.source.stamp and holds and not train.source.is_random:
+            train = train.alone(read=True)
+        if val.source.stamp and 0 < val.nbytes <= limits.SMALL_BYTES:
+            val = val.alone(read=True)
+        return TrainingSplit(self._encoded(train), self._encoded(val))
 
     @cached_property
     def _pool(self) -> Subset:
@@ -216,9 +247,14 @@ class DataModule(LightningDataModule, DescribedData):
         )
         train = repeating(split.train, self.distinct, len(self.classes) if self.classes else 2)
         if not given or self.val_size == 0:
-            return TrainingSplit(train, self._untrained(split.val, "val"))
-        val = hold_out(Subset.whole(given), self.ood_classes)[0]
-        return TrainingSplit(train, capped(val, self.val_size, "val_size", bool(self.classes)))
+            val = self._untrained(split.val, "val")
+        else:
+            val = hold_out(Subset.whole(given), self.ood_classes)[0]
+            val = capped(val, self.val_size, "val_size", bool(self.classes))
+        if val.source.stamp and self.val_size is None and self.train_size is not None and len(val):
+            # Reading slow inputs to validate on would outweigh a small subset's training.
+            val = capped(val, max(len(train) // 5, FEWEST_STREAMED_VAL), "val_size", bool(self.classes))
+        return TrainingSplit(train, val)
 
     @cached_property
     def testing(self) -> dict[str, Subset]:
@@ -230,10 +266,11 @@ class DataModule(LightningDataModule, DescribedData):
             test, held_out = self._test_and_held_out()
             test = capped(test, self.test_size, "test_size", bool(self.targets.classes))
             ood = {"held_out": held_out} if len(held_out) else {}
-        ood |= {f"noise_{level:g}": shifts.with_noise(test, level) for level in self.ood_noise}
-        ood |= {f"rotation_{angle:g}": shifts.rotated(test, angle) for angle in self.ood_rotation}
+        some = manageable(test)  # shifts are made in memory
+        ood |= {f"noise_{level:g}": shifts.with_noise(some, level) for level in self.ood_noise}
+        ood |= {f"rotation_{angle:g}": shifts.rotated(some, angle) for angle in self.ood_rotation}
         if self.ood_shuffle:
-            ood["shuffled_columns"] = shifts.with_shuffled_columns(test)
+            ood["shuffled_columns"] = shifts.with_shuffled_columns(some)
         if self._region and len(beyond := self._region.split(self._pool)[1]):
             ood["held_out_region"] = beyond
         for source in () if self.test_on_validation else self.ood:
@@ -252,9 +289,10 @@ class DataModule(LightningDataModule, DescribedData):
 
     @cached_property
     def scaling(self) -> InputScaling:
-        inputs, columns = self.training.train.inputs, self.reader.columns
+        inputs, columns = manageable(self.training.train).inputs, self.reader.columns
         levels = [len(values) for values in columns.categories.values()] if columns else []
-        return InputScaling.fit(inputs, levels, self.standardise, self.standardise_each)
+        standardise = self.standardise and not self._keeps_pixels
+        return InputScaling.fit(inputs, levels, standardise, self.standardise_each)
 
     @cached_property
     def targets(self) -> TargetCoding:
@@ -276,7 +314,12 @@ class DataModule(LightningDataModule, DescribedData):
     def state_dict(self) -> dict[str, Any]:
         columns = self.reader.columns
         table = {"columns": asdict(columns), "target": self.reader.target} if columns else None
-        state = {"scaling": asdict(self.scaling), "targets": asdict(self.targets), "table": table}
+        state: dict[str, Any] = {
+            "scaling": asdict(self.scaling),
+            "targets": asdict(self.targets),
+            "table": table,
+        }
+        state = state | {"resizing": [self.reader.image_size, self.reader.interpolation]}
         if self._split_as_released:
             return state
         return state | {"provenance": None if self.dataset in BUILT_IN else asdict(self._after_training)}
@@ -288,6 +331,9 @@ class DataModule(LightningDataModule, DescribedData):
         self._split_as_released = "provenance" not in state_dict
         if state_dict.get("provenance"):
             self._provenance = Provenance(**state_dict["provenance"])
+        self.reader.image_size, self.reader.interpolation = resizing_of(
+            state_dict, self._image_size, self.encoder
+        )
         if table := state_dict["table"]:
             self.reader.columns = Columns(**table["columns"])
             self.reader.target = self.reader.target or table["target"]
@@ -297,10 +343,13 @@ class DataModule(LightningDataModule, DescribedData):
         device = trainer.strategy.root_device if trainer else "cpu"
         labels: Any = train.labels
         self.scaling.check(train.source.inputs, self.dataset)
+        inputs, size = Preprocessed(train, self.scaling), 4 * len(train) * math.prod(self.scaling.shape)
+        room = limits.SMALL_BYTES if str(device) == "cpu" else limits.HELD_BYTES
+        whole = size <= room and not (train.source.is_random or self.reader.streaming.stream)
         return TrainingBatches(
             self.description,
-            self.scaling(train.inputs).to(device),
-            self.targets(labels, self.dataset).to(device),
+            inputs.whole(device) if whole else inputs,
+            self.targets(labels, self.dataset).to(device if whole else "cpu"),
             self.batch_size,
             BatchPlan(self.seed or 0),
             self._shard,
@@ -325,7 +374,7 @@ class DataModule(LightningDataModule, DescribedData):
         if self.source is None:
             return {}
         require(self.dataset == "data.source", "data.dataset and data.source are both set. Remove one.")
-        splits = read_source(self.source, self.reader.sequences)
+        splits = read_source(self.source, self.reader.sequences, self.reader.streaming)
         return {name: self.reader.respelt(examples, "data.source") for name, examples in splits.items()}
 
     @cached_property
@@ -390,7 +439,7 @@ class DataModule(LightningDataModule, DescribedData):
 
     def keep_ids(self) -> None:
         """Leave whole numbers as they are, for a network that looks them up."""
-        inputs = self.training.train.inputs
+        inputs = manageable(self.training.train).inputs
         if self.standardise and inputs.is_floating_point() and (inputs == inputs.round()).all(0).any():
             notify("The network looks its inputs up in an embedding, so they are not standardised.")
             levels = self.scaling.levels
@@ -420,11 +469,13 @@ class DataModule(LightningDataModule, DescribedData):
         return test, held_out
 
     def _encoded(self, examples: Subset) -> Subset:
-        if not self.encoder:
+        if not (self.encoder and len(examples)):
             return examples
-        folder = sources.cache_folder() / "features"
+        if isinstance(examples.source.inputs, LazyInputs):  # only these rows are wanted
+            examples = examples.alone(read=False)
+        how = self.encoder, self.reader.image_size, self.reader.interpolation
         return Subset(
-            features.encode(examples.source, self.encoder, self.reader.image_size, folder), examples.rows
+            features.encode(examples.source, *how, sources.cache_folder() / "features"), examples.rows
         )
 
     def _evaluation(self, name: str, examples: Subset) -> EvaluationBatches:

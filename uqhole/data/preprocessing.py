@@ -11,7 +11,10 @@ from torchvision.transforms.functional import resize, rgb_to_grayscale
 
 from uqhole.data.examples import are_pixels
 from uqhole.data.labels import positions
+from uqhole.data.lazy import LazyInputs
 from uqhole.errors import UserError, listed, require, suggestion
+
+BLOCK_VALUES = 2_000_000  # worked on at a time, which bounds the copies
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class InputScaling:
     def kind(self) -> str:
         return "numbers" if len(self.raw_shape) < 3 else "standardised images" if self.each else "images"
 
-    def check(self, inputs: Tensor, source: object) -> None:
+    def check(self, inputs: Tensor | LazyInputs, source: object) -> None:
         """Grey and colour pixels of any size can be converted; anything else must match."""
         pixels = are_pixels(inputs)
         convertible = pixels and {inputs.shape[1], self.raw_shape[0]} <= {1, 3}
@@ -103,7 +106,10 @@ class InputScaling:
 
 def _pixel_moments(images: Tensor) -> tuple[Tensor, Tensor]:
     # Counting the 256 levels is exact, and needs no floating-point copy of the images.
-    counts = torch.stack([torch.bincount(plane.flatten(), minlength=256) for plane in images.unbind(1)])
+    parts = images.split(BLOCK_VALUES // images[0].numel() + 1)
+    counts = torch.stack(
+        [sum(part[:, c].flatten().bincount(minlength=256) for part in parts) for c in range(images.shape[1])]  # type: ignore[misc]
+    )
     shares = counts.double() / counts.sum(1, keepdim=True)
     levels = torch.arange(256).double()
     mean = shares @ levels
@@ -117,9 +123,13 @@ def _feature_moments(features: Tensor) -> tuple[list[float], Tensor, Tensor]:
 
     if not features.shape[1]:
         return [], torch.zeros(0), torch.ones(0)
-    imputer = SimpleImputer(strategy="median", keep_empty_features=True)
-    scaler = StandardScaler().fit(imputer.fit_transform(features.numpy()))
-    return imputer.statistics_.tolist(), torch.from_numpy(scaler.mean_), torch.from_numpy(scaler.scale_)
+    moments = []
+    for block in features.split(BLOCK_VALUES // len(features) + 1, dim=1):
+        imputer = SimpleImputer(strategy="median", keep_empty_features=True)
+        scaler = StandardScaler().fit(imputer.fit_transform(block.numpy()))
+        moments.append([imputer.statistics_, scaler.mean_, scaler.scale_])
+    fill, mean, std = np.concatenate(moments, axis=1)
+    return fill.tolist(), torch.from_numpy(mean), torch.from_numpy(std)
 
 
 @dataclass(frozen=True)
@@ -153,3 +163,9 @@ class TargetCoding:
 
     def names(self, predictions: Tensor) -> np.ndarray:
         return np.asarray(self.classes)[predictions.numpy()] if self.classes else predictions.numpy()
+
+
+def resizing_of(stored: dict[str, Any], image_size: int | None, encoder: str | None) -> tuple[int, str]:
+    """The side and the interpolation of a checkpoint's images. Version 0.1 stored neither."""
+    side, interpolation = stored.get("resizing", (224 if encoder else 32, "bilinear"))
+    return image_size or side, interpolation

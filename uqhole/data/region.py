@@ -5,15 +5,15 @@ import torch
 from torch import Tensor
 
 from uqhole.data.examples import Subset
-from uqhole.data.subsets import capped
+from uqhole.data.subsets import capped, manageable
 from uqhole.errors import require
 
 AXIS_EXAMPLES = 1000
 
 
-def _numbers(examples: Subset) -> Tensor:
-    flat = examples.inputs.flatten(1)
-    return flat[:, : flat.shape[1] - examples.source.categorical].double()
+def _numbers(inputs: Tensor, categorical: int) -> Tensor:
+    flat = inputs.flatten(1)
+    return flat[:, : flat.shape[1] - categorical].double()
 
 
 class Region:
@@ -21,7 +21,9 @@ class Region:
 
     def __init__(self, pool: Subset, share: float, has_classes: bool) -> None:
         require(0 < share <= 0.5, f"data.ood_region is a share above 0 and up to 0.5, not {share}.")
-        sample = _numbers(capped(pool, AXIS_EXAMPLES, "ood_region", stratify=False))
+        widening = 8 // pool.source.inputs.dtype.itemsize
+        some = manageable(capped(pool, AXIS_EXAMPLES, "ood_region", stratify=False), widening)
+        sample, self.step = _numbers(some.inputs, pool.source.categorical), len(some)
         require(sample.shape[1], "data.ood_region needs numeric inputs.")
         self.centre = sample.nanmean(0).nan_to_num()
         centred = (sample - self.centre).nan_to_num()
@@ -34,8 +36,11 @@ class Region:
         self.medians = {c: np.median(places[labels == c]) for c in np.unique(labels)} if has_classes else {}
 
     def _places(self, examples: Subset) -> np.ndarray:
-        parts = (Subset(examples.source, rows) for rows in examples.rows.split(AXIS_EXAMPLES))
-        return torch.cat([(_numbers(part) - self.centre).nan_to_num() @ self.axis for part in parts]).numpy()
+        parts = examples.batches(
+            (at, examples.rows[at]) for at in torch.arange(len(examples)).split(self.step)
+        )
+        centred = (_numbers(part, examples.source.categorical) - self.centre for part in parts)
+        return torch.cat([part.nan_to_num() @ self.axis for part in centred]).numpy()
 
     def split(self, examples: Subset) -> tuple[Subset, Subset]:
         """Those outside it, and those in it."""

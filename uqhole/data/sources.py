@@ -9,6 +9,7 @@ from torch import Tensor
 
 from uqhole.data.examples import Examples
 from uqhole.data.labels import one_spelling
+from uqhole.data.lazy import Streaming
 from uqhole.data.readers import arrays, formats, images, tables
 from uqhole.data.readers.built_in import BUILT_IN, Split
 from uqhole.data.readers.columns import Columns
@@ -53,6 +54,8 @@ class Reader:
     sequences: bool | None = None
     drop_unlabelled: bool = False
     columns: Columns | None = None
+    interpolation: str = "bilinear"
+    streaming: Streaming = field(default_factory=Streaming)
 
     def __hash__(self) -> int:
         return hash(repr(self))
@@ -62,6 +65,8 @@ class Reader:
         if isinstance(source, Held):
             return None if isinstance(source.content, dict) else tables.Table(source, self.style)
         if source in BUILT_IN or not tables.is_table(path := self._locate(source)) or path.is_dir():
+            return None
+        if self._is_array(path, "train"):
             return None
         style = replace(self.style, columns=tuple(self.columns.header)) if self.columns else self.style
         return read_once(tables.Table, path, style if style.columns else self.style, self.target)
@@ -90,7 +95,9 @@ class Reader:
 
     def _read_held(self, source: Held, split: Split, labelled: bool) -> Examples:
         if isinstance(source.content, dict):
-            return arrays.read_examples(source, self.group, self._sequences(split), source.content)
+            return arrays.read_examples(
+                source, self.group, self._sequences(split), self.streaming, source.content
+            )
         return self._read_table(tables.Table(source, self.style), split, labelled)
 
     def _sequences(self, split: Split) -> bool | None:
@@ -102,9 +109,13 @@ class Reader:
         suffix = path.suffix.lower()
         if path.is_dir():
             require(self.image_size > 0, f"data.image_size must be at least 1, not {self.image_size}.")
-            return read_once(images.read_folder, path, self.image_size, *images.list_images(path))
-        if suffix == ".npz" or (suffix == ".npy" and not (self.columns or split == "train")):
-            return read_once(arrays.read_examples, path, self.group, self._sequences(split))
+            options = self.image_size, self.interpolation, self.streaming
+            return read_once(images.read_folder, path, *options, *images.list_images(path))
+        if suffix == ".npz":
+            return read_once(arrays.read_examples, path, self.group, self._sequences(split), self.streaming)
+        if self._is_array(path, split):
+            labels = arrays.labels_beside(path)
+            return read_once(arrays.read_npy_examples, path, labels, self._sequences(split), self.streaming)
         if tables.is_table(path):
             examples, self.columns, self.target = read_once(_read_file, path, replace(self), split, labelled)
             return examples
@@ -114,6 +125,14 @@ class Reader:
             "or NPZ, or give a folder of images or an SVHN-layout .mat file.",
         )
         return read_once(formats.read_svhn, path)
+
+    def _is_array(self, path: Path, split: Split) -> bool:
+        """Whether it is a .npy file of inputs alone, rather than a table."""
+        if path.suffix.lower() != ".npy" or self.columns:
+            return False
+        return split != "train" or bool(
+            arrays.labels_beside(path) and not (self.target or self.style.columns)
+        )
 
     def _locate(self, source: str) -> Path:
         for path in (Path(source).expanduser(), self.root / source):

@@ -4,8 +4,11 @@ import numpy as np
 import torch
 
 from uqhole.data.examples import Subset
+from uqhole.data.readers import limits
 from uqhole.errors import require
 from uqhole.seeds import generator
+
+SLOW_ROWS = 5000
 
 
 def shuffled(examples: Subset, stratify: bool, *stream: int | str) -> Subset:
@@ -50,3 +53,10 @@ def capped(examples: Subset, size: int | float | None, option: str, stratify: bo
     count = count_of(size, len(examples), option)
     require(count > 0, f"data.{option} = {size} leaves no examples. Raise it.")
     return shuffled(examples, stratify, "cap")[:count].in_order()
+
+
+def manageable(examples: Subset, shrink: int = 1) -> Subset:
+    """All of a small set, and a sample of a large one. ``shrink`` makes room for wider copies of it."""
+    room = limits.SMALL_BYTES // shrink // examples.source.row_bytes
+    room = max(min(room, SLOW_ROWS) if examples.source.stamp else room, 100)
+    return examples if len(examples) <= room else capped(examples, room, "", stratify=False)

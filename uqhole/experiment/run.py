@@ -19,7 +19,9 @@ from uqhole.experiment.inheritance import is_mended_by
 from uqhole.experiment.posthoc import PostHocPlan
 from uqhole.experiment.trainer import build_trainer, check_options
 from uqhole.experiment.weights import start_from_weights
+from uqhole.methods.arguments import wanted_picture
 from uqhole.methods.base import Method
+from uqhole.nn.pretrained import restoring
 from uqhole.storage import runs
 from uqhole.storage.checkpoints import Checkpoint
 from uqhole.storage.files import FORMAT, write_yaml
@@ -31,6 +33,7 @@ Command = Literal["fit", "validate", "test", "predict"]
 def build_data(config: Config) -> DataModule:
     data = instantiate("data", config.data)
     data.seed = config.seed_everything if data.seed is None else data.seed
+    data.suit(wanted_picture(config.model.get("init_args", {})))
     return data
 
 
@@ -55,7 +58,8 @@ class Run(ABC):
         elif config.weights:
             start_from_weights(self.method, self.data, config.weights, self.trains)
         description = checkpoint.description if checkpoint and not self.trains else self.data.description
-        self.method.build(description, config.seed_everything)
+        with restoring(bool(checkpoint or config.weights)):
+            self.method.build(description, config.seed_everything)
         if not checkpoint:
             self.method.require_logits()
             if self.method.takes_ids:

@@ -33,7 +33,7 @@ _DECIDES_NUMBERS = (
 # Where things are kept and what is shown. The data counts by its content.
 _DECIDES_NOTHING = {
     "trainer": ("enable_progress_bar", "enable_checkpointing", "enable_model_summary", "default_root_dir"),
-    "data": ("root", "predict"),
+    "data": ("root", "predict", "workers"),
 }
 
 

@@ -19,6 +19,7 @@ from uqhole.hole.cells import Cell, cell_key, plugin_digests
 from uqhole.hole.cost import Workload
 from uqhole.hole.spec import Sweep
 from uqhole.jobs.axes import value_text
+from uqhole.methods.arguments import wanted_picture
 
 ONE_DEVICE = {"trainer.devices": 1, "trainer.num_nodes": 1, "trainer.strategy": "auto"}
 
@@ -72,7 +73,7 @@ class Planner:
         return replace(rest, **{section: self.sections[name] for section, name in names.items()})
 
     def _data(self, config: Config) -> _Data:
-        name = json.dumps(config.data)
+        name = json.dumps(config.data) + repr(wanted_picture(config.model.get("init_args", {})))
         if name not in self.data:
             data = build_data(config)
             example = next(iter(replace(data.test_dataloader()[0], batch_size=2)))

@@ -38,7 +38,7 @@ class Store(Protocol):
 
 @dataclass(frozen=True)
 class Workers:
-    """A number of local processes, or the address of a Dask scheduler. By default one a GPU or core.
+    """A number of local processes, or the address of a Dask scheduler. By default one a core.
 
     Those that ``need_main`` import the user's script, for what it defines.
     """

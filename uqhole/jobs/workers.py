@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import os
+import re
 import signal
 import sys
 import threading
@@ -16,6 +17,8 @@ from uqhole.jobs.attempts import Failure, attempt
 
 _FORKS = "forkserver" in multiprocessing.get_all_start_methods()
 _CONTEXT: Any = multiprocessing.get_context("forkserver" if _FORKS else "spawn")
+_GPU_FULL = "out of memory|ALLOC_FAILED|busy or unavailable"
+WORKERS_A_GPU = 4  # a small cell leaves most of one idle
 
 
 @contextmanager
@@ -109,13 +112,15 @@ def run_locally(
 ) -> Generator[tuple[str, Any], None, None]:
     """Start the jobs in order, and yield each one's name and result, or Failure, as it ends.
 
-    There is a worker for each GPU that the jobs can use, or else for each core, unless ``workers`` says
-    otherwise. They share the cores, and none takes more threads than this process may.
+    There is a worker a core, but at most a few for each GPU that the jobs can use, unless ``workers`` says
+    otherwise. They share the cores, and none takes more threads than this process may. Jobs that find a
+    shared GPU full are run again at the end, with one to themselves.
     """
     import torch
 
     gpus, cores = visible_gpus() if on_gpu else [], available_cores()
-    count = min(workers or len(gpus) or cores, len(jobs))
+    usual = max(min(cores, WORKERS_A_GPU * len(gpus)), len(gpus)) if gpus else cores
+    count, crowded = min(workers or usual, len(jobs)), {}
     threads = min(max(cores // max(count, 1), 1), torch.get_num_threads())
     waiting = list(jobs)[::-1]
     idle = [_Worker(gpus[n % len(gpus)] if gpus else None, threads, need_main) for n in range(count)]
@@ -144,7 +149,12 @@ def run_locally(
                 worker = _Worker(worker.gpu, threads, need_main)
             idle.append(worker)
             hand_out()
-            yield name, result
+            if count > len(gpus) > 0 and isinstance(result, Failure) and re.search(_GPU_FULL, result.reason):
+                crowded[name] = jobs[name]
+            else:
+                yield name, result
     finally:
         for worker in [*idle, *(worker for worker, _ in busy.values())]:
             worker.stop()
+    if crowded:
+        yield from run_locally(function, crowded, len(gpus), on_gpu, need_main)

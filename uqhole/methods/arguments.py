@@ -1,11 +1,13 @@
 """A method's constructor arguments: noting them, and making the method again from a checkpoint."""
 
 import inspect
+from collections.abc import Mapping
 from typing import Any
 
 from uqhole.config.naming import from_plain, is_named
 from uqhole.config.parser import instantiate
 from uqhole.config.plugins import import_class
+from uqhole.description import Picture
 from uqhole.errors import UserError, require
 from uqhole.storage.checkpoints import METHOD, Checkpoint
 
@@ -53,3 +55,12 @@ def remake(asked: type, checkpoint: Checkpoint, overrides: dict[str, Any]) -> An
         except UserError as error:
             raise UserError(f"The {name} of {checkpoint.path}: {error} {mend}") from error
     return chosen(**arguments | overrides)
+
+
+def wanted_picture(arguments: Mapping[str, Any]) -> Picture | None:
+    """What a method with these plain arguments wants of its images, if its backbone says."""
+    backbone = arguments.get("backbone")
+    if not (isinstance(backbone, dict) and "class_path" in backbone):
+        return None
+    says = getattr(import_class(backbone["class_path"]), "picture_for", None)
+    return says(**backbone.get("init_args", {})) if says else None

@@ -180,9 +180,7 @@ class Method(Predictor):
         super().setup(stage)
         weighs = stage == "fit" and self.class_weight and self.capabilities.takes_steps
         if weighs and isinstance(self.likelihood, Categorical):
-            self.likelihood.weights = self.weights_of_classes(
-                torch.cat([y for _, y in self.training_set().in_order()])
-            )
+            self.likelihood.weights = self.weights_of_classes(self.training_set().labels())
 
     def weights_of_classes(self, labels: Tensor) -> Tensor:
         """[classes], for these training labels."""

@@ -11,12 +11,14 @@ from torch import Tensor, nn
 from uqhole.batch import CHUNK
 from uqhole.config.plugins import options_of
 from uqhole.description import DataDescription
-from uqhole.errors import notify
+from uqhole.errors import notify, require
 from uqhole.methods.base import Method
 from uqhole.methods.capabilities import Capabilities
 from uqhole.methods.optimisers import Stepping
 from uqhole.nn.likelihoods import Gaussian
 from uqhole.seeds import seeded
+
+MOST_BYTES = 4_000_000_000  # gathering the inputs and fitting to them takes a few times as much
 
 
 class FittedMethod(Method):
@@ -87,6 +89,13 @@ class FittedMethod(Method):
     def configure_optimizers(self) -> Any:
         self._being_vetted = False
         self.require_logits()
+        size = 4 * self.description.size * math.prod(self.description.shape)
+        require(
+            size <= MOST_BYTES,
+            f"{type(self).__name__} holds its training set in memory, which would take {size / 1e9:,.1f} GB, "
+            f"and the limit is {MOST_BYTES / 1e9:.0f} GB. "
+            "Lower data.train_size, or use DeepEnsemble or ResidualGP.",
+        )
         return torch.optim.SGD([self.stand_in], lr=0)
 
     @property

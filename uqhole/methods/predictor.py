@@ -16,10 +16,11 @@ from uqhole.config.naming import path_of, to_plain
 from uqhole.description import DataDescription, DescribedData
 from uqhole.errors import require
 from uqhole.methods import loaders
-from uqhole.methods.arguments import constructor_calls, remake
+from uqhole.methods.arguments import constructor_calls, remake, wanted_picture
 from uqhole.methods.capabilities import Capabilities
 from uqhole.metrics.scoreboard import Scoreboard
 from uqhole.nn.likelihoods import Likelihood
+from uqhole.nn.pretrained import restoring
 from uqhole.seeds import seeded
 from uqhole.storage.checkpoints import METHOD, Checkpoint
 from uqhole.storage.files import FORMAT
@@ -100,6 +101,7 @@ class Predictor(LightningModule, ABC):
             return
         data = getattr(self.trainer, "datamodule", None)
         if isinstance(data, DescribedData):
+            data.suit(wanted_picture(self.hparams))
             self.build(data.description, data.seed or 0)
         elif stage == "fit":
             # From PyTorch's own generator, so that seed_everything has its usual effect.
@@ -209,7 +211,8 @@ class Predictor(LightningModule, ABC):
         if stored.has_method:
             found = stored.description, stored.seed
             if not self.is_built or (self._read_from_loader and found != (self.description, self.seed)):
-                self.build(*found)
+                with restoring():
+                    self.build(*found)
             if stored.in_float64(self) and (self._trainer is None or self.trainer.precision == "64-true"):
                 self.double()  # a Trainer would do so only after the weights have lost their digits
 
@@ -235,7 +238,8 @@ class Predictor(LightningModule, ABC):
     @classmethod
     def restored(cls, stored: Checkpoint, overrides: dict[str, Any], strict: bool = True) -> Self:
         method = remake(cls, stored, overrides)
-        method.build(stored.description, stored.seed)
+        with restoring(strict):
+            method.build(stored.description, stored.seed)
         method.on_load_checkpoint(stored.content)
         stored.restore(method, strict)
         return method.eval()

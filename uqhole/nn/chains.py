@@ -35,6 +35,11 @@ class Chains:
 
     def __init__(self, network: nn.Module, shape: tuple[int, ...], prior: Prior, examples: int) -> None:
         self.network, self.stacks = network, type(network) is MLP
+        require(
+            not getattr(network, "fine_tunes", False),
+            "LangevinEnsemble starts from its prior, which would throw the pretrained weights away. "
+            "Set model.backbone.frozen to true, or use ResidualGP.",
+        )
         layers = _layers_in_order(network, shape)
         self.blocks, names = [], {id(values): name for name, values in network.named_parameters()}
         for place, layer in enumerate(layers.values()):

@@ -13,6 +13,7 @@ ONEDNN_IS_FASTER = (
     torch.backends.mkldnn.is_available()
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
     and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    and hasattr(torch.cpu, "get_capabilities")  # older versions cannot tell the maker
     and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
 )
 # Multiply-adds below which oneDNN's cost per call outweighs its speed, for a matrix and for one of a stack.
@@ -23,6 +24,9 @@ def _suits_onednn(left: Tensor, columns: int) -> bool:
     return (
         ONEDNN_IS_FASTER
         and not torch.compiler.is_compiling()
+        # oneDNN's operator has no rule for torch.func, nor for forward-mode derivatives.
+        and not torch._C._are_functorch_transforms_active()
+        and torch.autograd.forward_ad._current_level < 0
         and left.shape[-2] * left.shape[-1] * columns >= SMALLEST_PRODUCT[left.dim()]
         and left.is_cpu
         and left.dtype == torch.float32

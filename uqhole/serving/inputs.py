@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from uqhole.data.examples import Examples
+from uqhole.data.examples import Examples, Subset
 from uqhole.data.features import features_of
 from uqhole.data.preprocessing import InputScaling
 from uqhole.data.readers.held import as_array, hold, is_data
@@ -35,9 +35,11 @@ class Intake:
                 return self._unscaled(inputs)
         examples = self.reader.read(hold(inputs, NAME, self.reader.target), "test")
         if not self.scaling:
-            return replace(examples, inputs=self._unscaled(examples.inputs).inputs)
+            return replace(examples, inputs=self._unscaled(Subset.whole(examples).inputs).inputs)
         if self.encoder:
-            features = features_of(self.encoder, examples.inputs, self.reader.image_size)
+            features = features_of(
+                self.encoder, examples.inputs, self.reader.image_size, self.reader.interpolation
+            )
             examples = replace(examples, inputs=torch.from_numpy(features))
         self.scaling.check(examples.inputs, inputs if isinstance(inputs, str | Path) else NAME)
         return examples

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from uqhole.batch import CHUNK
 from uqhole.data.examples import Examples
-from uqhole.data.preprocessing import InputScaling, TargetCoding
+from uqhole.data.lazy import Streaming
+from uqhole.data.preprocessing import InputScaling, TargetCoding, resizing_of
 from uqhole.data.readers.columns import Columns
 from uqhole.data.readers.style import Style
 from uqhole.data.sources import Reader, default_root
@@ -110,9 +111,9 @@ class Model:
 def _intake(shape: tuple[int, ...], preprocessing: dict[str, Any] | None, data: dict[str, Any]) -> Intake:
     options = data.get("init_args", {})
     encoder = options.get("encoder")
-    side = options.get("image_size") or (224 if encoder else 32)
-    style = Style.of(options)
-    reader = Reader(default_root(), style=style, image_size=side, sequences=bool(options.get("sequences")))
+    side, interpolation = resizing_of(preprocessing or {}, options.get("image_size"), encoder)
+    reader = Reader(default_root(), style=Style.of(options), image_size=side, interpolation=interpolation)
+    reader.sequences, reader.streaming = bool(options.get("sequences")), Streaming(workers=0)
     if not preprocessing:
         return Intake(tuple(shape), reader)
     reader.sequences = len(preprocessing["scaling"]["raw_shape"]) == 2

@@ -74,7 +74,7 @@ def test_a_shape_that_does_not_fit_the_model_is_explained():
 
 
 def test_a_huge_array_is_refused_from_its_header():
-    with zipfile.ZipFile("a.npz", "w") as archive, archive.open("x.npy", "w") as file:
+    with zipfile.ZipFile("a.npz", "w", zipfile.ZIP_DEFLATED) as archive, archive.open("x.npy", "w") as file:
         np.lib.format.write_array_header_1_0(
             file, {"descr": "<f4", "fortran_order": False, "shape": (10**6, 10**6)}
         )

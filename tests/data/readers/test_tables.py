@@ -1,11 +1,14 @@
 import warnings
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -13,6 +16,10 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from uqhole import DataModule, UserError, UserNotice
 from uqhole.data.readers import limits
+from uqhole.data.readers.style import Style
+from uqhole.data.readers.tables import Table
+from uqhole.data.sources import Reader
+from uqhole.errors import collecting
 
 random = np.random.default_rng(0)
 CLEAN = pd.DataFrame(
@@ -263,3 +270,47 @@ def test_a_row_of_dashes_is_pointed_out():
     Path("dashes.csv").write_text("a,b,target\n" + "1,2,x\n3,4,y\n" * 5 + "-,-,x\n")
     with pytest.warns(UserNotice, match="no value in any input, such as row 11"):
         assert len(DataModule("dashes.csv").training.train)
+
+
+CELLS = [
+    "1",
+    "-20",
+    "0.5",
+    "1.200",
+    "1.25",
+    "007",
+    "1e3",
+    "+4",
+    "",
+    " ",
+    "NA",
+    " 3",
+    "a b",
+    '"x,y"',
+    '"2"',
+    '"q""r"',
+]
+
+
+@given(st.lists(st.lists(st.sampled_from(CELLS), min_size=2, max_size=2), min_size=1, max_size=8), st.data())
+def test_the_quick_reading_of_plain_files_gives_what_the_general_one_does(rows, data):
+    ending, mark = data.draw(st.sampled_from(["\n", "\r\n", "\n\n"])), data.draw(st.sampled_from(",;\t"))
+    lines = [["a", "b", "target"], *([*row, str(n % 2)] for n, row in enumerate(rows * 2)), ["", "", ""]]
+    path = Path("quick.csv")
+    path.write_bytes("".join(mark.join(line) + ending for line in lines).encode())
+
+    def outcome():
+        with collecting([]) as notices, warnings.catch_warnings(action="ignore"):
+            try:
+                reader = Reader(Path())
+                examples = reader._read_table(Table(path, Style()), "train", labelled=True)
+            except UserError as error:
+                return str(error)
+        return repr(examples.inputs.tolist()), examples.labels.tolist(), reader.columns, notices
+
+    quick = outcome()
+    with (
+        mock.patch("uqhole.data.readers.delimited._plain_body", return_value=None),
+        mock.patch("uqhole.data.readers.numerals.read_plain", return_value=None),
+    ):
+        assert quick == outcome()

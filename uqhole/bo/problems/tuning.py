@@ -11,7 +11,7 @@ from torch import Tensor
 
 from uqhole.bo.problems.tables import TableProblem
 from uqhole.data import sources
-from uqhole.data.examples import Examples
+from uqhole.data.examples import Examples, Subset
 from uqhole.errors import require
 from uqhole.jobs.executor import Job, Workers, complete
 from uqhole.jobs.keys import code_digest, key_of
@@ -73,7 +73,7 @@ def train_rows(job: tuple[range, int, int, str]) -> pd.DataFrame:
     mnist = _mnist()
     require(mnist.digest == digest, "The worker's MNIST differs from the caller's. Make them the same.")
     chosen = torch.randperm(len(mnist), generator=generator("tuning images"))[: images + validation]
-    x, y = mnist.inputs[chosen].flatten(1).float(), torch.as_tensor(mnist.labels).long()[chosen]
+    x, y = Subset(mnist, chosen).inputs.flatten(1).float(), torch.as_tensor(mnist.labels).long()[chosen]
     x = (x - x[:images].mean()) / x[:images].std()
     table = []
     for row in rows:

@@ -1,8 +1,9 @@
-"""NPZ files, and arrays from anywhere, as examples. Nothing is ever unpickled."""
+"""Arrays from anywhere, as examples."""
 
-import math
-import zipfile
-from collections.abc import Iterable, Mapping
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,63 +13,73 @@ from torch import Tensor
 
 from uqhole.data.examples import Examples
 from uqhole.data.labels import unify
+from uqhole.data.lazy import PIECE_BYTES, LazyInputs, Streaming, numbered
 from uqhole.data.readers import limits
-from uqhole.data.readers.formats import reading
+from uqhole.data.readers.npy import Leaves, file_of, read_npy, read_npz
 from uqhole.errors import listed, notify, require
 from uqhole.text import fold
 
 CHANNELS = (1, 3, 4)
+STAMPED_ROWS = 16
 
 
-def _read_array(file: Any, what: str) -> np.ndarray:
-    old = np.lib.format.read_magic(file) == (1, 0)
-    shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(
-        file
-    )
-    require(
-        not dtype.hasobject,
-        f"{what} holds Python objects, and reading those could run code. Save numbers, "
-        "or text with .astype(str).",
-    )
-    limits.check_bytes(math.prod(shape) * dtype.itemsize, what)
-    file.seek(0)
-    return np.lib.format.read_array(file, allow_pickle=False)
+def _blocks(values: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each with its first row."""
+    step = PIECE_BYTES // max(values[:1].nbytes, 1) + 1
+    return ((start, values[start : start + step]) for start in range(0, len(values), step))
 
 
-def read_npy(path: Path) -> np.ndarray:
-    with reading(path, "Write it again with numpy.save."), path.open("rb") as file:
-        return _read_array(file, str(path))
+def require_finite(values: np.ndarray, what: str, missing_allowed: bool = False, rows: Any = None) -> None:
+    """``rows`` are those that the values have in their source."""
+    for start, block in _blocks(values) if values.dtype.kind == "f" else ():
+        bad = np.isinf(block) if missing_allowed else ~np.isfinite(block)
+        if block.itemsize > 4:
+            bad |= abs(block) > 1e38
+        row = start + int(bad.reshape(len(bad), -1).any(1).argmax())
+        require(
+            not bad.any(),
+            f"{what} has NaN or an infinity in row {rows[row] if rows else row}. Correct or remove that row.",
+        )
 
 
-def read_npz(path: Path, wanted: Iterable[str]) -> tuple[dict[str, np.ndarray], list[str]]:
-    """Those of the wanted arrays that the file has, in any letter case; and the names of all that it has."""
-    arrays = {}
-    with reading(path, "Write it again with numpy.savez."), zipfile.ZipFile(path) as archive:
-        members = {fold(name.removesuffix(".npy")): name for name in archive.namelist()}
-        for name in (name for name in wanted if fold(name) in members):
-            with archive.open(members[fold(name)]) as file:
-                arrays[name] = _read_array(file, f"{path}: `{name}`")
-    return arrays, list(members)
-
-
-def require_finite(values: np.ndarray, what: str, missing_allowed: bool = False) -> None:
-    if values.dtype.kind == "f":
-        bad = np.isinf(values) if missing_allowed else ~np.isfinite(values)
-        if values.itemsize > 4:
-            bad |= abs(values) > 1e38
-        row = int(bad.reshape(len(bad), -1).any(1).argmax())
-        require(not bad.any(), f"{what} has NaN or an infinity in row {row}. Correct or remove that row.")
-
-
-def _narrowest(x: np.ndarray) -> np.ndarray:
+def _narrowest(x: np.ndarray) -> type:
     """float32, unless that would blur a feature that is large beside its spread, such as a Unix time."""
-    narrow, rows = np.array(x, np.float32, order="C"), x.reshape(-1, x.shape[-1])
     if np.can_cast(x.dtype, np.float32):
-        return narrow
+        return np.float32
+    rows = x.reshape(-1, x.shape[-1])
     high, low = (extreme.reduce(rows).astype(float) for extreme in (np.fmax, np.fmin))
     close = abs(high) > 1e3 * (high - low)
-    blurred = not np.array_equal(narrow.reshape(rows.shape)[:, close], rows[:, close], equal_nan=True)
-    return np.array(x, np.float64, order="C") if blurred else narrow
+    parts = (block[:, close] for _, block in _blocks(rows))
+    exact = all(np.array_equal(part.astype(np.float32), part, equal_nan=True) for part in parts)
+    return np.float32 if exact else np.float64
+
+
+def check_form(x: Any, what: str, sequences: bool | None) -> None:
+    require(
+        x.dtype.kind in "biuf" and 2 <= x.ndim <= 4 and x.size,
+        f"{what} is {x.dtype} of shape {list(x.shape)}. It must be numbers: [examples, features], or images.",
+    )
+    require(
+        x.ndim == 3 or not sequences,
+        f"{what} has the shape {list(x.shape)}, but data.sequences needs [examples, steps, sensors].",
+    )
+    require(
+        x.ndim < 4 or x.shape[1] not in CHANNELS or x.shape[3] not in CHANNELS,
+        f"{what} has the shape {list(x.shape)}, whose channels could be first or last. Flatten each example.",
+    )
+    if x.ndim == 3 and sequences is None and x.dtype != np.uint8:
+        notify(
+            f"{what}, of shape {list(x.shape)}, is read as grey images, on one scale. "
+            "If it is [examples, steps, sensors], set data.sequences to true, and each sensor gets its own."
+        )
+
+
+def arranged(x: np.ndarray, sequences: bool | None, is_whole: bool = False) -> np.ndarray:
+    """As ``as_inputs`` gives them. A part cannot tell what the whole needs, so it keeps all its digits."""
+    if x.ndim == 2 or sequences:
+        return np.require(x, _narrowest(x) if is_whole else np.promote_types(x.dtype, np.float32), ["C", "W"])
+    x = x[:, None] if x.ndim == 3 else x.transpose(0, 3, 1, 2) if x.shape[3] in CHANNELS else x
+    return np.require(x, np.uint8 if x.dtype == np.uint8 else np.float32, ["C", "W"])
 
 
 def as_inputs(x: np.ndarray, what: str, sequences: bool | None = False) -> Tensor:
@@ -76,35 +87,39 @@ def as_inputs(x: np.ndarray, what: str, sequences: bool | None = False) -> Tenso
 
     uint8 images stay pixels. If ``sequences`` is None, three axes of other numbers are images, with a notice.
     """
-    require(
-        x.dtype.kind in "biuf" and 2 <= x.ndim <= 4 and x.size,
-        f"{what} is {x.dtype} of shape {list(x.shape)}. It must be numbers: [examples, features], or images.",
-    )
+    check_form(x, what, sequences)
     require_finite(x, what, missing_allowed=x.ndim == 2)
-    require(
-        x.ndim == 3 or not sequences,
-        f"{what} has the shape {list(x.shape)}, but data.sequences needs [examples, steps, sensors].",
-    )
-    if x.ndim == 2 or sequences:
-        return torch.from_numpy(_narrowest(x))
-    if x.ndim == 3:
-        if sequences is None and x.dtype != np.uint8:
-            notify(
-                f"{what}, of shape {list(x.shape)}, is read as grey images, on one scale. "
-                "If it is [examples, "
-                "steps, sensors], set data.sequences to true, and each sensor gets its own."
-            )
-        x = x[:, None]
-    else:
-        first, last = x.shape[1] in CHANNELS, x.shape[3] in CHANNELS
-        require(
-            not (first and last),
-            f"{what} has the shape {list(x.shape)}, whose channels could be first or last. "
-            "Flatten each example.",
-        )
-        x = x.transpose(0, 3, 1, 2) if last else x
-    pixels = x.dtype == np.uint8
-    return torch.from_numpy(np.array(x, np.uint8 if pixels else np.float32, order="C"))
+    return torch.from_numpy(np.ascontiguousarray(arranged(x, sequences, is_whole=True)))
+
+
+@dataclass(frozen=True)
+class _Rows:
+    x: Any
+    what: str
+    sequences: bool | None
+
+    def __call__(self, rows: list[int], seeds: list[int]) -> np.ndarray:
+        values = self.x[rows]
+        require_finite(values, self.what, values.ndim == 2, rows)
+        return arranged(values, self.sequences)
+
+
+def _inputs(
+    x: Any, what: str, sequences: bool | None, streaming: Streaming, file: Path | None
+) -> Tensor | LazyInputs:
+    """Large arrays are never converted whole. The rows of a .npy ``file`` are known by their places."""
+    size = x.size * (1 if x.dtype == np.uint8 and x.ndim > 2 else max(x.dtype.itemsize, 4))
+    if isinstance(x, np.ndarray) and not streaming.applies(size):
+        limits.check_bytes(size, what, "Set data.stream to true.")
+        return as_inputs(x, what, sequences)
+    check_form(x, what, sequences)
+    read, stamp, names = _Rows(x, what, sequences), None, None
+    if file:
+        some = x[np.linspace(0, len(x) - 1, STAMPED_ROWS).astype(int)]
+        stamp = hashlib.sha256(some.tobytes()).hexdigest()
+        names = numbered(str(file.resolve().parts[-2:]), len(x))
+    like = torch.from_numpy(read([0], [0]))
+    return LazyInputs(read, torch.arange(len(x)), like, stamp, names, workers=streaming.processes(0))
 
 
 def as_labels(y: np.ndarray, count: int, what: str) -> np.ndarray:
@@ -126,27 +141,44 @@ def as_labels(y: np.ndarray, count: int, what: str) -> np.ndarray:
 
 
 def named_arrays(
-    source: Path | Mapping[str, np.ndarray], wanted: Iterable[str]
-) -> tuple[dict[str, np.ndarray], list[str]]:
+    source: Path | Mapping[str, np.ndarray], wanted: Iterable[str], leaves: Leaves | None = None
+) -> tuple[dict[str, Any], list[str]]:
     """As ``read_npz``, for a file or for its content."""
     if isinstance(source, Path):
-        return read_npz(source, wanted)
+        return read_npz(source, wanted, leaves)
     arrays = {fold(name): values for name, values in source.items()}
     return {name: arrays[fold(name)] for name in wanted if fold(name) in arrays}, list(arrays)
 
 
-def read_examples(
-    path: Path | str, group: str | None, sequences: bool | None, content: Any = None
+def labels_beside(path: Path) -> Path | None:
+    """y.npy for x.npy, and y_train.npy for X_train.npy, if it is there."""
+    names = (re.sub(r"(?<![^\W_])[xX](?![^\W_])", y, path.name, count=1) for y in "yY")
+    return next((other for other in map(path.with_name, names) if other != path and other.is_file()), None)
+
+
+def read_npy_examples(
+    path: Path, labels: Path | None, sequences: bool | None, streaming: Streaming
 ) -> Examples:
-    """From a file, or from the ``content`` that ``path`` only names."""
-    content = content or (Path(path).suffix.lower() == ".npy" and {"x": read_npy(Path(path))})
-    arrays, names = named_arrays(content or Path(path), ["x", "y", *([group] if group else [])])
+    inputs = _inputs(read_npy(path, streaming.applies), str(path), sequences, streaming, path)
+    return Examples(inputs, as_labels(read_npy(labels), len(inputs), str(labels)) if labels else None)
+
+
+def read_examples(
+    path: Path | str, group: str | None, sequences: bool | None, streaming: Streaming, content: Any = None
+) -> Examples:
+    """From an NPZ file, or from the ``content`` that ``path`` only names. ``x`` may name a .npy file."""
+    wanted = ["x", "y", *([group] if group else [])]
+    arrays, names = named_arrays(content or Path(path), wanted, streaming.applies)
     require(
         "x" in arrays, f"{path} has the arrays {listed(names)}, but no `x`. Save it as savez(x=..., y=...)."
     )
-    inputs = as_inputs(arrays["x"], f"{path}: `x`", sequences)
+    x = arrays["x"]
+    if file := Path(path).parent / str(x) if x.dtype.kind == "U" and not x.ndim else file_of(x):
+        require(file.is_file(), f"{path} takes its inputs from {file}, which is not there. Restore it.")
+        x = read_npy(file, streaming.applies)
+    inputs = _inputs(x, f"{path}: `x`", sequences, streaming, file)
     labels, groups = (
-        as_labels(arrays[name], len(inputs), f"{path}: `{name}`") if name in arrays else None
+        as_labels(arrays[name][...], len(inputs), f"{path}: `{name}`") if name in arrays else None
         for name in ("y", group)
     )
     return Examples(inputs, labels, groups)

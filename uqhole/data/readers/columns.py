@@ -84,13 +84,12 @@ class Columns:
                     values = table.numbers(name, marks.get(name, "."))
                     if name != target:
                         _notify_of_id(
-                            table, name, _all_differ(values) and bool((values == values.round()).all())
+                            table, name, bool((values == values.round()).all()) and _all_differ(values)
                         )
         with problems.noted():
             if target not in written:
                 table.labels(target, coded)
         problems.refuse()
-        limits.check_bytes(4 * table.size * (len(numbers) + sum(map(len, categories.values()))), table.path)
         return cls(
             numbers, categories, sorted(unused), order, list(table.columns), marks, dates, exact, coded
         )
@@ -118,7 +117,7 @@ class Columns:
                 f"{table.path}: the model was not trained on the columns {listed(extra)}, "
                 "so they are left out."
             )
-        inputs = np.column_stack(columns).astype(np.float64)
+        inputs = np.stack(columns, axis=1, dtype=np.float64)
         if self.numeric and np.isnan(inputs[:, : len(self.numeric)]).all(1).any():
             blank = np.all([table.is_missing(name) for name in (*self.numeric, *self.categories)], axis=0)
             if blank.any():
@@ -195,7 +194,7 @@ def _categories(table: Table, name: str, declared: bool) -> list[str]:
 
 
 def _all_differ(values: np.ndarray) -> bool:
-    return ENOUGH_TO_JUDGE <= len(values) == len(set(values))
+    return len(values) >= ENOUGH_TO_JUDGE and all(len(set(v)) == len(v) for v in (values[:999], values))
 
 
 def is_named_as_id(title: str) -> bool:

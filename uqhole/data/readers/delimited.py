@@ -10,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute
+import pyarrow.csv
 from fsspec.implementations.local import LocalFileSystem
 
 from uqhole.data.readers import limits
@@ -20,13 +22,17 @@ from uqhole.text import WESTERN, decode
 
 DELIMITERS = "\t;|,"  # the comma comes last, so that it loses a tie: it may be a decimal mark
 CHUNK_CELLS = 1_000_000
+SAMPLED_CELLS = 25_000
+SAMPLED_CHARACTERS = 1_000_000
+
+Body = tuple[pd.DataFrame, np.ndarray]
+"""Cells of text, and each row's line."""
 
 
-def _rows(text: str, delimiter: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
+def _rows(content: bytes, delimiter: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
     """The rows that hold anything, with their line numbers."""
-    reader = csv.reader(
-        io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True, strict=strict
-    )
+    lines = io.TextIOWrapper(io.BytesIO(content), "utf-8")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     try:
         for row in reader:
             if "".join(row).strip():
@@ -39,7 +45,7 @@ def _layout(sample: str, delimiter: str) -> tuple[int, int]:
     """How many of the first rows have the commonest width, and that width."""
     try:
         widths = Counter(
-            len(row) for _, row in itertools.islice(_rows(sample, delimiter, False), SAMPLED_ROWS)
+            len(row) for _, row in itertools.islice(_rows(sample.encode(), delimiter, False), SAMPLED_ROWS)
         )
     except csv.Error:
         return 0, 1
@@ -92,33 +98,75 @@ def read_delimited(path: Path, style: Style) -> Sheet:
     text = read_text(path, style)
     declared = re.match(r'"?sep=(.)"?\s*$', text[:12].partition("\n")[0])  # as Excel writes it
     text = text[declared.end() :] if declared else text
-    delimiter = declared[1] if declared else _delimiter(text[:5_000_000])
-    text = _spaced(text) if delimiter == " " else text
-    cells = text.count(delimiter) + text.count("\n")
-    require(cells <= limits.TABLE_CELLS, f"{path} has over {limits.TABLE_CELLS:,} cells. Use fewer, or NPZ.")
+    sample = text[: max(SAMPLED_CHARACTERS, 5 * text.find("\n"))]
+    delimiter = declared[1] if declared else _delimiter(sample)
+    content = (_spaced(text) if delimiter == " " else text).encode()
+    del text
+    if len(content) > limits.TABLE_CELLS:
+        count = content.count(delimiter.encode()) + content.count(b"\n")
+        require(
+            count <= limits.TABLE_CELLS, f"{path} has over {limits.TABLE_CELLS:,} cells. Use fewer, or NPZ."
+        )
 
     try:
-        rows = _rows(text, delimiter)
-        first = list(itertools.islice(rows, SAMPLED_ROWS))
+        rows = _rows(content, delimiter)
+        first = list(itertools.islice(rows, 10))
         require_rows(len(first), path)
+        width = max(len(row) for _, row in first)
+        first += itertools.islice(rows, max(min(SAMPLED_CELLS // width, SAMPLED_ROWS) - len(first), 0))
         first = first[top_row([row for _, row in first]) :]
         top, has_header = first[0][1], is_header([row for _, row in first], style.columns, path)
         require_rows(len(first) - has_header, path)
-        chunks, lines, body = [], [], itertools.chain(first[has_header:], rows)
-        while chunk := list(itertools.islice(body, CHUNK_CELLS // len(top) + 1)):
-            for line, row in chunk:
-                if len(row) != len(top):
-                    _refuse_ragged(path, line, row, top)
-            lines += [line for line, _ in chunk]
-            values = [
-                row if len(row) == len(top) else (row + [""] * len(top))[: len(top)] for _, row in chunk
-            ]
-            chunks.append(pd.DataFrame(values, dtype="string[pyarrow]"))
+        body = _plain_body(content, delimiter, first[has_header][0], len(top))
+        cells, lines = body or _any_body(itertools.chain(first[has_header:], rows), top, path)
     except csv.Error as error:
         raise UserError(f"{path}, {error}. Look for a quotation mark that is not closed.") from error
-    return Sheet(
-        top if has_header else None, pd.concat(chunks, ignore_index=True), np.array(lines), delimiter
-    )
+    return Sheet(top if has_header else None, cells, lines, delimiter)
+
+
+def _plain_body(content: bytes, delimiter: str, line: int, width: int) -> Body | None:
+    """Arrow's much faster reading from this line on, if each line is one full row with no odd quoting."""
+    mark, names = re.escape(delimiter), list(map(str, range(width)))
+    pads = delimiter == " " and (b"  " in content or b"\n " in content or content.startswith(b" "))
+    if pads or not delimiter.isascii() or (b'"' in content and not _quotes_whole_cells(content, mark)):
+        return None
+    try:
+        table = pyarrow.csv.read_csv(
+            pyarrow.py_buffer(content),
+            pyarrow.csv.ReadOptions(
+                skip_rows=line - 1, column_names=names, block_size=max(2**21, 2000 * width)
+            ),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pyarrow.large_string())),
+        )
+    except pyarrow.ArrowInvalid:
+        return None
+    cells = pd.DataFrame({n: pd.arrays.ArrowStringArray(c) for n, c in enumerate(table.columns)}, copy=False)
+    lines, blank = line + np.arange(len(cells)), np.arange(len(cells))
+    for place in range(width):
+        if not len(blank := blank[(cells[place].iloc[blank].str.strip() == "").to_numpy(bool)]):
+            return cells, lines
+    return cells.drop(blank).reset_index(drop=True), np.delete(lines, blank)
+
+
+def _quotes_whole_cells(content: bytes, mark: str) -> bool:
+    """Whether every quotation mark belongs to a cell that is quoted from end to end, on one line."""
+    cell = rf'(?:"(?:[^"\r\n]|"")*"|[^"{mark}\r\n]*)'
+    end = content.find(b"\n", content.rfind(b'"'))  # often the header's
+    whole = pyarrow.array([content if end < 0 else content[:end]], pyarrow.large_binary())
+    return pyarrow.compute.match_substring_regex(whole, rf"\A{cell}(?:[{mark}\r\n]{cell})*\z")[0].as_py()
+
+
+def _any_body(rows: Iterator[tuple[int, list[str]]], top: list[str], path: Path) -> Body:
+    chunks, lines = [], []
+    while chunk := list(itertools.islice(rows, CHUNK_CELLS // len(top) + 1)):
+        for line, row in chunk:
+            if len(row) != len(top):
+                _refuse_ragged(path, line, row, top)
+        lines += [line for line, _ in chunk]
+        values = [row if len(row) == len(top) else (row + [""] * len(top))[: len(top)] for _, row in chunk]
+        chunks.append(pd.DataFrame(values, dtype="string[pyarrow]"))
+    return pd.concat(chunks, ignore_index=True), np.array(lines)
 
 
 def _refuse_ragged(path: Path, line: int, row: list[str], header: list[str]) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from uqhole.data.readers.npy import file_of
 from uqhole.errors import listed, require
 from uqhole.storage.files import replacing
 
@@ -28,7 +29,7 @@ def as_array(values: Any) -> np.ndarray:
     if isinstance(values, Tensor):
         values = values.detach().cpu()
         values = values.float() if values.is_floating_point() and values.itemsize < 4 else values
-    return np.asarray(values)
+    return values if file_of(values) else np.asarray(values)
 
 
 def is_data(value: Any) -> bool:
@@ -116,13 +117,16 @@ def save(held: Held, folder: Path) -> Path:
         with replacing(path) as scratch:
             scratch.write_bytes(stream)
         return path
+    if file := file_of(content["x"]):  # it may be far too large to copy
+        content = content | {"x": np.array(str(file))}
     digest = hashlib.sha256()
     for name, values in content.items():
         require(
             not values.dtype.hasobject, f"{held}: `{name}` must hold numbers or text, not Python objects."
         )
         digest.update(repr((name, values.shape, values.dtype)).encode())
-        digest.update(np.ascontiguousarray(values).view(np.uint8).data)
+        for block in np.array_split(np.atleast_1d(values), values.nbytes // 2**23 + 1):
+            digest.update(block.tobytes())
     path = folder / digest.hexdigest()[:16] / f"{held}.npz"
     with replacing(path) as scratch:
         np.savez(scratch, **content)

@@ -1,18 +1,23 @@
 """Folders of images, with a subfolder a class."""
 
+import hashlib
 import os
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image, ImageOps
+from torch import Tensor
 
 from uqhole.data.examples import Examples
 from uqhole.data.labels import unify
+from uqhole.data.lazy import LazyInputs, Streaming
 from uqhole.data.readers import limits
 from uqhole.data.readers.arrays import require_finite
 from uqhole.data.readers.formats import reading
 from uqhole.errors import listed, notify, require
+from uqhole.seeds import derive_seed
 
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
@@ -42,7 +47,7 @@ def list_images(folder: Path) -> list[Path]:
     return sorted(images, key=lambda path: [part.casefold().strip() for part in path.parts])
 
 
-def to_pixels(image: Image.Image, side: int | None = None) -> np.ndarray:
+def to_pixels(image: Image.Image, side: int | None = None, interpolation: str = "bilinear") -> np.ndarray:
     """[3, height, width]: upright, in colour, and on white where it is transparent.
 
     uint8, or float64 if it has more levels than that. Whole numbers then still run to 255.
@@ -56,13 +61,49 @@ def to_pixels(image: Image.Image, side: int | None = None) -> np.ndarray:
     elif image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     image = image if deep else image.convert("RGB")
-    values = np.asarray(image.resize((side, side), Image.Resampling.BILINEAR) if side else image)
+    values = np.asarray(
+        image.resize((side, side), Image.Resampling[interpolation.upper()]) if side else image
+    )
     return np.stack([values] * 3, dtype=np.float64) if deep else values.transpose(2, 0, 1)
 
 
-def read_folder(folder: Path, side: int, *paths: Path) -> Examples:
+@dataclass(frozen=True)
+class _Files:
+    paths: tuple[Path, ...]
+    side: int
+    interpolation: str
+    dtype: np.dtype
+
+    def one(self, row: int) -> np.ndarray:
+        path = self.paths[row]
+        with reading(path, "Replace or remove it."), Image.open(path, formats=FORMATS) as image:
+            return to_pixels(image, self.side, self.interpolation)
+
+    def __call__(self, rows: list[int], seeds: list[int]) -> np.ndarray:
+        images = [self.one(row) for row in rows]
+        for row, image in zip(rows, images, strict=True):
+            require(
+                image.itemsize <= self.dtype.itemsize,
+                f"{self.paths[row]} has more than 8 bits, and {self.paths[0]} has not. Save them alike, "
+                "or set data.stream to false.",
+            )
+        return np.stack(images, dtype=self.dtype)
+
+
+def _all_pixels(files: _Files, what: str) -> Tensor:
+    shape, mend = (len(files.paths), 3, files.side, files.side), "Set data.stream to true."
+    pixels = np.empty(0, bool)
+    for row in range(len(files.paths)):
+        values = files.one(row)
+        if not row or values.itemsize > pixels.itemsize:
+            limits.check_bytes(len(files.paths) * values.nbytes, what, mend)
+            pixels = pixels.astype(values.dtype) if row else np.empty(shape, values.dtype)
+        pixels[row] = values
+    return torch.from_numpy(pixels)
+
+
+def read_folder(folder: Path, side: int, interpolation: str, streaming: Streaming, *paths: Path) -> Examples:
     """Every image, resized to a square. If any lies outside a subfolder, there are no labels."""
-    limits.check_bytes(3 * side**2 * len(paths), f"{folder}, at data.image_size {side},")
     names = [path.relative_to(folder) for path in paths]
     classes = [name.parts[0] for name in names if len(name.parts) > 1]
     require(
@@ -70,13 +111,24 @@ def read_folder(folder: Path, side: int, *paths: Path) -> Examples:
         f"The subfolders of {folder} are splits, not classes. Name one of them, "
         f"such as {folder / names[0].parts[0]}.",
     )
-    pixels = np.empty((len(paths), 3, side, side), np.uint8)
-    for place, path in enumerate(paths):
-        with reading(path, "Replace or remove it."), Image.open(path, formats=FORMATS) as image:
-            values = to_pixels(image, side)
-        if values.itemsize > pixels.itemsize:
-            limits.check_bytes(pixels.size * values.itemsize, f"{folder}, at data.image_size {side},")
-            pixels = pixels.astype(values.dtype)
-        pixels[place] = values
+    limits.check_bytes(12 * side**2 * 128, f"A batch of {folder}, at data.image_size {side},", "Lower it.")
+    files = _Files(paths, side, interpolation, np.dtype(np.uint8))
+    first = files.one(0)
+    pixels: Tensor | LazyInputs
+    if streaming.applies(len(paths) * first.nbytes):
+        known = [f"{folder.resolve().name}/{name.as_posix()}" for name in names]
+        stamp = repr(
+            (interpolation, [(n.as_posix(), p.stat().st_size) for n, p in zip(names, paths, strict=True)])
+        )
+        pixels = LazyInputs(
+            replace(files, dtype=first.dtype),
+            torch.arange(len(paths)),
+            torch.from_numpy(first[None].copy()),
+            hashlib.sha256(stamp.encode()).hexdigest(),
+            torch.tensor([derive_seed(name) for name in known]),
+            workers=streaming.processes(),
+        )
+    else:
+        pixels = _all_pixels(files, f"{folder}, at data.image_size {side},")
     labels = unify(np.array(classes)) if len(classes) == len(paths) else None
-    return Examples(torch.from_numpy(pixels), labels, files=np.array([name.as_posix() for name in names]))
+    return Examples(pixels, labels, files=np.array([name.as_posix() for name in names]))

@@ -1,14 +1,17 @@
 """Numbers written with a decimal point or a decimal comma, with or without marks between thousands."""
 
 import re
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute
 
 Mark = Literal[".", ","]
 _SPACES = "' \u00a0\u202f\u2019"
 _INFINITY = r"[-+]?inf(?:inity)?"
+_SIMPLE = re.compile(r"[-+.\deE]+")
+_ONLY_POINT = re.compile(r"\d\.(\d{1,2}|\d{4,})$|(^|[-+])0\.\d|\d{4}\.\d")
 
 
 def _pattern(mark: Mark) -> str:
@@ -27,8 +30,46 @@ def looks_numeric(cells: pd.Series) -> np.ndarray:
     return is_number(bare, ".") | is_number(bare, ",")
 
 
+def has_leading_zero(cells: pd.Series) -> bool:
+    text = cells.array.__arrow_array__()
+    with_zero = text.filter(pyarrow.compute.starts_with(text, "0"))
+    return (pyarrow.compute.max(pyarrow.compute.binary_length(with_zero)).as_py() or 0) > 1
+
+
 def to_numbers(cells: pd.Series, mark: Mark) -> np.ndarray:
     """Cells that are numbers under this mark, or missing, as float64."""
     digits = cells.str.replace(f"[{'.,'.replace(mark, '')}{_SPACES}]", "", regex=True)
     plain = digits.str.replace(",", ".").str.replace("−", "-").str.removeprefix("+")
     return plain.astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan)
+
+
+class Plain(NamedTuple):
+    """Numbers as programs write them, NaN for a gap; and whether one can only have a decimal point."""
+
+    values: np.ndarray
+    shows_point: bool
+
+
+def read_plain(cells: pd.Series, missing: tuple[str, ...]) -> Plain | None:
+    """In one quick pass, if every cell is such a number or is missing, and no point could mark thousands."""
+    text = cells.array.__arrow_array__()
+    first = text[:5].to_pylist()
+    if not all(cell is not None and (cell.lower() in missing or _SIMPLE.fullmatch(cell)) for cell in first):
+        return None
+    if (values := _finite_floats(text)) is None:
+        gaps = pyarrow.compute.is_in(pyarrow.compute.ascii_lower(text), pyarrow.array(missing, text.type))
+        if (values := _finite_floats(pyarrow.compute.if_else(gaps, None, text))) is None:
+            return None
+    if any(map(_ONLY_POINT.search, first)):
+        return Plain(values, True)
+    pointed = text.filter(pyarrow.compute.match_substring(text, "."))
+    shows_point = any(map(_ONLY_POINT.search, pointed[:1000].to_pylist()))
+    return Plain(values, shows_point) if shows_point or not len(pointed) else None
+
+
+def _finite_floats(text: pyarrow.ChunkedArray) -> np.ndarray | None:
+    try:
+        values = text.cast(pyarrow.float64()).to_numpy()
+    except pyarrow.ArrowInvalid:
+        return None
+    return values if np.isfinite(values).sum() == len(text) - text.null_count > 0 else None

@@ -63,7 +63,7 @@ def is_header(rows: list[list[str]], names: tuple[str, ...], path: Path) -> bool
     if 2 * len({*map(fold, top)} & {*map(fold, names)}) > min(len(top), len(names)):
         return True
     below = [row for row in rows[1:] if row != rows[0]]
-    grid = pd.DataFrame([top, *below]).iloc[:, : len(top)].fillna("").map(str.strip).to_numpy(object)
+    grid = np.array([[*map(str.strip, row), *[""] * len(top)][: len(top)] for row in [top, *below]], object)
     flat = pd.Series(grid.ravel(), dtype="string[pyarrow]")
     numbers, gaps = (
         numerals.looks_numeric(flat).reshape(grid.shape),

@@ -30,6 +30,7 @@ _READERS = {
 }
 _TOTALS = ("total", "totals", "grand total", "sum")
 _SPACE = " \t\r\n\u00a0\u200b\ufeff"
+_TEXT = pd.StringDtype("pyarrow")
 MARKS: tuple[Mark, Mark] = (".", ",")
 NO_LABEL = set(MISSING) - {"none", "-"}  # "None" is often a class's name
 
@@ -72,10 +73,11 @@ class Table:
         self.declared: list[str] = []
         self._opaque: list[str] = []
         self._readable: dict[str, dict[Mark, np.ndarray]] = {}
+        self._plain: dict[str, numerals.Plain] = {}
         header = sheet.header or self._names(sheet.cells.shape[1], target)
         for place, (title, (_, column)) in enumerate(zip(header, sheet.cells.items(), strict=True)):
             self._add(place, tidy(title), column)
-        for name in () if isinstance(path, Held) else filter(self.is_text, self.columns):
+        for name in () if isinstance(path, Held) else filter(self._needs_patterns, self.columns):
             last = self.columns[name].iloc[-1]
             if fold(last) in _TOTALS and (self.columns[name] == last).sum() == 1:
                 notify(f"{path}: the last row, {last!r}, is read as data. If it is a total, remove it.")
@@ -104,7 +106,9 @@ class Table:
         if column.dtype == object and any(isinstance(v, bytes | list | dict | np.ndarray) for v in column):
             self._opaque.append(fold(title))
             column = column.map(repr)
-        if column.dtype.kind not in "iuf" and (is_bool_dtype(column) or not is_numeric_dtype(column)):
+        if column.dtype == _TEXT and (plain := numerals.read_plain(column, MISSING)):
+            self._plain[fold(title)] = plain
+        elif column.dtype.kind not in "iuf" and (is_bool_dtype(column) or not is_numeric_dtype(column)):
             column = column.astype("string[pyarrow]").fillna("").str.strip(_SPACE)
         if re.fullmatch(r"|unnamed: ?[\d.]+|__index_level_\d+__", fold(title)):
             if (column.notna() & (column != "")).any():
@@ -122,7 +126,7 @@ class Table:
         """With the flagged rows alone."""
         table = copy(self)
         table.columns = {name: column[kept] for name, column in self.columns.items()}
-        table.size, table._readable = int(kept.sum()), {}
+        table.size, table._readable, table._plain = int(kept.sum()), {}, {}
         table.lines = None if self.lines is None else self.lines[kept]
         return table
 
@@ -149,7 +153,12 @@ class Table:
     def is_text(self, name: str) -> bool:
         return isinstance(self.columns[name].dtype, pd.StringDtype)
 
+    def _needs_patterns(self, name: str) -> bool:
+        return name not in self._plain and self.is_text(name)
+
     def is_missing(self, name: str, spellings: Iterable[str] = MISSING) -> np.ndarray:
+        if name in self._plain and spellings is MISSING:
+            return np.isnan(self._plain[name].values)
         column = self.columns[name]
         return (column.str.lower().isin(spellings) if self.is_text(name) else column.isna()).to_numpy(bool)
 
@@ -159,21 +168,28 @@ class Table:
             f"{self.path}: the column {self.titles[name]!r} holds lists, records or bytes. Leave it out with "
             "data.ignore, or give each value a column.",
         )
-        return self.columns[name][~self.is_missing(name)]
+        missing = self.is_missing(name)
+        return self.columns[name][~missing] if missing.any() else self.columns[name]
 
     def is_numeric(self, name: str) -> bool:
         """Whether most of the values are numbers. The rest are then mistakes, not categories."""
+        if not self._needs_patterns(name):
+            return True
         present = self.present(name)
-        return not self.is_text(name) or bool(2 * numerals.looks_numeric(present).sum() >= len(present))
+        return bool(2 * numerals.looks_numeric(present).sum() >= len(present))
 
     def has_codes(self, name: str) -> bool:
         """Whether it has digits alone, some with a zero in front, as no quantity is written."""
+        if not self.is_text(name) or (name in self._plain and self._plain[name].shows_point):
+            return False
         cells = self.present(name)
-        return self.is_text(name) and bool(cells.str.match(r"0\d").any() and cells.str.isdigit().all())
+        return numerals.has_leading_zero(cells) and bool(cells.str.isdigit().all())
 
     def numbers(self, name: str, mark: Mark | None = None) -> np.ndarray:
         """float64, with NaN where a value is missing."""
-        if self.is_text(name):
+        if name in self._plain and not (mark == "," and self._plain[name].shows_point):
+            values = self._plain[name].values
+        elif self.is_text(name):
             missing, mark = self.is_missing(name), mark or self.marks([name]).get(name, ".")
             otherwise = (
                 " or leave the cell empty; or, if the column holds categories, list it in data.categorical"
@@ -265,11 +281,15 @@ class Table:
         return self._readable[name]
 
     def _shown_mark(self, name: str) -> Mark | None:
+        if name in self._plain:
+            return "." if self._plain[name].shows_point else None
         point, comma = self._fits(name).values()
         points, commas = (point & ~comma).sum(), (comma & ~point).sum()
         return None if not (points or commas) else "." if points >= commas else ","
 
     def _guessed_mark(self, name: str, shared: Mark | None) -> Mark | None:
+        if name in self._plain:  # it has no mark at all
+            return shared
         cells, numbers = self.columns[name], self._fits(name)["."]
         points, commas = (cells.str.contains(mark, regex=False).to_numpy(bool) & numbers for mark in MARKS)
         mend = "Set data.decimal to '.' or ','." if self.is_data else "Write plain numbers, as in 1200.0."

@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow.parquet
 
 from uqhole.data.readers import limits
-from uqhole.data.readers.arrays import read_npy
 from uqhole.data.readers.delimited import read_text
+from uqhole.data.readers.npy import read_npy
 from uqhole.data.readers.sheets import SAMPLED_ROWS, Sheet, is_header, require_rows, top_row
 from uqhole.data.readers.style import Style
 from uqhole.errors import notify, require
@@ -58,9 +58,11 @@ def read_json_lines(path: Path, style: Style) -> Sheet:
 
 
 def read_matrix(path: Path, _: Style) -> Sheet:
-    values = read_npy(path)
+    values = read_npy(path, leaves=lambda _: True)
+    pair = "Save the inputs as x.npy and the labels as y.npy, or both in an NPZ."
     require(
         values.size and values.ndim == (1 if values.dtype.names else 2),
-        f"{path} has the shape {list(values.shape)}, so it is no table. For images, save x and y in an NPZ.",
+        f"{path} has the shape {list(values.shape)}, so it is no table. {pair}",
     )
-    return Sheet((values.dtype.names and list(values.dtype.names)) or None, pd.DataFrame(values))
+    require(values.size <= limits.TABLE_CELLS, f"{path} has over {limits.TABLE_CELLS:,} cells. {pair}")
+    return Sheet((values.dtype.names and list(values.dtype.names)) or None, pd.DataFrame(values[...]))

@@ -1,12 +1,14 @@
-"""A user's Dataset or LightningDataModule, read once into memory so that its size can be controlled."""
+"""A user's Dataset or LightningDataModule, as examples whose number can be controlled."""
 
-from collections.abc import Iterator, Sized
+from collections.abc import Callable, Iterable, Sized
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
-from PIL import Image
 from torch import Tensor
 from torch.utils.data import (
     BatchSampler,
@@ -22,9 +24,10 @@ from torch.utils.data import (
 )
 
 from uqhole.data.examples import Examples
+from uqhole.data.lazy import Streaming
 from uqhole.data.readers import limits
 from uqhole.data.readers.arrays import as_inputs, as_labels
-from uqhole.data.readers.images import to_pixels
+from uqhole.data.readers.items import INPUT, TARGET, pair_of, random_state, stream
 from uqhole.errors import notify, require
 from uqhole.seeds import seeded
 
@@ -52,70 +55,80 @@ def _drawn_rows(loader: DataLoader) -> tuple[list[int], Tensor | None]:
     return distinct.tolist(), counts.double() if len(distinct) < len(drawn) else None
 
 
-def _items(source: Any) -> tuple[Iterator[Any], Tensor | None]:
-    """Each example once, in a fixed order where the source has one; and any weights."""
-    if isinstance(source, DataLoader):
-        rows, weights = (None, None) if isinstance(source.dataset, IterableDataset) else _drawn_rows(source)
-        items = iter(source.dataset) if rows is None else (source.dataset[row] for row in rows)
-        if source.batch_sampler is not None and source.collate_fn is not default_collate:
-            batch = source.collate_fn(list(items))  # all at once, so that any padding is the same
-            require(
-                isinstance(batch, tuple | list),
-                "data.source: its collate_fn must give a pair (inputs, targets).",
-            )
-            items = zip(*batch[:2], strict=True)
-        return items, weights
-    if isinstance(source, IterableDataset):
-        return iter(source), None
+def _collated(collate: Callable[[list[Any]], Any], items: Iterable[Any]) -> Iterable[Any]:
+    """All at once, so that any padding is the same."""
+    batch = collate(list(items))
     require(
-        isinstance(source, Dataset) and isinstance(source, Sized),
+        isinstance(batch, tuple | list), "data.source: its collate_fn must give a pair (inputs, targets)."
+    )
+    return zip(*batch[:2], strict=True)
+
+
+def _collated_alone(collate: Callable[[list[Any]], Any], dataset: Any, row: int) -> Any:
+    return next(iter(_collated(collate, [dataset[row]])))
+
+
+def _gather(items: Iterable[Any], count: int, sequences: bool | None) -> Examples:
+    """``count`` is the number to come, or 0 if that is not known."""
+    inputs: list[np.ndarray] = []
+    labels = []
+    for row, item in enumerate(items):
+        x, y = pair_of(item, row, inputs[0].shape if inputs else None)
+        mend = "Set data.stream to true." if count else "Give it a length and rows, so that it is streamed."
+        limits.check_bytes(max(count, row + 1) * (x.nbytes + _OVERHEAD), "data.source", mend)
+        inputs.append(x)
+        labels.append(y)
+    require(inputs, "data.source has no examples.")
+    return Examples(
+        as_inputs(np.stack(inputs), INPUT, sequences), as_labels(np.stack(labels), len(inputs), TARGET)
+    )
+
+
+def _read(source: Any, split: str, sequences: bool | None, streaming: Streaming) -> Examples:
+    """Each example once, in a fixed order where the source has one."""
+    loader = source if isinstance(source, DataLoader) else None
+    dataset = source.dataset if loader is not None else source
+    collates = loader is not None and loader.batch_sampler is not None
+    collate = source.collate_fn if collates and source.collate_fn is not default_collate else None
+    if isinstance(dataset, IterableDataset):
+        return _gather(_collated(collate, dataset) if collate else dataset, 0, sequences)
+    require(
+        loader is not None or (isinstance(source, Dataset) and isinstance(source, Sized)),
         f"data.source gave a {type(source).__name__}. It must be a Dataset with a length, "
         "or give one DataLoader.",
     )
-    return (source[row] for row in range(len(source))), None
-
-
-def _array(value: Any) -> np.ndarray:
-    if isinstance(value, Image.Image):
-        return to_pixels(value)
-    return value.detach().cpu().numpy() if isinstance(value, Tensor) else np.asarray(value)
-
-
-def _gather(source: Any, sequences: bool | None) -> Examples:
-    inputs: list[np.ndarray] = []
-    labels, (items, weights) = [], _items(source)
-    for row, item in enumerate(items):
-        require(
-            isinstance(item, tuple | list) and len(item) >= 2,
-            f"data.source: example {row} is a {type(item).__name__}, but must be a pair (input, target).",
+    rows, weights = (list(range(len(source))), None) if loader is None else _drawn_rows(loader)
+    require(rows, "data.source has no examples.")
+    before = random_state()
+    first = dataset[rows[0]]
+    is_random, after = random_state() != before, torch.get_rng_state()
+    x, _ = pair_of(next(iter(_collated(collate, [first]))) if collate else first, 0, None)
+    torch.set_rng_state(after)
+    if streaming.applies(len(rows) * x.nbytes):
+        item = partial(_collated_alone, collate, dataset) if collate else dataset.__getitem__
+        workers = None if loader is None else loader.num_workers
+        return replace(stream(dataset, item, rows, x, split, sequences, streaming, workers), weights=weights)
+    if is_random and split == "train" and streaming.stream is None:
+        notify(
+            "data.source is small, so it is read once, and its random transforms are drawn once. "
+            "To draw them afresh in each epoch, set data.stream to true."
         )
-        x = _array(item[0])
-        require(
-            not inputs or x.shape == inputs[0].shape,
-            f"data.source: example {row} has the shape {list(x.shape)}, unlike the first. "
-            "Resize them all alike.",
-        )
-        count = len(source) if isinstance(source, Dataset) and isinstance(source, Sized) else row + 1
-        limits.check_bytes(count * (x.nbytes + _OVERHEAD), "data.source")
-        inputs.append(x)
-        labels.append(_array(item[1]))
-    require(inputs, "data.source has no examples.")
-    return Examples(
-        as_inputs(np.stack(inputs), "data.source's input", sequences),
-        as_labels(np.stack(labels), len(inputs), "data.source's target"),
-        weights=weights,
-    )
+    items = chain([first], (dataset[row] for row in rows[1:]))
+    examples = _gather(_collated(collate, items) if collate else items, len(rows), sequences)
+    return replace(examples, weights=weights)
 
 
 def _defines(module: LightningDataModule, hook: str) -> bool:
     return hook in vars(module) or getattr(type(module), hook) is not getattr(LightningDataModule, hook)
 
 
-def read_source(source: Dataset | LightningDataModule, sequences: bool | None) -> dict[str, Examples]:
-    """The ``train`` split, and any ``val`` and ``test`` of a DataModule. Random transforms are drawn once."""
+def read_source(
+    source: Dataset | LightningDataModule, sequences: bool | None, streaming: Streaming
+) -> dict[str, Examples]:
+    """The ``train`` split, and any ``val`` and ``test`` of a DataModule."""
     with seeded("source"):
         if not isinstance(source, LightningDataModule):
-            return {"train": _gather(source, sequences)}
+            return {"train": _read(source, "train", sequences, streaming)}
         if hooks := [
             h for h in ("on_before_batch_transfer", "on_after_batch_transfer") if _defines(source, h)
         ]:
@@ -125,11 +138,12 @@ def read_source(source: Dataset | LightningDataModule, sequences: bool | None) -
             )
         source.prepare_data()
         source.setup("fit")
-        splits = {"train": _gather(source.train_dataloader(), sequences)}
+        splits = {"train": _read(source.train_dataloader(), "train", sequences, streaming)}
         with seeded("validation"):
             if _defines(source, "val_dataloader") and (loader := source.val_dataloader()) not in (None, []):
-                splits["val"] = _gather(loader[0] if isinstance(loader, list) else loader, bool(sequences))
+                loader = loader[0] if isinstance(loader, list) else loader
+                splits["val"] = _read(loader, "val", bool(sequences), streaming)
         if _defines(source, "test_dataloader"):
             source.setup("test")
-            splits["test"] = _gather(source.test_dataloader(), bool(sequences))
+            splits["test"] = _read(source.test_dataloader(), "test", bool(sequences), streaming)
         return splits

@@ -53,8 +53,9 @@ class Subject:
         if self.built().batch_plan().members:
             return train, test
         (x, y), (mean, std) = self.test_batch(), data.description.target_scale or (0, 1)
+        inputs = torch.cat([part for part, _ in train.in_order()])
         return (
-            DataLoader(TensorDataset(train.inputs, mean + std * train.targets), batch_size, shuffle),
+            DataLoader(TensorDataset(inputs, mean + std * train.targets), batch_size, shuffle),
             DataLoader(TensorDataset(x[:101], mean + std * y[:101]), BATCH_SIZE),
         )
 

@@ -1,0 +1,144 @@
+"""Inputs that are read when they are wanted, a batch at a time."""
+
+import multiprocessing
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from uqhole.data.readers import limits
+from uqhole.errors import UserError
+from uqhole.seeds import derive_seed
+
+PIECE_BYTES = 8_000_000  # that a worker reads at a time, so that what waits in the queues stays small
+MOST_WORKERS = 8
+
+Request = tuple[Tensor, Tensor]
+"""Rows, and for each the seed of its random transforms."""
+
+
+@dataclass(frozen=True)
+class Streaming:
+    """``data.stream`` and ``data.workers``."""
+
+    stream: bool | None = None
+    workers: int | None = None
+
+    def applies(self, size: int) -> bool:
+        """To a source of this many bytes."""
+        return size > limits.SMALL_BYTES if self.stream is None else self.stream
+
+    def processes(self, suggested: int | None = None) -> int:
+        """By default one a thread where they can be forked; elsewhere each would import PyTorch anew."""
+        default = min(torch.get_num_threads(), MOST_WORKERS) if sys.platform == "linux" else 0
+        return next(count for count in (self.workers, suggested, default) if count is not None)
+
+
+@dataclass(frozen=True, eq=False)
+class LazyInputs:
+    """Stands in for a tensor [examples, *shape], as far as this package uses one.
+
+    Attributes:
+        read: From rows and their seeds to an array of inputs.
+        rows: Those of ``read``'s that these are.
+        like: One example, as [1, *shape].
+        stamp: Stands for the content, where reading all of it would take too long.
+        names: With a stamp, a number that identifies each of ``read``'s rows.
+        random: Whether an input depends on its seed.
+    """
+
+    read: Callable[[list[int], list[int]], np.ndarray]
+    rows: Tensor
+    like: Tensor
+    stamp: str | None = None
+    names: Tensor | None = None
+    random: bool = False
+    workers: int = 0
+
+    @property
+    def shape(self) -> torch.Size:
+        return torch.Size([len(self), *self.like.shape[1:]])
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.like.dtype
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def dim(self) -> int:
+        return self.like.dim()
+
+    def only(self, rows: Tensor) -> "LazyInputs":
+        stamp = self.stamp and str(derive_seed(self.stamp, str(rows.tolist())))
+        return replace(self, rows=self.rows[rows], stamp=stamp)
+
+    def split(self, size: int) -> Iterator[Tensor]:
+        return self.batches((rows, self.rows[rows]) for rows in torch.arange(len(self)).split(size))
+
+    def batches(self, requests: Iterable[Request]) -> Iterator[Tensor]:
+        """The inputs of each request in turn, while the workers read ahead."""
+        step = max(PIECE_BYTES // self.like.nbytes, 1)
+        wanted = [(self.rows[rows], seeds) for rows, seeds in requests]
+        starts = [range(0, len(rows), step) for rows, _ in wanted]
+        pieces = self._pieces(
+            [
+                (rows[start : start + step].numpy(), seeds[start : start + step].numpy())
+                for (rows, seeds), own in zip(wanted, starts, strict=True)
+                for start in own
+            ]
+        )
+        for (rows, _), own in zip(wanted, starts, strict=True):
+            batch = self.like.new_empty(len(rows), *self.like.shape[1:])
+            for start, piece in zip(own, islice(pieces, len(own)), strict=True):
+                if isinstance(piece, UserError):
+                    raise piece
+                batch[start : start + step] = torch.from_numpy(piece)
+            yield batch
+
+    def _pieces(self, requests: list[Any]) -> Iterator[Any]:
+        reader: Any = _Pieces(self.read, requests)
+        workers = min(self.workers, len(requests))
+        forks = "fork" if workers and sys.platform == "linux" else None
+        process = multiprocessing.current_process()
+        # A sweep's worker is a daemon, which may have no children. A DataLoader's end when their parent does.
+        daemon, process.daemon = process.daemon, False
+        try:
+            with warnings.catch_warnings(action="ignore"):  # of more workers than cores, and of forking
+                options: dict[str, Any] = {"multiprocessing_context": forks, "generator": torch.Generator()}
+                return iter(DataLoader(reader, None, num_workers=workers, collate_fn=_as_is, **options))
+        finally:
+            process.daemon = daemon
+
+
+@dataclass
+class _Pieces:
+    read: Callable[[list[int], list[int]], np.ndarray]
+    requests: list[tuple[np.ndarray, np.ndarray]]
+
+    def __len__(self) -> int:
+        return len(self.requests)
+
+    def __getitem__(self, place: int) -> np.ndarray | UserError:
+        rows, seeds = self.requests[place]
+        try:
+            return self.read(rows.tolist(), seeds.tolist())
+        except UserError as error:  # raised in a worker, it would come back inside a traceback
+            return error
+
+
+def _as_is(piece: Any) -> Any:
+    """Tensors would travel through shared memory, of which containers have little."""
+    return piece
+
+
+def numbered(name: str, count: int) -> Tensor:
+    """``names`` for rows that have none of their own."""
+    return derive_seed(name) + torch.arange(count)
