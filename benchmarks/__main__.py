@@ -2,24 +2,28 @@
 
 import argparse
 import gzip
+import io
 import os
 import shutil
 import statistics
 import subprocess
 import sys
+import tarfile
 import time
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest import mock
 
 import numpy as np
 import torch
 
-from benchmarks import cases, measure, memory, ours, serving, tables
+from benchmarks import cases, measure, memory, ours, serving, steps, tables
 from benchmarks.measure import row, table
 from uqhole.data.sources import Reader, default_root
 
 SIDES = ("ours", "peer")
+FIRST_RELEASE = "aaa1d8b"
 
 
 def timed(case: cases.Case, sides: tuple[str, ...], options, scratch: Path) -> list[tuple[float, float]]:
@@ -43,8 +47,8 @@ def timed(case: cases.Case, sides: tuple[str, ...], options, scratch: Path) -> l
 def compare(options, scratch: Path) -> None:
     peak = measure.product_peak(options.device)
     print(f"\nMatrix-product peak: {peak / 1e9:.0f} GFLOP/s")
-    table("Case", "uqhole", "Peer", "Speed-up", "Target", "Share of peak", "Peak memory, MB")
-    for case in cases.CASES:
+    table("Case", "uqhole", "Peer", "Speed-up", "Share of peak", "Peak memory, MB")
+    for case in (case for case in cases.CASES if options.case in case.name):
         (mine, my_memory), (theirs, their_memory) = timed(case, SIDES, options, scratch)
         shares = (
             case.operations(shortcuts=True) / mine / peak,
@@ -55,8 +59,7 @@ def compare(options, scratch: Path) -> None:
             f"{mine:.2f} s",
             f"{theirs:.2f} s",
             f"{theirs / mine:.1f}×",
-            f"{case.target:g}×",
-            "{:.0%} / {:.0%}".format(*shares),
+            "" if case.resnet else "{:.0%} / {:.0%}".format(*shares),
             f"{my_memory:.0f} / {their_memory:.0f}",
         )
 
@@ -80,9 +83,10 @@ def unpacked_for_the_peer(scratch: Path) -> Path:
     return scratch
 
 
-def seconds_of(command: list[str]) -> float:
+def seconds_of(command: list[str], folder: Path | None = None, ends: tuple[int, ...] = (0,)) -> float:
     started = time.perf_counter()
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode in ends, done.stderr
     return time.perf_counter() - started
 
 
@@ -94,16 +98,65 @@ def grid(options, scratch: Path) -> None:
         for n in range(options.grid_rounds)
     ]
     mine, theirs = map(statistics.median, zip(*rounds, strict=True))
-    table("Case", "uqhole", "Peer", "Speed-up", "Target")
-    row(
-        "a whole MNIST grid",
-        f"{mine:.1f} s",
-        f"{theirs:.1f} s",
-        f"{theirs / mine:.1f}×",
-        f"{cases.GRID_TARGET}×",
+    table("Case", "uqhole", "Peer", "Speed-up")
+    row("a whole MNIST grid", f"{mine:.1f} s", f"{theirs:.1f} s", f"{theirs / mine:.1f}×")
+
+
+def digits(options, scratch: Path) -> None:
+    """The default sweep, here and in the first release, which is taken from git."""
+    archive = subprocess.check_output(["git", "archive", FIRST_RELEASE])
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(scratch / "first", filter="data")
+    sweep = [sys.executable, "-m", "uqhole", "sweep", "--out"]
+    rounds = [
+        [
+            seconds_of([*sweep, f"{scratch}/digits-{n}-{tree.name}"], tree)
+            for tree in (Path.cwd(), scratch / "first")
+        ]
+        for n in range(options.grid_rounds)
+    ]
+    mine, before = np.median(rounds, axis=0)
+    table("Case", "uqhole", f"Commit {FIRST_RELEASE}", "Speed-up")
+    row("the default sweep", f"{mine:.1f} s", f"{before:.1f} s", f"{before / mine:.1f}×")
+
+
+def starting(options, scratch: Path) -> None:
+    """A missing file ends each command where its work would begin."""
+    (scratch / "metrics.json").write_text("{}")
+    commands = {
+        "import torch": ["-c", "import torch"],
+        "uqhole fit --help, the first time": ["-m", "uqhole", "fit", "--help"],
+        "uqhole fit --help": ["-m", "uqhole", "fit", "--help"],
+        "uqhole audit": ["-m", "uqhole", "audit", "missing.npz"],
+        "uqhole calibration": ["-m", "uqhole", "calibration", "missing.csv"],
+        "uqhole report": ["-m", "uqhole", "report", str(scratch)],
+    }
+    rounds = []
+    for n in range(options.rounds):
+        with mock.patch.dict(os.environ, XDG_CACHE_HOME=f"{scratch}/cache{n}"):
+            rounds.append([seconds_of([sys.executable, *words], ends=(0, 2)) for words in commands.values()])
+    table("Command", "Time", "Over `import torch`")
+    for name, seconds in zip(commands, times := np.median(rounds, axis=0), strict=True):
+        row(
+            f"`{name}`".replace(", the first time`", "`, the first time"),
+            f"{seconds:.2f} s",
+            f"{seconds / times[0]:.2f}",
+        )
+
+
+def langevin(options, scratch: Path) -> None:
+    from benchmarks import chains
+
+    table(
+        "Ten chains of 784-128-64-10", "Steps", "uqhole", "In turn", "Under vmap", "Speed-up over the faster"
     )
-    helping = statistics.median(seconds_of([sys.executable, "-m", "uqhole", "--help"]) for _ in range(5))
-    print(f"\n`uqhole --help`: {helping:.2f} s")
+    with measure.fresh_process() as process:
+        for size in (200, 2000):
+            runs = [process.submit(chains.seconds, size).result() for _ in range(options.grid_rounds)]
+            count, *times = np.median(runs, axis=0)
+            row(
+                f"N = {size}", int(count), *(f"{t:.1f} s" for t in times), f"{min(times[1:]) / times[0]:.1f}×"
+            )
 
 
 def scaling(options, scratch: Path) -> None:
@@ -131,9 +184,9 @@ def scaling(options, scratch: Path) -> None:
 def bo(options, scratch: Path) -> None:
     from benchmarks import surrogates
 
-    table("Surrogate", "uqhole, 90 steps", "Plain", "Speed-up", "Target", "Instant regret", "Total regret")
+    table("Surrogate", "uqhole, 90 steps", "Plain", "Speed-up", "Instant regret", "Total regret")
     with measure.fresh_process() as process:
-        for name, (plain, target) in surrogates.TARGETS.items():
+        for name, plain in surrogates.PLAIN.items():
             rounds, steps = (options.rounds, 90) if name == "gp" else (1, options.plain_steps)
             sides = ((name, 90), (f"benchmarks.surrogates.{plain}", steps))
             runs = [
@@ -147,17 +200,23 @@ def bo(options, scratch: Path) -> None:
                 f"{mine:.1f} s",
                 f"{theirs:.1f} s for {steps} steps",
                 f"{theirs / (steps + 1) / (mine / 91):.1f}×",  # a fit at each step, and one before
-                f"{target}×",
                 *(regrets if steps == 90 else ("", "")),
             )
 
 
-def steps(options, scratch: Path) -> None:
-    table("A step of ten 64-32-16-8 members, batch 128, one thread", "Time")
+def stepping(options, scratch: Path) -> None:
+    table("Steps an epoch", "uqhole", "Barebones Trainer", "Ratio", "Bare PyTorch")
     with measure.fresh_process() as process:
         for size in (128, 1024):
-            times = [process.submit(ours.step_seconds, size, options.device).result() for _ in range(7)]
-            row(f"{size // 128} to an epoch", f"{1000 * statistics.median(times):.2f} ms")
+            runs = [process.submit(steps.milliseconds, size, options.device).result() for _ in range(5)]
+            mine, barebones, bare = np.median(runs, axis=0)
+            row(
+                size // 128,
+                f"{mine:.2f} ms",
+                f"{barebones:.2f} ms",
+                f"{mine / barebones:.2f}",
+                f"{bare:.2f} ms",
+            )
 
 
 def serve(options, scratch: Path) -> None:
@@ -179,13 +238,21 @@ def peaks(options, scratch: Path) -> None:
 
 
 def main() -> None:
-    parts = {"compare": compare, "grid": grid, "scaling": scaling, "steps": steps, "serving": serve, "bo": bo}
-    parts |= {"tables": reading, "memory": peaks}
+    parts = {"compare": compare, "grid": grid, "digits": digits, "steps": stepping, "langevin": langevin}
+    parts |= {
+        "tables": reading,
+        "start": starting,
+        "serving": serve,
+        "scaling": scaling,
+        "memory": peaks,
+        "bo": bo,
+    }
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda", "mps"])
     parser.add_argument("--rounds", type=int, default=3, help="timed runs of each side in each case")
     parser.add_argument("--grid_rounds", type=int, default=3, help="the same for the whole grid")
     parser.add_argument("--plain_steps", type=int, default=90, help="of the plain BO ensemble, which is slow")
+    parser.add_argument("--case", default="", help="compare only the cases with this in their names")
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     options = parser.parse_args()
     print(

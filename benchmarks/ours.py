@@ -5,7 +5,6 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import torch
 import yaml
 
 from benchmarks import cases
@@ -20,10 +19,11 @@ SGD = {"model.optimizer": "SGD", "model.optimizer.lr": cases.RATE, "model.optimi
 
 def run_case(case: cases.Case, images: Path, device: str) -> float:
     method = {"model.members": case.members} if case.epochs else {"model": "MCDropout"}
+    resnet = {"model.backbone": "ResNet18", "model.backbone.width": case.resnet}
     settings = {
         **method,
-        **SGD,
-        "model.backbone.hidden": list(case.hidden),
+        **({} if case.adam else SGD),
+        **(resnet if case.resnet else {"model.backbone.hidden": list(case.hidden)}),
         "data.dataset": str(images),
         "data.test": str(images),
         "data.val_size": 0,
@@ -44,19 +44,6 @@ def run_case(case: cases.Case, images: Path, device: str) -> float:
             run.evaluate(trainer)
         synchronise(device)
         return time.perf_counter() - started
-
-
-def step_seconds(train_size: int, device: str, steps: int = 1000) -> float:
-    """On digits, where the loop around a step outweighs its arithmetic."""
-    torch.set_num_threads(1)
-    settings = {"model.backbone.hidden": [32, 16], "data.train_size": train_size, "data.val_size": 0}
-    settings |= {
-        "trainer.accelerator": device,
-        "trainer.enable_progress_bar": False,
-        "trainer.max_steps": steps,
-    }
-    with quiet_lightning(), TemporaryDirectory() as folder:
-        return Fit(resolve([settings])).fit(Path(folder))[1]["fit_seconds"] / steps
 
 
 def _sweep_command(folder: Path, sweep: dict) -> list[str]:

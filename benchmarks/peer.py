@@ -1,10 +1,11 @@
 """TorchUncertainty's side, with its logger, progress bar and checkpoint of each epoch off."""
 
 import logging
-import math
 import sys
 import time
 import warnings
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise, product
 from pathlib import Path
 
@@ -20,23 +21,10 @@ from torch_uncertainty.transforms import RepeatTarget
 
 from benchmarks import cases
 from benchmarks.measure import synchronise
+from uqhole import ResNet18
 
 logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
 warnings.simplefilter("ignore")
-
-
-class Slices:
-    """Batches cut from tensors on the device, so that no DataLoader slows the peer."""
-
-    def __init__(self, x: torch.Tensor, y: torch.Tensor) -> None:
-        self.x, self.y = x, y
-
-    def __len__(self) -> int:
-        return math.ceil(len(self.x) / cases.BATCH)
-
-    def __iter__(self):
-        for rows in torch.randperm(len(self.x), device=self.x.device).split(cases.BATCH):
-            yield self.x[rows], self.y[rows]
 
 
 def network(widths: list[int], dropout: bool = False) -> nn.Module:
@@ -46,8 +34,22 @@ def network(widths: list[int], dropout: bool = False) -> nn.Module:
     return nn.Sequential(*layers, nn.Linear(*widths[-2:]))
 
 
-def ensemble(widths: list[int], members: int, **options) -> ClassificationRoutine:
-    model = deep_ensembles([network(widths) for _ in range(members)], reset_model_parameters=False)
+def resnet(width: int, dropout: bool = False) -> nn.Module:
+    """Our own, so that both sides have the same layers and places for dropout; in PyTorch's usual layout."""
+
+    class Usual(ResNet18):
+        def trunk(self, x: torch.Tensor) -> torch.Tensor:
+            return self.early(x)
+
+    model = Usual(shape=(3, 32, 32), outputs=cases.CLASSES, width=width)
+    model.dropout = nn.Dropout(0.5) if dropout else nn.Identity()
+    return model
+
+
+def ensemble(
+    make: Callable[[], nn.Module], members: int, adam: bool = False, **options
+) -> ClassificationRoutine:
+    model = deep_ensembles([make() for _ in range(members)], reset_model_parameters=False)
     # The routine averages the loss over the members, which divides each one's rate by their number.
     optimiser = torch.optim.SGD(model.parameters(), lr=cases.RATE * members, momentum=cases.MOMENTUM)
     return ClassificationRoutine(
@@ -56,7 +58,7 @@ def ensemble(widths: list[int], members: int, **options) -> ClassificationRoutin
         nn.CrossEntropyLoss(),
         is_ensemble=True,
         format_batch_fn=RepeatTarget(members),
-        optim_recipe=optimiser,
+        optim_recipe=torch.optim.Adam(model.parameters()) if adam else optimiser,
         **options,
     )
 
@@ -77,14 +79,15 @@ def trainer(epochs: int, device: str) -> Trainer:
 def run_case(case: cases.Case, images: Path, device: str) -> float:
     content = scipy.io.loadmat(images)
     x = torch.from_numpy(content["X"]).permute(3, 2, 0, 1).contiguous().float().sub_(127.5).div_(74)
-    batches = Slices(x.to(device), torch.from_numpy(content["y"]).flatten().to(device))
+    batches = cases.Slices(x.to(device), torch.from_numpy(content["y"]).flatten().to(device))
+    make = partial(resnet, case.resnet) if case.resnet else partial(network, case.widths)
     if case.epochs:
         started = time.perf_counter()
         fitter = trainer(case.epochs, device)
-        fitter.fit(ensemble(case.widths, case.members), batches)
+        fitter.fit(ensemble(make, case.members, case.adam), batches)
         fitter.save_checkpoint(images.with_name("peer.ckpt"))  # as uqhole does, once
     else:
-        model = mc_dropout(network(case.widths, dropout=True), cases.PASSES)
+        model = mc_dropout(make(dropout=True), cases.PASSES)
         routine, tester = ClassificationRoutine(model, cases.CLASSES, is_ensemble=True), trainer(1, device)
         started = time.perf_counter()
         tester.test(routine, batches, verbose=False)
@@ -102,7 +105,9 @@ def run_grid(root: Path, device: str) -> None:
     for size, hidden in product(cases.GRID_SIZES, cases.GRID_HIDDEN):
         data.train = Subset(everything, torch.randperm(len(everything))[:size].tolist())
         widths = [784, *hidden, cases.CLASSES]
-        routine = ensemble(widths, cases.MEMBERS, eval_ood=True, ood_criterion="mutual_information")
+        routine = ensemble(
+            partial(network, widths), cases.MEMBERS, eval_ood=True, ood_criterion="mutual_information"
+        )
         runner = trainer(cases.GRID_EPOCHS, device)
         runner.fit(routine, data.train_dataloader())
         runner.test(routine, data.test_dataloader(), verbose=False)

@@ -14,7 +14,7 @@ from uqhole.bo.spec import Study
 from uqhole.bo.study import plan
 from uqhole.bo.surrogates.gp import GaussianProcess, new_model
 
-TARGETS = {"gp": ("PlainGP", 2), "ensemble": ("PlainEnsemble", 10)}
+PLAIN = {"gp": "PlainGP", "ensemble": "PlainEnsemble"}
 
 
 class PlainGP(GaussianProcess):

@@ -1,45 +1,39 @@
-"""The public functions: a study, then its report."""
+"""The public functions: a study, then its report.
+
+Each imports what it runs, because Lightning takes seconds to import and several need none of it.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from uqhole.audit.scoring import Audit, by_name
-from uqhole.bo import study as bo
-from uqhole.bo.spec import Study
-from uqhole.calibration.simulation import write_simulation
-from uqhole.calibration.table import Assessment
-from uqhole.check.study import ANSWER, Check
 from uqhole.config.recipes import recipes_folder
 from uqhole.config.settings import flatten, merge
 from uqhole.config.yaml_text import read_yaml
 from uqhole.data.readers.held import hold, is_data
 from uqhole.errors import UserError, collecting, require
-from uqhole.experiment.given import DataFiles, option_in
-from uqhole.experiment.launch import launch
-from uqhole.experiment.run import Command
-from uqhole.experiment.trainer import is_first_process
-from uqhole.hole import audits
-from uqhole.hole.plan import plan
-from uqhole.hole.spec import Sweep
-from uqhole.hole.study import run_study
 from uqhole.jobs.executor import Workers
-from uqhole.report.bo import write_bo_report
-from uqhole.report.calibration import write_calibration_report, write_simulation_report
-from uqhole.report.check import write_check_report
 from uqhole.report.results import CalibrationResult, CheckResult, RunResult, StudyResult, SweepResult
 from uqhole.report.run import add_run_report, write_run_report
-from uqhole.report.sweep import write_sweep_report
 from uqhole.storage.folders import claimed
 from uqhole.storage.ledger import Ledger, kept
 from uqhole.storage.runs import make_room
 
+if TYPE_CHECKING:
+    from uqhole.experiment.run import Command
+    from uqhole.hole.spec import Sweep
+
 Options = Mapping[str, Any]
 
 
-def _run(command: Command, layers: list[Options], out: str | Path | None) -> RunResult:
+def _run(command: "Command", layers: list[Options], out: str | Path | None) -> RunResult:
+    from uqhole.experiment.given import DataFiles, option_in
+    from uqhole.experiment.launch import launch
+    from uqhole.experiment.trainer import is_first_process
+
     files = DataFiles(out or option_in(layers, "out"), command, option_in(layers, "data.target"))
     with files.kept_unless_refused():
         layers = [*map(files.replaced, layers)]
@@ -78,6 +72,10 @@ def check(
         ```
     """
     Workers(workers).preload("uqhole.hole.cells")
+    from uqhole.check.study import Check
+    from uqhole.experiment.given import DataFiles, option_in
+    from uqhole.report.check import write_check_report
+
     content = read_yaml(Path(config)) if isinstance(config, str | Path) else config or {}
     ood = [ood] if isinstance(ood, str | Path) else ood
     given = {"data.dataset": data, "data.target": target, "data.ood": ood if len(ood) else None}
@@ -139,6 +137,8 @@ def audit(
         out: The result folder. By default a fresh one under ``logs/``.
         overwrite: Whether to replace the results that are there.
     """
+    from uqhole.audit.scoring import Audit, by_name
+
     require(not isinstance(file, pd.DataFrame), "For a table of prediction files, call uqhole.audit_grid.")
     with collecting([]) as notices:
         scored = Audit.of(file, by_name(ood), later)
@@ -154,6 +154,9 @@ def audit_grid(
     table: str | Path | pd.DataFrame, *, out: str | Path | None = None, overwrite: bool = False
 ) -> SweepResult:
     """The verdict and the report on a table of prediction files, as ``uqhole audit TABLE`` gives them."""
+    from uqhole.hole import audits
+    from uqhole.report.sweep import write_sweep_report
+
     source = hold(table, "The table") if isinstance(table, pd.DataFrame) else Path(table)
     require(not isinstance(source, Path) or source.is_file(), f"There is no file {source}. Check the path.")
     with claimed(out, "audit") as folder:
@@ -171,7 +174,9 @@ def audit_grid(
     return SweepResult(folder, results, diagnosis)
 
 
-def read_sweep(config: str | Path | Options | None, overrides: Options | None) -> Sweep:
+def read_sweep(config: str | Path | Options | None, overrides: Options | None) -> "Sweep":
+    from uqhole.hole.spec import Sweep
+
     layers = [flatten(overrides or {})]
     if isinstance(config, Mapping):
         return Sweep.of(dict(config), layers)
@@ -201,6 +206,11 @@ def sweep(
     """
     pool = Workers(workers, scheduler)
     pool.preload("uqhole.hole.cells")
+    from uqhole.experiment.given import DataFiles, option_in
+    from uqhole.hole.plan import plan
+    from uqhole.hole.study import run_study
+    from uqhole.report.sweep import write_sweep_report
+
     content = read_yaml(Path(config)) if isinstance(config, str | Path) else config or {}
     layers = [content.get("base"), overrides]
     files = DataFiles(out, "sweep", option_in(layers, "data.target"))
@@ -227,6 +237,10 @@ def bo_study(
     """
     pool = Workers(workers, scheduler)
     pool.preload("uqhole.bo.run")
+    from uqhole.bo import study as bo
+    from uqhole.bo.spec import Study
+    from uqhole.report.bo import write_bo_report
+
     if isinstance(config, Mapping):
         study = Study.of(dict(config))
     else:
@@ -242,6 +256,9 @@ def check_calibration(
     table: str | Path, *, out: str | Path | None = None, overwrite: bool = False
 ) -> CalibrationResult:
     """Test a table of ``y``, ``mean`` and ``std`` against a perfect model, as ``uqhole calibration`` does."""
+    from uqhole.calibration.table import Assessment
+    from uqhole.report.calibration import write_calibration_report
+
     assessment = Assessment.read(Path(table))
     with claimed(out, "calibration") as folder:
         make_room(folder, "calibration", overwrite, [table])
@@ -251,6 +268,9 @@ def check_calibration(
 
 
 def simulate_calibration(out: str | Path | None, overwrite: bool) -> tuple[Path, list[dict[str, Any]]]:
+    from uqhole.calibration.simulation import write_simulation
+    from uqhole.report.calibration import write_simulation_report
+
     with claimed(out, "calibration") as folder:
         make_room(folder, "calibration", overwrite)
         propositions = write_simulation(folder)
@@ -259,12 +279,12 @@ def simulate_calibration(out: str | Path | None, overwrite: bool) -> tuple[Path,
 
 
 _REPORTS = {
-    ANSWER: write_check_report,
-    "diagnosis.json": write_sweep_report,
-    "findings.json": write_bo_report,
-    "simulation.json": write_simulation_report,
-    "curve.csv": write_calibration_report,
-    "metrics.json": write_run_report,
+    "answer.json": "check:write_check_report",
+    "diagnosis.json": "sweep:write_sweep_report",
+    "findings.json": "bo:write_bo_report",
+    "simulation.json": "calibration:write_simulation_report",
+    "curve.csv": "calibration:write_calibration_report",
+    "metrics.json": "run:write_run_report",
 }
 
 
@@ -275,7 +295,7 @@ def write_report(folder: str | Path) -> Path:
         if (folder / marker).is_file():
             try:
                 with kept(folder):
-                    return write(folder)
+                    return resolve_name(f"uqhole.report.{write}")(folder)
             except KeyError as error:
                 raise UserError(f"The results in {folder} lack {error}. Run their command again.") from error
     raise UserError(

@@ -8,9 +8,9 @@ import torch
 import uqhole
 from benchmarks.verdict.worlds import CLASSES, SIZES, World
 from uqhole.hole.promises import with_overconfidence
+from uqhole.metrics.flat import metrics_of
 from uqhole.metrics.panel import panel_of
 from uqhole.metrics.promise import Means
-from uqhole.metrics.scoreboard import metrics_of
 from uqhole.metrics.summaries import summarise_classification, summarise_regression
 from uqhole.metrics.uncertainty import classification_scores, regression_scores
 

@@ -11,6 +11,7 @@ from tests import plugins
 from tests.helpers import UQHOLE, stored_metrics
 from tests.methods.built_in import QUICK
 from uqhole.cli import main
+from uqhole.cli.help import full_help
 from uqhole.config.settings import flatten
 from uqhole.experiment.launch import resolve
 
@@ -123,3 +124,19 @@ def test_fits_help_opens_with_twenty_real_options_and_every_method(capsys):
     options = re.findall(r"^  --(\S+)", opening, re.MULTILINE)
     assert len(options) == 20 and set(options) - {"config", "out"} <= set(flatten(resolve([]).plain()))
     assert all(f"\n  {name} " in opening for name in QUICK)
+
+
+def test_fits_help_is_made_once_and_again_if_it_was_cut_off(monkeypatch):
+    first = full_help("fit")
+    monkeypatch.setattr("uqhole.config.parser.help_text", lambda: "made again")
+    assert full_help("fit") == first
+    Path("cache/help-fit.txt").write_text(first[:100])
+    assert full_help("fit").endswith("made again")
+
+
+def test_commands_that_train_nothing_do_not_import_lightning():
+    studies = (
+        "uqhole.api, uqhole.hole.audits, uqhole.calibration.table, uqhole.report.check, uqhole.report.bo"
+    )
+    code = f"import sys, {studies}; print({{'lightning', 'torchmetrics', 'torchvision'}} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -76,3 +76,12 @@ def test_says_so_when_training_stops_before_the_snapshots():
 def test_accumulation_does_not_put_the_snapshots_off():
     settings = {"model": "SWAG", "trainer.max_epochs": 8, "trainer.accumulate_grad_batches": 4}
     assert train(settings).method.snapshots == 2
+
+
+def test_an_evaluation_draws_once_and_scores_as_if_it_had_not(monkeypatch):
+    settings, drawn, draw = SWAG | {"data.eval_batch_size": 50, "data.val_size": 0}, [], uqhole.SWAG.draw
+    monkeypatch.setattr(uqhole.SWAG, "draw", lambda self, index: drawn.append(index) or draw(self, index))
+    kept = fit(settings)[1]
+    assert drawn == [0, 1]
+    monkeypatch.setattr("uqhole.methods.swag.KEPT_WEIGHTS", 0)
+    assert fit(settings)[1]["test/epistemic"] == kept["test/epistemic"]

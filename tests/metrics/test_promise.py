@@ -4,8 +4,9 @@ import torch
 from scipy.special import rel_entr, softmax
 
 from uqhole.metrics import panel
-from uqhole.metrics.panel import Panel, panel_of
+from uqhole.metrics.panel import panel_of
 from uqhole.metrics.promise import Means, overconfidence
+from uqhole.metrics.scoreboard import Panel
 
 random = np.random.default_rng(0)
 

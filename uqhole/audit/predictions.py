@@ -13,8 +13,8 @@ from uqhole.data.lazy import Streaming
 from uqhole.data.readers.arrays import as_labels, named_arrays
 from uqhole.data.readers.held import as_array
 from uqhole.errors import listed, notify, require
+from uqhole.metrics.flat import to_keep
 from uqhole.metrics.panel import panel_of
-from uqhole.metrics.scoreboard import to_keep
 from uqhole.metrics.uncertainty import Scores, classification_scores
 
 CHUNK_VALUES = 1_000_000

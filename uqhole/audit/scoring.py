@@ -11,10 +11,9 @@ import numpy as np
 import pandas as pd
 
 from uqhole.audit.predictions import Predictions
-from uqhole.data.module import RESERVED_NAMES
 from uqhole.errors import listed, notify, require
+from uqhole.metrics.flat import RESERVED_NAMES, metrics_of
 from uqhole.metrics.promise import Means, overconfidence
-from uqhole.metrics.scoreboard import metrics_of
 from uqhole.metrics.summaries import mean_uncertainties, summarise_classification
 from uqhole.storage import runs as results
 from uqhole.storage.files import FORMAT

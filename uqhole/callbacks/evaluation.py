@@ -8,8 +8,9 @@ from torch import Tensor
 
 from uqhole.batch import Batch
 from uqhole.data.loaders import EvaluationBatches
+from uqhole.metrics.flat import metrics_of
 from uqhole.metrics.posthoc import PostHoc
-from uqhole.metrics.scoreboard import Scoreboard, metrics_of
+from uqhole.metrics.scoreboard import Scoreboard
 from uqhole.metrics.uncertainty import Scores
 
 FLAGGED_SHARE = 0.05

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from uqhole.check.choice import AS_GOOD, FEWEST_EXAMPLES, Standing
+from uqhole.check.measures import MEASURES
 from uqhole.check.understanding import Understanding
 
-MEASURES = {"accuracy": "accuracy", "balanced_accuracy": "balanced accuracy", "r2": "R²"}
 _COUNTS = ("none", "one", "two", "three", "four", "five")
 _FAULTS = {
     "data": "grows with more data",

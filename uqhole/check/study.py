@@ -27,8 +27,9 @@ from uqhole.config.settings import Settings
 from uqhole.errors import collecting, require
 from uqhole.experiment.trainer import quiet_lightning
 from uqhole.hole.cells import Cell, CellStore, run_names
+from uqhole.hole.conclusion import conclude
 from uqhole.hole.promises import with_overconfidence
-from uqhole.hole.study import conclude, run_cells, stored_means, table_of
+from uqhole.hole.study import run_cells, stored_means, table_of
 from uqhole.jobs.executor import Workers
 from uqhole.jobs.workers import available_cores
 from uqhole.storage.files import FORMAT, write_json, write_yaml, writing

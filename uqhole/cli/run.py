@@ -1,16 +1,19 @@
 """``uqhole fit``, ``validate``, ``test`` and ``predict``."""
 
-from uqhole.cli.first_help import first_help
-from uqhole.cli.tables import print_metrics
-from uqhole.config.settings import from_flags
-from uqhole.experiment.launch import launch
-from uqhole.experiment.run import Command
-from uqhole.experiment.trainer import is_first_process
+from typing import Any
+
+from uqhole.cli.help import full_help
 
 
-def main(command: Command, flags: list[str]) -> int:
+def main(command: Any, flags: list[str]) -> int:
     if {"-h", "--help"} & set(flags):
-        print(first_help(command), end="\n\n")
+        print(full_help(command), end="")
+        raise SystemExit(0)
+    from uqhole.cli.tables import print_metrics
+    from uqhole.config.settings import from_flags
+    from uqhole.experiment.launch import launch
+    from uqhole.experiment.trainer import is_first_process
+
     folder, metrics = launch(command, *from_flags(flags))
     if is_first_process():
         print(

@@ -85,6 +85,10 @@ def _parser() -> LightningArgumentParser:
     return parser
 
 
+def help_text() -> str:
+    return _parser().format_help()
+
+
 def parse(settings: Settings, flags: Sequence[str] = ()) -> Config:
     """``flags`` are those in jsonargparse's own syntax, such as ``--trainer.callbacks+`` and ``--help``."""
     settings = _with_default_classes(merge(DEFAULTS, settings))

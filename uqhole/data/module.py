@@ -37,9 +37,9 @@ from uqhole.data.splits import (
 from uqhole.data.subsets import capped, manageable, repeating
 from uqhole.description import DataDescription, DescribedData, Picture
 from uqhole.errors import notify, require
+from uqhole.metrics.flat import RESERVED_NAMES
 
 DIGITS_HELD_OUT = [8, 9]
-RESERVED_NAMES = ("test", "val", "predict", "held_out")
 FEWEST_STREAMED_VAL = 100
 Size = int | float | None
 if TYPE_CHECKING:

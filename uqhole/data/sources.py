@@ -18,11 +18,8 @@ from uqhole.data.readers.memo import read_once
 from uqhole.data.readers.sheets import MISSING
 from uqhole.data.readers.style import Style
 from uqhole.errors import UserError, listed, notify, require, suggestion
+from uqhole.storage.cache import cache_folder
 from uqhole.text import fold
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "uqhole"
 
 
 def default_root() -> Path:

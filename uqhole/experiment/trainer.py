@@ -5,7 +5,7 @@ import math
 import signal
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins.io import TorchCheckpointIO
+from lightning.pytorch.profilers import PassThroughProfiler
 from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
@@ -36,6 +37,15 @@ _NEEDLESS_WARNINGS = (
     r".*Total length of .* is zero",
     r".*overridden `transfer_batch_to_device`",
 )
+
+
+class _NoProfiler(PassThroughProfiler):
+    """Lightning's own runs a generator round each of a step's dozens of hooks."""
+
+    _nothing = nullcontext()
+
+    def profile(self, action_name: str) -> Any:
+        return self._nothing
 
 
 def is_first_process() -> bool:
@@ -122,6 +132,7 @@ def build_trainer(options: dict[str, Any], folder: Path, ours: list[Callback]) -
         "enable_autolog_hparams": False,  # they are logged at the end, beside the metrics
         "callbacks": callbacks,
         "logger": logger,
+        "profiler": options["profiler"] or (None if options["barebones"] else _NoProfiler()),
         "default_root_dir": options["default_root_dir"] or folder,
     }
     trainer = _new_trainer(options | chosen)

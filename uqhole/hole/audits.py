@@ -10,8 +10,8 @@ from uqhole.audit.scoring import Audit
 from uqhole.data.readers.held import Held
 from uqhole.data.readers.tables import Table
 from uqhole.errors import collecting, listed, notify, require
+from uqhole.hole.conclusion import conclude, prepare_folder
 from uqhole.hole.promises import with_overconfidence
-from uqhole.hole.study import conclude, prepare_folder
 from uqhole.storage.means import read_means, write_means
 
 KNOWN = ("file", "train_size", "parameters", "seed", "variant")

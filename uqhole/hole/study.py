@@ -1,4 +1,4 @@
-"""Running a sweep's missing cells, and storing its table and verdict."""
+"""Running a sweep's missing cells, and gathering their table."""
 
 from dataclasses import asdict, replace
 from functools import partial
@@ -10,19 +10,16 @@ import pandas as pd
 from uqhole.config.interactive import Shipment
 from uqhole.errors import notify
 from uqhole.hole.cells import Cell, CellStore, run_cell, run_names
-from uqhole.hole.comparison import compare
+from uqhole.hole.conclusion import conclude, prepare_folder
 from uqhole.hole.grid import with_size_axis
 from uqhole.hole.plan import with_references
 from uqhole.hole.promises import with_overconfidence
 from uqhole.hole.reference import with_reference
 from uqhole.hole.spec import Sweep
-from uqhole.hole.spread import spread
-from uqhole.hole.verdict import diagnose
 from uqhole.jobs.axes import value_text
 from uqhole.jobs.executor import Job, Workers, complete
 from uqhole.metrics.promise import Means
-from uqhole.storage.files import read_json, write_csv, write_json, write_yaml
-from uqhole.storage.folders import ledger_of, prepare_study_folder
+from uqhole.storage.files import read_json, write_yaml
 from uqhole.storage.means import read_means
 from uqhole.storage.runs import CONFIG, METRICS
 
@@ -91,26 +88,3 @@ def run_study(
     for notice in diagnosis["notices"]:
         notify(notice)
     return results, diagnosis
-
-
-def prepare_folder(folder: Path) -> None:
-    prepare_study_folder(folder, "sweep", "cells")
-
-
-def conclude(folder: Path, results: pd.DataFrame, baseline: str | None = None) -> dict[str, Any]:
-    """Store the table of runs and all that follows from it, and return the diagnosis.
-
-    The runs' notices move from the table to the diagnosis.
-    """
-    said = results.pop("notices").dropna() if "notices" in results else ()
-    diagnosis = diagnose(results) | {"notices": list(dict.fromkeys(n for each in said for n in each))}
-    tables = {"results.csv": results, "spread.csv": spread(results, folder / "cells")}
-    if results["variant"].nunique() > 1:
-        tables["comparison.csv"] = compare(results, diagnosis, baseline)
-    else:
-        ledger_of(folder).remove("comparison.*")
-    for name, table in tables.items():
-        write_csv(folder / name, table)
-    diagnosis["rows"] = {name: len(table) for name, table in tables.items()}
-    write_json(folder / "diagnosis.json", diagnosis)
-    return diagnosis

@@ -128,3 +128,7 @@ def fuse(optimiser: optim.Optimizer) -> None:
             unchosen = group["fused"] is None and group["foreach"] is None and not group["differentiable"]
             if unchosen and all(p.is_cpu and p.is_contiguous() for p in group["params"]):
                 group["fused"] = True
+    if all(p.is_cpu for group in optimiser.param_groups for p in group["params"]):
+        # Adam asks at each step whether a CUDA graph is being captured. With no driver, PyTorch then looks
+        # for one anew, which takes as long as a small step.
+        vars(optimiser)["_accelerator_graph_capture_health_check"] = lambda: None

@@ -17,6 +17,8 @@ from uqhole.nn.modes import dropout_on, learning_norms
 from uqhole.nn.swapping import swapped
 from uqhole.seeds import generator, seeded
 
+KEPT_WEIGHTS = 50_000_000
+
 
 class SWAG(PostTrainingMethod):
     """A Gaussian over all the weights, fitted to a snapshot from each of the last epochs.
@@ -36,6 +38,7 @@ class SWAG(PostTrainingMethod):
     squares: Tensor  # the summed squared deviations of Welford's algorithm
     deviations: Tensor
     statistics: Tensor
+    _draws: dict[int, dict[str, Tensor]] | None = None
 
     # No plain loss: snapshots read the weights in every epoch, which would undo the gain of the span.
     capabilities = Capabilities(weights="start")
@@ -67,6 +70,7 @@ class SWAG(PostTrainingMethod):
 
     def on_train_start(self) -> None:
         super().on_train_start()
+        self._drop_draws()  # of an evaluation that was cut short
         steps = self.trainer.estimated_stepping_batches
         require(0 < steps < math.inf, "SWAG must know when training ends. Set trainer.max_epochs.")
         epochs = math.ceil(steps / math.ceil(self.trainer.num_training_batches / self.stepping.accumulate))
@@ -111,6 +115,23 @@ class SWAG(PostTrainingMethod):
         weights = centre + math.sqrt(self.scale / 2) * (diagonal + low_rank)
         return _shaped_like(dict(self.network.named_parameters()), weights)
 
+    def _kept_draw(self, index: int) -> dict[str, Tensor]:
+        """An evaluation's batches share the draws, where those are small enough to keep."""
+        if self._draws is None or self.samples * self.network_parameters > KEPT_WEIGHTS:
+            return self.draw(index)
+        if index not in self._draws:
+            self._draws[index] = self.draw(index)
+        return self._draws[index]
+
+    def _keep_draws(self) -> None:
+        self._draws = {}
+
+    def _drop_draws(self, *_: Any) -> None:
+        self._draws = None
+
+    on_validation_epoch_start = on_test_epoch_start = on_predict_epoch_start = _keep_draws
+    on_validation_end = on_test_end = on_predict_end = _drop_draws
+
     def fit_posterior(self, training: Pairs) -> None:
         if not (running := _running_statistics(self.network)):
             return
@@ -130,7 +151,9 @@ class SWAG(PostTrainingMethod):
         running = _running_statistics(self.network)
         outputs = []
         for index in range(self.samples):
-            state = self.draw(index) | (_shaped_like(running, self.statistics[index]) if running else {})
+            state = self._kept_draw(index) | (
+                _shaped_like(running, self.statistics[index]) if running else {}
+            )
             with swapped(self.network, state):
                 outputs.append(self.network(x))
         return torch.stack(outputs)

@@ -1,4 +1,4 @@
-"""Every example's scores, set by set, and the flat metrics that follow from them."""
+"""Every example's scores, set by set, as an evaluation gathers them."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -7,44 +7,35 @@ from typing import Any
 from torch import Tensor, nn
 
 from uqhole.errors import require
-from uqhole.metrics.panel import Panel
-from uqhole.metrics.stateful import ExampleScores
-from uqhole.metrics.summaries import summarise_detection, summarise_posthoc, summarise_shuffle
+from uqhole.metrics.flat import metrics_of, to_keep
+from uqhole.metrics.panel import first_in_line, panel_room
+from uqhole.metrics.stateful import ExampleScores, ScoreTable
 from uqhole.metrics.uncertainty import Scores
 
-MOST_CLASSES = 100
-"""Beyond this, class probabilities are not kept: they would outweigh all the other scores."""
 
+class Panel(ScoreTable):
+    """``row`` [examples], and ``samples`` [examples, samples, outputs] as ``samples.npz`` has them."""
 
-def to_keep(scores: Scores) -> Scores:
-    return {k: v for k, v in scores.items() if not k.endswith("probabilities") or v.shape[1] <= MOST_CLASSES}
+    def __init__(self, **options: Any) -> None:
+        super().__init__(["row", "samples"], **options)
 
+    def update(self, samples: Tensor, rows: Tensor) -> None:
+        self.append({"row": rows, "samples": samples.transpose(0, 1)})
+        if sum(map(len, self.metric_state["column_row"])) > 1.5 * panel_room(samples.transpose(0, 1)):
+            for name, column in self._thinned().items():
+                setattr(self, f"column_{name}", [column])
 
-def metrics_of(
-    sets: dict[str, Scores],
-    summarise: Callable[[Scores], dict[str, Tensor]],
-    panels: dict[str, Scores] | None = None,
-) -> dict[str, float]:
-    """The flat keys of ``metrics.json``. Beside a test set, any other is an OOD set.
+    def _thinned(self) -> Scores:
+        table = self.table()
+        kept = first_in_line(table["row"], panel_room(table["samples"]))
+        return {name: column[kept.to(column.device)] for name, column in table.items()}
 
-    With each set's panel, an OOD set gets its shuffled control too.
-    """
-    metrics: dict[str, float] = {}
-    for name, scores in sets.items():
-        if name != "test" and "test" in sets:
-            summary = summarise_detection(sets["test"], scores)
-            if panels:
-                logits = (
-                    (panels["test"]["samples"], panels[name]["samples"]) if "confidence" in scores else None
-                )
-                summary |= summarise_shuffle(summary, logits)
-            name = f"ood/{name}"
-        elif name == "predict":
-            continue
-        else:
-            summary = summarise(scores)
-        metrics |= {f"{name}/{key}": v.item() for key, v in (summary | summarise_posthoc(scores)).items()}
-    return metrics
+    def compute(self) -> Scores:
+        return self._thinned()
+
+    def gathered(self) -> Scores:
+        with self.sync_context():
+            return self._thinned()
 
 
 class Scoreboard(nn.Module):

@@ -1,7 +1,7 @@
 """Matrix products by the faster of the two libraries that PyTorch ships.
 
 PyTorch sends float32 products to MKL, which does not use AVX-512 on AMD processors. oneDNN does,
-and is about twice as fast there. Everywhere else these functions are PyTorch's own.
+and is up to twice as fast there. Everywhere else these functions are PyTorch's own.
 """
 
 from typing import Any
@@ -17,7 +17,7 @@ ONEDNN_IS_FASTER = (
     and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
 )
 # Multiply-adds below which oneDNN's cost per call outweighs its speed, for a matrix and for one of a stack.
-SMALLEST_PRODUCT = {2: 2_000_000, 3: 12_000_000}
+SMALLEST_PRODUCT = {2: 6_000_000, 3: 12_000_000}
 
 
 def _suits_onednn(left: Tensor, columns: int) -> bool:

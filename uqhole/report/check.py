@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from uqhole.check.answer import MEASURES
+from uqhole.check.measures import MEASURES
 from uqhole.report.maps import heatmaps
 from uqhole.report.page import UNITS, write_page
 from uqhole.report.sweep import read_diagnosis

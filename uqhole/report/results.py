@@ -4,15 +4,17 @@ import textwrap
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from uqhole.report.page import as_fragment
 from uqhole.report.run import run_page
-from uqhole.serving.model import Model, load
 from uqhole.storage.runs import CHECKPOINT, SCORES
 from uqhole.storage.scores import read_scores
+
+if TYPE_CHECKING:
+    from uqhole.serving.model import Model
 
 _HEADLINES = ("test/accuracy", "test/r2", "test/nll", "test/epistemic", "calibration_error", "p_value")
 
@@ -72,8 +74,10 @@ class CheckResult(_Shown):
     failed: int
 
     @cached_property
-    def model(self) -> Model | None:
+    def model(self) -> "Model | None":
         """The chosen model, loaded; or None if there is none."""
+        from uqhole.serving.model import load  # which imports Lightning
+
         return load(self.folder) if self.recommended else None
 
     def _summary(self) -> list[str]:

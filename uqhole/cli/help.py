@@ -1,9 +1,15 @@
-"""What ``uqhole fit --help`` opens with, before the hundreds of options that follow."""
+"""``uqhole fit --help``: the options that most people need, and then the hundreds of others."""
 
+import hashlib
 import inspect
+import shutil
+from contextlib import suppress
 from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
 
 from uqhole.config.plugins import registered
+from uqhole.storage.cache import cache_folder
 
 COMMON = {
     "--config FILE": "options in YAML; later files and flags win",
@@ -39,7 +45,7 @@ def _methods() -> dict[str, str]:
     }
 
 
-def first_help(command: str) -> str:
+def _opening(command: str) -> str:
     plugins = [f"Installed plugins add {', '.join(registered())}."] if registered() else []
     return "\n".join(
         [
@@ -55,3 +61,22 @@ def first_help(command: str) -> str:
             "--data.help lists all the data's options. Every other option follows.",
         ]
     )
+
+
+def full_help(command: str) -> str:
+    """Kept in the cache folder, since making it means importing Lightning and every method."""
+    sources = sorted((str(path), path.stat().st_mtime_ns) for path in Path(__file__).parents[1].rglob("*.py"))
+    libraries = [version(name) for name in ("torch", "lightning", "jsonargparse")]
+    key = hashlib.sha256(repr((sources, libraries, registered(), shutil.get_terminal_size()[0])).encode())
+    path, mark = cache_folder() / f"help-{command}.txt", key.hexdigest()
+    with suppress(OSError, UnicodeError):
+        kept = path.read_text(encoding="utf-8")
+        if kept.endswith(mark):  # last, so that a file that was cut off lacks it
+            return kept.removesuffix(mark)
+    from uqhole.config.parser import help_text
+
+    text = f"{_opening(command)}\n\n{help_text()}"
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text + mark, encoding="utf-8")
+    return text

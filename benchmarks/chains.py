@@ -1,0 +1,55 @@
+"""LangevinEnsemble, against as many steps of the posteriors library's SGHMC on the same network."""
+
+import time
+from functools import partial
+
+import posteriors
+import torch
+from torch import nn
+
+import uqhole
+from uqhole.description import DataDescription
+
+CHAINS = 10
+BATCH = 250
+HIDDEN = [128, 64]
+
+
+def ours(x: torch.Tensor, y: torch.Tensor) -> tuple[float, int]:
+    """The seconds, and the steps of each chain."""
+    method = uqhole.LangevinEnsemble(partial(uqhole.MLP, hidden=HIDDEN), CHAINS)
+    started = time.perf_counter()
+    method.build(DataDescription(x.shape[1:], 10, len(x)))
+    method.fit(x, y)
+    return time.perf_counter() - started, int(method.diagnostics()["chain_steps"])
+
+
+def theirs(x: torch.Tensor, y: torch.Tensor, steps: int, together: bool) -> float:
+    """The chains in turn, or ``together`` under vmap."""
+    sizes = [x.shape[1], *HIDDEN]
+    layers = [part for a, b in zip(sizes, HIDDEN, strict=False) for part in (nn.Linear(a, b), nn.ReLU())]
+    network = nn.Sequential(*layers, nn.Linear(HIDDEN[-1], 10))
+
+    def log_posterior(weights, batch):
+        nll = nn.functional.cross_entropy(torch.func.functional_call(network, weights, batch[0]), batch[1])
+        return -nll - sum(w.square().sum() for w in weights.values()) / (2 * len(x)), torch.zeros(())
+
+    sampler = posteriors.sgmcmc.sghmc.build(log_posterior, lr=1e-2, alpha=1.0, temperature=1 / len(x))
+    states = [
+        sampler.init({n: w.detach().clone() for n, w in network.named_parameters()}) for _ in range(CHAINS)
+    ]
+    update = partial(sampler.update, inplace=not together)
+    if together:
+        states, update = [torch.stack(states)], torch.vmap(update, (0, None), randomness="different")
+    started = time.perf_counter()
+    for _ in range(steps):
+        rows = torch.randperm(len(x))[:BATCH]
+        states = [update(state, (x[rows], y[rows]))[0] for state in states]
+    return time.perf_counter() - started
+
+
+def seconds(size: int) -> tuple[int, float, float, float]:
+    """The steps; and our time, theirs in turn, and theirs under vmap."""
+    x, y = torch.randn(size, 784), torch.arange(size) % 10
+    mine, steps = ours(x, y)
+    return steps, mine, theirs(x, y, steps, together=False), theirs(x, y, steps, together=True)

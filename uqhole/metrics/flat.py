@@ -1,0 +1,43 @@
+"""From each set's scores to the flat keys of ``metrics.json``."""
+
+from collections.abc import Callable
+
+from torch import Tensor
+
+from uqhole.metrics.summaries import summarise_detection, summarise_posthoc, summarise_shuffle
+from uqhole.metrics.uncertainty import Scores
+
+RESERVED_NAMES = ("test", "val", "predict", "held_out")
+MOST_CLASSES = 100
+"""Beyond this, class probabilities are not kept: they would outweigh all the other scores."""
+
+
+def to_keep(scores: Scores) -> Scores:
+    return {k: v for k, v in scores.items() if not k.endswith("probabilities") or v.shape[1] <= MOST_CLASSES}
+
+
+def metrics_of(
+    sets: dict[str, Scores],
+    summarise: Callable[[Scores], dict[str, Tensor]],
+    panels: dict[str, Scores] | None = None,
+) -> dict[str, float]:
+    """The flat keys of ``metrics.json``. Beside a test set, any other is an OOD set.
+
+    With each set's panel, an OOD set gets its shuffled control too.
+    """
+    metrics: dict[str, float] = {}
+    for name, scores in sets.items():
+        if name != "test" and "test" in sets:
+            summary = summarise_detection(sets["test"], scores)
+            if panels:
+                logits = (
+                    (panels["test"]["samples"], panels[name]["samples"]) if "confidence" in scores else None
+                )
+                summary |= summarise_shuffle(summary, logits)
+            name = f"ood/{name}"
+        elif name == "predict":
+            continue
+        else:
+            summary = summarise(scores)
+        metrics |= {f"{name}/{key}": v.item() for key, v in (summary | summarise_posthoc(scores)).items()}
+    return metrics
