@@ -108,9 +108,8 @@ def pretending(kind):
                 "is_bf16_supported": lambda **k: True,
             }
             stack.enter_context(mock.patch("lightning.pytorch.accelerators.cuda._clear_cuda_memory"))
-            stack.enter_context(
-                mock.patch.object(torch.optim.Optimizer, "_accelerator_graph_capture_health_check", nothing)
-            )
+            for check in (name for name in dir(torch.optim.Optimizer) if "capture_health" in name):
+                stack.enter_context(mock.patch.object(torch.optim.Optimizer, check, nothing))
         else:
             stack.enter_context(mock.patch.object(torch.backends.mps, "is_available", lambda: True))
             stack.enter_context(mock.patch.object(platform, "processor", lambda: "arm"))

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from scipy.stats import binom
 from torch import Tensor
 
 from uqhole.data.readers.tables import Table, is_table
@@ -53,6 +52,8 @@ class Assessment:
         error, floor = float(curve_error(curve)), float(expected_error(examples))
         as_large = int((perfect_errors(examples) >= error * (1 - 1e-9)).sum())  # ties count
         p_value = (as_large + 1) / (SIMULATIONS + 1)
+        from scipy.stats import binom  # slow to import
+
         low, high = np.divide(binom.interval(0.95, examples, LEVELS.numpy()), examples)
         metrics = {
             "examples": examples,

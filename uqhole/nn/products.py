@@ -66,7 +66,9 @@ class _Product(torch.autograd.Function):
 
 def product(left: Tensor, right: Tensor) -> Tensor:
     """``left @ right``, for two matrices or two equal stacks of them."""
-    return _Product.apply(left, right) if _suits_onednn(left, right.shape[-1]) else left @ right
+    if _suits_onednn(left, right.shape[-1]):
+        return _Product.apply(left, right)
+    return left.bmm(right) if left.dim() == 3 else left.mm(right)  # `@` would add five nodes to the graph
 
 
 class Linear(nn.Linear):

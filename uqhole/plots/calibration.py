@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from scipy.stats import norm
 
 from uqhole.plots.curves import unit_square
 from uqhole.plots.style import house_style, plain_log_ticks
@@ -23,6 +22,8 @@ def curve_figure(curve: pd.DataFrame) -> Figure:
 def small_samples_figure(levels: list[float], models: list[dict[str, Any]]) -> Figure:
     """A row a model: its density and distribution function, then its curves at each sample size."""
     y = np.linspace(-4.5, 4.5, 500)
+    from scipy.stats import norm  # slow to import
+
     with house_style():
         figure = Figure(figsize=(9, 1.45 * len(models)))
         rows = figure.subplots(len(models), len(models[0]["curves"]) + 1, sharex="col", sharey=True)
