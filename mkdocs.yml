@@ -27,6 +27,8 @@ nav:
       - Check a data set: check.md
       - Mend the hole: remedies.md
       - Serve a model: serving.md
+      - Use a pretrained network: pretrained.md
+      - Train on large data: large-data.md
       - Design a sweep: sweeps.md
       - Score other predictions: audit.md
       - Test a forest: estimators.md

@@ -75,7 +75,7 @@ def _predictions(folder: Path, scale: int) -> tuple[int, list[str]]:
     logits = np.random.default_rng(0).standard_normal((30, 50, 1000), np.float32)
     repeated = np.broadcast_to(logits[:, None], (30, 100 * scale, 50, 1000)).reshape(30, -1, 1000)
     np.savez(folder / "logits.npz", logits=repeated, labels=np.arange(repeated.shape[1]) % 1000)
-    return repeated.nbytes, ["audit", str(folder / "logits.npz")]
+    return repeated.nbytes, ["audit", str(folder / "logits.npz"), "--ood", str(folder / "logits.npz")]
 
 
 CASES = {

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
 
 import uqhole
 from tests.helpers import REPOSITORY, stored_metrics
@@ -45,6 +46,14 @@ def test_the_mending_example():
 def test_the_api_reference_has_every_public_name():
     listed = re.findall(r"^::: .*\.(\w+)$", (REPOSITORY / "docs/api.md").read_text(), re.MULTILINE)
     assert sorted(listed) == sorted(uqhole.__all__)
+
+
+def test_the_streaming_example_reads_little(monkeypatch):
+    drawn, randn = [], torch.randn
+    monkeypatch.setattr(torch, "randn", lambda *shape: drawn.append(shape) or randn(*shape))
+    monkeypatch.setattr("uqhole.data.lazy.MOST_WORKERS", 0)
+    follow("large-data.md")
+    assert 500 < len(drawn) < 700
 
 
 def test_the_python_examples():

@@ -33,9 +33,9 @@ def test_what_is_stored_is_not_run_again():
     assert done["old"] == "kept" and done["new"][0] != os.getpid()
 
 
-def test_workers_share_the_cores_and_take_a_gpu_each(monkeypatch):
+def test_workers_share_the_cores_and_the_gpus(monkeypatch):
     monkeypatch.setattr(workers, "available_cores", lambda: 5)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 5)
     monkeypatch.setattr(workers, "visible_gpus", lambda: ["3", "7"])
     done = run(dict.fromkeys("abcd", 1), count=None)
-    assert sorted(place[1:] for place in set(done.values())) == [(2, "3"), (2, "7")]
+    assert sorted(place[1:] for place in set(done.values())) == [(1, "3"), (1, "3"), (1, "7"), (1, "7")]

@@ -68,6 +68,7 @@ def test_only_plain_mlps_under_elementwise_optimisers_are_stacked():
     assert isinstance(prepare({"model.optimizer": "Adafactor"}).method.networks, Members)
 
 
+@pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="this PyTorch has no Muon")
 def test_muon_gets_matrices_not_stacks():
     settings = {"model.optimizer": "Muon", "model.backbone": "tests.plugins.Affine", "model.members": 2}
     assert train(settings, {"model.backbone.bias": False}).method.train_loss < 2.5

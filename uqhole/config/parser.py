@@ -13,6 +13,7 @@ import yaml
 from jsonargparse import ActionConfigFile
 from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser
+from torch.optim import Adam
 
 from uqhole.config.naming import from_plain
 from uqhole.config.plugins import CLASS_OPTIONS, full_path, import_class, options_of
@@ -85,13 +86,22 @@ def _parser() -> LightningArgumentParser:
     return parser
 
 
+def for_this_torch(options: Any) -> Any:
+    """Without a default that newer versions' Adam writes into configs, and that PyTorch 2.6 lacks."""
+    name = "decoupled_weight_decay"
+    if not isinstance(options, dict) or name in options_of(Adam):
+        return options
+    kept = (key for key in options if not (str(key).endswith(name) and options[key] is False))
+    return {key: for_this_torch(options[key]) for key in kept}
+
+
 def help_text() -> str:
     return _parser().format_help()
 
 
 def parse(settings: Settings, flags: Sequence[str] = ()) -> Config:
     """``flags`` are those in jsonargparse's own syntax, such as ``--trainer.callbacks+`` and ``--help``."""
-    settings = _with_default_classes(merge(DEFAULTS, settings))
+    settings = _with_default_classes(merge(DEFAULTS, for_this_torch(settings)))
     _check_names(settings)
     require(
         not isinstance(settings.get("data.target"), list),
@@ -116,7 +126,7 @@ def parse(settings: Settings, flags: Sequence[str] = ()) -> Config:
 
 def instantiate(section: str, content: Section) -> Any:
     """The method, the data, or the Trainer's arguments."""
-    parser, content = _section_parser(section), deepcopy(content)
+    parser, content = _section_parser(section), deepcopy(for_this_torch(content))
     if section == "model":
         content.get("init_args", {}).update(from_plain(_take_untyped(content)))
     try:

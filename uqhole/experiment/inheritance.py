@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from uqhole.config.parser import parse
+from uqhole.config.parser import for_this_torch, parse
 from uqhole.config.plugins import import_class
 from uqhole.config.resolved import Config
 from uqhole.config.settings import Settings, flatten
@@ -36,7 +36,7 @@ def inherited_settings(checkpoint: Checkpoint) -> Settings:
     # Pinned, or a new seed would split the data afresh and test on rows that were trained on.
     data_seed = flatten(config).get("data.seed")
     data_seed = config["seed_everything"] if data_seed is None else data_seed
-    return flatten(sections | {"trainer": trainer, "data.seed": data_seed})
+    return for_this_torch(flatten(sections | {"trainer": trainer, "data.seed": data_seed}))
 
 
 def is_mended_by(checkpoint: Checkpoint, config: Config) -> bool:

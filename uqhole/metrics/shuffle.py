@@ -4,6 +4,8 @@ Each input keeps its mean logits, but takes the deviations of a random other inp
 sets pooled. What the samples knew of that very input is then gone.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -13,26 +15,30 @@ from uqhole.seeds import generator
 
 SHUFFLED_ROWS = 20_000  # in all, so that a small set, whose shuffles differ most, gets the most
 SHUFFLES = (4, 32)
+CHUNK_VALUES = 250_000
 LOWEST_LOGIT = -30.0  # in place of a probability of 0, which has no deviation to hand on
 
 
 def shuffle_gain(familiar: Tensor, unfamiliar: Tensor) -> tuple[Tensor, Tensor]:
     """The AUROC less the shuffled one, and its standard error, from logits [examples, samples, classes]."""
-    logits = in_float64(torch.cat([familiar, unfamiliar])).transpose(0, 1)
-    count, inside = logits.shape[1], len(familiar)
+    logits = torch.cat([familiar, unfamiliar])
+    count, inside = len(logits), len(familiar)
+    parts = torch.arange(count).split(CHUNK_VALUES // logits[0].numel() + 1)
 
-    def placed(samples: Tensor) -> Tensor:
-        return torch.cat(placements(*mutual_information(samples).tensor_split([inside])))
+    def placed(samples_of: Callable[..., Tensor]) -> Tensor:
+        scores = torch.cat([mutual_information(samples_of(rows).transpose(0, 1)) for rows in parts])
+        return torch.cat(placements(*scores.tensor_split([inside])))
 
-    real = placed(logits)
-    logits = (logits - logits.amax(-1, keepdim=True)).nan_to_num(neginf=LOWEST_LOGIT)
-    mean = logits.mean(0)  # centring over the classes would only add a constant, which the softmax drops
-    deviations, random = logits - mean, generator("shuffle")
+    logits = in_float64(logits)
+    real = placed(lambda rows: logits[rows])
+    logits.sub_(logits.amax(-1, keepdim=True)).nan_to_num_(neginf=LOWEST_LOGIT)
+    mean = logits.mean(1, keepdim=True)  # centring over the classes would add what the softmax drops
+    deviations, random = logits.sub_(mean), generator("shuffle")
     shuffles = min(max(SHUFFLED_ROWS // count, SHUFFLES[0]), SHUFFLES[1])
     control = torch.zeros_like(real)
     for _ in range(shuffles):
         ring = torch.randperm(count, generator=random)
         donors = torch.empty_like(ring).index_copy_(0, ring, ring.roll(1))  # so that none keeps its own
-        control += placed(mean + deviations[:, donors.to(logits.device)]) / shuffles
+        control += placed(lambda rows, donors=donors: mean[rows] + deviations[donors[rows]]) / shuffles
     gains = (real - control).tensor_split([inside])
     return gains[1].mean(), standard_error(*gains)

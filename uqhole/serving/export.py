@@ -43,7 +43,8 @@ def _traced(program: _Program, shape: list[int], about: dict[str, Any]) -> bytes
     try:
         program.requires_grad_(False)  # so that the outputs are plain numbers
         example = (torch.zeros(3, *shape),)
-        exported = torch.export.export(program, example, dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
+        shapes = [{0: torch.export.Dim.DYNAMIC}]
+        exported = torch.export.export(program, example, dynamic_shapes=shapes, strict=False)
         torch.export.save(exported, file := io.BytesIO(), extra_files={METADATA: json.dumps(about)})
         return file.getvalue()
     except Exception as error:  # tracing a user's network raises errors of many types

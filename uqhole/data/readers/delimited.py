@@ -73,7 +73,7 @@ def read_text(path: Path, style: Style) -> str:
         content = file.read(limits.TABLE_BYTES + 1)
     require(
         len(content) <= limits.TABLE_BYTES,
-        f"{path} is over {limits.TABLE_BYTES / 1e9:.0f} GB. Use fewer rows, or NPZ.",
+        f"{path} is over {limits.TABLE_BYTES / 1e9:g} GB. Use fewer rows, or NPZ.",
     )
     try:
         text, is_unicode = decode(content, style.encoding or WESTERN)

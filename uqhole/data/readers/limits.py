@@ -4,8 +4,8 @@ from uqhole.errors import require
 
 SMALL_BYTES = 200_000_000  # up to which data is held whole, and copies of it do not matter
 HELD_BYTES = 1_000_000_000  # up to which a subset of slow inputs is read once, and not in every epoch
-TABLE_BYTES = 2_000_000_000
-TABLE_CELLS = 200_000_000
+TABLE_BYTES = 1_500_000_000
+TABLE_CELLS = 150_000_000
 ARRAY_BYTES = 7_000_000_000
 CATEGORIES = 1000
 FOLDER_DEPTH = 20
