@@ -45,8 +45,8 @@ class Candidate(ABC):
     def _weighting(self) -> Settings:
         return {"model.class_weight": "balanced"} if self.data.weighted else {}
 
-    def _network_seconds(self, width: int, steps: float, batch: int, samples: int) -> float:
-        weights = width * (self.data.inputs + width + self.data.outputs)
+    def _network_seconds(self, width: int, steps: float, batch: int, samples: int, inputs: int) -> float:
+        weights = width * (inputs + width + self.data.outputs)
         operations = weights * (5 * MEMBERS * steps * batch + 6 * samples * self.data.val_size)
         return SECONDS_PER_CELL + operations / OPERATIONS_PER_SECOND
 
@@ -66,7 +66,8 @@ class Ensemble(Candidate):
 
     def seconds(self, size: int, examples: int) -> float:
         steps = self._steps(examples)
-        return 5e-3 * steps + self._network_seconds(size, steps, min(examples, self._batch()), MEMBERS)
+        batch = min(examples, self._batch())
+        return 5e-3 * steps + self._network_seconds(size, steps, batch, MEMBERS, self.data.inputs)
 
 
 class Langevin(Candidate):
@@ -83,7 +84,8 @@ class Langevin(Candidate):
         needed = 75 * math.sqrt(examples / self.data.outputs) if self.data.shares else 0
         steps = max(needed, langevin.FEWEST_STEPS[task]) * self._length(examples)
         batch = min(examples, langevin.BATCH[task])
-        return 3e-3 * steps + self._network_seconds(size, steps, batch, SAMPLES)
+        in_span = min(self.data.inputs, examples)
+        return 3e-3 * steps + self._network_seconds(size, steps, batch, SAMPLES, in_span)
 
 
 @dataclass

@@ -73,7 +73,7 @@ class Gaussian(nn.Module):
 
     def moments(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         """The standardised target's mean and noise, each [samples, batch]."""
-        outputs = outputs.to(torch.promote_types(outputs.dtype, torch.float32))
+        outputs = outputs.float() if outputs.dtype.itemsize < 4 else outputs
         means = outputs[..., 0]
         if not self.levels:
             return means, nn.functional.softplus(outputs[..., 1]) + self.SMALLEST_STD
