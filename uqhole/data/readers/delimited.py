@@ -71,6 +71,7 @@ def read_text(path: Path, style: Style) -> str:
     """Of a file that may be compressed."""
     with LocalFileSystem().open(str(path), compression="infer") as file:
         content = file.read(limits.TABLE_BYTES + 1)
+    require(content, f"{path} is empty, so it has no rows.")
     require(
         len(content) <= limits.TABLE_BYTES,
         f"{path} is over {limits.TABLE_BYTES / 1e9:g} GB. Use fewer rows, or NPZ.",
