@@ -15,10 +15,12 @@ from torch.utils.data import DataLoader
 
 from uqhole.data.readers import limits
 from uqhole.errors import UserError
+from uqhole.jobs.heap import release_freed
 from uqhole.seeds import derive_seed
 
 PIECE_BYTES = 8_000_000  # that a worker reads at a time, so that what waits in the queues stays small
 MOST_WORKERS = 8
+TIDY_BYTES = 500_000_000  # read between two releases of freed memory
 
 Request = tuple[Tensor, Tensor]
 """Rows, and for each the seed of its random transforms."""
@@ -95,7 +97,11 @@ class LazyInputs:
                 for start in own
             ]
         )
+        read = 0
         for (rows, _), own in zip(wanted, starts, strict=True):
+            if (read := read + len(rows) * self.like.nbytes) > TIDY_BYTES:
+                release_freed()
+                read = 0
             batch = self.like.new_empty(len(rows), *self.like.shape[1:])
             for start, piece in zip(own, islice(pieces, len(own)), strict=True):
                 if isinstance(piece, UserError):
@@ -107,6 +113,8 @@ class LazyInputs:
         reader: Any = _Pieces(self.read, requests)
         workers = min(self.workers, len(requests))
         forks = "fork" if workers and sys.platform == "linux" else None
+        if forks:
+            release_freed()  # or each worker would keep a copy of what this process then writes over
         process = multiprocessing.current_process()
         # A sweep's worker is a daemon, which may have no children. A DataLoader's end when their parent does.
         daemon, process.daemon = process.daemon, False

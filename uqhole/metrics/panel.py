@@ -5,6 +5,7 @@ The shuffle and the promise need samples, where the other metrics need only a fe
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -33,7 +34,6 @@ def panel_of(samples: Any) -> Scores:
     """Of a whole set's samples [samples, examples, outputs], as a tensor or an array."""
     count, examples, outputs = samples.shape
     rows = first_in_line(torch.arange(examples), panel_room(torch.empty(0, count, outputs)))
-    chosen = (
-        samples[:, rows] if isinstance(samples, Tensor) else torch.from_numpy(samples[:, rows.numpy()] * 1.0)
-    )
+    parts = [samples[sample, rows.numpy()] for sample in range(count)]  # so that a file is not mapped whole
+    chosen = torch.stack(parts) if isinstance(samples, Tensor) else torch.from_numpy(np.stack(parts) * 1.0)
     return {"row": rows, "samples": chosen.transpose(0, 1)}
