@@ -1,0 +1,12 @@
+"""Giving freed memory back to the system."""
+
+import ctypes
+import platform
+
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+def release_freed() -> None:
+    """Small results that outlive large batches leave holes in glibc's heap, which it cannot use again."""
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)
