@@ -93,7 +93,7 @@ class Plan:
         minutes = (overhead(self.data) + self.seconds / (BUSY * cores)) / 60
         return (
             f"Comparing {names}: each small and large, on {sizes} examples, with {len(self.seeds)} seeds"
-            f"{beyond}. That takes about {max(minutes, 1):.0f} min on {cores} slow cores, and less on fast ones."
+            f"{beyond}. That takes about {max(minutes, 1):.0f} min on {cores} slow cores, or less."
         )
 
 
