@@ -41,7 +41,7 @@ REMEDIES = (
     ),
     Remedy(
         "A residual Gaussian process",
-        ("data", "size", "ood", "promise", "informative"),
+        ("data", "size", "promise"),
         "It keeps the predictions of any network, and mends a finished run with no training. On the pixels "
         "of photographs it spots unfamiliar inputs no better than noise: add data.encoder.",
         ("model.class_path: ResidualGP",),
