@@ -60,8 +60,8 @@ def test_the_lines_can_follow_a_config(remedy):
         (grid(collapsing), {LANGEVIN: ["size"], RESIDUAL: ["size"]}),
         (grid(collapsing, method="LangevinEnsemble"), {RESIDUAL: ["size"]}),
         (grid(lambda size, _: size**0.3), {LANGEVIN: ["data"], RESIDUAL: ["data"]}),
-        (grid(**BACKWARDS, inputs="numbers"), {LANGEVIN: ["ood"], RESIDUAL: ["ood"]}),
-        (grid(**BACKWARDS, inputs="images"), {LANGEVIN: ["ood"], RESIDUAL: ["ood"], STANDARDISING: ["ood"]}),
+        (grid(**BACKWARDS, inputs="numbers"), {LANGEVIN: ["ood"]}),
+        (grid(**BACKWARDS, inputs="images"), {LANGEVIN: ["ood"], STANDARDISING: ["ood"]}),
     ],
     ids=["healthy", "size", "already tried", "data", "a table", "images"],
 )
