@@ -31,7 +31,8 @@ def theirs(x: torch.Tensor, y: torch.Tensor, steps: int, together: bool) -> floa
     network = nn.Sequential(*layers, nn.Linear(HIDDEN[-1], 10))
 
     def log_posterior(weights, batch):
-        nll = nn.functional.cross_entropy(torch.func.functional_call(network, weights, batch[0]), batch[1])
+        logits = torch.func.functional_call(network, dict(weights.items()), batch[0])
+        nll = nn.functional.cross_entropy(logits, batch[1])
         return -nll - sum(w.square().sum() for w in weights.values()) / (2 * len(x)), torch.zeros(())
 
     sampler = posteriors.sgmcmc.sghmc.build(log_posterior, lr=1e-2, alpha=1.0, temperature=1 / len(x))
