@@ -147,16 +147,12 @@ def starting(options, scratch: Path) -> None:
 def langevin(options, scratch: Path) -> None:
     from benchmarks import chains
 
-    table(
-        "Ten chains of 784-128-64-10", "Steps", "uqhole", "In turn", "Under vmap", "Speed-up over the faster"
-    )
+    table("Ten chains of 784-128-64-10", "Steps", "uqhole", "posteriors, in turn", "Speed-up")
     with measure.fresh_process() as process:
         for size in (200, 2000):
             runs = [process.submit(chains.seconds, size).result() for _ in range(options.grid_rounds)]
             count, *times = np.median(runs, axis=0)
-            row(
-                f"N = {size}", int(count), *(f"{t:.1f} s" for t in times), f"{min(times[1:]) / times[0]:.1f}×"
-            )
+            row(f"N = {size}", int(count), *(f"{t:.1f} s" for t in times), f"{times[1] / times[0]:.1f}×")
 
 
 def scaling(options, scratch: Path) -> None:

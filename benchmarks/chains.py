@@ -24,14 +24,14 @@ def ours(x: torch.Tensor, y: torch.Tensor) -> tuple[float, int]:
     return time.perf_counter() - started, int(method.diagnostics()["chain_steps"])
 
 
-def theirs(x: torch.Tensor, y: torch.Tensor, steps: int, together: bool) -> float:
-    """The chains in turn, or ``together`` under vmap."""
+def theirs(x: torch.Tensor, y: torch.Tensor, steps: int) -> float:
+    """The chains in turn."""
     sizes = [x.shape[1], *HIDDEN]
     layers = [part for a, b in zip(sizes, HIDDEN, strict=False) for part in (nn.Linear(a, b), nn.ReLU())]
     network = nn.Sequential(*layers, nn.Linear(HIDDEN[-1], 10))
 
     def log_posterior(weights, batch):
-        logits = torch.func.functional_call(network, dict(weights.items()), batch[0])
+        logits = torch.func.functional_call(network, weights, batch[0])
         nll = nn.functional.cross_entropy(logits, batch[1])
         return -nll - sum(w.square().sum() for w in weights.values()) / (2 * len(x)), torch.zeros(())
 
@@ -39,18 +39,15 @@ def theirs(x: torch.Tensor, y: torch.Tensor, steps: int, together: bool) -> floa
     states = [
         sampler.init({n: w.detach().clone() for n, w in network.named_parameters()}) for _ in range(CHAINS)
     ]
-    update = partial(sampler.update, inplace=not together)
-    if together:
-        states, update = [torch.stack(states)], torch.vmap(update, (0, None), randomness="different")
     started = time.perf_counter()
     for _ in range(steps):
         rows = torch.randperm(len(x))[:BATCH]
-        states = [update(state, (x[rows], y[rows]))[0] for state in states]
+        states = [sampler.update(state, (x[rows], y[rows]), inplace=True)[0] for state in states]
     return time.perf_counter() - started
 
 
-def seconds(size: int) -> tuple[int, float, float, float]:
-    """The steps; and our time, theirs in turn, and theirs under vmap."""
+def seconds(size: int) -> tuple[int, float, float]:
+    """The steps, our time, and theirs."""
     x, y = torch.randn(size, 784), torch.arange(size) % 10
     mine, steps = ours(x, y)
-    return steps, mine, theirs(x, y, steps, together=False), theirs(x, y, steps, together=True)
+    return steps, mine, theirs(x, y, steps)
