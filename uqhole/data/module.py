@@ -318,8 +318,8 @@ class DataModule(LightningDataModule, DescribedData):
             "scaling": asdict(self.scaling),
             "targets": asdict(self.targets),
             "table": table,
+            "resizing": [self.reader.image_size, self.reader.interpolation],
         }
-        state = state | {"resizing": [self.reader.image_size, self.reader.interpolation]}
         if self._split_as_released:
             return state
         return state | {"provenance": None if self.dataset in BUILT_IN else asdict(self._after_training)}
