@@ -103,11 +103,10 @@ def read_delimited(path: Path, style: Style) -> Sheet:
     delimiter = declared[1] if declared else _delimiter(sample)
     content = (_spaced(text) if delimiter == " " else text).encode()
     del text
-    if len(content) > limits.TABLE_CELLS:
-        count = content.count(delimiter.encode()) + content.count(b"\n")
-        require(
-            count <= limits.TABLE_CELLS, f"{path} has over {limits.TABLE_CELLS:,} cells. Use fewer, or NPZ."
-        )
+    require(
+        len(content) <= limits.TABLE_CELLS or _cell_count(content, delimiter) <= limits.TABLE_CELLS,
+        f"{path} has over {limits.TABLE_CELLS:,} cells. Use fewer, or NPZ.",
+    )
 
     try:
         rows = _rows(content, delimiter)
@@ -123,6 +122,13 @@ def read_delimited(path: Path, style: Style) -> Sheet:
     except csv.Error as error:
         raise UserError(f"{path}, {error}. Look for a quotation mark that is not closed.") from error
     return Sheet(top if has_header else None, cells, lines, delimiter)
+
+
+def _cell_count(content: bytes, delimiter: str) -> int:
+    """In blocks that stay in the cache; ``bytes.count`` is several times slower."""
+    blocks = np.array_split(np.frombuffer(content, np.uint8), len(content) // 2**18 + 1)
+    ends = (delimiter.encode()[-1], ord("\n"))
+    return sum(int(np.count_nonzero(block == end)) for block in blocks for end in ends)
 
 
 def _plain_body(content: bytes, delimiter: str, line: int, width: int) -> Body | None:

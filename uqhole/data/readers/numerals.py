@@ -1,6 +1,8 @@
 """Numbers written with a decimal point or a decimal comma, with or without marks between thousands."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -8,6 +10,8 @@ import pandas as pd
 import pyarrow.compute
 
 Mark = Literal[".", ","]
+THREADED_ROWS = 10_000
+_TEXT = pd.StringDtype("pyarrow")
 _SPACES = "' \u00a0\u202f\u2019"
 _INFINITY = r"[-+]?inf(?:inity)?"
 _SIMPLE = re.compile(r"[-+.\deE]+")
@@ -50,8 +54,19 @@ class Plain(NamedTuple):
     shows_point: bool
 
 
+def read_each(columns: list[pd.Series], missing: tuple[str, ...]) -> list[Plain | None]:
+    """Long columns side by side, since Arrow works without Python's lock."""
+    read = partial(read_plain, missing=missing)
+    if not columns or len(columns[0]) < THREADED_ROWS:
+        return list(map(read, columns))
+    with ThreadPoolExecutor(pyarrow.cpu_count()) as threads:
+        return list(threads.map(read, columns))
+
+
 def read_plain(cells: pd.Series, missing: tuple[str, ...]) -> Plain | None:
     """In one quick pass, if every cell is such a number or is missing, and no point could mark thousands."""
+    if cells.dtype != _TEXT:
+        return None
     text = cells.array.__arrow_array__()
     first = text[:5].to_pylist()
     if not all(cell is not None and (cell.lower() in missing or _SIMPLE.fullmatch(cell)) for cell in first):

@@ -30,7 +30,6 @@ _READERS = {
 }
 _TOTALS = ("total", "totals", "grand total", "sum")
 _SPACE = " \t\r\n\u00a0\u200b\ufeff"
-_TEXT = pd.StringDtype("pyarrow")
 MARKS: tuple[Mark, Mark] = (".", ",")
 NO_LABEL = set(MISSING) - {"none", "-"}  # "None" is often a class's name
 
@@ -75,8 +74,10 @@ class Table:
         self._readable: dict[str, dict[Mark, np.ndarray]] = {}
         self._plain: dict[str, numerals.Plain] = {}
         header = sheet.header or self._names(sheet.cells.shape[1], target)
-        for place, (title, (_, column)) in enumerate(zip(header, sheet.cells.items(), strict=True)):
-            self._add(place, tidy(title), column)
+        columns = [column for _, column in sheet.cells.items()]
+        plain = numerals.read_each(columns, MISSING)
+        for place, title in enumerate(header):
+            self._add(place, tidy(title), columns[place], plain[place])
         for name in () if isinstance(path, Held) else filter(self._needs_patterns, self.columns):
             last = self.columns[name].iloc[-1]
             if fold(last) in _TOTALS and (self.columns[name] == last).sum() == 1:
@@ -99,14 +100,14 @@ class Table:
         )
         return names
 
-    def _add(self, place: int, title: str, column: pd.Series) -> None:
+    def _add(self, place: int, title: str, column: pd.Series, plain: numerals.Plain | None) -> None:
         if isinstance(column.dtype, pd.CategoricalDtype):
             self.declared.append(fold(title))
             column = pd.Series(np.asarray(column))
         if column.dtype == object and any(isinstance(v, bytes | list | dict | np.ndarray) for v in column):
             self._opaque.append(fold(title))
             column = column.map(repr)
-        if column.dtype == _TEXT and (plain := numerals.read_plain(column, MISSING)):
+        if plain:
             self._plain[fold(title)] = plain
         elif column.dtype.kind not in "iuf" and (is_bool_dtype(column) or not is_numeric_dtype(column)):
             column = column.astype("string[pyarrow]").fillna("").str.strip(_SPACE)
