@@ -32,6 +32,17 @@ def test_product_and_gradients_equal_matmul(stack, left_layout, right_layout, si
     torch.testing.assert_close(*(torch.autograd.grad(out, [left, right], upstream) for out in (fast, plain)))
 
 
+@pytest.mark.parametrize("stack", [(), (3,)])
+@pytest.mark.parametrize("onednn", [True, False])
+def test_affine_and_gradients_equal_matmul_and_a_sum(monkeypatch, stack, onednn):
+    monkeypatch.setattr(products, "ONEDNN_IS_FASTER", onednn)
+    parts = [torch.randn(*stack, *shape, requires_grad=True) for shape in ((5, 7), (7, 4), (5, 1))]
+    fast, plain = products.affine(*parts), parts[0] @ parts[1] + parts[2]
+    torch.testing.assert_close(fast, plain)
+    upstream = torch.randn_like(plain)
+    torch.testing.assert_close(*(torch.autograd.grad(out, parts, upstream) for out in (fast, plain)))
+
+
 @pytest.mark.parametrize("training", [True, False])
 def test_linear_equals_pytorchs(training):
     layer, x = products.Linear(6, 4), torch.randn(9, 6)

@@ -130,7 +130,9 @@ def instantiate(section: str, content: Section) -> Any:
     if section == "model":
         content.get("init_args", {}).update(from_plain(_take_untyped(content)))
     try:
-        built = parser.instantiate(parser.parse_object({section: content}))[section]
+        # A class has its own defaults, and looking them all up again takes a tenth of a small run.
+        parsed = parser.parse_object({section: content}, defaults=section == "trainer")
+        built = parser.instantiate(parsed)[section]
     except (ArgumentError, ValueError, TypeError) as error:
         raise UserError(_plain_message(str(error), {})) from error
     return dict(vars(built)) if section == "trainer" else built

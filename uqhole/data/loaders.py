@@ -155,13 +155,13 @@ class TrainingBatches(TrainingSet):
         """One member's rows in this epoch's order, each followed by its augmentation's draws."""
         size = len(self.inputs)
         random = generator(self.plan.seed, "order", self.epoch, member)
-        rows = torch.randperm(size, generator=random)[:, None]
-        pool = torch.arange(size)
+        rows, pool = torch.randperm(size, generator=random), None
         if self.plan.bootstrap:
             pool = torch.randint(size, (size,), generator=generator(self.plan.seed, "bootstrap", member))
         if self.weights is not None:
-            rows = torch.multinomial(self.weights[pool], size, replacement=True, generator=random)[:, None]
-        rows = pool[rows]
+            weights = self.weights if pool is None else self.weights[pool]
+            rows = torch.multinomial(weights, size, replacement=True, generator=random)
+        rows = (rows if pool is None else pool[rows]).unsqueeze(1)
         return torch.cat([rows, self.augmentation.draw(size, random)], dim=1) if self.augmentation else rows
 
 

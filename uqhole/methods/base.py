@@ -17,7 +17,15 @@ from uqhole.description import DataDescription
 from uqhole.errors import require
 from uqhole.methods import loaders
 from uqhole.methods.class_weights import ClassWeight, check_class_weight, class_weights
-from uqhole.methods.optimisers import Stepping, Tally, advance, build_optimiser, build_scheduler, fuse
+from uqhole.methods.optimisers import (
+    Stepping,
+    Tally,
+    advance,
+    build_optimiser,
+    build_scheduler,
+    fuse,
+    skip_driver_search,
+)
 from uqhole.methods.predictor import Predictor, StartFrom
 from uqhole.nn.backbone import Backbone, SplitNetwork, build_network, ends_in_softmax, looks_up_inputs
 from uqhole.nn.likelihoods import Categorical, Gaussian
@@ -191,6 +199,7 @@ class Method(Predictor):
         self.require_logits()
         optimiser = build_optimiser(self.optimizer, self.parameters())
         fuse(optimiser)
+        skip_driver_search(optimiser)
         return [optimiser], [build_scheduler(self.scheduler, optimiser)] if self.scheduler else []
 
     def on_train_epoch_start(self) -> None:
@@ -224,8 +233,9 @@ class Method(Predictor):
         batch, trainer = self.training_batch(batch), self.trainer
         with single_example(self) if batch.y.shape[-1] == 1 else nullcontext():
             losses = self.batch_loss(batch)
-        self.manual_backward(losses.sum() if batch.weight == 1 else losses.sum() * batch.weight)
-        self._tally.add(losses.detach().mean(), batch.count)
+        total = losses.sum()
+        self.manual_backward(total if batch.weight == 1 else total * batch.weight)
+        self._tally.add(total.detach(), losses.numel(), batch.count)
 
         ends_epoch = batch_idx + 1 == trainer.num_training_batches or trainer.is_last_batch
         if ends_epoch or (batch_idx + 1) % self.stepping.accumulate == 0:

@@ -56,8 +56,9 @@ class Tally:
     def begin_epoch(self, loader: object, device: torch.device) -> None:
         self.loader, self.examples, self._loss = id(loader), 0, torch.zeros((), device=device)
 
-    def add(self, loss: Tensor, count: int) -> None:
-        self._loss.add_(loss, alpha=count)
+    def add(self, total: Tensor, networks: int, count: int) -> None:
+        """``total`` is the sum of the networks' mean losses over ``count`` examples."""
+        self._loss.add_(total, alpha=count / networks)
         self.examples += count
 
     def mean(self, trainer: Trainer) -> float | None:
@@ -128,7 +129,12 @@ def fuse(optimiser: optim.Optimizer) -> None:
             unchosen = group["fused"] is None and group["foreach"] is None and not group["differentiable"]
             if unchosen and all(p.is_cpu and p.is_contiguous() for p in group["params"]):
                 group["fused"] = True
+
+
+def skip_driver_search(optimiser: optim.Optimizer) -> None:
+    """Adam asks at each step whether a CUDA graph is being captured, which on a CPU it cannot be.
+
+    With no driver, PyTorch then looks for one anew, in a tenth of a small step. It has no public switch.
+    """
     if all(p.is_cpu for group in optimiser.param_groups for p in group["params"]):
-        # Adam asks at each step whether a CUDA graph is being captured. With no driver, PyTorch then looks
-        # for one anew, which takes as long as a small step.
         vars(optimiser)["_accelerator_graph_capture_health_check"] = lambda: None

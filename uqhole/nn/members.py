@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from uqhole.nn.products import product
+from uqhole.nn.products import affine
 
 
 class Members(nn.ModuleList):
@@ -36,10 +36,10 @@ class StackedLinear(nn.Module):
 
     def forward(self, x: Tensor, rectify: bool) -> Tensor:
         if x.dim() == 3:
-            sums = product(self.weight, x).add_(self.bias[..., None])
+            sums = affine(self.weight, x, self.bias.unsqueeze(2))
             return sums.relu_() if rectify else sums
         # Reshaped last, because autograd is slow to follow changes made to a view.
-        sums = product(self.weight.flatten(0, 1), x).add_(self.bias.view(-1, 1))
+        sums = affine(self.weight.flatten(0, 1), x, self.bias.view(-1, 1))
         return (sums.relu_() if rectify else sums).view(*self.bias.shape, -1)
 
 

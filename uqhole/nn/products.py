@@ -4,20 +4,23 @@ PyTorch sends float32 products to MKL, which does not use AVX-512 on AMD process
 and is up to twice as fast there. Everywhere else these functions are PyTorch's own.
 """
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+_CPU = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}  # newer versions'
 ONEDNN_IS_FASTER = (
     torch.backends.mkldnn.is_available()
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
     and torch.backends.cpu.get_cpu_capability() == "AVX512"
-    and hasattr(torch.cpu, "get_capabilities")  # older versions cannot tell the maker
-    and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+    and "AMD" in _CPU.get("cpu_name", "")
 )
+# Zen 4, which lacks this instruction, runs AVX-512 at half width. MKL's one call for a stack then wins.
+_FULL_WIDTH = _CPU.get("avx512_vp2intersect", False)
 # Multiply-adds below which oneDNN's cost per call outweighs its speed, for a matrix and for one of a stack.
-SMALLEST_PRODUCT = {2: 6_000_000, 3: 12_000_000}
+SMALLEST_PRODUCT = {2: 6e6, 3: 12e6 if _FULL_WIDTH else math.inf}
 
 
 def _suits_onednn(left: Tensor, columns: int) -> bool:
@@ -69,6 +72,13 @@ def product(left: Tensor, right: Tensor) -> Tensor:
     if _suits_onednn(left, right.shape[-1]):
         return _Product.apply(left, right)
     return left.bmm(right) if left.dim() == 3 else left.mm(right)  # `@` would add five nodes to the graph
+
+
+def affine(left: Tensor, right: Tensor, offset: Tensor) -> Tensor:
+    """``left @ right + offset``, in one operator where that is PyTorch's."""
+    if _suits_onednn(left, right.shape[-1]):
+        return _Product.apply(left, right).add_(offset)
+    return offset.baddbmm(left, right) if left.dim() == 3 else offset.addmm(left, right)
 
 
 class Linear(nn.Linear):
