@@ -5,12 +5,14 @@ import pytest
 import torch
 from scipy.optimize import minimize_scalar
 from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
 
 import uqhole
 from tests import plugins
 from tests.helpers import built, fit, prepare, scored, weights
 from uqhole.description import DataDescription
 from uqhole.experiment.launch import launch
+from uqhole.methods.laplace import _posterior
 
 DRAWS = 40_000
 
@@ -90,3 +92,24 @@ def test_refuses_a_network_that_does_not_end_in_a_linear_layer():
 
     with pytest.raises(uqhole.UserError, match=r"returns the output of an nn\.Linear"):
         built(uqhole.LastLayerLaplace(backbone=softmaxed))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_the_posterior_is_that_of_laplace_torch(task):
+    from laplace import KronLaplace
+
+    classifies = task == "classification"
+    head = nn.Linear(6, 4 if classifies else 1, bias=False).double()
+    x, y = (
+        torch.randn(700, 6).double(),
+        torch.randint(4, (700,)) if classifies else torch.randn(700, 1).double(),
+    )
+    theirs = KronLaplace(head, task)
+    theirs.fit(DataLoader(TensorDataset(x, y), 256))
+    theirs.optimize_prior_precision(method="marglik")
+    outputs, features, spread = _posterior(head.weight.detach(), x, classifies, None)
+    basis = torch.kron(outputs.contiguous(), features.contiguous())
+    torch.testing.assert_close(
+        basis * spread.flatten() ** -2 @ basis.T, theirs.posterior_precision.to_matrix()
+    )

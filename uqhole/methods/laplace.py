@@ -1,15 +1,14 @@
-"""Last-layer Laplace (Kristiadi, Hein and Hennig, 2020), fitted by laplace-torch (Daxberger et al., 2021)."""
+"""Last-layer Laplace (Kristiadi, Hein and Hennig, 2020)."""
 
-import warnings
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils.data import DataLoader, TensorDataset
 
-from uqhole.batch import CHUNK, Pairs
+from uqhole.batch import Pairs
 from uqhole.errors import require
 from uqhole.methods.capabilities import Capabilities
+from uqhole.methods.optimisers import skip_driver_search
 from uqhole.methods.post_training import PostTrainingMethod
 from uqhole.nn.backbone import blank_outputs
 from uqhole.nn.likelihoods import Gaussian
@@ -78,12 +77,11 @@ class LastLayerLaplace(PostTrainingMethod):
             if self.train_loss is None:  # a user's weights, which hold no noise level
                 self.likelihood.set_noise((outputs[:, 0] - targets).square().mean().sqrt())
             noise = self.likelihood.moments(outputs[None])[1].T
-            features, targets = features / noise, (targets[:, None] / noise).cpu().double()
+            features = features / noise
         parts = [self._layer.weight] + ([] if self._layer.bias is None else [self._layer.bias[:, None]])
         weights = torch.cat(parts, dim=1)[: len(self.spread)]
-        found = _posterior(
-            weights.cpu().double(), features.cpu().double(), targets.cpu(), self.prior_precision
-        )
+        classifies = not isinstance(self.likelihood, Gaussian)
+        found = _posterior(weights.cpu().double(), features.cpu().double(), classifies, self.prior_precision)
         for buffer, values in zip((self.output_basis, self.feature_basis, self.spread), found, strict=True):
             buffer.copy_(values)
 
@@ -109,18 +107,32 @@ def _last_layer_name(network: nn.Module, shape: tuple[int, ...]) -> str:
 
 
 def _posterior(
-    weights: Tensor, features: Tensor, targets: Tensor, prior_precision: float | None
+    weights: Tensor, features: Tensor, classifies: bool, prior_precision: float | None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The two bases and the spread, for a linear model. Real targets have unit noise."""
-    with warnings.catch_warnings(action="ignore"), torch.enable_grad(), torch.random.fork_rng([]):
-        from laplace import KronLaplace  # slow to import
+    """The two bases and the spread, for a linear model of ``features`` φ [examples, features].
 
-        head = nn.Linear(weights.shape[1], len(weights), bias=False, dtype=weights.dtype)
-        head.weight.data = weights
-        laplace: Any = KronLaplace(head, "regression" if targets.is_floating_point() else "classification")
-        laplace.fit(DataLoader(TensorDataset(features, targets), CHUNK))
-        if prior_precision is None:
-            laplace.optimize_prior_precision(method="marglik")
-            prior_precision = laplace.prior_precision.item()
-    (bases,), (eigenvalues,) = laplace.H.eigenvectors, laplace.H.eigenvalues
-    return bases[0], bases[1], (torch.outer(*eigenvalues) + prior_precision).rsqrt()
+    A = Σ φφᵀ. G is the mean of diag(p) − ppᵀ over the examples' softmax p, or 1 for unit noise.
+    """
+    over_outputs = weights.new_ones(1, 1)
+    if classifies:
+        p = (features @ weights.T).softmax(1)
+        over_outputs = (p.sum(0).diag() - p.T @ p) / len(p)
+    (g, output_basis), (a, feature_basis) = map(torch.linalg.eigh, (over_outputs, features.T @ features))
+    curvature = torch.outer(g.clamp(min=0), a.clamp(min=0))
+    precision = prior_precision or _likeliest_precision(curvature, weights.square().sum().item())
+    return output_basis, feature_basis, (curvature + precision).rsqrt()
+
+
+def _likeliest_precision(curvature: Tensor, squared_norm: float) -> float:
+    """The τ that minimises ½·τ‖w‖² + ½·Σ log(1 + λ/τ), the part of −log evidence that it changes.
+
+    By 100 steps of Adam on log τ, as in laplace-torch (Daxberger et al., 2021), so that the two agree.
+    """
+    log_precision = curvature.new_zeros(())
+    optimiser = torch.optim.Adam([log_precision], lr=0.1)
+    skip_driver_search(optimiser)
+    for _ in range(100):
+        precision = log_precision.exp()
+        log_precision.grad = (precision * squared_norm - (curvature / (curvature + precision)).sum()) / 2
+        optimiser.step()
+    return log_precision.exp().item()
