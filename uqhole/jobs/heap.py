@@ -3,10 +3,10 @@
 import ctypes
 import platform
 
-_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def release_freed() -> None:
     """Small results that outlive large batches leave holes in glibc's heap, which it cannot use again."""
-    if _GLIBC:
-        _GLIBC.malloc_trim(0)
+    if GLIBC:
+        GLIBC.malloc_trim(0)

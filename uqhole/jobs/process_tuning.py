@@ -8,9 +8,9 @@ back page by page at every step, which takes a fifth of the step.
 """
 
 import atexit
-import ctypes
 import gc
-import platform
+
+from uqhole.jobs.heap import GLIBC
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
 _KEPT_BYTES = 2**30
@@ -18,6 +18,6 @@ _KEPT_BYTES = 2**30
 gc.set_threshold(200_000)
 atexit.register(gc.freeze)
 
-if platform.libc_ver()[0] == "glibc":
-    ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 0)
-    ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
+if GLIBC:
+    GLIBC.mallopt(_M_MMAP_MAX, 0)
+    GLIBC.mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)

@@ -18,6 +18,11 @@ from uqhole.plots.style import house_style, one_font_notice
 from uqhole.storage.files import replacing, write_text
 
 DPI = 160
+_SAVING: dict[Any, Any] = {
+    "pdf.fonttype": 42,  # TrueType, which journals ask for
+    "figure.constrained_layout.use": False,
+    "figure.autolayout": False,
+}
 UNITS = {
     False: "Uncertainties are entropies, divided by the logarithm of the number of classes.",
     True: "Uncertainties are variances, in the target's units squared. A prediction counts as wrong "
@@ -37,15 +42,19 @@ class Exhibit:
 
 def _drawn(exhibit: Exhibit, folder: Path | None) -> bytes:
     """As PNG. A folder gets that and a PDF."""
-    # Font type 42 is TrueType, which journals ask for.
-    with one_font_notice(), house_style(), matplotlib.rc_context({"pdf.fonttype": 42}):
-        exhibit.figure.savefig(png := io.BytesIO(), format="png", dpi=DPI)
-        exhibit.figure.set_layout_engine(None)  # laying out once is enough
+    figure = exhibit.figure
+    with one_font_notice(), house_style(), matplotlib.rc_context(_SAVING):
+        # Once, by hand: a figure that keeps its engine is laid out and drawn twice for each file.
+        figure.set_dpi(DPI)
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)
+        figure.set_layout_engine(None)
+        figure.savefig(png := io.BytesIO(), format="png", dpi=DPI)
         if folder:
             with replacing(folder / f"{exhibit.name}.png") as scratch:
                 scratch.write_bytes(png.getvalue())
             with replacing(folder / f"{exhibit.name}.pdf") as scratch:
-                exhibit.figure.savefig(scratch, dpi=DPI)
+                figure.savefig(scratch, dpi=DPI)
     return png.getvalue()
 
 
