@@ -1,6 +1,7 @@
 """Prints the tables of docs/performance.md."""
 
 import argparse
+import compileall
 import gzip
 import io
 import os
@@ -107,6 +108,8 @@ def digits(options, scratch: Path) -> None:
     archive = subprocess.check_output(["git", "archive", FIRST_RELEASE])
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(scratch / "first", filter="data")
+    for tree in (Path.cwd(), scratch / "first"):
+        compileall.compile_dir(tree / "uqhole", quiet=1)
     sweep = [sys.executable, "-m", "uqhole", "sweep", "--out"]
     rounds = [
         [
@@ -147,12 +150,13 @@ def starting(options, scratch: Path) -> None:
 def langevin(options, scratch: Path) -> None:
     from benchmarks import chains
 
-    table("Ten chains of 784-128-64-10", "Steps", "uqhole", "posteriors, in turn", "Speed-up")
+    table("Ten chains of 784-128-64-10", "Steps", "uqhole", "posteriors, in turn", "Stacked", "Speed-ups")
     with measure.fresh_process() as process:
         for size in (200, 2000):
             runs = [process.submit(chains.seconds, size).result() for _ in range(options.grid_rounds)]
             count, *times = np.median(runs, axis=0)
-            row(f"N = {size}", int(count), *(f"{t:.1f} s" for t in times), f"{times[1] / times[0]:.1f}×")
+            gains = " / ".join(f"{theirs / times[0]:.1f}×" for theirs in times[1:])
+            row(f"N = {size}", int(count), *(f"{t:.1f} s" for t in times), gains)
 
 
 def scaling(options, scratch: Path) -> None:
@@ -201,18 +205,13 @@ def bo(options, scratch: Path) -> None:
 
 
 def stepping(options, scratch: Path) -> None:
-    table("Steps an epoch", "uqhole", "Barebones Trainer", "Ratio", "Bare PyTorch")
+    table("Steps an epoch", "uqhole", "Barebones Trainer", "With no driver search", "Ratios", "Bare PyTorch")
     with measure.fresh_process() as process:
         for size in (128, 1024):
-            runs = [process.submit(steps.milliseconds, size, options.device).result() for _ in range(5)]
-            mine, barebones, bare = np.median(runs, axis=0)
-            row(
-                size // 128,
-                f"{mine:.2f} ms",
-                f"{barebones:.2f} ms",
-                f"{mine / barebones:.2f}",
-                f"{bare:.2f} ms",
-            )
+            runs = [process.submit(steps.milliseconds, size, options.device).result() for _ in range(9)]
+            mine, *barebones, bare = np.median(runs, axis=0)
+            ratios = " / ".join(f"{mine / theirs:.2f}" for theirs in barebones)
+            row(size // 128, *(f"{time:.2f} ms" for time in (mine, *barebones)), ratios, f"{bare:.2f} ms")
 
 
 def serve(options, scratch: Path) -> None:
