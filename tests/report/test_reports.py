@@ -86,4 +86,5 @@ def test_tensorboard_names_a_sweeps_runs_by_their_settings():
     runs = {str(path.parent) for path in Path("out").rglob("*tfevents*")}
     run = "out/tensorboard/_._new/train_size=20/seed 3"
     assert runs == {"out/tensorboard", run}
-    assert "train/loss" in EventAccumulator(run).Reload().Tags()["scalars"]
+    tags = EventAccumulator(run).Reload().Tags()
+    assert {"train/loss", "test/nll"} <= {*tags["scalars"]} and "epistemic/test" in tags["histograms"]

@@ -155,7 +155,10 @@ class CellStore:
         place = self.place(name)
         with writing(place):
             (place / results.METRICS).unlink(missing_ok=True)
-        result = {CURVES if file.endswith(EVENTS) else file: content for file, content in result.items()}
+        # Training, testing and the closing entry each write a file of events. Such files can be joined.
+        events = [content for file, content in sorted(result.items()) if file.endswith(EVENTS)]
+        result = {file: content for file, content in result.items() if not file.endswith(EVENTS)}
+        result |= {CURVES: b"".join(events)} if events else {}
         for file in sorted(result, key=lambda file: file == results.METRICS):
             require(
                 (place / file).resolve().is_relative_to(place.resolve()), f"A worker sent the path {file}."
