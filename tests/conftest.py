@@ -37,9 +37,10 @@ def isolated(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def few_figures(request, monkeypatch):
-    """Drawing a fit's report takes longer than a small fit, so only tests that look at one get figures."""
+    """Drawing a fit's figures takes longer than a small fit, so only tests that look at one get figures."""
     if not request.node.get_closest_marker("draws"):
         monkeypatch.setattr("uqhole.report.run.run_page", lambda folder: "<!doctype html>")
+        monkeypatch.setattr("uqhole.plots.curves.run_figures", lambda sets: {})
 
 
 @pytest.fixture

@@ -52,6 +52,7 @@ def test_streaming_in_chunks_changes_no_metric(method):
     assert scored(chunked) == pytest.approx(scored(whole), abs=1e-4)
 
 
+@pytest.mark.draws
 def test_tensorboard_shows_the_run_and_validation_comes_ten_times():
     folder, _ = fit({"trainer.max_epochs": 30})
     events = EventAccumulator(str(folder / "tensorboard")).Reload()

@@ -47,6 +47,7 @@ def test_calibration_error_has_its_closed_form(scale):
 
 
 @pytest.mark.parametrize("noise", ["constant", "per_input"])
+@pytest.mark.draws
 def test_every_method_learns_diabetes(method, noise):
     settings = {"model": method, "model.noise": noise, "data.task": "regression", "trainer.max_epochs": 10}
     folder, found = fit(settings, {"data.train_size": 290, "data.ood_noise": [3], "save_samples": True})
