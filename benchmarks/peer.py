@@ -35,13 +35,16 @@ def network(widths: list[int], dropout: bool = False) -> nn.Module:
 
 
 def resnet(width: int, dropout: bool = False) -> nn.Module:
-    """Our own, so that both sides have the same layers and places for dropout; in PyTorch's usual layout."""
+    """Our own, so that both sides have the same dropout sites; with PyTorch's usual layers and layout."""
 
     class Usual(ResNet18):
         def trunk(self, x: torch.Tensor) -> torch.Tensor:
             return self.early(x)
 
     model = Usual(shape=(3, 32, 32), outputs=cases.CLASSES, width=width)
+    for layer, usual in product(model.modules(), (nn.Conv2d, nn.BatchNorm2d)):
+        if isinstance(layer, usual):
+            layer.__class__ = usual
     model.dropout = nn.Dropout(0.5) if dropout else nn.Identity()
     return model
 

@@ -1,3 +1,6 @@
+import copy
+import itertools
+
 import pytest
 import torch
 from torch import nn
@@ -58,3 +61,17 @@ def test_a_narrow_resnets_gradients_equal_those_in_float64(width):
         gradients = torch.autograd.grad(network.to(kind)(x.to(kind)).square().mean(), network.parameters())
         found.append(torch.cat([gradient.flatten() for gradient in gradients]).double())
     assert (found[0] - found[1]).norm() < 1e-3 * found[1].norm()
+
+
+@pytest.mark.parametrize("side", [8, 13])
+def test_a_narrow_resnet_trains_on_two_threads_as_pytorchs_own_layers_do(side, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    ours = ResNet18(shape=(3, side, 16), outputs=10, width=4).double()
+    plain, x = copy.deepcopy(ours), torch.randn(6, 3, side, 16).double()
+    for layer, usual in itertools.product(plain.modules(), (nn.Conv2d, nn.BatchNorm2d)):
+        if isinstance(layer, usual):
+            layer.__class__ = usual
+    for network in (ours, plain):
+        network(x).square().mean().backward()
+    torch.testing.assert_close(*([p.grad for p in network.parameters()] for network in (ours, plain)))
+    torch.testing.assert_close(ours.state_dict(), plain.state_dict())

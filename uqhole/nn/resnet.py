@@ -1,5 +1,7 @@
 """ResNet18 for small images."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torchvision.models.resnet import BasicBlock
@@ -16,16 +18,31 @@ class _Projection(nn.Conv2d):
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        return nn.functional.conv2d(input[..., :: self.stride[0], :: self.stride[1]], self.weight)
+        # Sliced with the channels last, so that the gradient comes back in that layout too.
+        pixels = input.movedim(1, 3)[:, :: self.stride[0], :: self.stride[1]]
+        return nn.functional.conv2d(pixels.movedim(3, 1), self.weight)
+
+
+class _Norm(nn.BatchNorm2d):
+    """BatchNorm that trains under 16 channels in the channels-first layout, if CPU threads share the work.
+
+    With so few channels last, PyTorch's backward pass is many times slower on two threads than on one.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self.num_features < 16 and self.training and input.is_cpu and torch.get_num_threads() > 1:
+            return super().forward(input.contiguous()).contiguous(memory_format=torch.channels_last)
+        return super().forward(input)
 
 
 def _normalised(convolution: nn.Conv2d) -> nn.Module:
-    return nn.Sequential(convolution, nn.BatchNorm2d(convolution.out_channels))
+    return nn.Sequential(convolution, _Norm(convolution.out_channels))
 
 
 def _stage(inputs: int, outputs: int, stride: int) -> nn.Module:
     shortcut = _normalised(_Projection(inputs, outputs, 1, stride, bias=False)) if stride > 1 else None
-    return nn.Sequential(BasicBlock(inputs, outputs, stride, shortcut), BasicBlock(outputs, outputs))
+    block = partial(BasicBlock, norm_layer=_Norm)
+    return nn.Sequential(block(inputs, outputs, stride, shortcut), block(outputs, outputs))
 
 
 class ResNet18(SplitNetwork):
