@@ -17,6 +17,7 @@ from uqhole.data.readers.tables import Table
 from uqhole.errors import Problems, listed, notify, require
 
 ENOUGH_TO_JUDGE = 20  # rows
+BLOCK_ROWS = 4096
 _DRESSED = r"[<>≤≥~]=? ?[-+]?[\d.,]+.{0,8}|[-+]?\d.*|[^\w\s] ?[\d.,]+"  # <0.5, 5 kg, ₹361
 _NAMED_UNIT = r"[a-zA-Z]{1,3}[$.]? [\d.,']+|[a-zA-Z]{1,2}\$[\d.,]+"  # CHF 361, but also lot 3
 
@@ -117,7 +118,7 @@ class Columns:
                 f"{table.path}: the model was not trained on the columns {listed(extra)}, "
                 "so they are left out."
             )
-        inputs = np.stack(columns, axis=1, dtype=np.float64)
+        inputs = _side_by_side(columns)
         if self.numeric and np.isnan(inputs[:, : len(self.numeric)]).all(1).any():
             blank = np.all([table.is_missing(name) for name in (*self.numeric, *self.categories)], axis=0)
             if blank.any():
@@ -210,3 +211,12 @@ def _notify_of_id(table: Table, name: str, all_differ: bool) -> bool:
             "memorise. Leave it out with data.ignore, or name it as data.group."
         )
     return is_id
+
+
+def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:
+    """[rows, columns], filled in blocks that stay in the cache, which is several times faster."""
+    values = np.empty((len(columns[0]), len(columns)))
+    for start in range(0, len(values), BLOCK_ROWS):
+        rows = slice(start, start + BLOCK_ROWS)
+        np.stack([column[rows] for column in columns], axis=1, out=values[rows])
+    return values
