@@ -75,3 +75,8 @@ def test_a_narrow_resnet_trains_on_two_threads_as_pytorchs_own_layers_do(side, m
         network(x).square().mean().backward()
     torch.testing.assert_close(*([p.grad for p in network.parameters()] for network in (ours, plain)))
     torch.testing.assert_close(ours.state_dict(), plain.state_dict())
+
+
+def test_a_narrow_resnet_compiles_as_one_graph_in_training():
+    network, x = ResNet18(shape=(3, 8, 8), outputs=10, width=4).double(), torch.randn(6, 3, 8, 8).double()
+    torch.testing.assert_close(torch.compile(network, backend="eager", fullgraph=True)(x), network(x))

@@ -30,7 +30,9 @@ class _Norm(nn.BatchNorm2d):
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        if self.num_features < 16 and self.training and input.is_cpu and torch.get_num_threads() > 1:
+        narrow = self.num_features < 16 and self.training and input.is_cpu
+        # Asking for the number of threads would break a compiled graph.
+        if narrow and not torch.compiler.is_compiling() and torch.get_num_threads() > 1:
             return super().forward(input.contiguous()).contiguous(memory_format=torch.channels_last)
         return super().forward(input)
 
