@@ -11,7 +11,6 @@ import uqhole
 from tests.helpers import fit
 from uqhole import DataModule, UserError, UserNotice
 from uqhole.data.readers.columns import BLOCK_ROWS
-from uqhole.data.sources import Reader
 from uqhole.errors import collecting
 
 pytestmark = pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
@@ -175,10 +174,7 @@ def test_unicode_needs_no_option(encoding):
     assert data.classes == ["é", "да"] and not notices
 
 
-def test_a_table_of_several_blocks_keeps_every_value_in_its_place(tmp_path):
+def test_a_table_of_several_blocks_keeps_every_value_in_its_place():
     values = np.random.default_rng(0).normal(size=(2 * BLOCK_ROWS + 1, 3))
-    pd.DataFrame(values, columns=list("abc")).assign(target=values[:, 0] > 0).to_csv(
-        tmp_path / "long.csv", index=False
-    )
-    found = Reader(tmp_path).read(str(tmp_path / "long.csv"), "train", labelled=True)
-    np.testing.assert_array_equal(found.inputs, values)
+    _, inputs, _ = read(pd.DataFrame(values, columns=list("abc")).assign(target=values[:, 0] > 0))
+    np.testing.assert_array_equal(inputs, values)
