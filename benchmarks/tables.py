@@ -28,7 +28,7 @@ def reading(scratch: Path, rounds: int) -> Iterator[tuple[str, float, float]]:
         for _ in range(rounds):
             memo._remembered.cache_clear()
             started = time.perf_counter()
-            Reader(scratch).read(str(path), "train", labelled=True)
+            Reader(scratch).read(str(path), "train", "learn")
             between = time.perf_counter()
             pd.read_csv(path)
             times.append((between - started, time.perf_counter() - between))

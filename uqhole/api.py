@@ -3,7 +3,7 @@
 Each imports what it runs, because Lightning takes seconds to import and several need none of it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -29,6 +29,10 @@ if TYPE_CHECKING:
 Options = Mapping[str, Any]
 
 
+def _flat(layers: Iterable[Options]) -> dict[str, Any]:
+    return {option: value for layer in layers for option, value in flatten(layer).items()}
+
+
 def _run(command: "Command", layers: list[Options], out: str | Path | None) -> RunResult:
     from uqhole.experiment.given import DataFiles, option_in
     from uqhole.experiment.launch import launch
@@ -36,6 +40,7 @@ def _run(command: "Command", layers: list[Options], out: str | Path | None) -> R
 
     files = DataFiles(out or option_in(layers, "out"), command, option_in(layers, "data.target"))
     with files.kept_unless_refused():
+        files.leave_out([_flat(map(files.named, layers))])
         layers = [*map(files.replaced, layers)]
         result = RunResult(*launch(command, [*map(flatten, layers), {"out": files.out} if files.out else {}]))
     if command == "fit" and is_first_process():
@@ -52,6 +57,7 @@ def check(
     minutes: float | None = None,
     out: str | Path | None = None,
     workers: int | None = None,
+    overwrite: bool = False,
 ) -> CheckResult:
     """Say whether epistemic uncertainty can be trusted on this data, and choose a model to ship.
 
@@ -63,6 +69,7 @@ def check(
         minutes: The time to plan for. By default 3 for a table of up to 2,000 rows, and otherwise 10.
         out: The result folder, in which a check resumes. By default a fresh one under ``logs/``.
         workers: The number of local processes. By default one a core, up to 4 a GPU.
+        overwrite: Whether to replace a check of other data in ``out``, with its model.
 
     Example:
         ```python
@@ -82,18 +89,23 @@ def check(
     layers = [content, {option: value for option, value in given.items() if value is not None}]
     files = DataFiles(out or option_in(layers, "out"), "check", option_in(layers, "data.target"))
     with files.kept_unless_refused():
+        files.leave_out([_flat(map(files.named, layers))])
         settings = merge(*(flatten(files.replaced(layer)) for layer in layers))
         settings.pop("out", None)
+        overwrite = settings.pop("overwrite", False) or overwrite
         require(
             settings.get("data.dataset") or settings.get("data.source"),
             "Name the data, as in: uqhole check my.csv --target COLUMN",
         )
         name = "your data" if is_data(data) else None
         study = Check(settings, minutes, Workers(workers, need_main="__main__." in repr(settings)), name)
+        study.require_room(files.out, overwrite)
     with claimed(files.out, "check") as folder:
         found = study.execute(folder)
         write_check_report(folder)
-    return CheckResult(folder, found["answer"], found["recommended"], found["variants"], found["failed"])
+    return CheckResult(
+        folder, *(found[key] for key in ("answer", "recommended", "variants", "failed", "imports"))
+    )
 
 
 def fit(
@@ -120,9 +132,14 @@ def predict(
     overrides: Options | None = None,
     *,
     out: str | Path | None = None,
+    trust: str | list[str] | None = None,
 ) -> RunResult:
-    """Predict for a path, frame or array, as ``uqhole predict`` does. See the result's ``scores``."""
-    return _run("predict", [overrides or {}, {"ckpt_path": checkpoint, "data.predict": inputs}], out)
+    """Predict for a path, frame or array, as ``uqhole predict`` does. See the result's ``scores``.
+
+    ``trust`` names your modules or classes that the checkpoint may import, as for ``uqhole.load``.
+    """
+    given = {"ckpt_path": checkpoint, "data.predict": inputs} | ({"trust": trust} if trust else {})
+    return _run("predict", [overrides or {}, given], out)
 
 
 def audit(
@@ -215,6 +232,8 @@ def sweep(
     layers = [content.get("base"), overrides]
     files = DataFiles(out, "sweep", option_in(layers, "data.target"))
     with files.kept_unless_refused():
+        named = files.named(config), files.named(overrides or {})
+        files.leave_out(read_sweep(*named).runs())
         config, overrides = files.replaced(config), files.replaced(overrides or {})
         study = read_sweep(config, overrides)
         cells = plan(study)

@@ -9,12 +9,25 @@ import torch
 from torch import Tensor
 
 from uqhole.description import DataDescription
+from uqhole.errors import require
 
 Pairs = Iterable[tuple[Tensor, Tensor]]
 """Batches of inputs and targets."""
 
 CHUNK = 512
 """Training examples that go through a network at a time, outside training."""
+
+
+BATCH_HOOKS = ("on_before_batch_transfer", "on_after_batch_transfer")
+"""Where Lightning lets a module change each batch."""
+
+
+def require_pair(parts: int, what: str) -> None:
+    require(
+        parts <= 2,
+        f"{what} has {parts} parts, and a model takes one input and one target. Join the inputs into one "
+        "tensor, and leave out anything else, such as an index.",
+    )
 
 
 class Batch(NamedTuple):
@@ -24,6 +37,7 @@ class Batch(NamedTuple):
     member has batches of its own. ``rows`` gives each example's place in its set.
     ``count`` is the number of real examples: a process with none gets one filler and a count of 0.
     ``weight`` scales the mean loss so that processes and accumulated batches add up to one batch.
+    In evaluation, ``outside`` marks the examples that lie outside the training data.
     """
 
     x: Tensor
@@ -31,6 +45,7 @@ class Batch(NamedTuple):
     rows: Tensor
     count: int  # type: ignore[assignment]
     weight: float = 1.0
+    outside: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +68,11 @@ class TrainingSet(ABC):
     @property
     def constant_rows(self) -> bool:
         """Whether a batch's ``rows`` stand for the same inputs in every epoch."""
+        return False
+
+    @property
+    def is_random(self) -> bool:
+        """Whether augmentation or random transforms change the inputs from epoch to epoch."""
         return False
 
     @property

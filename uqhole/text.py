@@ -9,11 +9,12 @@ from bs4.dammit import UnicodeDammit
 WESTERN = "windows-1252"
 
 
-def decode(content: bytes, otherwise: str = WESTERN) -> tuple[str, bool]:
+def decode(content: bytes, otherwise: str = WESTERN, prefers_unicode: bool = True) -> tuple[str, bool]:
     """The text, and whether it was Unicode rather than in ``otherwise``. Raises UnicodeError."""
-    found = UnicodeDammit(content, user_encodings=[json.detect_encoding(content), otherwise])
+    tried = [json.detect_encoding(content), otherwise] if prefers_unicode else [otherwise]
+    found = UnicodeDammit(content, user_encodings=tried)
     encoding = found.original_encoding or "utf-8"
-    is_unicode = encoding.startswith("utf")
+    is_unicode = encoding.startswith("utf") and (prefers_unicode or bool(found.detector.sniffed_encoding))
     if found.contains_replacement_characters or not (is_unicode or same_codec(encoding, otherwise)):
         raise UnicodeError
     return found.unicode_markup or "", is_unicode

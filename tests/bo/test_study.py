@@ -96,7 +96,7 @@ def test_it_writes_over_nothing_else(refusal):
 def test_without_botorch_the_command_says_how_to_get_it(monkeypatch, refusal):
     monkeypatch.delitem(sys.modules, "uqhole.bo.surrogates.gp", raising=False)
     monkeypatch.setitem(sys.modules, "botorch.models", None)
-    assert "pip install 'uqhole[bo]'" in refusal("bo")
+    assert "pip install '.[bo]'" in refusal("bo")
 
 
 @pytest.mark.parametrize(

@@ -13,4 +13,4 @@ def needs_botorch(what: str) -> Iterator[None]:
         with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of its use of torch.jit
             yield
     except ImportError as error:
-        raise UserError(f"{what} needs BoTorch. Install it with: pip install 'uqhole[bo]'") from error
+        raise UserError(f"{what} needs BoTorch. In uqhole's folder, run: pip install '.[bo]'") from error

@@ -17,7 +17,7 @@ from uqhole.bo.search import Search
 from uqhole.bo.spec import Protocol
 from uqhole.bo.surrogates.choice import SurrogateChoice
 from uqhole.bo.surrogates.random_search import RandomSearch
-from uqhole.config.plugins import source_digest
+from uqhole.config.source import source_digest
 from uqhole.errors import UserNotice, require
 from uqhole.jobs.keys import code_digest, key_of
 from uqhole.metrics.calibration import curve_error, expected_error

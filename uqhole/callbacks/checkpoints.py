@@ -13,9 +13,10 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from uqhole.callbacks.evaluation import Evaluation
 from uqhole.config.resolved import Config
+from uqhole.config.trust import as_flag, needing_trust
 from uqhole.data.module import DataModule
-from uqhole.storage.checkpoints import RUN
 from uqhole.storage.files import FORMAT, replacing
+from uqhole.storage.migrations import RUN
 
 
 class CheckpointWriter(TorchCheckpointIO):
@@ -35,8 +36,8 @@ class CheckpointWriter(TorchCheckpointIO):
 class Checkpointing(callbacks.Checkpoint):
     """Saves by elapsed time, at the end of an epoch so that resuming is exact."""
 
-    def __init__(self, path: Path, seconds: float) -> None:
-        self.path, self.seconds = path, seconds
+    def __init__(self, path: Path, config: Config) -> None:
+        self.path, self.config, self.seconds = path, config, config.checkpoint_seconds
         self._saved_at = time.monotonic()
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -49,6 +50,8 @@ class Checkpointing(callbacks.Checkpoint):
             self.save(trainer)
             if trainer.is_global_zero:
                 again = f"uqhole fit --ckpt_path {self.path} --out {self.path.parents[1]}"
+                own = needing_trust([self.config.model, self.config.data])
+                again += f" --trust {as_flag(own)}" if own else ""
                 print(f"uqhole: stopped by SIGTERM, and saved. Resume with: {again}", file=sys.stderr)
 
     def save(self, trainer: Trainer) -> None:
@@ -93,7 +96,6 @@ class Record(callbacks.Callback):
             "config": self.config.plain(),
             "description": asdict(self.data.description),
             "preprocessing": self.data.state_dict(),
-            "threshold": self.evaluation.threshold,
             "posthoc": self.evaluation.posthoc and asdict(self.evaluation.posthoc),
             "training": self.facts(trainer),
         }

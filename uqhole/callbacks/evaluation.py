@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor
 
@@ -13,15 +12,13 @@ from uqhole.metrics.posthoc import PostHoc
 from uqhole.metrics.scoreboard import Scoreboard
 from uqhole.metrics.uncertainty import Scores
 
-FLAGGED_SHARE = 0.05
-
 
 class Evaluation(Callback):
     """Holds the latest evaluation: each set's ``batches`` and ``scores``, the flat ``metrics``, and the
     test set's ``panel``.
 
-    ``threshold`` is the epistemic uncertainty that 5% of the validation set passed at step ``validated_at``.
-    A ``posthoc`` adds its scores to every set but that one, on which it was fitted.
+    ``validated_at`` is the step of the latest validation. A ``posthoc`` adds its scores to every set but that
+    one, on which it was fitted.
     """
 
     blind = True
@@ -34,7 +31,7 @@ class Evaluation(Callback):
         self.panel: Scores | None = None
         self.samples = 0
         self.posthoc: PostHoc | None = None
-        self.threshold: float | None = None
+
         self.validated_at: int | None = None
         self._added = Scoreboard()
 
@@ -49,13 +46,14 @@ class Evaluation(Callback):
     ) -> None:
         batches, likelihood = self.batches[dataloader_idx], method.likelihood
         self.samples = len(samples)
-        scores = likelihood.scores(samples, None) if trainer.predicting else {}
+        scores = likelihood.scores(samples, None) | {"outside": batch.outside} if trainer.predicting else {}
         # Low contrast counts as unfamiliar. Inputs that are each standardised differ in it only by rounding.
         contrast = batch.x.flatten(1).float().std(1, correction=0)
         scores["input_sd"] = -contrast.round() if batches.scaling.each else -contrast
         if self.posthoc and batches.name != "val":
             labels = None if batches.targets is None else likelihood.labels(batch.y)
-            scores |= self.posthoc.scores(likelihood.export(samples), labels)
+            prediction = (scores if trainer.predicting else likelihood.scores(samples, None))["prediction"]
+            scores |= self.posthoc.scores(likelihood.export(samples), labels, prediction)
         if self.keep_samples and trainer.state.fn != "fit":
             scores["samples"] = likelihood.export(samples).transpose(0, 1)
         self._added.add(batches.name, scores, batch.rows, batch.count)
@@ -81,7 +79,6 @@ class Evaluation(Callback):
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._finish(pl_module)
         if not trainer.sanity_checking:
-            self.threshold = float(np.quantile(self.scores["val"]["epistemic"].numpy(), 1 - FLAGGED_SHARE))
             self.validated_at = trainer.global_step
 
     def on_test_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:

@@ -19,7 +19,7 @@ from torch.optim import SGD, Optimizer
 
 from uqhole.data.loaders import TrainingBatches
 from uqhole.methods.base import Method
-from uqhole.nn.products import product
+from uqhole.nn.products import orthonormal, product
 
 # Rotating in and out costs about as much as this many plain epochs of the first layer.
 OVERHEAD_EPOCHS = 4
@@ -33,7 +33,7 @@ class Span:
     def __init__(self, layer: nn.Module, optimiser: Optimizer, inputs: Tensor) -> None:
         self.layer, self.optimiser = layer, optimiser
         self.full = layer.get_parameter("weight")
-        self.basis, triangle = torch.linalg.qr(inputs.flatten(1).T)
+        self.basis, triangle = orthonormal(inputs.flatten(1).T)
         self.coordinates = triangle.T
         inside, self.remainder = self._split(self.full.detach())
         self.inside = nn.Parameter(inside)

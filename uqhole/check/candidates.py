@@ -42,6 +42,11 @@ class Candidate(ABC):
     def seconds(self, size: Any, examples: int) -> float: ...
 
     @property
+    def device(self) -> Settings:
+        """Small networks and forests gain more from a worker on every core than from a share of a GPU."""
+        return {"trainer.accelerator": "cpu"}
+
+    @property
     def _weighting(self) -> Settings:
         return {"model.class_weight": "balanced"} if self.data.weighted else {}
 
@@ -77,7 +82,7 @@ class Langevin(Candidate):
 
     def settings(self, size: int, examples: int) -> Settings:
         options = {"model.backbone.hidden": [size, size], "model.length": self._length(examples)}
-        return {"model": "LangevinEnsemble"} | options | self._weighting
+        return {"model": "LangevinEnsemble"} | options | self._weighting | (self.data.fixed or {})
 
     def seconds(self, size: int, examples: int) -> float:
         task = "classification" if self.data.shares else "regression"
@@ -100,6 +105,10 @@ class Mended(Candidate):
     @property
     def sizes(self) -> list[Any]:
         return self.base.sizes
+
+    @property
+    def device(self) -> Settings:
+        return self.base.device
 
     def settings(self, size: Any, examples: int) -> Settings:
         own = {k: v for k, v in self.base.settings(size, examples).items() if k != "model.samples"}
@@ -135,7 +144,7 @@ class Forest(Candidate):
     def settings(self, size: Any, examples: int) -> Settings:
         options = {} if size == "any" else {"model.estimator.max_depth": size}
         options |= {"model.estimator.max_samples": rows} if (rows := self.rows(examples)) < examples else {}
-        return {"model": "Estimator"} | options | self._weighting
+        return {"model": "Estimator"} | options | self._weighting | (self.data.fixed or {})
 
     def seconds(self, size: Any, examples: int) -> float:
         return 1.5 + 1e-4 * examples + self._growing(self.rows(examples), math.inf if size == "any" else size)
@@ -164,6 +173,10 @@ class Yours(Candidate):
     def sizes(self) -> list[Any]:
         return list(self.widths) or ["as given"]
 
+    @property
+    def device(self) -> Settings:
+        return {}
+
     def settings(self, size: Any, examples: int) -> Settings:
         return merge(self.given, self.widths.get(size, {}))
 
@@ -180,7 +193,7 @@ def candidates(data: Understanding, own: Settings) -> list[Candidate]:
     return [
         *yours,
         plain,
-        Langevin("Langevin", "a Langevin ensemble", data),
+        *([Langevin("Langevin", "a Langevin ensemble", data)] if data.fixed is not None else []),
         Mended("residual GP", "an ensemble with a residual Gaussian process", data, base),
-        *([Forest("forest", "a random forest", data)] if data.is_table else []),
+        *([Forest("forest", "a random forest", data)] if data.is_table and data.fixed is not None else []),
     ]

@@ -5,22 +5,13 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from uqhole.data.readers import limits, numerals
-from uqhole.data.readers.columns import ENOUGH_TO_JUDGE, is_named_as_id
-from uqhole.data.readers.dates import look_like_dates
+from uqhole.data.readers import numerals
+from uqhole.data.readers.identifiers import why_free_text, why_identifier
 from uqhole.data.readers.tables import Table
 from uqhole.errors import UserError, listed
 from uqhole.text import fold
 
 SLIPS = 0.05
-
-
-def _counts_rows(values: pd.Series) -> bool:
-    """Whole numbers that all differ may be prices. In order, or close-packed, they are not."""
-    numbers = pd.to_numeric(values, errors="coerce").to_numpy(float, na_value=np.nan)
-    if not (values.is_unique and (numbers == numbers.round()).all()):
-        return False
-    return bool((np.diff(numbers) > 0).all() or np.ptp(numbers) < 2 * len(numbers))
 
 
 def _words_among_numbers(table: Table, name: str) -> pd.Series:
@@ -39,22 +30,9 @@ def _why_useless(table: Table, name: str) -> str | None:
         return "it holds lists, records or bytes"
     if not len(present):
         return "it is empty"
-    distinct, named = present.nunique(), is_named_as_id(table.titles[name])
-    if distinct <= ENOUGH_TO_JUDGE:
-        return None
-    if named and distinct < len(present) / 2:
-        return "it is an identifier. If rows that share one belong together, name it as data.group"
-    words = _words_among_numbers(table, name)
-    if table.is_numeric(name) and not (table.has_codes(name) or len(words)):
-        is_id = named or _counts_rows(present)
-        return "it is an identifier. If it is a quantity, list it in data.numeric" if is_id else None
-    if look_like_dates(present) or not (named or distinct > min(len(present) / 3, limits.CATEGORIES)):
-        return None
-    return (
-        f"with {distinct:,} different values in {len(present):,} rows, such as "
-        f"{listed((words if len(words) else present)[:1])}, it is free text or an identifier. If they are "
-        "categories, list it in data.categorical; if quantities, write them as plain numbers"
-    )
+    if reason := why_identifier(table, name):
+        return reason
+    return why_free_text(present, named_as_id=False) if len(_words_among_numbers(table, name)) else None
 
 
 def useless_columns(table: Table, spoken_for: Collection[str]) -> dict[str, str]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from uqhole.config.trust import needing_trust
 from uqhole.errors import require
 from uqhole.storage.checkpoints import Checkpoint
 from uqhole.storage.files import read_csv, read_json, replacing, writing
@@ -41,13 +42,19 @@ def figures_on_test(cell: Path) -> dict[str, Any]:
 
 def figures_in_use(model: Path) -> dict[str, Any]:
     """The share that it flags of the test set and of each real OOD set, and each class's coverage."""
-    threshold = Checkpoint.read(model / CHECKPOINT).record["threshold"]
+    threshold = Checkpoint.read(model / CHECKPOINT).calibration["threshold"]
     scores = read_csv(model / SCORES, ["set", "label", "prediction", "conformal_set"])
-    shares = (scores["epistemic"] > threshold).groupby(scores["set"], sort=False).mean()
+    shares = scores["flagged"].groupby(scores["set"], sort=False).mean()
     names = {"test": "the test examples", "held_out": "the held-out classes"}
     flagged = {names.get(n, n): share for n, share in shares.items() if not str(n).startswith(MADE)}
     by_class = _coverage_by_class(scores[scores["set"] == "test"]) if "conformal_set" in scores else {}
     return {"threshold": threshold, "flagged": flagged, "coverage_by_class": by_class}
+
+
+def imports_of(folder: Path) -> list[str]:
+    """The user's own classes that the check's model needs."""
+    path = folder / MODEL / CHECKPOINT
+    return needing_trust(Checkpoint.read(path).method) if path.is_file() else []
 
 
 def clear_model(folder: Path) -> None:

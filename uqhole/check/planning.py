@@ -119,7 +119,11 @@ def make_plan(data: Understanding, candidates: list[Candidate], minutes: float, 
     most = MOST_SEEDS if minutes > default_minutes(data) else USUAL_SEEDS
     first = int(data.settings.get("seed_everything", 0))
     unweighted = replace(data, weighted=False)
-    yardstick = Forest(YARDSTICK, "", unweighted, max(seconds / 5, 30)) if data.is_table else None
+    yardstick = (
+        Forest(YARDSTICK, "", unweighted, max(seconds / 5, 30))
+        if data.is_table and data.fixed is not None
+        else None
+    )
     for full in _halvings(data.train_size):
         costs = [c.seconds(c.sizes[-1], full) for c in candidates]
         if sum(costs) + max(costs) < seconds * cores / 2.5 and 2 * max(costs) < seconds / 2:
@@ -166,7 +170,9 @@ class CellMaker:
     def __call__(self, run: Run) -> Cell:
         candidate = run.candidate
         own = candidate.settings(run.size, run.examples)
-        settings = merge(self.data.settings, self.shared, own, self._options(run), ONE_DEVICE)
+        settings = merge(
+            self.data.settings, candidate.device, self.shared, own, self._options(run), ONE_DEVICE
+        )
         point = {"data.train_size": run.examples, candidate.axis: run.size}
         point |= {} if run.kind == "validation" else {"for": run.kind}
         try:

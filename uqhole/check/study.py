@@ -12,7 +12,7 @@ import pandas as pd
 from uqhole.check import answer
 from uqhole.check.candidates import SECONDS_PER_CELL, candidates
 from uqhole.check.choice import FEWEST_EXAMPLES, Standing, choose, detection_of, standing, with_verdicts
-from uqhole.check.handover import clear_model, figures_in_use, figures_on_test, hand_over
+from uqhole.check.handover import clear_model, figures_in_use, figures_on_test, hand_over, imports_of
 from uqhole.check.planning import (
     FEWEST_SEEDS,
     YARDSTICK,
@@ -32,7 +32,7 @@ from uqhole.hole.promises import with_overconfidence
 from uqhole.hole.study import run_cells, stored_means, table_of
 from uqhole.jobs.executor import Workers
 from uqhole.jobs.workers import available_cores
-from uqhole.storage.files import FORMAT, write_json, write_yaml, writing
+from uqhole.storage.files import FORMAT, is_whole_json, read_json, write_json, write_yaml, writing
 from uqhole.storage.folders import ledger_of, prepare_study_folder
 from uqhole.storage.ledger import FILES
 from uqhole.storage.runs import CONFIG
@@ -181,6 +181,19 @@ class Check:
             said.append("A forest cannot be handed over without skops, which the extra `sklearn` installs.")
         return said
 
+    def require_room(self, out: str | Path | None, overwrite: bool) -> None:
+        """A check of the same data resumes. One of other data would lose its answer and its model."""
+        path, data = Path(out or "").expanduser() / ANSWER, self.data
+        if overwrite or not (out and is_whole_json(path)):
+            return
+        earlier = read_json(path)["data"]
+        is_alike = (earlier["name"], earlier["examples"]) == (data.name, data.examples)
+        require(
+            earlier["digest"] == data.digest if "digest" in earlier else is_alike,
+            f"{out} holds a check of other data, with its answer and any model. Choose another --out, or add "
+            "--overwrite to replace it.",
+        )
+
     def execute(self, folder: Path) -> dict[str, Any]:
         """Run what the folder lacks, and return what ``answer.json`` holds. The caller holds its lock."""
         self.folder, data = folder, self.data
@@ -202,7 +215,13 @@ class Check:
             "variants": {},
             "yardstick": None,
             **found,
-            "data": {"name": data.name, "examples": data.examples, "val_size": data.val_size},
+            "data": {
+                "name": data.name,
+                "examples": data.examples,
+                "val_size": data.val_size,
+                "digest": data.digest,
+            },
+            "imports": imports_of(folder),
             "measure": data.measure,
             "train_size": self.plan.full,
             "assumptions": self.assumptions + self.notices,

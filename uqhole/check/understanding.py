@@ -1,7 +1,7 @@
 """What a data set is, and the options that follow from that. Each assumption is put in words."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,9 @@ from uqhole.check.columns import gaps, mixed_columns, useless_columns
 from uqhole.config.settings import Settings, merge
 from uqhole.data.labels import FEW_CLASSES
 from uqhole.data.module import DataModule
+from uqhole.data.readers import limits
 from uqhole.data.readers.built_in import BUILT_IN
+from uqhole.data.readers.identifiers import left_out_in_words
 from uqhole.data.sources import short_name
 from uqhole.errors import listed
 from uqhole.experiment.launch import resolve
@@ -26,6 +28,7 @@ class Understanding:
     """``settings`` are the data's options. ``shares`` has each class's share, and is empty in regression.
 
     ``inputs`` counts the numbers that a network sees, and ``columns`` those before one-hot coding.
+    ``fixed`` are the options that give a method with no epochs one fixed training set, if any do.
     """
 
     name: str
@@ -40,6 +43,8 @@ class Understanding:
     is_table: bool
     shares: list[float]
     weighted: bool
+    fixed: Settings | None = field(default_factory=dict)
+    digest: str = ""
 
     @property
     def outputs(self) -> int:
@@ -76,14 +81,14 @@ def _about_table(given: Settings) -> tuple[Settings, list[str]]:
     useless = useless_columns(table, roles)
     found: Settings = {"data.ignore": [*reader.ignore, *useless]}
     found["data.drop_unlabelled"] = given.get("data.drop_unlabelled", True)
-    said = [f"The column {title!r} is left out: {reason}." for title, reason in useless.items()]
+    said = [left_out_in_words(*found) for found in (table.left_out | useless).items() if found[1]]
     if mixed := mixed_columns(table, [*roles, *useless]):
         found["data.categorical"] = [*reader.categorical, *mixed]
         said.append(
             f"The columns {listed(mixed)} have words among their numbers, so they are read as categories."
         )
     reader = _data(given, found).reader
-    labels: Any = reader.read(data.dataset, "train", labelled=True).labels
+    labels: Any = reader.read(data.dataset, "train", "learn").labels
     assert reader.columns
     said += gaps(table, reader.columns.numeric, reader.columns.categories)
     if labels.dtype.kind == "i" and not data.task and (distinct := len(np.unique(labels))) > 2:
@@ -94,6 +99,17 @@ def _about_table(given: Settings) -> tuple[Settings, list[str]]:
             f"Otherwise set data.task to {other}."
         )
     return found, said
+
+
+def _fixed_training_set(data: DataModule) -> Settings | None:
+    source = data.training.train.source
+    if source.weights is not None or (
+        source.is_random and len(source) * source.row_bytes > limits.HELD_BYTES
+    ):
+        return None
+    return ({"data.augment": None} if data.augment else {}) | (
+        {"data.stream": False} if source.is_random else {}
+    )
 
 
 def understand(given: Settings, name: str | None = None) -> Understanding:
@@ -121,10 +137,20 @@ def understand(given: Settings, name: str | None = None) -> Understanding:
             f"The class {listed([names[counts.argmin()]])} has {counts.min() / counts.sum():.1%} of the data"
         )
         said.append(
-            f"{rarest}, so classes are weighted to count equally, and are judged by balanced accuracy: the "
-            "mean of each class's. Probabilities are then those of a world with equal classes."
+            f"{rarest}, so classes count equally in the predictions, and are judged by balanced accuracy: "
+            "the mean of each class's. The probabilities are still those of your data."
             if weighted
             else f"{rarest}, too few examples to weight or to learn. Add some, or merge it with another."
+        )
+    fixed = _fixed_training_set(data)
+    if fixed is None:
+        said.append(
+            "Langevin and the forest are left out: they cannot take data.source's sampler or its random "
+            "transforms."
+        )
+    elif fixed:
+        said.append(
+            "Langevin and the forest have no epochs, so they train on one fixed draw, with no augmentation."
         )
     return Understanding(
         name or (type(data.source).__name__ if data.source is not None else short_name(data.dataset)),
@@ -139,4 +165,6 @@ def understand(given: Settings, name: str | None = None) -> Understanding:
         len(scaling.shape) == 1,
         (counts / max(counts.sum(), 1)).tolist(),
         weighted,
+        fixed,
+        data.digest,
     )

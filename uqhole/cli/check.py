@@ -3,6 +3,7 @@
 import textwrap
 from argparse import ArgumentParser
 
+from uqhole.cli.switches import add_switch
 from uqhole.errors import require
 from uqhole.jobs.workers import preload
 
@@ -23,6 +24,7 @@ def _parser() -> ArgumentParser:
     add("--minutes", type=float, help="the time to plan for; by default 3 for a small table, and else 10")
     add("--out", metavar="DIR", help="the result folder; runs already there are not done again")
     add("--workers", type=int, metavar="N", help="local processes; by default one a core, up to 4 a GPU")
+    add_switch(parser, "--overwrite", "replace a check of other data in --out, with its model")
     return parser
 
 
@@ -56,10 +58,12 @@ def main(command: str, flags: list[str]) -> int:
         minutes=options.minutes,
         out=options.out,
         workers=options.workers,
+        overwrite=options.overwrite,
     )
     print("", textwrap.fill(result.answer, 100), "", sep="\n")
     if result.recommended:
-        print(f"Model:  uqhole.load({str(result.folder / 'model')!r})")
+        trust = f", trust={result.imports}" if result.imports else ""
+        print(f"Model:  uqhole.load({str(result.folder / 'model')!r}{trust})")
     if result.failed:
         print(f"{result.failed} runs failed. The same command with --out {result.folder} tries them again.")
     print(f"Report: {result.folder / 'report.html'}")

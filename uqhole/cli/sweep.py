@@ -43,7 +43,7 @@ def _list_cells(config: str | None, overrides: dict[str, Any], out: str | None, 
     left = {
         cell.key: cell.seconds
         for cell in cells
-        if not (out and CellStore(Path(out), [cell.key] * checkpoints).has(cell.key))
+        if not (out and cell.is_verified and CellStore(Path(out), [cell.key] * checkpoints).has(cell.key))
     }
     for cell in cells:
         print(f"{_duration(cell.seconds) if cell.key in left else 'done':>8}  {cell.label}")

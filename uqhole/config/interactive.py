@@ -48,17 +48,20 @@ def _install(definitions: bytes) -> None:
     vars(sys.modules["__main__"]).update(cloudpickle.loads(definitions))
 
 
-def outline(value: Any, seen: tuple[int, ...] = ()) -> Any:
-    """What decides a definition's behaviour: its code and the globals it reads, but not its cell or line."""
+def outline(value: Any, modules: set[str], seen: tuple[int, ...] = ()) -> Any:
+    """What decides a definition's behaviour: its code and the globals it reads, but not its cell or line.
+
+    The ``modules`` that it takes anything from are added to that set.
+    """
     if id(value) in seen:
         return "again"
     seen = (*seen, id(value))
     if isinstance(value, CodeType):
-        return value.co_code, value.co_names, outline(value.co_consts, seen)
+        return value.co_code, value.co_names, outline(value.co_consts, modules, seen)
     if isinstance(value, dict):
-        return [(str(key), outline(value[key], seen)) for key in sorted(value, key=str)]
+        return [(str(key), outline(value[key], modules, seen)) for key in sorted(value, key=str)]
     if isinstance(value, list | tuple):
-        return [outline(item, seen) for item in value]
+        return [outline(item, modules, seen) for item in value]
     if isinstance(value, set | frozenset):
         return sorted(map(repr, value))
     if isinstance(value, np.ndarray | Tensor):
@@ -66,19 +69,24 @@ def outline(value: Any, seen: tuple[int, ...] = ()) -> Any:
     if value is None or isinstance(value, int | float | str | bytes | Path | np.generic):
         return value
     if isinstance(value, property | staticmethod | classmethod):
-        return outline(value.fget if isinstance(value, property) else value.__func__, seen)
+        return outline(value.fget if isinstance(value, property) else value.__func__, modules, seen)
     if getattr(value, "__module__", None) != "__main__":
+        modules.add(
+            value.__name__ if inspect.ismodule(value) else str(getattr(value, "__module__", "builtins"))
+        )
         return getattr(value, "__name__", type(value).__name__)
     if inspect.isfunction(value):
         read = {
             name: value.__globals__[name] for name in _read_by(value.__code__) if name in value.__globals__
         }
         closed = [cell.cell_contents for cell in value.__closure__ or ()]
-        return outline([value.__code__, value.__defaults__, value.__kwdefaults__, read, closed], seen)
+        return outline(
+            [value.__code__, value.__defaults__, value.__kwdefaults__, read, closed], modules, seen
+        )
     if inspect.isclass(value):
         own = {k: v for k, v in vars(value).items() if not k.startswith("__") or inspect.isfunction(v)}
-        return outline([own, value.__bases__], seen)
-    return outline(type(value), seen)
+        return outline([own, value.__bases__], modules, seen)
+    return outline(type(value), modules, seen)
 
 
 def _read_by(code: CodeType) -> Iterator[str]:

@@ -66,6 +66,7 @@ def _parser() -> LightningArgumentParser:
     add(
         "--weights", type=list[str] | str | None, help="Your backbone's state_dict; several make an ensemble."
     )
+    add("--trust", type=list[str] | str | None, help="Your modules or classes that --ckpt_path may import.")
     add("--checkpoint_seconds", type=float, default=30.0, help="The time between checkpoints.")
     add("--save_samples", type=bool, default=False, help="Store every sampled output in samples.npz.")
     add(

@@ -1,14 +1,12 @@
-"""Classes named in configs: their short names, their options and their source."""
+"""Classes named in configs: their short names and their options."""
 
-import hashlib
 import inspect
+from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
-from pathlib import Path
 from typing import Any
 
-from uqhole.config.interactive import outline
 from uqhole.errors import UserError, require, suggestion
 
 CLASS_OPTIONS = {
@@ -58,28 +56,23 @@ def import_class(path: str) -> Any:
         ) from error
 
 
-def options_of(constructor: Any) -> dict[str, Any]:
-    """A constructor's arguments and defaults, with those that its ``**kwargs`` hand on to base classes."""
+def parameters_of(constructor: Any) -> Iterator[tuple[Any, inspect.Parameter]]:
+    """A constructor's, and those that its ``**kwargs`` hand on to base classes, each with its function."""
     bases = inspect.getmro(constructor) if inspect.isclass(constructor) else ()
-    defaults: dict[str, Any] = {}
+    seen = set()
     for function in [vars(base)["__init__"] for base in bases[:-1] if "__init__" in vars(base)]:
         parameters = list(inspect.signature(function).parameters.values())[1:]
         for parameter in parameters:
-            if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
-                defaults.setdefault(parameter.name, parameter.default)
+            if (
+                parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+                and parameter.name not in seen
+            ):
+                seen.add(parameter.name)
+                yield function, parameter
         if not any(p.kind is p.VAR_KEYWORD for p in parameters):
             break
-    return defaults
 
 
-def source_digest(path: str) -> str:
-    """A hash of the files that define a class and its bases; or of their code, if it was typed in."""
-    found = import_class(path)
-    digest = hashlib.sha256()
-    for part in inspect.getmro(found) if inspect.isclass(found) else [found]:
-        file = getattr(inspect.getmodule(part), "__file__", None)
-        if file and Path(file).is_file():
-            digest.update(Path(file).read_bytes())
-        elif part.__module__ == "__main__":
-            digest.update(repr(outline(part)).encode())
-    return digest.hexdigest()
+def options_of(constructor: Any) -> dict[str, Any]:
+    """Their names and defaults."""
+    return {parameter.name: parameter.default for _, parameter in parameters_of(constructor)}

@@ -23,7 +23,10 @@ class Config:
     data: Section
     test_best: bool = False
     conformal_per_class: bool = False
+    trust: list[str] | str | None = None
 
     def plain(self) -> dict[str, Any]:
         """As ``config.yaml`` and checkpoints hold it: without the folder, so that it repeats elsewhere."""
-        return {name: value for name, value in asdict(self).items() if name not in ("out", "overwrite")}
+        return {
+            name: value for name, value in asdict(self).items() if name not in ("out", "overwrite", "trust")
+        }

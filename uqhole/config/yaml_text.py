@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from uqhole.errors import UserError, require
+from uqhole.storage.migrations import lift_config
 from uqhole.text import decode
 
 MAX_BYTES = 10_000_000
@@ -70,7 +71,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
         require(len(content) <= MAX_BYTES, f"{path} is over {MAX_BYTES:,} bytes, so it is not a config.")
-        options = parse_yaml(decode(content)[0], str(path))
+        options = parse_yaml(text := decode(content)[0], str(path))
     except OSError as error:
         raise UserError(
             f"The config {path} cannot be read: {error.strerror}. "
@@ -83,4 +84,4 @@ def read_yaml(path: Path) -> dict[str, Any]:
         isinstance(options, dict) and all(isinstance(key, str) for key in options),
         f"The config {path} must map option names to values, as in `trainer: {{max_epochs: 10}}`.",
     )
-    return options
+    return lift_config(options, text)

@@ -57,9 +57,11 @@ class Provenance:
     own_split: bool = True
 
     def without_trained(self, examples: Subset, what: str, source: str) -> Subset:
-        unseen, seen = apart(examples, self.trained)
+        unseen = apart(examples, self.trained)[0]
+        if (names := examples.source.names) is not None:  # by which a large source's rows may be on record
+            unseen = unseen[~torch.isin(names[unseen.rows], self.trained)]
         require(
-            len(unseen) or what != "test" or not len(seen),
+            len(unseen) or what != "test" or not len(examples),
             f"{source} or its split has changed, and the model was trained on all of the new test set. "
             "Restore the data, or give new rows as data.test.",
         )

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,7 +26,8 @@ class Examples:
     ``groups`` says which examples must stay together, and ``files`` names each one's file.
     ``origin`` gives the rows of the source that these were made from, if they were, and
     ``raw_digest`` is that source's digest, or that of an encoder's images. ``shifted`` marks those
-    made by noise or rotation, and ``weights`` are how often a user's sampler draws each.
+    made by noise or rotation, and ``weights`` are how often a user's sampler draws each. ``unknown`` has the
+    category of each row whose code for it is −1.
     """
 
     inputs: Tensor | LazyInputs
@@ -37,6 +39,7 @@ class Examples:
     raw_digest: str | None = None
     shifted: bool = False
     weights: Tensor | None = None
+    unknown: dict[int, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -58,16 +61,22 @@ class Examples:
         return (part.flatten(1).numpy() for part in self.inputs.split(PIECE_BYTES // self.row_bytes + 1))
 
     @property
-    def has_new_category(self) -> Tensor:
-        if not (self.categorical and isinstance(self.inputs, Tensor)):
-            return torch.zeros(len(self), dtype=torch.bool)
-        return (self.inputs[:, -self.categorical :] < 0).any(1)
+    def is_verified(self) -> bool:
+        """Whether ``digest`` covers all of the content."""
+        return not self.stamp or self.inputs.contents is not None  # type: ignore[union-attr]
+
+    @property
+    def names(self) -> Tensor | None:
+        """A number for each row's place in a large source."""
+        lazy = self.inputs
+        return lazy.names[lazy.rows] if isinstance(lazy, LazyInputs) and lazy.names is not None else None
 
     @cached_property
     def keys(self) -> Tensor:
-        """A hash of each input, by which a copy of it is known; or of its name, if it has a stamp."""
-        if isinstance(self.inputs, LazyInputs) and self.inputs.names is not None:
-            return self.inputs.names[self.inputs.rows]
+        """A hash of each input, by which a copy of it is known; or its name, if it cannot be verified."""
+        if isinstance(lazy := self.inputs, LazyInputs) and lazy.stamp:
+            known: Any = lazy.names if lazy.contents is None else lazy.contents
+            return known[lazy.rows]
         plain = (b if b.dtype == np.uint8 else np.nan_to_num(b, nan=1e38) + 0.0 for b in self._blocks())
         hashes = b"".join(
             b"".join(hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in block)

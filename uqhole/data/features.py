@@ -2,9 +2,9 @@
 
 import hashlib
 import math
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +17,8 @@ from torchvision.transforms.functional import normalize
 
 from uqhole.data.examples import Examples, are_pixels
 from uqhole.data.lazy import LazyInputs
-from uqhole.description import Picture
 from uqhole.errors import UserError, require
-from uqhole.nn.pretrained import Timm, import_timm, picture_in, resized
+from uqhole.nn.pretrained import import_timm, resized
 from uqhole.seeds import seeded
 from uqhole.storage.files import replacing, writing
 
@@ -39,19 +38,15 @@ def _encoder(name: str) -> Any:
         ) from error
 
 
-def picture_of(name: str) -> Picture:
-    with suppress(UserError):  # a name that timm does not list, such as a hub's, needs the model itself
-        return Timm.picture_of(name)
-    return picture_in(_encoder(name).pretrained_cfg)
-
-
-def features_of(name: str, images: torch.Tensor | LazyInputs, side: int, interpolation: str) -> np.ndarray:
+def features_of(
+    name: str, images: torch.Tensor | LazyInputs, side: int, interpolation: str, device: torch.device
+) -> np.ndarray:
     require(
         are_pixels(images) and images.shape[1] in (1, 3),
         "data.encoder needs grey or colour images as uint8, "
         f"not {images.dtype} of shape {list(images.shape[1:])}.",
     )
-    device = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else "cpu"
+
     encoder = _encoder(name).to(device)
     wants = encoder.pretrained_cfg
     features = []
@@ -72,9 +67,20 @@ def features_of(name: str, images: torch.Tensor | LazyInputs, side: int, interpo
 
 
 @lru_cache(maxsize=16)
-def encode(examples: Examples, name: str, side: int, interpolation: str, folder: Path) -> Examples:
-    """The examples with features for inputs. The cache in ``folder`` is keyed by the images' content."""
-    key = repr((name, side, interpolation, examples.digest))
+def encode(
+    examples: Examples, name: str, side: int, interpolation: str, folder: Path | None, device: torch.device
+) -> Examples:
+    """The examples with features for inputs. Any cache in ``folder`` is keyed by the images' content."""
+    compute = partial(features_of, name, examples.inputs, side, interpolation, device)
+    features = (
+        _cached(compute, repr((name, side, interpolation, examples.digest)), folder) if folder else compute()
+    )
+    return replace(
+        examples, inputs=torch.from_numpy(features), raw_digest=examples.raw_digest or examples.digest
+    )
+
+
+def _cached(compute: Callable[[], np.ndarray], key: str, folder: Path) -> np.ndarray:
     path = folder / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.npy"
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -83,9 +89,7 @@ def encode(examples: Examples, name: str, side: int, interpolation: str, folder:
         try:
             features = np.load(path)
         except (OSError, ValueError, EOFError):
-            features = features_of(name, examples.inputs, side, interpolation)
+            features = compute()
             with replacing(path) as scratch:
                 np.save(scratch, features)
-    return replace(
-        examples, inputs=torch.from_numpy(features), raw_digest=examples.raw_digest or examples.digest
-    )
+    return features

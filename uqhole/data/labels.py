@@ -13,11 +13,14 @@ from uqhole.text import fold, tidy
 FEW_CLASSES = 20
 
 
+TRUTHS = {"false": 0, "true": 1}
+
+
 def label_key(label: Any) -> str:
-    """The same for "Benign" and " benign", and for 1, 1.0 and "1"."""
+    """The same for "Benign" and " benign", and for 1, 1.0, "1" and True."""
     if isinstance(label, float) and label.is_integer():
         label = int(label)
-    return fold(label)
+    return str(TRUTHS.get(fold(label), fold(label)))
 
 
 def positions(labels: np.ndarray, among: Iterable[Any]) -> np.ndarray:
@@ -31,30 +34,49 @@ def positions(labels: np.ndarray, among: Iterable[Any]) -> np.ndarray:
 
 def unify(labels: np.ndarray) -> np.ndarray:
     """Whole numbers as integers, and text without spaces round it."""
+    if labels.dtype.kind == "b":
+        return labels
     if labels.dtype.kind in "USO":
         return np.strings.strip(labels.astype(str))
     whole = labels.dtype.kind != "f" or bool((labels == labels.round()).all() and abs(labels).max() < 2**53)
     return labels.astype(np.int64 if whole else np.float64)
 
 
-def one_spelling(labels: np.ndarray, source: str) -> np.ndarray:
-    """Each text label in its commonest spelling."""
+def one_spelling(labels: np.ndarray, source: str, case_sensitive: bool | None) -> np.ndarray:
+    """Each text label in its commonest spelling, unless letter case tells them apart."""
     spelt = pd.Series(labels, dtype=object)
     spellings = spelt.value_counts(sort=False).sort_values(ascending=False, kind="stable").index
-    notify_of_spellings(spellings, f"{source}: the target")
+    if case_counts(spellings, f"{source}: the target", case_sensitive):
+        return labels
     commonest = {fold(spelling): spelling for spelling in spellings[::-1]}
     return spelt.map({spelling: commonest[fold(spelling)] for spelling in spellings}).to_numpy(str)
 
 
-def notify_of_spellings(spellings: Iterable[str], where: str) -> None:
+def _is_code(spellings: list[str]) -> bool:
+    """As Aa, AaBb and Aaa are. Words are written in lower case, in capitals or with one in front."""
+    word = fold(spellings[0])
+    odd = any(not (each.islower() or each.isupper() or each.istitle()) for each in spellings)
+    return (len(word) <= 2 and word not in ("no", "ok")) or (len(word) <= 4 and (odd or len(set(word)) == 1))
+
+
+def case_counts(spellings: Iterable[str], where: str, chosen: bool | None) -> bool:
+    """Whether letter case tells these values apart. By default it does where it separates short codes."""
     alike: dict[str, set[str]] = {}
     for spelling in spellings:
         alike.setdefault(fold(spelling), set()).add(tidy(spelling))
-    if merged := sorted(sorted(each) for each in alike.values() if len(each) > 1):
+    groups = sorted(sorted(each) for each in alike.values() if len(each) > 1)
+    if chosen is not None or not groups:
+        return bool(chosen)
+    if codes := list(filter(_is_code, groups)):
         notify(
-            f"{where} has {listed(merged[0])}, which count as one. To keep them apart, "
-            "set data.case_sensitive."
+            f"{where} has {listed(codes[0])}, which stay apart. To merge them, set data.case_sensitive false."
         )
+    else:
+        notify(
+            f"{where} has {listed(groups[0])}, which count as one. To keep them apart, set "
+            "data.case_sensitive."
+        )
+    return bool(codes)
 
 
 def task_of(labels: np.ndarray, chosen: Task | None, source: str) -> Task:
@@ -64,8 +86,8 @@ def task_of(labels: np.ndarray, chosen: Task | None, source: str) -> Task:
             chosen != "regression", f"Regression needs numbers, but {source} has the target {labels[0]!r}."
         )
         return "classification"
-    if chosen or labels.dtype.kind == "f":
-        return chosen or "regression"
+    if chosen or labels.dtype.kind in "fb":
+        return chosen or ("regression" if labels.dtype.kind == "f" else "classification")
     distinct = np.unique(labels)
     numbered = distinct[0] in (0, 1) and distinct[-1] - distinct[0] < len(distinct) <= len(labels) / 5
     if len(distinct) <= FEW_CLASSES or numbered:

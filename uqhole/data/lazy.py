@@ -52,8 +52,9 @@ class LazyInputs:
         rows: Those of ``read``'s that these are.
         like: One example, as [1, *shape].
         stamp: Stands for the content, where reading all of it would take too long.
-        names: With a stamp, a number that identifies each of ``read``'s rows.
+        names: A number for the place of each of ``read``'s rows in its source.
         random: Whether an input depends on its seed.
+        contents: With a stamp, a hash of each of ``read``'s rows, if one can be had without reading it.
     """
 
     read: Callable[[list[int], list[int]], np.ndarray]
@@ -63,6 +64,7 @@ class LazyInputs:
     names: Tensor | None = None
     random: bool = False
     workers: int = 0
+    contents: Tensor | None = None
 
     @property
     def shape(self) -> torch.Size:

@@ -100,8 +100,12 @@ class TrainingBatches(TrainingSet):
 
     @property
     def constant_rows(self) -> bool:
-        is_random = isinstance(self.inputs, Preprocessed) and self.inputs.examples.source.is_random
-        return self.augmentation is None and not is_random
+        return not self.is_random
+
+    @property
+    def is_random(self) -> bool:
+        redraws = isinstance(self.inputs, Preprocessed) and self.inputs.examples.source.is_random
+        return redraws or self.augmentation is not None
 
     @property
     def is_weighted(self) -> bool:
@@ -182,6 +186,7 @@ class EvaluationBatches(NamedSet):
     def __iter__(self) -> Iterator[Batch]:
         parts = list(self.shard.parts(len(self.examples), self.batch_size))
         places = [torch.arange(part.start, part.stop) for part, _ in parts]
-        inputs = Preprocessed(self.examples, self.scaling).at(places)
-        for (part, count), rows, x in zip(parts, places, inputs, strict=True):
-            yield Batch(x, rows if self.targets is None else self.targets[part], rows, count)
+        inputs = self.examples.batches((own, self.examples.rows[own]) for own in places)
+        for (part, count), rows, raw in zip(parts, places, inputs, strict=True):
+            y = rows if self.targets is None else self.targets[part]
+            yield Batch(self.scaling(raw), y, rows, count, outside=self.scaling.outside(raw))

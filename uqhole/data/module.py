@@ -1,6 +1,7 @@
 """The DataModule: a size-controlled training set, with its validation, test and OOD sets."""
 
 import math
+from collections.abc import Collection
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -15,10 +16,11 @@ from uqhole.data import features, shifts, sources
 from uqhole.data.augmentation import Augmentation
 from uqhole.data.copies import Provenance, apart, repeats_by_chance, repeats_in
 from uqhole.data.examples import Examples, Subset
+from uqhole.data.extremes import WildInputs
 from uqhole.data.labels import task_of
 from uqhole.data.lazy import LazyInputs, Streaming
 from uqhole.data.loaders import EvaluationBatches, Preprocessed, Shard, TrainingBatches
-from uqhole.data.preprocessing import InputScaling, TargetCoding, resizing_of
+from uqhole.data.preprocessing import InputScaling, TargetCoding
 from uqhole.data.readers import limits
 from uqhole.data.readers.built_in import BUILT_IN
 from uqhole.data.readers.columns import Columns
@@ -26,6 +28,7 @@ from uqhole.data.readers.held import hold, hold_each
 from uqhole.data.readers.style import Style
 from uqhole.data.readers.wrapped import read_source
 from uqhole.data.region import Region
+from uqhole.data.screening import wild_inputs, with_tame_targets
 from uqhole.data.splits import (
     TrainingSplit,
     check_groups_apart,
@@ -38,6 +41,10 @@ from uqhole.data.subsets import capped, manageable, repeating
 from uqhole.description import DataDescription, DescribedData, Picture
 from uqhole.errors import notify, require
 from uqhole.metrics.flat import RESERVED_NAMES
+from uqhole.nn.pretrained import Timm
+from uqhole.seeds import CPU, derive_seed
+from uqhole.storage.files import FORMAT
+from uqhole.storage.migrations import lift_preprocessing
 
 DIGITS_HELD_OUT = [8, 9]
 FEWEST_STREAMED_VAL = 100
@@ -60,6 +67,7 @@ class DataModule(LightningDataModule, DescribedData):
     Args:
         dataset: The source to train on. By default digits, or diabetes for regression.
         source: A Dataset or LightningDataModule to train on, in place of ``dataset``.
+        val: The source to validate on. By default the data's own validation set, or else a part of it.
         test: The source to test on. By default the data's own test set, or else a fifth of it.
         ood: Sources of out-of-distribution examples.
         ood_classes: Classes kept out of training, whose test examples are the OOD set ``held_out``.
@@ -79,14 +87,18 @@ class DataModule(LightningDataModule, DescribedData):
         columns: The names of a table's columns, if it has no header.
         decimal: A table's decimal mark.
         day_first: Whether 01/02/2024 is in February, where a table's dates do not show it.
-        encoding: Of tables that are not Unicode, such as cp1251 or shift_jis. By default windows-1252.
+        first_year: The earliest year that a two-digit year can mean, such as 1930.
+        encoding: Of text tables, such as cp1251 or shift_jis. By default Unicode, or else windows-1252.
         case_sensitive: Whether labels and categories that differ only in letter case are different.
+            By default short codes are, such as Aa and aa, and words are not.
+        keep_extremes: Take wild values, stand-ins for gaps such as -999, and a last row of totals for data.
         drop_unlabelled: Leave out a table's rows that have no target, rather than refuse them.
         sequences: Whether arrays of three axes are [examples, steps, sensors], rather than grey images.
         image_size: The side that a folder's images, and an encoder's inputs, are resized to.
             By default a pretrained model's own, and otherwise 32.
         encoder: A pretrained timm model whose frozen features replace the images.
         standardise: If false, pixels are divided by 255 and other numbers are left as they are.
+            By default true, unless the model starts from your own weights.
         standardise_each: Then give each input a mean of 0 and a standard deviation of 1 on its own:
             ``images`` only, or ``all`` inputs.
         train_size: The size of the training subset. By default all that does not validate.
@@ -103,7 +115,9 @@ class DataModule(LightningDataModule, DescribedData):
         test_seed: Pins the test set alone, where it is split from the data. By default ``seed``.
         root: Where built-in sets are kept. By default $UQHOLE_DATA, else the user's cache folder.
         stream: Whether a Dataset, an image folder or an array is read a batch at a time, with random
-            transforms drawn afresh in each epoch. By default if it has over 200 MB.
+            transforms drawn afresh in each epoch. By default if it has such transforms, or over 200 MB.
+        version: Any name for the content of a Dataset that is too large to verify. A sweep reuses its
+            cells while this stays the same; without it, they run again.
         workers: The processes that read streamed data. By default as many as its DataLoader has, or else
             one a thread on Linux, up to 8.
     """
@@ -113,6 +127,7 @@ class DataModule(LightningDataModule, DescribedData):
         dataset: Source | None = None,
         *,
         source: Dataset | LightningDataModule | None = None,
+        val: Source | None = None,
         test: Source | None = None,
         ood: Sources | None = None,
         ood_classes: list[int | str] | None = None,
@@ -131,12 +146,14 @@ class DataModule(LightningDataModule, DescribedData):
         columns: list[str] | None = None,
         day_first: bool | None = None,
         encoding: str | None = None,
-        case_sensitive: bool = False,
+        first_year: int | None = None,
+        case_sensitive: bool | None = None,
+        keep_extremes: bool = False,
         drop_unlabelled: bool = False,
         sequences: bool | None = None,
         image_size: int | None = None,
         encoder: str | None = None,
-        standardise: bool = True,
+        standardise: bool | None = None,
         standardise_each: Literal["images", "all"] | None = None,
         train_size: Size = None,
         distinct: int | None = None,
@@ -152,17 +169,18 @@ class DataModule(LightningDataModule, DescribedData):
         root: str | None = None,
         stream: bool | None = None,
         workers: int | None = None,
+        version: str | int | None = None,
     ) -> None:
         super().__init__()
         default = "data.source" if source is not None else "diabetes" if task == "regression" else "digits"
         self.dataset = default if dataset is None else hold(dataset, "data.dataset", target)
-        self.source = source
+        self.source, self.val, self.version = source, hold(val, "data.val", target), version
         self.test, self.predict = hold(test, "data.test", target), hold(predict, "data.predict", target)
         self.ood: list[str] = [] if ood is None else hold_each(ood)
         self.ood_noise, self.ood_rotation = ood_noise or [], ood_rotation or []
         held_out = DIGITS_HELD_OUT if self.dataset == "digits" and task != "regression" else []
         self.ood_classes: list[Any] = held_out if ood_classes is None else ood_classes
-        self.task, self.encoder, self.standardise = task, encoder, standardise
+        self.task, self.encoder, self._standardise = task, encoder, standardise
         self.standardise_each, self.test_on_validation = standardise_each, test_on_validation
         self.train_size, self.distinct, self.val_size = train_size, distinct, val_size
         self.test_size, self.ood_size = test_size, ood_size
@@ -170,7 +188,7 @@ class DataModule(LightningDataModule, DescribedData):
         self.augment = augment or []
         self.seed, self.test_seed = seed, test_seed
         self.ood_shuffle, self.ood_region = ood_shuffle, ood_region
-        style = {"decimal": decimal, "encoding": encoding, "columns": columns}
+        style = {"decimal": decimal, "encoding": encoding, "columns": columns, "first_year": first_year}
         self.reader = sources.Reader(
             Path(root).expanduser() if root else sources.default_root(),
             target,
@@ -184,13 +202,23 @@ class DataModule(LightningDataModule, DescribedData):
             sequences,
             drop_unlabelled,
             streaming=Streaming(stream, workers),
+            keep_extremes=keep_extremes,
         )
         require((workers or 0) >= 0, f"data.workers cannot be negative: {workers}.")
         self._image_size, self._keeps_pixels = image_size, False
         if encoder:
-            self._resize_for(features.picture_of(encoder))
+            self._resize_for(Timm.picture_of(encoder))
         self._provenance: Provenance | None = None
-        self._split_as_released = False
+        self._splits_copies = self._has_stored_ranges = False
+        self.device: torch.device | None = None
+
+    @property
+    def standardise(self) -> bool:
+        return not self.reader.as_written if self._standardise is None else self._standardise
+
+    def keep_as_written(self) -> None:
+        """For a network trained elsewhere: columns in the file's order and, by default, raw values."""
+        self.reader.as_written = True
 
     def suit(self, picture: Picture | None) -> None:
         if picture and not self.encoder and "scaling" not in vars(self):
@@ -225,14 +253,28 @@ class DataModule(LightningDataModule, DescribedData):
     @cached_property
     def _pool(self) -> Subset:
         """What is neither test data nor of a held-out class."""
-        pool = (
-            self._own_split(bool(self.classes))[0] if self._splits_own_test else Subset.whole(self._examples)
-        )
+        pool = self._own_split(bool(self.classes))[0] if self._splits_own_test else self._usable
         return hold_out(pool, self.ood_classes)[0]
+
+    @cached_property
+    def _wild_inputs(self) -> WildInputs:
+        """Found in the whole source, since one such cell in any split would wreck its figures."""
+        if self.reader.keep_extremes or self.dataset in BUILT_IN or not self.standardise:
+            return WildInputs()
+        return wild_inputs(Subset.whole(self._examples), self.reader.columns, self.dataset)
+
+    @cached_property
+    def _usable(self) -> Subset:
+        return self._tame(self._examples, self.dataset, not self.classes, self._wild_inputs.codes)
+
+    def _tame(self, examples: Examples, source: str, is_quantity: bool, codes: Collection[float]) -> Subset:
+        if not is_quantity or self.reader.keep_extremes or source in BUILT_IN:
+            return Subset.whole(examples)
+        return with_tame_targets(examples, codes, source)
 
     def _own_split(self, stratify: bool) -> tuple[Subset, Subset]:
         seed = self.seed or 0 if self.test_seed is None else self.test_seed
-        return split_off_test(Subset.whole(self._examples), seed, stratify, self._has_copies)
+        return split_off_test(self._usable, seed, stratify, self._has_copies)
 
     @cached_property
     def _region(self) -> Region | None:
@@ -241,7 +283,8 @@ class DataModule(LightningDataModule, DescribedData):
     @cached_property
     def _split(self) -> TrainingSplit:
         pool, seed = self._region.split(self._pool)[0] if self._region else self._pool, self.seed or 0
-        given = None if self._split_as_released else self._wrapped.get("val")
+        given = None if self._splits_copies else self._wrapped.get("val")
+        given = self.reader.read(self.val, "test", "learn") if self.val else given
         split = split_pool(
             pool, self.train_size, 0 if given else self.val_size, seed, self.classes, self._has_copies
         )
@@ -249,7 +292,8 @@ class DataModule(LightningDataModule, DescribedData):
         if not given or self.val_size == 0:
             val = self._untrained(split.val, "val")
         else:
-            val = hold_out(Subset.whole(given), self.ood_classes)[0]
+            val = self._tame(given, self.val or self.dataset, not self.classes, self._wild_inputs.codes)
+            val = hold_out(val, self.ood_classes)[0]
             val = capped(val, self.val_size, "val_size", bool(self.classes))
         if val.source.stamp and self.val_size is None and self.train_size is not None and len(val):
             # Reading slow inputs to validate on would outweigh a small subset's training.
@@ -289,10 +333,19 @@ class DataModule(LightningDataModule, DescribedData):
 
     @cached_property
     def scaling(self) -> InputScaling:
+        return self._fit_scaling(self.standardise and not self._keeps_pixels)
+
+    def _fit_scaling(self, standardise: bool) -> InputScaling:
         inputs, columns = manageable(self.training.train).inputs, self.reader.columns
         levels = [len(values) for values in columns.categories.values()] if columns else []
-        standardise = self.standardise and not self._keeps_pixels
-        return InputScaling.fit(inputs, levels, standardise, self.standardise_each)
+        wild = self._wild_inputs if standardise else None
+        scaling = InputScaling.fit(inputs, levels, standardise, self.standardise_each, wild)
+        return scaling.with_ranges(inputs, self._gap_codes)
+
+    @property
+    def _gap_codes(self) -> list[int]:
+        categories = self.reader.columns.categories.values() if self.reader.columns else ()
+        return [values.index("") if "" in values else -1 for values in categories]
 
     @cached_property
     def targets(self) -> TargetCoding:
@@ -306,34 +359,45 @@ class DataModule(LightningDataModule, DescribedData):
 
     def fingerprint(self) -> list[str]:
         """Hashes of the content of every source that a fit reads."""
-        parts = [self.training.train, *self.testing.values()]
+        parts = [self.training.train, *([self.training.val] if self.val or "val" in self._wrapped else [])]
+        parts += self.testing.values()
         # Not of shifts or features, which follow from these but may differ in a last digit between machines.
         read = [part.source for part in parts if not part.source.shifted]
         return list(dict.fromkeys(source.raw_digest or source.digest for source in read))
 
+    @property
+    def digest(self) -> str:
+        """Of the training source, however it is split."""
+        return self._examples.digest
+
+    @property
+    def is_verified(self) -> bool:
+        """Whether the fingerprint changes with any of the content, or the user vouches for it."""
+        return self.version is not None or all(examples.is_verified for examples in self._wrapped.values())
+
     def state_dict(self) -> dict[str, Any]:
         columns = self.reader.columns
         table = {"columns": asdict(columns), "target": self.reader.target} if columns else None
-        state: dict[str, Any] = {
+        return {
+            "format": FORMAT,
             "scaling": asdict(self.scaling),
             "targets": asdict(self.targets),
             "table": table,
             "resizing": [self.reader.image_size, self.reader.interpolation],
+            "splits_copies": self._splits_copies,
+            "provenance": None
+            if self.dataset in BUILT_IN or self._splits_copies
+            else asdict(self._after_training),
         }
-        if self._split_as_released:
-            return state
-        return state | {"provenance": None if self.dataset in BUILT_IN else asdict(self._after_training)}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.scaling = InputScaling(**state_dict["scaling"])
+        state_dict = lift_preprocessing(state_dict, {"encoder": self.encoder, "image_size": self._image_size})
+        self.scaling = InputScaling.stored(state_dict["scaling"])
         self.targets = TargetCoding(**state_dict["targets"])
-        # Version 0.1 let copies fall on both sides, and another split would test on rows that it trained on.
-        self._split_as_released = "provenance" not in state_dict
-        if state_dict.get("provenance"):
-            self._provenance = Provenance(**state_dict["provenance"])
-        self.reader.image_size, self.reader.interpolation = resizing_of(
-            state_dict, self._image_size, self.encoder
-        )
+        self._splits_copies, self._has_stored_ranges = state_dict["splits_copies"], True
+        self._provenance = state_dict["provenance"] and Provenance(**state_dict["provenance"])
+        side, self.reader.interpolation = state_dict["resizing"]
+        self.reader.image_size = self._image_size or side
         if table := state_dict["table"]:
             self.reader.columns = Columns(**table["columns"])
             self.reader.target = self.reader.target or table["target"]
@@ -343,6 +407,11 @@ class DataModule(LightningDataModule, DescribedData):
         device = trainer.strategy.root_device if trainer else "cpu"
         labels: Any = train.labels
         self.scaling.check(train.source.inputs, self.dataset)
+        if (
+            self._has_stored_ranges
+        ):  # a checkpoint that is fitted further keeps its scaling, but may meet other rows
+            self.scaling = self.scaling.with_ranges(manageable(train).inputs, self._gap_codes)
+            self._has_stored_ranges = False
         inputs, size = Preprocessed(train, self.scaling), 4 * len(train) * math.prod(self.scaling.shape)
         room = limits.SMALL_BYTES if str(device) == "cpu" else limits.HELD_BYTES
         whole = size <= room and not (train.source.is_random or self.reader.streaming.stream)
@@ -366,7 +435,7 @@ class DataModule(LightningDataModule, DescribedData):
 
     def predict_dataloader(self) -> list[EvaluationBatches]:
         require(self.predict, "There is nothing to predict. Name the inputs with --data.predict.")
-        examples = Subset.whole(self.reader.read(self.predict, "test"))
+        examples = Subset.whole(self.reader.read(self.predict, "test", "predict"))
         return [self._evaluation("predict", self._encoded(examples))]
 
     @cached_property
@@ -380,7 +449,7 @@ class DataModule(LightningDataModule, DescribedData):
     @cached_property
     def _examples(self) -> Examples:
         """All that the training source holds."""
-        examples = self._wrapped.get("train") or self.reader.read(self.dataset, "train", labelled=True)
+        examples = self._wrapped.get("train") or self.reader.read(self.dataset, "train", "learn")
         require(
             examples.groups is not None or not self.reader.group,
             f"data.group is {self.reader.group!r}, but {self.dataset} has no such column or array.",
@@ -395,7 +464,7 @@ class DataModule(LightningDataModule, DescribedData):
     def _has_copies(self) -> bool:
         """Whether the training source has copies that no group keeps together."""
         examples = self._examples
-        if self.dataset in BUILT_IN or self._split_as_released or examples.groups is not None:
+        if self.dataset in BUILT_IN or self._splits_copies or examples.groups is not None:
             return False
         repeats = repeats_in(examples.keys)
         found = bool(repeats) and not repeats_by_chance(examples)
@@ -442,8 +511,7 @@ class DataModule(LightningDataModule, DescribedData):
         inputs = manageable(self.training.train).inputs
         if self.standardise and inputs.is_floating_point() and (inputs == inputs.round()).all(0).any():
             notify("The network looks its inputs up in an embedding, so they are not standardised.")
-            levels = self.scaling.levels
-            self.scaling = InputScaling.fit(inputs, levels, standardise=False)
+            self.scaling = self._fit_scaling(standardise=False)
 
     @property
     def _shard(self) -> Shard:
@@ -454,9 +522,10 @@ class DataModule(LightningDataModule, DescribedData):
         if self._splits_own_test:
             test = self._untrained(self._own_split(stratify)[1], "test")
         elif self.test is None and self._wrapped:
-            test = Subset.whole(self._wrapped["test"])
+            test = self._tame(self._wrapped["test"], self.dataset, not stratify, ())
         else:
-            test = Subset.whole(self.reader.read(self.test or self.dataset, "test", labelled=True))
+            source, codes = self.test or self.dataset, WildInputs(self.scaling.stand_ins).codes
+            test = self._tame(self.reader.read(source, "test", "learn"), source, not stratify, codes)
             if self.reader.group and "training" in vars(self):  # a checkpoint's training file may be gone
                 check_groups_apart(self._examples, test.source, f"{self.test} and {self.dataset}")
         if not self._splits_own_test:
@@ -474,16 +543,21 @@ class DataModule(LightningDataModule, DescribedData):
         if isinstance(examples.source.inputs, LazyInputs):  # only these rows are wanted
             examples = examples.alone(read=False)
         how = self.encoder, self.reader.image_size, self.reader.interpolation
-        return Subset(
-            features.encode(examples.source, *how, sources.cache_folder() / "features"), examples.rows
-        )
+        device = self.device or (self.trainer.strategy.root_device if self.trainer else CPU)
+        # Stored features could be those of other images, unless their content or their version is known.
+        folder = sources.cache_folder() / "features"
+        folder = folder if self.version is None else folder / str(derive_seed(self.version))
+        encoded = features.encode(examples.source, *how, folder if self.is_verified else None, device)
+        return Subset(encoded, examples.rows)
 
     def _evaluation(self, name: str, examples: Subset) -> EvaluationBatches:
         for option in ("batch_size", "eval_batch_size"):
             require(getattr(self, option) > 0, f"data.{option} must be at least 1.")
         require(not self.augment or len(self.scaling.shape) > 1, "data.augment needs images, and no encoder.")
         paths = {sources.short_name(source): source for source in self.ood}
-        source = (paths | {"test": self.test, "predict": self.predict}).get(name) or self.dataset
+        source = (paths | {"val": self.val, "test": self.test, "predict": self.predict}).get(
+            name
+        ) or self.dataset
         self.scaling.check(examples.source.inputs, source)
         labels: Any = examples.labels
         targets = self.targets(labels, source) if name in ("val", "test") else None

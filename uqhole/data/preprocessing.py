@@ -1,6 +1,7 @@
 """What is fitted on the training subset, and then applied to every set."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,14 @@ from torch.nn.functional import layer_norm
 from torchvision.transforms.functional import resize, rgb_to_grayscale
 
 from uqhole.data.examples import are_pixels
+from uqhole.data.extremes import WildInputs
 from uqhole.data.labels import positions
 from uqhole.data.lazy import LazyInputs
 from uqhole.errors import UserError, listed, require, suggestion
+from uqhole.ranges import Ranges
 
 BLOCK_VALUES = 2_000_000  # worked on at a time, which bounds the copies
+LARGEST = 1e30  # so that a standardised value is finite in float32
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,9 @@ class InputScaling:
     ``mean`` and ``std`` have a value for each channel, sensor or numeric feature, ``fill`` replaces missing
     features, and ``levels`` counts the categories of each categorical column. With ``each``, every input
     is then standardised by its own mean and standard deviation.
+
+    By a column's place, ``stand_ins`` are the values that mean a gap, and ``caps`` hold its wild values.
+    A table gains an input for each column with stand-ins, which says whether it has a gap.
     """
 
     raw_shape: list[int]
@@ -32,16 +39,32 @@ class InputScaling:
     std: list[float]
     fill: list[float]
     levels: list[int]
-    each: bool = False
+    each: bool
+    stand_ins: dict[int, list[float]] = field(default_factory=dict)
+    caps: dict[int, list[float]] = field(default_factory=dict)
+    ranges: Ranges | None = None
+
+    @classmethod
+    def stored(cls, state: dict[str, Any]) -> "InputScaling":
+        return replace(cls(**state), ranges=state["ranges"] and Ranges(**state["ranges"]))
 
     @classmethod
     def fit(
-        cls, inputs: Tensor, levels: list[int], standardise: bool = True, each: str | None = None
+        cls,
+        inputs: Tensor,
+        levels: list[int],
+        standardise: bool = True,
+        each: str | None = None,
+        wild: WildInputs | None = None,
     ) -> "InputScaling":
+        wild = wild or WildInputs()
+        inputs = _capped(_with_gaps(inputs, wild.stand_ins), wild.caps)
         pixels = are_pixels(inputs)
         fill: list[float] = []
         if inputs.dtype == torch.uint8:
             mean, std = _pixel_moments(inputs)
+        elif inputs.dim() == 3 and wild.stand_ins:
+            fill, mean, std = _feature_moments(inputs.flatten(0, 1))
         elif inputs.dim() > 2:
             std, mean = torch.std_mean(inputs, dim=(0, 2, 3) if inputs.dim() == 4 else (0, 1), correction=0)
         else:
@@ -54,11 +77,34 @@ class InputScaling:
             "data.standardise_each would leave nothing of an input with under three numbers. Remove it.",
         )
         std = std.where(std > 0, 1)
-        return cls(list(inputs.shape[1:]), pixels, mean.tolist(), std.tolist(), fill, levels, on_its_own)
+        shape = list(inputs.shape[1:])
+        return cls(shape, pixels, mean.tolist(), std.tolist(), fill, levels, on_its_own, **vars(wild))
+
+    def with_ranges(self, inputs: Tensor, gap_codes: list[int]) -> "InputScaling":
+        """Those of these training inputs, in which a wild value counts as a typical one."""
+        inputs = self.with_gaps(inputs)
+        if self.caps:
+            inputs = inputs.clone()
+            for place, (low, high) in self.caps.items():
+                column = inputs[..., place]
+                column[(column < low) | (column > high)] = column.nanmedian()
+        return replace(self, ranges=Ranges.fit(inputs, self.levels, gap_codes))
+
+    def with_gaps(self, inputs: Tensor) -> Tensor:
+        """Raw inputs, with NaN for the stand-ins."""
+        return _with_gaps(inputs, self.stand_ins)
+
+    def outside(self, inputs: Tensor) -> Tensor:
+        """Whether each raw input lies outside the training data."""
+        if self.ranges is None:
+            return torch.zeros(len(inputs), dtype=torch.bool)
+        return self.ranges.outside(self.with_gaps(inputs))
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(self.raw_shape) if len(self.raw_shape) > 1 else (len(self.mean) + sum(self.levels),)
+        if len(self.raw_shape) > 1:
+            return tuple(self.raw_shape)
+        return (len(self.mean) + sum(self.levels) + len(self.stand_ins),)
 
     @property
     def kind(self) -> str:
@@ -77,9 +123,13 @@ class InputScaling:
         )
 
     def __call__(self, inputs: Tensor) -> Tensor:
+        inputs = _capped(self.with_gaps(inputs), self.caps)
         if inputs.dim() == 2:
             return self._features(inputs)
         if inputs.dim() == 3:  # sequences
+            inputs = (
+                torch.where(inputs.isnan(), inputs.new_tensor(self.fill), inputs) if self.fill else inputs
+            )
             return self._on_its_own(
                 (inputs - inputs.new_tensor(self.mean)) / inputs.new_tensor(self.std)
             ).float()
@@ -97,11 +147,26 @@ class InputScaling:
         fill, mean, std = (inputs.new_tensor(values) for values in (self.fill, self.mean, self.std))
         standardised = self._on_its_own((torch.where(numeric.isnan(), fill, numeric) - mean) / std)
         one_hot = [codes[:, place, None] == torch.arange(count) for place, count in enumerate(self.levels)]
-        return torch.cat([standardised, *one_hot], dim=1).float()
+        gaps = [numeric[:, place, None].isnan() for place in self.stand_ins]
+        return torch.cat([standardised.clamp(-LARGEST, LARGEST), *one_hot, *gaps], dim=1).float()
 
     def _on_its_own(self, inputs: Tensor) -> Tensor:
         # The layer norm's epsilon turns a blank input into zeros.
         return layer_norm(inputs, inputs.shape[1:], eps=1e-8) if self.each else inputs
+
+
+def _with_gaps(inputs: Tensor, stand_ins: dict[int, list[float]]) -> Tensor:
+    for turn in range(max(map(len, stand_ins.values()), default=0)):
+        codes = [[*stand_ins.get(place, [])[turn:], math.nan][0] for place in range(inputs.shape[-1])]
+        inputs = torch.where(inputs.float() == torch.tensor(codes), math.nan, inputs)
+    return inputs
+
+
+def _capped(inputs: Tensor, caps: dict[int, list[float]]) -> Tensor:
+    if not caps:
+        return inputs
+    limits = inputs.new_tensor([caps.get(place, [-math.inf, math.inf]) for place in range(inputs.shape[-1])])
+    return inputs.clamp(limits[:, 0], limits[:, 1])
 
 
 def _pixel_moments(images: Tensor) -> tuple[Tensor, Tensor]:
@@ -163,9 +228,3 @@ class TargetCoding:
 
     def names(self, predictions: Tensor) -> np.ndarray:
         return np.asarray(self.classes)[predictions.numpy()] if self.classes else predictions.numpy()
-
-
-def resizing_of(stored: dict[str, Any], image_size: int | None, encoder: str | None) -> tuple[int, str]:
-    """The side and the interpolation of a checkpoint's images. Version 0.1 stored neither."""
-    side, interpolation = stored.get("resizing", (224 if encoder else 32, "bilinear"))
-    return image_size or side, interpolation

@@ -1,11 +1,13 @@
 """From a built-in name or a path to its examples."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
+import numpy as np
 import torch
-from torch import Tensor
 
 from uqhole.data.examples import Examples
 from uqhole.data.labels import one_spelling
@@ -15,11 +17,16 @@ from uqhole.data.readers.built_in import BUILT_IN, Split
 from uqhole.data.readers.columns import Columns
 from uqhole.data.readers.held import Held
 from uqhole.data.readers.memo import read_once
+from uqhole.data.readers.numerals import Mark
 from uqhole.data.readers.sheets import MISSING
 from uqhole.data.readers.style import Style
+from uqhole.data.readers.totals import without_totals
 from uqhole.errors import UserError, listed, notify, require, suggestion
 from uqhole.storage.cache import cache_folder
 from uqhole.text import fold
+
+Use = Literal["learn", "detect", "predict"]
+"""What examples are read for. To learn from or to score, they need labels. To predict, every row counts."""
 
 
 def default_root() -> Path:
@@ -53,68 +60,80 @@ class Reader:
     columns: Columns | None = None
     interpolation: str = "bilinear"
     streaming: Streaming = field(default_factory=Streaming)
+    keep_extremes: bool = False
+    as_written: bool = False
 
     def __hash__(self) -> int:
         return hash(repr(self))
 
-    def table(self, source: str) -> tables.Table | None:
+    def table(self, source: str, use: Use = "learn") -> tables.Table | None:
         """The source's columns as they are written, if it is a table."""
+        style = replace(self.style, later=self.columns is not None)
         if isinstance(source, Held):
-            return None if isinstance(source.content, dict) else tables.Table(source, self.style)
-        if source in BUILT_IN or not tables.is_table(path := self._locate(source)) or path.is_dir():
+            if isinstance(source.content, dict):
+                return None
+            table = tables.Table(source, style, None, use == "predict")
+        elif (
+            source in BUILT_IN
+            or not tables.is_table(path := self._locate(source))
+            or path.is_dir()
+            or self._is_array(path, "train")
+        ):
             return None
-        if self._is_array(path, "train"):
-            return None
-        style = replace(self.style, columns=tuple(self.columns.header)) if self.columns else self.style
-        return read_once(tables.Table, path, style if style.columns else self.style, self.target)
+        else:
+            style = replace(style, columns=tuple((self.columns and self.columns.header) or style.columns))
+            table = read_once(tables.Table, path, style, self.target, use == "predict")
+        return table if use == "predict" or self.keep_extremes else without_totals(table)
 
-    def read(self, source: str, split: Split, labelled: bool = False) -> Examples:
+    def read(self, source: str, split: Split, use: Use = "detect") -> Examples:
         """One split of a built-in set, or all of a file, a folder or data in memory."""
         if isinstance(source, Held):
-            examples = self._read_held(source, split, labelled)
+            examples = self._read_held(source, split, use)
         elif source in BUILT_IN:
             examples = BUILT_IN[source](split, self.root)
         else:
-            examples = self._read_path(source, split, labelled)
+            examples = self._read_path(source, split, use)
         require(
-            examples.labels is not None or not labelled,
+            examples.labels is not None or use != "learn",
             f"{source} has no labels. Arrays need a `y`, "
             "and a folder needs every image in a class's subfolder.",
         )
-        return self.respelt(examples, source) if labelled else examples
+        return self.respelt(examples, source) if use == "learn" else examples
 
     def respelt(self, examples: Examples, source: str) -> Examples:
         labels = examples.labels
-        if labels is None or labels.dtype.kind != "U" or self.style.case_sensitive:
+        if labels is None or labels.dtype.kind != "U":
             return examples
-        spelt = one_spelling(labels, source)
+        spelt = one_spelling(labels, source, self.style.case_sensitive)
         return examples if (spelt == labels).all() else replace(examples, labels=spelt)
 
-    def _read_held(self, source: Held, split: Split, labelled: bool) -> Examples:
-        if isinstance(source.content, dict):
-            return arrays.read_examples(
-                source, self.group, self._sequences(split), self.streaming, source.content
-            )
-        return self._read_table(tables.Table(source, self.style), split, labelled)
+    def _read_held(self, source: Held, split: Split, use: Use) -> Examples:
+        if table := self.table(source, use):
+            return self._read_table(table, split, use)
+        return arrays.read_examples(
+            source, self.group, self._sequences(split), self.streaming, source.content
+        )
 
     def _sequences(self, split: Split) -> bool | None:
         """The guess is announced for the training data alone."""
         return self.sequences if split == "train" else bool(self.sequences)
 
-    def _read_path(self, source: str, split: Split, labelled: bool) -> Examples:
+    def _read_path(self, source: str, split: Split, use: Use) -> Examples:
         path = self._locate(source)
         suffix = path.suffix.lower()
         if path.is_dir():
             require(self.image_size > 0, f"data.image_size must be at least 1, not {self.image_size}.")
             options = self.image_size, self.interpolation, self.streaming
             return read_once(images.read_folder, path, *options, *images.list_images(path))
+        if suffix in images.SUFFIXES and split != "train":
+            return images.read_each([path], self.image_size, self.interpolation)
         if suffix == ".npz":
             return read_once(arrays.read_examples, path, self.group, self._sequences(split), self.streaming)
         if self._is_array(path, split):
             labels = arrays.labels_beside(path)
             return read_once(arrays.read_npy_examples, path, labels, self._sequences(split), self.streaming)
         if tables.is_table(path):
-            examples, self.columns, self.target = read_once(_read_file, path, replace(self), split, labelled)
+            examples, self.columns, self.target = read_once(_read_file, path, replace(self), split, use)
             return examples
         require(
             suffix == ".mat",
@@ -141,8 +160,8 @@ class Reader:
             f"{self.root}.{suggestion(source, [*BUILT_IN, *beside])}"
         )
 
-    def _read_table(self, table: tables.Table, split: Split, labelled: bool) -> Examples:
-        chooses = split == "train" and self.columns is None
+    def _read_table(self, table: tables.Table, split: Split, use: Use) -> Examples:
+        chooses, labelled = split == "train" and self.columns is None, use == "learn"
         require(chooses or self.columns, f"{table.path} is a table, but the model was not trained on one.")
         if self.target is None and "target" in table.columns:
             self.target = "target"
@@ -151,9 +170,9 @@ class Reader:
             f"{table.path} is a table: name the column to predict with data.target. "
             f"Its columns are {listed(table.titles.values())}.",
         )
-        target, origin = table.find(str(self.target), "data.target") if labelled else fold(self.target), None
+        target = table.find(str(self.target), "data.target") if labelled else fold(self.target)
         if labelled and self.drop_unlabelled:
-            table, origin = _with_labels(table, target)
+            table = _with_labels(table, target)
         self.columns = self.columns or self._choose_columns(table, target)
         as_text = self.columns.coded_target or target in map(fold, self.categorical)
         marks = self.columns.marks_in(
@@ -164,44 +183,54 @@ class Reader:
             labels = table.labels(target, as_text, marks.get(target, "."))
             if self.group and (group := fold(self.group)) in table.columns:
                 table.refuse(group, table.is_missing(group), "the group is missing. Fill it in.")
-                groups = table.words(group, self.columns.exact).astype(str)
-        elif target in table.columns:  # only to be shown beside the predictions
-            labels = table.columns[target].astype("string").fillna("").to_numpy(str)
-        inputs = self.columns.encode(table, marks)
-        return Examples(inputs, labels, groups, origin=origin, categorical=len(self.columns.categories))
+                groups = table.words(group, bool(self.style.case_sensitive)).astype(str)
+        elif target in table.columns:
+            labels = _labels_to_show(table, target, as_text, self.columns.marks.get(target))
+        inputs, unknown = self.columns.encode(table, marks)
+        origin = None if table.rows[-1] == table.size - 1 else torch.from_numpy(table.rows)
+        categorical = len(self.columns.categories)
+        return Examples(inputs, labels, groups, origin=origin, categorical=categorical, unknown=unknown)
 
     def _choose_columns(self, table: tables.Table, target: str) -> Columns:
         if self.style.columns and list(table.columns) != list(map(fold, self.style.columns)):
             notify(f"{table.path} has a header, so data.columns is not used.")
         roles = {
             "group": [self.group] if self.group else [],
-            "ignore": self.ignore,
+            "ignore": [name for name in self.ignore if fold(name) not in map(fold, table.left_out)],
             "categorical": self.categorical,
             "numeric": self.numeric,
         }
         group, ignore, categorical, numeric = (
             [table.find(name, f"data.{role}") for name in names] for role, names in roles.items()
         )
-        return Columns.of(
-            table, target, [target, *group, *ignore], categorical, numeric + [target] * self.regresses
-        )
+        numeric += [target] * self.regresses
+        return Columns.of(table, target, [target, *group, *ignore], categorical, numeric, self.as_written)
 
 
 def _read_file(
-    path: Path, reader: Reader, split: Split, labelled: bool
+    path: Path, reader: Reader, split: Split, use: Use
 ) -> tuple[Examples, Columns | None, str | None]:
     """A table's examples, and what reading it settles. A study's many runs need this only once."""
     reader = replace(reader)
-    table = reader.table(str(path))
+    table = reader.table(str(path), use)
     assert table
-    return reader._read_table(table, split, labelled), reader.columns, reader.target
+    return reader._read_table(table, split, use), reader.columns, reader.target
 
 
-def _with_labels(table: tables.Table, target: str) -> tuple[tables.Table, Tensor | None]:
-    """The rows that have a label, and their places if any has none."""
+def _with_labels(table: tables.Table, target: str) -> tables.Table:
     kept = ~table.is_missing(target, MISSING if table.is_numeric(target) else tables.NO_LABEL)
     if kept.all():
-        return table, None
+        return table
     require(kept.any(), f"{table.path}: no row has a {table.titles[target]!r}. Check data.target.")
     notify(f"{table.path}: rows with no label are left out: {(~kept).sum():,} of {len(kept):,}.")
-    return table.only(kept), torch.from_numpy(kept.nonzero()[0])
+    return table.only(kept)
+
+
+def _labels_to_show(table: tables.Table, target: str, as_text: bool, mark: Mark | None) -> np.ndarray:
+    """Beside the predictions. They are not needed, so those that cannot be read stay as they are written."""
+    with suppress(UserError):
+        return table.labels(target, as_text, mark)
+    with suppress(UserError):
+        if not as_text and table.is_numeric(target):
+            return table.numbers(target, mark)
+    return table.columns[target].astype("string").fillna("").to_numpy(str)

@@ -1,37 +1,102 @@
 """Options from Python that hold DataFrames or arrays, made into a config that can be stored and repeated."""
 
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from uqhole.config.settings import Settings, flatten
 from uqhole.data.readers.held import Held, hold, hold_each, is_data, save
-from uqhole.errors import UserError
+from uqhole.data.readers.identifiers import identifiers
+from uqhole.data.readers.style import Style
+from uqhole.data.readers.tables import Table
+from uqhole.errors import UserError, UserNotice
 from uqhole.experiment.launch import SOURCES
+from uqhole.storage.checkpoints import Checkpoint
 from uqhole.storage.folders import fresh_folder
+from uqhole.text import fold
+
+TRAINING = "train"
 
 
 class DataFiles:
-    """Puts data in memory into ``data/`` in the result folder. ``out`` is that folder, once it is known."""
+    """Puts data in memory into ``data/`` in the result folder. ``out`` is that folder, once it is known.
+
+    A frame's columns that no run uses, such as people's names, are not written: see ``leave_out``.
+    """
 
     def __init__(self, out: str | Path | None, command: str, target: str | None) -> None:
         self.out, self.command, self.target = out, command, target
         self._made: list[Path] = []
+        self._frames: list[Held] = []
+        self._named = 0
+        self._left_out: dict[str, str] = {}
+        self._kept: set[str] | None = None
 
-    def replaced(self, options: Any, option: str = "", in_grid: bool = False) -> Any:
-        """The options, nested or dotted, with a path in the place of each set of examples."""
+    def named(self, options: Any) -> Any:
+        """The options, nested or dotted, with a name in the place of each set of examples."""
+        return self._mapped(options, self._name)
+
+    def replaced(self, options: Any) -> Any:
+        """The same with a path."""
+        return self._mapped(options, self._path)
+
+    def leave_out(self, runs: Iterable[Settings]) -> None:
+        """What all these runs ignore, by their ``named`` options: as they say, or as an identifier."""
+        runs = list(runs) if self._frames else []
+        if runs and runs[0].get("ckpt_path"):
+            stored = Checkpoint.read(Path(runs[0]["ckpt_path"]).expanduser())
+            if table := stored.record["preprocessing"]["table"]:
+                roles = [
+                    table["target"],
+                    *_names(flatten(stored.record["config"]), "group"),
+                    *_names(runs[0], "target", "group"),
+                ]
+                self._kept = {
+                    *table["columns"]["numeric"],
+                    *table["columns"]["categories"],
+                    *map(fold, roles),
+                }
+        elif runs:
+            ignored = set.intersection(*(set(map(fold, _names(run, "ignore"))) for run in runs))
+            spoken_for = {
+                name for run in runs for name in _names(run, "target", "group", "categorical", "numeric")
+            }
+            found = [
+                _identifiers(frame, {*spoken_for, *ignored, "target"})
+                for frame in self._frames
+                if frame == TRAINING
+            ]
+            self._left_out = dict.fromkeys(ignored, "")
+            self._left_out |= {
+                n: why for each in found for n, why in each.items() if all(n in other for other in found)
+            }
+
+    def _mapped(
+        self, options: Any, place: Callable[[str], str], option: str = "", in_grid: bool = False
+    ) -> Any:
         *parents, last = (part for part in option.split(".") if part != "init_args")
         if parents[-1:] == ["data"] and last in SOURCES:
             if in_grid and isinstance(options, list):
-                return [self.replaced(value, option) for value in options]
+                return [self._mapped(value, place, option) for value in options]
             if last == "ood" and (is_data(options) or isinstance(options, list | tuple | Mapping)):
-                return [self._path(source) for source in hold_each(options)]
+                return [place(source) for source in hold_each(options)]
             if is_data(options):
-                return self._path(hold(options, "train" if last == "dataset" else last, self.target))
+                return place(hold(options, TRAINING if last == "dataset" else last, self.target))
         if not isinstance(options, Mapping):
             return options
         in_grid = in_grid or option == ".grid"
-        return {key: self.replaced(value, f"{option}.{key}", in_grid) for key, value in options.items()}
+        return {key: self._mapped(value, place, f"{option}.{key}", in_grid) for key, value in options.items()}
+
+    def _name(self, source: str) -> str:
+        if not isinstance(source, Held):
+            return source
+        self._frames += [source] * isinstance(source.content, pd.DataFrame)
+        self._named += 1
+        return f"{source}_{self._named}"
 
     def _path(self, source: str) -> str:
         if not isinstance(source, Held):
@@ -41,7 +106,11 @@ class DataFiles:
             self._made.append(self.out)
         folder = Path(self.out).expanduser().absolute() / "data"
         before = {folder, *folder.rglob("*")} if folder.exists() else set()
-        path = save(source, folder)
+        titles = {str(title): fold(title) for title in getattr(source.content, "columns", ())}
+        left_out = {title: self._left_out[name] for title, name in titles.items() if name in self._left_out}
+        if self._kept and self._kept & set(titles.values()):
+            left_out = {title: "" for title, name in titles.items() if name not in self._kept}
+        path = save(source, folder, left_out)
         self._made += [part for part in (folder, path.parent, path) if part not in before]
         return str(path)
 
@@ -54,6 +123,24 @@ class DataFiles:
                 with suppress(OSError):  # a folder that holds more
                     path.unlink() if path.is_file() else path.rmdir()
             raise
+
+
+def _names(settings: Settings, *options: str) -> list[str]:
+    """The columns that these options under ``data`` name."""
+    values = (settings.get(f"data.{option}") for option in options)
+    return [
+        str(name)
+        for value in values
+        if value
+        for name in (value if isinstance(value, list | tuple) else [value])
+    ]
+
+
+def _identifiers(frame: Held, spoken_for: set[str]) -> dict[str, str]:
+    with warnings.catch_warnings(action="ignore", category=UserNotice):  # reading its copy will say the same
+        return {
+            fold(title): reason for title, reason in identifiers(Table(frame, Style()), spoken_for).items()
+        }
 
 
 def option_in(layers: list[Any], name: str) -> Any:

@@ -1,15 +1,17 @@
 """What a command takes over from the checkpoint that it starts from."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from uqhole.config.parser import for_this_torch, parse
-from uqhole.config.plugins import import_class
+from uqhole.config.plugins import CLASS_OPTIONS, import_class
 from uqhole.config.resolved import Config
 from uqhole.config.settings import Settings, flatten
+from uqhole.config.trust import as_names, needing_trust, require_trusted
 from uqhole.errors import UserError, require
 from uqhole.experiment.posthoc import PostHocPlan
 from uqhole.metrics.posthoc import PostHoc
@@ -36,7 +38,24 @@ def inherited_settings(checkpoint: Checkpoint) -> Settings:
     # Pinned, or a new seed would split the data afresh and test on rows that were trained on.
     data_seed = flatten(config).get("data.seed")
     data_seed = config["seed_everything"] if data_seed is None else data_seed
-    return for_this_torch(flatten(sections | {"trainer": trainer, "data.seed": data_seed}))
+    settings = flatten(sections | {"trainer": trainer, "data.seed": data_seed})
+    if config.get("weights"):  # they are not inherited, but the default that they chose must be
+        settings["data.standardise"] = bool(settings.get("data.standardise"))
+    return for_this_torch(settings)
+
+
+def require_trusted_run(checkpoint: Checkpoint, layers: Sequence[Settings], with_source: bool) -> None:
+    """Before it is inherited. What the command's own ``layers`` name is trusted too."""
+    config = checkpoint.record["config"]
+    trust = [name for layer in layers for name in as_names(layer.get("trust"))]
+    trust += [
+        value
+        for layer in layers
+        for key, value in layer.items()
+        if key in CLASS_OPTIONS and isinstance(value, str)
+    ]
+    options = {k: v for k, v in config["data"].get("init_args", {}).items() if with_source or k != "source"}
+    require_trusted([config["model"], config["data"] | {"init_args": options}], trust, checkpoint.path)
 
 
 def is_mended_by(checkpoint: Checkpoint, config: Config) -> bool:
@@ -55,11 +74,23 @@ def as_mended(inherited: Settings) -> Settings:
 def agrees(checkpoint: Checkpoint, config: Config, *sections: str) -> bool:
     """Whether these sections, or all, are as stored. An option newer than the file counts as its default."""
     stored, now = checkpoint.record["config"], config.plain()
-    if all(stored.get(name) == now[name] for name in sections or now):
+    compared = sections or tuple(now)
+    if all(stored.get(name) == now[name] for name in compared):
         return True
-    with suppress(UserError):  # its plugins may be gone
-        stored = parse(flatten(stored)).plain()
-    return all(stored.get(name) == now[name] for name in sections or now)
+    # Parsing imports what a config names, so the stored one may name nothing that today's does not.
+    if (
+        any(now["trainer"].get(key) != value for key, value in stored["trainer"].items())
+        and "trainer" in compared
+    ):
+        return False
+    stored = {name: stored[name] for name in compared if name in stored and name != "trainer"}
+    with suppress(UserError):
+        entries = [config.model, config.data]
+        require_trusted(
+            [stored.get("model"), stored.get("data")], [*needing_trust(entries), *as_names(config.trust)], ""
+        )
+        stored = parse(flatten(stored)).plain() | {"trainer": now["trainer"]}
+    return all(stored.get(name) == now[name] for name in compared)
 
 
 def stored_posthoc(checkpoint: Checkpoint, config: Config) -> PostHoc | None:

@@ -18,6 +18,7 @@ from uqhole.experiment.inheritance import (
     inherited_settings,
     interrupted,
     is_mended_by,
+    require_trusted_run,
     stored_posthoc,
 )
 from uqhole.experiment.posthoc import PostHocPlan
@@ -29,7 +30,7 @@ from uqhole.storage.checkpoints import Checkpoint
 from uqhole.storage.folders import claimed
 from uqhole.storage.runs import CHECKPOINT, make_room
 
-SOURCES = ("dataset", "test", "ood", "predict")
+SOURCES = ("dataset", "val", "test", "ood", "predict")
 _RUNS: dict[Command, type[Run]] = {"fit": Fit, "validate": Validate, "test": Test, "predict": Predict}
 
 
@@ -62,8 +63,11 @@ def launch(
     inherited = inherited_settings(checkpoint) if checkpoint else {}
     # Building the user's Dataset might need training files that are gone, so predict does without if it can.
     sourceless = {key: value for key, value in inherited.items() if not key.startswith("data.source")}
+    if checkpoint:
+        require_trusted_run(checkpoint, layers, with_source=command != "predict")
     config = resolve([sourceless if command == "predict" else inherited, *layers], flags)
     if checkpoint and is_mended_by(checkpoint, config):
+        require_trusted_run(checkpoint, layers, with_source=True)
         model = {"model": config.model["class_path"]}
         config = resolve([model | as_mended(inherited), *layers], flags)
     elif (
@@ -72,6 +76,7 @@ def launch(
         and PostHocPlan.of(config)
         and not stored_posthoc(checkpoint, config)
     ):
+        require_trusted_run(checkpoint, layers, with_source=True)
         config = resolve([inherited, *layers], flags)
     config = replace(
         config, ckpt_path=str(checkpoint.path.absolute()) if checkpoint and command != "fit" else None
@@ -85,8 +90,10 @@ def launch(
 
     with quiet_lightning():
         settle_rank(instantiate("trainer", config.trainer | {"logger": False, "callbacks": None}))
-        trained = config.weights or config.model.get("init_args", {}).get("mends")
-        mends = command == "fit" and trained and import_class(config.model["class_path"]).capabilities.mends
+        keeps_weights = (
+            config.weights and import_class(config.model["class_path"]).capabilities.weights == "kept"
+        )
+        mends = command == "fit" and (keeps_weights or config.model.get("init_args", {}).get("mends"))
         run = (Mend if mends else _RUNS[command])(config, checkpoint)
         if not is_first_process():  # DDP starts this command again in each process, and only the first writes
             return from_first_process((Path(), run.execute(Path())), run.method.trainer)

@@ -7,7 +7,7 @@ import torch
 
 from uqhole.config.resolved import Config
 from uqhole.errors import notify, require
-from uqhole.metrics.posthoc import TEMPERATURES, PostHoc, conformal_rank
+from uqhole.metrics.posthoc import PostHoc, conformal_rank
 from uqhole.metrics.uncertainty import Scores
 from uqhole.seeds import generator
 
@@ -52,12 +52,13 @@ class PostHocPlan:
         first, second = order.tensor_split([self._for_temperature(len(order))])
         fitted = PostHoc(regression)
         if self.temperature_scaling:
-            fitted = fitted.with_temperature(samples[:, first], targets[first])
             if not regression and validation["correct"][first].all():
-                notify(
-                    "No validation example was wrong, so nothing stops the temperature on its way down to "
-                    f"{TEMPERATURES[0]}. Raise data.val_size."
-                )
+                fitted = PostHoc(
+                    regression, temperature=1.0
+                )  # the likeliest is 0, which is sure of everything
+                notify("No validation example was wrong, so the temperature stays at 1. Raise data.val_size.")
+            else:
+                fitted = fitted.with_temperature(samples[:, first], targets[first])
         if self.conformal_coverage is not None:
             limited = fitted.with_limits if self.conformal_per_class else fitted.with_limit
             fitted = limited(samples[:, second], targets[second], self.conformal_coverage)

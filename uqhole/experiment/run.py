@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 from lightning.pytorch import Callback, Trainer
 
@@ -14,10 +15,11 @@ from uqhole.config.parser import instantiate
 from uqhole.config.resolved import Config
 from uqhole.config.settings import flatten
 from uqhole.data.module import DataModule
+from uqhole.data.reasons import reasons_for
 from uqhole.errors import collecting, notify, require
 from uqhole.experiment.inheritance import is_mended_by
 from uqhole.experiment.posthoc import PostHocPlan
-from uqhole.experiment.trainer import build_trainer, check_options
+from uqhole.experiment.trainer import build_trainer, check_options, settle_rank
 from uqhole.experiment.weights import start_from_weights
 from uqhole.methods.arguments import wanted_picture
 from uqhole.methods.base import Method
@@ -25,7 +27,7 @@ from uqhole.nn.pretrained import restoring
 from uqhole.storage import runs
 from uqhole.storage.checkpoints import Checkpoint
 from uqhole.storage.files import FORMAT, write_yaml
-from uqhole.storage.scores import flagged, probabilities_last, score_columns, score_rows
+from uqhole.storage.scores import flag_columns, label_type, probabilities_last, score_columns, score_rows
 
 Command = Literal["fit", "validate", "test", "predict"]
 
@@ -34,6 +36,12 @@ def build_data(config: Config) -> DataModule:
     data = instantiate("data", config.data)
     data.seed = config.seed_everything if data.seed is None else data.seed
     data.suit(wanted_picture(config.model.get("init_args", {})))
+    if config.weights:
+        data.keep_as_written()
+    if data.encoder:
+        data.device = settle_rank(
+            instantiate("trainer", config.trainer | {"logger": False, "callbacks": None})
+        )
     return data
 
 
@@ -61,13 +69,16 @@ class Run(ABC):
         with restoring(bool(checkpoint or config.weights)):
             self.method.build(description, config.seed_everything)
         if not checkpoint:
-            self.method.require_logits()
+            self.method.check_backbone(self.trains)
             if self.method.takes_ids:
                 self.data.keep_ids()
+            if self.data.description != description:  # raw ids have no stand-ins, and so fewer inputs
+                self.method.build(description := self.data.description, config.seed_everything)
         if str(self.options["precision"]).startswith("64"):
             self.method.double()
         if checkpoint:
             checkpoint.restore(self.method.get_submodule("mended" if self.mends_anew else ""))
+            self.method.restore_calibration(checkpoint)
 
         self.evaluation = Evaluation(config.save_samples)
         self.posthoc_plan = PostHocPlan.of(config)
@@ -113,6 +124,7 @@ class Run(ABC):
             "method": type(method).__name__,
             "task": method.description.task,
             "inputs": self.data.scaling.kind,
+            "labels": label_type(self.data.targets.classes),
             "device": trainer.strategy.root_device.type,
             "seed": method.seed,
             "train_size": method.description.size,
@@ -139,15 +151,18 @@ class Run(ABC):
         return metrics
 
     def _rows(self) -> pd.DataFrame:
-        tables, targets, threshold = [], self.data.targets, self.evaluation.threshold
+        tables, targets, threshold = [], self.data.targets, self.method.threshold
         for batches in self.evaluation.batches:
             if not (scores := self.evaluation.scores.get(batches.name)):
                 continue
             examples, columns = batches.examples[scores["row"]], score_columns(scores, targets.classes)
             if batches.name == "predict":
-                columns["flagged"] = flagged(
-                    columns["epistemic"], threshold, examples.source.has_new_category[examples.rows]
-                )
+                why = reasons_for(examples, batches.scaling, self.data.reader.columns, scores["outside"])
+                columns |= flag_columns(scores, threshold, why)
+            elif threshold is not None:  # with no reason, which would copy the inputs into the results
+                columns["flagged"] = flag_columns(
+                    scores, threshold, np.where(scores["outside"], "outside", "")
+                )["flagged"]
             if examples.files is not None:
                 columns["file"] = examples.files
             named = batches.targets is not None and targets.classes
@@ -166,10 +181,17 @@ class Run(ABC):
             regression = self.method.description.task == "regression"
             evaluation.posthoc = self.posthoc_plan.fit(evaluation.scores["val"], regression, self.method.seed)
 
-    def _set_threshold(self, trainer: Trainer) -> None:
-        """Validate the final weights, unless the last epoch has."""
-        if len(self.data.training.val) and self.evaluation.validated_at != trainer.global_step:
+    def _calibrate(self, trainer: Trainer) -> None:
+        """Set the noise level and the flag's threshold by the final weights, unless the last epoch has."""
+        if self.evaluation.validated_at == trainer.global_step and not self.method.awaits_calibration:
+            return
+        self.method.awaits_calibration = True
+        if len(self.data.training.val):
             self._validate(trainer)
+        elif self.method.description.task == "regression":
+            notify(
+                "With no validation data, the noise level comes from the training rows, and may be too low."
+            )
 
     def _validate(self, trainer: Trainer) -> None:
         trainer.limit_val_batches = 1.0

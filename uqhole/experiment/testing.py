@@ -23,11 +23,13 @@ class Test(Run):
         self.evaluation.posthoc = stored_posthoc(checkpoint, self.config) if checkpoint else None
         changed = changed_model_options(checkpoint, self.config) if checkpoint else []
         self.concludes = not checkpoint or self.mends_anew or bool({*changed} & {*method.posterior_options})
+        self.reweighs = self.concludes or "class_weight" in changed
+        changed = [name for name in changed if name != "class_weight"]
         require(
             method.capabilities.takes_steps or not changed,
             f"The model's {listed(changed)} cannot change once it is fitted. Fit it again.",
         )
-        spent = ("optimizer", "scheduler", "scheduler_interval", "class_weight", *method.training_options)
+        spent = ("optimizer", "scheduler", "scheduler_interval", *method.training_options)
         if idle := [name for name in changed if name in spent]:
             notify(f"The model is trained already, so the change to its {listed(idle)} does nothing.")
 
@@ -42,6 +44,10 @@ class Test(Run):
         trainer = self._start(options, folder, self._callbacks())
         if self.concludes:
             self.method.to(trainer.strategy.root_device).conclude(self.data.train_dataloader().in_order())
+        if self.reweighs and (self.method.class_weight or not self.config.model["init_args"].get("mends")):
+            self.method.weigh_classes(lambda: self.data.train_dataloader().labels())
+        if self.concludes:
+            self._calibrate(trainer)
         self._fit_posthoc(trainer)
         return trainer, self.checkpoint.record["training"] if self.checkpoint else UNTRAINED
 
@@ -66,12 +72,11 @@ class Predict(Test):
         self.data.predict_dataloader()
 
     def evaluate(self, trainer: Trainer) -> None:
-        if self.checkpoint and not self.concludes:
-            self.evaluation.threshold = self.checkpoint.record["threshold"]
-        else:
-            self._set_threshold(trainer)
-        if self.evaluation.threshold is None:
-            notify("The model had no validation data to set a threshold on, so `flagged` is empty.")
+        if self.method.threshold is None:
+            notify(
+                "The model had no validation data to set a threshold on, so `flagged` is empty for ordinary "
+                "rows."
+            )
         trainer.predict(self.method, datamodule=self.data, return_predictions=False)
 
 
@@ -87,6 +92,5 @@ class Mend(Test):
         facts = facts | {"fit_seconds": facts["fit_seconds"] + time.perf_counter() - started}
         trainer.strategy.connect(self.method)
         if self.options["enable_checkpointing"] is not False:
-            self._set_threshold(trainer)
             trainer.save_checkpoint(folder / CHECKPOINT, weights_only=False)
         return trainer, facts

@@ -9,6 +9,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
+import torch
 from lightning.fabric.utilities.rank_zero import rank_zero_only as fabric_rank_zero_only
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ProgressBar
@@ -53,9 +54,11 @@ def is_first_process() -> bool:
     return getattr(rank_zero_only, "rank", 0) == 0
 
 
-def settle_rank(options: dict[str, Any]) -> None:
-    """Ask a Trainer with these devices. ``RANK`` or ``SLURM_PROCID`` alone do not make it one of many."""
-    _new_trainer({name: options[name] for name in PLACEMENT} | {"barebones": True})
+def settle_rank(options: dict[str, Any]) -> torch.device:
+    """Ask a Trainer, and return its device. ``RANK`` or ``SLURM_PROCID`` alone do not make one of many."""
+    return _new_trainer(
+        {name: options[name] for name in PLACEMENT} | {"barebones": True}
+    ).strategy.root_device
 
 
 def _new_trainer(options: dict[str, Any]) -> Trainer:

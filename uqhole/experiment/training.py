@@ -9,10 +9,31 @@ from lightning.pytorch import Trainer
 from uqhole.callbacks.best import BestWeights
 from uqhole.callbacks.checkpoints import Checkpointing, Record
 from uqhole.callbacks.span import SpanTraining
+from uqhole.config.parser import DEFAULT_EPOCHS
+from uqhole.config.plugins import options_of
+from uqhole.config.resolved import Config
+from uqhole.config.settings import flatten
+from uqhole.data.module import DataModule
 from uqhole.experiment.inheritance import changed_optimiser_options
 from uqhole.experiment.run import Run
 from uqhole.experiment.trainer import planned_epochs, schedule_validation
+from uqhole.methods.fitted import FittedMethod
 from uqhole.storage.runs import CHECKPOINT
+
+_FOR_STEPS = {
+    "trainer.max_epochs": DEFAULT_EPOCHS,
+    "trainer.max_steps": -1,
+    "trainer.accumulate_grad_batches": 1,
+    "data.batch_size": options_of(DataModule)["batch_size"],
+    "model.backbone.init": "pytorch",
+    "model.backbone.init_scale": 1,
+}
+
+
+def _options_for_steps(config: Config) -> list[str]:
+    """Those of them that the config moves from their defaults."""
+    settings = flatten(config.plain())
+    return [name for name, default in _FOR_STEPS.items() if settings.get(name) not in (None, default)]
 
 
 class Fit(Run):
@@ -21,6 +42,10 @@ class Fit(Run):
     def prepare(self) -> None:
         self.method.configure_optimizers()
         self.data.test_dataloader()
+        if isinstance(self.method, FittedMethod):
+            self.method.idle_options = _options_for_steps(self.config)
+            if self.data.augment:
+                self.method.require_fixed(self.data.train_dataloader())
         self._overrides = changed_optimiser_options(self.checkpoint, self.config) if self.checkpoint else {}
 
     @property
@@ -35,7 +60,7 @@ class Fit(Run):
             options["limit_val_batches"] = 0
         seconds = resumed.record["training"]["fit_seconds"] if resumed else 0
         record = Record(self.config, self.data, self.evaluation, seconds, self._overrides)
-        saver = Checkpointing(folder / CHECKPOINT, self.config.checkpoint_seconds)
+        saver = Checkpointing(folder / CHECKPOINT, self.config)
         saves = options["enable_checkpointing"] is not False
         best = BestWeights(self.config.test_best)
         trainer = self._start(options, folder, [SpanTraining(), record, best, *([saver] if saves else [])])
@@ -44,8 +69,9 @@ class Fit(Run):
         facts = record.facts(trainer)
         if step := best.restore(trainer):
             facts["best_step"], self.evaluation.validated_at = step, None
+        if saves or self.method.description.task == "regression":
+            self._calibrate(trainer)
         self._fit_posthoc(trainer)
         if saves:
-            self._set_threshold(trainer)
             saver.save(trainer)
         return trainer, facts

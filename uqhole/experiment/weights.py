@@ -52,16 +52,17 @@ def start_from_weights(method: Method, data: DataModule, paths: list[str], train
     require(can.weights != "refused", f"{name} takes no --weights. Use DeepEnsemble.")
     if not trains:
         require(
-            can.weights == "enough",
+            can.weights in ("enough", "kept"),
             f"{name} must learn more than the weights hold. Use fit.",
         )
         require(
-            data.classes or method.noise == "per_input" or can.finds_noise,
-            "A backbone's weights hold no noise level. Use fit, "
-            "or model.noise per_input if it has two outputs.",
+            data.classes or method.noise == "per_input" or can.finds_noise or len(data.training.val),
+            "A backbone's weights hold no noise level, and there is no validation data to find one. Give "
+            "data.val.",
         )
-        if data.standardise:
+        if not (data.val or data.source):
             notify(
-                "Inputs are standardised. If the weights were trained otherwise, set data.standardise false."
+                "The weights may have been trained on the rows of data.dataset that validate or test here. "
+                "Give rows that they never saw as data.val and data.test."
             )
     method.start_from(lambda network, index: _load(network, Path(paths[min(index, len(paths) - 1)])))

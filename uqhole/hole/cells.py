@@ -12,8 +12,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from uqhole.config.interactive import Shipment
-from uqhole.config.plugins import source_digest
 from uqhole.config.resolved import Config
+from uqhole.config.source import source_digest
 from uqhole.errors import UserError, UserNotice, require
 from uqhole.experiment.trainer import quiet_lightning
 from uqhole.experiment.training import Fit
@@ -27,7 +27,7 @@ from uqhole.storage.means import read_means, write_means
 
 CURVES = f"curves{EVENTS}"  # a cell's events, under a name that TensorBoard passes over
 _DECIDES_NUMBERS = (
-    *("seeds.py", "batch.py", "description.py", "text.py"),
+    *("seeds.py", "batch.py", "description.py", "ranges.py", "text.py"),
     *("callbacks", "config", "data", "experiment", "methods", "metrics", "nn"),
 )
 # Where things are kept and what is shown. The data counts by its content.
@@ -46,6 +46,7 @@ class Cell:
     train_size: int
     parameters: int
     seconds: float
+    is_verified: bool = True
     reference: "Cell | None" = None
 
     @property

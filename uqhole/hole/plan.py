@@ -31,6 +31,7 @@ class _Data:
     batch_size: int
     test_size: int
     example: Batch
+    is_verified: bool
 
 
 @dataclass
@@ -54,7 +55,16 @@ class Planner:
         code = plugin_digests(config.plain())
         configs = [replace(config, seed_everything=seed) for seed in seeds]
         return [
-            Cell(variant, point, c, cell_key(c, data.digests, code), size, parameters, seconds)
+            Cell(
+                variant,
+                point,
+                c,
+                cell_key(c, data.digests, code),
+                size,
+                parameters,
+                seconds,
+                data.is_verified,
+            )
             for c in configs
         ]
 
@@ -78,7 +88,9 @@ class Planner:
             data = build_data(config)
             example = next(iter(replace(data.test_dataloader()[0], batch_size=2)))
             tested = sum(map(len, data.testing.values()))
-            self.data[name] = _Data(data.description, data.fingerprint(), data.batch_size, tested, example)
+            self.data[name] = _Data(
+                data.description, data.fingerprint(), data.batch_size, tested, example, data.is_verified
+            )
         return self.data[name]
 
     def _model(self, config: Config, data: _Data) -> tuple[int, Workload]:
@@ -98,7 +110,8 @@ class Planner:
 def _data_and_device(settings: Settings) -> Settings:
     """Cells that agree in these share a reference."""
     kept = ("data", "trainer.accelerator", *ONE_DEVICE)
-    return {key: value for key, value in settings.items() if key.startswith(kept)}
+    for_steps = ("data.augment", "data.batch_size")
+    return {key: value for key, value in settings.items() if key.startswith(kept) and key not in for_steps}
 
 
 def with_references(cells: list[Cell]) -> list[Cell]:

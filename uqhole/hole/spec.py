@@ -96,6 +96,10 @@ class Sweep:
             base, named, grid, seeds, baseline, size_axis, _reference(content.get("reference"), source)
         )
 
+    def runs(self) -> Iterator[Settings]:
+        """The options of each variant at each point, later ones simply winning."""
+        return (self.base | variant | point for variant in self.variants.values() for point in self.points())
+
     def points(self) -> Iterator[dict[str, Any]]:
         for values in itertools.product(*self.grid.values()):
             yield dict(zip(self.grid, values, strict=True))

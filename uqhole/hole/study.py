@@ -46,9 +46,15 @@ def run_cells(cells: list[Cell], store: CellStore, workers: Workers) -> dict[str
             (cell, cell.key in store.checkpoints, Shipment(cell.config.plain())),
             cell.seconds,
             on_gpu=cell.config.trainer["accelerator"] != "cpu",
+            is_reusable=cell.is_verified,
         )
         for cell in cells
     }
+    if any(store.has(cell.key) for cell in cells if not cell.is_verified):
+        notify(
+            "data.source is too large to verify, so its finished cells run again. To keep them from now on, "
+            "set data.version, and change that when the data changes."
+        )
     return complete(run_cell, jobs, store, workers)
 
 

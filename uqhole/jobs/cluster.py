@@ -59,7 +59,7 @@ def run_on_cluster(
     try:
         from distributed import Client, as_completed
     except ImportError:
-        raise UserError("--scheduler needs Dask. Install it with: pip install 'uqhole[cluster]'") from None
+        raise UserError("--scheduler needs Dask. In uqhole's folder, run: pip install '.[cluster]'") from None
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -1,7 +1,7 @@
 """The one resumable loop of all studies: run the jobs that have no stored result, here or on a cluster."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,17 +11,21 @@ from uqhole.errors import require
 from uqhole.jobs.attempts import Failure
 from uqhole.jobs.cluster import run_on_cluster
 from uqhole.jobs.progress import new_progress
-from uqhole.jobs.workers import preload, run_locally
+from uqhole.jobs.workers import preload, run_locally, visible_gpus
 
 
 @dataclass(frozen=True)
 class Job:
-    """``argument`` goes to the study's function. ``cost`` is in any unit that the jobs share."""
+    """``argument`` goes to the study's function. ``cost`` is in any unit that the jobs share.
+
+    Unless it ``is_reusable``, its name may not cover all that decides it, and a stored result does not count.
+    """
 
     label: str
     argument: Any
     cost: float
     on_gpu: bool = False
+    is_reusable: bool = True
 
 
 class Store(Protocol):
@@ -60,11 +64,21 @@ class Workers:
             preload(module)
 
 
+def _run_here(
+    function: Callable[[Any], Any], arguments: dict[str, Any], on_gpu: set[str], workers: Workers
+) -> Generator[tuple[str, Any], None, None]:
+    """A GPU takes only a few workers, so jobs for the CPU get a turn of their own, with all the cores."""
+    on_gpu = on_gpu if on_gpu and visible_gpus() else set()
+    for uses_gpu in (True, False):
+        if some := {name: argument for name, argument in arguments.items() if (name in on_gpu) == uses_gpu}:
+            yield from run_locally(function, some, workers.count, uses_gpu, workers.need_main)
+
+
 def complete(
     function: Callable[[Any], Any], wanted: Mapping[str, Job], store: Store, workers: Workers
 ) -> dict[str, str]:
     """Run what the store lacks, costliest first. Store each result as it arrives; return why any failed."""
-    jobs = {name: job for name, job in wanted.items() if not store.has(name)}
+    jobs = {name: job for name, job in wanted.items() if not (job.is_reusable and store.has(name))}
     print(f"Running {len(jobs):,} of {len(wanted):,} {store.unit} into {store.folder}", file=sys.stderr)
     if not jobs:
         return {}
@@ -72,9 +86,7 @@ def complete(
     outcomes = (
         run_on_cluster(function, arguments, workers.scheduler)
         if workers.scheduler
-        else run_locally(
-            function, arguments, workers.count, any(job.on_gpu for job in jobs.values()), workers.need_main
-        )
+        else _run_here(function, arguments, {name for name, job in jobs.items() if job.on_gpu}, workers)
     )
     failures = {}
     with closing(outcomes), new_progress() as progress:

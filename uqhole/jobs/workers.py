@@ -15,8 +15,17 @@ from typing import Any
 
 from uqhole.jobs.attempts import Failure, attempt
 
-_FORKS = "forkserver" in multiprocessing.get_all_start_methods()
-_CONTEXT: Any = multiprocessing.get_context("forkserver" if _FORKS else "spawn")
+
+def start_method() -> str:
+    """On macOS a forked process cannot use the GPU, nor several of the system's libraries."""
+    return (
+        "forkserver"
+        if sys.platform != "darwin" and "forkserver" in multiprocessing.get_all_start_methods()
+        else "spawn"
+    )
+
+
+_CONTEXT: Any = multiprocessing.get_context(start_method())
 _GPU_FULL = "out of memory|ALLOC_FAILED|busy or unavailable"
 WORKERS_A_GPU = 4  # a small cell leaves most of one idle
 
@@ -36,7 +45,7 @@ def _main_hidden(always: bool = False) -> Iterator[None]:
 
 def preload(module: str) -> None:
     """Start importing ``module`` in the process that workers are forked from, so none need import it."""
-    if _FORKS:
+    if _CONTEXT.get_start_method() == "forkserver":
         from multiprocessing import forkserver, resource_tracker
 
         _CONTEXT.set_forkserver_preload(["uqhole.jobs.process_tuning", module])

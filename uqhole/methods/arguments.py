@@ -4,12 +4,13 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from uqhole.config.naming import from_plain, is_named
+from uqhole.config.naming import from_plain, is_named, path_of
 from uqhole.config.parser import instantiate
 from uqhole.config.plugins import import_class
+from uqhole.config.trust import Trust, as_names, require_trusted
 from uqhole.description import Picture
 from uqhole.errors import UserError, require
-from uqhole.storage.checkpoints import METHOD, Checkpoint
+from uqhole.storage.checkpoints import Checkpoint
 
 
 def constructor_calls(instance: object) -> list[dict[str, Any]]:
@@ -26,9 +27,13 @@ def constructor_calls(instance: object) -> list[dict[str, Any]]:
     return calls
 
 
+def _has_name(path: str, found: type) -> bool:
+    return path.rpartition(".")[2] == found.__name__
+
+
 def _chosen_class(asked: type, stored: str, checkpoint: Checkpoint) -> Any:
     """The class that ``load_from_checkpoint`` was called on, or the subclass of it that was stored."""
-    if stored.rpartition(".")[2] in (base.__name__ for base in asked.__mro__):
+    if any(_has_name(stored, base) for base in asked.__mro__):
         return asked
     found = import_class(stored)
     require(
@@ -38,14 +43,24 @@ def _chosen_class(asked: type, stored: str, checkpoint: Checkpoint) -> Any:
     return found
 
 
-def remake(asked: type, checkpoint: Checkpoint, overrides: dict[str, Any]) -> Any:
+def remake(asked: type, checkpoint: Checkpoint, overrides: dict[str, Any], trust: Trust) -> Any:
     """The checkpoint's method, not yet built. ``overrides`` replace its stored arguments."""
-    of_run = checkpoint.is_of_run
-    stored = checkpoint.record["config"]["model"] if of_run else checkpoint.content[METHOD]
+    stored = checkpoint.method
+    kept = {name: value for name, value in stored["init_args"].items() if name not in overrides}
+    own = [
+        path for base in asked.__mro__ if _has_name(stored["class_path"], base) and (path := path_of(base))
+    ]
+    # A class with no import path is the caller's, and has the stored name; a run's never lacks one.
+    is_unnamed = not own and _has_name(stored["class_path"], asked) and not checkpoint.is_of_run
+    stored = {"class_path": own[0] if own else stored["class_path"], "init_args": kept}
+    require_trusted(
+        stored | {"class_path": "uqhole.Method"} if is_unnamed else stored,
+        [*as_names(trust), *own],
+        checkpoint.path,
+    )
     chosen = _chosen_class(asked, stored["class_path"], checkpoint)
-    kept = {name: value for name, value in stored.get("init_args", {}).items() if name not in overrides}
-    if of_run:  # only the parser knows the types that a config's values stand for
-        return chosen(**instantiate("model", stored | {"init_args": kept}).given_arguments | overrides)
+    if checkpoint.is_of_run:  # only the parser knows the types that a config's values stand for
+        return chosen(**instantiate("model", stored).given_arguments | overrides)
     arguments = {}
     for name, value in kept.items():
         mend = f"Give it again: load_from_checkpoint(path, {name}=...)."

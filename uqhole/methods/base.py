@@ -1,8 +1,9 @@
 """Methods that take gradient steps."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
 
 import torch
@@ -12,9 +13,9 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.utils.data import DataLoader
 
-from uqhole.batch import Batch, BatchPlan, Pairs, TrainingSet
+from uqhole.batch import BATCH_HOOKS, Batch, BatchPlan, Pairs, TrainingSet
 from uqhole.description import DataDescription
-from uqhole.errors import require
+from uqhole.errors import listed, require
 from uqhole.methods import loaders
 from uqhole.methods.class_weights import ClassWeight, check_class_weight, class_weights
 from uqhole.methods.optimisers import (
@@ -23,11 +24,20 @@ from uqhole.methods.optimisers import (
     advance,
     build_optimiser,
     build_scheduler,
+    finds_rate,
     fuse,
     skip_driver_search,
+    watches_loss,
 )
 from uqhole.methods.predictor import Predictor, StartFrom
-from uqhole.nn.backbone import Backbone, SplitNetwork, build_network, ends_in_softmax, looks_up_inputs
+from uqhole.nn.backbone import (
+    Backbone,
+    SplitNetwork,
+    build_network,
+    ends_in_softmax,
+    looks_up_inputs,
+    unused_hooks,
+)
 from uqhole.nn.likelihoods import Categorical, Gaussian
 from uqhole.nn.mlp import MLP
 from uqhole.nn.modes import refreeze, single_example
@@ -48,12 +58,16 @@ class Method(Predictor):
         shape: The shape of one input. By default read from the data.
         classes: The number of classes. By default read from the data, which takes a pass through a loader.
         task: By default classification for whole-number targets, and regression for floats.
-        class_weight: How much each class's examples count in the loss: ``balanced``, or a number a class.
+        class_weight: How much each class counts in the prediction: ``balanced``, or a number a class.
+            The probabilities stay those of the data.
     """
 
     network_count: int
     takes_ids = False
     _ends_in_softmax = False
+    _unused_hooks: Sequence[str] = ()
+    _learning_rate: float | None = None
+    _rate_is_tuned = False
     posterior_options: ClassVar[tuple[str, ...]] = ()
     """Options that act through ``conclude``, so that a change to one calls for that again."""
     training_options: ClassVar[tuple[str, ...]] = ()
@@ -111,6 +125,7 @@ class Method(Predictor):
         self._given.check(description)
         check_class_weight(self.class_weight, description)
         self.description, self.seed, self.network_count, self.network_parameters = description, seed, 0, 0
+        self._modules.pop("likelihood", None)  # of an earlier build
         if not self.capabilities.regresses:
             self.require_classes()
         with seeded(seed, "create"):
@@ -121,6 +136,32 @@ class Method(Predictor):
         self.likelihood = (
             Gaussian(description.target_scale, levels) if description.target_scale else Categorical()
         )
+
+    def adapt(self) -> None:
+        """Its weights train on, as Lightning has it, but for as many examples as there are now."""
+        old = self.description
+        given = loaders.Given(classes=None if old.target_scale else old.outputs, task=old.task)
+        new = self.trainer.strategy.broadcast(self.described(given))
+        require(
+            (len(new.shape), new.task, new.outputs) == (len(old.shape), old.task, old.outputs),
+            f"This {type(self).__name__} is trained for other inputs or targets than these. Make a new one.",
+        )
+        self.description = replace(old, size=new.size)
+        # A user's own targets are standardised as they were for the weights. Ours come standardised.
+        if new.target_scale != old.target_scale and not isinstance(self.training_set(), loaders.LoaderSet):
+            self.description, self.likelihood.scale = new, new.target_scale  # type: ignore[attr-defined]
+
+    @property
+    def learning_rate(self) -> float:
+        """The optimiser's. ``Tuner.lr_find`` sets it."""
+        if self._learning_rate is not None:
+            return self._learning_rate
+        return build_optimiser(self.optimizer, [nn.Parameter(torch.zeros(2, 2))]).defaults["lr"]
+
+    @learning_rate.setter
+    def learning_rate(self, rate: float) -> None:
+        # A subclass's constructor may keep an option of its own under this name.
+        self._learning_rate, self._rate_is_tuned = rate, self._trainer is not None
 
     @property
     def outputs(self) -> int:
@@ -133,17 +174,24 @@ class Method(Predictor):
             if not index and not isinstance(network, SplitNetwork):
                 self.takes_ids = looks_up_inputs(network, self.description.shape)
                 self._ends_in_softmax = ends_in_softmax(network, self.description.shape)
+                self._unused_hooks = unused_hooks(network)
         if self._start_from:
             self._start_from(network, index)
         self.network_count = max(self.network_count, index + 1)
         self.network_parameters = sum(p.numel() for p in network.parameters())
         return network
 
-    def require_logits(self) -> None:
+    def check_backbone(self, trains: bool = True) -> None:
         """Not part of ``build``, so that a checkpoint of such a network still opens."""
         require(
             not self._ends_in_softmax,
             "The backbone ends in a softmax, but its outputs are taken for logits. Remove the softmax.",
+        )
+        unused = [hook for hook in self._unused_hooks if trains or hook in BATCH_HOOKS]
+        require(
+            not unused,
+            f"The backbone is a LightningModule, and its {listed(unused)} would not be called. Give the "
+            "network inside it as the backbone; or train it yourself, and give its --weights to ResidualGP.",
         )
 
     def train(self, mode: bool = True) -> Self:
@@ -186,21 +234,31 @@ class Method(Predictor):
     def setup(self, stage: str) -> None:
         self._being_vetted, self._tally = False, Tally()
         super().setup(stage)
-        weighs = stage == "fit" and self.class_weight and self.capabilities.takes_steps
-        if weighs and isinstance(self.likelihood, Categorical):
-            self.likelihood.weights = self.weights_of_classes(self.training_set().labels())
 
-    def weights_of_classes(self, labels: Tensor) -> Tensor:
-        """[classes], for these training labels."""
-        return class_weights(self.class_weight, labels, self.description.outputs)
+    def on_fit_start(self) -> None:
+        self.awaits_calibration = True
+        self.weigh_classes(lambda: self.training_set().labels())
+
+    def weigh_classes(self, labels: Callable[[], Tensor]) -> None:
+        """Have ``class_weight`` move the predictions. ``labels`` gives the training set's, on demand."""
+        if self.description.task == "classification":
+            weights = (
+                self.class_weight
+                and class_weights(self.class_weight, labels(), self.description.outputs).tolist()
+            )
+            self.likelihood.calibration = {"class_weights": weights} if weights else {}
 
     def configure_optimizers(self) -> Any:
         self._being_vetted = False  # a subclass may have replaced `setup`
-        self.require_logits()
+        self.check_backbone()
         optimiser = build_optimiser(self.optimizer, self.parameters())
+        for group in optimiser.param_groups if self._rate_is_tuned else ():
+            group["lr"] = self._learning_rate
         fuse(optimiser)
         skip_driver_search(optimiser)
-        return [optimiser], [build_scheduler(self.scheduler, optimiser)] if self.scheduler else []
+        return [optimiser], [
+            build_scheduler(self.scheduler, optimiser, self.network_count)
+        ] if self.scheduler else []
 
     def on_train_epoch_start(self) -> None:
         # Randomness that depends on the epoch alone needs no saving for a run to resume.
@@ -224,10 +282,12 @@ class Method(Predictor):
         if isinstance(batch, Batch):
             return batch
         x, y = self._inputs(batch), loaders.targets_for(loaders.pair_of(batch)[1], self.description)
+        if not self.trainer.current_epoch:
+            self.extremes.add(x)
         weight = self._tally.weigh(len(x)) if self.stepping.accumulate > 1 else 1.0
         return Batch(x, y, torch.arange(len(x)), len(x), weight)
 
-    def training_step(self, batch: Any, batch_idx: int) -> None:
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor | None:
         if self._tally.loader is None:  # Lightning calls no hook for an epoch that it resumes halfway
             self._tally.begin_epoch(self.trainer.train_dataloader, self.device)
         batch, trainer = self.training_batch(batch), self.trainer
@@ -243,8 +303,13 @@ class Method(Predictor):
             optimiser: Any = self.optimizers()
             optimiser.step()
             optimiser.zero_grad()
-            if self.scheduler and (ends_epoch or self.scheduler_interval == "step"):
+            if finds_rate(trainer):
                 advance(self.lr_schedulers())
+                return losses.detach().mean()
+            is_due = self.scheduler and (ends_epoch or self.scheduler_interval == "step")
+            if is_due and not watches_loss(scheduler := self.lr_schedulers()):
+                advance(scheduler)
+        return None
 
     def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
         # Lightning calls this after it has unscaled fp16 gradients, unless the optimiser does that itself.
@@ -258,8 +323,26 @@ class Method(Predictor):
         else:
             self.clip_norm(self.stepping.clip)
 
+    def _watch_loss(self, scheduler: Any) -> None:
+        """The training loss each epoch; or what Lightning's subclass monitors, whenever it is measured."""
+        monitor, trainer = getattr(scheduler, "monitor", "train/loss"), self.trainer
+        if (
+            monitor.startswith("val")
+            and trainer.enable_validation
+            and self._tally.validated_at != self.global_step
+        ):
+            return
+        require(
+            monitor in trainer.callback_metrics,
+            f"model.scheduler watches {monitor!r}, which is not measured. Watch train/loss, or val/nll with "
+            "validation on.",
+        )
+        scheduler.step(float(trainer.callback_metrics[monitor]))
+
     def on_train_epoch_end(self) -> None:
         self._read_loss()
+        if self.scheduler and watches_loss(scheduler := self.lr_schedulers()):
+            self._watch_loss(scheduler)
         # A small subset's epoch can be a single step, and then writing the logs would be a part of it.
         since = self.global_step - self._tally.logged_at
         if self.current_epoch < LOGGED_EPOCHS or since >= self.trainer.log_every_n_steps:
@@ -272,6 +355,7 @@ class Method(Predictor):
     def on_validation_start(self) -> None:
         if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
             self._read_loss()
+            self._tally.validated_at = self.global_step
         super().on_validation_start()
 
     def _read_loss(self) -> None:
@@ -280,7 +364,7 @@ class Method(Predictor):
             return
         self.train_loss = loss
         require(
-            abs(loss) < float("inf"),
+            abs(loss) < float("inf") or finds_rate(self.trainer),
             f"The training loss became {loss} in epoch {self.current_epoch + 1}. "
             "Lower model.optimizer.lr, or set trainer.gradient_clip_val.",
         )

@@ -11,18 +11,18 @@ class Capabilities:
     Args:
         regresses: False for a method that only classifies.
         takes_steps: Whether it learns by gradient steps, and so has a loss, an optimiser and epochs.
-        weights: What a user's ``--weights`` are to it: ``refused``, a ``start`` for training, or ``enough``
-            to predict.
+        weights: What a user's ``--weights`` are to it: ``refused``; a ``start`` for training; ``enough``
+            to predict, and a start for ``fit``; or ``kept`` as they are, under a posterior.
         finds_noise: Whether it sets a regression's noise level without training.
         exports: Whether ``sample`` is PyTorch throughout, as ``torch.export`` needs.
-        mends: Whether it wraps a trained model with no training: a finished run, as ``mended``, or weights.
+        mends: Whether it wraps a finished run, as ``mended``, with no training.
         plain_loss: Whether the loss is known to hand its inputs, unchanged, to its networks and nowhere else.
             Training in the span needs that. It holds only for the class that declares it.
     """
 
     regresses: bool = True
     takes_steps: bool = True
-    weights: Literal["refused", "start", "enough"] = "enough"
+    weights: Literal["refused", "start", "enough", "kept"] = "enough"
     finds_noise: bool = False
     exports: bool = True
     mends: bool = False

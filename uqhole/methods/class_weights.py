@@ -1,4 +1,4 @@
-"""How much each class's examples count."""
+"""How much each class counts in a prediction."""
 
 import math
 from typing import Literal, TypeAlias

@@ -1,5 +1,6 @@
 """The conflictual loss (Fellaji, Pennerath, Conan-Guez and Couceiro, 2024)."""
 
+import math
 from typing import Any
 
 import torch
@@ -10,6 +11,8 @@ from uqhole.methods.capabilities import Capabilities
 from uqhole.methods.ensemble import DeepEnsemble
 from uqhole.nn.likelihoods import Categorical
 
+USUAL_MEMBERS, MOST_MEMBERS = 10, 30
+
 
 class ConflictualEnsemble(DeepEnsemble):
     """An ensemble whose members each lean towards one class, so they disagree where data does not object.
@@ -18,17 +21,20 @@ class ConflictualEnsemble(DeepEnsemble):
 
     Args:
         conflict: λ.
+        members: The number of networks. By default the least multiple of C from 10 on, for up to 30 classes.
     """
 
     capabilities = Capabilities(regresses=False, plain_loss=True)
     training_options = (*DeepEnsemble.training_options, "conflict")
 
-    def __init__(self, conflict: float = 0.05, **shared: Any):
-        super().__init__(**shared)
-        self.conflict = conflict
+    def __init__(self, conflict: float = 0.05, members: int | None = None, **shared: Any):
+        super().__init__(USUAL_MEMBERS if members is None else members, **shared)
+        self.conflict, self._evens_out = conflict, members is None
 
     def create(self) -> None:
         require(0 <= self.conflict < float("inf"), f"model.conflict must be 0 or more, not {self.conflict}.")
+        if self._evens_out and self.outputs <= MOST_MEMBERS:
+            self.members = math.ceil(USUAL_MEMBERS / self.outputs) * self.outputs
         super().create()
         if spare := self.members % self.outputs:
             notify(

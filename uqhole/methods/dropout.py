@@ -11,7 +11,7 @@ from uqhole.methods.capabilities import Capabilities
 from uqhole.nn.backbone import SplitNetwork
 from uqhole.nn.dropout import DropoutSite
 from uqhole.nn.mlp import MLP
-from uqhole.nn.modes import dropout_on
+from uqhole.nn.modes import dropout_on, thaw_dropout
 
 
 class MCDropout(Method):
@@ -36,6 +36,8 @@ class MCDropout(Method):
         for module in self.network.modules():
             if isinstance(module, DropoutSite):
                 module.rate = self.dropout
+        if not self._draws_random_numbers():  # from_pretrained leaves a model in evaluation mode
+            thaw_dropout(self.network)
         require(
             self._draws_random_numbers(),
             f"Every pass through {type(self.network).__name__} would be identical, because it applies no "

@@ -29,8 +29,11 @@ def advance(
     """One step of the flat weights and velocities in ``state``, in place. ``kept`` is a."""
     position, velocity = state
     # Uniform noise cut from random bytes costs a tenth of Gaussian. The velocity sums it over many steps.
-    words = torch.empty(len(position) // 8 + 1, dtype=torch.int64, device=position.device)
-    noise = words.random_(-(2**63), None).bitwise_or_(_ODD_BYTES).view(torch.int8)
+    device = (
+        "cpu" if position.is_mps else position.device
+    )  # Apple's GPUs draw no full words before PyTorch 2.13
+    words = torch.empty(len(position) // 8 + 1, dtype=torch.int64, device=device)
+    noise = words.random_(-(2**63), None).bitwise_or_(_ODD_BYTES).view(torch.int8).to(position.device)
     heat = math.sqrt(1 - kept**2) / _BYTE_STD
     flat = (position, velocity, noise[: len(position)])
     for block, *parts in zip(chains.blocks, *map(chains.split, flat), gradients, strict=True):

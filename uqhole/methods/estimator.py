@@ -1,17 +1,18 @@
 """Any scikit-learn classifier or regressor as a method."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import torch
 from sklearn import ensemble
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
-from sklearn.utils.validation import has_fit_parameter
 from torch import Tensor
 
 from uqhole.config.naming import from_plain
 from uqhole.config.plugins import import_class
+from uqhole.config.trust import belongs_to
 from uqhole.description import DataDescription
 from uqhole.errors import UserError, listed, require
 from uqhole.methods.capabilities import Capabilities
@@ -44,7 +45,7 @@ class Estimator(FittedMethod):
         shape: The shape of one input. By default read from the data.
         classes: The number of classes. By default read from the data.
         task: By default the estimator's.
-        class_weight: Each class's ``sample_weight``: ``balanced``, or a number a class.
+        class_weight: How much each class counts in the prediction: ``balanced``, or a number a class.
     """
 
     capabilities = Capabilities(takes_steps=False, weights="refused", exports=False)
@@ -84,10 +85,6 @@ class Estimator(FittedMethod):
             "Choose one that is, or set the task.",
         )
         require(self.members > 0, f"model.members must be at least 1, not {self.members}.")
-        require(
-            not self.class_weight or has_fit_parameter(self.template, "sample_weight"),
-            f"model.class_weight needs an estimator that takes sample weights, and {name} does not.",
-        )
         super().build(description, seed)
 
     def fit(self, x: Tensor, y: Tensor) -> None:
@@ -96,6 +93,7 @@ class Estimator(FittedMethod):
             outputs = 1 if regression else self._given.classes or int(y.max()) + 1
             self.build(DataDescription(tuple(x.shape[1:]), outputs, len(x), (0, 1) if regression else None))
         inputs, targets = _table(x), y.cpu().numpy()
+        self.weigh_classes(lambda: y)
         self.models, drawn = self._fitted(inputs, targets)
         if isinstance(self.likelihood, Gaussian):
             self.likelihood.set_noise(torch.tensor(self._noise(inputs, targets, drawn)))
@@ -122,9 +120,8 @@ class Estimator(FittedMethod):
         model = clone(self.template)
         unset = [k for k, v in model.get_params().items() if k.endswith("random_state") and v is None]
         model.set_params(**dict.fromkeys(unset, derive_seed(self.seed, "estimator", index) % 2**31))
-        weights = self.weights_of_classes(torch.from_numpy(y)).numpy()[y] if self.class_weight else None
         try:
-            return model.fit(x, y) if weights is None else model.fit(x, y, sample_weight=weights)
+            return model.fit(x, y)
         except (ValueError, TypeError) as error:
             raise UserError(f"model.estimator cannot be fitted: {' '.join(str(error).split())}") from error
 
@@ -165,7 +162,7 @@ class Estimator(FittedMethod):
         return dump_estimators(self.models)
 
     def set_extra_state(self, state: Tensor) -> None:
-        self.models = load_estimators(state, self.template)
+        self.models = load_estimators(state, partial(belongs_to, self.template))
 
 
 def _instance(estimator: Any) -> Any:

@@ -8,14 +8,17 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from uqhole.batch import CHUNK
+from uqhole.batch import CHUNK, TrainingSet
 from uqhole.config.plugins import options_of
 from uqhole.description import DataDescription
-from uqhole.errors import notify, require
+from uqhole.errors import listed, notify, require
 from uqhole.methods.base import Method
 from uqhole.methods.capabilities import Capabilities
+from uqhole.methods.loaders import LoaderSet
 from uqhole.methods.optimisers import Stepping
+from uqhole.nn.buffers import load_any_shape
 from uqhole.nn.likelihoods import Gaussian
+from uqhole.ranges import Extremes
 from uqhole.seeds import seeded
 
 MOST_BYTES = 4_000_000_000  # gathering the inputs and fitting to them takes a few times as much
@@ -33,7 +36,8 @@ class FittedMethod(Method):
         task: By default classification for whole-number targets, and regression for floats.
     """
 
-    leaning: Tensor
+    idle_options: Sequence[str] = ()
+    """Those that a run's config sets, and that only gradient steps would read."""
 
     capabilities = Capabilities(takes_steps=False, weights="refused")
 
@@ -50,25 +54,27 @@ class FittedMethod(Method):
             self._hparams_initial.pop(unused)
         # DDP, gradient scaling and the step count that checkpoints wait for all need a parameter to step on.
         self.stand_in = nn.Parameter(torch.zeros(()))
-        self.register_load_state_dict_pre_hook(_make_room)
+        self.register_load_state_dict_pre_hook(load_any_shape)
 
     @abstractmethod
     def fit(self, x: Tensor, y: Tensor) -> None:
         """Learn from inputs [examples, *shape], and class indices or standardised quantities [examples].
 
-        In regression the noise level is then the training residuals', unless ``likelihood.set_noise`` set it.
+        In regression, validation sets the noise level. Until then it is the training residuals', or what
+        ``likelihood.set_noise`` made it.
         """
 
     def create(self) -> None:
         """Check the options."""
 
-    def lean(self, y: Tensor) -> None:
-        """Keep the logarithms of the class weights, as ``leaning``.
+    def with_stored_weights(self, logits: Tensor) -> Tensor:
+        """A model of format 1 holds its class weights in its samples, where its conformal limits were set."""
+        return logits + self.get_buffer("leaning") if "leaning" in self._buffers else logits
 
-        A sampler adds them to its logits. That gives the odds that a weighted loss aims at, and leaves the
-        posterior true: weights inside the likelihood would count rare examples as more evidence.
-        """
-        self.register_buffer("leaning", self.weights_of_classes(y).log().to(self.stand_in))
+    def adapt(self) -> None:
+        """It is fitted afresh."""
+        if (new := self.trainer.strategy.broadcast(self.described(self._given))) != self.description:
+            self.build(new, self.seed)
 
     def build(self, description: DataDescription, seed: int = 0) -> None:
         super().build(description, seed)
@@ -84,11 +90,26 @@ class FittedMethod(Method):
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
+        if stage == "fit":
+            idle = {*self.idle_options, *["trainer.gradient_clip_val"] * bool(self.trainer.gradient_clip_val)}
+            if idle:
+                notify(
+                    f"{type(self).__name__} has no optimiser or epochs, so {listed(sorted(idle))} do not "
+                    "apply."
+                )
         self.stepping = Stepping()  # its one batch must make a step
 
     def configure_optimizers(self) -> Any:
         self._being_vetted = False
-        self.require_logits()
+        self.check_backbone()
+        defines = [
+            next(n for n, c in enumerate(type(self).__mro__) if name in vars(c)) for name in ("fit", "loss")
+        ]
+        require(
+            defines[0] <= defines[1],
+            f"{type(self).__name__} overrides `loss`, which its `fit` never calls. Subclass DeepEnsemble "
+            "instead.",
+        )
         size = 4 * self.description.size * math.prod(self.description.shape)
         require(
             size <= MOST_BYTES,
@@ -106,10 +127,29 @@ class FittedMethod(Method):
     def fit_until(self, share: float) -> None:
         """Carry on what ``fit`` began, up to this share of the work."""
 
+    def require_fixed(self, training: TrainingSet) -> None:
+        name = type(self).__name__
+        require(
+            not training.is_random,
+            f"{name} is fitted to one fixed training set, so it cannot take data.augment or random "
+            "transforms. Remove them, or use ResidualGP. To draw a Dataset's transforms once, set "
+            "data.stream to false.",
+        )
+        require(
+            not training.is_weighted,
+            f"{name} counts each training example once, so it cannot take a sampler that weights them. "
+            "Remove the sampler; for a rare class, set model.class_weight.",
+        )
+
     def on_fit_start(self) -> None:
-        x, y = (torch.cat(parts) for parts in zip(*self.training_set().in_order(), strict=True))
-        if self.training_set().is_weighted:
-            notify(f"{type(self).__name__} counts each training example once, whatever its sampler's weight.")
+        training = self.training_set()
+        self.require_fixed(training)
+        super().on_fit_start()
+        x, y = (torch.cat(parts) for parts in zip(*training.in_order(), strict=True))
+        self.extremes = Extremes()
+        self._buffers.pop("leaning", None)
+        if isinstance(training, LoaderSet):
+            self.extremes.add(x)
         x, y = x.to(self.device).to(self.dtype), y.to(self.device)
         y = y.to(self.dtype) if y.is_floating_point() else y
         gaussian = self.likelihood if isinstance(self.likelihood, Gaussian) and self.rounds == 1 else None
@@ -136,12 +176,3 @@ class FittedMethod(Method):
             trainer.should_stop = True
             # There is no other epoch to wait for.
             trainer.check_val_every_n_epoch = trainer.check_val_every_n_epoch and 1
-
-
-def _make_room(method: FittedMethod, state: dict[str, Any], prefix: str, *_: Any) -> None:
-    """Buffers that ``fit`` makes, or whose shape it decides, come as the checkpoint has them."""
-    parameters = dict(method.named_parameters())
-    for key, values in state.items():
-        name = key.removeprefix(prefix)
-        if key.startswith(prefix) and "." not in name and name not in (*parameters, "_extra_state"):
-            method.register_buffer(name, torch.empty_like(values, device=method.device))

@@ -35,8 +35,9 @@ class InfiniteNetwork(FittedMethod):
         scale: The prior's scale of an output. By default 5 for logits, and 1 for a standardised quantity.
         samples: The number of draws.
         chains: The Markov chains that share them.
-        noise_std: A regression's noise, in standard deviations of the target. By default the likeliest.
-        class_weight: Multiplies each class's probability: ``balanced``, or a number a class.
+        noise_std: A regression's noise, in standard deviations of the target. By default from
+            validation, and inside the posterior the likeliest.
+        class_weight: How much each class counts in the prediction: ``balanced``, or a number a class.
     """
 
     inputs: Tensor
@@ -74,8 +75,6 @@ class InfiniteNetwork(FittedMethod):
         self.prior = Prior.of(self.description.task, self.scale)
 
     def fit(self, x: Tensor, y: Tensor) -> None:
-        if self.class_weight:
-            self.lean(y)
         self.register_buffer("inputs", x.flatten(1).clone())
         wide = in_float64(self.inputs)
         spectrum, basis = torch.linalg.eigh(self.prior.kernel(wide, wide, self.depth))
@@ -83,6 +82,7 @@ class InfiniteNetwork(FittedMethod):
             spectrum, projections = spectrum.clamp(min=0), basis.T @ in_float64(y)
             noise = self.noise_std**2 if self.noise_std else likeliest(spectrum, projections)[1]
             self.likelihood.set_noise(torch.tensor(math.sqrt(noise)))
+            self.likelihood.is_given = self.noise_std is not None
             spectrum, draws = spectrum + noise, (projections / (spectrum + noise).sqrt())[None, :, None]
         else:
             spanned = spectrum > RANK_TOLERANCE * spectrum[-1]  # repeated inputs add no direction
@@ -124,4 +124,4 @@ class InfiniteNetwork(FittedMethod):
         means = torch.einsum("bn,snc->sbc", coordinates.to(self.draws.dtype), self.draws.to(wide.device))
         noise = paired_noise(self.samples, self.outputs, generator(self.seed, "infinite")).to(left.device)
         samples = (means + left.sqrt()[:, None] * noise[:, None]).to(x.dtype).to(x.device)
-        return samples + self.leaning if self.class_weight else samples
+        return self.with_stored_weights(samples)

@@ -17,6 +17,7 @@ from uqhole.nn.chains import Chains, in_span
 from uqhole.nn.likelihoods import Gaussian
 from uqhole.nn.mlp import MLP
 from uqhole.nn.prior import Prior
+from uqhole.nn.products import orthonormal
 from uqhole.seeds import derive_seed, generator, seeded
 
 BATCH = {"classification": 250, "regression": 500}
@@ -50,7 +51,7 @@ class LangevinEnsemble(FittedMethod):
         scale: The prior's scale of an output. By default 5 for logits, and 1 for a standardised quantity.
         length: Multiplies the number of steps, which follows from the data.
         memory: The most gigabytes that the kept states may take. Fewer are kept if they would take more.
-        class_weight: Multiplies each class's probability: ``balanced``, or a number a class.
+        class_weight: How much each class counts in the prediction: ``balanced``, or a number a class.
     """
 
     basis: Tensor
@@ -105,7 +106,7 @@ class LangevinEnsemble(FittedMethod):
         require(hasattr(self, "states"), "This LangevinEnsemble is not trained. Fit it, or give a ckpt_path.")
         x = in_span(x, self.basis) if self.chains.spans else x
         samples = torch.cat([self.chains(self.chains.split(state), x) for state in self.states])
-        return samples + self.leaning if self.class_weight else samples
+        return self.with_stored_weights(samples)
 
     def diagnostics(self) -> dict[str, float]:
         return {"chain_steps": int(self.progress[0]), "step_size": self._step_size()}
@@ -117,8 +118,6 @@ class LangevinEnsemble(FittedMethod):
     @torch.no_grad()
     def fit(self, x: Tensor, y: Tensor) -> None:
         """Start the chains, unless a checkpoint has them under way on this data."""
-        if self.class_weight:
-            self.lean(y)
         mark = (
             derive_seed(repr((x.shape, y.tolist(), f"{x.abs().sum():.4g}", self.length, self.scale))) % 2**24
         )
@@ -126,12 +125,14 @@ class LangevinEnsemble(FittedMethod):
             hasattr(self, "progress") and int(self.progress[3]) == mark and len(self.states) == self.kept
         )
         if not resumes and self.chains.spans:
-            self.register_buffer("basis", torch.linalg.qr(x.flatten(1).T)[0].contiguous())
+            self.register_buffer("basis", orthonormal(x.flatten(1).T)[0].contiguous())
         self._training = in_span(x, self.basis) if self.chains.spans else x, y
         if not resumes:
             self.register_buffer("progress", x.new_tensor([0, 0, 0, mark]))
             self._start()
-        if self._trainer is None or (not resumes and self.current_epoch):  # no rounds are to come
+        if (
+            self._trainer is None or self.trainer.max_epochs == 0 or (not resumes and self.current_epoch)
+        ):  # no rounds are to come
             self.fit_until(1)
 
     def _start(self) -> None:

@@ -12,6 +12,7 @@ from uqhole.methods.optimisers import skip_driver_search
 from uqhole.methods.post_training import PostTrainingMethod
 from uqhole.nn.backbone import blank_outputs
 from uqhole.nn.likelihoods import Gaussian
+from uqhole.nn.modes import uncompiled
 from uqhole.seeds import generator
 
 
@@ -30,7 +31,7 @@ class LastLayerLaplace(PostTrainingMethod):
     feature_basis: Tensor
     spread: Tensor
 
-    capabilities = Capabilities(finds_noise=True, plain_loss=True)
+    capabilities = Capabilities(weights="kept", finds_noise=True, plain_loss=True)
     posterior_options = ("prior_precision",)
 
     def __init__(self, prior_precision: float | None = None, **shared: Any):
@@ -56,7 +57,7 @@ class LastLayerLaplace(PostTrainingMethod):
     def _features_and_outputs(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The last layer's inputs, with a 1 for its bias, and the network's outputs."""
         seen: list[Tensor] = []
-        with self._layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+        with self._layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])), uncompiled():
             outputs = self.network(x)
         return nn.functional.pad(seen[-1], (0, int(self._layer.bias is not None)), value=1), outputs
 

@@ -11,14 +11,21 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.overrides.distributed import UnrepeatedDistributedSampler
 from lightning.pytorch.utilities.data import sized_len
 from torch import Tensor
-from torch.utils.data import DataLoader, DistributedSampler, RandomSampler
+from torch.utils.data import (
+    DataLoader,
+    DistributedSampler,
+    IterableDataset,
+    RandomSampler,
+    WeightedRandomSampler,
+)
 
-from uqhole.batch import Batch, BatchPlan, Pairs, TrainingSet
+from uqhole.batch import Batch, BatchPlan, Pairs, TrainingSet, require_pair
 from uqhole.description import DataDescription, Task
 from uqhole.errors import notify, require
 from uqhole.seeds import seeded
 
 FEW_CLASSES = 20
+PROBES = 8  # draws of one example, of which a random flip changes about half
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,7 @@ def inputs_of(batch: Any) -> Tensor:
         isinstance(x, Tensor) and x.dim(),
         f"A batch must be a pair of tensors (x, y), not a {type(x).__name__}. Give the loader a collate_fn.",
     )
+    require_pair(len(batch) if isinstance(batch, tuple | list) else 1, "A batch")
     return x[:, None] if x.dim() == 1 else x
 
 
@@ -95,6 +103,25 @@ class LoaderSet(TrainingSet):
             }
             loader = DataLoader(loader.dataset, loader.batch_size, **options)
         self.loader = loader
+
+    @property
+    def is_random(self) -> bool:
+        dataset: Any = getattr(self.loader, "dataset", None)
+        if not isinstance(self.loader, DataLoader) or isinstance(dataset, IterableDataset):
+            return False
+        drawn = []
+        for draw in range(PROBES):
+            with seeded("probe", draw):
+                drawn.append(
+                    inputs_of(
+                        self.loader.collate_fn([dataset[0]] if self.loader.batch_sampler else dataset[0])
+                    )
+                )
+        return not all(torch.equal(x.nan_to_num(), drawn[0].nan_to_num()) for x in drawn)
+
+    @property
+    def is_weighted(self) -> bool:
+        return isinstance(getattr(self.loader, "sampler", None), WeightedRandomSampler)
 
     def follow(self, plan: BatchPlan) -> None:
         check_plan(plan)

@@ -50,7 +50,7 @@ class Tally:
 
     def __init__(self) -> None:
         self.loader: int | None = None
-        self.examples = self.logged_at = 0
+        self.examples = self.logged_at = self.validated_at = 0
         self._unit = self._weights = 0.0
 
     def begin_epoch(self, loader: object, device: torch.device) -> None:
@@ -96,18 +96,28 @@ def build_optimiser(factory: OptimizerCallable, parameters: Iterable[nn.Paramete
 
 
 def build_scheduler(
-    factory: LRSchedulerCallable, optimiser: optim.Optimizer
+    factory: LRSchedulerCallable, optimiser: optim.Optimizer, networks: int
 ) -> optim.lr_scheduler.LRScheduler:
     try:
         scheduler = factory(optimiser)
     except (ValueError, TypeError) as error:
         raise UserError(f"model.scheduler cannot be built: {error}. Check its options.") from error
     require(
-        not isinstance(scheduler, optim.lr_scheduler.ReduceLROnPlateau),
+        networks <= 1 or not watches_loss(scheduler),
         "ReduceLROnPlateau would tie each network's rate to the others' losses. "
         "Use a fixed schedule, such as torch.optim.lr_scheduler.CosineAnnealingLR.",
     )
     return scheduler
+
+
+def watches_loss(scheduler: Any) -> bool:
+    return isinstance(scheduler, optim.lr_scheduler.ReduceLROnPlateau)
+
+
+def finds_rate(trainer: Trainer) -> bool:
+    """Whether ``Tuner.lr_find`` has put its own schedule in. Ours never carry an interval."""
+    configs = trainer.strategy.lr_scheduler_configs
+    return bool(configs) and configs[0].interval == "step"
 
 
 def advance(scheduler: Any) -> None:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from uqhole.batch import Pairs
 from uqhole.errors import require
 from uqhole.methods.base import Method
+from uqhole.methods.loaders import LoaderSet
 from uqhole.nn.mlp import MLP
 from uqhole.nn.modes import evaluating
 
@@ -26,13 +27,17 @@ class Concluding(Method):
     def placed(self, training: Pairs) -> Iterator[tuple[Tensor, Tensor]]:
         """The batches on the network's device, and in its precision."""
         like = next(self.parameters())
-        return ((x.to(like), y.to(like if y.is_floating_point() else like.device)) for x, y in training)
+        for x, y in training:
+            if isinstance(training, LoaderSet) and not self.global_step:
+                self.extremes.add(x)
+            yield x.to(like), y.to(like if y.is_floating_point() else like.device)
 
     def conclude(self, training: Pairs) -> None:
         """``fit_posterior`` in evaluation mode and the weights' precision, whatever is around it."""
         in_full = torch.autocast(self.device.type, enabled=False)
         with torch.inference_mode(False), torch.no_grad(), in_full, evaluating(self):
             self.fit_posterior(training)
+        self.awaits_calibration = True
 
     def _refresh(self) -> bool:
         """Fit the posterior, if the weights have moved since it was last fitted."""
@@ -60,6 +65,10 @@ class Concluding(Method):
         self._refresh()
         self._fitted_at = None
 
+    def on_fit_end(self) -> None:
+        if not self.global_step:  # with max_epochs=0, the weights are the user's own
+            self.conclude(self.training_set().in_order())
+
     def setup(self, stage: str) -> None:
         super().setup(stage)
         self._fitted_at = None  # training may have been cut short
@@ -82,6 +91,9 @@ class PostTrainingMethod(Concluding):
 
     def loss(self, x: Tensor, y: Tensor) -> Tensor:
         return self.likelihood.nll(self.network(x)[None], y)
+
+    def baseline(self, x: Tensor) -> Tensor:
+        return self.network(x)
 
     def input_layer(self) -> nn.Module | None:
         return self.network.layers[0] if type(self.network) is MLP else None

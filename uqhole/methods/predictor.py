@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import torch
@@ -13,23 +12,32 @@ from torch import Tensor, nn
 
 from uqhole.batch import Batch, NamedSet, TrainingSet
 from uqhole.config.naming import path_of, to_plain
+from uqhole.config.trust import Trust
 from uqhole.description import DataDescription, DescribedData
 from uqhole.errors import require
 from uqhole.methods import loaders
 from uqhole.methods.arguments import constructor_calls, remake, wanted_picture
 from uqhole.methods.capabilities import Capabilities
+from uqhole.metrics.flags import threshold_of
 from uqhole.metrics.scoreboard import Scoreboard
+from uqhole.metrics.uncertainty import baseline_scores
 from uqhole.nn.likelihoods import Likelihood
 from uqhole.nn.pretrained import restoring
+from uqhole.ranges import Extremes, Ranges
 from uqhole.seeds import seeded
-from uqhole.storage.checkpoints import METHOD, Checkpoint
+from uqhole.storage.checkpoints import Checkpoint
 from uqhole.storage.files import FORMAT
+from uqhole.storage.migrations import CALIBRATION, METHOD
 
 StartFrom = Callable[[nn.Module, int], None]
 
 
 class Predictor(LightningModule, ABC):
-    """What evaluation, sweeps and serving see of a method: ``sample``, a likelihood and a size."""
+    """What evaluation, sweeps and serving see of a method: ``sample``, a likelihood and a size.
+
+    Each validation during a fit calibrates it: that sets a regression's noise level, and the ``threshold`` of
+    epistemic uncertainty for flagging. So does the next validation after ``awaits_calibration`` is set.
+    """
 
     capabilities: ClassVar[Capabilities] = Capabilities()
 
@@ -49,6 +57,9 @@ class Predictor(LightningModule, ABC):
         self.scoreboard = Scoreboard()
         self._given = given
         self._read_from_loader = False
+        self.threshold: float | None = None
+        self.awaits_calibration = True
+        self.extremes = Extremes()  # of a user's own batches; our DataModule keeps its own
         calls = constructor_calls(self)
         self.given_arguments = calls[-1]
         # As plain values, which `save_hyperparameters` would not make them, so that weights_only loads them.
@@ -83,7 +94,7 @@ class Predictor(LightningModule, ABC):
     def is_built(self) -> bool:
         return hasattr(self, "likelihood")
 
-    def training_set(self) -> TrainingSet:
+    def training_set(self, given: loaders.Given | None = None) -> TrainingSet:
         """The data that the Trainer fits on."""
         loader = self.trainer.train_dataloader
         if not isinstance(loader, TrainingSet):
@@ -92,22 +103,39 @@ class Predictor(LightningModule, ABC):
         if isinstance(loader, TrainingSet):
             return loader
         return loaders.LoaderSet(
-            loader, self.trainer, self._given, self.description if self.is_built else None
+            loader, self.trainer, given or self._given, self.description if self.is_built else None
         )
 
     def setup(self, stage: str) -> None:
         self.scoreboard.clear()
-        if self.is_built:
+        if self.is_built and stage != "fit":
             return
         data = getattr(self.trainer, "datamodule", None)
         if isinstance(data, DescribedData):
             data.suit(wanted_picture(self.hparams))
+        if self.is_built:
+            self.adapt()
+        elif isinstance(data, DescribedData):
             self.build(data.description, data.seed or 0)
         elif stage == "fit":
             # From PyTorch's own generator, so that seed_everything has its usual effect.
-            found = self.training_set().describe(), int(torch.randint(2**31, ()))
-            self.build(*self.trainer.strategy.broadcast(found))
+            self.build(
+                *self.trainer.strategy.broadcast((self.described(self._given), int(torch.randint(2**31, ()))))
+            )
             self._read_from_loader = True
+
+    def described(self, given: loaders.Given) -> DataDescription:
+        """The data that the Trainer is about to fit on."""
+        data = getattr(self.trainer, "datamodule", None)
+        return data.description if isinstance(data, DescribedData) else self.training_set(given).describe()
+
+    @abstractmethod
+    def adapt(self) -> None:
+        """Get ready for a fit although it is built, since the data may not be what it was built for."""
+
+    def baseline(self, x: Tensor) -> Tensor | None:
+        """The outputs [batch, outputs] of the model beneath, if the samples are drawn round one."""
+        return None
 
     def sample_batch(self, batch: Batch, stream: int) -> Tensor:
         """Sample from a stream of its own, so that evaluating repeats and leaves training's alone."""
@@ -116,6 +144,17 @@ class Predictor(LightningModule, ABC):
 
     def on_validation_start(self) -> None:
         self._share_buffers()
+        if self._calibrates:
+            self.likelihood.calibrate(None)
+
+    @property
+    def _calibrates(self) -> bool:
+        trainer = self.trainer
+        return (
+            self.is_built
+            and not trainer.sanity_checking
+            and (self.awaits_calibration or trainer.state.fn == "fit")
+        )
 
     def on_test_start(self) -> None:
         self._share_buffers()
@@ -143,6 +182,12 @@ class Predictor(LightningModule, ABC):
         return self.likelihood.export(self._checked_samples(plain, batch_idx))[..., : self.outputs]
 
     def on_validation_epoch_end(self) -> None:
+        if self._calibrates and (scores := self.scoreboard.gathered().get("val")):
+            self.threshold = threshold_of(scores["epistemic"], scores["outside"])
+            if panel := self.scoreboard.panels.get("val"):
+                labels = scores["label"][torch.searchsorted(scores["row"], panel["row"])]
+                self.likelihood.calibrate(panel["samples"].transpose(0, 1), labels)
+            self.awaits_calibration = False
         self._log_metrics()
 
     def on_test_epoch_end(self) -> None:
@@ -183,9 +228,21 @@ class Predictor(LightningModule, ABC):
             batch = loaders.evaluation_batch(x, y, loader, self.scoreboard.seen[name], self.trainer)
         samples = self._checked_samples(batch, batch_idx)
         scores = self.likelihood.scores(samples, batch.y if labelled else None)
-        kept = self.likelihood.export(samples) if stage == "test" else None
+        scores["outside"] = self._outside(batch)
+        if stage == "test" and "energy" in scores:
+            with torch.autocast(self.device.type, enabled=False):
+                own = self.baseline(batch.x)
+            scores |= {} if own is None else baseline_scores(own)
+        keeps = stage == "test" or (self._calibrates and self.description.task == "regression")
+        kept = self.likelihood.export(samples) if keeps else None
         self.scoreboard.add(name, scores, batch.rows, batch.count, kept)
         return samples
+
+    def _outside(self, batch: Batch) -> Tensor:
+        if batch.outside is not None:
+            return batch.outside
+        ranges = self.extremes.ranges
+        return ranges.outside(batch.x) if ranges else torch.zeros(len(batch.x), dtype=torch.bool)
 
     def _log_metrics(self) -> None:
         metrics = self.scoreboard.metrics(self.likelihood.summarise)
@@ -205,14 +262,30 @@ class Predictor(LightningModule, ABC):
             "description": asdict(self.description),
             "seed": self.seed,
         }
+        checkpoint[CALIBRATION] = {
+            "threshold": self.threshold,
+            "likelihood": self.likelihood.calibration,
+            "ranges": (ranges := self.extremes.ranges) and asdict(ranges),
+        }
+
+    def restore_calibration(self, stored: Checkpoint) -> None:
+        found = stored.calibration
+        self.threshold, self.awaits_calibration = found["threshold"], False
+        self.likelihood.calibration = dict(found["likelihood"])
+        self.extremes = Extremes(found["ranges"] and Ranges(**found["ranges"]))
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        stored = Checkpoint(Path(), checkpoint)
+        stored = Checkpoint.of(checkpoint)
         if stored.has_method:
             found = stored.description, stored.seed
+            if (
+                self.is_built and self._trainer and self.trainer.state.fn == "fit"
+            ):  # it may resume on more data
+                found = replace(stored.description, size=self.description.size), stored.seed
             if not self.is_built or (self._read_from_loader and found != (self.description, self.seed)):
                 with restoring():
                     self.build(*found)
+            self.restore_calibration(stored)
             if stored.in_float64(self) and (self._trainer is None or self.trainer.precision == "64-true"):
                 self.double()  # a Trainer would do so only after the weights have lost their digits
 
@@ -224,20 +297,24 @@ class Predictor(LightningModule, ABC):
         hparams_file: None = None,
         strict: bool | None = None,
         weights_only: bool | None = None,
+        trust: Trust = None,
         **overrides: Any,
     ) -> Self:
         """The trained method, in evaluation mode, from a plain Trainer's checkpoint or a run's.
 
         It is on the CPU unless ``map_location`` names a device. Keywords replace the stored arguments.
+        ``trust`` names your modules or classes that the checkpoint may import, as for ``uqhole.load``.
         """
         require(hparams_file is None, "The checkpoint holds the arguments. Give any changes as keywords.")
         stored = Checkpoint.read(checkpoint_path, weights_only is not False, run_only=False)
-        method = cls.restored(stored, overrides, strict is not False)
+        method = cls.restored(stored, overrides, trust, strict is not False)
         return method.to(map_location) if isinstance(map_location, str | int | torch.device) else method
 
     @classmethod
-    def restored(cls, stored: Checkpoint, overrides: dict[str, Any], strict: bool = True) -> Self:
-        method = remake(cls, stored, overrides)
+    def restored(
+        cls, stored: Checkpoint, overrides: dict[str, Any], trust: Trust, strict: bool = True
+    ) -> Self:
+        method = remake(cls, stored, overrides, trust)
         with restoring(strict):
             method.build(stored.description, stored.seed)
         method.on_load_checkpoint(stored.content)

@@ -16,10 +16,11 @@ from uqhole.methods.capabilities import Capabilities
 from uqhole.methods.ensemble import DeepEnsemble
 from uqhole.methods.evidence import likeliest
 from uqhole.methods.post_training import Concluding
-from uqhole.metrics.uncertainty import log_mean_of
+from uqhole.metrics.uncertainty import in_float64, log_mean_of
+from uqhole.nn.buffers import load_any_shape
 from uqhole.nn.likelihoods import Gaussian
 from uqhole.nn.members import StackedLinear
-from uqhole.nn.modes import evaluating
+from uqhole.nn.modes import evaluating, uncompiled
 from uqhole.nn.prior import Prior, paired_noise
 from uqhole.seeds import generator
 
@@ -49,7 +50,7 @@ class ResidualGP(Concluding, DeepEnsemble):
     explained: Tensor  # the variance that the data removes at x is ‖k(x, points) · explained‖²
     units: Tensor  # what the kernel's inputs are divided by, and what the kernel is multiplied by
 
-    capabilities = Capabilities(mends=True, finds_noise=True, plain_loss=True)
+    capabilities = Capabilities(weights="kept", mends=True, finds_noise=True, plain_loss=True)
     posterior_options = ("scale",)
     untyped_options = ("mends",)
 
@@ -64,6 +65,7 @@ class ResidualGP(Concluding, DeepEnsemble):
     ):
         super().__init__(**shared)
         self.samples, self.on, self.inducing, self.scale, self.mends = samples, on, inducing, scale, mends
+        self.register_load_state_dict_pre_hook(load_any_shape)
 
     def create(self) -> None:
         for name, least in (("samples", 2), ("inducing", 1)):
@@ -71,7 +73,6 @@ class ResidualGP(Concluding, DeepEnsemble):
             require(value >= least, f"model.{name} must be at least {least}, not {value}.")
         self.prior = Prior.of(self.description.task, self.scale)
         if self.mends:
-            require(not self.class_weight, "model.class_weight acts in training, and a mend has none.")
             self.mended = self.mends()
             self.mended.build(self.description, self.seed)
             self.mended.requires_grad_(False)
@@ -79,10 +80,19 @@ class ResidualGP(Concluding, DeepEnsemble):
             super().create()
         with torch.no_grad(), evaluating(self):
             width = self._kernel_inputs(torch.zeros(2, *self.description.shape)).shape[1]
+        self._make_room(width)
+        self.register_buffer("units", torch.ones(2))
+
+    def _make_room(self, width: int) -> None:
         count = min(self.inducing, self.description.size)
         self.register_buffer("points", torch.zeros(count, width))
         self.register_buffer("explained", torch.zeros(count, count))
-        self.register_buffer("units", torch.ones(2))
+
+    def adapt(self) -> None:
+        super().adapt()
+        if len(self.points) != min(self.inducing, self.description.size):
+            self._make_room(self.points.shape[1])
+            self.to(self.units)
 
     def build(self, description: DataDescription, seed: int = 0) -> None:
         super().build(description, seed)
@@ -109,11 +119,19 @@ class ResidualGP(Concluding, DeepEnsemble):
             return own.mean(0) + nn.functional.pad(moves, (0, self.outputs - 1))
         return log_mean_of(POWER * own.to(moves).log_softmax(-1)) / POWER + moves
 
+    def baseline(self, x: Tensor) -> Tensor:
+        own = self.mended.baseline(x) if self.mends else None
+        return (self.mended.sample(x) if self.mends else self.networks(x))[0] if own is None else own
+
+    def _kernel(self, z: Tensor) -> Tensor:
+        """With the points. The variance is a small difference of its values, which TF32 would erase."""
+        return self.prior.kernel(in_float64(z), in_float64(self.points), DEPTH)
+
     def variance(self, x: Tensor) -> Tensor:
         """k(x, x) less what the training inputs explain of it, as [batch]."""
         z = self._kernel_inputs(x) / self.units[0]
-        explained = (self.prior.kernel(z, self.points, DEPTH) @ self.explained).square().sum(1)
-        return self.units[1] * (self.prior.variance(z, DEPTH) - explained).clamp(min=0)
+        explained = (self._kernel(z) @ in_float64(self.explained)).square().sum(1)
+        return self.units[1] * (self.prior.variance(in_float64(z), DEPTH) - explained).clamp(min=0).to(x)
 
     def _kernel_inputs(self, x: Tensor) -> Tensor:
         if self.on == "inputs":
@@ -121,7 +139,7 @@ class ResidualGP(Concluding, DeepEnsemble):
         owner = self.mended if self.mends else self
         network: Any = getattr(owner, "networks", getattr(owner, "network", nn.Identity()))
         network, seen = network[-1] if isinstance(network, nn.ModuleList) else network, []
-        with ExitStack() as hooks:
+        with ExitStack() as hooks, uncompiled():
             for layer in (m for m in network.modules() if isinstance(m, nn.Linear | StackedLinear)):
                 hooks.enter_context(layer.register_forward_pre_hook(lambda *call: seen.append(call)))
             network(x)
@@ -139,7 +157,7 @@ class ResidualGP(Concluding, DeepEnsemble):
 
     def fit_posterior(self, training: Pairs) -> None:
         self._choose_points(training)
-        spectrum, basis = torch.linalg.eigh(self.prior.kernel(self.points, self.points, DEPTH).cpu().double())
+        spectrum, basis = torch.linalg.eigh(self._kernel(self.points).cpu())
         spanned = spectrum > RANK_TOLERANCE * spectrum[-1]
         whitening = basis[:, spanned] / spectrum[spanned].sqrt()
         # Each training input's coordinates φ on the points. Their sums are all that is kept of the data.
@@ -150,7 +168,7 @@ class ResidualGP(Concluding, DeepEnsemble):
         count, squares, errors = 0, 0.0, 0.0
         for x, y in self.placed(training):
             z = self._kernel_inputs(x) / self.units[0]
-            coordinates = self.prior.kernel(z, self.points, DEPTH).cpu().double() @ whitening
+            coordinates = self._kernel(z).cpu() @ whitening
             gram += coordinates.T @ coordinates
             pull += coordinates.T @ y.cpu().double()
             count, squares = count + len(y), squares + float(y.square().sum())

@@ -68,6 +68,13 @@ class SWAG(PostTrainingMethod):
         if running := _running_statistics(self.network):
             self.register_buffer("statistics", parameters_to_vector(running.values()).repeat(self.samples, 1))
 
+    def on_fit_start(self) -> None:
+        require(
+            self.trainer.max_epochs != 0,
+            "SWAG takes its snapshots while it trains. Raise trainer.max_epochs.",
+        )
+        super().on_fit_start()
+
     def on_train_start(self) -> None:
         super().on_train_start()
         self._drop_draws()  # of an evaluation that was cut short

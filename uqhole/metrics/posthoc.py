@@ -77,13 +77,18 @@ class PostHoc:
     def _nonconformity(self, scaled: Scores) -> Tensor:
         return scaled["error"] / scaled["total"].sqrt() if self.regression else scaled["nll"]
 
-    def scores(self, samples: Tensor, targets: Tensor | None) -> Scores:
+    def scores(self, samples: Tensor, targets: Tensor | None, prediction: Tensor | None = None) -> Scores:
         """Each example's ``scaled_`` scores, and its conformal set or interval.
 
         A set is a mask ``conformal_set`` [examples, classes], and an interval has ``lower`` and ``upper``.
         Both have a ``conformal_size`` and, with targets, say whether they are ``covered``.
+        A set always holds the ``prediction``, which class weights may have moved from the likeliest class.
         """
         scaled = self.scaled(samples, targets)
+        if not self.regression and prediction is not None:
+            scaled["prediction"] = prediction = prediction.to(scaled["total"].device)
+            scaled["confidence"] = scaled["probabilities"].gather(-1, prediction[:, None])[:, 0]
+            scaled |= {} if targets is None else {"correct": prediction == scaled["label"]}
         scores = {f"scaled_{name}": column for name, column in scaled.items()} if self.temperature else {}
         if self.limit is None and self.limits is None:
             return scores
@@ -93,8 +98,10 @@ class PostHoc:
             scores |= {"lower": centre - reach, "upper": centre + reach, "conformal_size": 2 * reach}
         else:
             inside = -torch.log_softmax(_log_mean(samples) / (self.temperature or 1), -1) <= limit
+            inside.scatter_(-1, scaled["prediction"][:, None], True)
             scores |= {"conformal_set": inside, "conformal_size": inside.sum(-1).double()}
         if targets is None:
             return scores
-        own = limit[targets.to(limit.device)] if self.limits else limit
-        return scores | {"covered": self._nonconformity(scaled) <= own}
+        if self.regression:
+            return scores | {"covered": self._nonconformity(scaled) <= limit}
+        return scores | {"covered": inside.gather(-1, scaled["label"][:, None])[:, 0]}

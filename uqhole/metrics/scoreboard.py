@@ -81,7 +81,7 @@ class Scoreboard(nn.Module):
             self.panels = panels
             for name, scores in sets.items():
                 require(
-                    "total" not in scores or scores["total"].isfinite().all(),
+                    "total" not in scores or name == "predict" or scores["total"].isfinite().all(),
                     f"The model's outputs on the {name} set are not finite, so its training diverged. "
                     "Lower model.optimizer.lr, or set trainer.gradient_clip_val.",
                 )

@@ -26,7 +26,15 @@ def log_mean_of(log_each: Tensor) -> Tensor:
     return peak + (log_each - peak).exp_().mean(0).log_()
 
 
-def classification_scores(logits: Tensor, labels: Tensor | None = None) -> Scores:
+def baseline_scores(logits: Tensor) -> Scores:
+    """What one network says by itself, from its logits [examples, classes]."""
+    logits = in_float64(logits)
+    return {"max_softmax": -logits.log_softmax(-1).amax(-1), "energy": -logits.logsumexp(-1)}
+
+
+def classification_scores(
+    logits: Tensor, labels: Tensor | None = None, class_weights: list[float] | None = None
+) -> Scores:
     """Score logits [samples, examples, classes]; each column but ``probabilities`` is [examples].
 
     With p_s the softmax of sample s, p their mean, H the entropy and C the number of classes:
@@ -36,6 +44,8 @@ def classification_scores(logits: Tensor, labels: Tensor | None = None) -> Score
     - ``epistemic`` = mean_s KL(p_s ‖ p) / log C, the mutual information. It equals
       total − aleatoric, but keeps its digits where that difference would cancel.
     - ``max_softmax`` = −log max p_1 and ``energy`` = −logsumexp(logits_1), from the first sample alone.
+
+    - ``prediction`` is the class with the largest p times its class weight, and ``confidence`` is its p.
 
     Labels [examples] add ``label``, ``correct``, ``nll`` = −log p(label) and
     ``brier`` = ‖p − onehot(label)‖².
@@ -49,16 +59,15 @@ def classification_scores(logits: Tensor, labels: Tensor | None = None) -> Score
     log_mean = log_mean_of(log_each)
     mean = log_mean.exp()
     unit = math.log(logits.shape[-1])
-    confidence, prediction = mean.max(-1)
+    prediction = (mean * mean.new_tensor(class_weights) if class_weights else mean).argmax(-1)
     scores = {
         "prediction": prediction,
-        "confidence": confidence,
+        "confidence": mean.gather(-1, prediction[:, None])[:, 0],
         "probabilities": mean,
         "total": (mean * log_mean).sum(-1).abs() / unit,
         "aleatoric": (each * log_each).sum(-1).mean(0).abs() / unit,
         "epistemic": (each * (log_each - log_mean)).sum(-1).mean(0).clamp(min=0) / unit,
-        "max_softmax": -log_each[0].amax(-1),
-        "energy": -logits[0].logsumexp(-1),
+        **baseline_scores(logits[0]),
     }
     if labels is not None:
         labels = labels.to(logits.device)

@@ -4,10 +4,13 @@ from contextlib import ExitStack, suppress
 from typing import Protocol
 
 import torch
+from lightning.pytorch import LightningModule
+from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch import Tensor, nn
 
-from uqhole.errors import UserError, require
-from uqhole.nn.modes import evaluating, start_training
+from uqhole.batch import BATCH_HOOKS
+from uqhole.errors import UserError, notify, require
+from uqhole.nn.modes import evaluating, start_training, uncompiled
 
 
 class Backbone(Protocol):
@@ -43,10 +46,13 @@ def build_network(backbone: Backbone, shape: tuple[int, ...], outputs: int) -> n
         layer.register_forward_pre_hook(_as_ids)
     try:
         logits = blank_outputs(network, shape)
-    except RuntimeError as error:
+    except (RuntimeError, ValueError, IndexError, AssertionError) as error:
+        windows = " If the inputs are [steps, sensors], set data.sequences to true." * (
+            len(shape) == 3 and shape[0] == 1
+        )
         raise UserError(
             f"The backbone {name} does not fit inputs of shape {list(shape)}: {error}. "
-            "Size its layers from its `shape` argument."
+            f"Size its layers from its `shape` argument.{windows}"
         ) from error
     found = list(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
     require(
@@ -60,13 +66,22 @@ def build_network(backbone: Backbone, shape: tuple[int, ...], outputs: int) -> n
 
 
 def blank_outputs(network: nn.Module, shape: tuple[int, ...], value: float = 0) -> Tensor:
-    with torch.no_grad(), evaluating(network):
+    with torch.no_grad(), evaluating(network), uncompiled():
         return network(torch.full((2, *shape), float(value)))
 
 
 def ends_in_softmax(network: nn.Module, shape: tuple[int, ...]) -> bool:
     outputs = blank_outputs(network, shape)
     return outputs.shape[1] > 1 and bool((outputs >= 0).all() and (outputs.sum(1) - 1).abs().max() < 1e-5)
+
+
+def unused_hooks(network: nn.Module) -> list[str]:
+    """Those by which a LightningModule would change its own data or loss."""
+    if not isinstance(network, LightningModule):
+        return []
+    if is_overridden("configure_optimizers", network) and not is_overridden("training_step", network):
+        notify("The backbone's own configure_optimizers is not called. Set model.optimizer.")
+    return [hook for hook in ("training_step", *BATCH_HOOKS) if is_overridden(hook, network)]
 
 
 def looks_up_inputs(network: nn.Module, shape: tuple[int, ...]) -> bool:

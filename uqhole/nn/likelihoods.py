@@ -1,11 +1,12 @@
 """Likelihoods turn a method's samples into a loss and into uncertainty."""
 
 import math
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 
+from uqhole.metrics.noise import held_out_noise
 from uqhole.metrics.summaries import summarise_classification, summarise_regression
 from uqhole.metrics.uncertainty import Scores, classification_scores, in_float64, regression_scores
 
@@ -29,21 +30,31 @@ class Likelihood(Protocol):
     def export(self, samples: Tensor) -> Tensor:
         """The samples as ``samples.npz`` holds them."""
 
+    def calibrate(self, samples: Tensor | None, labels: Tensor | None = None) -> None:
+        """To held-out examples, from their ``export`` of samples and their ``labels``. None undoes that."""
+
+    calibration: dict[str, Any]
+    """Plain values that act in ``scores`` and not in ``nll``, and so leave training alone."""
+
 
 class Categorical:
-    """The outputs are logits, and the targets are class indices. ``weights`` [classes] act in ``nll``."""
+    """The outputs are logits, and the targets are class indices.
 
-    weights: Tensor | None = None
+    Any ``class_weights`` in its calibration move the prediction, and leave the probabilities as they are.
+    """
+
+    def __init__(self) -> None:
+        self.calibration: dict[str, Any] = {}
 
     def nll(self, outputs: Tensor, targets: Tensor) -> Tensor:
         each = nn.functional.cross_entropy(outputs.mT, targets.expand(outputs.shape[:2]), reduction="none")
-        if self.weights is not None:
-            self.weights = self.weights.to(each.device)
-            each = each * self.weights[targets]
         return each.mean(1)
 
     def scores(self, samples: Tensor, targets: Tensor | None) -> Scores:
-        return classification_scores(samples, targets)
+        return classification_scores(samples, targets, self.calibration.get("class_weights"))
+
+    def calibrate(self, samples: Tensor | None, labels: Tensor | None = None) -> None:
+        """Probabilities stay as they are, unless a run asks for a temperature."""
 
     def labels(self, targets: Tensor) -> Tensor:
         return targets
@@ -60,6 +71,9 @@ class Gaussian(nn.Module):
 
     With ``levels`` = 0 the second output sets each input's noise. Otherwise each of that many
     networks learns one noise level, held apart so that no optimiser couples them.
+
+    That noise σ serves training. Once it is calibrated, scores use √((a·σ)² + b²), with ``noise`` = (a, b).
+    A level that ``is_given`` by the user stays.
     """
 
     # A level is log σ over this, so that it gets there in the few steps that a small set gives.
@@ -68,7 +82,8 @@ class Gaussian(nn.Module):
 
     def __init__(self, scale: tuple[float, float], levels: int) -> None:
         super().__init__()
-        self.scale = scale
+        self.scale, self.is_given = scale, False
+        self.calibration: dict[str, Any] = {}
         self.levels = nn.ParameterList(torch.zeros(()) for _ in range(levels))
 
     def moments(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
@@ -87,8 +102,18 @@ class Gaussian(nn.Module):
         for level, own in zip(self.levels, std.expand(len(self.levels)), strict=True):
             level.data.copy_((own - self.SMALLEST_STD).clamp(min=1e-12).log() / self.PACE)
 
+    def calibrate(self, samples: Tensor | None, labels: Tensor | None = None) -> None:
+        self.calibration = {}
+        if samples is not None and labels is not None and not self.is_given:
+            means, stds = (samples / self.scale[1]).unbind(-1)
+            self.calibration = {
+                "noise": held_out_noise(means, None if self.levels else stds, labels / self.scale[1])
+            }
+
     def _in_units(self, samples: Tensor) -> tuple[Tensor, Tensor]:
         means, stds = map(in_float64, self.moments(samples))
+        if noise := self.calibration.get("noise"):
+            stds = ((noise[0] * stds).square() + noise[1] ** 2).sqrt()
         return self.scale[0] + self.scale[1] * means, self.scale[1] * stds
 
     def nll(self, outputs: Tensor, targets: Tensor) -> Tensor:

@@ -1,9 +1,11 @@
 """Training and evaluation modes that respect what the user froze."""
 
+import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
+import torch
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
@@ -67,6 +69,20 @@ def dropout_on(network: nn.Module) -> Iterator[None]:
         finally:
             for buffer, values in buffers:
                 buffer.copy_(values)
+
+
+def uncompiled() -> AbstractContextManager[Any]:
+    """A compiled network skips hooks that were added later. Without Dynamo imported, there is none."""
+    is_in_use = "torch._dynamo" in sys.modules and not torch.compiler.is_compiling()
+    return torch.compiler.set_stance("force_eager") if is_in_use else nullcontext()
+
+
+def thaw_dropout(network: nn.Module) -> None:
+    """Let the parts in evaluation mode drop units. Their running statistics stay frozen."""
+    for module in network.modules():
+        if is_frozen(module) and not hasattr(module, "running_mean"):
+            delattr(module, _FROZEN)
+            module.training = True
 
 
 def learning_norms(network: nn.Module) -> list[Any]:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torchvision import models
 
 from uqhole.description import Picture
-from uqhole.errors import UserError, notify, require, suggestion
+from uqhole.errors import UserError, require, suggestion
 from uqhole.nn.backbone import SplitNetwork
 from uqhole.nn.dropout import DropoutSite
 from uqhole.nn.modes import dropout_on, evaluating
@@ -36,7 +36,10 @@ def restoring(active: bool = True) -> Iterator[None]:
 def resized(images: Tensor, side: int, interpolation: str) -> Tensor:
     if images.shape[-2:] == (side, side):
         return images
-    return nn.functional.interpolate(images, (side, side), mode=interpolation, antialias=True)
+    there = images.cpu() if images.is_mps else images  # which cannot antialias in PyTorch 2.6
+    return nn.functional.interpolate(there, (side, side), mode=interpolation, antialias=True).to(
+        images.device
+    )
 
 
 class Published(SplitNetwork):
@@ -121,11 +124,12 @@ class Published(SplitNetwork):
     def trunk(self, x: Tensor) -> Tensor:
         if self._doubts_inputs and self.training and torch.is_grad_enabled():
             self._doubts_inputs = False
-            if x.min() < -0.1 or x.max() > 1.1:
-                notify(
-                    "The pretrained backbone takes pixels from 0 to 1 and normalises them, but its inputs "
-                    "run past that. If they are normalised already, set model.backbone.normalise to false."
-                )
+            require(
+                ((x < -0.5) | (x > 1.5)).float().mean() < 0.05,
+                "The pretrained backbone takes pixels from 0 to 1 and normalises them, but its inputs run "
+                "far past that. Divide them by 255; or, if they are normalised already, set "
+                "model.backbone.normalise to false.",
+            )
         return self.body(self._prepared(x)) if self.shares_body else self._prepared(x)
 
     def head(self, features: Tensor) -> Tensor:
@@ -199,25 +203,35 @@ def _weights(name: str) -> Any:
 
 
 class Timm(Published):
-    """One of timm's models, such as ``resnet18`` or ``timm/resnet18.a1_in1k``."""
+    """One of timm's models: ``timm/resnet18.a1_in1k``, ``hf-hub:OWNER/MODEL`` or ``local-dir:FOLDER``."""
 
     @staticmethod
     def picture_of(name: str) -> Picture:
-        timm, name = import_timm(), name.removeprefix("timm/")
-        try:
-            own = timm.models.get_pretrained_cfg(name)
-        except RuntimeError as error:  # a tag that the model lacks
-            raise UserError(f"timm has no {name!r}: {error}") from error
-        if own is None:
-            raise UserError(f"timm has no model called {name!r}.{suggestion(name, timm.list_models())}")
-        return picture_in(own.to_dict())
+        return picture_in(_timm_config(name))
 
     @staticmethod
     def make(name: str, side: int, pretrained: bool) -> nn.Module:
-        timm, name = import_timm(), name.removeprefix("timm/")
+        own = _timm_config(name)
+        options = {"img_size": side} if own.get("fixed_input_size") and side != own["input_size"][-1] else {}
+        return import_timm().create_model(name.removeprefix("timm/"), pretrained, num_classes=0, **options)
+
+
+def _timm_config(name: str) -> dict[str, Any]:
+    timm, name = import_timm(), name.removeprefix("timm/")
+    try:
+        source, place = timm.models.parse_model_name(name) if ":" in name else (None, name)
+        if source:
+            hub = timm.models._hub  # timm exports only the first of these
+            read = hub.load_model_config_from_hf if source == "hf-hub" else hub.load_model_config_from_path
+            return timm.models.PretrainedCfg().to_dict() | read(place)[0]
         own = timm.models.get_pretrained_cfg(name)
-        options = {"img_size": side} if own.fixed_input_size and side != own.input_size[-1] else {}
-        return timm.create_model(name, pretrained, num_classes=0, **options)
+    except Exception as error:  # a tag that the model lacks, or whatever the download client raises
+        raise UserError(
+            f"timm has no {name!r}: {(str(error).strip() or repr(error)).splitlines()[0]}"
+        ) from error
+    if own is None:
+        raise UserError(f"timm has no model called {name!r}.{suggestion(name, timm.list_models())}")
+    return own.to_dict()
 
 
 def picture_in(config: dict[str, Any]) -> Picture:
@@ -230,5 +244,5 @@ def import_timm() -> Any:
     try:
         import timm
     except ImportError:
-        raise UserError("This needs timm. Install it with: pip install 'uqhole[timm]'") from None
+        raise UserError("This needs timm. In uqhole's folder, run: pip install '.[timm]'") from None
     return timm

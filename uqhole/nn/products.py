@@ -90,3 +90,9 @@ class Linear(nn.Linear):
         if torch.is_grad_enabled():
             return product(input, self.weight.T) + self.bias
         return _onednn_product(input, self.weight.T, self.bias)
+
+
+def orthonormal(columns: Tensor) -> tuple[Tensor, Tensor]:
+    """Q and R of the QR decomposition, which Apple's GPUs lack in PyTorch 2.6."""
+    basis, triangle = torch.linalg.qr(columns.cpu() if columns.is_mps else columns)
+    return basis.to(columns.device), triangle.to(columns.device)

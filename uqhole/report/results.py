@@ -50,7 +50,7 @@ class RunResult(_Shown):
     @property
     def scores(self) -> pd.DataFrame:
         """The content of ``scores.csv``, with a row an example."""
-        return read_scores(self.folder / SCORES)
+        return read_scores(self.folder / SCORES, self.metrics.get("labels"))
 
     def _page(self) -> str:
         return run_page(self.folder)
@@ -65,6 +65,7 @@ class CheckResult(_Shown):
         recommended: The chosen variant's name, or None.
         variants: Each variant's scores, verdicts and outcome.
         failed: The number of runs that failed.
+        imports: Your own classes that the model needs, which ``uqhole.load`` must be told to trust.
     """
 
     folder: Path
@@ -72,13 +73,14 @@ class CheckResult(_Shown):
     recommended: str | None
     variants: dict[str, Any]
     failed: int
+    imports: list[str]
 
     @cached_property
     def model(self) -> "Model | None":
         """The chosen model, loaded; or None if there is none."""
         from uqhole.serving.model import load  # which imports Lightning
 
-        return load(self.folder) if self.recommended else None
+        return load(self.folder, trust=self.imports) if self.recommended else None
 
     def _summary(self) -> list[str]:
         return textwrap.wrap(self.answer, 100)

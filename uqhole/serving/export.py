@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +11,25 @@ from torch import Tensor, nn
 
 from uqhole.errors import UserError, require
 from uqhole.metrics.summaries import UNCERTAINTIES
+from uqhole.ranges import Ranges
 from uqhole.serving.draws import SteadySampler
 from uqhole.serving.inputs import Intake
 from uqhole.storage.files import replacing
 
 OUTPUTS = ("prediction", *UNCERTAINTIES, "probabilities")
+SUFFIXES = (".pt2", ".pt", ".pth", ".zip", "")
 METADATA = "uqhole.json"
 
 
 class _Program(nn.Module):
-    def __init__(self, sampler: SteadySampler, intake: Intake) -> None:
+    def __init__(self, sampler: SteadySampler, intake: Intake, ranges: Ranges | None) -> None:
         super().__init__()
+        self.ranges = ranges
         self.method, self.sampler, self.scaling = sampler.method, sampler, intake.scaling
         self.places: list[int] | None = None
         self.columns: list[str] | None = None
         if columns := intake.reader.columns:
-            inside = [*columns.numeric, *columns.categories]
+            inside = columns.inputs
             self.columns = columns.order or inside
             self.places = [self.columns.index(name) for name in inside]
 
@@ -33,9 +37,13 @@ class _Program(nn.Module):
         # By promotion, since a cast would tie the program to the type of the example that it is traced on.
         x = inputs * torch.ones(1, dtype=torch.float64)
         x = x if self.places is None else x[:, self.places]
-        x = self.scaling(x) if self.scaling else x
-        scores = self.method.likelihood.scores(self.sampler(x.to(self.method.dtype)), None)
-        return {name: scores[name] for name in OUTPUTS if name in scores}
+        prepared = self.scaling(x) if self.scaling else x
+        scores = self.method.likelihood.scores(self.sampler(prepared.to(self.method.dtype)), None)
+        threshold = math.inf if self.method.threshold is None else self.method.threshold
+        flagged = (scores["epistemic"] > threshold) | ~scores["total"].isfinite()
+        if self.ranges:
+            flagged = flagged | self.ranges.outside(self.scaling.with_gaps(x) if self.scaling else x)
+        return {name: scores[name] for name in OUTPUTS if name in scores} | {"flagged": flagged}
 
 
 def _traced(program: _Program, shape: list[int], about: dict[str, Any]) -> bytes:
@@ -57,15 +65,21 @@ def _traced(program: _Program, shape: list[int], about: dict[str, Any]) -> bytes
             parameter.requires_grad_(True)
 
 
-def write_program(path: Path, sampler: SteadySampler, intake: Intake, classes: list[Any] | None) -> Path:
+def write_program(
+    path: Path, sampler: SteadySampler, intake: Intake, classes: list[Any] | None, ranges: Ranges | None
+) -> Path:
     method, name = sampler.method, type(sampler.method).__name__
+    require(
+        path.suffix.lower() in SUFFIXES,
+        f"export writes a torch.export program, which is no {path.suffix} file. Name it {path.stem}.pt2.",
+    )
     require(method.capabilities.exports, f"{name} is not PyTorch throughout. Serve it with uqhole.load.")
     require(
         sampler.takes_batches,
         f"{name} gives a row another result in another batch, or draws random numbers that cannot be "
         "fixed. Serve it with uqhole.load.",
     )
-    program, table = _Program(sampler, intake), intake.reader.columns
+    program, table = _Program(sampler, intake, ranges), intake.reader.columns
     shape = intake.scaling.raw_shape if intake.scaling else list(intake.shape)
     categories = table.categories if table else {}
     about = {"shape": shape, "columns": program.columns, "categories": categories, "classes": classes}

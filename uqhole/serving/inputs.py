@@ -8,15 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from PIL import Image
 
 from uqhole.data.examples import Examples, Subset
 from uqhole.data.features import features_of
 from uqhole.data.preprocessing import InputScaling
+from uqhole.data.readers import images
+from uqhole.data.readers.columns import Columns
+from uqhole.data.readers.frames import as_frame, as_record, is_frame, is_record
 from uqhole.data.readers.held import as_array, hold, is_data
 from uqhole.data.sources import Reader
 from uqhole.errors import listed, require
+from uqhole.seeds import CPU
+from uqhole.text import fold
 
 NAME = "The input"
+_SEQUENCES = (list, tuple, np.ndarray, pd.Series)
 
 
 @dataclass(frozen=True)
@@ -28,49 +35,77 @@ class Intake:
     scaling: InputScaling | None = None
     encoder: str | None = None
 
+    def frame(self, inputs: Any) -> Any:
+        """Any rows with named columns as a pandas frame, and anything else as it is."""
+        if is_record(inputs) and (self.reader.columns or not is_data(inputs)):
+            record = as_record(inputs)
+            used = self.reader.columns.inputs if self.reader.columns else list(map(fold, record))
+            # A list in a field that the model does not use says nothing about the number of rows.
+            lengths = {len(v) for k, v in record.items() if fold(k) in used and _is_column(v)}
+            require(len(lengths) < 2, f"{NAME} has columns of different lengths: {listed(sorted(lengths))}.")
+            if not lengths:
+                return pd.DataFrame([record])
+            return pd.DataFrame({k: v for k, v in record.items() if not _is_column(v) or len(v) in lengths})
+        has_rows = isinstance(inputs, pd.Series | list) and is_data(inputs)
+        return as_frame(inputs) if has_rows or is_frame(inputs) else inputs
+
     def read(self, inputs: Any) -> Examples:
+        examples = self._examples(self.frame(inputs))
+        if not self.scaling:
+            return replace(examples, inputs=self._unscaled(Subset.whole(examples).inputs).inputs)
+        if self.encoder:
+            how = self.reader.image_size, self.reader.interpolation, CPU
+            examples = replace(
+                examples, inputs=torch.from_numpy(features_of(self.encoder, examples.inputs, *how))
+            )
+        self.scaling.check(examples.inputs, inputs if isinstance(inputs, str | Path) else NAME)
+        return examples
+
+    def _examples(self, inputs: Any) -> Examples:
+        if self.scaling and (self.encoder or self.scaling.pixels) and (pictures := self._pictures(inputs)):
+            return images.read_each(pictures, self.reader.image_size, self.reader.interpolation)
         if not isinstance(inputs, str | Path):
             inputs = self._as_trained(inputs)
             if not self.scaling:
                 return self._unscaled(inputs)
-        examples = self.reader.read(hold(inputs, NAME, self.reader.target), "test")
-        if not self.scaling:
-            return replace(examples, inputs=self._unscaled(Subset.whole(examples).inputs).inputs)
-        if self.encoder:
-            features = features_of(
-                self.encoder, examples.inputs, self.reader.image_size, self.reader.interpolation
-            )
-            examples = replace(examples, inputs=torch.from_numpy(features))
-        self.scaling.check(examples.inputs, inputs if isinstance(inputs, str | Path) else NAME)
-        return examples
+        return self.reader.read(hold(inputs, NAME, self.reader.target), "test", "predict")
+
+    def _pictures(self, inputs: Any) -> list[Path | Image.Image]:
+        """Opened images, a list of their paths, or the pixels of images that are not of the model's size."""
+        given = list(inputs) if isinstance(inputs, list | tuple) and not is_data(inputs) else [inputs]
+        if isinstance(inputs, list | tuple) and all(isinstance(item, str | Path) for item in given):
+            for path in (paths := [Path(item).expanduser() for item in given]):
+                require(path.is_file(), f"There is no image at {path}. Check the path.")
+            return list(paths)
+        found = [item if isinstance(item, Image.Image) else self._as_image(item) for item in given]
+        return found if None not in found else []  # type: ignore[return-value]
+
+    def _as_image(self, value: Any) -> Image.Image | None:
+        assert self.scaling
+        if not isinstance(value, np.ndarray | torch.Tensor) or (pixels := as_array(value)).dtype != np.uint8:
+            return None
+        own = tuple(self.scaling.raw_shape)
+        if pixels.ndim not in (2, 3) or pixels.shape[-2:] == own[1:] or pixels.shape == (*own[1:], own[0]):
+            return None
+        if pixels.ndim == 3 and pixels.shape[2] not in (1, 3, 4):
+            # Channels first; or, for a model of grey images, a batch of them.
+            if len(pixels) != 3 or own[0] == 1:
+                return None
+            pixels = pixels.transpose(1, 2, 0)
+        return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
 
     def _as_trained(self, inputs: Any) -> Any:
         """A frame for a model that knows its columns, and otherwise an array. One row gains a batch axis."""
         columns = self.reader.columns
-        if isinstance(inputs, Mapping) and (columns or not is_data(inputs)):
-            several = any(isinstance(v, list | tuple | np.ndarray | pd.Series) for v in inputs.values())
-            inputs = pd.DataFrame(inputs if several else [inputs])
-        if isinstance(inputs, pd.Series | list) and is_data(inputs):
-            inputs = hold(inputs, NAME).content
         if isinstance(inputs, tuple | Mapping) and is_data(inputs):
             return inputs if self.scaling else inputs["x"] if isinstance(inputs, Mapping) else inputs[0]
-        if columns and isinstance(inputs, pd.DataFrame):
-            return inputs
-        values = np.array(inputs, dtype=object) if columns and isinstance(inputs, list) else as_array(inputs)
-        if not columns:
-            raw = tuple(self.scaling.raw_shape) if self.scaling else self.shape
-            values = np.array(values.tolist()) if values.dtype.hasobject else values
-            return values[None] if values.shape == raw else values
-        require(
-            columns.order, "This checkpoint does not record the columns' order. Give a DataFrame or records."
-        )
-        values = np.atleast_2d(values)
-        require(
-            values.shape[1:] == (len(columns.order),),
-            f"{NAME} has the shape {list(values.shape)}, but the model takes {len(columns.order)} columns: "
-            f"{listed(columns.order)}.",
-        )
-        return pd.DataFrame(values, columns=columns.order).infer_objects()
+        if columns:
+            return inputs if isinstance(inputs, pd.DataFrame) else _by_position(inputs, columns)
+        values, own = as_array(inputs), tuple(self.scaling.raw_shape) if self.scaling else self.shape
+        if values.dtype.hasobject:
+            values = np.array(np.where(pd.isna(values), np.nan, values).tolist())
+        is_image = self.scaling and len(own) == 3 and values.shape in ((*own[1:], own[0]), own[1:])
+        return values[None] if values.shape == own or is_image else values
 
     def _unscaled(self, inputs: Any) -> Examples:
         values = as_array(inputs)
@@ -80,3 +115,20 @@ class Intake:
             f"shape [examples, {', '.join(map(str, self.shape))}], prepared as its training batches were.",
         )
         return Examples(torch.from_numpy(values.copy()), None)
+
+
+def _is_column(value: Any) -> bool:
+    return isinstance(value, _SEQUENCES) and getattr(value, "ndim", 1) > 0
+
+
+def _by_position(inputs: Any, columns: Columns) -> pd.DataFrame:
+    require(columns.order, "This checkpoint does not record the columns' order. Give a DataFrame or records.")
+    values = np.atleast_2d(
+        np.array(inputs, dtype=object) if isinstance(inputs, list | tuple) else as_array(inputs)
+    )
+    require(
+        values.shape[1:] == (len(columns.order),),
+        f"{NAME} has the shape {list(values.shape)}, but the model takes {len(columns.order)} columns: "
+        f"{listed(columns.order)}.",
+    )
+    return pd.DataFrame(values, columns=columns.order)

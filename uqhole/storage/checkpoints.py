@@ -15,9 +15,7 @@ from torch import nn
 from uqhole.description import DataDescription
 from uqhole.errors import UserError, require
 from uqhole.storage.files import check_format
-
-METHOD = "uqhole_method"
-RUN = "uqhole"
+from uqhole.storage.migrations import CALIBRATION, METHOD, RUN, lift_checkpoint, lift_preprocessing
 
 
 def load_whole(file: Any, weights_only: bool = True) -> Any:
@@ -59,7 +57,11 @@ class Checkpoint:
             RUN in records or not run_only,
             f"{path} comes from a plain Trainer, so it has no config. Open it with uqhole.load.",
         )
-        return cls(path, content)
+        return cls.of(content, path)
+
+    @classmethod
+    def of(cls, content: dict[str, Any], path: Path = Path()) -> "Checkpoint":
+        return cls(path, lift_checkpoint(content))
 
     @property
     def is_of_run(self) -> bool:
@@ -83,7 +85,18 @@ class Checkpoint:
         if self.is_of_run:
             return self.record["preprocessing"]
         states = (state for state in self.content.values() if isinstance(state, dict))
-        return next((state for state in states if state.keys() >= {"scaling", "targets", "table"}), None)
+        found = (lift_preprocessing(s, {}) for s in states if s.keys() >= {"scaling", "targets", "table"})
+        return next(found, None)
+
+    @property
+    def method(self) -> dict[str, Any]:
+        """Its ``class_path`` and ``init_args``."""
+        stored = self.record["config"]["model"] if self.is_of_run else self.record
+        return {"class_path": stored["class_path"], "init_args": stored.get("init_args", {})}
+
+    @property
+    def calibration(self) -> dict[str, Any]:
+        return self.content[CALIBRATION]
 
     @property
     def seed(self) -> int:

@@ -1,5 +1,6 @@
 """Fitted scikit-learn models as bytes in a checkpoint, by skops and without pickle."""
 
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -7,8 +8,6 @@ import torch
 from torch import Tensor
 
 from uqhole.errors import UserError, listed, require
-
-_TRUSTED_PACKAGES = ("sklearn.", "numpy.", "scipy.sparse.")
 
 
 def _skops() -> ModuleType:
@@ -26,13 +25,11 @@ def dump_estimators(models: list[Any]) -> Tensor:
     return torch.frombuffer(bytearray(_skops().dumps(models)), dtype=torch.uint8)
 
 
-def load_estimators(stored: Tensor, template: Any) -> list[Any]:
-    """Only scikit-learn's own types are made, and those from the packages of the estimator's parts."""
+def load_estimators(stored: Tensor, may_make: Callable[[str], bool]) -> list[Any]:
+    """Beside what skops itself trusts, only the types and functions that pass ``may_make``."""
     content = stored.cpu().numpy().tobytes()
-    parts = [template, *(part for part in template.get_params().values() if hasattr(part, "get_params"))]
-    trusted = (*_TRUSTED_PACKAGES, *(type(part).__module__.partition(".")[0] + "." for part in parts))
     found = _skops().get_untrusted_types(data=content)
-    foreign = [name for name in found if not name.startswith(trusted)]
+    foreign = [name for name in found if not may_make(name)]
     require(
         not foreign,
         f"The stored model holds {listed(foreign)}, which could run code and is no part of model.estimator.",

@@ -14,10 +14,10 @@ import yaml
 from uqhole.errors import UserError, require
 from uqhole.storage import ledger
 
-FORMAT = 1
+FORMAT = 2
 """The version of result folders and checkpoints."""
 
-_YAML_MARK = "# Written by uqhole, format"
+YAML_MARK = "# Written by uqhole, format"
 # A spreadsheet runs a cell that starts with one of these; an apostrophe in front keeps it text.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
@@ -54,9 +54,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_yaml(path: Path, content: Any) -> None:
-    write_text(
-        path, f"{_YAML_MARK} {FORMAT}\n" + yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
-    )
+    write_text(path, f"{YAML_MARK} {FORMAT}\n" + yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
 
 
 def _without_nan(value: Any) -> Any:

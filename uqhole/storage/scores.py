@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from torch import Tensor
 
 from uqhole.metrics.summaries import UNCERTAINTIES
 from uqhole.metrics.uncertainty import Scores
@@ -35,10 +34,17 @@ def score_columns(scores: Scores, classes: Sequence[Any] | None) -> dict[str, An
     return columns
 
 
-def flagged(epistemic: np.ndarray, threshold: float | None, has_new_category: Tensor) -> Any:
-    """Whether a row is more uncertain than the threshold, or has a category that training never saw."""
-    new = has_new_category.numpy()
-    return np.where(new, True, None) if threshold is None else (epistemic > threshold) | new  # type: ignore[call-overload]
+def flag_columns(scores: Scores, threshold: float | None, outside: np.ndarray) -> dict[str, Any]:
+    """``flagged`` and its ``reason``. ``outside`` has that of each row outside the training data.
+
+    With no threshold, whether the other rows can be relied on is unknown.
+    """
+    is_finite = (scores["total"].isfinite() & scores["prediction"].isfinite()).numpy()
+    is_high = scores["epistemic"].numpy() > (np.inf if threshold is None else threshold)
+    own = np.where(is_finite, np.where(is_high, "high epistemic uncertainty", ""), "the result is not finite")
+    reason = np.where(outside == "", own, outside)
+    flagged = reason != ""
+    return {"flagged": np.where(flagged, True, None) if threshold is None else flagged, "reason": reason}  # type: ignore[call-overload]
 
 
 def score_rows(name: str, index: Any, labels: Any, columns: dict[str, Any]) -> pd.DataFrame:
@@ -52,11 +58,20 @@ def probabilities_last(columns: dict[str, Any]) -> dict[str, Any]:
     return dict(sorted(columns.items(), key=lambda item: item[0].startswith(("p_", "scaled_p_"))))
 
 
-def read_scores(path: Path) -> pd.DataFrame:
-    """``scores.csv``, with labels as numbers if they all are, and otherwise as the user spelt them."""
-    rows = read_csv(path, ["set", "label", "prediction", "file"])
+def label_type(classes: Sequence[Any] | None) -> str:
+    """What a CSV file cannot show."""
+    return {bool: "Boolean", str: "text"}.get(type(classes[0]), "number") if classes else "number"
+
+
+def read_scores(path: Path, labels: str | None = None) -> pd.DataFrame:
+    """``scores.csv``, with labels of this ``label_type``; or else as numbers if they all are."""
+    rows = read_csv(path, ["set", "label", "prediction", "file", "reason"])
     for column in ("label", "prediction"):
-        with suppress(ValueError):
-            if not rows[column].str.match(r"0\d").any():  # a code, whose zeros count
+        if labels == "Boolean":
+            rows[column] = rows[column].map(
+                lambda text: {"True": True, "False": False}.get(text, text or None)
+            )
+        elif labels != "text" and not rows[column].str.match(r"0\d").any():  # a code, whose zeros count
+            with suppress(ValueError):
                 rows[column] = pd.to_numeric(rows[column])
     return rows

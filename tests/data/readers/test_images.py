@@ -18,7 +18,7 @@ def save(path, image=GREY, **options):
 
 
 def read(folder="images"):
-    return Reader(Path()).read(folder, "train", labelled=True)
+    return Reader(Path()).read(folder, "train", "learn")
 
 
 def test_images_as_people_have_them_equal_the_clean_one():

@@ -303,7 +303,7 @@ def test_the_quick_reading_of_plain_files_gives_what_the_general_one_does(rows, 
         with collecting([]) as notices, warnings.catch_warnings(action="ignore"):
             try:
                 reader = Reader(Path())
-                examples = reader._read_table(Table(path, Style()), "train", labelled=True)
+                examples = reader._read_table(Table(path, Style()), "train", "learn")
             except UserError as error:
                 return str(error)
         return repr(examples.inputs.tolist()), examples.labels.tolist(), reader.columns, notices

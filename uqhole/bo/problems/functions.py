@@ -11,7 +11,8 @@ from uqhole.bo.entries import is_number
 from uqhole.bo.extra import needs_botorch
 from uqhole.bo.problems.base import Problem
 from uqhole.bo.problems.sigopt import ANY, FROM_TWO, FUNCTIONS
-from uqhole.config.plugins import import_class, source_digest
+from uqhole.config.plugins import import_class
+from uqhole.config.source import source_digest
 from uqhole.errors import UserError, require
 
 MULTIMODAL: dict[str, Sequence[int]] = {

@@ -1,6 +1,5 @@
 """Arrays from anywhere, as examples."""
 
-import hashlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -20,7 +19,6 @@ from uqhole.errors import listed, notify, require
 from uqhole.text import fold
 
 CHANNELS = (1, 3, 4)
-STAMPED_ROWS = 16
 
 
 def _blocks(values: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
@@ -107,19 +105,18 @@ class _Rows:
 def _inputs(
     x: Any, what: str, sequences: bool | None, streaming: Streaming, file: Path | None
 ) -> Tensor | LazyInputs:
-    """Large arrays are never converted whole. The rows of a .npy ``file`` are known by their places."""
+    """Large arrays are never converted whole."""
     size = x.size * (1 if x.dtype == np.uint8 and x.ndim > 2 else max(x.dtype.itemsize, 4))
     if isinstance(x, np.ndarray) and not streaming.applies(size):
         limits.check_bytes(size, what, "Set data.stream to true.")
         return as_inputs(x, what, sequences)
     check_form(x, what, sequences)
-    read, stamp, names = _Rows(x, what, sequences), None, None
-    if file:
-        some = x[np.linspace(0, len(x) - 1, STAMPED_ROWS).astype(int)]
-        stamp = hashlib.sha256(some.tobytes()).hexdigest()
-        names = numbered(str(file.resolve().parts[-2:]), len(x))
+    read, names = (
+        _Rows(x, what, sequences),
+        numbered(str(file.resolve().parts[-2:]), len(x)) if file else None,
+    )
     like = torch.from_numpy(read([0], [0]))
-    return LazyInputs(read, torch.arange(len(x)), like, stamp, names, workers=streaming.processes(0))
+    return LazyInputs(read, torch.arange(len(x)), like, names=names, workers=streaming.processes(0))
 
 
 def as_labels(y: np.ndarray, count: int, what: str) -> np.ndarray:

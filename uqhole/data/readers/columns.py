@@ -1,22 +1,25 @@
 """Which of a table's columns are inputs, and of what kind. The training file decides for all the others."""
 
-import re
+from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from uqhole.data.labels import notify_of_spellings
+from uqhole.data.labels import FEW_CLASSES, TRUTHS, case_counts
 from uqhole.data.readers import limits
-from uqhole.data.readers.dates import look_like_dates
+from uqhole.data.readers.calendars import calendar_of, read_days
+from uqhole.data.readers.dates import Calendar, look_like_dates
+from uqhole.data.readers.identifiers import ENOUGH_TO_JUDGE, identifiers, left_out_in_words
 from uqhole.data.readers.numerals import Mark
 from uqhole.data.readers.tables import Table
 from uqhole.errors import Problems, listed, notify, require
+from uqhole.text import fold
 
-ENOUGH_TO_JUDGE = 20  # rows
 BLOCK_ROWS = 4096
 _DRESSED = r"[<>≤≥~]=? ?[-+]?[\d.,]+.{0,8}|[-+]?\d.*|[^\w\s] ?[\d.,]+"  # <0.5, 5 kg, ₹361
 _NAMED_UNIT = r"[a-zA-Z]{1,3}[$.]? [\d.,']+|[a-zA-Z]{1,2}\$[\d.,]+"  # CHF 361, but also lot 3
@@ -24,27 +27,31 @@ _NAMED_UNIT = r"[a-zA-Z]{1,3}[$.]? [\d.,']+|[a-zA-Z]{1,2}\$[\d.,]+"  # CHF 361, 
 
 @dataclass(frozen=True)
 class Columns:
-    """Folded names, sorted so that the order of a file's columns does not count.
+    """Folded names, in the order that a model takes them: ``numeric``, then ``categories``.
 
     Attributes:
         categories: Each categorical column's values, in which "" stands for a missing one.
         order: The inputs as the training file had them, for arrays, whose columns have no names.
         header: All of its columns, for files that have no header.
         marks: The decimal marks that it was read with.
-        dates: The numeric columns that hold dates, and whether their day came first.
-        exact: Whether letter case tells categories apart.
+        dates: The numeric columns that hold dates, each with its ``Calendar`` as plain values.
+        durations: Those that hold durations.
+        exact: The columns in which letter case tells categories apart.
         coded_target: Whether the target's digits are text.
+        titles: The inputs' names as they were written.
     """
 
     numeric: list[str]
     categories: dict[str, list[str]]
     unused: list[str]
-    order: list[str] = field(default_factory=list)
-    header: list[str] = field(default_factory=list)
-    marks: dict[str, Mark] = field(default_factory=dict)
-    dates: dict[str, bool | None] = field(default_factory=dict)
-    exact: bool = False
-    coded_target: bool = False
+    order: list[str]
+    header: list[str]
+    marks: dict[str, Mark]
+    dates: dict[str, dict[str, Any]]
+    durations: list[str]
+    exact: list[str]
+    coded_target: bool
+    titles: dict[str, str]
 
     @classmethod
     def of(
@@ -54,99 +61,162 @@ class Columns:
         unused: Collection[str],
         categorical: Collection[str],
         numeric: Collection[str],
+        as_written: bool = False,
     ) -> "Columns":
-        """``categorical`` and ``numeric`` are what the user said."""
-        if indices := [name for name in table.indices if name in table.columns and name not in unused]:
-            notify(f"{table.path}: its index, {listed(indices)}, is left out. To use it, save reset_index().")
-        unused, problems, exact = {*unused, *indices}, Problems(), table.style.case_sensitive
-        order = [name for name in table.columns if name not in unused]
-        require(order, f"{table.path} has no column left to learn from.")
-        numbers, categories, dates = [], {}, {}
-        for name in sorted(order):
+        """``categorical`` and ``numeric`` are what the user said.
+
+        So that a file's order does not count, columns are sorted by name, unless they stay ``as_written``.
+        """
+        unused = {*unused, *_left_out(table, [*unused, *categorical, *numeric], unused)}
+        order, problems = [name for name in table.columns if name not in unused], Problems()
+        numbers, categories, dates, durations, exact = [], {}, {}, [], []
+        for name in order if as_written else sorted(order):
             with problems.noted():
                 declared = name in (*categorical, *table.declared)
-                kind = "numbers" if name in numeric else _kind(table, name, declared)
+                kind = (
+                    "numbers"
+                    if name in numeric and not table.is_duration(name)
+                    else _kind(table, name, declared)
+                )
                 if kind == "categories":
-                    categories[name] = _categories(table, name, declared)
+                    where, spellings = _where(table, name), set(table.words(name, exact=True))
+                    exact += [name] * case_counts(spellings, where, table.style.case_sensitive)
+                    categories[name] = _categories(table, name, declared, name in exact, as_written)
                     continue
                 if kind == "dates":
-                    dates[name] = table.day_first(name)
+                    dates[name] = vars(calendar_of(table, name))
+                durations += [name] * (kind == "durations")
                 numbers.append(name)
-
-        coded = target not in numeric and (target in categorical or table.has_codes(target))
-        written = [name for name in numbers if name not in dates] + [target] * (
-            table.is_numeric(target) and not coded
-        )
+        coded = target not in numeric and (target in categorical or _has_text_labels(table, target))
+        written = [name for name in numbers if name not in (*dates, *durations)]
+        written += [target] * (table.is_numeric(target) and not coded)
         marks: dict[str, Mark] = {}
         with problems.noted():
             marks = table.marks(written)
             for name in written:
                 with problems.noted():
-                    values = table.numbers(name, marks.get(name, "."))
-                    if name != target:
-                        _notify_of_id(
-                            table, name, bool((values == values.round()).all()) and _all_differ(values)
-                        )
+                    table.numbers(name, marks.get(name, "."))
         with problems.noted():
             if target not in written:
                 table.labels(target, coded)
         problems.refuse()
         return cls(
-            numbers, categories, sorted(unused), order, list(table.columns), marks, dates, exact, coded
+            numeric=numbers,
+            categories=categories,
+            unused=sorted(unused),
+            order=order,
+            header=list(table.columns),
+            marks=marks,
+            dates=dates,
+            durations=durations,
+            exact=exact,
+            coded_target=coded,
+            titles={name: table.titles[name] for name in order},
         )
 
+    @property
+    def inputs(self) -> list[str]:
+        return [*self.numeric, *self.categories]
+
     def marks_in(self, table: Table, target: str | None = None) -> dict[str, Mark]:
-        names = [name for name in self.numeric if name in table.columns and name not in self.dates]
+        names = [
+            n for n in self.numeric if n in table.columns and n not in self.dates and n not in self.durations
+        ]
         return table.marks([*names, *([target] if target else [])], self.marks)
 
-    def encode(self, table: Table, marks: dict[str, Mark]) -> Tensor:
-        """[rows, columns]: numbers, NaN where missing; then category codes, −1 for an unknown category."""
+    def encode(self, table: Table, marks: dict[str, Mark]) -> tuple[Tensor, dict[int, str]]:
+        """[rows, columns]: numbers, NaN where missing; then category codes, −1 for an unknown category.
+
+        With it comes the first unknown category of each row that has one.
+        """
         problems, columns = Problems(), []
-        for name in (*self.numeric, *self.categories):
+        unknown: dict[int, str] = {}
+        for name in self.inputs:
             with problems.noted():
                 table.find(name, "which the model was trained on")
                 if name in self.dates:
-                    columns.append(table.days(name, table.day_first(name, self.dates[name])))
+                    columns.append(read_days(table, name, Calendar(**self.dates[name])))
+                elif name in self.durations:
+                    columns.append(table.durations(name))
                 elif name in self.categories:
-                    columns.append(self._codes(table, name))
+                    columns.append(self._codes(table, name, unknown))
                 else:
                     columns.append(table.numbers(name, marks.get(name, ".")))
         problems.refuse()
-        known = {*self.numeric, *self.categories, *self.unused, *table.indices}
+        known = {*self.inputs, *self.unused, *table.indices}
         if extra := [title for name, title in table.titles.items() if name not in known]:
             notify(
                 f"{table.path}: the model was not trained on the columns {listed(extra)}, "
                 "so they are left out."
             )
-        inputs = _side_by_side(columns)
-        if self.numeric and np.isnan(inputs[:, : len(self.numeric)]).all(1).any():
-            blank = np.all([table.is_missing(name) for name in (*self.numeric, *self.categories)], axis=0)
-            if blank.any():
-                notify(
-                    f"{table.path}: rows with no value in any input, such as row {blank.argmax() + 1}, are "
-                    "read as typical examples. If they are units or a rule, remove them."
-                )
-        return torch.from_numpy(inputs)
+        return torch.from_numpy(_side_by_side(columns)), unknown
 
-    def _codes(self, table: Table, name: str) -> np.ndarray:
-        words, known = table.words(name, self.exact), self.categories[name]
-        # A spreadsheet drops a code's zeros, and so does a frame of numbers.
-        bare = [word.lstrip("0") or "0" for word in known if word.isdigit()]
-        places = {
-            word.lstrip("0") or "0": place
-            for place, word in enumerate(known)
-            if word.isdigit() and len({*bare}) == len(bare)
-        } | {word: place for place, word in enumerate(known)}
-        if unknown := sorted(set(words) - set(places)):
-            notify(
-                f"{table.path}: the column {table.titles[name]!r} has {listed(unknown)}, which the training "
-                "file does not. They count as none of its categories, and a prediction is flagged."
-            )
-        return np.array([places.get(word, -1) for word in words])
+    def _codes(self, table: Table, name: str, unknown: dict[int, str]) -> np.ndarray:
+        words, known = table.words(name, name in self.exact), self.categories[name]
+        places = {word: place for place, word in enumerate(known)}
+        if others := set(words) - set(places):
+            shared = Counter(map(_value_of, known))
+            by_value = {
+                value: place for word, place in places.items() if shared[value := _value_of(word)] == 1
+            }
+            places |= {word: by_value.get(_value_of(word), -1) for word in others}
+        codes = np.array([places[word] for word in words])
+        if len(rows := np.flatnonzero(codes < 0)):
+            written = table.words(name, exact=True)[rows]
+            unknown |= {
+                row: word for row, word in zip(rows.tolist(), written, strict=True) if row not in unknown
+            }
+            if new := sorted(set(words[rows]) - {""}):
+                notify(
+                    f"{_where(table, name)} has {listed(new)}, which the training file does not. "
+                    "They count as none of its categories, and a prediction is flagged."
+                )
+        return codes
+
+
+def _value_of(word: str) -> Any:
+    """The same for a category however it was stored: 007 and 7, True and 1, or 0.1 in either precision."""
+    if word.lower() in TRUTHS or word.isdecimal():
+        return TRUTHS.get(word.lower()) if word.isalpha() else int(word)
+    try:
+        number = float(word.replace(",", "."))
+    except ValueError:
+        return word.removesuffix(" 00:00:00")
+    return number if number.is_integer() else f"{number:.6g}"
+
+
+def _where(table: Table, name: str) -> str:
+    return f"{table.path}: the column {table.titles[name]!r}"
+
+
+def _left_out(table: Table, spoken_for: Collection[str], unused: Collection[str]) -> list[str]:
+    """The columns that are no inputs although the user did not say so. Each gets a notice."""
+    if indices := [name for name in table.indices if name in table.columns and name not in unused]:
+        notify(f"{table.path}: its index, {listed(indices)}, is left out. To use it, save reset_index().")
+    reasons = table.left_out | identifiers(table, spoken_for)
+    said = [left_out_in_words(title, reason) for title, reason in reasons.items() if reason]
+    names = [*indices, *map(fold, reasons)]
+    require(
+        set(table.columns) - {*unused, *names},
+        " ".join([f"{table.path} has no column left to learn from.", *said]),
+    )
+    for sentence in said:
+        notify(sentence)
+    return names
+
+
+def _has_text_labels(table: Table, target: str) -> bool:
+    """Whether labels that read as numbers are text: by their zeros, or by their type in a frame."""
+    if table.has_codes(target):
+        return True
+    if not table.is_text(target) or (present := table.present(target)).nunique() > FEW_CLASSES:
+        return False
+    is_typed = not table.delimiter and table.lines is None
+    return table.is_duration(target) or (is_typed and bool(present.str.isdigit().all()))
 
 
 def _kind(table: Table, name: str, declared: bool) -> str:
-    where, present = f"{table.path}: the column {table.titles[name]!r}", table.present(name)
+    where, present = _where(table, name), table.present(name)
     require(len(present), f"{where} is empty. Leave it out with data.ignore.")
     if declared:
         return "categories"
@@ -158,59 +228,34 @@ def _kind(table: Table, name: str, declared: bool) -> str:
         return "categories"
     if table.is_numeric(name):
         return "numbers"
+    if table.is_duration(name):
+        return "durations"
     if look_like_dates(present):
         notify(f"{where} is read as dates, in days. To keep them as categories, list it in data.categorical.")
         return "dates"
     return "categories"
 
 
-def _categories(table: Table, name: str, declared: bool) -> list[str]:
-    where, exact = f"{table.path}: the column {table.titles[name]!r}", table.style.case_sensitive
-    found = sorted(set(words := table.words(name, exact)))
+def _categories(table: Table, name: str, declared: bool, exact: bool, as_written: bool) -> list[str]:
+    """Sorted; ``as_written``, by their own spelling, which is the order of ``pandas.get_dummies``."""
+    words = table.words(name, exact)
+    spellings = dict(zip(words, table.words(name, exact=True), strict=True)) if as_written else {}
+    found = sorted(set(words), key=lambda word: spellings.get(word, word))
     require(
         len(found) <= limits.CATEGORIES,
-        f"{where} has {len(found):,} different values, and the limit for categories is "
+        f"{_where(table, name)} has {len(found):,} different values, and the limit for categories is "
         f"{limits.CATEGORIES:,}. Leave it out with data.ignore.",
     )
-    if not exact:
-        notify_of_spellings(set(table.words(name, exact=True)), where)
     if declared or table.has_codes(name):
         return found
-    cells = pd.Series(words[words != ""], dtype=object)
     dressed = f"{_DRESSED}|{_NAMED_UNIT}" if len(found) > ENOUGH_TO_JUDGE / 2 else _DRESSED
-    if cells.str.fullmatch(dressed).mean() > 0.5:
+    if pd.Series(words[words != ""], dtype=object).str.fullmatch(dressed).mean() > 0.5:
         notify(
-            f"{where} is read as categories, such as {listed(table.present(name)[:1])}. "
-            "If it holds numbers with "
-            "units or limits, make them plain numbers; otherwise list it in data.categorical."
-        )
-    elif not _notify_of_id(table, name, _all_differ(words)) and len(found) > max(
-        ENOUGH_TO_JUDGE, len(cells) / 3
-    ):
-        notify(
-            f"{where} has {len(found):,} different values in {len(cells):,} rows, like free text or an "
-            "identifier, and each becomes a category. Leave it out with data.ignore."
+            f"{_where(table, name)} is read as categories, such as {listed(table.present(name)[:1])}. If it "
+            "holds numbers with units or limits, make them plain numbers; otherwise list it in "
+            "data.categorical."
         )
     return found
-
-
-def _all_differ(values: np.ndarray) -> bool:
-    return len(values) >= ENOUGH_TO_JUDGE and all(len(set(v)) == len(v) for v in (values[:999], values))
-
-
-def is_named_as_id(title: str) -> bool:
-    return bool(re.search(r"(?i:(^|[\W_])(id|uuid)$|^index$)|[a-z](Id|ID)$", title))
-
-
-def _notify_of_id(table: Table, name: str, all_differ: bool) -> bool:
-    title = table.titles[name]
-    is_id = all_differ or is_named_as_id(title)
-    if is_id:
-        notify(
-            f"{table.path}: the column {title!r} looks like an identifier, which a model can only "
-            "memorise. Leave it out with data.ignore, or name it as data.group."
-        )
-    return is_id
 
 
 def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:

@@ -6,6 +6,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ import pyarrow.csv
 from fsspec.implementations.local import LocalFileSystem
 
 from uqhole.data.readers import limits
-from uqhole.data.readers.sheets import SAMPLED_ROWS, Sheet, is_header, require_rows, top_row
+from uqhole.data.readers.sheets import SAMPLED_ROWS, Sheet, blank_rows, is_header, require_rows, top_row
 from uqhole.data.readers.style import Style
 from uqhole.errors import UserError, listed, notify, require
 from uqhole.text import WESTERN, decode
@@ -29,14 +30,22 @@ Body = tuple[pd.DataFrame, np.ndarray]
 """Cells of text, and each row's line."""
 
 
-def _rows(content: bytes, delimiter: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
-    """The rows that hold anything, with their line numbers."""
+Blanks = dict[int, bool]
+"""The lines that hold no value, and whether each has cells, as a spreadsheet's empty row does."""
+
+
+def _rows(
+    content: bytes, delimiter: str, strict: bool = True, blanks: Blanks | None = None
+) -> Iterator[tuple[int, list[str]]]:
+    """The rows that hold anything, with their line numbers. The others are noted in ``blanks``."""
     lines = io.TextIOWrapper(io.BytesIO(content), "utf-8")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     try:
         for row in reader:
             if "".join(row).strip():
                 yield reader.line_num, row
+            elif blanks is not None:
+                blanks[reader.line_num] = len(row) > 1
     except csv.Error as error:
         raise csv.Error(f"line {reader.line_num}: {error}") from error
 
@@ -77,7 +86,9 @@ def read_text(path: Path, style: Style) -> str:
         f"{path} is over {limits.TABLE_BYTES / 1e9:g} GB. Use fewer rows, or NPZ.",
     )
     try:
-        text, is_unicode = decode(content, style.encoding or WESTERN)
+        # A checkpoint hands the training file's encoding on to later files, which may well be UTF-8.
+        prefers_unicode = not style.encoding or (style.later and not content.isascii())
+        text, is_unicode = decode(content, style.encoding or WESTERN, prefers_unicode)
         if "\0" in text:
             raise UnicodeError
     except UnicodeError:
@@ -109,19 +120,41 @@ def read_delimited(path: Path, style: Style) -> Sheet:
     )
 
     try:
-        rows = _rows(content, delimiter)
+        blanks: Blanks = {}
+        rows = _rows(content, delimiter, blanks=blanks)
         first = list(itertools.islice(rows, 10))
         require_rows(len(first), path)
         width = max(len(row) for _, row in first)
         first += itertools.islice(rows, max(min(SAMPLED_CELLS // width, SAMPLED_ROWS) - len(first), 0))
+        first = _with_row_names(first)
         first = first[top_row([row for _, row in first]) :]
         top, has_header = first[0][1], is_header([row for _, row in first], style.columns, path)
         require_rows(len(first) - has_header, path)
-        body = _plain_body(content, delimiter, first[has_header][0], len(top))
+        body = _plain_body(content, delimiter, first[has_header][0], len(top), blanks)
         cells, lines = body or _any_body(itertools.chain(first[has_header:], rows), top, path)
     except csv.Error as error:
         raise UserError(f"{path}, {error}. Look for a quotation mark that is not closed.") from error
-    return Sheet(top if has_header else None, cells, lines, delimiter)
+    sheet = Sheet(top if has_header else None, cells, lines, delimiter)
+    return _with_blanks(sheet, {n: cells for n, cells in blanks.items() if first[0][0] < n < lines[-1]})
+
+
+def _with_row_names(rows: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
+    """R names its rows in a first column, which its header leaves out."""
+    (line, top), below = rows[0], [row for _, row in rows[1:]]
+    fits = len(top) > 1 and all(map(str.strip, top)) and {len(row) for row in below} == {len(top) + 1}
+    named = fits and any(row[-1].strip() for row in below) and len({row[0] for row in below}) == len(below)
+    return [(line, ["", *top]), *rows[1:]] if named and is_header([["", *top], *below], (), Path()) else rows
+
+
+def _with_blanks(sheet: Sheet, blanks: Blanks) -> Sheet:
+    """Every blank line counts as a row of the file, and one with cells is a row of gaps."""
+    if not blanks:
+        return sheet
+    assert sheet.lines is not None
+    gaps = [line for line, has_cells in blanks.items() if has_cells or sheet.cells.shape[1] == 1]
+    lines = np.union1d(sheet.lines, np.array(gaps, int))
+    cells = sheet.cells.set_axis(sheet.lines).reindex(lines, fill_value="").reset_index(drop=True)
+    return replace(sheet, cells=cells, lines=lines, rows=np.union1d(lines, list(blanks)).searchsorted(lines))
 
 
 def _cell_count(content: bytes, delimiter: str) -> int:
@@ -131,7 +164,7 @@ def _cell_count(content: bytes, delimiter: str) -> int:
     return sum(int(np.count_nonzero(block == end)) for block in blocks for end in ends)
 
 
-def _plain_body(content: bytes, delimiter: str, line: int, width: int) -> Body | None:
+def _plain_body(content: bytes, delimiter: str, line: int, width: int, blanks: Blanks) -> Body | None:
     """Arrow's much faster reading from this line on, if each line is one full row with no odd quoting."""
     mark, names = re.escape(delimiter), list(map(str, range(width)))
     pads = delimiter == " " and (b"  " in content or b"\n " in content or content.startswith(b" "))
@@ -149,10 +182,12 @@ def _plain_body(content: bytes, delimiter: str, line: int, width: int) -> Body |
     except pyarrow.ArrowInvalid:
         return None
     cells = pd.DataFrame({n: pd.arrays.ArrowStringArray(c) for n, c in enumerate(table.columns)}, copy=False)
-    lines, blank = line + np.arange(len(cells)), np.arange(len(cells))
-    for place in range(width):
-        if not len(blank := blank[(cells[place].iloc[blank].str.strip() == "").to_numpy(bool)]):
-            return cells, lines
+    lines, blank = line + np.arange(len(cells)), blank_rows((cells[n] for n in range(width)), len(cells))
+    if not len(blank):
+        return cells, lines
+    if blank[0] < len(cells) - len(blank):  # not all at the end
+        written = content.splitlines()
+        blanks |= {int(n): delimiter.encode() in written[n - 1] for n in lines[blank]}
     return cells.drop(blank).reset_index(drop=True), np.delete(lines, blank)
 
 

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from uqhole.data.readers.frames import as_frame, is_frame, is_record, typed_column
 from uqhole.data.readers.npy import file_of
+from uqhole.data.readers.sheets import LEFT_OUT
 from uqhole.errors import listed, require
 from uqhole.storage.files import replacing
 
@@ -35,12 +37,16 @@ def as_array(values: Any) -> np.ndarray:
 def is_data(value: Any) -> bool:
     """Whether it is one set of examples: a frame, records, an array, ``(x, y)``, or arrays by name."""
     if isinstance(value, Mapping):
-        return isinstance(value.get("x"), _ARRAYS)
+        return _is_inputs(value.get("x"))
     if isinstance(value, tuple):
-        return len(value) == 2 and isinstance(value[0], _ARRAYS) and np.ndim(value[1]) > 0
+        return len(value) == 2 and _is_inputs(value[0]) and np.ndim(value[1]) > 0
     if isinstance(value, list):
-        return bool(value) and isinstance(value[0], Mapping) and not is_data(value[0])
-    return isinstance(value, _ARRAYS)
+        return bool(value) and is_record(value[0]) and not is_data(value[0])
+    return _is_inputs(value)
+
+
+def _is_inputs(value: Any) -> bool:
+    return isinstance(value, _ARRAYS) or is_frame(value)
 
 
 def hold(source: Any, name: str, target: str | None = None) -> Any:
@@ -69,15 +75,14 @@ def hold_each(sources: Any) -> list[str]:
 
 
 def _content(source: Any, name: str, target: str) -> Content:
-    if isinstance(source, list | pd.Series):
-        return pd.DataFrame(source if isinstance(source, list) else [source])
-    if isinstance(source, pd.DataFrame):
-        return source
+    if isinstance(source, list | pd.Series) or is_frame(source):
+        return as_frame(source)
     if isinstance(source, tuple):
         source = {"x": source[0], "y": source[1]}
     arrays = dict(source) if isinstance(source, Mapping) else {"x": source}
-    if not isinstance(frame := arrays["x"], pd.DataFrame):
+    if not is_frame(arrays["x"]):
         return {str(key): _without_objects(as_array(values)) for key, values in arrays.items()}
+    frame = as_frame(arrays["x"])
     if "y" in arrays:
         y = arrays["y"]
         require(np.size(as_array(y)) == len(frame), f"{name} has {len(frame):,} rows, but y has not as many.")
@@ -100,18 +105,25 @@ def _without_objects(values: np.ndarray) -> np.ndarray:
     return np.array(values.tolist())
 
 
-def save(held: Held, folder: Path) -> Path:
-    """As a file that reads the same, under a hash of its content, so that a config can name it."""
+def _storable(column: pd.Series) -> pd.Series:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return _storable(pd.Series(np.asarray(column), column.index)).astype("category")
+    column = typed_column(column)
+    return column if column.dtype.kind in "biufmM" else column.astype("string")
+
+
+def save(held: Held, folder: Path, left_out: Mapping[str, str]) -> Path:
+    """As a file that reads the same, under a hash of its content, so that a config can name it.
+
+    Of a frame's columns that are ``left_out``, only the titles and the reasons are written.
+    """
     content = held.content
     if isinstance(content, pd.DataFrame):
         twice = content.columns[content.columns.map(str).duplicated()]
         require(twice.empty, f"{held} has two columns called {listed(twice)}. Rename one.")
-        texts, categories = (
-            content.select_dtypes(exclude=["number", "bool"]),
-            content.select_dtypes("category"),
-        )
-        content = content.astype(dict.fromkeys(texts, "string")).astype(dict.fromkeys(categories, "category"))
-        content = content.rename(columns=str)
+        columns = {str(title): column for title, column in content.reset_index(drop=True).items()}
+        content = pd.DataFrame({t: _storable(column) for t, column in columns.items() if t not in left_out})
+        content.attrs = {LEFT_OUT: dict(left_out)} if left_out else {}
         stream = content.to_parquet(index=False)
         path = folder / hashlib.sha256(stream).hexdigest()[:16] / f"{held}.parquet"
         with replacing(path) as scratch:
@@ -119,7 +131,7 @@ def save(held: Held, folder: Path) -> Path:
         return path
     if file := file_of(content["x"]):  # it may be far too large to copy
         content = content | {"x": np.array(str(file))}
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(str(file.stat().st_mtime_ns).encode() if file else b"")
     for name, values in content.items():
         require(
             not values.dtype.hasobject, f"{held}: `{name}` must hold numbers or text, not Python objects."

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -67,6 +68,11 @@ def to_pixels(image: Image.Image, side: int | None = None, interpolation: str = 
     return np.stack([values] * 3, dtype=np.float64) if deep else values.transpose(2, 0, 1)
 
 
+def _read(path: Path, side: int, interpolation: str) -> np.ndarray:
+    with reading(path, "Replace or remove it."), Image.open(path, formats=FORMATS) as image:
+        return to_pixels(image, side, interpolation)
+
+
 @dataclass(frozen=True)
 class _Files:
     paths: tuple[Path, ...]
@@ -75,9 +81,7 @@ class _Files:
     dtype: np.dtype
 
     def one(self, row: int) -> np.ndarray:
-        path = self.paths[row]
-        with reading(path, "Replace or remove it."), Image.open(path, formats=FORMATS) as image:
-            return to_pixels(image, self.side, self.interpolation)
+        return _read(self.paths[row], self.side, self.interpolation)
 
     def __call__(self, rows: list[int], seeds: list[int]) -> np.ndarray:
         images = [self.one(row) for row in rows]
@@ -102,6 +106,24 @@ def _all_pixels(files: _Files, what: str) -> Tensor:
     return torch.from_numpy(pixels)
 
 
+def _content_key(path: Path) -> int:
+    """Of the file's bytes, which are far quicker to read than to decode."""
+    with reading(path, "Replace or remove it."), path.open("rb") as file:
+        return int.from_bytes(hashlib.file_digest(file, "sha256").digest()[:7])
+
+
+def read_each(images: Sequence[Path | Image.Image], side: int, interpolation: str) -> Examples:
+    """Files or opened images, as they would be read from a folder."""
+    pixels = [
+        to_pixels(image, side, interpolation)
+        if isinstance(image, Image.Image)
+        else _read(image, side, interpolation)
+        for image in images
+    ]
+    files = np.array(list(map(str, images))) if all(isinstance(image, Path) for image in images) else None
+    return Examples(torch.from_numpy(np.stack(pixels)), None, files=files)
+
+
 def read_folder(folder: Path, side: int, interpolation: str, streaming: Streaming, *paths: Path) -> Examples:
     """Every image, resized to a square. If any lies outside a subfolder, there are no labels."""
     names = [path.relative_to(folder) for path in paths]
@@ -117,16 +139,15 @@ def read_folder(folder: Path, side: int, interpolation: str, streaming: Streamin
     pixels: Tensor | LazyInputs
     if streaming.applies(len(paths) * first.nbytes):
         known = [f"{folder.resolve().name}/{name.as_posix()}" for name in names]
-        stamp = repr(
-            (interpolation, [(n.as_posix(), p.stat().st_size) for n, p in zip(names, paths, strict=True)])
-        )
+        contents = torch.tensor([_content_key(path) for path in paths])
         pixels = LazyInputs(
             replace(files, dtype=first.dtype),
             torch.arange(len(paths)),
             torch.from_numpy(first[None].copy()),
-            hashlib.sha256(stamp.encode()).hexdigest(),
+            hashlib.sha256(interpolation.encode() + contents.numpy().tobytes()).hexdigest(),
             torch.tensor([derive_seed(name) for name in known]),
             workers=streaming.processes(),
+            contents=contents,
         )
     else:
         pixels = _all_pixels(files, f"{folder}, at data.image_size {side},")

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import math
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,11 +16,14 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import ConcatDataset, Subset, TensorDataset
 
+from uqhole.batch import require_pair
 from uqhole.data.examples import Examples
 from uqhole.data.lazy import LazyInputs, Streaming, numbered
+from uqhole.data.readers import limits
 from uqhole.data.readers.arrays import arranged, as_labels, check_form, require_finite
 from uqhole.data.readers.images import to_pixels
 from uqhole.errors import notify, require
+from uqhole.seeds import generator
 
 PROBES = 8
 INPUT, TARGET = "data.source's input", "data.source's target"
@@ -37,10 +41,12 @@ def pair_of(item: Any, row: int, shape: tuple[int, ...] | None) -> tuple[np.ndar
         isinstance(item, tuple | list) and len(item) >= 2,
         f"data.source: example {row} is a {type(item).__name__}, but must be a pair (input, target).",
     )
+    require_pair(len(item), f"data.source: example {row}")
     x = _array(item[0])
     require(
         shape in (None, x.shape),
-        f"data.source: example {row} has the shape {list(x.shape)}, unlike the first. Resize them all alike.",
+        f"data.source: example {row} has the shape {list(x.shape)}, unlike the first. Resize them all alike; "
+        "or, if a collate_fn pads them, set data.stream to false.",
     )
     return x, _array(item[1])
 
@@ -104,7 +110,7 @@ def _targets(dataset: Any) -> np.ndarray | None:
     return np.stack([_array(transform(value)) for value in values.tolist()]) if transform else values
 
 
-def _labels(dataset: Any, items: _Items, rows: list[int]) -> np.ndarray:
+def _labels(dataset: Any, items: _Items, rows: list[int], is_large: bool) -> np.ndarray:
     """From ``targets``, if some examples bear it out; otherwise from all of them."""
     if (targets := _targets(dataset)) is not None and not targets.dtype.hasobject:
         labels = as_labels(targets[rows], len(rows), "data.source's `targets`")
@@ -115,10 +121,11 @@ def _labels(dataset: Any, items: _Items, rows: list[int]) -> np.ndarray:
         numbers = "U" not in (found.dtype.kind, given.dtype.kind)
         if np.allclose(found, given, atol=0) if numbers else np.array_equal(found, given):
             return labels
-    notify(
-        "data.source is large, and is read through once for its labels. To spare that, give the Dataset a "
-        "`targets` attribute that holds each example's label."
-    )
+    if is_large:
+        notify(
+            "data.source is large, and is read through once for its labels. To spare that, give the Dataset "
+            "a `targets` attribute that holds each example's label."
+        )
     labels = np.stack([items.pairs([row], [row])[0][1].copy() for row in rows])
     return as_labels(labels, len(rows), TARGET)
 
@@ -137,6 +144,30 @@ def _can_be_shared(dataset: Any) -> bool:
     return True
 
 
+def randomness(item: Callable[[int], Any], rows: list[int]) -> tuple[bool, bool]:
+    """Whether some of these rows draw from the global generators, and whether from one of their own."""
+    draws = has_generator = False
+    with _generators_restored():
+        for row in rows[:: len(rows) // 2 + 1]:
+            seen = []
+            for _ in range(2):
+                _seed(row)
+                before = random_state()
+                seen.append(pair_of(item(row), row, None)[0].tobytes())
+                draws |= random_state() != before
+            has_generator |= seen[0] != seen[1]
+    return draws, has_generator
+
+
+def _shows_copies(items: _Items, rows: list[int]) -> bool:
+    """In a sample of 4·√N rows. If a share f of all the rows have a copy, it holds 8·f pairs on average."""
+    count = min(4 * math.isqrt(len(rows)), len(rows))
+    some = [
+        rows[place] for place in torch.randperm(len(rows), generator=generator("copies"))[:count].tolist()
+    ]
+    return len({hashlib.sha256(items([row], [row]).tobytes()).digest() for row in some}) < count
+
+
 def stream(
     dataset: Any,
     item: Callable[[int], Any],
@@ -150,24 +181,23 @@ def stream(
     """These rows of a Dataset, whose ``first`` input is known. ``workers`` are its own DataLoader's."""
     check_form(first[None], INPUT, sequences)
     like, items = torch.tensor(arranged(first[None], sequences)), _Items(item, first.shape, sequences)
-    tried, draws = rows[:: len(rows) // 2 + 1], False
-    with _generators_restored():
-        for row in tried:
-            before = random_state()
-            item(row)
-            draws |= random_state() != before
-    once, again = (items(tried, tried).tobytes() for _ in range(2))
+    draws, has_generator = randomness(item, rows)
+    is_random, is_large = draws or has_generator, len(rows) * first.nbytes > limits.SMALL_BYTES
+    stamp = None
+    if has_generator or (is_large and (is_random or not _shows_copies(items, rows))):
+        tried = rows[:: len(rows) // 2 + 1]
+        some = b"" if has_generator else items(tried, tried).tobytes()
+        stamp = hashlib.sha256(repr(rows).encode() + some).hexdigest()
     # Each worker would get a copy of a generator that is the Dataset's own, and the same one in every epoch.
-    has_generator = once != again
     if workers is None and (has_generator or not _can_be_shared(dataset)):
         workers = 0
     inputs = LazyInputs(
         items,
         torch.tensor(rows),
         like,
-        hashlib.sha256(repr(rows).encode() + (b"" if has_generator else once)).hexdigest(),
+        stamp,
         numbered(name, max(rows) + 1),
-        draws or has_generator,
-        streaming.processes(workers),
+        is_random,
+        streaming.processes(workers if is_large or workers is not None else 0),
     )
-    return Examples(inputs, _labels(dataset, items, rows))
+    return Examples(inputs, _labels(dataset, items, rows, is_large))

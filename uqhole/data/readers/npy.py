@@ -60,7 +60,11 @@ def _read_array(file: Any, what: str, leaves: Leaves | None, path: Path, start: 
         if path.stat().st_size < offset + size:
             raise EOFError("it is shorter than its header says")
         return MappedArray(path.absolute(), offset, shape, dtype, "F" if fortran else "C")
-    limits.check_bytes(size, what, "Save it uncompressed, as `x` in an NPZ or as x.npy, to be streamed.")
+    can_stream = leaves and len(shape) > 1
+    mend = (
+        "Remove data.stream false." if can_stream else "Save it uncompressed, as `x` in an NPZ or as x.npy."
+    )
+    limits.check_bytes(size, what, f"{mend} It is then streamed.")
     file.seek(0)
     return header.read_array(file, allow_pickle=False)
 

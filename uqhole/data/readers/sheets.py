@@ -1,6 +1,7 @@
 """A table's cells as a file holds them, and finding its header."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -32,15 +33,43 @@ MISSING = (
 )
 
 
+LEFT_OUT = "uqhole_left_out"
+"""Where a stored frame's metadata names the columns that were not written."""
+
+
 @dataclass
 class Sheet:
-    """``header`` is None if there is none. ``lines`` numbers the rows. ``indices`` were a frame's."""
+    """A table's cells. Rows of empty cells among the others are kept.
+
+    Attributes:
+        header: None if there is none.
+        lines: Each row's line, for messages.
+        delimiter: Empty unless the file is text throughout.
+        indices: The columns that were a frame's index.
+        rows: Each row's place below the header, from 0, if empty lines make that differ from its place here.
+        left_out: The titles of columns that a stored frame had, each with any reason to give for that.
+    """
 
     header: list[str] | None
     cells: pd.DataFrame
     lines: np.ndarray | None = None
     delimiter: str = ""
     indices: list[str] = field(default_factory=list)
+    rows: np.ndarray | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
+
+
+def blank_rows(columns: Iterable[pd.Series], count: int) -> np.ndarray:
+    """The places of the rows whose every cell is empty."""
+    blank = np.arange(count)
+    for column in columns:
+        cells = column if len(blank) == count else column.iloc[blank]
+        empty = (
+            cells.fillna("").str.strip() == "" if isinstance(cells.dtype, pd.StringDtype) else cells.isna()
+        )
+        if not len(blank := blank[empty.to_numpy(bool)]):
+            break
+    return blank
 
 
 def top_row(rows: list[list[str]]) -> int:

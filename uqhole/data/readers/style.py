@@ -6,18 +6,21 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from uqhole.data.readers.numerals import Mark
-from uqhole.errors import UserError
+from uqhole.errors import UserError, require
 
 
 @dataclass(frozen=True)
 class Style:
-    """The ``data.*`` options of these names."""
+    """The ``data.*`` options of these names. A ``later`` file is any but the training file."""
 
     decimal: Mark | None = None
     encoding: str | None = None
     columns: tuple[str, ...] = ()
     day_first: bool | None = None
-    case_sensitive: bool = False
+    case_sensitive: bool | None = None
+    first_year: int | None = None
+    target: str | None = None
+    later: bool = False
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Style":
@@ -28,5 +31,10 @@ class Style:
             raise UserError(
                 f"data.encoding {given['encoding']!r} is unknown. Give a name such as cp1251 or shift_jis."
             ) from None
+        year = given.get("first_year")
+        require(
+            year is None or 1700 <= year <= 2100,
+            f"data.first_year is a year from 1700 to 2100, such as 1950, not {year}.",
+        )
         given["columns"] = tuple(given.get("columns") or ())
         return cls(**given)

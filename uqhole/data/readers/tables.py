@@ -3,20 +3,23 @@
 import re
 from collections.abc import Iterable
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
-from uqhole.data.labels import unify
+from uqhole.data.labels import TRUTHS, unify
 from uqhole.data.readers import dates, numerals, typed
 from uqhole.data.readers.delimited import read_delimited
 from uqhole.data.readers.formats import reading
+from uqhole.data.readers.frames import typed_column, with_mark
 from uqhole.data.readers.held import Held
 from uqhole.data.readers.numerals import Mark
-from uqhole.data.readers.sheets import MISSING, Sheet
+from uqhole.data.readers.sheets import MISSING, Sheet, blank_rows
 from uqhole.data.readers.style import Style
 from uqhole.errors import UserError, listed, notify, require, suggestion
 from uqhole.text import fold, tidy
@@ -28,7 +31,7 @@ _READERS = {
     ".xlsx": typed.read_excel,
     ".npy": typed.read_matrix,
 }
-_TOTALS = ("total", "totals", "grand total", "sum")
+
 _SPACE = " \t\r\n\u00a0\u200b\ufeff"
 MARKS: tuple[Mark, Mark] = (".", ",")
 NO_LABEL = set(MISSING) - {"none", "-"}  # "None" is often a class's name
@@ -60,16 +63,29 @@ class Table:
     Attributes:
         declared: The columns whose type says that they are categories.
         indices: Those that a frame had as its index.
+        truths: Those whose type says that they are Booleans.
+        zones: The time zone of each whose type has one.
+        rows: Each row's place in the file. A row with no value is dropped, unless the table ``keeps_blanks``.
+        left_out: Why each column of a stored frame was not written, by its title.
     """
 
-    def __init__(self, path: Path | Held, style: Style | None = None, target: str | None = None) -> None:
+    def __init__(
+        self,
+        path: Path | Held,
+        style: Style | None = None,
+        target: str | None = None,
+        keeps_blanks: bool = False,
+    ) -> None:
         self.path, self.style, self.is_data = path, style or Style(), style is not None
-        sheet = _sheet(path, self.style)
+        sheet = _sheet(path, replace(self.style, target=target))
         self.lines, self.delimiter, self.has_header = sheet.lines, sheet.delimiter, bool(sheet.header)
         self.size, self.indices = len(sheet.cells), list(map(fold, sheet.indices))
+        self.rows, self.left_out = np.arange(self.size) if sheet.rows is None else sheet.rows, sheet.left_out
         self.titles: dict[str, str] = {}
         self.columns: dict[str, pd.Series] = {}
         self.declared: list[str] = []
+        self.truths: list[str] = []
+        self.zones: dict[str, str] = {}
         self._opaque: list[str] = []
         self._readable: dict[str, dict[Mark, np.ndarray]] = {}
         self._plain: dict[str, numerals.Plain] = {}
@@ -78,10 +94,9 @@ class Table:
         plain = numerals.read_each(columns, MISSING)
         for place, title in enumerate(header):
             self._add(place, tidy(title), columns[place], plain[place])
-        for name in () if isinstance(path, Held) else filter(self._needs_patterns, self.columns):
-            last = self.columns[name].iloc[-1]
-            if fold(last) in _TOTALS and (self.columns[name] == last).sum() == 1:
-                notify(f"{path}: the last row, {last!r}, is read as data. If it is a total, remove it.")
+        if not keeps_blanks and len(blank := blank_rows(self.columns.values(), self.size)):
+            require(len(blank) < self.size, f"{path} has no row with a value.")
+            self._keep(~np.isin(np.arange(self.size), blank))
 
     def _names(self, width: int, target: str | None) -> list[str]:
         names = list(self.style.columns)
@@ -107,6 +122,13 @@ class Table:
         if column.dtype == object and any(isinstance(v, bytes | list | dict | np.ndarray) for v in column):
             self._opaque.append(fold(title))
             column = column.map(repr)
+        column = typed_column(column)
+        if is_bool_dtype(column):
+            self.truths.append(fold(title))
+        elif column.dtype.kind == "M" and column.dt.tz:
+            self.zones[fold(title)] = pyarrow.array(column[:0]).type.tz
+        elif column.dtype.kind == "m":
+            column = pd.to_timedelta(column).astype("timedelta64[us]")  # Arrow's would be spelt as numbers
         if plain:
             self._plain[fold(title)] = plain
         elif column.dtype.kind not in "iuf" and (is_bool_dtype(column) or not is_numeric_dtype(column)):
@@ -126,10 +148,14 @@ class Table:
     def only(self, kept: np.ndarray) -> "Table":
         """With the flagged rows alone."""
         table = copy(self)
-        table.columns = {name: column[kept] for name, column in self.columns.items()}
-        table.size, table._readable, table._plain = int(kept.sum()), {}, {}
-        table.lines = None if self.lines is None else self.lines[kept]
+        table._keep(kept)
         return table
+
+    def _keep(self, kept: np.ndarray) -> None:
+        self.columns = {name: column[kept] for name, column in self.columns.items()}
+        self._plain = {name: plain._replace(values=plain.values[kept]) for name, plain in self._plain.items()}
+        self.size, self.rows, self._readable = int(kept.sum()), self.rows[kept], {}
+        self.lines = None if self.lines is None else self.lines[kept]
 
     def find(self, name: str, role: str) -> str:
         """The folded name of the column that ``role`` asks for."""
@@ -145,7 +171,7 @@ class Table:
         """Name the first of the flagged rows, if there is one. ``{}`` in ``problem`` stands for its value."""
         if rows.any():
             row = int(rows.argmax())
-            where = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+            where = f"row {self.rows[row] + 1}" if self.lines is None else f"line {self.lines[row]}"
             value = listed([self.columns[name].iloc[row]])
             raise UserError(
                 f"{self.path}, {where}, column {self.titles[name]!r}: {problem.replace('{}', value)}"
@@ -195,12 +221,12 @@ class Table:
             otherwise = (
                 " or leave the cell empty; or, if the column holds categories, list it in data.categorical"
             )
-            self.refuse(
-                name,
-                ~missing & ~self._fits(name)[mark],
-                f"{{}} is not a number. Correct it{otherwise if self.is_data else ''}.",
-            )
-            values = numerals.to_numbers(self.columns[name].mask(missing), mark)
+            cells, wrong = self.columns[name], ~missing & ~self._fits(name)[mark]
+            if wrong.any():
+                cells = cells.str.lower().replace({word: str(number) for word, number in TRUTHS.items()})
+                wrong &= ~numerals.is_number(cells, mark)
+            self.refuse(name, wrong, f"{{}} is not a number. Correct it{otherwise if self.is_data else ''}.")
+            values = numerals.to_numbers(cells.mask(missing), mark)
         else:
             values = np.asarray(self.columns[name].array, np.float64)
         self.refuse(
@@ -208,42 +234,37 @@ class Table:
         )
         return values
 
-    def day_first(self, name: str, stored: bool | None = None) -> bool | None:
-        """As the column's dates show, or else the option, or else the training file. Doubt is an error."""
-        days, months, doubtful = dates.orders(self.columns[name].astype("string[pyarrow]"))
-        if days.any():
-            self.refuse(
-                name, months, "{} has the month first, and other dates the day. Write them all one way."
-            )
-        if days.any() or months.any():
-            return bool(days.any())
-        known = stored if self.style.day_first is None else self.style.day_first
-        mend = "Set data.day_first to true or false."
-        self.refuse(name, doubtful & (known is None), f"{{}} could have the day or the month first. {mend}")
-        return known
+    def is_duration(self, name: str) -> bool:
+        return self._needs_patterns(name) and dates.look_like_durations(self.present(name))
 
-    def days(self, name: str, day_first: bool | None) -> np.ndarray:
-        """Since 1970, with NaN where a value is missing."""
-        missing = self.is_missing(name)
-        values = dates.to_days(
-            self.columns[name].astype("string[pyarrow]").mask(missing, ""), bool(day_first)
+    def durations(self, name: str) -> np.ndarray:
+        """In days, as a spreadsheet holds them; so plain numbers are days too."""
+        if self.is_numeric(name):
+            return self.numbers(name)
+        values = dates.durations_in_days(self.columns[name])
+        self.refuse(
+            name, ~self.is_missing(name) & np.isnan(values), "{} is not a duration, such as 2 days 01:30:00."
         )
-        dated = np.isfinite(values) & self.is_text(name)
-        self.refuse(name, ~missing & ~dated, "{} is not a date. Correct it, or leave the cell empty.")
         return values
 
     def words(self, name: str, exact: bool = False) -> np.ndarray:
         """Text, folded unless ``exact``, with "" for a gap. Whole numbers read alike as 1 and 1.0."""
         codes, distinct = self.columns[name].array.factorize()  # a gap among numbers is −1
-        texts, form = (str(value) for value in distinct), tidy if exact else fold
+        texts, form = (with_mark(str(value)) for value in distinct), tidy if exact else fold
         words = ["" if t.lower() in MISSING else form(re.sub(r"^(-?\d+)[.,]0+$", r"\1", t)) for t in texts]
         return np.array([*words, ""], dtype=object)[codes]
 
     def labels(self, name: str, as_text: bool = False, mark: Mark | None = None) -> np.ndarray:
-        as_text = as_text or not self.is_numeric(name)
+        """Numbers, Booleans or text."""
+        lasts = not as_text and self.is_duration(name)
+        as_text = as_text or not (lasts or self.is_numeric(name))
         mend = "the value is missing. Fill it in, or set data.drop_unlabelled to leave such rows out."
         self.refuse(name, self.is_missing(name, NO_LABEL if as_text else MISSING), mend)
-        return unify(self.columns[name].to_numpy(str) if as_text else self.numbers(name, mark))
+        if not as_text:
+            return self.durations(name) if lasts else unify(self.numbers(name, mark))
+        if name in self.truths or (self.delimiter and self.columns[name].str.lower().isin(TRUTHS).all()):
+            return (self.columns[name].str.lower() == "true").to_numpy(bool)
+        return unify(self.columns[name].to_numpy(str))
 
     def marks(self, names: Iterable[str], stored: dict[str, Mark] | None = None) -> dict[str, Mark]:
         """The decimal mark of each of these columns of numbers, where anything tells it. Doubt is an error.
@@ -264,6 +285,15 @@ class Table:
                 f"{self.path}: data.decimal cannot read the columns {listed(against)}, "
                 "so the other mark does."
             )
+        if not (own or self.style.decimal or self.delimiter not in ("", ",")):
+            # Nothing here has a decimal comma, and text from a program seldom does.
+            for name in (name for name in names if stored.get(name) == ","):
+                self.refuse(
+                    name,
+                    self.columns[name].str.contains(".", regex=False).to_numpy(bool) & self._fits(name)["."],
+                    "{} would be thousands in the training file, which has decimal commas. Give it as a "
+                    "number, or write it with a comma.",
+                )
         found: dict[str, Mark] = {}
         for name in names:
             if (

@@ -1,8 +1,13 @@
 """Tables whose files know their numbers from their text: Parquet, Excel, JSON Lines and NumPy's."""
 
 import io
+import json
 import zipfile
+from collections.abc import Iterable
+from contextlib import closing
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +16,10 @@ import pyarrow.parquet
 from uqhole.data.readers import limits
 from uqhole.data.readers.delimited import read_text
 from uqhole.data.readers.npy import read_npy
-from uqhole.data.readers.sheets import SAMPLED_ROWS, Sheet, is_header, require_rows, top_row
+from uqhole.data.readers.sheets import LEFT_OUT, SAMPLED_ROWS, Sheet, is_header, require_rows, top_row
 from uqhole.data.readers.style import Style
-from uqhole.errors import notify, require
+from uqhole.errors import listed, notify, require
+from uqhole.text import fold
 
 
 def read_parquet(path: Path, _: Style) -> Sheet:
@@ -29,23 +35,47 @@ def read_parquet(path: Path, _: Style) -> Sheet:
     categorical = [c["field_name"] for c in saved.get("columns", ()) if c["pandas_type"] == "categorical"]
     frame = frame.astype({name: "category" for name in categorical if name in frame})
     indices = [name for name in saved.get("index_columns", ()) if isinstance(name, str)]
-    return Sheet(table.column_names, frame, indices=indices)
+    left_out = json.loads((table.schema.metadata or {}).get(b"PANDAS_ATTRS", "{}")).get(LEFT_OUT, {})
+    return Sheet(table.column_names, frame, indices=indices, left_out=left_out)
+
+
+def _as_text(rows: Iterable[Iterable[Any]]) -> list[list[str]]:
+    return [["" if pd.isna(cell) else str(cell) for cell in row] for row in rows]
+
+
+def _data_sheet(book: Any, path: Path, style: Style) -> Any:
+    """The first of the sheets that name the most of the columns that are wanted."""
+    wanted, fits = {*map(fold, style.columns), fold(style.target or "target")}, []
+    for sheet in book.worksheets:
+        sheet.reset_dimensions()  # which some programs write wrongly
+        top = {fold(cell) for row in _as_text(islice(sheet.values, SAMPLED_ROWS)) for cell in row} - {""}
+        fits.append((len(top & wanted), bool(top)))
+    chosen = book.worksheets[fits.index(max(fits))]
+    if others := [
+        s.title for s, fit in zip(book.worksheets, fits, strict=True) if fit[1] and s is not chosen
+    ]:
+        notify(f"{path}: the sheet {chosen.title!r} is read, and not {listed(others)}.")
+    return chosen
 
 
 def read_excel(path: Path, style: Style) -> Sheet:
+    from openpyxl import load_workbook  # pandas would turn an error, such as #DIV/0!, into a gap
+
     with zipfile.ZipFile(path) as archive:
         limits.check_bytes(8 * sum(part.file_size for part in archive.infolist()), path)
-    with pd.ExcelFile(path, engine="openpyxl") as book:
-        if len(book.sheet_names) > 1:
-            notify(f"{path}: only its first sheet, {book.sheet_names[0]!r}, is read.")
-        grid = book.parse(header=None, dtype=object, keep_default_na=False, na_values=[""]).dropna(how="all")
-    require_rows(len(grid), path)
-    first = [["" if pd.isna(cell) else str(cell) for cell in row] for row in grid[:SAMPLED_ROWS].to_numpy()]
+    with closing(load_workbook(path, read_only=True, data_only=True, keep_links=False)) as book:
+        rows = [
+            [None if cell == "" else cell for cell in row] for row in _data_sheet(book, path, style).values
+        ]
+    grid = pd.DataFrame(rows, dtype=object).dropna(axis=1, how="all")
+    filled = grid.dropna(how="all")
+    require_rows(len(filled), path)
+    first = _as_text(filled[:SAMPLED_ROWS].to_numpy())
     top = top_row(first)
     header = first[top] if is_header(first[top:], style.columns, path) else None
-    grid = grid[top + bool(header) :]
+    grid = grid[filled.index[top] + bool(header) : filled.index[-1] + 1]
     require_rows(len(grid), path)
-    return Sheet(header, grid.reset_index(drop=True).infer_objects(), np.asarray(grid.index) + 1)
+    return Sheet(header, grid.reset_index(drop=True), np.asarray(grid.index) + 1)
 
 
 def read_json_lines(path: Path, style: Style) -> Sheet:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sized
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -23,11 +23,12 @@ from torch.utils.data import (
     default_collate,
 )
 
+from uqhole.batch import BATCH_HOOKS
 from uqhole.data.examples import Examples
 from uqhole.data.lazy import Streaming
 from uqhole.data.readers import limits
 from uqhole.data.readers.arrays import as_inputs, as_labels
-from uqhole.data.readers.items import INPUT, TARGET, pair_of, random_state, stream
+from uqhole.data.readers.items import INPUT, PROBES, TARGET, pair_of, randomness, stream
 from uqhole.errors import notify, require
 from uqhole.seeds import seeded
 
@@ -61,7 +62,7 @@ def _collated(collate: Callable[[list[Any]], Any], items: Iterable[Any]) -> Iter
     require(
         isinstance(batch, tuple | list), "data.source: its collate_fn must give a pair (inputs, targets)."
     )
-    return zip(*batch[:2], strict=True)
+    return zip(*batch, strict=True)
 
 
 def _collated_alone(collate: Callable[[list[Any]], Any], dataset: Any, row: int) -> Any:
@@ -84,6 +85,18 @@ def _gather(items: Iterable[Any], count: int, sequences: bool | None) -> Example
     )
 
 
+def _refuse_fresh_draws(examples: Examples, again: Iterable[Any], sequences: bool | None) -> None:
+    """A stream is read only once, so a second pass must begin with examples that the first had."""
+    if not (some := list(islice(again, PROBES))):
+        return
+    require(
+        torch.isin(_gather(some, 0, bool(sequences)).keys, examples.keys).all(),
+        "data.source is an IterableDataset that gives other inputs on each pass, and it would be read only "
+        "once. Give it a length and rows, or use a plain Trainer. To train on one pass, set data.stream to "
+        "false.",
+    )
+
+
 def _read(source: Any, split: str, sequences: bool | None, streaming: Streaming) -> Examples:
     """Each example once, in a fixed order where the source has one."""
     loader = source if isinstance(source, DataLoader) else None
@@ -91,7 +104,10 @@ def _read(source: Any, split: str, sequences: bool | None, streaming: Streaming)
     collates = loader is not None and loader.batch_sampler is not None
     collate = source.collate_fn if collates and source.collate_fn is not default_collate else None
     if isinstance(dataset, IterableDataset):
-        return _gather(_collated(collate, dataset) if collate else dataset, 0, sequences)
+        examples = _gather(_collated(collate, dataset) if collate else dataset, 0, sequences)
+        if split == "train" and streaming.stream is None:
+            _refuse_fresh_draws(examples, _collated(collate, dataset) if collate else dataset, sequences)
+        return examples
     require(
         loader is not None or (isinstance(source, Dataset) and isinstance(source, Sized)),
         f"data.source gave a {type(source).__name__}. It must be a Dataset with a length, "
@@ -99,20 +115,14 @@ def _read(source: Any, split: str, sequences: bool | None, streaming: Streaming)
     )
     rows, weights = (list(range(len(source))), None) if loader is None else _drawn_rows(loader)
     require(rows, "data.source has no examples.")
-    before = random_state()
-    first = dataset[rows[0]]
-    is_random, after = random_state() != before, torch.get_rng_state()
+    first, after = dataset[rows[0]], torch.get_rng_state()
     x, _ = pair_of(next(iter(_collated(collate, [first]))) if collate else first, 0, None)
     torch.set_rng_state(after)
-    if streaming.applies(len(rows) * x.nbytes):
-        item = partial(_collated_alone, collate, dataset) if collate else dataset.__getitem__
+    item = partial(_collated_alone, collate, dataset) if collate else dataset.__getitem__
+    redraws = split == "train" and streaming.stream is None and any(randomness(item, rows))
+    if redraws or streaming.applies(len(rows) * x.nbytes):
         workers = None if loader is None else loader.num_workers
         return replace(stream(dataset, item, rows, x, split, sequences, streaming, workers), weights=weights)
-    if is_random and split == "train" and streaming.stream is None:
-        notify(
-            "data.source is small, so it is read once, and its random transforms are drawn once. "
-            "To draw them afresh in each epoch, set data.stream to true."
-        )
     items = chain([first], (dataset[row] for row in rows[1:]))
     examples = _gather(_collated(collate, items) if collate else items, len(rows), sequences)
     return replace(examples, weights=weights)
@@ -129,12 +139,11 @@ def read_source(
     with seeded("source"):
         if not isinstance(source, LightningDataModule):
             return {"train": _read(source, "train", sequences, streaming)}
-        if hooks := [
-            h for h in ("on_before_batch_transfer", "on_after_batch_transfer") if _defines(source, h)
-        ]:
-            notify(
-                f"data.source: its {hooks[0]} is not called. Move that work to the Dataset, "
-                "or use a plain Trainer."
+        for hook in BATCH_HOOKS:
+            require(
+                not _defines(source, hook),
+                f"data.source has an {hook}, which uqhole cannot call, as it makes its own batches. "
+                "Move that work to the Dataset, or use a plain Trainer.",
             )
         source.prepare_data()
         source.setup("fit")

@@ -19,7 +19,9 @@ def check_plain(subject: Subject) -> None:
     (tested,) = trainer.test(method, test, ckpt_path="best", verbose=False, weights_only=True)
     subject.expect(math.isfinite(tested["test/nll"]), "trainer.test gives its metrics")
 
-    loaded = subject.method_class.load_from_checkpoint(best.best_model_path, **subject.unnamed_options())
+    loaded = subject.method_class.load_from_checkpoint(
+        best.best_model_path, trust=subject.own_code(), **subject.unnamed_options()
+    )
     x = subject.test_batch()[0]
     subject.expect(
         torch.equal(samples_of(loaded, x), samples_of(method, x)), "load_from_checkpoint gives the same model"
@@ -31,7 +33,7 @@ def check_fit(subject: Subject) -> None:
         return
     folder, fitted = launch("fit", [settings, {"out": subject.folder / "fit"}])
     again = {key: value for key, value in settings.items() if key.startswith("trainer.")}
-    again |= {"ckpt_path": folder / CHECKPOINT, "out": subject.folder / "test"}
+    again |= {"ckpt_path": folder / CHECKPOINT, "out": subject.folder / "test", "trust": subject.own_code()}
     tested = launch("test", [again])[1]
     subject.expect(
         all(tested[key] == fitted[key] for key in ("test/nll", "test/epistemic")),

@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from uqhole.config.naming import is_named, path_of, to_plain
 from uqhole.config.settings import Settings, flatten
+from uqhole.config.trust import needing_trust
 from uqhole.data.module import DataModule
 from uqhole.methods.base import Method
 from uqhole.seeds import seeded
@@ -68,6 +69,11 @@ class Subject:
     def unnamed_options(self) -> dict[str, Any]:
         """Those that a checkpoint asks for again, such as a lambda."""
         return {name: value for name, value in self.options.items() if not is_named(to_plain(value))}
+
+    def own_code(self) -> list[str]:
+        """What its checkpoints need to be trusted with."""
+        path = path_of(self.method_class) or "uqhole.Method"
+        return needing_trust({"class_path": path, "init_args": to_plain(self.options)})
 
     def settings(self) -> Settings | None:
         """For ``fit``, if a config can name the method and its options."""

@@ -1,0 +1,73 @@
+"""Tables in memory, whichever library holds them, as pandas frames whose cells keep their meaning."""
+
+import math
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import narwhals
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+_NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
+
+
+def is_record(value: Any) -> bool:
+    """Whether it is one row with named values: a dictionary, a named tuple, or a database's row."""
+    return isinstance(value, Mapping) or hasattr(value, "_asdict") or type(value).__name__ == "Row"
+
+
+def as_record(value: Any) -> dict[Any, Any]:
+    return value._asdict() if hasattr(value, "_asdict") else dict(value)
+
+
+def is_frame(value: Any) -> bool:
+    """Whether it has named columns: a frame of pandas, polars or Arrow, or a structured array."""
+    if isinstance(value, np.ndarray):
+        return bool(value.dtype.names)
+    wrapped = narwhals.from_native(value, pass_through=True)
+    return isinstance(wrapped, narwhals.DataFrame | narwhals.LazyFrame)
+
+
+def as_frame(value: Any) -> pd.DataFrame:
+    """Of a frame, a row of one, or a list of records."""
+    if isinstance(value, pd.DataFrame):
+        return value
+    if isinstance(value, pd.Series):
+        return pd.DataFrame([value])
+    if isinstance(value, list):
+        return pd.DataFrame([as_record(record) for record in value])
+    if isinstance(value, np.ndarray):
+        return pd.DataFrame(value)
+    frame = narwhals.from_native(value)
+    return (frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame).to_pandas()
+
+
+def typed_column(column: pd.Series) -> pd.Series:
+    """A column of Python objects in the type that they share, whatever stands for its gaps."""
+    if column.dtype != object:
+        return column
+    kind = infer_dtype(column[column.notna()])
+    if kind in _NUMBERS:
+        return pd.to_numeric(column.where(column.notna(), np.nan))
+    if kind == "boolean":
+        return column.where(column.notna(), None).astype("boolean")
+    return column.map(_without_mark) if kind.startswith("mixed") else column.infer_objects()
+
+
+def _without_mark(cell: Any) -> Any:
+    """A fraction among text, as 1255e-3, which reads the same under a decimal point and a decimal comma."""
+    if not isinstance(cell, Real | Decimal) or not math.isfinite(cell) or isinstance(cell, int | np.integer):
+        return cell
+    if cell == round(cell):
+        return str(round(cell))
+    sign, digits, exponent = Decimal(str(cell)).as_tuple()
+    return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
+
+
+def with_mark(text: str) -> str:
+    """Undoes ``_without_mark``, for a cell that turns out to be a category."""
+    return repr(float(text)) if re.fullmatch(r"-?\d+e-\d+", text) else text

@@ -1,0 +1,89 @@
+"""Why a row lies outside the training data, in a few words."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from uqhole.batch import CHUNK
+from uqhole.data.examples import Subset
+from uqhole.data.preprocessing import InputScaling
+from uqhole.data.readers.columns import Columns
+from uqhole.data.readers.dates import as_time
+from uqhole.ranges import Ranges, extents
+
+
+def spelt(value: float, digits: int = 3) -> str:
+    """As 412, 2,029, 0.00479 or 1e6."""
+    if 10**digits <= abs(value) < 1e6:
+        return f"{value:,.0f}"
+    text = re.sub(r"e\+?(-?)0*", r"e\1", f"{value:.{digits}g}")
+    return text if "e" in text else f"{float(text):,.{digits}g}"
+
+
+def input_name(place: int, columns: Columns | None, dimensions: int) -> str:
+    """For inputs that have this many dimensions, with their rows'."""
+    if columns:
+        name = columns.inputs[place]
+        return columns.titles.get(name, name)
+    return {2: f"input {place}", 3: f"sensor {place}"}.get(dimensions, "a pixel")
+
+
+def _in_its_terms(values: Sequence[float], place: int, columns: Columns | None) -> list[str]:
+    """A value, then the training's extremes, with enough digits to tell those apart."""
+    name = columns.numeric[place] if columns else ""
+    if columns and name in columns.dates:
+        times = [as_time(value, columns.dates[name]["zone"]) for value in values]
+        return [str(time).removeprefix("1970-01-01 ").removesuffix(" 00:00:00") for time in times]
+    if columns and name in columns.durations and max(map(abs, values)) < 1e5:
+        return [str(pd.Timedelta(seconds=round(86400 * value))).removeprefix("0 days ") for value in values]
+    size, width = max(map(abs, values[1:])), values[2] - values[1] or abs(values[0] - values[1])
+    digits = max(3, 2 + math.ceil(math.log10(size / width))) if size and 0 < width < math.inf else 3
+    return [spelt(value, digits) for value in values]
+
+
+def reasons(x: Tensor, ranges: Ranges, columns: Columns | None, unknown: Mapping[int, str]) -> np.ndarray:
+    """One for each raw input, and "" for one that has none. ``unknown`` has rows' unknown categories."""
+    found, count = np.full(len(x), "", object), len(ranges.lower)
+    faults, ends = ranges.faults(x), [end.numpy() for end in extents(x, count)]
+    for kind, mask in faults.items():
+        rows = np.flatnonzero(mask.numpy().any(1) & (found == ""))
+        for row, place in zip(
+            rows.tolist(), mask.numpy()[rows].argmax(1).tolist() if len(rows) else (), strict=True
+        ):
+            place += count * (kind == "unknown")
+            name = input_name(place, columns, 4 if count == 1 and x.dim() > 2 else x.dim())
+            if kind == "blank":
+                found[row] = "every input is missing"
+            elif kind == "far":
+                low, high = (float(end[row, place]) for end in ends)
+                values = [low if low < ranges.lower[place] else high, ranges.low[place], ranges.high[place]]
+                value, least, most = _in_its_terms(values, place, columns)
+                usual = f"had {least} to {most}" if values[1] < values[2] else f"averaged {least}"
+                found[row] = f"{name} is {value}; training {usual}"
+            elif kind == "unknown" and (word := _category(x[row], place, columns, unknown.get(row))):
+                found[row] = f"{name} is {word[:60]!r}, which training never had"
+            else:
+                found[row] = f"{name} is missing; training had no gaps there"
+    return found
+
+
+def reasons_for(
+    examples: Subset, scaling: InputScaling, columns: Columns | None, outside: Tensor
+) -> np.ndarray:
+    """The same for a set, of which only the rows that lie ``outside`` are read."""
+    found = np.full(len(examples), "", object)
+    for places in outside.nonzero()[:, 0].split(CHUNK) if scaling.ranges and outside.any() else ():
+        some = examples[places]
+        unknown = {n: examples.source.unknown.get(row, "") for n, row in enumerate(some.rows.tolist())}
+        found[places.numpy()] = reasons(scaling.with_gaps(some.inputs), scaling.ranges, columns, unknown)  # type: ignore[arg-type]
+    return found
+
+
+def _category(row: Tensor, place: int, columns: Columns | None, unknown: str | None) -> str:
+    assert columns
+    code = int(row[place])
+    return unknown or "" if code < 0 else columns.categories[columns.inputs[place]][code]

@@ -1,0 +1,18 @@
+"""The epistemic uncertainty above which a row is flagged."""
+
+import numpy as np
+from torch import Tensor
+
+FLAGGED_SHARE = 0.05
+
+
+def threshold_of(epistemic: Tensor, outside: Tensor) -> float:
+    """From held-out rows, so that 5% of new ones are flagged, counting those ``outside`` the training data.
+
+    Uncertainty keeps at least half of that share.
+    """
+    taken = float(outside.double().mean()) * (not outside.all())
+    share = max(FLAGGED_SHARE - taken, FLAGGED_SHARE / 2) / (1 - taken)
+    inside = epistemic[~outside] if taken else epistemic
+    # A new row passes the k-th highest of n with the chance k / (n + 1), which is Weibull's position.
+    return float(np.quantile(inside.numpy(), max(1 - share, 0), method="weibull"))

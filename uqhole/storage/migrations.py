@@ -1,0 +1,107 @@
+"""Lifting what earlier releases stored to today's format. Each model keeps the predictions that it had."""
+
+import math
+from typing import Any
+
+from uqhole.errors import notify
+from uqhole.storage.files import FORMAT, YAML_MARK
+
+METHOD, RUN, CALIBRATION = "uqhole_method", "uqhole", "uqhole_calibration"
+"""A checkpoint's own keys: what makes its method again, a run's config and preprocessing, and what the method
+learnt beside its ``state_dict``."""
+
+_ONE_CALL_METHODS = ("LangevinEnsemble", "InfiniteNetwork", "Estimator")
+_FIRST_YEAR = 1976  # two-digit years were read as those within 50 years of the day
+
+
+def lift_checkpoint(content: dict[str, Any]) -> dict[str, Any]:
+    record = content.get(RUN, content.get(METHOD))
+    if not record or record["format"] == FORMAT:
+        return content
+    model = record["config"]["model"] if RUN in content else record
+    if model.get("init_args", {}).get("class_weight"):
+        notify(
+            "This model was stored by uqhole 0.2, whose class weights also raised the probabilities of the "
+            "rare classes. Fit it again for those of your data."
+        )
+    lifted: dict[str, Any] = content | {
+        CALIBRATION: {"threshold": record.get("threshold"), "likelihood": {}, "ranges": None}
+    }
+    if RUN in content:
+        options = record["config"]["data"].get("init_args", {})
+        preprocessing = lift_preprocessing(record["preprocessing"], options)
+        record = record | {"config": _lift_run_config(record["config"]), "preprocessing": preprocessing}
+    return lifted | {RUN if RUN in content else METHOD: record | {"format": FORMAT}}
+
+
+def lift_config(options: dict[str, Any], text: str) -> dict[str, Any]:
+    """The ``options`` of a YAML file with this ``text``, if it is a run's ``config.yaml``."""
+    is_run = all(isinstance(options.get(section), dict) for section in ("model", "data"))
+    return (
+        _lift_run_config(options) if is_run and text.split("\n")[0].strip() == f"{YAML_MARK} 1" else options
+    )
+
+
+def _lift_run_config(config: dict[str, Any]) -> dict[str, Any]:
+    """So that it trains on the same rows, and names no option that its method ignored."""
+    changes: dict[str, Any] = {"keep_extremes": True}
+    if str(config["model"].get("class_path")).endswith(_ONE_CALL_METHODS):
+        changes["augment"] = None
+    return config | {"data": config["data"] | {"init_args": config["data"].get("init_args", {}) | changes}}
+
+
+def lift_preprocessing(state: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    """A DataModule's state, which had these ``options``."""
+    if state.get("format") == FORMAT:
+        return state
+    table = state["table"] and state["table"] | {"columns": _lift_columns(state["table"]["columns"])}
+    categories = list(table["columns"]["categories"].values()) if table else []
+    return {
+        "format": FORMAT,
+        "scaling": {"each": False} | state["scaling"] | {"ranges": _ranges(state["scaling"], categories)},
+        "targets": state["targets"],
+        "table": table,
+        "resizing": state.get("resizing", [224 if options.get("encoder") else 32, "bilinear"]),
+        # Version 0.1 let copies fall on both sides, and another split would test on rows that it trained on.
+        "splits_copies": "provenance" not in state,
+        "provenance": state.get("provenance"),
+    }
+
+
+def _lift_columns(columns: dict[str, Any]) -> dict[str, Any]:
+    calendar = {"first_year": _FIRST_YEAR, "zone": "UTC"}
+    lacking = {"order": [], "header": [], "marks": {}, "coded_target": False, "durations": [], "titles": {}}
+    return (
+        lacking
+        | columns
+        | {
+            "dates": {
+                name: calendar | {"day_first": first} for name, first in columns.get("dates", {}).items()
+            },
+            "exact": list(columns["categories"]) if columns.get("exact") else [],
+        }
+    )
+
+
+def _ranges(scaling: dict[str, Any], categories: list[list[str]]) -> dict[str, Any] | None:
+    """As far as the means and standard deviations tell them. Whether training had gaps is not known."""
+    means, stds = scaling["mean"], scaling["std"]
+    if scaling["pixels"]:
+        return None
+    reach = max(8, math.sqrt(2 * len(means)))
+    if not any(means) and set(stds) <= {1}:  # it was not standardised
+        reach = math.inf
+    if len(scaling["raw_shape"]) == 3:  # one range for an image, whose brightest pixels stand far out
+        means, stds, reach = [sum(means) / len(means)], [max(stds) + max(means) - min(means)], 10 * reach
+    # In a column of mostly zeros, the usual other value is the mean square over the mean.
+    sparse = [median == 0 and mean != 0 for median, mean in zip(scaling["fill"] or means, means, strict=True)]
+    units = [max(s, (s**2 + m**2) / abs(m)) if z else s for m, s, z in zip(means, stds, sparse, strict=True)]
+    return {
+        "lower": [mean - reach * unit for mean, unit in zip(means, units, strict=True)],
+        "upper": [mean + reach * unit for mean, unit in zip(means, units, strict=True)],
+        "low": means,
+        "high": means,
+        "gaps": [True] * len(means),
+        "categories": [[True] * len(values) for values in categories],
+        "gap_codes": [values.index("") if "" in values else -1 for values in categories],
+    }
