@@ -7,9 +7,11 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import scipy.io
 import torch
 
+import uqhole
 from uqhole.description import DataDescription
 from uqhole.experiment.launch import launch, resolve
 from uqhole.experiment.trainer import quiet_lightning
@@ -88,3 +90,24 @@ def write_images(path, count=60, side=8, channels=3, classes=3, seed=0, labelled
     images = np.random.default_rng(seed).integers(100, size=(side, side, channels, count)) + 15 * labels
     scipy.io.savemat(path, {"X": images.astype(np.uint8), **({"y": labels} if labelled else {})})
     return str(path)
+
+
+BRISK = {"trainer.accelerator": "cpu", "trainer.enable_progress_bar": False, "trainer.logger": False}
+LINEAR = {"model": "Estimator", "model.estimator": "sklearn.linear_model.Ridge", "model.members": 3}
+TINY = {"model.members": 2, "model.backbone.hidden": [8], "trainer.max_epochs": 2}
+
+
+def fitted(data, *layers):
+    """A run on all of this data, which may be in memory."""
+    return uqhole.fit(BRISK | {"data.dataset": data}, {k: v for layer in layers for k, v in layer.items()})
+
+
+def served(data, *layers):
+    return uqhole.load(fitted(data, *layers or [TINY]).folder)
+
+
+def plane(rows=400, noise=0.3, seed=0):
+    """Three normal columns, and a target of 2a + b."""
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(random.normal(size=(rows, 3)), columns=list("abc"))
+    return frame.assign(target=2 * frame.a + frame.b + noise * random.normal(size=rows))

@@ -21,6 +21,26 @@ def on(t):
     return getattr(t.untyped_storage(), "marked", False)
 
 
+def lacks_on_mps(name, args, kwargs):
+    """In the oldest PyTorch that uqhole supports."""
+    full_range = name == "random_" and args[1:] == (-(2**63), None)
+    return full_range or name in ("qr", "linalg_qr") or (name == "interpolate" and kwargs.get("antialias"))
+
+
+class TF32(TorchFunctionMode):
+    """Rounds the float32 operands of products to ten bits, as TF32 does, which Lightning advises."""
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        if getattr(func, "__name__", "") in ("matmul", "__matmul__", "mm", "bmm"):
+            args = [
+                ((t.contiguous().view(torch.int32) + 0x1000) & ~0x1FFF).view(t.dtype)
+                if t.dtype == torch.float32
+                else t
+                for t in args
+            ]
+        return func(*args, **kwargs or {})
+
+
 class Pretend(TorchFunctionMode):
     def __init__(self, kind):
         super().__init__()
@@ -58,6 +78,8 @@ class Pretend(TorchFunctionMode):
             raise TypeError(f"can't convert {self.device} device type tensor to numpy")
         tensors = [t for t in tree_leaves((args, kwargs)) if isinstance(t, Tensor)]
         there = any(map(on, tensors))
+        if there and self.device.type == "mps" and lacks_on_mps(name, args, kwargs):
+            raise NotImplementedError(f"{name} is not implemented for the MPS device in PyTorch 2.6")
         if kwargs.get("device") is not None:
             there, kwargs["device"] = torch.device(kwargs["device"]).type != "cpu", CPU
             if there and kwargs.get("generator"):

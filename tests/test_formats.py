@@ -119,7 +119,13 @@ def test_a_sampled_or_fitted_model_predicts_what_it_stored(stored):
     rows = pd.read_csv(stored.parent / "scores.csv").query("set == 'test'")
     found = uqhole.load(stored.parent).predict(ADDITIONS / "machines.csv").iloc[rows["index"]]
     assert found["p_fine"].tolist() == pytest.approx(rows["p_fine"].tolist(), abs=1e-3)
-    assert found["conformal_set"].tolist() == rows["conformal_set"].tolist()
+    assert found["prediction"].tolist() == rows["prediction"].tolist()
+    # A set now always holds the prediction.
+    sets = [
+        {*json.loads(inside), own}
+        for inside, own in zip(rows["conformal_set"], rows["prediction"], strict=True)
+    ]
+    assert [set(json.loads(inside)) for inside in found["conformal_set"]] == sets
 
 
 def test_a_plain_trainers_checkpoint_loads():

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -25,3 +26,8 @@ def test_the_wheel_installs_and_runs_outside_the_checkout():
             for top in (REPOSITORY / folder, Path("site", shipped))
         ]
         assert names[0] == names[1]
+
+
+def test_nothing_tells_a_user_to_install_the_name_from_an_index():
+    files = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md"), *REPOSITORY.glob("uqhole/**/*.py")]
+    assert not [file for file in files if re.search(r"uqhole\[|pip install '?uqhole", file.read_text())]

@@ -83,8 +83,10 @@ class Ranges:
         lows, highs = (e if e.is_floating_point() else e.float() for e in (lows, highs))
         missing, codes = lows.isnan(), x[:, count:] if x.dim() == 2 else lows[:, :0]
         unknown = [
-            ~torch.tensor([*seen, False], device=x.device)[code.nan_to_num(-1).clamp(-1, len(seen)).long()]
-            for seen, code in zip(self.categories, codes.unbind(1), strict=True)
+            ~torch.tensor([*seen, False], device=x.device)[
+                codes[:, place].nan_to_num(-1).clamp(-1, len(seen)).long()
+            ]
+            for place, seen in enumerate(self.categories)
         ]
         return {
             "blank": torch.cat([missing, codes == codes.new_tensor(self.gap_codes)], 1).all(1, keepdim=True),

@@ -5,6 +5,7 @@ import pytest
 from tests.check.tables import machines, understood
 from uqhole.check.candidates import candidates
 from uqhole.check.planning import CellMaker, make_plan
+from uqhole.check.understanding import understand
 from uqhole.config.settings import flatten
 
 
@@ -46,3 +47,21 @@ def test_the_users_own_setup_comes_first_and_unchanged(own, sizes):
     resolved = flatten(CellMaker(data, {}, {})(plan.trials[0]).config.plain())
     assert resolved["model"].endswith(own["model"]) and resolved["model.class_weight"] is None
     assert resolved.get("model.backbone.hidden") == own.get("model.backbone.hidden")
+
+
+def test_the_small_candidates_run_on_the_cpu_unless_the_user_says():
+    data = understood(machines())
+    runs = planned(data, 1, {"model": "MCDropout"}).trials
+    for shared, ours in (({}, "cpu"), ({"trainer.accelerator": "auto"}, "auto")):
+        cells = map(CellMaker(data, shared, {}), runs)
+        devices = {cell.variant: cell.config.trainer["accelerator"] for cell in cells}
+        assert devices == {"yours": "auto", "residual GP": "auto"} | dict.fromkeys(
+            ("ensemble", "Langevin", "forest"), ours
+        )
+
+
+def test_augmentation_goes_only_to_the_candidates_that_have_epochs():
+    data = understand({"data.dataset": "digits", "data.augment": ["flip"]})
+    cells = map(CellMaker(data, {}, {}), planned(data, 1).trials)
+    augmented = {cell.variant for cell in cells if flatten(cell.config.plain())["data.augment"]}
+    assert augmented == {"ensemble", "residual GP"}

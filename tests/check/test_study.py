@@ -107,3 +107,12 @@ def test_mistakes_show_before_anything_trains(refusal):
     assert not Path("out").exists()
     fit({"out": "out/model"})
     assert "no check made" in refusal(*command) and uqhole.load("out/model")
+
+
+def test_a_check_of_other_data_leaves_the_first_ones_model_unless_told(quick):
+    assert uqhole.check(machines(), "state", minutes=0.1, out="o").recommended
+    files = set(Path("o").rglob("*"))
+    with pytest.raises(uqhole.UserError, match=r"holds a check of other data.*--overwrite"):
+        uqhole.check(machines(50), "state", out="o")
+    assert set(Path("o").rglob("*")) == files and uqhole.load("o").classes == ["faulty", "fine"]
+    assert not uqhole.check(machines(50), "state", out="o", overwrite=True).recommended

@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader, Dataset, Subset, get_worker_info
 
 import uqhole
 from tests.helpers import SMALL, fit, flags, run_process, scored, stored_metrics
-from tests.methods.built_in import QUICK, quick
+from tests.methods.built_in import QUICK, can, quick
 from tests.plugins import Lazy
 from uqhole import DataModule, UserError, UserNotice
 from uqhole.data.lazy import LazyInputs
@@ -44,8 +44,8 @@ def images():
 def test_a_small_run_on_a_large_dataset_reads_little_and_each_input_once():
     _, metrics = fit(LAZY, {"data.source.log": "log", "data.train_size": 500, "data.test_size": 300})
     rows, by_worker = reads("log")
-    assert 900 <= len(rows) < 930  # with 100 to validate on
-    assert by_worker.mean() > 0.95
+    assert by_worker.sum() == 900  # with 100 to validate on
+    assert len(rows) - 900 < 4 * 100_000**0.5 + 30  # the sample that looks for copies
     assert metrics["test/accuracy"] > 0.95
 
 
@@ -63,9 +63,9 @@ def test_transforms_are_drawn_afresh_each_epoch_and_alike_under_any_workers():
     assert torch.equal(torch.stack(alone), torch.stack(shared))
 
 
-def test_a_small_dataset_says_that_its_transforms_are_drawn_once():
-    with pytest.warns(UserNotice, match="set data.stream to true"):
-        assert torch.equal(*epochs(DataModule(source=Lazy(60, jitter=1))))
+def test_a_small_dataset_is_streamed_for_its_random_transforms():
+    assert torch.equal(*epochs(DataModule(source=Lazy(60, jitter=1), stream=False)))
+    assert not torch.equal(*epochs(DataModule(source=Lazy(60, jitter=1))))
     assert not torch.equal(*epochs(DataModule(source=Lazy(60, jitter=1), stream=True)))
 
 
@@ -104,7 +104,9 @@ def test_a_modules_loaders_keep_their_workers_and_splits():
 
 
 @pytest.mark.parametrize("targets", [None, np.zeros(90, int) + 7])
-def test_labels_are_read_through_if_targets_are_missing_or_wrong(targets):
+def test_labels_are_read_through_if_targets_are_missing_or_wrong(targets, monkeypatch):
+    monkeypatch.setattr(limits, "SMALL_BYTES", 100)
+
     class Unlisted(Dataset):
         def __len__(self):
             return 90
@@ -188,7 +190,8 @@ def test_categories_are_expanded_a_batch_at_a_time(monkeypatch):
 
 @pytest.mark.parametrize("name", QUICK)
 def test_every_method_takes_streamed_data(name):
-    metrics = fit(quick(name), RANDOM, {"data.workers": 0, "data.train_size": 60, "trainer.logger": False})[1]
+    source = RANDOM if can(name).takes_steps else LAZY
+    metrics = fit(quick(name), source, {"data.workers": 0, "data.train_size": 60, "trainer.logger": False})[1]
     assert metrics["test/accuracy"] > 0.5
 
 
@@ -212,3 +215,65 @@ def test_a_sweeps_workers_have_workers_of_their_own():
     result = uqhole.sweep({"base": base, "grid": {"data.train_size": [30, 60]}, "seeds": [0, 1]}, workers=1)
     assert (result.results["status"] == "done").all()
     assert reads("log")[1].mean() > 0.8
+
+
+class Rows(Dataset):
+    def __init__(self):
+        self.x, self.targets = np.load("x.npy"), np.load("y.npy")
+
+    def __len__(self):
+        return len(self.x)
+
+    def __getitem__(self, row):
+        return self.x[row], self.targets[row]
+
+
+def copied_source(kind, images):
+    """Each image four times, in this form."""
+    x, y = (np.concatenate([part] * 4) for part in images)
+    np.save("x.npy", x), np.save("y.npy", y)
+    for row in range(len(x)) if kind == "folder" else ():
+        Path("pictures", str(y[row])).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(x[row]).save(f"pictures/{y[row]}/{row}.png")
+    return {"npy": {"dataset": "x.npy"}, "folder": {"dataset": "pictures", "image_size": 8}}.get(kind) or {
+        "source": Rows()
+    }
+
+
+@pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
+@pytest.mark.parametrize("kind", ["npy", "folder", "Dataset"])
+def test_copies_in_a_large_source_stay_on_one_side(kind, images, monkeypatch):
+    monkeypatch.setattr(limits, "SMALL_BYTES", 1000)
+    data = DataModule(**copied_source(kind, images), workers=0)
+    parts = (data.training.train, data.training.val, data.testing["test"])
+    assert isinstance(parts[2].source.inputs, LazyInputs)
+    assert sum(len(part.inputs.flatten(1).unique(dim=0)) for part in parts) == 150
+
+
+@pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
+def test_a_large_array_that_was_reordered_never_tests_on_what_trained(images, monkeypatch):
+    monkeypatch.setattr(limits, "SMALL_BYTES", 1000)
+    np.save("x.npy", images[0]), np.save("y.npy", images[1])
+    before = DataModule("x.npy")
+    state, trained = before.state_dict(), before.training.train.inputs.flatten(1)
+    np.save("x.npy", np.roll(images[0], 3, 0))
+    after = DataModule("x.npy")
+    after.load_state_dict(state)
+    tested = after.testing["test"].inputs.flatten(1)
+    assert len(torch.cat([trained, tested]).unique(dim=0)) == len(trained) + len(tested)
+
+
+@pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
+@pytest.mark.parametrize("kind", ["npy", "folder"])
+def test_one_changed_pixel_of_a_large_source_changes_its_fingerprint(kind, images, monkeypatch):
+    monkeypatch.setattr(limits, "SMALL_BYTES", 1000)
+    before = DataModule(**copied_source(kind, images), workers=0).fingerprint()
+    images[0][77, 0, 0, 0] += 1
+    assert DataModule(**copied_source(kind, images), workers=0).fingerprint() != before
+
+
+def test_an_array_too_large_to_hold_names_the_option_that_forbids_streaming(images, monkeypatch):
+    monkeypatch.setattr(limits, "ARRAY_BYTES", 5000)
+    np.save("x.npy", images[0]), np.save("y.npy", images[1])
+    with pytest.raises(UserError, match=r"Remove data\.stream false"):
+        DataModule("x.npy", stream=False).train_dataloader()

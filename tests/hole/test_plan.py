@@ -107,3 +107,22 @@ def test_each_shipped_sweep_plans(recipe):
     grid = {option: values[:1] for option, values in sweep.grid.items()} | {"data.train_size": [50]}
     grid.pop("data.dataset", None)
     assert len(plan(Sweep(sweep.base, sweep.variants, grid, [0]))) == len(sweep.variants)
+
+
+def test_an_edit_to_what_a_plugin_imports_changes_its_cells(monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    Path("parts").mkdir()
+    files = {
+        "imported_net.py": "from tests.plugins import Affine\nimport parts.first\nclass Net(Affine): pass",
+        "parts/__init__.py": "",
+        "parts/first.py": "def later():\n    from . import second",
+        "parts/second.py": "GAIN = 1",
+        "parts/unused.py": "",
+    }
+    for name, text in files.items():
+        Path(name).write_text(text)
+    keys = [key({"model.backbone": "imported_net.Net"})]
+    for name in ("unused", "second"):
+        Path(f"parts/{name}.py").write_text("GAIN = 2")
+        keys.append(key({"model.backbone": "imported_net.Net"}))
+    assert keys[0] == keys[1] != keys[2]

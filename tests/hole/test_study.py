@@ -156,3 +156,19 @@ def test_a_folder_in_use_or_of_another_kind_is_refused(refusal):
         assert "Another uqhole command" in refusal(*write_sweep())
     fit({"out": "out"})
     assert "holds a run" in refusal(*write_sweep())
+
+
+@pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
+@pytest.mark.parametrize("version", [None, "2"])
+def test_cells_of_a_dataset_too_large_to_verify_are_reused_only_under_a_version(version):
+    data = {
+        "data.source": "tests.plugins.Lazy",
+        "data.test_size": 20,
+        "data.workers": 0,
+        "data.version": version,
+    }
+    command = write_sweep(data, grid={"data.train_size": [24]})
+    assert main(command) == 0
+    before = finished_cells()
+    assert main(command) == 0
+    assert finished_cells().keys() == before.keys() and (finished_cells() == before) == bool(version)

@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 
 import torch
@@ -39,3 +40,26 @@ def test_workers_share_the_cores_and_the_gpus(monkeypatch):
     monkeypatch.setattr(workers, "visible_gpus", lambda: ["3", "7"])
     done = run(dict.fromkeys("abcd", 1), count=None)
     assert sorted(place[1:] for place in set(done.values())) == [(1, "3"), (1, "3"), (1, "7"), (1, "7")]
+
+
+def test_jobs_for_the_cpu_are_not_held_to_a_gpus_few_workers(monkeypatch):
+    pools = []
+    monkeypatch.setattr("uqhole.jobs.executor.visible_gpus", lambda: ["0"])
+    monkeypatch.setattr(
+        "uqhole.jobs.executor.run_locally", lambda _, jobs, *how: pools.append((list(jobs), how[1])) or ()
+    )
+    complete(
+        where,
+        {name: Job(name, None, 1, on_gpu=name == "yours") for name in ("a", "yours", "b")},
+        Memory(),
+        Workers(),
+    )
+    assert pools == [(["yours"], True), (["a", "b"], False)]
+
+
+def test_workers_are_spawned_on_macos_and_spawned_ones_work(monkeypatch):
+    with monkeypatch.context() as apple:
+        apple.setattr("sys.platform", "darwin")
+        assert workers.start_method() == "spawn"
+    monkeypatch.setattr(workers, "_CONTEXT", multiprocessing.get_context("spawn"))
+    assert dict(workers.run_locally(abs, {"a": -2}, on_gpu=False, need_main=False)) == {"a": 2}

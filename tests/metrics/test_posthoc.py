@@ -78,3 +78,14 @@ def test_limits_for_each_class_cover_a_rare_one_that_one_limit_misses():
     assert shares[0] < 0.3 and shares[1] == pytest.approx(0.9, abs=0.07)
     few = PostHoc(False).with_limits(logits[:, :60], labels[:60], 0.9)
     assert few.scores(logits, None)["conformal_set"][:, 1].all()
+
+
+@pytest.mark.parametrize("per_class", [False, True])
+def test_a_set_always_holds_the_prediction(per_class):
+    sure, labels = 9 * torch.eye(3)[None, torch.arange(90) % 3], torch.arange(90) % 3
+    posthoc = PostHoc(regression=False)
+    fitted = (posthoc.with_limits if per_class else posthoc.with_limit)(sure, labels, 0.9)
+    unsure = torch.tensor([[[0.0, 1, 0], [1, 0, 0]]])
+    scores = fitted.scores(unsure, torch.tensor([1, 2]))
+    assert scores["conformal_set"].tolist() == [[False, True, False], [True, False, False]]
+    assert scores["covered"].tolist() == [True, False]

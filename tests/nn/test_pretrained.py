@@ -12,6 +12,7 @@ from torchvision import models
 import uqhole
 from tests.helpers import built, fit, weights, write_images
 from tests.methods.built_in import QUICK, quick
+from tests.pretend_device import pretending
 from uqhole import DataModule, DeepEnsemble, MCDropout, Timm, Torchvision, UserError, UserNotice
 from uqhole.config.plugins import options_of
 from uqhole.nn import pretrained
@@ -180,3 +181,35 @@ def test_dropout_has_a_place_in_any_family(library, name, shares):
 def test_mistakes_are_explained(library, options, message):
     with pytest.raises(UserError, match=message):
         library(**SHAPE | {"pretrained": False} | options)
+
+
+def test_a_model_from_a_folder_or_the_hub_is_the_one_that_timm_loads(published):
+    body = timm.create_model("test_resnet", pretrained=False)
+    timm.models._hub.save_for_hf(body, "mine", safe_serialization=True)
+    local = Timm(**SHAPE, name="local-dir:mine")
+    assert local.side == body.pretrained_cfg["input_size"][-1]
+    assert torch.equal(local.body.conv1[0].weight, body.conv1[0].weight)
+    assert torch.equal(Timm(**SHAPE, name=f"hf-hub:{NAME}").body.conv1.weight, published.body.conv1.weight)
+    with pytest.raises(UserError, match="timm has no 'local-dir:absent'"):
+        Timm(**SHAPE, name="local-dir:absent")
+
+
+@pytest.mark.parametrize("accelerator", ["cpu", "cuda"])
+def test_an_encoder_runs_on_the_device_that_was_asked_for_and_serves_on_the_cpu(accelerator, monkeypatch):
+    seen, encoder = [], torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten())
+    encoder.pretrained_cfg = {"mean": [0.5] * 3, "std": [0.5] * 3}
+    encoder.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].device.type))
+    monkeypatch.setattr("uqhole.data.features._encoder", lambda name: encoder)
+    monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda *_, **__: torch.device("cuda"))
+    data = {
+        "data.dataset": write_images(f"{accelerator}.mat"),
+        "data.encoder": "test_resnet",
+        "data.image_size": 8,
+    }
+    with pretending("cuda"):
+        folder, _ = fit(SHORT, data, {"trainer.accelerator": accelerator})
+        assert set(seen) == {accelerator}
+        seen.clear()
+        uqhole.load(folder).predict(data["data.dataset"])
+    assert set(seen) == {"cpu"}

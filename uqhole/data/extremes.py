@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from uqhole.ranges import REACH
-
 FEWEST_VALUES = 30
 FEWEST_REPEATS = 3
 WILD_SHARE = 0.005  # at most, at each end
@@ -45,17 +43,17 @@ def tame_limits(values: np.ndarray) -> tuple[float, float]:
         tail = ordered[-most - 1 :]
         widths = tail[:-1] - ordered[most]
         leaps = np.flatnonzero((np.diff(tail) > WILD_GAP * widths) & (widths > 0))
-        return float(tail[leaps[0]] + REACH[0] * widths[leaps[0]]) if len(leaps) else math.inf
+        return float(tail[leaps[0]] + WILD_GAP * widths[leaps[0]]) if len(leaps) else math.inf
 
     return -upper(-values[::-1]), upper(values)
 
 
 @dataclass(frozen=True)
 class WildInputs:
-    """By a column's place: the ``stand_ins`` for its gaps, and the ``caps`` that hold its wild values."""
+    """By a column's place: the ``stand_ins`` for its gaps, and the ``limits`` of its tame values."""
 
     stand_ins: dict[int, list[float]] = field(default_factory=dict)
-    caps: dict[int, list[float]] = field(default_factory=dict)
+    limits: dict[int, list[float]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, numbers: np.ndarray) -> "WildInputs":

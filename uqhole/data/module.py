@@ -376,11 +376,11 @@ class DataModule(LightningDataModule, DescribedData):
         return self.version is not None or all(examples.is_verified for examples in self._wrapped.values())
 
     def state_dict(self) -> dict[str, Any]:
-        columns = self.reader.columns
+        scaling, columns = self.scaling, self.reader.columns  # in this order, since the first reads the file
         table = {"columns": asdict(columns), "target": self.reader.target} if columns else None
         return {
             "format": FORMAT,
-            "scaling": asdict(self.scaling),
+            "scaling": asdict(scaling),
             "targets": asdict(self.targets),
             "table": table,
             "resizing": [self.reader.image_size, self.reader.interpolation],

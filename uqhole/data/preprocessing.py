@@ -29,7 +29,8 @@ class InputScaling:
     features, and ``levels`` counts the categories of each categorical column. With ``each``, every input
     is then standardised by its own mean and standard deviation.
 
-    By a column's place, ``stand_ins`` are the values that mean a gap, and ``caps`` hold its wild values.
+    By a column's place, ``stand_ins`` are the values that mean a gap, and a value beyond its
+    ``limits`` is wild, and filled as a gap is.
     A table gains an input for each column with stand-ins, which says whether it has a gap.
     """
 
@@ -41,7 +42,7 @@ class InputScaling:
     levels: list[int]
     each: bool
     stand_ins: dict[int, list[float]] = field(default_factory=dict)
-    caps: dict[int, list[float]] = field(default_factory=dict)
+    limits: dict[int, list[float]] = field(default_factory=dict)
     ranges: Ranges | None = None
 
     @classmethod
@@ -58,12 +59,12 @@ class InputScaling:
         wild: WildInputs | None = None,
     ) -> "InputScaling":
         wild = wild or WildInputs()
-        inputs = _capped(_with_gaps(inputs, wild.stand_ins), wild.caps)
+        inputs = _tamed(_with_gaps(inputs, wild.stand_ins), wild.limits)
         pixels = are_pixels(inputs)
         fill: list[float] = []
         if inputs.dtype == torch.uint8:
             mean, std = _pixel_moments(inputs)
-        elif inputs.dim() == 3 and wild.stand_ins:
+        elif inputs.dim() == 3 and (wild.stand_ins or wild.limits):
             fill, mean, std = _feature_moments(inputs.flatten(0, 1))
         elif inputs.dim() > 2:
             std, mean = torch.std_mean(inputs, dim=(0, 2, 3) if inputs.dim() == 4 else (0, 1), correction=0)
@@ -83,9 +84,9 @@ class InputScaling:
     def with_ranges(self, inputs: Tensor, gap_codes: list[int]) -> "InputScaling":
         """Those of these training inputs, in which a wild value counts as a typical one."""
         inputs = self.with_gaps(inputs)
-        if self.caps:
+        if self.limits:
             inputs = inputs.clone()
-            for place, (low, high) in self.caps.items():
+            for place, (low, high) in self.limits.items():
                 column = inputs[..., place]
                 column[(column < low) | (column > high)] = column.nanmedian()
         return replace(self, ranges=Ranges.fit(inputs, self.levels, gap_codes))
@@ -123,7 +124,7 @@ class InputScaling:
         )
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        inputs = _capped(self.with_gaps(inputs), self.caps)
+        inputs = _tamed(self.with_gaps(inputs), self.limits)
         if inputs.dim() == 2:
             return self._features(inputs)
         if inputs.dim() == 3:  # sequences
@@ -162,11 +163,11 @@ def _with_gaps(inputs: Tensor, stand_ins: dict[int, list[float]]) -> Tensor:
     return inputs
 
 
-def _capped(inputs: Tensor, caps: dict[int, list[float]]) -> Tensor:
-    if not caps:
+def _tamed(inputs: Tensor, limits: dict[int, list[float]]) -> Tensor:
+    if not limits:
         return inputs
-    limits = inputs.new_tensor([caps.get(place, [-math.inf, math.inf]) for place in range(inputs.shape[-1])])
-    return inputs.clamp(limits[:, 0], limits[:, 1])
+    ends = inputs.new_tensor([limits.get(place, [-math.inf, math.inf]) for place in range(inputs.shape[-1])])
+    return torch.where((inputs < ends[:, 0]) | (inputs > ends[:, 1]), math.nan, inputs)
 
 
 def _pixel_moments(images: Tensor) -> tuple[Tensor, Tensor]:

@@ -36,19 +36,19 @@ def wild_inputs(examples: Subset, columns: Columns | None, source: str) -> WildI
         ends = np.array([[np.fmin.reduce(part), np.fmax.reduce(part)] for part in parts])
         numbers = np.vstack([numbers, np.fmin.reduce(ends[:, 0]), np.fmax.reduce(ends[:, 1])])
     wild = WildInputs.of(numbers)
-    names = {place: input_name(place, columns, inputs.dim()) for place in (*wild.stand_ins, *wild.caps)}
+    names = {place: input_name(place, columns, inputs.dim()) for place in (*wild.stand_ins, *wild.limits)}
     if wild.stand_ins:
         codes, where = ", ".join(map(spelt, sorted(wild.codes))), listed(names[n] for n in wild.stand_ins)
         notify(
             f"{source}: the values {codes} repeat far from all others in {where}, so they are read as gaps. "
             f"{KEEP}"
         )
-    if wild.caps:
-        place, (low, high) = next(iter(wild.caps.items()))
+    if wild.limits:
+        place, (low, high) = next(iter(wild.limits.items()))
         column = numbers[~np.isin(numbers[:, place], wild.stand_ins.get(place, [])), place]
         notify(
-            f"{source}: a few values of {listed(names[n] for n in wild.caps)} lie far from all others, such "
-            f"as {spelt(column[(column < low) | (column > high)][0])}, so they are capped near the rest. "
+            f"{source}: a few values of {listed(names[n] for n in wild.limits)} lie far from all others, "
+            f"such as {spelt(column[(column < low) | (column > high)][0])}, so they are read as gaps. "
             f"{KEEP}"
         )
     return wild

@@ -187,6 +187,8 @@ class Reader:
         elif target in table.columns:
             labels = _labels_to_show(table, target, as_text, self.columns.marks.get(target))
         inputs, unknown = self.columns.encode(table, marks)
+        if labelled and self.columns.numeric and (gappy := inputs[:, 0].isnan().numpy()).any():
+            _notify_of_empty_rows(table.only(gappy), self.columns)
         origin = None if table.rows[-1] == table.size - 1 else torch.from_numpy(table.rows)
         categorical = len(self.columns.categories)
         return Examples(inputs, labels, groups, origin=origin, categorical=categorical, unknown=unknown)
@@ -234,3 +236,11 @@ def _labels_to_show(table: tables.Table, target: str, as_text: bool, mark: Mark 
         if not as_text and table.is_numeric(target):
             return table.numbers(target, mark)
     return table.columns[target].astype("string").fillna("").to_numpy(str)
+
+
+def _notify_of_empty_rows(table: tables.Table, columns: Columns) -> None:
+    if (is_empty := np.all([table.is_missing(name) for name in columns.inputs], axis=0)).any():
+        notify(
+            f"{table.path}: rows with no value in any input, such as row {table.rows[is_empty][0] + 1}, are "
+            "read as typical examples. If they are units or a rule, remove them."
+        )

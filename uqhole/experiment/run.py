@@ -134,6 +134,7 @@ class Run(ABC):
             "samples": evaluation.samples,
             **training,
             **method.diagnostics(),
+            **{key: value for key, value in method.likelihood.calibration.items() if key == "narrowing"},
             **({"temperature": posthoc.temperature} if posthoc and posthoc.temperature else {}),
             "test_seconds": time.perf_counter() - started,
             "notices": self.notices,

@@ -4,7 +4,13 @@ import torch
 from torch import Tensor
 
 FACTORS = (0.0, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 3.0, 5.0)
+CLEARLY_WIDE = 0.9
 MOST_VALUES = 100_000  # samples times examples
+
+
+def _widening(count: int) -> float:
+    """About Student's 97.5% point over the normal one."""
+    return 1 + 1.25 / count + 2 / count**2
 
 
 def _nll(errors: Tensor, variances: Tensor) -> Tensor:
@@ -29,6 +35,13 @@ def held_out_noise(means: Tensor, stds: Tensor | None, targets: Tensor) -> tuple
         FACTORS[: 1 if stds is None else None], unit * torch.logspace(-4, 0.5, 10, base=2)
     )
     factor, floor = likeliest((factor,), floor * torch.logspace(-0.3, 0.3, 13, base=2))
-    count = errors.shape[1]
-    widening = 1 + 1.25 / count + 2 / count**2
-    return widening * factor, widening * floor
+    return _widening(errors.shape[1]) * factor, _widening(errors.shape[1]) * floor
+
+
+def held_out_narrowing(errors: Tensor, variances: Tensor) -> float:
+    """What the intervals must be multiplied by, where even with no noise the samples spread too widely.
+
+    That is the root mean square of error / √variance over the examples, if it is clearly under 1.
+    """
+    found = _widening(len(errors)) * float((errors.square() / variances).mean().sqrt())
+    return found if found < CLEARLY_WIDE else 1.0

@@ -36,13 +36,13 @@ def summarise_classification(scores: Scores) -> dict[str, Tensor]:
 
 
 def summarise_regression(scores: Scores) -> dict[str, Tensor]:
-    """The same for a quantity. ``coverage`` is that of the central 95% interval."""
+    """The same for a quantity. ``coverage`` is that of the 95% intervals."""
     squared_error = scores["error"].square().mean()
     return {
         "rmse": squared_error.sqrt(),
         "r2": 1 - squared_error / scores["label"].var(correction=0),
         "nll": scores["nll"].mean(),
-        "coverage": ((scores["quantile"] - 0.5).abs() <= 0.475).double().mean(),
+        "coverage": scores["within"].double().mean(),
         "calibration_error": curve_error(calibration_curve(scores["quantile"])),
         "expected_error": expected_error(len(scores["quantile"])).to(squared_error),
         **_summarise_uncertainty(scores, is_close(scores["error"])),

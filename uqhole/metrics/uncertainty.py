@@ -9,6 +9,9 @@ Scores = dict[str, Tensor]
 """Named columns with a row an example."""
 
 
+NORMAL_95 = 1.959963984540054
+
+
 def in_float64(values: Tensor) -> Tensor:
     return (values.cpu() if values.is_mps else values).double()  # MPS has no float64
 
@@ -79,18 +82,26 @@ def classification_scores(
     return scores
 
 
-def regression_scores(means: Tensor, stds: Tensor, targets: Tensor | None = None) -> Scores:
+def regression_scores(
+    means: Tensor, stds: Tensor, targets: Tensor | None = None, narrowing: float = 1.0
+) -> Scores:
     """Score an equal mixture of Gaussians; ``means`` and ``stds`` are [samples, examples].
 
     By the law of total variance, ``aleatoric`` = mean_s σ_s², ``epistemic`` = var_s μ_s, and ``total``
-    is their sum, all in the targets' units squared. Targets [examples] add ``error``, the mixture's
-    ``nll``, and ``quantile``, its distribution function at the target.
+    is their sum, all in the targets' units squared. The 95% interval runs from ``lower`` to ``upper``,
+    which are the prediction ∓ 1.96 · narrowing · √total.
+
+    Targets [examples] add ``error``, whether they lie ``within`` that, the mixture's ``nll``, and
+    ``quantile``, its distribution function at the target.
     """
     means, stds = in_float64(means), in_float64(stds)
     prediction, aleatoric = means.mean(0), stds.square().mean(0)
     epistemic = (means - means[0]).var(0, correction=0)  # exactly 0 for identical samples
+    reach = NORMAL_95 * narrowing * (aleatoric + epistemic).sqrt()
     scores = {
         "prediction": prediction,
+        "lower": prediction - reach,
+        "upper": prediction + reach,
         "total": aleatoric + epistemic,
         "aleatoric": aleatoric,
         "epistemic": epistemic,
@@ -101,6 +112,7 @@ def regression_scores(means: Tensor, stds: Tensor, targets: Tensor | None = None
         log_densities = -0.5 * z.square() - stds.log() - 0.5 * math.log(2 * math.pi)
         scores["label"] = targets
         scores["error"] = (prediction - targets).abs()
+        scores["within"] = scores["error"] <= reach
         scores["nll"] = math.log(len(means)) - log_densities.logsumexp(0)
         scores["quantile"] = torch.special.ndtr(z).mean(0)
     return scores

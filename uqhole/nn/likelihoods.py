@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor, nn
 
-from uqhole.metrics.noise import held_out_noise
+from uqhole.metrics.noise import held_out_narrowing, held_out_noise
 from uqhole.metrics.summaries import summarise_classification, summarise_regression
 from uqhole.metrics.uncertainty import Scores, classification_scores, in_float64, regression_scores
 
@@ -72,8 +72,8 @@ class Gaussian(nn.Module):
     With ``levels`` = 0 the second output sets each input's noise. Otherwise each of that many
     networks learns one noise level, held apart so that no optimiser couples them.
 
-    That noise σ serves training. Once it is calibrated, scores use √((a·σ)² + b²), with ``noise`` = (a, b).
-    A level that ``is_given`` by the user stays.
+    That noise σ serves training. Once it is calibrated, scores use √((a·σ)² + b²), with ``noise`` = (a, b),
+    and the intervals' ``narrowing``. A level that ``is_given`` by the user stays.
     """
 
     # A level is log σ over this, so that it gets there in the few steps that a small set gives.
@@ -104,11 +104,15 @@ class Gaussian(nn.Module):
 
     def calibrate(self, samples: Tensor | None, labels: Tensor | None = None) -> None:
         self.calibration = {}
-        if samples is not None and labels is not None and not self.is_given:
-            means, stds = (samples / self.scale[1]).unbind(-1)
-            self.calibration = {
-                "noise": held_out_noise(means, None if self.levels else stds, labels / self.scale[1])
-            }
+        if samples is None or labels is None or self.is_given:
+            return
+        (means, stds), labels = (samples / self.scale[1]).unbind(-1), labels / self.scale[1]
+        factor, floor = held_out_noise(means, None if self.levels else stds, labels)
+        scores = regression_scores(means, ((factor * stds).square() + floor**2).sqrt(), labels)
+        self.calibration = {
+            "noise": (factor, floor),
+            "narrowing": held_out_narrowing(scores["error"], scores["total"]),
+        }
 
     def _in_units(self, samples: Tensor) -> tuple[Tensor, Tensor]:
         means, stds = map(in_float64, self.moments(samples))
@@ -121,7 +125,8 @@ class Gaussian(nn.Module):
         return (0.5 * ((targets - means) / stds).square() + stds.log()).mean(1) + 0.5 * math.log(2 * math.pi)
 
     def scores(self, samples: Tensor, targets: Tensor | None) -> Scores:
-        return regression_scores(*self._in_units(samples), None if targets is None else self.labels(targets))
+        labels = None if targets is None else self.labels(targets)
+        return regression_scores(*self._in_units(samples), labels, self.calibration.get("narrowing", 1.0))
 
     def labels(self, targets: Tensor) -> Tensor:
         return self.scale[0] + self.scale[1] * in_float64(targets)

@@ -44,7 +44,7 @@ def test_a_model_reads_numbers_as_its_training_file_was_read():
     folder, metrics = fit(QUICK)
     assert any("'1.200' in the column 'c' is read as thousands" in notice for notice in metrics["notices"])
     assert "is read as thousands" in uqhole.write_report(folder).read_text()
-    Path("new.csv").write_text("c,x,version\n1.200,1,2.10\n")
+    Path("new.csv").write_text("c;x;version\n1.200;1;2.10\n")
     Path("points.csv").write_text("c,x\n1200.000,1.0\n")
     model = uqhole.load(folder)
     expected = model.predict({"c": 1200, "x": 1})["confidence"].item()
@@ -101,11 +101,12 @@ def test_the_order_of_day_and_month_is_asked_for_and_then_remembered():
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        ([f"₹{n}" for n in range(300, 330)], "make them plain numbers"),
-        ([f"CHF {n}" for n in range(300, 330)], "make them plain numbers"),
+        ([f"₹{n}" for n in range(300, 330)], "left out.*write them as plain numbers"),
+        ([f"CHF {n}" for n in range(300, 330)], "left out.*write them as plain numbers"),
         (["<0.5", "<0.5", "<0.5", "0.7"], "make them plain numbers"),
-        ([f"the customer said so {n} times" for n in range(59)], r"free text.*data\.ignore"),
-        (["AA", "Aa", "aa"], r"count as one.*data\.case_sensitive"),
+        ([f"the customer said so {n} times" for n in range(59)], r"left out.*free text.*data\.categorical"),
+        (["AA", "Aa", "aa"], r"stay apart.*data\.case_sensitive"),
+        (["Skye", "SKYE"], r"count as one.*data\.case_sensitive"),
         (["90210", "01234"], r"read as codes.*data\.numeric"),
     ],
 )

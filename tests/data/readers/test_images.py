@@ -29,16 +29,18 @@ def test_images_as_people_have_them_equal_the_clean_one():
     save("images/a/alpha.png", GREY.convert("RGBA"))
     save("images/a/palette.gif")
     save("images/a/deep.tif", Image.fromarray(np.asarray(GREY).astype(np.uint16) * 257))
-    save("images/B/rotated.png", GREY.rotate(90), exif=sideways)
-    save("images/B/more/UPPER.PNG")
-    save("images/b /larger.JPG", GREY.resize((90, 64)), quality=98)
-    for clutter in ("a/notes.txt", "a/.DS_Store", "B/Thumbs.db", "B/._rotated.png"):
+    save("images/Bus/rotated.png", GREY.rotate(90), exif=sideways)
+    save("images/Bus/more/UPPER.PNG")
+    save("images/bus /larger.JPG", GREY.resize((90, 64)), quality=98)
+    for clutter in ("a/notes.txt", "a/.DS_Store", "Bus/Thumbs.db", "Bus/._rotated.png"):
         Path("images", clutter).write_text("not an image")
     with pytest.warns(UserNotice, match=r"not images: 'a/notes\.txt'\.$"):
         examples = read()
-    assert examples.labels.tolist() == ["a"] * 5 + ["B"] * 3
+    assert examples.labels.tolist() == ["a"] * 5 + ["Bus"] * 3
     differences = (examples.inputs.int() - torch.tensor(np.asarray(GREY))).abs().amax((1, 2, 3))
-    assert {name for name, most in zip(examples.files, differences, strict=True) if most} <= {"b /larger.JPG"}
+    assert {name for name, most in zip(examples.files, differences, strict=True) if most} <= {
+        "bus /larger.JPG"
+    }
     assert differences.max() <= 3
 
 

@@ -142,7 +142,7 @@ def test_columns_can_be_left_out_or_made_categorical():
     "extra", [{"row": range(60)}, {"name": [f"p{n}" for n in range(60)]}, {"PatientID": 1}]
 )
 def test_an_id_like_column_draws_a_warning(extra):
-    with pytest.warns(UserNotice, match=f"'{next(iter(extra))}' looks like an identifier"):
+    with pytest.warns(UserNotice, match=f"'{next(iter(extra))}' is (left out|named like).* an identifier"):
         opened(write(CLEAN.assign(**extra)))
 
 

@@ -14,7 +14,7 @@ from uqhole.data.labels import FEW_CLASSES, TRUTHS, case_counts
 from uqhole.data.readers import limits
 from uqhole.data.readers.calendars import calendar_of, read_days
 from uqhole.data.readers.dates import Calendar, look_like_dates
-from uqhole.data.readers.identifiers import ENOUGH_TO_JUDGE, identifiers, left_out_in_words
+from uqhole.data.readers.identifiers import ENOUGH_TO_JUDGE, identifiers, is_named_as_id, left_out_in_words
 from uqhole.data.readers.numerals import Mark
 from uqhole.data.readers.tables import Table
 from uqhole.errors import Problems, listed, notify, require
@@ -86,6 +86,11 @@ class Columns:
                 if kind == "dates":
                     dates[name] = vars(calendar_of(table, name))
                 durations += [name] * (kind == "durations")
+                if is_named_as_id(table.titles[name]) and name not in numeric:
+                    notify(
+                        f"{_where(table, name)} is named like an identifier, and is read as a quantity. List "
+                        "it in data.categorical, data.group or data.ignore if it is none."
+                    )
                 numbers.append(name)
         coded = target not in numeric and (target in categorical or _has_text_labels(table, target))
         written = [name for name in numbers if name not in (*dates, *durations)]

@@ -69,6 +69,7 @@ def _delimiter(sample: str) -> str:
     # White space, if it splits the rows evenly: where nothing else does, or where tabs only pad numbers.
     (even, width), rows = _layout(_spaced(sample), " "), _layout(sample, "\x1f")[0]
     padded = best == "\t" and layouts[best] != (even, width) and not re.search(r"[^-+.\deE\s]", sample[:9999])
+    even += sample.startswith('"') and even == rows - 1  # R's header lacks the column of row names
     return " " if even == rows and width > 1 and (not splitting or padded) else best
 
 
