@@ -65,6 +65,15 @@ class Checks:
         uqhole.load(folder)
         return alike(there, self.fit(settings, {"trainer.accelerator": "cpu"})[1], tolerance)
 
+    def under_tf32(self, settings: dict[str, Any]) -> str:
+        """As Lightning advises. It keeps ten bits of each product's operands."""
+        before = torch.get_float32_matmul_precision()
+        torch.set_float32_matmul_precision("high")
+        try:
+            return self.against_the_cpu(settings, 0.4)
+        finally:
+            torch.set_float32_matmul_precision(before)
+
     def resuming(self, name: str) -> str:
         half, _ = self.fit({"model": name, "trainer.max_epochs": 4})
         resumed = self.fit({"model": name, "ckpt_path": str(half / "checkpoints/last.ckpt")})[1]
@@ -96,6 +105,7 @@ class Checks:
         for name, method in methods().items():
             settings, tolerance = {"model": name} | QUICK.get(name, {}), 0.4 if name in NOISY else 0.02
             yield name, partial(self.against_the_cpu, settings, tolerance)
+            yield f"{name}, TF32", partial(self.under_tf32, settings) if self.device == "cuda" else None
             if method.capabilities.regresses:
                 regression = settings | {"data.dataset": self.quantity}
                 yield f"{name}, regression", partial(self.against_the_cpu, regression, tolerance)

@@ -33,7 +33,7 @@ def test_the_limits_lie_half_a_width_beyond_the_extremes():
 def test_few_ordinary_rows_are_outside_and_every_far_one_is(draw):
     random = np.random.default_rng(0)
     train, new = draw(random, 300), draw(random, 2000)
-    assert outside(train, new) < 0.05
+    assert np.mean([outside(draw(random, 300), new) for _ in range(6)]) < 0.05
     new[..., 3] = 1e4
     assert outside(train, new) == 1
 

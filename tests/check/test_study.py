@@ -72,7 +72,8 @@ def test_from_a_file_to_a_model_and_again_with_nothing_to_run(quick, capsys):
     assert again.answer == found["answer"] and again.model.predict(frame.iloc[test]).equals(predicted)
 
     frame[:60].to_csv("plant.csv", index=False)
-    assert main(command) == 0 and not Path("out/model").exists()
+    assert main(command) == 2 and Path("out/model").exists()
+    assert main([*command, "--overwrite"]) == 0 and not Path("out/model").exists()
 
 
 def test_random_labels_get_no_model_from_a_script_with_no_main_guard():

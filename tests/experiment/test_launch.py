@@ -25,13 +25,16 @@ def test_the_stored_files_agree_with_each_other():
         {"save_samples": True, "data.ood_classes": [0], "data.ood": [write_images("file.mat")]}
     )
     assert stored_metrics(folder) == metrics
-    facts = {"format": 1, "method": "DeepEnsemble", "seed": 0, "train_size": 100, "samples": 10, "steps": 12}
+    facts = {"format": 2, "method": "DeepEnsemble", "seed": 0, "train_size": 100, "samples": 10, "steps": 12}
     assert facts.items() <= metrics.items()
     assert metrics["parameters"] == 65 * 128 + 129 * 64 + 65 * 9
     scores, samples = pd.read_csv(folder / "scores.csv"), np.load(folder / "samples.npz")
-    assert " ".join(list(scores)[:8]) == "set index label prediction confidence total aleatoric epistemic"
-    assert list(scores)[8:] == [f"p_{label}" for label in range(1, 10)]
-    assert scores.iloc[:, 8:].max(axis=1).tolist() == pytest.approx(scores["confidence"].tolist())
+    assert (
+        " ".join(list(scores)[:9])
+        == "set index label prediction confidence total aleatoric epistemic flagged"
+    )
+    assert list(scores)[9:] == [f"p_{label}" for label in range(1, 10)]
+    assert scores.iloc[:, 9:].max(axis=1).tolist() == pytest.approx(scores["confidence"].tolist())
     assert list(samples) == list(scores["set"].unique()) == ["test", "held_out", "file"]
     test = scores[scores["set"] == "test"]
     assert (special.softmax(samples["test"], -1).mean(0).argmax(-1) + 1 == test["prediction"]).all()
@@ -112,7 +115,7 @@ def test_predict_needs_only_the_checkpoint_and_the_inputs(count):
     tested = pd.read_csv(folder / "scores.csv")
     assert predicted["label"].isna().all()
     pd.testing.assert_frame_equal(
-        predicted.drop(columns=["set", "label", "flagged"]), tested.drop(columns=["set", "label"])
+        predicted.drop(columns=["set", "label", "reason"]), tested.drop(columns=["set", "label"])
     )
 
 

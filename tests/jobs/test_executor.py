@@ -37,7 +37,8 @@ def test_what_is_stored_is_not_run_again():
 def test_workers_share_the_cores_and_the_gpus(monkeypatch):
     monkeypatch.setattr(workers, "available_cores", lambda: 5)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 5)
-    monkeypatch.setattr(workers, "visible_gpus", lambda: ["3", "7"])
+    for module in ("workers", "executor"):
+        monkeypatch.setattr(f"uqhole.jobs.{module}.visible_gpus", lambda: ["3", "7"])
     done = run(dict.fromkeys("abcd", 1), count=None)
     assert sorted(place[1:] for place in set(done.values())) == [(1, "3"), (1, "3"), (1, "7"), (1, "7")]
 

@@ -1,5 +1,6 @@
 import io
 import zipfile
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from tests.helpers import SMALL, fit, flags, stored_metrics, weights
 from tests.plugins import Blobs
 from uqhole import Estimator
 from uqhole.cli import main
+from uqhole.config.trust import belongs_to
 from uqhole.storage.estimators import dump_estimators, load_estimators
 
 FOREST = "sklearn.ensemble.RandomForestClassifier"
@@ -104,7 +106,7 @@ def test_a_mistake_is_named(options, message, refusal):
 
 def test_a_stored_model_with_foreign_code_is_refused():
     with pytest.raises(uqhole.UserError, match="could run code"):
-        load_estimators(dump_estimators([print]), RandomForestRegressor())
+        load_estimators(dump_estimators([print]), partial(belongs_to, RandomForestRegressor()))
 
 
 class Centroids(uqhole.FittedMethod):

@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import uqhole
 from tests import plugins
-from tests.helpers import built, fit, prepare, scored, weights
+from tests.helpers import built, fit, scored, weights
 from uqhole.description import DataDescription
 from uqhole.experiment.launch import launch
 from uqhole.methods.laplace import _posterior
@@ -64,20 +64,22 @@ def test_classification_has_the_exact_hessian_where_it_factorises():
 
 @pytest.mark.parametrize("task", ["classification", "regression"])
 def test_works_on_a_users_trained_weights(task):
-    settings = {"model": "LastLayerLaplace", "data.task": task, "data.train_size": 100}
+    settings = {
+        "model": "LastLayerLaplace",
+        "data.task": task,
+        "data.train_size": 100,
+        "data.standardise": True,
+    }
     folder, trained = fit(settings, {"trainer.max_epochs": 12})
     own = {k.removeprefix("network."): v for k, v in weights(folder).items() if k.startswith("network.")}
     torch.save(own, "mine.pt")
-    with pytest.warns(uqhole.UserNotice, match="standardised"):
+    with pytest.warns(uqhole.UserNotice, match="may have been trained on"):
         loaded = launch("test", [settings, {"weights": "mine.pt", "trainer.accelerator": "cpu"}])[1]
     assert loaded["steps"] == 0 and loaded["test/epistemic"] > 0
     if task == "classification":
         assert scored(loaded) == pytest.approx(scored(trained))
-    else:  # the noise comes from the training residuals
-        run = prepare(settings, {"weights": "mine.pt"})
-        data = run.data.train_dataloader()
-        residuals = run.data.targets.scale[1] * (run.method.network(data.inputs)[:, 0] - data.targets)
-        assert loaded["test/aleatoric"] == pytest.approx(residuals.square().mean().item(), rel=1e-4)
+    else:  # the noise is set on the validation rows, as after training
+        assert loaded["test/aleatoric"] == pytest.approx(trained["test/aleatoric"], rel=0.05)
 
 
 def test_a_checkpoint_can_give_more_samples():

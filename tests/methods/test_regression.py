@@ -32,7 +32,10 @@ def test_scores_are_the_gaussian_mixtures():
     np.testing.assert_allclose(scores["aleatoric"], (stds**2).mean(0))  # not the square of the mean σ
     np.testing.assert_allclose(scores["nll"], [-mixture.logpdf(y) for mixture, y in pairs])
     summary = summarise_regression(scores)
-    inside = [mixture.icdf(0.025) <= y <= mixture.icdf(0.975) for mixture, y in pairs]
+    inside = [
+        abs(y - mixture.mean()) <= stats.norm.ppf(0.975) * mixture.standard_deviation()
+        for mixture, y in pairs
+    ]
     assert summary["coverage"].item() == pytest.approx(np.mean(inside))
     assert summary["rmse"].item() == pytest.approx(metrics.root_mean_squared_error(targets, means.mean(0)))
     assert summary["r2"].item() == pytest.approx(metrics.r2_score(targets, means.mean(0)))

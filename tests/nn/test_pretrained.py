@@ -13,7 +13,7 @@ import uqhole
 from tests.helpers import built, fit, weights, write_images
 from tests.methods.built_in import QUICK, quick
 from tests.pretend_device import pretending
-from uqhole import DataModule, DeepEnsemble, MCDropout, Timm, Torchvision, UserError, UserNotice
+from uqhole import DataModule, DeepEnsemble, MCDropout, Timm, Torchvision, UserError
 from uqhole.config.plugins import options_of
 from uqhole.nn import pretrained
 
@@ -143,8 +143,8 @@ def test_a_folder_is_read_at_the_models_size_as_plain_pixels(downloads):
     assert not metrics["notices"]
 
 
-def test_inputs_that_are_normalised_already_draw_a_warning(downloads):
-    with pytest.warns(UserNotice, match="normalise to false"):
+def test_inputs_that_are_normalised_already_are_refused(downloads):
+    with pytest.raises(UserError, match="normalise to false"):
         Timm(**SHAPE, name="test_resnet", size=32)(torch.randn(2, 3, 32, 32))
 
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from uqhole.data.readers.tables import Table, is_table
+from uqhole.data.readers.totals import without_totals
 from uqhole.errors import require
 from uqhole.metrics.calibration import LEVELS, calibration_curve, curve_error, expected_error
 from uqhole.storage.files import write_csv, write_json
@@ -69,7 +70,7 @@ class Assessment:
     def read(cls, path: Path) -> "Assessment":
         require(path.is_file(), f"There is no file {path}. Check the path.")
         require(is_table(path), f"{path} is not a table. Save it as CSV, TSV or Parquet.")
-        table, columns = Table(path), {}
+        table, columns = without_totals(Table(path)), {}
         marks = table.marks(name for name in ("y", "mean", "std") if name in table.columns)
         for name, role in (("y", "the target"), ("mean", "the prediction"), ("std", "its deviation")):
             columns[name] = table.numbers(table.find(name, role), marks.get(name, "."))

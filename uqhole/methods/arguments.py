@@ -43,10 +43,18 @@ def _chosen_class(asked: type, stored: str, checkpoint: Checkpoint) -> Any:
     return found
 
 
+def _again(name: str) -> str:
+    return f"Give it again: load_from_checkpoint(path, {name}=...)."
+
+
 def remake(asked: type, checkpoint: Checkpoint, overrides: dict[str, Any], trust: Trust) -> Any:
     """The checkpoint's method, not yet built. ``overrides`` replace its stored arguments."""
     stored = checkpoint.method
     kept = {name: value for name, value in stored["init_args"].items() if name not in overrides}
+    for name, value in kept.items():
+        require(
+            is_named(value), f"{checkpoint.path} lacks its {name}, which had no import path. {_again(name)}"
+        )
     own = [
         path for base in asked.__mro__ if _has_name(stored["class_path"], base) and (path := path_of(base))
     ]
@@ -63,12 +71,10 @@ def remake(asked: type, checkpoint: Checkpoint, overrides: dict[str, Any], trust
         return chosen(**instantiate("model", stored).given_arguments | overrides)
     arguments = {}
     for name, value in kept.items():
-        mend = f"Give it again: load_from_checkpoint(path, {name}=...)."
-        require(is_named(value), f"{checkpoint.path} lacks its {name}, which had no import path. {mend}")
         try:
             arguments[name] = from_plain(value)
         except UserError as error:
-            raise UserError(f"The {name} of {checkpoint.path}: {error} {mend}") from error
+            raise UserError(f"The {name} of {checkpoint.path}: {error} {_again(name)}") from error
     return chosen(**arguments | overrides)
 
 

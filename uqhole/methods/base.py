@@ -1,7 +1,7 @@
 """Methods that take gradient steps."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
@@ -139,6 +139,8 @@ class Method(Predictor):
 
     def adapt(self) -> None:
         """Its weights train on, as Lightning has it, but for as many examples as there are now."""
+        if isinstance(self.trainer.fit_loop._data_source.instance, Iterator):
+            return  # counting its examples would use them up
         old = self.description
         given = loaders.Given(classes=None if old.target_scale else old.outputs, task=old.task)
         new = self.trainer.strategy.broadcast(self.described(given))

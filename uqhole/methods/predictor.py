@@ -230,7 +230,8 @@ class Predictor(LightningModule, ABC):
         scores = self.likelihood.scores(samples, batch.y if labelled else None)
         scores["outside"] = self._outside(batch)
         if stage == "test" and "energy" in scores:
-            with torch.autocast(self.device.type, enabled=False):
+            stream = seeded(self.seed, "sample", batch_idx, self.global_rank, device=self.device)
+            with torch.autocast(self.device.type, enabled=False), stream:
                 own = self.baseline(batch.x)
             scores |= {} if own is None else baseline_scores(own)
         keeps = stage == "test" or (self._calibrates and self.description.task == "regression")

@@ -34,10 +34,10 @@ def test_a_bad_cell_is_named(row, message):
         read_problems(ENTRY)
 
 
-def test_a_row_of_totals_draws_a_warning():
+def test_a_row_of_totals_is_left_out():
     write("a,1,relu,0.5", "b,2,relu,0.25", "Total,3,,0.75")
-    with pytest.warns(UserNotice, match="If it is a total"):
-        read_problems(ENTRY)
+    with pytest.warns(UserNotice, match="holds totals"):
+        assert read_problems(ENTRY)[0].rows == 2
 
 
 def test_the_pool_and_test_set_share_no_row_and_get_no_noise():

@@ -9,6 +9,7 @@ import pandas as pd
 
 from uqhole.bo.problems.base import Problem
 from uqhole.data.readers.tables import Table
+from uqhole.data.readers.totals import without_totals
 from uqhole.errors import notify, require
 
 TEST_SHARE = 0.2
@@ -43,7 +44,7 @@ class UserTable(TableProblem):
 
     def __init__(self, name: str, path: Path, target: str, ignore: list[str], log: list[str], sign: int):
         require(path.is_file(), f"There is no table {path}. A study's paths are relative to its file.")
-        table = Table(path)
+        table = without_totals(Table(path))
         objective = table.find(target, "the problem's target")
         unused = {objective, *(table.find(column, "the problem's ignore") for column in ignore)}
         logged = {table.find(column, "the problem's log") for column in log}

@@ -9,7 +9,7 @@ from uqhole.errors import UserError, notify
 from uqhole.text import fold
 
 _WORDS = ("total", "totals", "grand total", "sum", "average")
-FEWEST_ROWS = 5
+FEWEST_ROWS = 3
 PATIENCE = 4  # columns that are no sums, beyond those that are
 
 
@@ -35,5 +35,6 @@ def _holds_sums(table: Table) -> bool:
 def without_totals(table: Table) -> Table:
     if table.size < FEWEST_ROWS or not (_is_called_total(table) or _holds_sums(table)):
         return table
-    notify(f"{table.path}: the last row holds totals, so it is left out. If not, set data.keep_extremes.")
+    advice = " If not, set data.keep_extremes." * table.is_data
+    notify(f"{table.path}: the last row holds totals, so it is left out.{advice}")
     return table.only(np.arange(table.size) < table.size - 1)
