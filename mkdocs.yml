@@ -31,6 +31,7 @@ nav:
       - Train on large data: large-data.md
       - Design a sweep: sweeps.md
       - Score other predictions: audit.md
+      - Work inside scikit-learn: scikit-learn.md
       - Test a forest: estimators.md
       - Use your own Trainer: lightning.md
       - Work from Python: python.md

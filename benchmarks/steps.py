@@ -11,11 +11,11 @@ from lightning.pytorch import LightningModule, Trainer
 from torch import nn
 
 from benchmarks import cases
+from uqhole.contract.optimisers import skip_driver_search
 from uqhole.experiment.launch import resolve
 from uqhole.experiment.trainer import quiet_lightning
 from uqhole.experiment.training import Fit
 from uqhole.jobs import process_tuning  # noqa: F401  as the command line does
-from uqhole.methods.optimisers import skip_driver_search
 
 WIDTHS = (64, 32, 16, 8)
 STEPS = 1000

@@ -9,6 +9,7 @@ from torchvision.datasets import utils
 
 from tests import helpers
 from uqhole.cli import main
+from uqhole.jobs.workers import preload
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -18,12 +19,18 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inh
 REAL_DATA = os.environ.get("UQHOLE_DATA") and Path(os.environ["UQHOLE_DATA"]).absolute()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def warm_workers():
+    """Before any test asks for less, which would leave each worker to import the rest."""
+    preload("tests.preloaded")
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """Each test has its own folder and data root, and can download from this machine only."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("UQHOLE_DATA", str(tmp_path / "data"))
-    monkeypatch.setattr("uqhole.data.sources.cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("uqhole.data.module.cache_folder", lambda: tmp_path / "cache")
     monkeypatch.setattr("uqhole.cli.help.cache_folder", lambda: tmp_path / "cache")
     monkeypatch.setenv("PYTHONPATH", str(helpers.REPOSITORY))
     torch.manual_seed(0)

@@ -11,6 +11,7 @@ import torch
 from lightning.pytorch import Callback, LightningDataModule
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
+from tqdm import tqdm
 
 from uqhole import MLP, Method, Predictive, Surrogate
 
@@ -154,3 +155,9 @@ class Lazy(torch.utils.data.Dataset):
         x = torch.rand(3, self.side, self.side, generator=torch.Generator().manual_seed(row))
         x[self.targets[row]] += 0.5
         return x + self.jitter * (torch.rand(()) + np.random.rand()) if self.jitter else x, self.targets[row]
+
+
+class Talkative(NoisyInputs):
+    def on_train_end(self):
+        for _ in tqdm(range(2)):  # which makes its lock
+            pass

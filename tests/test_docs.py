@@ -82,6 +82,11 @@ def test_the_forests_verdict():
     ]
 
 
+def test_the_scikit_learn_example():
+    follow("scikit-learn.md")
+    assert uqhole.load("wine_model").classes == [0, 1, 2]
+
+
 def test_the_audit_example():
     follow("audit.md")
     assert stored_metrics("audited")["ood/odd/auroc"] > 0.7

@@ -139,3 +139,22 @@ def test_a_check_redraws_and_a_cells_means_are_read():
     assert answer in html.unescape(uqhole.write_report(folder).read_text())
     means = read_means(ADDITIONS)
     assert np.exp(means.mean).sum(1) == pytest.approx(np.ones(len(means.rows)), abs=1e-5)
+
+
+SERVED = sorted(FIXTURES.glob("*/served/*.ckpt"))
+
+
+@pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
+@pytest.mark.parametrize("stored", SERVED, ids=lambda path: f"{path.parents[1].name}-{path.stem}")
+def test_a_model_of_a_table_predicts_what_it_did_flags_far_rows_and_is_saved_again(stored):
+    expected = pd.read_csv(stored.parent / "predicted.csv").query("model == @stored.stem").dropna(axis=1)
+    rows, model = pd.read_csv(stored.parent / "apples.csv")[:6], uqhole.load(stored)
+    for found in (model.predict(rows), uqhole.load(model.save("again")).predict(rows)):
+        for column, values in expected.drop(columns="model").items():
+            if column == "prediction" and model.classes:
+                assert found[column].tolist() == values.tolist()
+            else:
+                assert found[column].tolist() == pytest.approx(
+                    values.astype(float).tolist(), rel=1e-3, abs=1e-6
+                )
+    assert model.predict(rows.assign(weight=1e6))["flagged"].all()

@@ -13,7 +13,7 @@ import pandas as pd
 from uqhole.config.recipes import recipes_folder
 from uqhole.config.settings import flatten, merge
 from uqhole.config.yaml_text import read_yaml
-from uqhole.data.readers.held import hold, is_data
+from uqhole.data.readers.in_memory import as_source, is_data
 from uqhole.errors import UserError, collecting, require
 from uqhole.jobs.executor import Workers
 from uqhole.report.results import CalibrationResult, CheckResult, RunResult, StudyResult, SweepResult
@@ -79,7 +79,7 @@ def check(
         ```
     """
     Workers(workers).preload("uqhole.hole.cells")
-    from uqhole.check.study import Check
+    from uqhole.checking.study import Check
     from uqhole.experiment.given import DataFiles, option_in
     from uqhole.report.check import write_check_report
 
@@ -154,7 +154,7 @@ def audit(
         out: The result folder. By default a fresh one under ``logs/``.
         overwrite: Whether to replace the results that are there.
     """
-    from uqhole.audit.scoring import Audit, by_name
+    from uqhole.auditing.scoring import Audit, by_name
 
     require(not isinstance(file, pd.DataFrame), "For a table of prediction files, call uqhole.audit_grid.")
     with collecting([]) as notices:
@@ -174,7 +174,7 @@ def audit_grid(
     from uqhole.hole import audits
     from uqhole.report.sweep import write_sweep_report
 
-    source = hold(table, "The table") if isinstance(table, pd.DataFrame) else Path(table)
+    source = as_source(table, "The table") if isinstance(table, pd.DataFrame) else Path(table)
     require(not isinstance(source, Path) or source.is_file(), f"There is no file {source}. Check the path.")
     with claimed(out, "audit") as folder:
         require(

@@ -3,15 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from uqhole.description import DataDescription
 from uqhole.errors import require
+from uqhole.inputs import Inputs
 
-Pairs = Iterable[tuple[Tensor, Tensor]]
+Pairs = Iterable[tuple[Inputs, Tensor]]
 """Batches of inputs and targets."""
 
 CHUNK = 512
@@ -22,25 +24,25 @@ BATCH_HOOKS = ("on_before_batch_transfer", "on_after_batch_transfer")
 """Where Lightning lets a module change each batch."""
 
 
-def require_pair(parts: int, what: str) -> None:
+def require_pair(parts: int, what: str, advice: str = "Join the inputs into one tensor") -> None:
     require(
         parts <= 2,
-        f"{what} has {parts} parts, and a model takes one input and one target. Join the inputs into one "
-        "tensor, and leave out anything else, such as an index.",
+        f"{what} has {parts} parts, and a model takes one input and one target. {advice}, and leave out "
+        "anything else, such as an index.",
     )
 
 
 class Batch(NamedTuple):
     """One process's part of a batch.
 
-    ``x`` is [batch, *shape] and ``y`` is [batch]; both gain a leading [members] axis when each
-    member has batches of its own. ``rows`` gives each example's place in its set.
+    ``x`` is [batch, *shape], or a tree of such, and ``y`` is [batch]; both gain a leading [members] axis when
+    each member has batches of its own. ``rows`` gives each example's place in its set.
     ``count`` is the number of real examples: a process with none gets one filler and a count of 0.
     ``weight`` scales the mean loss so that processes and accumulated batches add up to one batch.
     In evaluation, ``outside`` marks the examples that lie outside the training data.
     """
 
-    x: Tensor
+    x: Inputs
     y: Tensor
     rows: Tensor
     count: int  # type: ignore[assignment]
@@ -63,7 +65,15 @@ class BatchPlan:
 
 
 class TrainingSet(ABC):
-    """What a method may ask of its training data, beside the Trainer's batches."""
+    """What a method may ask of its training data, beside the Trainer's batches.
+
+    Attributes:
+        has_ranges: Whether its evaluation batches say which rows lie ``outside`` it.
+        table: If it is a table, how raw inputs become a frame again: see ``Columns.frame_layout``.
+    """
+
+    has_ranges = False
+    table: dict[str, Any] | None = None
 
     @property
     def constant_rows(self) -> bool:
@@ -94,6 +104,10 @@ class TrainingSet(ABC):
     def labels(self) -> Tensor:
         """The targets alone, in that order."""
         return torch.cat([y for _, y in self.in_order()])
+
+    def given_labels(self) -> np.ndarray:
+        """The same as the user gave them."""
+        return self.labels().cpu().numpy()
 
 
 class NamedSet:

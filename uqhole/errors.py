@@ -1,4 +1,4 @@
-"""Errors that a user can mend, and notices that they should read."""
+"""Errors that a user can correct, and notices that they should read."""
 
 import warnings
 from collections.abc import Iterable, Iterator
@@ -8,7 +8,7 @@ from difflib import get_close_matches
 
 
 class UserError(Exception):
-    """A mistake in options or files. The message names the cause and the mend."""
+    """A mistake in options or files. The message names the cause and what to do."""
 
 
 def require(condition: object, message: str) -> None:

@@ -8,6 +8,7 @@ import torch
 import uqhole
 from benchmarks.verdict.worlds import CLASSES, SIZES, World
 from uqhole.hole.promises import with_overconfidence
+from uqhole.likelihoods import Categorical, Gaussian
 from uqhole.metrics.flat import metrics_of
 from uqhole.metrics.panel import panel_of
 from uqhole.metrics.promise import Means
@@ -31,7 +32,7 @@ def scored(world: World, seed: int, size: int) -> tuple[dict, Means]:
     metrics = metrics_of(sets, summarise_regression if world.regression else summarise_classification, panels)
     facts = {"variant": "base", "seed": seed, "train_size": size, "parameters": world.capacity}
     facts |= {"outputs": 1 if world.regression else CLASSES, "test_size": world.rows}
-    return facts | metrics, Means.of(panels["test"], world.regression)
+    return facts | metrics, Means.of(panels["test"], (Gaussian if world.regression else Categorical).promise)
 
 
 def results(kind: type[World], number: int, rows: int, **options) -> pd.DataFrame:

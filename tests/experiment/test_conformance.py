@@ -74,7 +74,7 @@ class Divided(NoisyInputs):
 def test_members_with_their_own_batches_and_a_lambda_conform():
     backbone = lambda shape, outputs: uqhole.MLP(shape=shape, outputs=outputs)  # noqa: E731
     options = {"members": 2, "bootstrap": True, "backbone": backbone}
-    assert uqhole.check_method(uqhole.DeepEnsemble, regression=False, **options) is None
+    assert uqhole.check_method(uqhole.DeepEnsemble, **options) is None
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import uqhole
 from tests.helpers import REPOSITORY, SMALL, fit, flags, prepare, scored
 from uqhole.experiment.launch import launch
 from uqhole.experiment.posthoc import PostHocPlan
-from uqhole.metrics.posthoc import PostHoc
+from uqhole.likelihoods.posthoc import PostHoc
 
 BOTH = {"temperature_scaling": True, "conformal_coverage": 0.9}
 
@@ -24,7 +24,7 @@ def test_the_two_are_fitted_on_disjoint_halves(monkeypatch):
     seen = []
     for name in ("with_temperature", "with_limit"):
         monkeypatch.setattr(PostHoc, name, lambda self, _, rows, *__: seen.append(rows.tolist()) or self)
-    PostHocPlan(**BOTH).fit({"samples": torch.zeros(21, 2, 2), "label": torch.arange(21)}, True, seed=0)
+    PostHocPlan(**BOTH).fit(torch.zeros(2, 21, 2), torch.arange(21), "regression", seed=0)
     assert list(map(len, seen)) == [10, 11] and sorted(seen[0] + seen[1]) == list(range(21))
 
 

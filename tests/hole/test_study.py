@@ -128,9 +128,9 @@ def test_an_interrupted_sweep_leaves_no_worker_and_carries_on(ending, status):
 
 
 def test_a_sweep_whose_methods_use_tqdm_ends_without_a_warning():
-    command = write_sweep({"model": "LastLayerLaplace"}, grid={})
+    command = write_sweep({"model": "tests.plugins.Talkative"}, grid={})
     ended = subprocess.run([*UQHOLE, *command], capture_output=True, text=True, check=True)
-    assert "Warning" not in ended.stderr
+    assert "2/2" in ended.stderr and "Warning" not in ended.stderr
 
 
 def test_a_full_disk_is_explained_and_costs_no_finished_cell(refusal, monkeypatch):

@@ -140,7 +140,7 @@ def test_with_no_epochs_the_posterior_is_fitted_all_the_same(method):
     resting, direct, plain = method(), method(), trainer(max_epochs=0)
     plain.fit(resting, blobs())
     direct.build(resting.description, resting.seed)
-    direct.conclude([Blobs(90).tensors])
+    direct.fit_posterior([Blobs(90).tensors])
     x = Blobs(20, seed=1).tensors[0]
     torch.testing.assert_close(resting.sample(x), direct.sample(x), atol=1e-3, rtol=1e-3)
     assert plain.test(resting, blobs(), verbose=False)[0]["test/epistemic"] > 1e-3

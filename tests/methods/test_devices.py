@@ -47,7 +47,7 @@ def test_the_residual_variance_survives_tf32():
     for products in (nullcontext(), TF32()):
         method = built(uqhole.ResidualGP(members=1), shape=(3,), size=600)
         with products:
-            method.conclude([(x, torch.arange(600) % 3)])
+            method.fit_posterior([(x, torch.arange(600) % 3)])
             variances.append(method.variance(new))
     assert variances[0].min() > 0
     torch.testing.assert_close(*variances, rtol=1e-3, atol=0)

@@ -67,7 +67,7 @@ def test_flags_are_typed_and_options_survive_a_change_of_class():
     (model,) = uqhole.load("run").method.models
     assert (type(model).__name__, model.max_features, model.max_depth) == ("ExtraTreesClassifier", 0.5, 3)
     assert model.bootstrap is True and stored_metrics("run")["samples"] == 6
-    archive = zipfile.ZipFile(io.BytesIO(weights("run")["_extra_state"].numpy().tobytes()))
+    archive = zipfile.ZipFile(io.BytesIO(weights("run")["_extra_state"]["models"].numpy().tobytes()))
     assert all(name.endswith((".json", ".npy")) for name in archive.namelist())
 
 
@@ -112,7 +112,7 @@ def test_a_stored_model_with_foreign_code_is_refused():
 class Centroids(uqhole.FittedMethod):
     """Each sample is the class means of a resample. It has no parameters."""
 
-    capabilities = uqhole.Capabilities(takes_steps=False, regresses=False)
+    capabilities = uqhole.Capabilities(regresses=False)
 
     def fit(self, x, y):
         members = nn.functional.one_hot(y, self.outputs) * torch.rand(5, len(y), 1).to(x)

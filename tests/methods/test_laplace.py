@@ -21,7 +21,7 @@ def regression(noise, prior_precision):
     model = uqhole.LastLayerLaplace(prior_precision, samples=DRAWS, backbone=plugins.Affine, noise=noise)
     model.build(DataDescription((3,), 1, 20, (0.0, 1.0)))
     x, y = torch.randn(20, 3), torch.randn(20)
-    model.conclude([(x, y)])
+    model.fit_posterior([(x, y)])
     design = nn.functional.pad(x, (0, 1), value=1) / model.likelihood.moments(model.network(x)[None])[1].T
     return model, (design.T @ design).detach()
 
@@ -54,7 +54,7 @@ def test_classification_has_the_exact_hessian_where_it_factorises():
     )
     nn.init.zeros_(model.network.weight)
     x, y = torch.randn(700, 2) / 10, torch.randint(3, (700,))
-    model.conclude([(x, y)])
+    model.fit_posterior([(x, y)])
     hessian = torch.autograd.functional.hessian(
         lambda w: nn.functional.cross_entropy(x @ w.view(2, 3), y, reduction="sum"), torch.zeros(6)
     )

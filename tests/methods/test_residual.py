@@ -1,10 +1,13 @@
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from lightning.pytorch import Trainer
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import PairwiseKernel, WhiteKernel
+from torch.utils.data import DataLoader, TensorDataset
 
 import uqhole
 from tests.helpers import SMALL, fit, flags, scored, stored_metrics
@@ -17,10 +20,10 @@ MEND = {"model": "ResidualGP"}
 LONGER = {"trainer.max_epochs": 20, "model.optimizer.lr": 0.01}
 
 
-def concluded(x, y, **options):
+def with_posterior(x, y, **options):
     method = ResidualGP(members=2, **options)
     method.build(described(x, y))
-    method.conclude(list(zip(x.split(16), y.split(16), strict=True)))
+    method.fit_posterior(list(zip(x.split(16), y.split(16), strict=True)))
     return method
 
 
@@ -30,7 +33,7 @@ def test_with_every_input_inducing_the_variance_is_scikit_learns():
     kernel = PairwiseKernel(metric=network_kernel, gamma_bounds="fixed") + WhiteKernel(0.1)
     theirs = GaussianProcessRegressor(kernel).fit(x.double().numpy(), y.double().numpy())
     variance = theirs.predict(new.double().numpy(), return_std=True)[1] ** 2 - theirs.kernel_.k2.noise_level
-    method = concluded(x, y, scale=1.0)
+    method = with_posterior(x, y, scale=1.0)
     samples = method.sample(new)[..., 0].detach()
     np.testing.assert_allclose(samples.var(0, correction=0), variance, rtol=0.05)
     torch.testing.assert_close(samples.mean(0), method.networks(new)[..., 0].mean(0))
@@ -40,7 +43,7 @@ def test_every_row_counts_beyond_the_inducing_points():
     x, y, new = wave(400)
     y = (y > 0).long()
     few, sparse, whole = (
-        concluded(x[:n], y[:n], inducing=m).variance(new / 2).mean().item()
+        with_posterior(x[:n], y[:n], inducing=m).variance(new / 2).mean().item()
         for n, m in ((60, 60), (400, 60), (400, 400))
     )
     assert whole < sparse < min(1.5 * whole, few / 2)
@@ -48,7 +51,7 @@ def test_every_row_counts_beyond_the_inducing_points():
 
 def test_the_scale_of_a_quantity_follows_the_training_targets():
     x, y, new = wave(60)
-    small, large = (concluded(x, factor * y).variance(new).mean().item() for factor in (1, 3))
+    small, large = (with_posterior(x, factor * y).variance(new).mean().item() for factor in (1, 3))
     assert large / small == pytest.approx(9, rel=0.25)
 
 
@@ -91,3 +94,25 @@ def test_it_mends_a_users_weights_without_training_them():
     found = uqhole.load("out").predict(x.numpy())
     np.testing.assert_allclose(found["prediction"], network(x)[:, 0].detach(), atol=1e-3)
     assert (found["epistemic"] > 0).all()
+
+
+def test_a_live_model_is_held_as_it_is():
+    x, y, new = wave(40)
+    quiet = {"accelerator": "cpu", "barebones": True, "max_epochs": 3}
+    Trainer(**quiet).fit(trained := uqhole.DeepEnsemble(members=2), DataLoader(TensorDataset(x, 50 + y), 20))
+    before = deepcopy(trained.state_dict())
+    (trainer := Trainer(**quiet)).fit(
+        mend := ResidualGP(mends=trained), DataLoader(TensorDataset(x[9:], 50 + y[9:]), 20)
+    )
+    assert mend.mended is trained and all(weights.requires_grad for weights in trained.parameters())
+    torch.testing.assert_close(trained.state_dict(), before, atol=0, rtol=0)
+    found, own = (each.likelihood.scores(each.sample(new), None) for each in (mend, trained))
+    torch.testing.assert_close(found["prediction"], own["prediction"], atol=1e-4, rtol=0)
+    trainer.save_checkpoint("mend.ckpt")
+    torch.testing.assert_close(uqhole.load("mend.ckpt").method.sample(new), mend.sample(new))
+    assert mend.variance(new).min() > 0
+
+
+def test_the_config_of_a_mend_asks_for_the_run_again(refusal):
+    folder = fit({"ckpt_path": fit()[0] / "checkpoints/last.ckpt"}, MEND)[0]
+    assert "Give that run too" in refusal("fit", "--config", folder / "config.yaml")

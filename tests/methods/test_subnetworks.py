@@ -13,7 +13,7 @@ def test_a_sample_is_a_smaller_mlp_cut_from_the_wide_one():
     backbone = partial(uqhole.MLP, hidden=[12, 8])
     model = built(uqhole.SubnetworkEnsemble(samples=3, keep=0.25, mask_steps=5, backbone=backbone))
     x = torch.randn(20, 1, 8, 8)
-    model.conclude([(x, torch.randint(3, (20,)))])
+    model.fit_posterior([(x, torch.randint(3, (20,)))])
     first, second, last = model.network.layers
     for mask, sample in zip(model.masks, model.sample(x), strict=True):
         a, b = (layer > 0 for layer in mask.split([12, 8]))
@@ -37,7 +37,7 @@ def test_learnt_masks_fit_better_than_random_ones_and_the_reward_parts_them():
 
     def extract(steps, diversity):
         model.mask_steps, model.diversity = steps, diversity
-        model.conclude(data.in_order())
+        model.fit_posterior(data.in_order())
         return model.likelihood.nll(model.sample(data.inputs), data.targets).mean(), model.masks.var(0).mean()
 
     random, greedy, diverse = extract(0, 0), extract(80, 0), extract(80, 5)

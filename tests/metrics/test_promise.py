@@ -3,6 +3,7 @@ import pytest
 import torch
 from scipy.special import rel_entr, softmax
 
+from uqhole.likelihoods import Categorical, Gaussian
 from uqhole.metrics import panel
 from uqhole.metrics.panel import panel_of
 from uqhole.metrics.promise import Means, overconfidence
@@ -12,7 +13,7 @@ random = np.random.default_rng(0)
 
 
 def means(samples, regression=False):
-    return Means.of(panel_of(samples), regression)
+    return Means.of(panel_of(samples), (Gaussian if regression else Categorical).promise)
 
 
 def test_with_many_samples_it_is_the_mean_kl_over_the_mean_mutual_information():

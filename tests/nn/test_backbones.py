@@ -47,7 +47,7 @@ def test_resnet_is_torchvisions_with_the_small_image_stem():
 )
 def test_a_misfit_is_explained(backbone, message):
     with pytest.raises(UserError, match=message):
-        build_network(backbone, (4,), 3)
+        build_network(backbone, (4,), 3, torch.zeros(2, 4))
 
 
 @pytest.mark.parametrize("width", [2, 4, 6])

@@ -29,7 +29,7 @@ Trace = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Run:
+class OptimisationRun:
     problem: Problem
     surrogate: SurrogateChoice
     acquisition: Acquisition
@@ -98,7 +98,7 @@ def _scores(predictive: Predictive, y: torch.Tensor) -> dict[str, Any]:
     }
 
 
-def search_pool(run: Run) -> Trace:
+def search_pool(run: OptimisationRun) -> Trace:
     """Lists with an entry for each step, and the rows of the pool that were ``chosen``."""
     protocol, (pool, test) = run.protocol, run.points()
     search = Search(run.surrogate.build, run.acquisition, derive_seed(run.seed, run.problem.label), run.scale)
@@ -132,7 +132,7 @@ def _versions() -> dict[str, str]:
     return found
 
 
-def execute_run(run: Run) -> Trace:
+def execute_run(run: OptimisationRun) -> Trace:
     """The content of the run's file. Runs in a worker."""
     require(
         run.current_key() == run.key,

@@ -10,7 +10,7 @@ import pandas as pd
 
 from uqhole.bo.findings import find
 from uqhole.bo.problems.tuning import TuningTask
-from uqhole.bo.run import Run, Trace, execute_run
+from uqhole.bo.run import OptimisationRun, Trace, execute_run
 from uqhole.bo.spec import Study
 from uqhole.errors import notify
 from uqhole.jobs.executor import Job, Workers, complete
@@ -31,7 +31,7 @@ MEASURES = (
 )
 
 
-def plan(study: Study) -> list[Run]:
+def plan(study: Study) -> list[OptimisationRun]:
     axes = (
         study.problems,
         study.surrogates,
@@ -40,7 +40,7 @@ def plan(study: Study) -> list[Run]:
         study.scales,
         study.seeds,
     )
-    return [Run(*values, study.protocol) for values in itertools.product(*axes)]
+    return [OptimisationRun(*values, study.protocol) for values in itertools.product(*axes)]
 
 
 @dataclass
@@ -75,7 +75,7 @@ def _measures(trace: Trace) -> dict[str, float]:
     return found
 
 
-def _cost(run: Run) -> float:
+def _cost(run: OptimisationRun) -> float:
     return 0.05 if run.surrogate.class_path == "random" else 2 if run.recalibrate else 1
 
 

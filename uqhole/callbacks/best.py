@@ -11,7 +11,7 @@ from uqhole.errors import notify
 class BestWeights(Callback):
     """Best by what the user's ``ModelCheckpoint`` or ``EarlyStopping`` watches, or else by ``val/nll``."""
 
-    blind = True
+    ignores_weights = True
 
     def __init__(self, keeps: bool) -> None:
         self.keeps = keeps

@@ -65,7 +65,7 @@ class Record(callbacks.Callback):
     A resumed run has trained for ``seconds`` already, and ``overrides`` win over its optimiser's state.
     """
 
-    blind = True
+    ignores_weights = True
 
     def __init__(
         self,

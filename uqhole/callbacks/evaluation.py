@@ -7,8 +7,9 @@ from torch import Tensor
 
 from uqhole.batch import Batch
 from uqhole.data.loaders import EvaluationBatches
+from uqhole.inputs import prepared
+from uqhole.likelihoods.posthoc import PostHoc
 from uqhole.metrics.flat import metrics_of
-from uqhole.metrics.posthoc import PostHoc
 from uqhole.metrics.scoreboard import Scoreboard
 from uqhole.metrics.uncertainty import Scores
 
@@ -21,7 +22,7 @@ class Evaluation(Callback):
     one, on which it was fitted.
     """
 
-    blind = True
+    ignores_weights = True
 
     def __init__(self, keep_samples: bool = False) -> None:
         self.keep_samples = keep_samples
@@ -48,7 +49,7 @@ class Evaluation(Callback):
         self.samples = len(samples)
         scores = likelihood.scores(samples, None) | {"outside": batch.outside} if trainer.predicting else {}
         # Low contrast counts as unfamiliar. Inputs that are each standardised differ in it only by rounding.
-        contrast = batch.x.flatten(1).float().std(1, correction=0)
+        contrast = prepared(batch.x).flatten(1).float().std(1, correction=0)
         scores["input_sd"] = -contrast.round() if batches.scaling.each else -contrast
         if self.posthoc and batches.name != "val":
             labels = None if batches.targets is None else likelihood.labels(batch.y)

@@ -6,12 +6,17 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from uqhole.config.settings import Settings
 from uqhole.metrics.uncertainty import Scores
 
+LONGEST = 1000  # characters of an option, which may hold a whole estimator
+
 
 def log_results(
     trainer: Trainer, settings: Settings, metrics: dict[str, float], sets: dict[str, Scores], figures: bool
 ) -> None:
     """The closing metrics and hyperparameters; for TensorBoard, histograms and figures too."""
-    plain = {key: value if isinstance(value, int | float) else str(value) for key, value in settings.items()}
+    plain = {
+        key: value if isinstance(value, int | float) else str(value)[:LONGEST]
+        for key, value in settings.items()
+    }
     for logger in trainer.loggers:
         if isinstance(logger, TensorBoardLogger):
             logger.log_hyperparams(plain, metrics, trainer.global_step)

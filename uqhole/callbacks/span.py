@@ -17,14 +17,14 @@ from lightning.pytorch import Callback, LightningModule, Trainer, callbacks
 from torch import Tensor, nn
 from torch.optim import SGD, Optimizer
 
+from uqhole.contract.gradient import Method
 from uqhole.data.loaders import TrainingBatches
-from uqhole.methods.base import Method
 from uqhole.nn.products import orthonormal, product
 
 # Rotating in and out costs about as much as this many plain epochs of the first layer.
 OVERHEAD_EPOCHS = 4
-# Callbacks that never look at weights or batches while training runs. Ours say so by `blind`.
-BLIND_CALLBACKS = (callbacks.EarlyStopping, callbacks.Checkpoint, callbacks.ProgressBar, callbacks.Timer)
+# Callbacks that never look at weights or batches while training runs. Ours say so by `ignores_weights`.
+IGNORING_WEIGHTS = (callbacks.EarlyStopping, callbacks.Checkpoint, callbacks.ProgressBar, callbacks.Timer)
 
 
 class Span:
@@ -104,7 +104,7 @@ def _applies(trainer: Trainer, method: Method) -> bool:
         and trainer.precision in ("32-true", "64-true")
         and trainer.world_size == 1
         and trainer.strategy.model is method
-        and all(isinstance(c, BLIND_CALLBACKS) or getattr(c, "blind", False) for c in others)
+        and all(isinstance(c, IGNORING_WEIGHTS) or getattr(c, "ignores_weights", False) for c in others)
         and epochs * (1 - len(batches.inputs[: batches.distinct]) / batches.inputs[0].numel())
         > OVERHEAD_EPOCHS
     )
@@ -113,15 +113,15 @@ def _applies(trainer: Trainer, method: Method) -> bool:
 class SpanTraining(Callback):
     """Trains in the span where that applies. Validation and checkpoints see ordinary coordinates."""
 
-    blind = True
+    ignores_weights = True
     span: Span | None = None
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        assert isinstance(pl_module, Method)
-        if not _applies(trainer, pl_module):
+        method: Any = pl_module
+        if not _applies(trainer, method):
             return
         batches: Any = trainer.train_dataloader
-        layer: Any = pl_module.input_layer()
+        layer = method.input_layer()
         span = Span(layer, trainer.optimizers[0], batches.inputs[: batches.distinct].to(layer.weight.dtype))
         if span.exact:
             self.span = span

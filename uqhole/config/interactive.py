@@ -14,6 +14,7 @@ import numpy as np
 from torch import Tensor
 
 from uqhole.errors import UserError
+from uqhole.storage.estimators import foreign_names, is_packed
 
 _PREFIX = "__main__."
 
@@ -22,11 +23,13 @@ def _names_in(value: Any) -> Iterator[str]:
     if isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _names_in(item)
+    elif is_packed(value):
+        yield from _names_in(foreign_names(value))
     elif isinstance(value, str) and value.startswith(_PREFIX):
         yield value.removeprefix(_PREFIX)
 
 
-class Shipment:
+class InteractiveCode:
     """The definitions that a config names in ``__main__``. Unpickled in a worker, they are there too."""
 
     def __init__(self, config: Any) -> None:

@@ -1,10 +1,11 @@
 """Python values as plain ones that a checkpoint or a config can hold, and back.
 
 A class, a function or a ``partial`` of one becomes ``{"class_path": ..., "init_args": ...}``, as in a config.
-So does a scikit-learn estimator. What has no name, such as a lambda, becomes ``{"unnamed": its type}``.
+So do a method and a scikit-learn estimator. A lambda has no name, and becomes ``{"unnamed": its type}``.
 """
 
 import inspect
+import re
 import sys
 from collections.abc import Mapping
 from functools import partial
@@ -13,8 +14,13 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor
+from torch.nn import Module
 
 from uqhole.config.plugins import import_class
+from uqhole.errors import UserError
+from uqhole.storage.estimators import is_packed, load_estimators, pack, packed_bytes
+
+_WORD = r"(?!([Tt]rue|[Ff]alse|None)$)[A-Za-z][\w:+-]*"
 
 
 def path_of(value: Any) -> str | None:
@@ -39,10 +45,26 @@ def _constructor_and_arguments(value: Any) -> tuple[Any, dict[str, Any]]:
         return (None if value.args else value.func), value.keywords
     if is_estimator(value) and not inspect.isclass(value):
         return type(value), value.get_params(deep=False)
+    if isinstance(value, Module) and hasattr(value, "given_arguments"):
+        return type(value), value.given_arguments  # type: ignore[return-value]
     return value, {}
 
 
-def to_plain(value: Any) -> Any:
+def _has_simple_options(estimator: Any) -> bool:
+    """Whether a config would give each back as it is. It would read the text "1" or "None" as a value."""
+    return all(
+        value is None
+        or type(value) in (bool, int, float)
+        or (type(value) is str and re.fullmatch(_WORD, value))
+        for value in estimator.get_params(deep=False).values()
+    )
+
+
+def to_plain(value: Any, exact: bool = False) -> Any:
+    """If ``exact``, an estimator whose options hold objects is packed whole, so that they stay objects."""
+    plain = partial(to_plain, exact=exact)
+    if exact and is_estimator(value) and not inspect.isclass(value) and not _has_simple_options(value):
+        return {"class_path": pack(value)}
     if isinstance(value, np.generic | np.ndarray):
         return to_plain(value.tolist())
     if value is None or type(value) in (bool, int, float, str, Tensor):
@@ -50,13 +72,13 @@ def to_plain(value: Any) -> Any:
     if isinstance(value, Path):
         return str(value)
     if isinstance(value, list | tuple | range):
-        return (tuple if isinstance(value, tuple) else list)(map(to_plain, value))
+        return (tuple if isinstance(value, tuple) else list)(map(plain, value))
     if isinstance(value, Mapping):
-        return {to_plain(key): to_plain(item) for key, item in value.items()}
+        return {plain(key): plain(item) for key, item in value.items()}
     constructor, arguments = _constructor_and_arguments(value)
     if not (path := path_of(constructor)):
         return {"unnamed": getattr(value, "__qualname__", type(value).__qualname__)}
-    return {"class_path": path} | ({"init_args": to_plain(arguments)} if arguments else {})
+    return {"class_path": path} | ({"init_args": plain(arguments)} if arguments else {})
 
 
 def is_named(plain: Any) -> bool:
@@ -66,6 +88,13 @@ def is_named(plain: Any) -> bool:
     return not isinstance(plain, list | tuple) or all(map(is_named, plain))
 
 
+def _with_options(estimator: Any, options: dict[str, Any]) -> Any:
+    try:
+        return estimator.set_params(**options) if options else estimator
+    except ValueError as error:
+        raise UserError(f"model.estimator: {' '.join(str(error).split())}") from error
+
+
 def from_plain(plain: Any) -> Any:
     if isinstance(plain, list | tuple):
         return type(plain)(map(from_plain, plain))
@@ -73,7 +102,10 @@ def from_plain(plain: Any) -> Any:
         return plain
     if "class_path" not in plain:
         return {key: from_plain(item) for key, item in plain.items()}
-    found, arguments = import_class(plain["class_path"]), from_plain(plain.get("init_args", {}))
+    path, arguments = plain["class_path"], from_plain(plain.get("init_args", {}))
+    if is_packed(path):  # like any name here, it is the caller's own, or has been vetted
+        return _with_options(load_estimators(packed_bytes(path), lambda _: True), arguments)
+    found = import_class(path)
     if is_estimator(found):
         return found(**arguments)
     return partial(found, **arguments) if arguments else found

@@ -21,9 +21,10 @@ from uqhole.config.resolved import Config, Section
 from uqhole.config.settings import DEFAULTS, Settings, check_names, merge, nest
 from uqhole.config.yaml_text import parse_yaml
 from uqhole.errors import UserError, require
+from uqhole.storage.estimators import is_packed
 
 DEFAULT_EPOCHS = 100
-_BASES = {"model": "uqhole.Method", "data": "uqhole.DataModule"}
+_BASES = {"model": "uqhole.Predictor", "data": "uqhole.DataModule"}
 _TRAINER_DEFAULTS = {
     "devices": 1,
     "check_val_every_n_epoch": None,
@@ -156,7 +157,7 @@ def _typed_by_yaml(value: Any, option: str = "model") -> Any:
         return {key: _typed_by_yaml(item, key) for key, item in value.items()}
     if not isinstance(value, str):
         return value
-    if option.endswith("estimator") and "." in value:
+    if option.endswith("estimator") and ("." in value or is_packed(value)):
         return {"class_path": value}
     spelt = re.fullmatch(r"[-+]?[.\d][-+.\deE]*|[Tt]rue|[Ff]alse|None", value)
     return parse_yaml(value.replace("None", "null"), option) if spelt else value
@@ -175,7 +176,7 @@ def _check_names(settings: Settings) -> None:
     check_names(settings, "", [field.name for field in fields(Config)], "uqhole")
     check_names(settings, "trainer", list(options_of(Trainer)), "The Trainer")
     for option in (*CLASS_OPTIONS, *(f"model.{name}" for name in _untyped_options(settings["model"]))):
-        if path := settings.get(option):
+        if (path := settings.get(option)) and not is_packed(path):
             names = list(options_of(import_class(full_path(option, path))))
             settable = (
                 names

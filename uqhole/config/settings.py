@@ -34,7 +34,7 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> Settings:
         parts = f"{prefix}.{key}".split(".")
         name = ".".join(part for part in parts if part not in ("", "class_path", "init_args"))
         if isinstance(value, partial) or (is_estimator(value) and not isinstance(value, type)):
-            value = to_plain(value)
+            value = to_plain(value, exact=True)
         holds_options = name in SECTIONS or parts[-1] == "init_args"
         if isinstance(value, dict) and all(isinstance(k, str) for k in value) and (value or holds_options):
             flat |= flatten(value, name)
@@ -72,7 +72,7 @@ def plain_value(value: Any, option: str) -> Any:
         return [plain_value(item, option) for item in value]
     if isinstance(value, dict):
         return {key: plain_value(item, option) for key, item in value.items()}
-    plain = to_plain(value)
+    plain = to_plain(value, exact=True)
     if not is_named(plain):
         require(
             not (inspect.isfunction(value) or inspect.isclass(value)),

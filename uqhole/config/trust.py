@@ -11,8 +11,9 @@ import sys
 import sysconfig
 import types
 import typing
-from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,9 @@ from torch.utils.data import Dataset
 from uqhole.config.naming import is_estimator
 from uqhole.config.plugins import import_class, parameters_of, registered
 from uqhole.errors import UserError, require
+from uqhole.storage.boosters import LIBRARIES as BOOSTERS
+from uqhole.storage.boosters import STORED_BOOSTER
+from uqhole.storage.estimators import is_packed, names_in, packed_bytes
 
 Trust = str | Iterable[str] | None
 """Packages or modules, for all of their classes; or the full path of one class or function."""
@@ -32,7 +36,14 @@ Trust = str | Iterable[str] | None
 _ROLES = (nn.Module, optim.Optimizer, optim.lr_scheduler.LRScheduler, Dataset, LightningDataModule)
 _FRAMEWORKS = ("uqhole", "torch.nn", "torch.optim", "lightning.pytorch.cli")
 _SCORES = ("sklearn.feature_selection", "sklearn.metrics")
-_NUMBERS = ("numpy.random", "numpy.ma", "scipy.sparse")
+_NUMBERS = ("numpy.random", "numpy.ma", "scipy.sparse", "scipy.interpolate", "scipy.spatial", "scipy.stats")
+_HELPERS = (
+    *(f"builtins.{name}" for name in ("bool", "float", "int", "object", "str")),
+    *(f"numpy.{name}" for name in ("max", "mean", "median", "min", "sum")),
+    *("collections.OrderedDict", "collections.defaultdict", "functools.partial"),
+    "sklearn.utils.validation.check_array",
+    STORED_BOOSTER,
+)
 _TAKE_CLASSES = ("backbone", "optimizer", "scheduler", "source", "mends", "estimator")
 _PLAIN = (
     str,
@@ -49,6 +60,7 @@ _PLAIN = (
     dict,
     Sequence,
 )
+_trusted: ContextVar[tuple[str, ...]] = ContextVar("trusted", default=())
 _LIBRARIES = tuple(Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib"))
 
 
@@ -76,13 +88,21 @@ def _has_role(found: Any) -> bool:
 
 
 def is_part_of_sklearn(path: str) -> bool:
-    """Its classes and its scores, and NumPy's types and element-wise functions, which its options take."""
-    if _is_under(path, ["numpy"]) or path in ("builtins.float", "builtins.int"):
+    """Its classes and scores, the boosting libraries' estimators, and the numerical parts that those hold."""
+    if path in ("builtins.float", "builtins.int"):
+        return True
+    if re.search(r"\btest|externals|__", path):
+        return False
+    if _is_under(path, [*_NUMBERS, *BOOSTERS]):
+        found = import_class(path)
+        packages = BOOSTERS if is_estimator(found) else _NUMBERS
+        return inspect.isclass(found) and _is_under(found.__module__, packages)
+    if _is_under(path, ["numpy"]):
         found = _loaded(path)
         return isinstance(found, np.ufunc) or (
-            inspect.isclass(found) and issubclass(found, np.generic | np.dtype | float | int)
+            inspect.isclass(found) and issubclass(found, np.generic | np.dtype)
         )
-    if not _is_under(path, ["sklearn"]) or re.search(r"test|externals|__", path):
+    if not _is_under(path, ["sklearn"]) or "test" in path.rpartition(".")[0]:
         return False
     home = getattr(found := import_class(path), "__module__", None)
     return _is_under(home, ["sklearn"] if inspect.isclass(found) else _SCORES)
@@ -108,6 +128,10 @@ def _is_vouched_for(path: str, trust: Collection[str]) -> bool:
     return inspect.isclass(found := import_class(path)) and _is_under(found.__module__, trust)
 
 
+def _may_import(path: str, trust: Collection[str]) -> bool:
+    return path in trust or _is_callers(path) or _is_known(path) or _is_vouched_for(path, trust)
+
+
 def _is_plain(annotation: Any) -> bool:
     """Whether the parser takes text for text under it, and so imports nothing."""
     origin = typing.get_origin(annotation)
@@ -128,6 +152,8 @@ def _annotations(constructor: Any) -> dict[str, Any]:
 
 def _foreign(value: Any, may_import: typing.Callable[[str], bool], is_class: bool = False) -> list[str]:
     """The names that would be imported, and may not. Under ``is_class``, bare text can be one."""
+    if is_packed(value):
+        return [name for name in names_in(packed_bytes(value)) if not (name in _HELPERS or may_import(name))]
     if isinstance(value, str):
         with suppress(yaml.YAMLError, ValueError):  # as the parser may read it
             if isinstance(inner := yaml.safe_load(value), dict | list):
@@ -145,6 +171,8 @@ def _foreign(value: Any, may_import: typing.Callable[[str], bool], is_class: boo
         isinstance(p, dict) for p in parts
     ):
         raise UserError(f"Its entry for {path[:80]!r} is not one that uqhole writes.")
+    if is_packed(path):
+        return _foreign([path, *parts], may_import, True)
     allowed = may_import(path)
     known = _annotations(import_class(path)) if allowed else {}
     inner = [
@@ -171,9 +199,7 @@ def require_trusted(entries: Any, trust: Trust, file: object) -> None:
     """Refuse stored ``entries`` of classes with their arguments, before any foreign one is imported."""
     names = as_names(trust)
     try:
-        foreign = _foreign(
-            entries, lambda p: p in names or _is_callers(p) or _is_known(p) or _is_vouched_for(p, names), True
-        )
+        foreign = _foreign(entries, lambda path: _may_import(path, names), True)
     except UserError as error:
         raise UserError(f"{file}: {error}") from error
     foreign = list(dict.fromkeys(name[:200] for name in foreign))
@@ -184,17 +210,30 @@ def require_trusted(entries: Any, trust: Trust, file: object) -> None:
     )
 
 
+@contextmanager
+def trusting(trust: Trust) -> Iterator[None]:
+    """For a ``state_dict`` that is loaded inside the block, and holds fitted estimators."""
+    token = _trusted.set((*_trusted.get(), *as_names(trust)))
+    try:
+        yield
+    finally:
+        _trusted.reset(token)
+
+
 def belongs_to(estimator: Any, path: str) -> bool:
     """Whether a trusted estimator may hold this once fitted: one of its options, or its packages' class."""
-    parts = [estimator, *estimator.get_params().values()]
-    packages = {type(part).__module__.partition(".")[0] for part in parts if is_estimator(part)} - {"sklearn"}
-    found = _loaded(path)
-    if any(found is part for part in parts if callable(part)) or is_part_of_sklearn(path):
+    parts, found = [estimator, *estimator.get_params().values()], _loaded(path)
+    if (
+        path in _HELPERS
+        or any(found is part or found is type(part) for part in parts if part is not None)
+        or _may_import(path, _trusted.get())
+    ):
         return True
-    holds_numbers = inspect.isclass(found) and _is_under(found.__module__, _NUMBERS)
-    return holds_numbers or (
-        _is_under(path, packages) and inspect.isclass(found) and _is_under(found.__module__, packages)
-    )
+    own = {type(part).__module__.partition(".")[0] for part in parts if is_estimator(part)} - {
+        "sklearn",
+        *BOOSTERS,
+    }
+    return _is_under(path, own) and inspect.isclass(found) and _is_under(found.__module__, own)
 
 
 def needing_trust(entries: Any) -> list[str]:

@@ -15,8 +15,9 @@ from rich.console import Console
 from rich.progress import track
 from torchvision.transforms.functional import normalize
 
-from uqhole.data.examples import Examples, are_pixels
+from uqhole.data.examples import Examples, Subset, are_pixels
 from uqhole.data.lazy import LazyInputs
+from uqhole.data.sources import Reader
 from uqhole.errors import UserError, require
 from uqhole.nn.pretrained import import_timm, resized
 from uqhole.seeds import seeded
@@ -93,3 +94,15 @@ def _cached(compute: Callable[[], np.ndarray], key: str, folder: Path) -> np.nda
             with replacing(path) as scratch:
                 np.save(scratch, features)
     return features
+
+
+def with_features(
+    examples: Subset, name: str, reader: Reader, folder: Path | None, device: torch.device
+) -> Subset:
+    if not len(examples):
+        return examples
+    if isinstance(examples.source.inputs, LazyInputs):  # only these rows are wanted
+        examples = examples.alone(read=False)
+    return Subset(
+        encode(examples.source, name, reader.image_size, reader.interpolation, folder, device), examples.rows
+    )

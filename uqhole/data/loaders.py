@@ -1,10 +1,12 @@
-"""Batches of a set, shared out between processes without duplicates."""
+"""The last stage of a data set: its batches, shared out between processes without duplicates."""
 
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,7 +15,9 @@ from uqhole.data.augmentation import Augmentation
 from uqhole.data.examples import Subset
 from uqhole.data.lazy import Request
 from uqhole.data.preprocessing import InputScaling
+from uqhole.data.readers import limits
 from uqhole.description import DataDescription
+from uqhole.inputs import Inputs
 from uqhole.seeds import derive_seed, generator
 
 
@@ -41,12 +45,22 @@ class Preprocessed:
 
     examples: Subset
     scaling: InputScaling
+    keeps_raw: bool = False
 
     def __len__(self) -> int:
         return len(self.examples)
 
-    def batches(self, requests: Iterable[Request]) -> Iterator[Tensor]:
-        return map(self.scaling, self.examples.batches(requests))
+    def batches(self, requests: Iterable[Request]) -> Iterator[Inputs]:
+        return (self.scaling.for_method(raw, self.keeps_raw) for raw in self.examples.batches(requests))
+
+    def held_if_small(self, device: torch.device | str) -> "Tensor | Preprocessed":
+        room = limits.SMALL_BYTES if str(device) == "cpu" else limits.HELD_BYTES
+        is_small = 4 * len(self) * math.prod(self.scaling.shape) <= room
+        return (
+            self.whole(device)
+            if is_small and not (self.examples.source.is_random or self.keeps_raw)
+            else self
+        )
 
     def at(self, places: Iterable[Tensor]) -> Iterator[Tensor]:
         """With the same draw of any random transforms, every time."""
@@ -90,6 +104,10 @@ class TrainingBatches(TrainingSet):
     epoch: int = 0
     weights: Tensor | None = None
     done: int = 0
+    table: dict[str, Any] | None = None
+    labels_as_given: np.ndarray | None = None
+
+    has_ranges = True
 
     @property
     def sampler(self) -> "TrainingBatches":
@@ -119,6 +137,9 @@ class TrainingBatches(TrainingSet):
 
     def labels(self) -> Tensor:
         return self.targets
+
+    def given_labels(self) -> np.ndarray:
+        return super().given_labels() if self.labels_as_given is None else self.labels_as_given
 
     def in_order(self) -> Pairs:
         chunks = math.ceil(len(self.inputs) / CHUNK)  # of even sizes, which BatchNorm's statistics need
@@ -179,6 +200,7 @@ class EvaluationBatches(NamedSet):
     scaling: InputScaling
     batch_size: int
     shard: Shard
+    keeps_raw: bool = False
 
     def __len__(self) -> int:
         return math.ceil(len(self.examples) / self.batch_size)
@@ -189,4 +211,10 @@ class EvaluationBatches(NamedSet):
         inputs = self.examples.batches((own, self.examples.rows[own]) for own in places)
         for (part, count), rows, raw in zip(parts, places, inputs, strict=True):
             y = rows if self.targets is None else self.targets[part]
-            yield Batch(self.scaling(raw), y, rows, count, outside=self.scaling.outside(raw))
+            yield Batch(
+                self.scaling.for_method(raw, self.keeps_raw),
+                y,
+                rows,
+                count,
+                outside=self.scaling.outside(raw),
+            )

@@ -1,59 +1,47 @@
-"""The DataModule: a size-controlled training set, with its validation, test and OOD sets."""
+"""The DataModule: the options of four stages, which read, split, prepare and load a data set."""
 
-import math
-from collections.abc import Collection
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import torch
 from lightning.pytorch import LightningDataModule
+from torch import Tensor
 from torch.utils.data import Dataset
 
 from uqhole.batch import BatchPlan
-from uqhole.data import features, shifts, sources
 from uqhole.data.augmentation import Augmentation
-from uqhole.data.copies import Provenance, apart, repeats_by_chance, repeats_in
-from uqhole.data.examples import Examples, Subset
+from uqhole.data.copies import Provenance
+from uqhole.data.examples import Subset
 from uqhole.data.extremes import WildInputs
-from uqhole.data.labels import task_of
-from uqhole.data.lazy import LazyInputs, Streaming
+from uqhole.data.features import with_features
+from uqhole.data.lazy import Streaming
 from uqhole.data.loaders import EvaluationBatches, Preprocessed, Shard, TrainingBatches
+from uqhole.data.preparation import Preparation
 from uqhole.data.preprocessing import InputScaling, TargetCoding
 from uqhole.data.readers import limits
-from uqhole.data.readers.built_in import BUILT_IN
-from uqhole.data.readers.columns import Columns
-from uqhole.data.readers.held import hold, hold_each
+from uqhole.data.readers.in_memory import as_source, as_sources
 from uqhole.data.readers.style import Style
-from uqhole.data.readers.wrapped import read_source
-from uqhole.data.region import Region
-from uqhole.data.screening import wild_inputs, with_tame_targets
-from uqhole.data.splits import (
-    TrainingSplit,
-    check_groups_apart,
-    classes_to_learn,
-    hold_out,
-    split_off_test,
-    split_pool,
-)
-from uqhole.data.subsets import capped, manageable, repeating
-from uqhole.description import DataDescription, DescribedData, Picture
+from uqhole.data.reading import WRAPPED, Sources
+from uqhole.data.sources import Reader, default_root, short_name
+from uqhole.data.splits import TrainingSplit
+from uqhole.data.splitting import History, Size, SplitOptions, Splits
+from uqhole.data.subsets import manageable
+from uqhole.data.unfamiliar import OODOptions
+from uqhole.description import DataDescription, DescribedData, Picture, Task
 from uqhole.errors import notify, require
-from uqhole.metrics.flat import RESERVED_NAMES
 from uqhole.nn.pretrained import Timm
 from uqhole.seeds import CPU, derive_seed
-from uqhole.storage.files import FORMAT
+from uqhole.storage.cache import cache_folder
 from uqhole.storage.migrations import lift_preprocessing
 
 DIGITS_HELD_OUT = [8, 9]
-FEWEST_STREAMED_VAL = 100
-Size = int | float | None
 if TYPE_CHECKING:
     Source: TypeAlias = Any
-    Sources: TypeAlias = Any
+    Several: TypeAlias = Any
 else:  # the parser goes by these, and a config holds only names
-    Source, Sources = str, list[str]
+    Source, Several = str, list[str]
 
 
 class DataModule(LightningDataModule, DescribedData):
@@ -104,7 +92,7 @@ class DataModule(LightningDataModule, DescribedData):
         train_size: The size of the training subset. By default all that does not validate.
         distinct: Fill the training subset by repeating its first this many examples.
         val_size: A cap on the validation set. By default a tenth of the training data, up to 5000.
-        test_size: A cap on the test set.
+        test_size: A cap on the test set. With 0, none is set aside, and the model cannot be tested.
         ood_size: A cap on each OOD set.
         test_on_validation: For choosing settings: the validation set stands in for the test set,
             and no test or OOD file is read. Noise and other shifts are then made from it.
@@ -129,14 +117,14 @@ class DataModule(LightningDataModule, DescribedData):
         source: Dataset | LightningDataModule | None = None,
         val: Source | None = None,
         test: Source | None = None,
-        ood: Sources | None = None,
+        ood: Several | None = None,
         ood_classes: list[int | str] | None = None,
         ood_noise: list[float] | None = None,
         ood_rotation: list[float] | None = None,
         ood_shuffle: bool = False,
         ood_region: float | None = None,
         predict: Source | None = None,
-        task: Literal["classification", "regression"] | None = None,
+        task: Task | None = None,
         target: str | None = None,
         group: str | None = None,
         ignore: list[str] | None = None,
@@ -172,25 +160,23 @@ class DataModule(LightningDataModule, DescribedData):
         version: str | int | None = None,
     ) -> None:
         super().__init__()
-        default = "data.source" if source is not None else "diabetes" if task == "regression" else "digits"
-        self.dataset = default if dataset is None else hold(dataset, "data.dataset", target)
-        self.source, self.val, self.version = source, hold(val, "data.val", target), version
-        self.test, self.predict = hold(test, "data.test", target), hold(predict, "data.predict", target)
-        self.ood: list[str] = [] if ood is None else hold_each(ood)
-        self.ood_noise, self.ood_rotation = ood_noise or [], ood_rotation or []
-        held_out = DIGITS_HELD_OUT if self.dataset == "digits" and task != "regression" else []
-        self.ood_classes: list[Any] = held_out if ood_classes is None else ood_classes
-        self.task, self.encoder, self._standardise = task, encoder, standardise
-        self.standardise_each, self.test_on_validation = standardise_each, test_on_validation
-        self.train_size, self.distinct, self.val_size = train_size, distinct, val_size
-        self.test_size, self.ood_size = test_size, ood_size
-        self.batch_size, self.eval_batch_size = batch_size, eval_batch_size
-        self.augment = augment or []
-        self.seed, self.test_seed = seed, test_seed
-        self.ood_shuffle, self.ood_region = ood_shuffle, ood_region
+        default = WRAPPED if source is not None else "diabetes" if task == "regression" else "digits"
+        self.dataset = default if dataset is None else as_source(dataset, "data.dataset", target)
+        self.source, self.version, self.seed, self.task = source, version, seed, task
+        self.val, self.test = as_source(val, "data.val", target), as_source(test, "data.test", target)
+        self.predict = as_source(predict, "data.predict", target)
+        self.encoder, self.standardise_each, self.test_on_validation = (
+            encoder,
+            standardise_each,
+            test_on_validation,
+        )
+        self.batch_size, self.eval_batch_size, self.augment = batch_size, eval_batch_size, augment or []
+        self.device: torch.device | None = None
+        require((workers or 0) >= 0, f"data.workers cannot be negative: {workers}.")
+
         style = {"decimal": decimal, "encoding": encoding, "columns": columns, "first_year": first_year}
-        self.reader = sources.Reader(
-            Path(root).expanduser() if root else sources.default_root(),
+        self._reading = Reader(
+            Path(root).expanduser() if root else default_root(),
             target,
             group,
             ignore or [],
@@ -204,46 +190,88 @@ class DataModule(LightningDataModule, DescribedData):
             streaming=Streaming(stream, workers),
             keep_extremes=keep_extremes,
         )
-        require((workers or 0) >= 0, f"data.workers cannot be negative: {workers}.")
-        self._image_size, self._keeps_pixels = image_size, False
-        if encoder:
-            self._resize_for(Timm.picture_of(encoder))
-        self._provenance: Provenance | None = None
-        self._splits_copies = self._has_stored_ranges = False
-        self.device: torch.device | None = None
+        task = task or ("regression" if self.dataset == "diabetes" else None)
+        held_out: list[Any] = DIGITS_HELD_OUT if self.dataset == "digits" and task != "regression" else []
+        held_out = held_out if ood_classes is None else ood_classes
+        self._splitting = SplitOptions(
+            task, held_out, ood_region, train_size, distinct, val_size, test_size, test_seed
+        )
+        several = [] if ood is None else as_sources(ood)
+        self._ood = OODOptions(
+            several, ood_noise or [], ood_rotation or [], ood_shuffle, ood_size, test_on_validation
+        )
 
-    @property
-    def standardise(self) -> bool:
-        return not self.reader.as_written if self._standardise is None else self._standardise
+        self._image_size, self._standardise = image_size, standardise
+        self._picture = Timm.picture_of(encoder) if encoder else None
+        self._stored: Preparation | None = None
+        self._history: History | None = None
+        self._keeps_ids = False
+
+    # What a model or a checkpoint asks of the data. Each discards the stages that it bears on.
+
+    def _start_again(self) -> None:
+        for stage in ("sources", "splits", "training", "testing", "preparation"):
+            vars(self).pop(stage, None)
+
+    def prepare_for(self, picture: Picture | None) -> None:
+        if picture and picture != self._picture and not (self.encoder or self._stored):
+            self._picture = picture
+            self._start_again()
 
     def keep_as_written(self) -> None:
         """For a network trained elsewhere: columns in the file's order and, by default, raw values."""
-        self.reader.as_written = True
+        self._reading = replace(self._reading, as_written=True)
+        self._start_again()
 
-    def suit(self, picture: Picture | None) -> None:
-        if picture and not self.encoder and "scaling" not in vars(self):
-            self._keeps_pixels = True
-            self._resize_for(picture)
+    def keep_ids(self) -> None:
+        """Leave whole numbers as they are, for a network that looks them up."""
+        inputs = manageable(self.training.train).inputs
+        if self.standardise and inputs.is_floating_point() and (inputs == inputs.round()).all(0).any():
+            notify("The network looks its inputs up in an embedding, so they are not standardised.")
+            self._keeps_ids = True
+            vars(self).pop("preparation", None)
 
-    def _resize_for(self, picture: Picture) -> None:
-        self.reader.image_size = picture.side if self._image_size is None else self._image_size
-        self.reader.interpolation = picture.interpolation
+    def restore(self, state: dict[str, Any], trains: bool) -> None:
+        """Prepare the data as a checkpoint did. Unless it ``trains`` on, its training source may be gone."""
+        self._stored = stored = Preparation.stored(state)
+        provenance = state.get("provenance") and Provenance(**state["provenance"])
+        codes = WildInputs(stored.scaling.stand_ins).codes
+        self._history = History(
+            bool(stored.targets.classes), codes, provenance, state["splits_copies"], trains
+        )
+        self._start_again()
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        options = asdict(self._reading.style) | {"encoder": self.encoder, "image_size": self._image_size}
+        state = lift_preprocessing(state_dict, options)
+        self.restore(state, trains=bool(self.trainer and self.trainer.state.fn == "fit"))
+
+    def state_dict(self) -> dict[str, Any]:
+        splits = self.splits
+        provenance = None if self.sources.is_built_in or splits.splits_copies else asdict(splits.provenance)
+        return self.preparation.state() | {"splits_copies": splits.splits_copies, "provenance": provenance}
+
+    # The stages, each made from those before it.
 
     @cached_property
-    def classes(self) -> list[Any] | None:
-        """The classes to learn, in the outputs' order; None for regression."""
-        labels: Any = self._examples.labels
-        task = self.task or ("regression" if self.dataset == "diabetes" else None)
-        if task_of(labels, task, self.dataset) == "regression":
-            require(not self.ood_classes, "Regression has no classes to hold out. Remove data.ood_classes.")
-            return None
-        return classes_to_learn(labels, self.ood_classes, self.dataset)
+    def sources(self) -> Sources:
+        reader, stored, picture = replace(self._reading), self._stored, self._picture
+        if resizing := stored.resizing if stored else picture and (picture.side, picture.interpolation):
+            side = resizing[0] if self._image_size is None else self._image_size
+            reader = replace(reader, image_size=side, interpolation=resizing[1])
+        if stored and stored.columns:
+            reader = replace(reader, columns=stored.columns, target=reader.target or stored.target)
+        return Sources(reader, self.dataset, self.source, self.val, self.test, is_trained=bool(stored))
+
+    @cached_property
+    def splits(self) -> Splits:
+        return Splits(self.sources, self._splitting, self.seed or 0, self.standardise, self._history)
 
     @cached_property
     def training(self) -> TrainingSplit:
-        train, val = self._split.train, self._split.val
+        train, val = self.splits.training.train, self.splits.training.val
         # What is small enough is read once, and not in every epoch.
-        holds = train.nbytes <= limits.HELD_BYTES and not self.reader.streaming.stream
+        holds = train.nbytes <= limits.HELD_BYTES and not self._reading.streaming.stream
         if train.source.stamp and holds and not train.source.is_random:
             train = train.alone(read=True)
         if val.source.stamp and 0 < val.nbytes <= limits.SMALL_BYTES:
@@ -251,314 +279,120 @@ class DataModule(LightningDataModule, DescribedData):
         return TrainingSplit(self._encoded(train), self._encoded(val))
 
     @cached_property
-    def _pool(self) -> Subset:
-        """What is neither test data nor of a held-out class."""
-        pool = self._own_split(bool(self.classes))[0] if self._splits_own_test else self._usable
-        return hold_out(pool, self.ood_classes)[0]
-
-    @cached_property
-    def _wild_inputs(self) -> WildInputs:
-        """Found in the whole source, since one such cell in any split would wreck its figures."""
-        if self.reader.keep_extremes or self.dataset in BUILT_IN or not self.standardise:
-            return WildInputs()
-        return wild_inputs(Subset.whole(self._examples), self.reader.columns, self.dataset)
-
-    @cached_property
-    def _usable(self) -> Subset:
-        return self._tame(self._examples, self.dataset, not self.classes, self._wild_inputs.codes)
-
-    def _tame(self, examples: Examples, source: str, is_quantity: bool, codes: Collection[float]) -> Subset:
-        if not is_quantity or self.reader.keep_extremes or source in BUILT_IN:
-            return Subset.whole(examples)
-        return with_tame_targets(examples, codes, source)
-
-    def _own_split(self, stratify: bool) -> tuple[Subset, Subset]:
-        seed = self.seed or 0 if self.test_seed is None else self.test_seed
-        return split_off_test(self._usable, seed, stratify, self._has_copies)
-
-    @cached_property
-    def _region(self) -> Region | None:
-        return None if self.ood_region is None else Region(self._pool, self.ood_region, bool(self.classes))
-
-    @cached_property
-    def _split(self) -> TrainingSplit:
-        pool, seed = self._region.split(self._pool)[0] if self._region else self._pool, self.seed or 0
-        given = None if self._splits_copies else self._wrapped.get("val")
-        given = self.reader.read(self.val, "test", "learn") if self.val else given
-        split = split_pool(
-            pool, self.train_size, 0 if given else self.val_size, seed, self.classes, self._has_copies
-        )
-        train = repeating(split.train, self.distinct, len(self.classes) if self.classes else 2)
-        if not given or self.val_size == 0:
-            val = self._untrained(split.val, "val")
-        else:
-            val = self._tame(given, self.val or self.dataset, not self.classes, self._wild_inputs.codes)
-            val = hold_out(val, self.ood_classes)[0]
-            val = capped(val, self.val_size, "val_size", bool(self.classes))
-        if val.source.stamp and self.val_size is None and self.train_size is not None and len(val):
-            # Reading slow inputs to validate on would outweigh a small subset's training.
-            val = capped(val, max(len(train) // 5, FEWEST_STREAMED_VAL), "val_size", bool(self.classes))
-        return TrainingSplit(train, val)
-
-    @cached_property
     def testing(self) -> dict[str, Subset]:
         """The test set, then each OOD set, by name."""
-        if self.test_on_validation:
-            require(len(self._split.val), "data.test_on_validation needs validation data. Set data.val_size.")
-            test, ood = self._split.val, {}
-        else:
-            test, held_out = self._test_and_held_out()
-            test = capped(test, self.test_size, "test_size", bool(self.targets.classes))
-            ood = {"held_out": held_out} if len(held_out) else {}
-        some = manageable(test)  # shifts are made in memory
-        ood |= {f"noise_{level:g}": shifts.with_noise(some, level) for level in self.ood_noise}
-        ood |= {f"rotation_{angle:g}": shifts.rotated(some, angle) for angle in self.ood_rotation}
-        if self.ood_shuffle:
-            ood["shuffled_columns"] = shifts.with_shuffled_columns(some)
-        if self._region and len(beyond := self._region.split(self._pool)[1]):
-            ood["held_out_region"] = beyond
-        for source in () if self.test_on_validation else self.ood:
-            name = sources.short_name(source)
-            require(
-                name not in (*ood, *RESERVED_NAMES),
-                f"The OOD set {source} would be called {name!r} in the results, and that name is taken. "
-                "Rename the file, or list it once.",
-            )
-            ood[name] = Subset.whole(self.reader.read(source, "test"))
-        ood = {
-            name: capped(part, self.ood_size, "ood_size", bool(self.targets.classes))
-            for name, part in ood.items()
-        }
-        return {name: self._encoded(part) for name, part in ({"test": test} | ood).items()}
+        return {name: self._encoded(part) for name, part in self._ood.sets(self.splits).items()}
 
     @cached_property
-    def scaling(self) -> InputScaling:
-        return self._fit_scaling(self.standardise and not self._keeps_pixels)
-
-    def _fit_scaling(self, standardise: bool) -> InputScaling:
-        inputs, columns = manageable(self.training.train).inputs, self.reader.columns
-        levels = [len(values) for values in columns.categories.values()] if columns else []
-        wild = self._wild_inputs if standardise else None
-        scaling = InputScaling.fit(inputs, levels, standardise, self.standardise_each, wild)
-        return scaling.with_ranges(inputs, self._gap_codes)
-
-    @property
-    def _gap_codes(self) -> list[int]:
-        categories = self.reader.columns.categories.values() if self.reader.columns else ()
-        return [values.index("") if "" in values else -1 for values in categories]
-
-    @cached_property
-    def targets(self) -> TargetCoding:
-        labels: Any = self.training.train.labels
-        return TargetCoding.fit(labels, self.classes, self.standardise)
-
-    @property
-    def description(self) -> DataDescription:
-        outputs = len(self.targets.classes) if self.targets.classes else 1
-        return DataDescription(self.scaling.shape, outputs, len(self.training.train), self.targets.scale)
-
-    def fingerprint(self) -> list[str]:
-        """Hashes of the content of every source that a fit reads."""
-        parts = [self.training.train, *([self.training.val] if self.val or "val" in self._wrapped else [])]
-        parts += self.testing.values()
-        # Not of shifts or features, which follow from these but may differ in a last digit between machines.
-        read = [part.source for part in parts if not part.source.shifted]
-        return list(dict.fromkeys(source.raw_digest or source.digest for source in read))
-
-    @property
-    def digest(self) -> str:
-        """Of the training source, however it is split."""
-        return self._examples.digest
-
-    @property
-    def is_verified(self) -> bool:
-        """Whether the fingerprint changes with any of the content, or the user vouches for it."""
-        return self.version is not None or all(examples.is_verified for examples in self._wrapped.values())
-
-    def state_dict(self) -> dict[str, Any]:
-        scaling, columns = self.scaling, self.reader.columns  # in this order, since the first reads the file
-        table = {"columns": asdict(columns), "target": self.reader.target} if columns else None
-        return {
-            "format": FORMAT,
-            "scaling": asdict(scaling),
-            "targets": asdict(self.targets),
-            "table": table,
-            "resizing": [self.reader.image_size, self.reader.interpolation],
-            "splits_copies": self._splits_copies,
-            "provenance": None
-            if self.dataset in BUILT_IN or self._splits_copies
-            else asdict(self._after_training),
-        }
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        state_dict = lift_preprocessing(state_dict, {"encoder": self.encoder, "image_size": self._image_size})
-        self.scaling = InputScaling.stored(state_dict["scaling"])
-        self.targets = TargetCoding(**state_dict["targets"])
-        self._splits_copies, self._has_stored_ranges = state_dict["splits_copies"], True
-        self._provenance = state_dict["provenance"] and Provenance(**state_dict["provenance"])
-        side, self.reader.interpolation = state_dict["resizing"]
-        self.reader.image_size = self._image_size or side
-        if table := state_dict["table"]:
-            self.reader.columns = Columns(**table["columns"])
-            self.reader.target = self.reader.target or table["target"]
+    def preparation(self) -> Preparation:
+        if self._stored and self._history:
+            return self._stored.with_ranges_of(self.training.train) if self._history.trains else self._stored
+        train, keeps_pixels = self.training.train, self._picture and not self.encoder
+        targets = TargetCoding.fit(train.labels, self.classes, self.standardise)  # type: ignore[arg-type]
+        wild = self.splits.wild_inputs if self.standardise and not (keeps_pixels or self._keeps_ids) else None
+        return Preparation.fit(train, self.reader, targets, wild, self.standardise_each, self.encoder)
 
     def train_dataloader(self) -> TrainingBatches:
-        train, trainer = self.training.train, self.trainer
-        device = trainer.strategy.root_device if trainer else "cpu"
+        train, scaling, columns = self.training.train, self.scaling, self.preparation.columns
+        scaling.check(train.source.inputs, self.dataset)
+        inputs: Tensor | Preprocessed = (streamed := Preprocessed(train, scaling, self.keeps_raw))
+        if not self._reading.streaming.stream:
+            inputs = streamed.held_if_small(self.trainer.strategy.root_device if self.trainer else "cpu")
         labels: Any = train.labels
-        self.scaling.check(train.source.inputs, self.dataset)
-        if (
-            self._has_stored_ranges
-        ):  # a checkpoint that is fitted further keeps its scaling, but may meet other rows
-            self.scaling = self.scaling.with_ranges(manageable(train).inputs, self._gap_codes)
-            self._has_stored_ranges = False
-        inputs, size = Preprocessed(train, self.scaling), 4 * len(train) * math.prod(self.scaling.shape)
-        room = limits.SMALL_BYTES if str(device) == "cpu" else limits.HELD_BYTES
-        whole = size <= room and not (train.source.is_random or self.reader.streaming.stream)
         return TrainingBatches(
             self.description,
-            inputs.whole(device) if whole else inputs,
-            self.targets(labels, self.dataset).to(device if whole else "cpu"),
+            inputs,
+            self.targets(labels, self.dataset).to(inputs.device if isinstance(inputs, Tensor) else "cpu"),
             self.batch_size,
             BatchPlan(self.seed or 0),
             self._shard,
-            Augmentation(self.augment, side=self.scaling.shape[-1]) if self.augment else None,
-            self.distinct,
+            Augmentation(self.augment, side=scaling.shape[-1]) if self.augment else None,
+            self._splitting.distinct,
             weights=None if train.source.weights is None else train.source.weights[train.rows],
+            table=columns and columns.frame_layout(),
+            labels_as_given=labels,
         )
 
     def val_dataloader(self) -> list[EvaluationBatches]:
-        return [self._evaluation("val", self.training.val)] if len(self.training.val) else []
+        return [self._evaluation("val", self.training.val, self.val)] if len(self.training.val) else []
 
     def test_dataloader(self) -> list[EvaluationBatches]:
-        return [self._evaluation(name, examples) for name, examples in self.testing.items()]
+        paths = {short_name(source): source for source in self._ood.sources} | {"test": self.test}
+        return [self._evaluation(name, examples, paths.get(name)) for name, examples in self.testing.items()]
 
     def predict_dataloader(self) -> list[EvaluationBatches]:
         require(self.predict, "There is nothing to predict. Name the inputs with --data.predict.")
-        examples = Subset.whole(self.reader.read(self.predict, "test", "predict"))
-        return [self._evaluation("predict", self._encoded(examples))]
+        examples = Subset.whole(self.sources.read(self.predict, "predict"))
+        return [self._evaluation("predict", self._encoded(examples), self.predict)]
 
-    @cached_property
-    def _wrapped(self) -> dict[str, Examples]:
-        if self.source is None:
-            return {}
-        require(self.dataset == "data.source", "data.dataset and data.source are both set. Remove one.")
-        splits = read_source(self.source, self.reader.sequences, self.reader.streaming)
-        return {name: self.reader.respelt(examples, "data.source") for name, examples in splits.items()}
-
-    @cached_property
-    def _examples(self) -> Examples:
-        """All that the training source holds."""
-        examples = self._wrapped.get("train") or self.reader.read(self.dataset, "train", "learn")
-        require(
-            examples.groups is not None or not self.reader.group,
-            f"data.group is {self.reader.group!r}, but {self.dataset} has no such column or array.",
+    def _evaluation(self, name: str, examples: Subset, source: str | None) -> EvaluationBatches:
+        for option in ("batch_size", "eval_batch_size"):
+            require(getattr(self, option) > 0, f"data.{option} must be at least 1.")
+        scaling, source = self.scaling, source or self.dataset
+        require(not self.augment or len(scaling.shape) > 1, "data.augment needs images, and no encoder.")
+        scaling.check(examples.source.inputs, source)
+        targets = self.targets(examples.labels, source) if name in ("val", "test") else None  # type: ignore[arg-type]
+        return EvaluationBatches(
+            name, examples, targets, scaling, self.eval_batch_size, self._shard, self.keeps_raw
         )
-        return examples
 
-    @property
-    def _splits_own_test(self) -> bool:
-        return self.test is None and self.dataset not in BUILT_IN and "test" not in self._wrapped
-
-    @cached_property
-    def _has_copies(self) -> bool:
-        """Whether the training source has copies that no group keeps together."""
-        examples = self._examples
-        if self.dataset in BUILT_IN or self._splits_copies or examples.groups is not None:
-            return False
-        repeats = repeats_in(examples.keys)
-        found = bool(repeats) and not repeats_by_chance(examples)
-        if found and 20 * repeats > len(examples):
-            notify(
-                f"{self.dataset}: {repeats:,} rows repeat others' inputs. "
-                "Copies stay on one side of each split."
-            )
-        return found
-
-    @property
-    def _digest(self) -> str:
-        options = (self.seed or 0, self._splits_own_test, self.val_size, self.ood_classes)
-        return f"{self._examples.digest} {options} {self.test_seed} {self.ood_region}"
-
-    @property
-    def _after_training(self) -> Provenance:
-        before, keys = self._provenance, self._split.train.keys
-        if not before:
-            return Provenance(self._digest, keys.unique())
-        same = before.own_split and before.digest == self._digest
-        return Provenance(self._digest, torch.cat([before.trained, keys]).unique(), same)
-
-    def _untrained(self, examples: Subset, what: str) -> Subset:
-        """Without the rows that the checkpoint was trained on, if its data or split has changed since."""
-        stored = self._provenance
-        if not stored or (stored.own_split and stored.digest == self._digest):
+    def _encoded(self, examples: Subset) -> Subset:
+        if not self.encoder:
             return examples
-        return stored.without_trained(examples, what, self.dataset)
-
-    def _notify_of_overlap(self, test: Subset) -> None:
-        read = "_split" in vars(self)
-        if (self.dataset in BUILT_IN and not self.test) or not (read or self._provenance):
-            return
-        trained = self._after_training.trained if read else self._provenance.trained  # type: ignore[union-attr]
-        if shared := len(apart(test, trained)[1]):
-            notify(
-                f"{shared:,} of the {len(test):,} rows of {self.test or 'the test set'} have the inputs of a "
-                "training row. If they are copies, the test figures are too good."
-            )
-
-    def keep_ids(self) -> None:
-        """Leave whole numbers as they are, for a network that looks them up."""
-        inputs = manageable(self.training.train).inputs
-        if self.standardise and inputs.is_floating_point() and (inputs == inputs.round()).all(0).any():
-            notify("The network looks its inputs up in an embedding, so they are not standardised.")
-            self.scaling = self._fit_scaling(standardise=False)
+        device = self.device or (self.trainer.strategy.root_device if self.trainer else CPU)
+        # Stored features could be those of other images, unless their content or their version is known.
+        folder = cache_folder() / "features"
+        folder = folder if self.version is None else folder / str(derive_seed(self.version))
+        return with_features(
+            examples, self.encoder, self.reader, folder if self.is_verified else None, device
+        )
 
     @property
     def _shard(self) -> Shard:
         return Shard(self.trainer.global_rank, self.trainer.world_size) if self.trainer else Shard()
 
-    def _test_and_held_out(self) -> tuple[Subset, Subset]:
-        stratify = bool(self.targets.classes)  # which reads the training data, unless a checkpoint has it
-        if self._splits_own_test:
-            test = self._untrained(self._own_split(stratify)[1], "test")
-        elif self.test is None and self._wrapped:
-            test = self._tame(self._wrapped["test"], self.dataset, not stratify, ())
-        else:
-            source, codes = self.test or self.dataset, WildInputs(self.scaling.stand_ins).codes
-            test = self._tame(self.reader.read(source, "test", "learn"), source, not stratify, codes)
-            if self.reader.group and "training" in vars(self):  # a checkpoint's training file may be gone
-                check_groups_apart(self._examples, test.source, f"{self.test} and {self.dataset}")
-        if not self._splits_own_test:
-            self._notify_of_overlap(test)
-        test, held_out = hold_out(test, self.ood_classes)
-        if self.ood_classes and not len(held_out):
-            notify("The test set has no example of data.ood_classes, so there is no OOD set `held_out`.")
-        test = self._region.split(test)[0] if self._region else test
-        require(len(test), "The test set has only held-out classes. Shorten data.ood_classes.")
-        return test, held_out
+    # What others ask of the stages.
 
-    def _encoded(self, examples: Subset) -> Subset:
-        if not (self.encoder and len(examples)):
-            return examples
-        if isinstance(examples.source.inputs, LazyInputs):  # only these rows are wanted
-            examples = examples.alone(read=False)
-        how = self.encoder, self.reader.image_size, self.reader.interpolation
-        device = self.device or (self.trainer.strategy.root_device if self.trainer else CPU)
-        # Stored features could be those of other images, unless their content or their version is known.
-        folder = sources.cache_folder() / "features"
-        folder = folder if self.version is None else folder / str(derive_seed(self.version))
-        encoded = features.encode(examples.source, *how, folder if self.is_verified else None, device)
-        return Subset(encoded, examples.rows)
+    @property
+    def standardise(self) -> bool:
+        return not self._reading.as_written if self._standardise is None else self._standardise
 
-    def _evaluation(self, name: str, examples: Subset) -> EvaluationBatches:
-        for option in ("batch_size", "eval_batch_size"):
-            require(getattr(self, option) > 0, f"data.{option} must be at least 1.")
-        require(not self.augment or len(self.scaling.shape) > 1, "data.augment needs images, and no encoder.")
-        paths = {sources.short_name(source): source for source in self.ood}
-        source = (paths | {"val": self.val, "test": self.test, "predict": self.predict}).get(
-            name
-        ) or self.dataset
-        self.scaling.check(examples.source.inputs, source)
-        labels: Any = examples.labels
-        targets = self.targets(labels, source) if name in ("val", "test") else None
-        return EvaluationBatches(name, examples, targets, self.scaling, self.eval_batch_size, self._shard)
+    @property
+    def reader(self) -> Reader:
+        return self.sources.reader
+
+    @property
+    def classes(self) -> list[Any] | None:
+        return self.splits.classes
+
+    @property
+    def scaling(self) -> InputScaling:
+        return self.preparation.scaling
+
+    @property
+    def targets(self) -> TargetCoding:
+        return self.preparation.targets
+
+    @property
+    def description(self) -> DataDescription:
+        return self.preparation.describe(len(self.training.train))
+
+    @property
+    def digest(self) -> str:
+        """Of the training source, however it is split."""
+        return self.sources.training.digest
+
+    @property
+    def is_verified(self) -> bool:
+        """Whether the fingerprint changes with any of the content, or the user vouches for it."""
+        return self.version is not None or all(
+            examples.is_verified for examples in self.sources.wrapped.values()
+        )
+
+    def fingerprint(self) -> list[str]:
+        """Hashes of the content of every source that a fit reads."""
+        has_val = self.val or "val" in self.sources.wrapped
+        parts = [self.training.train, *[self.training.val] * bool(has_val), *self.testing.values()]
+        # Not of shifts or features, which follow from these but may differ in a last digit between machines.
+        read = [part.source for part in parts if not part.source.shifted]
+        return list(dict.fromkeys(source.raw_digest or source.digest for source in read))

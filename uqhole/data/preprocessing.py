@@ -15,6 +15,7 @@ from uqhole.data.extremes import WildInputs
 from uqhole.data.labels import positions
 from uqhole.data.lazy import LazyInputs
 from uqhole.errors import UserError, listed, require, suggestion
+from uqhole.inputs import Inputs, WithRaw
 from uqhole.ranges import Ranges
 
 BLOCK_VALUES = 2_000_000  # worked on at a time, which bounds the copies
@@ -142,6 +143,12 @@ class InputScaling:
             images = resize(images, size)
         mean, std = (images.new_tensor(values)[:, None, None] for values in (self.mean, self.std))
         return self._on_its_own(images.sub_(mean).div_(std))
+
+    def for_method(self, inputs: Tensor, keeps_raw: bool) -> Inputs:
+        """Raw inputs are as they were read, but for a gap in the place of a stand-in or a wild value."""
+        return (
+            WithRaw(self(inputs), _tamed(self.with_gaps(inputs), self.limits)) if keeps_raw else self(inputs)
+        )
 
     def _features(self, inputs: Tensor) -> Tensor:
         numeric, codes = inputs[:, : len(self.mean)], inputs[:, len(self.mean) :]

@@ -15,7 +15,7 @@ from uqhole.data.lazy import Streaming
 from uqhole.data.readers import arrays, formats, images, tables
 from uqhole.data.readers.built_in import BUILT_IN, Split
 from uqhole.data.readers.columns import Columns
-from uqhole.data.readers.held import Held
+from uqhole.data.readers.in_memory import InMemory
 from uqhole.data.readers.memo import read_once
 from uqhole.data.readers.numerals import Mark
 from uqhole.data.readers.sheets import MISSING
@@ -37,7 +37,7 @@ def short_name(source: str) -> str:
     """What results call a source: its built-in name, or its file's stem."""
     return (
         str(source)
-        if isinstance(source, Held) or source in BUILT_IN
+        if isinstance(source, InMemory) or source in BUILT_IN
         else tables.uncompressed(Path(source)).stem
     )
 
@@ -69,7 +69,7 @@ class Reader:
     def table(self, source: str, use: Use = "learn") -> tables.Table | None:
         """The source's columns as they are written, if it is a table."""
         style = replace(self.style, later=self.columns is not None)
-        if isinstance(source, Held):
+        if isinstance(source, InMemory):
             if isinstance(source.content, dict):
                 return None
             table = tables.Table(source, style, None, use == "predict")
@@ -87,7 +87,7 @@ class Reader:
 
     def read(self, source: str, split: Split, use: Use = "detect") -> Examples:
         """One split of a built-in set, or all of a file, a folder or data in memory."""
-        if isinstance(source, Held):
+        if isinstance(source, InMemory):
             examples = self._read_held(source, split, use)
         elif source in BUILT_IN:
             examples = BUILT_IN[source](split, self.root)
@@ -107,7 +107,7 @@ class Reader:
         spelt = one_spelling(labels, source, self.style.case_sensitive)
         return examples if (spelt == labels).all() else replace(examples, labels=spelt)
 
-    def _read_held(self, source: Held, split: Split, use: Use) -> Examples:
+    def _read_held(self, source: InMemory, split: Split, use: Use) -> Examples:
         if table := self.table(source, use):
             return self._read_table(table, split, use)
         return arrays.read_examples(

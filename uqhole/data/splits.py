@@ -64,7 +64,7 @@ def check_groups_apart(train: Examples, test: Examples, sources: str) -> None:
         require(not len(shared), f"{sources} share the groups {listed(shared)}. Keep each group in one file.")
 
 
-def classes_to_learn(labels: np.ndarray, held_out: list[Any], source: str) -> list[Any]:
+def classes_to_learn(labels: np.ndarray, held_out: list[Any], source: str, fewest: int = 2) -> list[Any]:
     """The classes that are not held out, in the outputs' order."""
     classes, counts = np.unique(labels, return_counts=True)
     require(
@@ -79,7 +79,7 @@ def classes_to_learn(labels: np.ndarray, held_out: list[Any], source: str) -> li
         f"{source} has only the class {listed(classes)} to train on; at least two are needed.",
     )
     require(
-        counts.min() > 1,
+        counts.min() >= fewest,
         f"In {source}, each of the classes {listed(classes[counts == 1])} has one example, too few to split. "
         "Correct the label, add examples, or list it in data.ood_classes.",
     )

@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 from uqhole.config.settings import Settings, flatten
-from uqhole.data.readers.held import Held, hold, hold_each, is_data, save
 from uqhole.data.readers.identifiers import identifiers
+from uqhole.data.readers.in_memory import InMemory, as_source, as_sources, is_data, save
 from uqhole.data.readers.style import Style
 from uqhole.data.readers.tables import Table
 from uqhole.errors import UserError, UserNotice
@@ -31,7 +31,7 @@ class DataFiles:
     def __init__(self, out: str | Path | None, command: str, target: str | None) -> None:
         self.out, self.command, self.target = out, command, target
         self._made: list[Path] = []
-        self._frames: list[Held] = []
+        self._frames: list[InMemory] = []
         self._named = 0
         self._left_out: dict[str, str] = {}
         self._kept: set[str] | None = None
@@ -83,23 +83,23 @@ class DataFiles:
             if in_grid and isinstance(options, list):
                 return [self._mapped(value, place, option) for value in options]
             if last == "ood" and (is_data(options) or isinstance(options, list | tuple | Mapping)):
-                return [place(source) for source in hold_each(options)]
+                return [place(source) for source in as_sources(options)]
             if is_data(options):
-                return place(hold(options, TRAINING if last == "dataset" else last, self.target))
+                return place(as_source(options, TRAINING if last == "dataset" else last, self.target))
         if not isinstance(options, Mapping):
             return options
         in_grid = in_grid or option == ".grid"
         return {key: self._mapped(value, place, f"{option}.{key}", in_grid) for key, value in options.items()}
 
     def _name(self, source: str) -> str:
-        if not isinstance(source, Held):
+        if not isinstance(source, InMemory):
             return source
         self._frames += [source] * isinstance(source.content, pd.DataFrame)
         self._named += 1
         return f"{source}_{self._named}"
 
     def _path(self, source: str) -> str:
-        if not isinstance(source, Held):
+        if not isinstance(source, InMemory):
             return source
         if not self.out:
             self.out = fresh_folder(self.command)
@@ -136,7 +136,7 @@ def _names(settings: Settings, *options: str) -> list[str]:
     ]
 
 
-def _identifiers(frame: Held, spoken_for: set[str]) -> dict[str, str]:
+def _identifiers(frame: InMemory, spoken_for: set[str]) -> dict[str, str]:
     with warnings.catch_warnings(action="ignore", category=UserNotice):  # reading its copy will say the same
         return {
             fold(title): reason for title, reason in identifiers(Table(frame, Style()), spoken_for).items()

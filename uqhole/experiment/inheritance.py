@@ -1,6 +1,5 @@
 """What a command takes over from the checkpoint that it starts from."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
@@ -14,7 +13,7 @@ from uqhole.config.settings import Settings, flatten
 from uqhole.config.trust import as_names, needing_trust, require_trusted
 from uqhole.errors import UserError, require
 from uqhole.experiment.posthoc import PostHocPlan
-from uqhole.metrics.posthoc import PostHoc
+from uqhole.likelihoods.posthoc import PostHoc
 from uqhole.storage.checkpoints import Checkpoint
 from uqhole.storage.runs import CHECKPOINT, METRICS
 
@@ -58,19 +57,6 @@ def require_trusted_run(checkpoint: Checkpoint, layers: Sequence[Settings], with
     require_trusted([config["model"], config["data"] | {"init_args": options}], trust, checkpoint.path)
 
 
-def is_mended_by(checkpoint: Checkpoint, config: Config) -> bool:
-    """Whether the config asks for a method that wraps the checkpoint's, which is of another class."""
-    asked = import_class(config.model["class_path"])
-    return asked.capabilities.mends and asked is not import_class(
-        checkpoint.record["config"]["model"]["class_path"]
-    )
-
-
-def as_mended(inherited: Settings) -> Settings:
-    """With the stored model's options moved under ``model.mends``."""
-    return {re.sub(r"^model(?=\.|$)", "model.mends", key): value for key, value in inherited.items()}
-
-
 def agrees(checkpoint: Checkpoint, config: Config, *sections: str) -> bool:
     """Whether these sections, or all, are as stored. An option newer than the file counts as its default."""
     stored, now = checkpoint.record["config"], config.plain()
@@ -95,7 +81,7 @@ def agrees(checkpoint: Checkpoint, config: Config, *sections: str) -> bool:
 
 def stored_posthoc(checkpoint: Checkpoint, config: Config) -> PostHoc | None:
     """The stored temperature and conformal limit, if they are for this model and these options."""
-    stored = checkpoint.record.get("posthoc")
+    stored = checkpoint.posthoc
     return (
         PostHoc(**stored) if stored and agrees(checkpoint, config, "model", *asdict(PostHocPlan())) else None
     )

@@ -2,28 +2,28 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from uqhole.config.naming import path_of
 from uqhole.config.parser import instantiate, parse
-from uqhole.config.plugins import import_class
+from uqhole.config.plugins import full_path
 from uqhole.config.resolved import Config
 from uqhole.config.settings import DEFAULTS, Settings, merge
+from uqhole.config.trust import trusting
 from uqhole.data.readers.built_in import BUILT_IN
 from uqhole.errors import notify, require
 from uqhole.experiment.cluster import from_first_process
 from uqhole.experiment.inheritance import (
-    as_mended,
     inherited_settings,
     interrupted,
-    is_mended_by,
     require_trusted_run,
-    stored_posthoc,
 )
+from uqhole.experiment.mending import Mend, as_mended, mends_anew, trains_nothing
 from uqhole.experiment.posthoc import PostHocPlan
 from uqhole.experiment.run import Command, Run
-from uqhole.experiment.testing import Mend, Predict, Test, Validate
+from uqhole.experiment.testing import Predict, Test, Validate
 from uqhole.experiment.trainer import is_first_process, quiet_lightning, settle_rank
 from uqhole.experiment.training import Fit
 from uqhole.storage.checkpoints import Checkpoint
@@ -54,30 +54,33 @@ def resolve(layers: Sequence[Settings], flags: Sequence[str] = ()) -> Config:
     return replace(config, weights=_anchored(config.weights))
 
 
+def _inheritance(
+    command: Command, checkpoint: Checkpoint, layers: Sequence[Settings]
+) -> tuple[Settings, bool]:
+    """What the checkpoint gives the command, once it is trusted; and whether a new method wraps its own."""
+    given = {key: value for layer in layers for key, value in layer.items()}
+    inherited = inherited_settings(checkpoint)
+    asked = full_path("model", given["model"]) if isinstance(given.get("model"), str) else None
+    asked = asked or (path_of(given["model"]) if given.get("model") else None)
+    require_trusted_run(checkpoint, layers, with_source=False)
+    wraps = bool(asked) and mends_anew(checkpoint, str(asked))
+    # Building the user's Dataset might need training files that are gone, so predict does without if it can.
+    posthoc = [name for name in asdict(PostHocPlan()) if (inherited | given).get(name)]
+    changes = any(key in posthoc or key.partition(".")[0] == "model" for key in given)
+    if command == "predict" and not wraps and not (posthoc and (changes or not checkpoint.posthoc)):
+        return {key: value for key, value in inherited.items() if not key.startswith("data.source")}, False
+    require_trusted_run(checkpoint, layers, with_source=True)
+    return as_mended(inherited, str(asked)) if wraps else inherited, wraps
+
+
 def launch(
     command: Command, layers: Sequence[Settings], flags: Sequence[str] = ()
 ) -> tuple[Path, dict[str, Any]]:
-    """Run a command, and return its folder and its metrics."""
+    """Run a command, and return its folder and its metrics. Its sources are settled, and then parsed once."""
     named = [layer["ckpt_path"] for layer in layers if layer.get("ckpt_path")]
     checkpoint = Checkpoint.read(Path(str(named[-1])).expanduser()) if named else None
-    inherited = inherited_settings(checkpoint) if checkpoint else {}
-    # Building the user's Dataset might need training files that are gone, so predict does without if it can.
-    sourceless = {key: value for key, value in inherited.items() if not key.startswith("data.source")}
-    if checkpoint:
-        require_trusted_run(checkpoint, layers, with_source=command != "predict")
-    config = resolve([sourceless if command == "predict" else inherited, *layers], flags)
-    if checkpoint and is_mended_by(checkpoint, config):
-        require_trusted_run(checkpoint, layers, with_source=True)
-        model = {"model": config.model["class_path"]}
-        config = resolve([model | as_mended(inherited), *layers], flags)
-    elif (
-        command == "predict"
-        and checkpoint
-        and PostHocPlan.of(config)
-        and not stored_posthoc(checkpoint, config)
-    ):
-        require_trusted_run(checkpoint, layers, with_source=True)
-        config = resolve([inherited, *layers], flags)
+    inherited, wraps = _inheritance(command, checkpoint, layers) if checkpoint else ({}, False)
+    config = resolve([inherited, *layers], flags)
     config = replace(
         config, ckpt_path=str(checkpoint.path.absolute()) if checkpoint and command != "fit" else None
     )
@@ -88,25 +91,22 @@ def launch(
     if config.out and command == "fit" and not (checkpoint or config.overwrite):
         checkpoint = interrupted(Path(config.out).expanduser(), config)
 
-    with quiet_lightning():
+    with quiet_lightning(), trusting(config.trust):
         settle_rank(instantiate("trainer", config.trainer | {"logger": False, "callbacks": None}))
-        keeps_weights = (
-            config.weights and import_class(config.model["class_path"]).capabilities.weights == "kept"
-        )
-        mends = command == "fit" and (keeps_weights or config.model.get("init_args", {}).get("mends"))
-        run = (Mend if mends else _RUNS[command])(config, checkpoint)
+        kind = Mend if trains_nothing(config, checkpoint) and command == "fit" else _RUNS[command]
+        run = kind(config, checkpoint, wraps)
         if not is_first_process():  # DDP starts this command again in each process, and only the first writes
             return from_first_process((Path(), run.execute(Path())), run.method.trainer)
         if command == "fit" and not config.out and "SLURM_JOB_ID" in os.environ:
             notify("Without --out, a requeued SLURM job starts afresh.")
         with claimed(config.out, command) as folder:
-            _make_room(folder, command, config, checkpoint, run.mends_anew)
+            _make_room(folder, command, config, checkpoint, wraps)
             return from_first_process((folder, run.execute(folder)), run.method.trainer)
 
 
-def _make_room(folder: Path, command: Command, config: Config, read: Checkpoint | None, mends: bool) -> None:
+def _make_room(folder: Path, command: Command, config: Config, read: Checkpoint | None, wraps: bool) -> None:
     own = folder / CHECKPOINT
-    continues = bool(read and read.path.resolve() == own.resolve() and not (mends and command == "fit"))
+    continues = bool(read and read.path.resolve() == own.resolve() and not (wraps and command == "fit"))
     require(
         command == "fit" or continues or not own.exists(),
         f"{folder} holds another model's checkpoint, which {command} does not replace. Choose another --out.",

@@ -4,11 +4,12 @@ import math
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
 from uqhole.config.resolved import Config
 from uqhole.errors import notify, require
-from uqhole.metrics.posthoc import PostHoc, conformal_rank
-from uqhole.metrics.uncertainty import Scores
+from uqhole.likelihoods import LIKELIHOODS
+from uqhole.likelihoods.posthoc import PostHoc, conformal_rank
 from uqhole.seeds import generator
 
 
@@ -25,40 +26,43 @@ class PostHocPlan:
         return cls(config.temperature_scaling, config.conformal_coverage, config.conformal_per_class)
 
     def __bool__(self) -> bool:
-        return self.temperature_scaling or self.conformal_coverage is not None
+        return self.temperature_scaling or self.conformal_per_class or self.conformal_coverage is not None
 
     def _for_temperature(self, size: int) -> int:
         return 0 if not self.temperature_scaling else size if self.conformal_coverage is None else size // 2
 
-    def check(self, size: int) -> None:
+    def check(self, size: int, task: str) -> None:
         """Refuse a validation set of this size, if it is too small."""
         coverage, first = self.conformal_coverage, self._for_temperature(size)
+        require(
+            not self.conformal_per_class or (coverage and LIKELIHOODS[task].has_classes),
+            "conformal_per_class needs classes, and a conformal_coverage such as 0.9.",
+        )
         require(
             coverage is None or 0 < coverage < 1,
             f"conformal_coverage is a share above 0 and below 1, such as 0.9, not {coverage}.",
         )
-        mend = "Raise data.val_size, or lower data.train_size"
-        require(first or not self.temperature_scaling, f"temperature_scaling needs validation data. {mend}.")
+        advice = "Raise data.val_size, or lower data.train_size"
+        require(
+            first or not self.temperature_scaling, f"temperature_scaling needs validation data. {advice}."
+        )
         require(
             coverage is None or conformal_rank(size - first, coverage) <= size - first,
             f"{size - first} validation examples are too few for a conformal_coverage of {coverage}. "
-            f"{mend} or the coverage.",
+            f"{advice} or the coverage.",
         )
 
-    def fit(self, validation: Scores, regression: bool, seed: int) -> PostHoc:
+    def fit(self, samples: Tensor, targets: Tensor, task: str, seed: int) -> PostHoc:
         """Fit each on its own random part: a temperature that had seen them would void the guarantee."""
-        samples, targets = validation["samples"].transpose(0, 1), validation["label"]
         order = torch.randperm(len(targets), generator=generator(seed, "posthoc"))
         first, second = order.tensor_split([self._for_temperature(len(order))])
-        fitted = PostHoc(regression)
+        fitted = PostHoc(task)
         if self.temperature_scaling:
-            if not regression and validation["correct"][first].all():
-                fitted = PostHoc(
-                    regression, temperature=1.0
-                )  # the likeliest is 0, which is sure of everything
-                notify("No validation example was wrong, so the temperature stays at 1. Raise data.val_size.")
-            else:
+            if LIKELIHOODS[task].sets_temperature(samples[:, first], targets[first]):
                 fitted = fitted.with_temperature(samples[:, first], targets[first])
+            else:  # the likeliest is 0, which is sure of everything
+                fitted = PostHoc(task, temperature=1.0)
+                notify("No validation example was wrong, so the temperature stays at 1. Raise data.val_size.")
         if self.conformal_coverage is not None:
             limited = fitted.with_limits if self.conformal_per_class else fitted.with_limit
             fitted = limited(samples[:, second], targets[second], self.conformal_coverage)

@@ -14,20 +14,20 @@ from uqhole.callbacks.figures import log_results
 from uqhole.config.parser import instantiate
 from uqhole.config.resolved import Config
 from uqhole.config.settings import flatten
+from uqhole.contract.arguments import wanted_picture
+from uqhole.contract.predictor import Predictor
 from uqhole.data.module import DataModule
 from uqhole.data.reasons import reasons_for
 from uqhole.errors import collecting, notify, require
-from uqhole.experiment.inheritance import is_mended_by
+from uqhole.experiment.building import NO_VALIDATION, build_for
 from uqhole.experiment.posthoc import PostHocPlan
 from uqhole.experiment.trainer import build_trainer, check_options, settle_rank
 from uqhole.experiment.weights import start_from_weights
-from uqhole.methods.arguments import wanted_picture
-from uqhole.methods.base import Method
 from uqhole.nn.pretrained import restoring
 from uqhole.storage import runs
 from uqhole.storage.checkpoints import Checkpoint
 from uqhole.storage.files import FORMAT, write_yaml
-from uqhole.storage.scores import flag_columns, label_type, probabilities_last, score_columns, score_rows
+from uqhole.storage.scores import flag_columns, label_type, probabilities_last, score_rows
 
 Command = Literal["fit", "validate", "test", "predict"]
 
@@ -35,7 +35,7 @@ Command = Literal["fit", "validate", "test", "predict"]
 def build_data(config: Config) -> DataModule:
     data = instantiate("data", config.data)
     data.seed = config.seed_everything if data.seed is None else data.seed
-    data.suit(wanted_picture(config.model.get("init_args", {})))
+    data.prepare_for(wanted_picture(config.model.get("init_args", {})))
     if config.weights:
         data.keep_as_written()
     if data.encoder:
@@ -50,54 +50,52 @@ class Run(ABC):
 
     trains = False
 
-    def __init__(self, config: Config, checkpoint: Checkpoint | None = None) -> None:
-        self.config, self.checkpoint = config, checkpoint
+    def __init__(self, config: Config, checkpoint: Checkpoint | None = None, wraps: bool = False) -> None:
+        """If it ``wraps``, its method is new, and holds the checkpoint's trained one as ``mended``."""
+        self.config, self.checkpoint, self.wraps = config, checkpoint, wraps
         with collecting([]) as self.notices:
             self._build(config, checkpoint)
 
     def _build(self, config: Config, checkpoint: Checkpoint | None) -> None:
-        self.method: Method = instantiate("model", config.model)
+        self.method: Predictor = instantiate("model", config.model)
         self.data = build_data(config)
+        self.data.keeps_raw = self.method.takes_raw
         self.options: dict[str, Any] = instantiate("trainer", config.trainer)
         check_options(self.options)
-
         if checkpoint:
-            self.data.load_state_dict(checkpoint.record["preprocessing"])
-        elif config.weights:
-            start_from_weights(self.method, self.data, config.weights, self.trains)
-        description = checkpoint.description if checkpoint and not self.trains else self.data.description
-        with restoring(bool(checkpoint or config.weights)):
-            self.method.build(description, config.seed_everything)
-        if not checkpoint:
-            self.method.check_backbone(self.trains)
-            if self.method.takes_ids:
-                self.data.keep_ids()
-            if self.data.description != description:  # raw ids have no stand-ins, and so fewer inputs
-                self.method.build(description := self.data.description, config.seed_everything)
-        if str(self.options["precision"]).startswith("64"):
-            self.method.double()
-        if checkpoint:
-            checkpoint.restore(self.method.get_submodule("mended" if self.mends_anew else ""))
-            self.method.restore_calibration(checkpoint)
+            self.data.restore(checkpoint.record["preprocessing"], self.trains or self.wraps)
+            self._restore(self.method.get_submodule("mended" if self.wraps else ""), checkpoint)  # type: ignore[arg-type]
+            if self.wraps:
+                self.method.build(checkpoint.description, config.seed_everything)
+        else:
+            if config.weights:
+                start_from_weights(self.method, self.data, config.weights, self.trains)
+            with restoring(bool(config.weights)):
+                build_for(self.method, self.data, config.seed_everything, self.trains)
+        self._set_precision(self.method)
 
         self.evaluation = Evaluation(config.save_samples)
         self.posthoc_plan = PostHocPlan.of(config)
-        require(
-            not config.conformal_per_class or (config.conformal_coverage and not description.target_scale),
-            "conformal_per_class needs classes, and a conformal_coverage such as 0.9.",
-        )
         self.prepare()
         if self.posthoc_plan and not self.evaluation.posthoc:
-            self.posthoc_plan.check(len(self.data.training.val))
+            self.posthoc_plan.check(len(self.data.training.val), self.method.description.task)
             require(
                 not self.data.test_on_validation,
                 "With data.test_on_validation, temperature_scaling and conformal_coverage would be scored "
                 "on the data that they were fitted to. Remove one or the other.",
             )
 
-    @property
-    def mends_anew(self) -> bool:
-        return bool(self.checkpoint and is_mended_by(self.checkpoint, self.config))
+    def _restore(self, method: Predictor, checkpoint: Checkpoint) -> None:
+        description = self.data.description if self.trains else checkpoint.description
+        with restoring():
+            method.build(description, self.config.seed_everything)
+        self._set_precision(method)
+        checkpoint.restore(method)
+        method.restore_calibration(checkpoint)
+
+    def _set_precision(self, method: Predictor) -> None:
+        if str(self.options["precision"]).startswith("64"):
+            method.double()
 
     @abstractmethod
     def prepare(self) -> None:
@@ -156,9 +154,12 @@ class Run(ABC):
         for batches in self.evaluation.batches:
             if not (scores := self.evaluation.scores.get(batches.name)):
                 continue
-            examples, columns = batches.examples[scores["row"]], score_columns(scores, targets.classes)
+            examples, columns = (
+                batches.examples[scores["row"]],
+                self.method.likelihood.columns(scores, targets.classes),
+            )
             if batches.name == "predict":
-                why = reasons_for(examples, batches.scaling, self.data.reader.columns, scores["outside"])
+                why = reasons_for(examples, batches.scaling, self.data.preparation.columns, scores["outside"])
                 columns |= flag_columns(scores, threshold, why)
             elif threshold is not None:  # with no reason, which would copy the inputs into the results
                 columns["flagged"] = flag_columns(
@@ -179,8 +180,11 @@ class Run(ABC):
             evaluation.keep_samples = True
             self._validate(trainer)
             evaluation.keep_samples = self.config.save_samples
-            regression = self.method.description.task == "regression"
-            evaluation.posthoc = self.posthoc_plan.fit(evaluation.scores["val"], regression, self.method.seed)
+            val, method = evaluation.scores["val"], self.method
+            samples = val["samples"].transpose(0, 1)
+            evaluation.posthoc = self.posthoc_plan.fit(
+                samples, val["label"], method.description.task, method.seed
+            )
 
     def _calibrate(self, trainer: Trainer) -> None:
         """Set the noise level and the flag's threshold by the final weights, unless the last epoch has."""
@@ -189,10 +193,8 @@ class Run(ABC):
         self.method.awaits_calibration = True
         if len(self.data.training.val):
             self._validate(trainer)
-        elif self.method.description.task == "regression":
-            notify(
-                "With no validation data, the noise level comes from the training rows, and may be too low."
-            )
+        elif self.method.likelihood.has_noise:
+            notify(NO_VALIDATION)
 
     def _validate(self, trainer: Trainer) -> None:
         trainer.limit_val_batches = 1.0

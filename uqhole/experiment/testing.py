@@ -1,17 +1,14 @@
-"""The commands that take a trained model: ``test``, ``validate``, ``predict``, and a ``fit`` that mends."""
+"""The commands that take a trained model: ``test``, ``validate`` and ``predict``."""
 
-import time
 from pathlib import Path
 from typing import Any
 
 from lightning.pytorch import Callback, Trainer
 
-from uqhole.callbacks.checkpoints import Record
 from uqhole.errors import listed, notify, require
 from uqhole.experiment.inheritance import changed_model_options, stored_posthoc
 from uqhole.experiment.posthoc import PostHocPlan
 from uqhole.experiment.run import Run
-from uqhole.storage.runs import CHECKPOINT
 
 UNTRAINED = {"val_size": None, "steps": 0, "train_loss": None, "fit_seconds": 0.0}
 
@@ -22,8 +19,8 @@ class Test(Run):
         checkpoint, method = self.checkpoint, self.method
         self.evaluation.posthoc = stored_posthoc(checkpoint, self.config) if checkpoint else None
         changed = changed_model_options(checkpoint, self.config) if checkpoint else []
-        self.concludes = not checkpoint or self.mends_anew or bool({*changed} & {*method.posterior_options})
-        self.reweighs = self.concludes or "class_weight" in changed
+        self.fits_posterior = not checkpoint or self.wraps or bool({*changed} & {*method.posterior_options})
+        self.reweighs = self.fits_posterior or "class_weight" in changed
         changed = [name for name in changed if name != "class_weight"]
         require(
             method.capabilities.takes_steps or not changed,
@@ -42,11 +39,13 @@ class Test(Run):
     def fit(self, folder: Path) -> tuple[Trainer, dict[str, Any]]:
         options = self.options | {"enable_checkpointing": False, "check_val_every_n_epoch": 1}
         trainer = self._start(options, folder, self._callbacks())
-        if self.concludes:
-            self.method.to(trainer.strategy.root_device).conclude(self.data.train_dataloader().in_order())
-        if self.reweighs and (self.method.class_weight or not self.config.model["init_args"].get("mends")):
+        if self.fits_posterior:
+            self.method.to(trainer.strategy.root_device).fit_posterior(
+                self.data.train_dataloader().in_order()
+            )
+        if self.reweighs:
             self.method.weigh_classes(lambda: self.data.train_dataloader().labels())
-        if self.concludes:
+        if self.fits_posterior:
             self._calibrate(trainer)
         self._fit_posthoc(trainer)
         return trainer, self.checkpoint.record["training"] if self.checkpoint else UNTRAINED
@@ -78,19 +77,3 @@ class Predict(Test):
                 "rows."
             )
         trainer.predict(self.method, datamodule=self.data, return_predictions=False)
-
-
-class Mend(Test):
-    """A ``fit`` with no training, which stores the mended model as any other."""
-
-    def _callbacks(self) -> list[Callback]:
-        return [Record(self.config, self.data, self.evaluation, 0, {})]
-
-    def fit(self, folder: Path) -> tuple[Trainer, dict[str, Any]]:
-        started = time.perf_counter()
-        trainer, facts = super().fit(folder)
-        facts = facts | {"fit_seconds": facts["fit_seconds"] + time.perf_counter() - started}
-        trainer.strategy.connect(self.method)
-        if self.options["enable_checkpointing"] is not False:
-            trainer.save_checkpoint(folder / CHECKPOINT, weights_only=False)
-        return trainer, facts

@@ -5,7 +5,7 @@ import math
 import signal
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,6 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins.io import TorchCheckpointIO
-from lightning.pytorch.profilers import PassThroughProfiler
 from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
@@ -40,15 +39,6 @@ _NEEDLESS_WARNINGS = (
 )
 
 
-class _NoProfiler(PassThroughProfiler):
-    """Lightning's own runs a generator round each of a step's dozens of hooks."""
-
-    _nothing = nullcontext()
-
-    def profile(self, action_name: str) -> Any:
-        return self._nothing
-
-
 def is_first_process() -> bool:
     """Whether this is the process that writes and prints, as the latest Trainer saw it."""
     return getattr(rank_zero_only, "rank", 0) == 0
@@ -56,12 +46,10 @@ def is_first_process() -> bool:
 
 def settle_rank(options: dict[str, Any]) -> torch.device:
     """Ask a Trainer, and return its device. ``RANK`` or ``SLURM_PROCID`` alone do not make one of many."""
-    return _new_trainer(
-        {name: options[name] for name in PLACEMENT} | {"barebones": True}
-    ).strategy.root_device
+    return new_trainer({name: options[name] for name in PLACEMENT} | {"barebones": True}).strategy.root_device
 
 
-def _new_trainer(options: dict[str, Any]) -> Trainer:
+def new_trainer(options: dict[str, Any]) -> Trainer:
     try:
         trainer = Trainer(**with_environment(options))
     except (ValueError, TypeError) as error:
@@ -135,10 +123,9 @@ def build_trainer(options: dict[str, Any], folder: Path, ours: list[Callback]) -
         "enable_autolog_hparams": False,  # they are logged at the end, beside the metrics
         "callbacks": callbacks,
         "logger": logger,
-        "profiler": options["profiler"] or (None if options["barebones"] else _NoProfiler()),
         "default_root_dir": options["default_root_dir"] or folder,
     }
-    trainer = _new_trainer(options | chosen)
+    trainer = new_trainer(options | chosen)
     trainer._checkpoint_connector = connector = RequeueingConnector(trainer)
     connector.folder = folder
     require(

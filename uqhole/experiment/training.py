@@ -13,11 +13,11 @@ from uqhole.config.parser import DEFAULT_EPOCHS
 from uqhole.config.plugins import options_of
 from uqhole.config.resolved import Config
 from uqhole.config.settings import flatten
+from uqhole.contract.fitted import FittedMethod
 from uqhole.data.module import DataModule
 from uqhole.experiment.inheritance import changed_optimiser_options
 from uqhole.experiment.run import Run
 from uqhole.experiment.trainer import planned_epochs, schedule_validation
-from uqhole.methods.fitted import FittedMethod
 from uqhole.storage.runs import CHECKPOINT
 
 _FOR_STEPS = {
@@ -69,7 +69,7 @@ class Fit(Run):
         facts = record.facts(trainer)
         if step := best.restore(trainer):
             facts["best_step"], self.evaluation.validated_at = step, None
-        if saves or self.method.description.task == "regression":
+        if saves or self.method.likelihood.has_noise:
             self._calibrate(trainer)
         self._fit_posthoc(trainer)
         if saves:

@@ -4,25 +4,25 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
+from uqhole.contract.predictor import Predictor
 from uqhole.data.module import DataModule
 from uqhole.errors import UserError, notify, require
-from uqhole.methods.base import Method
 from uqhole.storage.checkpoints import load_whole
 
 
 def _read_state(path: Path) -> dict[str, Tensor]:
     require(path.is_file(), f"There are no weights at {path}. Check the path.")
-    mend = "Save it with torch.save(model.state_dict(), path)."
+    advice = "Save it with torch.save(model.state_dict(), path)."
     try:
         with path.open("rb") as file:
             state = load_whole(file)
     except Exception as error:  # damaged bytes raise errors of many types
-        raise UserError(f"{path} is corrupt, or holds objects that could run code. {mend}") from error
+        raise UserError(f"{path} is corrupt, or holds objects that could run code. {advice}") from error
     if isinstance(state, dict):
         state = state.get("state_dict", state.get("model_state_dict", state))
     require(
         isinstance(state, dict) and state and all(isinstance(values, Tensor) for values in state.values()),
-        f"{path} is not a state_dict. {mend}",
+        f"{path} is not a state_dict. {advice}",
     )
     return state
 
@@ -42,7 +42,7 @@ def _load(network: nn.Module, path: Path) -> None:
         ) from error
 
 
-def start_from_weights(method: Method, data: DataModule, paths: list[str], trains: bool) -> None:
+def start_from_weights(method: Predictor, data: DataModule, paths: list[str], trains: bool) -> None:
     """Make network k of the method start from file k."""
     name, can = type(method).__name__, method.capabilities
     require(

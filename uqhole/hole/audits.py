@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqhole.audit.scoring import Audit
-from uqhole.data.readers.held import Held
+from uqhole.auditing.scoring import Audit
+from uqhole.data.readers.in_memory import InMemory
 from uqhole.data.readers.tables import Table
 from uqhole.errors import collecting, listed, notify, require
-from uqhole.hole.conclusion import conclude, prepare_folder
+from uqhole.hole.conclusion import prepare_folder, write_diagnosis
 from uqhole.hole.promises import with_overconfidence
 from uqhole.storage.means import read_means, write_means
 
@@ -33,7 +33,7 @@ def _paths(table: Table, name: str) -> list[Path]:
     return [home / Path(text.replace("\\", "/")).expanduser() for text in _texts(table, name)]
 
 
-def audit_grid(path: Path | Held, folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
+def audit_grid(path: Path | InMemory, folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Audit each row's files into ``cells/``, and return the table of runs and the diagnosis.
 
     A column ``ood``, or ``ood_NAME``, names each row's predictions on an OOD set.
@@ -88,4 +88,4 @@ def audit_grid(path: Path | Held, folder: Path) -> tuple[pd.DataFrame, dict[str,
         notify(f"{path}: a seed's files differ in their examples or labels, so the promise is not checked.")
     else:
         results = with_overconfidence(results, lambda run: read_means(folder / "cells" / run["cell"]))
-    return results, conclude(folder, results)
+    return results, write_diagnosis(folder, results)

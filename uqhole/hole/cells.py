@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from uqhole.config.interactive import Shipment
+from uqhole.config.interactive import InteractiveCode
 from uqhole.config.resolved import Config
 from uqhole.config.source import source_digest
 from uqhole.errors import UserError, UserNotice, require
@@ -21,14 +21,15 @@ from uqhole.jobs.axes import value_text
 from uqhole.jobs.keys import code_digest, key_of
 from uqhole.metrics.promise import Means
 from uqhole.storage import runs as results
+from uqhole.storage.estimators import foreign_names, is_packed
 from uqhole.storage.files import is_whole_csv, is_whole_json, read_json, replacing, writing
 from uqhole.storage.ledger import EVENTS
 from uqhole.storage.means import read_means, write_means
 
 CURVES = f"curves{EVENTS}"  # a cell's events, under a name that TensorBoard passes over
 _DECIDES_NUMBERS = (
-    *("seeds.py", "batch.py", "description.py", "ranges.py", "text.py"),
-    *("callbacks", "config", "data", "experiment", "methods", "metrics", "nn"),
+    *("seeds.py", "batch.py", "description.py", "inputs.py", "ranges.py", "text.py"),
+    *("callbacks", "config", "contract", "data", "experiment", "likelihoods", "methods", "metrics", "nn"),
 )
 # Where things are kept and what is shown. The data counts by its content.
 _DECIDES_NOTHING = {
@@ -73,6 +74,8 @@ def plugin_digests(config: Any, option: str = "") -> list[str]:
         return [digest for key in sorted(config, key=str) for digest in plugin_digests(config[key], key)]
     if not isinstance(config, str) or config.startswith(("uqhole.", "torch.")):
         return []
+    if is_packed(config):
+        return plugin_digests([{"class_path": name} for name in foreign_names(config)])
     if option in ("class_path", "backbone", "optimizer", "scheduler"):  # the last three may name a function
         with suppress(UserError):  # or be a plugin's own option, and name nothing
             return [source_digest(config)]
@@ -91,7 +94,7 @@ def cell_key(config: Config, data_digests: list[str], code_digests: list[str]) -
     return key_of(deciding, data_digests, code_digests, code_digest(_DECIDES_NUMBERS))
 
 
-def run_cell(job: tuple[Cell, bool, Shipment]) -> dict[str, bytes]:
+def run_cell(job: tuple[Cell, bool, InteractiveCode]) -> dict[str, bytes]:
     """Fit a cell, keeping its checkpoint or not, and return its folder's files. Runs in a worker."""
     cell, keep_checkpoint, _ = job
     with quiet_lightning(), TemporaryDirectory(prefix="uqhole-") as scratch:
@@ -109,8 +112,10 @@ def run_cell(job: tuple[Cell, bool, Shipment]) -> dict[str, bytes]:
         folder = Path(scratch)
         run.execute(folder, figures=False)
         assert run.evaluation.panel
-        regression = run.method.description.task == "regression"
-        write_means(folder, Means.of(run.evaluation.panel, regression, run.data.testing["test"].index))
+        write_means(
+            folder,
+            Means.of(run.evaluation.panel, run.method.likelihood.promise, run.data.testing["test"].index),
+        )
         return {
             path.relative_to(folder).as_posix(): path.read_bytes()
             for path in folder.rglob("*")

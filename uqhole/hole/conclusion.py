@@ -16,7 +16,7 @@ def prepare_folder(folder: Path) -> None:
     prepare_study_folder(folder, "sweep", "cells")
 
 
-def conclude(folder: Path, results: pd.DataFrame, baseline: str | None = None) -> dict[str, Any]:
+def write_diagnosis(folder: Path, results: pd.DataFrame, baseline: str | None = None) -> dict[str, Any]:
     """Store the table of runs and all that follows from it, and return the diagnosis.
 
     The runs' notices move from the table to the diagnosis.

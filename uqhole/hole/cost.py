@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from uqhole.methods.base import Method
 from uqhole.nn.variational import LAYERS
 
 OPERATIONS_PER_SECOND = 70e9  # of one core
@@ -23,7 +22,7 @@ class Workload:
     testing: float
 
     @classmethod
-    def of(cls, method: Method, x: Tensor, y: Tensor) -> "Workload":
+    def of(cls, method: Any, x: Tensor, y: Tensor) -> "Workload":
         """Counted on one batch, which also shows that the method's loss and sampling run."""
         if not (method.network_count or method.capabilities.takes_steps):
             return cls(0, 0)

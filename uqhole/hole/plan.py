@@ -9,6 +9,7 @@ from typing import Any
 from uqhole.batch import Batch
 from uqhole.config.resolved import Config
 from uqhole.config.settings import SECTIONS, Settings, flatten, merge
+from uqhole.contract.arguments import wanted_picture
 from uqhole.description import DataDescription
 from uqhole.errors import UserError, require
 from uqhole.experiment.launch import resolve
@@ -19,7 +20,6 @@ from uqhole.hole.cells import Cell, cell_key, plugin_digests
 from uqhole.hole.cost import Workload
 from uqhole.hole.spec import Sweep
 from uqhole.jobs.axes import value_text
-from uqhole.methods.arguments import wanted_picture
 
 ONE_DEVICE = {"trainer.devices": 1, "trainer.num_nodes": 1, "trainer.strategy": "auto"}
 

@@ -23,11 +23,11 @@ class Situation:
 @dataclass(frozen=True)
 class Remedy:
     name: str
-    mends: tuple[str, ...]
+    verdicts: tuple[str, ...]
     caveat: str
     config: tuple[str, ...]
 
-    def suits(self, situation: Situation) -> bool:
+    def applies_to(self, situation: Situation) -> bool:
         option, _, value = self.config[0].partition(": ")
         return value not in situation.methods if option == "model.class_path" else situation.raw_images
 
@@ -60,7 +60,8 @@ def remedies_for(violated: Collection[str], situation: Situation) -> list[dict[s
     return [
         {"name": remedy.name, "mends": mends, "caveat": remedy.caveat, "config": list(remedy.config)}
         for remedy in REMEDIES
-        if (mends := [verdict for verdict in remedy.mends if verdict in violated]) and remedy.suits(situation)
+        if (mends := [verdict for verdict in remedy.verdicts if verdict in violated])
+        and remedy.applies_to(situation)
     ]
 
 
@@ -68,7 +69,7 @@ def gathered(variants: Mapping[str, dict[str, Any]]) -> list[dict[str, Any]]:
     """The remedies of a diagnosis's entries, each once."""
     found: dict[str, dict[str, Any]] = {}
     for entry in variants.values():
-        for remedy in entry.get("remedies", ()):  # a stored diagnosis may have none
+        for remedy in entry["remedies"]:
             earlier = found.get(remedy["name"], {}).get("mends", [])
             found[remedy["name"]] = remedy | {"mends": list(dict.fromkeys(earlier + remedy["mends"]))}
     return list(found.values())

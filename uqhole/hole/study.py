@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from uqhole.config.interactive import Shipment
+from uqhole.config.interactive import InteractiveCode
 from uqhole.errors import notify
 from uqhole.hole.cells import Cell, CellStore, run_cell, run_names
-from uqhole.hole.conclusion import conclude, prepare_folder
+from uqhole.hole.conclusion import prepare_folder, write_diagnosis
 from uqhole.hole.grid import with_size_axis
 from uqhole.hole.plan import with_references
 from uqhole.hole.promises import with_overconfidence
@@ -43,7 +43,7 @@ def run_cells(cells: list[Cell], store: CellStore, workers: Workers) -> dict[str
     jobs = {
         cell.key: Job(
             cell.label,
-            (cell, cell.key in store.checkpoints, Shipment(cell.config.plain())),
+            (cell, cell.key in store.checkpoints, InteractiveCode(cell.config.plain())),
             cell.seconds,
             on_gpu=cell.config.trainer["accelerator"] != "cpu",
             is_reusable=cell.is_verified,
@@ -90,7 +90,7 @@ def run_study(
     results = table(cells)
     if exact := [replace(c.reference, variant=c.variant, point=c.point) for c in cells if c.reference]:
         results = with_reference(results, table(exact), means_of)
-    diagnosis = conclude(folder, results, sweep.baseline)
+    diagnosis = write_diagnosis(folder, results, sweep.baseline)
     for notice in diagnosis["notices"]:
         notify(notice)
     return results, diagnosis

@@ -8,7 +8,7 @@ import pandas as pd
 
 from uqhole.errors import require
 from uqhole.hole.checks import AXES, Grid, Place, as_dict, lines
-from uqhole.hole.findings import CHECKS, caveats, finding, total_finds_errors_better
+from uqhole.hole.findings import caveats, finding, total_finds_errors_better
 from uqhole.hole.grid import (
     entries,
     further_options,
@@ -156,21 +156,3 @@ def diagnose(
         name: _diagnose_entry(runs, axes, tolerance, further, situation) for name, runs in entries(results)
     }
     return {"tolerance": tolerance, "size_axis": size_axis_of(results), "variants": variants}
-
-
-def upgraded(entry: dict[str, Any]) -> dict[str, Any]:
-    """A stored entry of any release, with what it lacks as undecided or empty."""
-    absent = [name for name in CHECKS if name not in entry]
-    why = "These results are older than this check. Run their command again to get it."
-    models = [{"label": f"{model['parameters']:,} parameters"} | model for model in entry["models"]]
-    return (
-        {
-            "overconfidence": None,
-            "collapsed": [],
-            **dict.fromkeys(absent, "undecided"),
-            **entry,
-            "models": models,
-        }
-        | {"findings": entry["findings"] | dict.fromkeys(absent, why)}
-        | {"offending": entry["offending"] | {name: [] for name in absent}}
-    )

@@ -1,1 +1,1 @@
-"""One LightningModule a file, each with ``sample(x) -> [samples, batch, outputs]``."""
+"""One method a file, and nothing else. What they share is in ``contract`` and ``nn``."""

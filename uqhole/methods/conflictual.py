@@ -6,16 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from uqhole.contract.capabilities import Capabilities
 from uqhole.errors import notify, require
-from uqhole.methods.capabilities import Capabilities
+from uqhole.likelihoods.categorical import Categorical
 from uqhole.methods.ensemble import DeepEnsemble
-from uqhole.nn.likelihoods import Categorical
 
 USUAL_MEMBERS, MOST_MEMBERS = 10, 30
 
 
 class ConflictualEnsemble(DeepEnsemble):
-    """An ensemble whose members each lean towards one class, so they disagree where data does not object.
+    """An ensemble whose members each favour one class, so they disagree where data does not object.
 
     Of C classes, member k favours c = k mod C, and its loss is NLL − λ · mean log p(c | x).
 
@@ -39,7 +39,7 @@ class ConflictualEnsemble(DeepEnsemble):
         if spare := self.members % self.outputs:
             notify(
                 f"{self.members} members cannot favour {self.outputs} classes evenly, so the mean "
-                f"leans towards the first {spare}. Make model.members a multiple of {self.outputs}."
+                f"is pulled towards the first {spare}. Make model.members a multiple of {self.outputs}."
             )
 
     def loss(self, x: Tensor, y: Tensor) -> Tensor:

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from uqhole.contract.capabilities import Capabilities
+from uqhole.contract.gradient import Method
 from uqhole.errors import require
-from uqhole.methods.base import Method
-from uqhole.methods.capabilities import Capabilities
 from uqhole.nn.backbone import SplitNetwork
 from uqhole.nn.dropout import DropoutSite
 from uqhole.nn.mlp import MLP
@@ -62,5 +62,5 @@ class MCDropout(Method):
         # Comparing outputs would wrongly refuse a network whose last layer starts at zero.
         before = torch.get_rng_state()
         with torch.no_grad(), dropout_on(self.network):
-            self.network(torch.zeros(2, *self.description.shape))
+            self.network(self.description.blank())
         return not torch.equal(before, torch.get_rng_state())

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 from uqhole.batch import BatchPlan
+from uqhole.contract.capabilities import Capabilities
+from uqhole.contract.gradient import Method
+from uqhole.contract.optimisers import is_elementwise
 from uqhole.errors import require
-from uqhole.methods.base import Method
-from uqhole.methods.capabilities import Capabilities
-from uqhole.methods.optimisers import is_elementwise
 from uqhole.nn.members import Members, StackedMLP
 from uqhole.nn.mlp import MLP
 

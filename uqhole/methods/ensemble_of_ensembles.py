@@ -7,8 +7,8 @@ from typing import Any
 from torch import Tensor
 
 from uqhole.batch import BatchPlan
+from uqhole.contract.capabilities import Capabilities
 from uqhole.errors import require
-from uqhole.methods.capabilities import Capabilities
 from uqhole.methods.ensemble import DeepEnsemble
 
 

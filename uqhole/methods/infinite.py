@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from uqhole.contract.fitted import FittedMethod
 from uqhole.errors import notify, require
-from uqhole.methods.class_weights import ClassWeight
-from uqhole.methods.evidence import likeliest
-from uqhole.methods.fitted import FittedMethod
-from uqhole.methods.hamiltonian import draw_posterior, r_hat
+from uqhole.likelihoods.base import ClassWeight
+from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.metrics.uncertainty import in_float64
-from uqhole.nn.likelihoods import Gaussian
+from uqhole.nn.evidence import likeliest
+from uqhole.nn.hamiltonian import draw_posterior, r_hat
 from uqhole.nn.prior import Prior, paired_noise
 from uqhole.seeds import generator
 
@@ -124,4 +124,4 @@ class InfiniteNetwork(FittedMethod):
         means = torch.einsum("bn,snc->sbc", coordinates.to(self.draws.dtype), self.draws.to(wide.device))
         noise = paired_noise(self.samples, self.outputs, generator(self.seed, "infinite")).to(left.device)
         samples = (means + left.sqrt()[:, None] * noise[:, None]).to(x.dtype).to(x.device)
-        return self.with_stored_weights(samples)
+        return self.with_class_weights(samples)

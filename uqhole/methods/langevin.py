@@ -7,14 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from uqhole.contract.fitted import FittedMethod
 from uqhole.description import DataDescription
 from uqhole.errors import notify, require
-from uqhole.methods.class_weights import ClassWeight
-from uqhole.methods.dynamics import advance, gradients_of, stiffness
-from uqhole.methods.fitted import FittedMethod
+from uqhole.likelihoods.base import ClassWeight
+from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.nn.backbone import Backbone
 from uqhole.nn.chains import Chains, in_span
-from uqhole.nn.likelihoods import Gaussian
+from uqhole.nn.dynamics import advance, gradients_of, stiffness
 from uqhole.nn.mlp import MLP
 from uqhole.nn.prior import Prior
 from uqhole.nn.products import orthonormal
@@ -28,7 +28,6 @@ FEWEST_STEPS = {"classification": 400, "regression": 3000}
 NOISE_EVERY = 10  # steps
 NOISE_SHAPE, NOISE_RATE = 1.0, 1e-4  # of the noise variance's inverse-gamma prior
 SETTLING = 40  # steps at most, before each kept state
-ROUNDS = 10
 MOST_HALVINGS = 3
 HOTTEST = 30.0  # mean squared velocity, which is 1 in balance
 
@@ -53,6 +52,8 @@ class LangevinEnsemble(FittedMethod):
         memory: The most gigabytes that the kept states may take. Fewer are kept if they would take more.
         class_weight: How much each class counts in the prediction: ``balanced``, or a number a class.
     """
+
+    rounds = 10
 
     basis: Tensor
     position: Tensor
@@ -97,23 +98,20 @@ class LangevinEnsemble(FittedMethod):
 
     def build(self, description: DataDescription, seed: int = 0) -> None:
         super().build(description, seed)
-        if description.target_scale:
-            self.likelihood = Gaussian(description.target_scale, self.kept * self.members).requires_grad_(
-                False
-            )
+        if isinstance(self.likelihood, Gaussian):  # a noise level for each kept state
+            self.likelihood = Gaussian(self.likelihood.scale, self.kept * self.members).requires_grad_(False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_training"}
 
     def sample(self, x: Tensor) -> Tensor:
         require(hasattr(self, "states"), "This LangevinEnsemble is not trained. Fit it, or give a ckpt_path.")
         x = in_span(x, self.basis) if self.chains.spans else x
         samples = torch.cat([self.chains(self.chains.split(state), x) for state in self.states])
-        return self.with_stored_weights(samples)
+        return self.with_class_weights(samples)
 
     def diagnostics(self) -> dict[str, float]:
         return {"chain_steps": int(self.progress[0]), "step_size": self._step_size()}
-
-    @property
-    def rounds(self) -> int:
-        return ROUNDS
 
     @torch.no_grad()
     def fit(self, x: Tensor, y: Tensor) -> None:
@@ -150,8 +148,7 @@ class LangevinEnsemble(FittedMethod):
         self.register_buffer("noise_stds", x.new_ones(1 + self.kept, self.members))
 
     def _step_size(self) -> float:
-        task = self.description.task
-        in_output = float(self.noise_stds[0].min()) ** -2 if task == "regression" else 1 / self.outputs
+        in_output = float(self.noise_stds[0].min()) ** -2 if self.likelihood.has_noise else 1 / self.outputs
         curvature = 1 + self.description.size * float(self.progress[2]) * in_output
         return min(CAUTION / math.sqrt(curvature), LARGEST_STEP) / 2 ** int(self.progress[1])
 
@@ -164,7 +161,7 @@ class LangevinEnsemble(FittedMethod):
     @torch.no_grad()
     def fit_until(self, share: float) -> None:
         task = self.description.task
-        needed = DURATION / self._step_size() if task == "classification" else 0
+        needed = DURATION / self._step_size() if self.likelihood.has_classes else 0
         steps = max(math.ceil(self.length * max(needed, FEWEST_STEPS[task])), 2 * self.kept)
         keeps = [steps - (self.kept - 1 - n) * (steps // 2) // self.kept for n in range(self.kept)]
         settling = min(SETTLING, steps // (4 * self.kept)) * (len(self._rows(0)) < self.description.size)
@@ -195,7 +192,7 @@ class LangevinEnsemble(FittedMethod):
     def _step(self, step: int, settled: int) -> None:
         """``settled`` counts the steps since settling began, and is negative before."""
         (x, y), rows = self._training, self._rows(step)
-        if self.description.task == "regression" and step % NOISE_EVERY == NOISE_EVERY - 1:
+        if self.likelihood.has_noise and step % NOISE_EVERY == NOISE_EVERY - 1:
             self._draw_noise(x[rows], y[rows], step)
         own = rows[self.global_rank :: self.trainer.world_size if self._trainer else 1]
         loss = partial(self._summed_nll, y[own], len(x) / len(rows))
@@ -208,7 +205,7 @@ class LangevinEnsemble(FittedMethod):
             advance(self.chains, (self.position, self.velocity), gradients, size, kept)
 
     def _summed_nll(self, y: Tensor, weight: float, outputs: Tensor) -> Tensor:
-        if self.description.task == "regression":
+        if self.likelihood.has_noise:
             return weight / 2 * ((outputs[..., 0] - y) / self.noise_stds[0, :, None]).square().sum()
         return -weight * outputs.mT.log_softmax(1).gather(1, y.expand(len(outputs), 1, -1)).sum()
 

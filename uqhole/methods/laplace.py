@@ -6,12 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from uqhole.batch import Pairs
+from uqhole.contract.capabilities import Capabilities
+from uqhole.contract.post_training import PostTrainingMethod
 from uqhole.errors import require
-from uqhole.methods.capabilities import Capabilities
-from uqhole.methods.optimisers import skip_driver_search
-from uqhole.methods.post_training import PostTrainingMethod
-from uqhole.nn.backbone import blank_outputs
-from uqhole.nn.likelihoods import Gaussian
+from uqhole.inputs import Inputs
+from uqhole.likelihoods.gaussian import Gaussian
+from uqhole.nn.backbone import trial_outputs
 from uqhole.nn.modes import uncompiled
 from uqhole.seeds import generator
 
@@ -44,7 +44,7 @@ class LastLayerLaplace(PostTrainingMethod):
             f"model.prior_precision must be positive, not {self.prior_precision}.",
         )
         super().create()
-        self._last = _last_layer_name(self.network, self.description.shape)
+        self._last = _last_layer_name(self.network, self.description.blank())
         outputs, features = self.description.outputs, self._layer.in_features + (self._layer.bias is not None)
         self.register_buffer("output_basis", torch.eye(outputs))
         self.register_buffer("feature_basis", torch.eye(features))
@@ -70,7 +70,7 @@ class LastLayerLaplace(PostTrainingMethod):
         moves = features @ self.feature_basis @ (self.output_basis @ scaled).mT
         return outputs + nn.functional.pad(moves, (0, self.outputs - len(self.spread)))
 
-    def fit_posterior(self, training: Pairs) -> None:
+    def compute_posterior(self, training: Pairs) -> None:
         chunks = [(*self._features_and_outputs(x), y) for x, y in self.placed(training)]
         features, outputs, targets = (torch.cat(parts) for parts in zip(*chunks, strict=True))
         require(outputs.isfinite().all(), "The network's outputs are not finite. Lower model.optimizer.lr.")
@@ -81,13 +81,13 @@ class LastLayerLaplace(PostTrainingMethod):
             features = features / noise
         parts = [self._layer.weight] + ([] if self._layer.bias is None else [self._layer.bias[:, None]])
         weights = torch.cat(parts, dim=1)[: len(self.spread)]
-        classifies = not isinstance(self.likelihood, Gaussian)
+        classifies = self.likelihood.has_classes
         found = _posterior(weights.cpu().double(), features.cpu().double(), classifies, self.prior_precision)
         for buffer, values in zip((self.output_basis, self.feature_basis, self.spread), found, strict=True):
             buffer.copy_(values)
 
 
-def _last_layer_name(network: nn.Module, shape: tuple[int, ...]) -> str:
+def _last_layer_name(network: nn.Module, blank: Inputs) -> str:
     """The linear layer whose output is the network's."""
     made: dict[str, Tensor] = {}
     hooks = [
@@ -95,7 +95,7 @@ def _last_layer_name(network: nn.Module, shape: tuple[int, ...]) -> str:
         for name, layer in network.named_modules()
         if isinstance(layer, nn.Linear)
     ]
-    outputs = blank_outputs(network, shape)
+    outputs = trial_outputs(network, blank)
     for hook in hooks:
         hook.remove()
     names = [name for name, output in made.items() if output is outputs]
@@ -131,7 +131,6 @@ def _likeliest_precision(curvature: Tensor, squared_norm: float) -> float:
     """
     log_precision = curvature.new_zeros(())
     optimiser = torch.optim.Adam([log_precision], lr=0.1)
-    skip_driver_search(optimiser)
     for _ in range(100):
         precision = log_precision.exp()
         log_precision.grad = (precision * squared_norm - (curvature / (curvature + precision)).sum()) / 2

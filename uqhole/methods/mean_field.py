@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from uqhole.batch import Batch
+from uqhole.contract.capabilities import Capabilities
+from uqhole.contract.gradient import Method
 from uqhole.errors import require
-from uqhole.methods.base import Method
-from uqhole.methods.capabilities import Capabilities
+from uqhole.nn.pretrained import restoring
 from uqhole.nn.variational import draw_once, kl_divergence, make_variational
 from uqhole.seeds import seeded
 
@@ -60,6 +61,14 @@ class MeanFieldVI(Method):
             f"MeanFieldVI finds no linear or convolutional layer to train in {type(self.network).__name__}.",
         )
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """PyTorch pickles no parametrised module, so the network goes as its weights."""
+        state = self.__getstate__()
+        if not self.is_built:
+            return object.__new__, (type(self),), state
+        state["_modules"] = {name: module for name, module in self._modules.items() if name != "network"}
+        return _with_network, (type(self), state, self.network.state_dict())
+
     def kl_weight(self, epoch: int) -> float:
         return self.temperature * (min(epoch / self.warmup_epochs, 1) if self.warmup_epochs else 1)
 
@@ -74,3 +83,12 @@ class MeanFieldVI(Method):
         # The same draws for every batch and process make each sample one function of the input.
         with seeded(self.seed, "sample", device=self.device):
             return self.sample(batch.x)
+
+
+def _with_network(kind: type[MeanFieldVI], state: dict[str, Any], weights: dict[str, Tensor]) -> MeanFieldVI:
+    method = object.__new__(kind)
+    method.__setstate__(state)
+    with restoring():
+        method.create()
+    method.network.to(method.device, method.dtype).load_state_dict(weights)  # type: ignore[call-overload]
+    return method.train(state["training"])

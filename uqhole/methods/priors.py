@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from uqhole.batch import Batch
+from uqhole.contract.capabilities import Capabilities
 from uqhole.errors import require
-from uqhole.methods.capabilities import Capabilities
 from uqhole.methods.ensemble import DeepEnsemble
 from uqhole.nn.members import StackedMLP
 from uqhole.nn.mlp import MLP
@@ -27,7 +27,7 @@ class RandomisedPriorEnsemble(DeepEnsemble):
         centre_priors: Subtract the priors' mean over the members, to keep their noise out of the mean.
     """
 
-    capabilities = Capabilities(weights="start", plain_loss=True)
+    capabilities = Capabilities(weights="start", takes_trees=False, plain_loss=True)
 
     def __init__(
         self,

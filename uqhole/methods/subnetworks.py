@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from uqhole.batch import Pairs
+from uqhole.contract.capabilities import Capabilities
+from uqhole.contract.post_training import PostTrainingMethod
 from uqhole.errors import require
-from uqhole.methods.capabilities import Capabilities
-from uqhole.methods.post_training import PostTrainingMethod
 from uqhole.nn.mlp import MLP
 from uqhole.seeds import generator
 
@@ -32,7 +32,7 @@ class SubnetworkEnsemble(PostTrainingMethod):
 
     masks: Tensor
 
-    capabilities = Capabilities(weights="kept", plain_loss=True)
+    capabilities = Capabilities(weights="kept", takes_trees=False, plain_loss=True)
     posterior_options = ("keep", "diversity", "mask_steps")
 
     def __init__(
@@ -83,7 +83,7 @@ class SubnetworkEnsemble(PostTrainingMethod):
             chances.append(chance)
         return torch.cat(masks, dim=1), torch.cat(chances, dim=1)
 
-    def fit_posterior(self, training: Pairs) -> None:
+    def compute_posterior(self, training: Pairs) -> None:
         chunks = [(self._layers[0](x.flatten(1)), y) for x, y in self.placed(training)]
         hidden, targets = (torch.cat(parts) for parts in zip(*chunks, strict=True))
         random = generator(self.seed, "masks")

@@ -10,9 +10,10 @@ from torch.nn.utils import parameters_to_vector
 from torch.optim import Optimizer
 
 from uqhole.batch import Pairs
+from uqhole.contract.capabilities import Capabilities
+from uqhole.contract.post_training import PostTrainingMethod
 from uqhole.errors import notify, require
-from uqhole.methods.capabilities import Capabilities
-from uqhole.methods.post_training import PostTrainingMethod
+from uqhole.inputs import rows_in
 from uqhole.nn.modes import dropout_on, learning_norms
 from uqhole.nn.swapping import swapped
 from uqhole.seeds import generator, seeded
@@ -139,7 +140,7 @@ class SWAG(PostTrainingMethod):
     on_validation_epoch_start = on_test_epoch_start = on_predict_epoch_start = _keep_draws
     on_validation_end = on_test_end = on_predict_end = _drop_draws
 
-    def fit_posterior(self, training: Pairs) -> None:
+    def compute_posterior(self, training: Pairs) -> None:
         if not (running := _running_statistics(self.network)):
             return
         if not self.snapshots:  # every draw is the network itself
@@ -151,7 +152,7 @@ class SWAG(PostTrainingMethod):
                 swapped(self.network, self.draw(index) | own),
                 seeded(self.seed, "statistics", device=self.device),
             ):
-                _average_statistics(self.network, (x for x, _ in self.placed(training) if len(x) > 1))
+                _average_statistics(self.network, (x for x, _ in self.placed(training) if rows_in(x) > 1))
             self.statistics[index] = parameters_to_vector(own[name] for name in running)
 
     def sample(self, x: Tensor) -> Tensor:

@@ -39,5 +39,7 @@ def metrics_of(
             continue
         else:
             summary = summarise(scores)
-        metrics |= {f"{name}/{key}": v.item() for key, v in (summary | summarise_posthoc(scores)).items()}
+        metrics |= {
+            f"{name}/{key}": v.item() for key, v in (summary | summarise_posthoc(scores, summarise)).items()
+        }
     return metrics

@@ -5,13 +5,14 @@ information and primes mark the model after more data. In regression, E (μ̄′
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor
 
 from uqhole.metrics.panel import first_in_line
-from uqhole.metrics.uncertainty import Scores, in_float64, log_mean_of, mutual_information
+from uqhole.metrics.uncertainty import Scores, in_float64
 
 MOST_VALUES = 100_000
 FEWEST_ROWS = 200
@@ -35,18 +36,17 @@ class Means:
     floor: float
 
     @classmethod
-    def of(cls, panel: Scores, regression: bool, index: Tensor | None = None) -> "Means":
-        """``index`` gives each of the set's examples its row in their source."""
+    def of(
+        cls,
+        panel: Scores,
+        promise: Callable[[Tensor], tuple[Tensor, Tensor, float]],
+        index: Tensor | None = None,
+    ) -> "Means":
+        """``promise`` is the likelihood's. ``index`` gives each example its row in their source."""
         room = max(MOST_VALUES // panel["samples"].shape[-1], FEWEST_ROWS)
         kept = first_in_line(panel["row"], room)
         rows, samples = panel["row"][kept], in_float64(panel["samples"][kept]).transpose(0, 1)
-        if regression:
-            values, stds = samples.unbind(-1)
-            mean, epistemic = values.mean(0)[:, None], (values - values[0]).var(0, correction=0)
-            floor = FLOOR * float((stds.square().mean(0) + epistemic).mean())
-        else:
-            mean = log_mean_of(samples.log_softmax(-1).clamp(min=-1e30)).float()
-            epistemic, floor = mutual_information(samples), FLOOR
+        mean, epistemic, floor = promise(samples)
         rows = rows if index is None else index[rows]
         return cls(rows.numpy(), mean.numpy(), epistemic.numpy(), len(samples), floor)
 

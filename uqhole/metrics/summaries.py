@@ -1,5 +1,7 @@
 """A set's metrics, from the scores of its examples. A metric of no examples is NaN."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -50,12 +52,12 @@ def summarise_regression(scores: Scores) -> dict[str, Tensor]:
     }
 
 
-def summarise_posthoc(scores: Scores) -> dict[str, Tensor]:
+def summarise_posthoc(scores: Scores, summarise: Callable[[Scores], dict[str, Tensor]]) -> dict[str, Tensor]:
     """What temperature scaling changed, and the conformal sets' coverage and mean size, if there are any."""
     metrics = {}
     if "scaled_nll" in scores:
         scaled = {k.removeprefix("scaled_"): v for k, v in scores.items() if k.startswith("scaled_")}
-        summary = (summarise_regression if "error" in scaled else summarise_classification)(scaled)
+        summary = summarise(scaled)
         metrics = {f"scaled_{name}": summary[name] for name in SCALED if name in summary}
     means = {"conformal_coverage": "covered", "conformal_size": "conformal_size"}
     return metrics | {name: scores[key].double().mean() for name, key in means.items() if key in scores}

@@ -1,7 +1,7 @@
 """What a backbone is, and how one is built for a data set."""
 
 from contextlib import ExitStack, suppress
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from lightning.pytorch import LightningModule
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from uqhole.batch import BATCH_HOOKS
 from uqhole.errors import UserError, notify, require
+from uqhole.inputs import Inputs
 from uqhole.nn.modes import evaluating, start_training, uncompiled
 
 
@@ -32,26 +33,28 @@ class SplitNetwork(nn.Module):
         return self.head(self.trunk(x))
 
 
-def build_network(backbone: Backbone, shape: tuple[int, ...], outputs: int) -> nn.Module:
-    """A fresh network, tried on a blank batch so that a misfit shows before training does."""
+def build_network(backbone: Backbone, shape: Any, outputs: int, blank: Inputs) -> nn.Module:
+    """A fresh network, tried on a ``blank`` batch so that a misfit shows before training does."""
     try:
         network = backbone(shape=shape, outputs=outputs)
     except TypeError as error:
+        own = " Inputs with several tensors need a backbone of your own." * (not isinstance(blank, Tensor))
         raise UserError(
-            f"model.backbone cannot be built: {error}. Its constructor must take `shape` and `outputs`."
+            f"model.backbone cannot be built: {error}. Its constructor must take `shape` and `outputs`.{own}"
         ) from error
     name = type(network).__name__
     start_training(network)
     for layer in _lookups(network):
         layer.register_forward_pre_hook(_as_ids)
     try:
-        logits = blank_outputs(network, shape)
+        logits = trial_outputs(network, blank)
     except (RuntimeError, ValueError, IndexError, AssertionError) as error:
         windows = " If the inputs are [steps, sensors], set data.sequences to true." * (
-            len(shape) == 3 and shape[0] == 1
+            isinstance(blank, Tensor) and len(shape) == 3 and shape[0] == 1
         )
         raise UserError(
-            f"The backbone {name} does not fit inputs of shape {list(shape)}: {error}. "
+            f"The backbone {name} does not fit inputs of shape "
+            f"{list(shape) if isinstance(shape, tuple) else shape}: {error}. "
             f"Size its layers from its `shape` argument.{windows}"
         ) from error
     found = list(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
@@ -65,13 +68,13 @@ def build_network(backbone: Backbone, shape: tuple[int, ...], outputs: int) -> n
     return network
 
 
-def blank_outputs(network: nn.Module, shape: tuple[int, ...], value: float = 0) -> Tensor:
+def trial_outputs(network: nn.Module, x: Inputs) -> Tensor:
     with torch.no_grad(), evaluating(network), uncompiled():
-        return network(torch.full((2, *shape), float(value)))
+        return network(x)
 
 
-def ends_in_softmax(network: nn.Module, shape: tuple[int, ...]) -> bool:
-    outputs = blank_outputs(network, shape)
+def ends_in_softmax(network: nn.Module, blank: Inputs) -> bool:
+    outputs = trial_outputs(network, blank)
     return outputs.shape[1] > 1 and bool((outputs >= 0).all() and (outputs.sum(1) - 1).abs().max() < 1e-5)
 
 
@@ -84,7 +87,7 @@ def unused_hooks(network: nn.Module) -> list[str]:
     return [hook for hook in ("training_step", *BATCH_HOOKS) if is_overridden(hook, network)]
 
 
-def looks_up_inputs(network: nn.Module, shape: tuple[int, ...]) -> bool:
+def looks_up_inputs(network: nn.Module, blank: Tensor) -> bool:
     """Whether inputs reach an embedding as they are, which then takes them for ids."""
     seen: list[Tensor] = []
     with ExitStack() as hooks:
@@ -92,7 +95,7 @@ def looks_up_inputs(network: nn.Module, shape: tuple[int, ...]) -> bool:
             hooks.enter_context(layer.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[:1])))
         for value in (0, 1) if layers else ():
             with suppress(IndexError):
-                blank_outputs(network, shape, value)
+                trial_outputs(network, blank + value)
     pairs = zip(seen[: len(seen) // 2], seen[len(seen) // 2 :], strict=False)
     return any(low.shape == high.shape and bool((high - low == 1).any()) for low, high in pairs)
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from uqhole.errors import listed, require
-from uqhole.nn.backbone import blank_outputs
+from uqhole.nn.backbone import trial_outputs
 from uqhole.nn.mlp import MLP
 from uqhole.nn.modes import evaluating
 from uqhole.nn.prior import Prior
@@ -106,7 +106,7 @@ def _layers_in_order(network: nn.Module, shape: tuple[int, ...]) -> dict[str, An
         if isinstance(layer, _LAYERS)
         and [*dict(layer.named_parameters())] in (["weight"], ["weight", "bias"])
     ]
-    blank_outputs(network, shape)
+    trial_outputs(network, torch.zeros(2, *shape))
     for hook in hooks:
         hook.remove()
     return called

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from uqhole.description import Task
 from uqhole.errors import require
+from uqhole.likelihoods import LIKELIHOODS
 
 BIAS_VARIANCE = 0.1
 
@@ -23,10 +23,10 @@ class Prior:
     first_bias: float
 
     @classmethod
-    def of(cls, task: Task, scale: float | None) -> "Prior":
-        """Logits need room to be sure. A quantity is standardised, and its kinks must fall among the data."""
+    def of(cls, task: str, scale: float | None) -> "Prior":
         require(scale is None or 0 < scale < math.inf, f"model.scale must be positive, not {scale}.")
-        return cls(scale or 1.0, 1.0) if task == "regression" else cls(scale or 5.0, BIAS_VARIANCE)
+        usual, first_bias = LIKELIHOODS[task].prior
+        return cls(scale or usual, first_bias)
 
     def stds(self, fan_in: int, first: bool, last: bool) -> tuple[float, float]:
         """Of a layer's weights, and of its biases."""

@@ -3,11 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
-from uqhole.check.measures import MEASURES
+from uqhole.checking.measures import MEASURES
 from uqhole.report.maps import heatmaps
 from uqhole.report.page import UNITS, write_page
 from uqhole.report.sweep import read_diagnosis
 from uqhole.storage.files import read_json
+from uqhole.storage.migrations import lift_answer
 
 _SHOWN = ("epistemic", "overconfidence", "accuracy", "rmse", "auroc_")
 _HOLE = (
@@ -17,7 +18,7 @@ _HOLE = (
 
 
 def write_check_report(folder: Path) -> Path:
-    found = read_json(folder / "answer.json")
+    found = lift_answer(read_json(folder / "answer.json"))
     variants = found.pop("variants")
     entries = read_diagnosis(folder)["variants"] if variants else {}
     exhibits = [
@@ -37,7 +38,7 @@ def write_check_report(folder: Path) -> Path:
         "check.html",
         exhibits,
         **found,
-        standings=variants,
+        candidate_results=variants,
         variants=entries,
         tested=tested,
         made_sets=list(dict.fromkeys(name for v in variants.values() for name in v["detection"])),

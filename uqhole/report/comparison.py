@@ -11,6 +11,7 @@ from uqhole.hole.findings import CHECKS
 from uqhole.report.reading import arrow, direction
 from uqhole.storage.files import read_csv, write_text
 from uqhole.storage.folders import ledger_of
+from uqhole.storage.migrations import lift_comparison
 
 COLUMNS = {
     "retention": ("Retention", ".2f"),
@@ -98,10 +99,7 @@ def present_comparison(folder: Path, variants: dict[str, Any]) -> dict[str, Any]
     if not ledger_of(folder).own("comparison.csv"):
         return None
     table = read_csv(folder / "comparison.csv", ["variant", "baseline"], len(variants))
-    if "promise" not in table:  # from version 0.1, which also took retention seed by seed
-        table = table.drop(columns=list(table.filter(like="retention_")))
-        retentions = [variants[name]["retention"] for name in table["variant"]]
-        table = table.assign(promise="undecided", informative="undecided", retention=retentions)
+    table = lift_comparison(table, variants)
     metrics = [metric for metric in COLUMNS if metric in table]
     rows = [
         row | {"verdicts": [row[check] for check in CHECKS], "entries": [_entry(row, m) for m in metrics]}

@@ -111,7 +111,11 @@ def render(folder: Path, template: str, exhibits: list[Exhibit], saves: bool, **
     config = folder / "config.yaml"
     settings = config.read_text(encoding="utf-8") if config.is_file() else ""
     return templates.get_template(template).render(
-        name=folder.resolve().name, subject=data_names(settings), figures=figures, config=settings, **content
+        name=folder.resolve().name,
+        subject=data_names(settings),
+        figures=figures,
+        config=re.sub(r"(skops:\w+):\S+", r"\1", settings),
+        **content,
     )
 
 

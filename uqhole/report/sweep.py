@@ -7,7 +7,6 @@ from matplotlib.image import imread
 
 from uqhole.hole.findings import CHECKS
 from uqhole.hole.remedies import gathered
-from uqhole.hole.verdict import upgraded
 from uqhole.plots.boxes import box_figure
 from uqhole.report.comparison import present_comparison
 from uqhole.report.maps import Entries, heatmaps, wrapped
@@ -15,6 +14,7 @@ from uqhole.report.page import UNITS, Exhibit, write_page
 from uqhole.storage.files import read_csv, read_json, writing
 from uqhole.storage.folders import ledger_of
 from uqhole.storage.ledger import EVENTS
+from uqhole.storage.migrations import lift_diagnosis
 
 MOST_PANELS = 24
 
@@ -57,8 +57,7 @@ def _trust(entry: dict[str, Any]) -> str:
 
 
 def read_diagnosis(folder: Path) -> dict[str, Any]:
-    diagnosis = read_json(folder / "diagnosis.json")
-    diagnosis["variants"] = {name: upgraded(entry) for name, entry in diagnosis["variants"].items()}
+    diagnosis = lift_diagnosis(read_json(folder / "diagnosis.json"))
     for entry in diagnosis["variants"].values():
         entry["labels"] = {model["parameters"]: model["label"] for model in entry["models"]}
     return diagnosis

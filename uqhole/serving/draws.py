@@ -13,7 +13,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from uqhole.methods.predictor import Predictor
+from uqhole.contract.predictor import Predictor
+from uqhole.inputs import Inputs, in_chunks, mapped
 from uqhole.seeds import generator, seeded
 
 _DROPOUTS = (functional.dropout, functional.dropout1d, functional.dropout2d, functional.dropout3d)
@@ -51,28 +52,45 @@ class SteadySampler:
 
     def __init__(self, method: Predictor) -> None:
         self.method = method
-        trial = torch.randn(3, *method.description.shape, generator=generator("trial")).to(method.dtype)
+        self.drawn: list[Tensor] = []
+        self.takes_batches = True
+        if not method.takes_raw:  # such a model is not PyTorch's, and might refuse made-up rows
+            self._try_draws()
+
+    def _try_draws(self) -> None:
+        method, random = self.method, generator("trial")
+        trial = mapped(
+            lambda part: (
+                torch.randn(part.shape, generator=random).to(method.dtype)
+                if part.is_floating_point()
+                else part
+            ),
+            method.description.blank(3),
+        )
+        rows = in_chunks(trial, 1)
         with torch.no_grad(), seeded(method.seed, "sample"):
             with _Draws() as draws:
-                method.sample(trial[:1])
+                method.sample(rows[0])
             self.drawn, self.takes_batches = draws.drawn, False
             before = torch.get_rng_state()
             with suppress(RuntimeError, StopIteration):  # the draws do not fit a batch
-                together, apart = self._replay(trial), torch.cat([self._replay(x) for x in trial.split(1)], 1)
+                together, apart = self._replay(trial), torch.cat([self._replay(x) for x in rows], 1)
                 alike = torch.allclose(together, apart, rtol=1e-3, atol=1e-4 * float(apart.abs().max()))
                 self.takes_batches = alike and torch.equal(before, torch.get_rng_state())
 
-    def _replay(self, x: Tensor) -> Tensor:
+    def _replay(self, x: Inputs) -> Tensor:
         if not self.drawn:
             return self.method.sample(x)
         with _Draws(iter(self.drawn)):
             return self.method.sample(x)
 
-    def _alone(self, row: Tensor) -> Tensor:
+    def _alone(self, row: Inputs) -> Tensor:
         with seeded(self.method.seed, "sample"):
             return self.method.sample(row)
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Inputs) -> Tensor:
         return (
-            self._replay(x) if self.takes_batches else torch.cat([self._alone(row) for row in x.split(1)], 1)
+            self._replay(x)
+            if self.takes_batches
+            else torch.cat([self._alone(row) for row in in_chunks(x, 1)], 1)
         )

@@ -73,7 +73,14 @@ def write_program(
         path.suffix.lower() in SUFFIXES,
         f"export writes a torch.export program, which is no {path.suffix} file. Name it {path.stem}.pt2.",
     )
-    require(method.capabilities.exports, f"{name} is not PyTorch throughout. Serve it with uqhole.load.")
+    require(
+        method.description.dtypes is None,
+        "export takes a model with one input tensor. Serve it with uqhole.load.",
+    )
+    require(
+        method.capabilities.exports and not method.takes_raw,
+        f"{name} is not PyTorch throughout. Serve it with uqhole.load.",
+    )
     require(
         sampler.takes_batches,
         f"{name} gives a row another result in another batch, or draws random numbers that cannot be "

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +11,20 @@ import pandas as pd
 import torch
 from PIL import Image
 
+from uqhole.contract.loaders import check_inputs
 from uqhole.data.examples import Examples, Subset
 from uqhole.data.features import features_of
+from uqhole.data.lazy import Streaming
+from uqhole.data.preparation import Preparation
 from uqhole.data.preprocessing import InputScaling
 from uqhole.data.readers import images
 from uqhole.data.readers.columns import Columns
 from uqhole.data.readers.frames import as_frame, as_record, is_frame, is_record
-from uqhole.data.readers.held import as_array, hold, is_data
-from uqhole.data.sources import Reader
+from uqhole.data.readers.in_memory import as_array, as_source, is_data
+from uqhole.data.sources import Reader, default_root
+from uqhole.description import DataDescription
 from uqhole.errors import listed, require
+from uqhole.inputs import Inputs, mapped
 from uqhole.seeds import CPU
 from uqhole.text import fold
 
@@ -28,12 +34,36 @@ _SEQUENCES = (list, tuple, np.ndarray, pd.Series)
 
 @dataclass(frozen=True)
 class Intake:
-    """``scaling`` is None for a model that a plain Trainer fitted on a user's own batches."""
+    """``preparation`` is None for a model that a plain Trainer fitted on a user's own batches."""
 
-    shape: tuple[int, ...]
-    reader: Reader
-    scaling: InputScaling | None = None
-    encoder: str | None = None
+    description: DataDescription
+    preparation: Preparation | None = None
+
+    @cached_property
+    def reader(self) -> Reader:
+        return (
+            self.preparation.reader()
+            if self.preparation
+            else Reader(default_root(), sequences=False, streaming=Streaming(workers=0))
+        )
+
+    @property
+    def scaling(self) -> InputScaling | None:
+        return self.preparation and self.preparation.scaling
+
+    @property
+    def encoder(self) -> str | None:
+        return self.preparation and self.preparation.encoder
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.description.shape)
+
+    def tree(self, inputs: Any) -> Inputs:
+        """For a model whose input is several tensors: those, as its training batches had them."""
+        x = mapped(lambda part: torch.as_tensor(as_array(part)), inputs)
+        check_inputs(x, self.description)
+        return x
 
     def frame(self, inputs: Any) -> Any:
         """Any rows with named columns as a pandas frame, and anything else as it is."""
@@ -68,7 +98,7 @@ class Intake:
             inputs = self._as_trained(inputs)
             if not self.scaling:
                 return self._unscaled(inputs)
-        return self.reader.read(hold(inputs, NAME, self.reader.target), "test", "predict")
+        return self.reader.read(as_source(inputs, NAME, self.reader.target), "test", "predict")
 
     def _pictures(self, inputs: Any) -> list[Path | Image.Image]:
         """Opened images, a list of their paths, or the pixels of images that are not of the model's size."""

@@ -1,6 +1,7 @@
 """A trained model with all that it needs to predict."""
 
 import threading
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,30 +12,29 @@ from torch import Tensor
 
 from uqhole.batch import CHUNK
 from uqhole.config.trust import Trust
+from uqhole.contract.predictor import Predictor
 from uqhole.data.examples import Examples
-from uqhole.data.lazy import Streaming
-from uqhole.data.preprocessing import InputScaling, TargetCoding
-from uqhole.data.readers.columns import Columns
-from uqhole.data.readers.style import Style
+from uqhole.data.preparation import Preparation
 from uqhole.data.reasons import reasons
-from uqhole.data.sources import Reader, default_root
 from uqhole.errors import require
-from uqhole.methods.base import Method
-from uqhole.metrics.posthoc import PostHoc
+from uqhole.inputs import Inputs, in_chunks, joined, magnitudes, placed
+from uqhole.likelihoods.posthoc import PostHoc
 from uqhole.metrics.uncertainty import Scores
+from uqhole.seeds import CPU
 from uqhole.serving.draws import SteadySampler
 from uqhole.serving.export import write_program
 from uqhole.serving.inputs import Intake
+from uqhole.serving.saving import write_model
 from uqhole.storage.checkpoints import Checkpoint
 from uqhole.storage.runs import CHECKPOINT
-from uqhole.storage.scores import flag_columns, probabilities_last, score_columns
+from uqhole.storage.scores import flag_columns, probabilities_last
 
 # Sampling switches modules' modes, and PyTorch has one random generator and one cache of drawn weights.
 _sampling = threading.RLock()
 
 
 class Model:
-    """What ``uqhole.load`` returns. It predicts on the CPU, writes nothing, and is safe to share by threads.
+    """A trained method with its preprocessing. It predicts on the CPU, and is safe to share by threads.
 
     Attributes:
         method: The LightningModule.
@@ -42,26 +42,22 @@ class Model:
         threshold: The epistemic uncertainty above which a row is flagged, if validation data set one.
     """
 
-    def __init__(self, stored: Checkpoint, overrides: dict[str, Any], trust: Trust = None) -> None:
-        record = stored.record
+    def __init__(
+        self, method: Predictor, preparation: Preparation | None = None, posthoc: PostHoc | None = None
+    ) -> None:
+        self.method, self._preparation, self._posthoc = method.eval(), preparation, posthoc
         with _sampling:
-            self.method = Method.restored(stored, overrides, trust)
-            self._sampler = SteadySampler(self.method)
-        description, preprocessing = self.method.description, stored.preprocessing
-        self._intake = _intake(description.shape, preprocessing, record.get("config", {}).get("data", {}))
-        numbered = None if description.target_scale else list(range(description.outputs))
-        self.classes = TargetCoding(**preprocessing["targets"]).classes if preprocessing else numbered
-        self.threshold: float | None = self.method.threshold
-        scaling = self._intake.scaling
-        self._ranges = scaling.ranges if scaling else self.method.extremes.ranges
-        self._posthoc = PostHoc(**record["posthoc"]) if record.get("posthoc") else None
+            self._sampler = SteadySampler(method)
+        self._intake = Intake(method.description, preparation)
+        numbered = list(range(method.description.outputs)) if method.likelihood.has_classes else None
+        self.classes = preparation.targets.classes if preparation else numbered
+        self.threshold: float | None = method.threshold
+        self._ranges = preparation.scaling.ranges if preparation else method.extremes.ranges
 
     def __repr__(self) -> str:
-        task, size = (
-            f"{len(self.classes)} classes" if self.classes else "regression",
-            self.method.description.size,
-        )
-        return f"Model({type(self.method).__name__}, {task}, {size:,} training examples)"
+        about = self.method.description
+        task = f"{len(self.classes)} classes" if self.classes else about.task
+        return f"Model({type(self.method).__name__}, {task}, {about.size:,} training examples)"
 
     def predict(self, inputs: Any) -> pd.DataFrame:
         """A row of ``scores.csv``'s columns for each input, with ``p_CLASS`` for each class.
@@ -69,15 +65,14 @@ class Model:
         ``inputs`` is a frame of pandas, polars or Arrow, a record or a list of them, an array, an image or a
         list of them, or a path. The index is a pandas frame's own, and otherwise each row's place.
         """
-        inputs = self._intake.frame(inputs)
-        if hasattr(inputs, "__len__") and not isinstance(inputs, str) and not len(inputs):
-            blank = torch.zeros(1, *self.method.description.shape)
-            return self._table([self._scores(self._sampled(blank))], np.array([""]), Examples(blank, None))[
-                :0
-            ]
-        examples, parts, outside = self._intake.read(inputs), [], []
-        for place, raw in enumerate(examples.inputs.split(CHUNK)):
-            outside.append(self._reasons(raw, examples, first=CHUNK * place))
+        if self.method.description.dtypes is None:
+            inputs = self._intake.frame(inputs)
+            if hasattr(inputs, "__len__") and not isinstance(inputs, str) and not len(inputs):
+                blank = self._scores(torch.zeros(2, 1, self.method.outputs))
+                return self._table([blank], np.array([""]), Examples(torch.zeros(1), None))[:0]
+        (examples, chunks), parts, outside = self._read(inputs), [], []
+        for place, raw in enumerate(chunks):
+            outside.append(self._reasons(magnitudes(raw), examples, first=CHUNK * place))
             parts.append(self._scores(self._samples(raw)))
         table = self._table(parts, np.concatenate(outside), examples)
         if isinstance(inputs, pd.DataFrame):
@@ -88,8 +83,18 @@ class Model:
 
     def sample(self, inputs: Any) -> Tensor:
         """[samples, examples, outputs]: logits, or predictions in the target's units."""
-        samples = torch.cat(list(map(self._samples, self._intake.read(inputs).inputs.split(CHUNK))), dim=1)
+        samples = torch.cat(list(map(self._samples, self._read(inputs)[1])), dim=1)
         return self.method.likelihood.export(samples).detach()[..., : self.method.outputs]
+
+    def scores(self, inputs: Any) -> Scores:
+        """The numbers behind ``predict``, as float64 tensors. A class is its place among ``classes``."""
+        return joined([self._scores(self._samples(raw)) for raw in self._read(inputs)[1]])
+
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
+        """Write a folder that ``uqhole.load`` opens. It holds no pickle."""
+        return write_model(
+            Path(folder).expanduser(), self.method, self._preparation, self._posthoc, overwrite
+        )
 
     def export(self, path: str | Path) -> Path:
         """Write a ``torch.export`` program from numeric inputs to the prediction and the uncertainties."""
@@ -98,8 +103,20 @@ class Model:
                 Path(path).expanduser(), self._sampler, self._intake, self.classes, self._ranges
             )
 
-    def _samples(self, raw: Tensor) -> Tensor:
-        return self._sampled(self._intake.scaling(raw) if self._intake.scaling else raw)
+    def _read(self, inputs: Any) -> tuple[Examples, Iterable[Inputs]]:
+        """With their raw inputs, in chunks."""
+        if self.method.description.dtypes is None:
+            examples = self._intake.read(inputs)
+            return examples, examples.inputs.split(CHUNK)
+        tree = self._intake.tree(inputs)
+        return Examples(magnitudes(tree), None), in_chunks(tree, CHUNK)
+
+    @torch.no_grad()
+    def _samples(self, raw: Inputs) -> Tensor:
+        method, scaling = self.method, self._intake.scaling
+        x = scaling.for_method(raw, method.takes_raw) if scaling else raw
+        with _sampling:
+            return self._sampler(placed(x, CPU, method.dtype))  # type: ignore[arg-type]
 
     def _reasons(self, raw: Tensor, examples: Examples, first: int) -> np.ndarray:
         """For the examples' rows from the ``first`` on."""
@@ -110,11 +127,6 @@ class Model:
             row: examples.unknown[first + row] for row in range(len(raw)) if first + row in examples.unknown
         }
         return reasons(scaling.with_gaps(raw) if scaling else raw, self._ranges, columns, unknown)
-
-    @torch.no_grad()
-    def _sampled(self, x: Tensor) -> Tensor:
-        with _sampling:
-            return self._sampler(x.to(self.method.dtype))
 
     @torch.no_grad()
     def _scores(self, samples: Tensor) -> Scores:
@@ -129,29 +141,15 @@ class Model:
             parts[0] if len(parts) == 1 else {k: torch.cat([part[k] for part in parts]) for k in parts[0]}
         )
         columns: dict[str, Any] = {} if examples.labels is None else {"label": examples.labels}
-        columns |= score_columns(scores, self.classes)
+        columns |= self.method.likelihood.columns(scores, self.classes)
         columns |= flag_columns(scores, self.threshold, outside)
         if examples.files is not None:
             columns["file"] = examples.files
         return pd.DataFrame(probabilities_last(columns))
 
 
-def _intake(shape: tuple[int, ...], preprocessing: dict[str, Any] | None, data: dict[str, Any]) -> Intake:
-    options = data.get("init_args", {})
-    encoder = options.get("encoder")
-    side, interpolation = preprocessing["resizing"] if preprocessing else (32, "bilinear")
-    reader = Reader(default_root(), style=Style.of(options), image_size=side, interpolation=interpolation)
-    reader.sequences, reader.streaming = bool(options.get("sequences")), Streaming(workers=0)
-    if not preprocessing:
-        return Intake(tuple(shape), reader)
-    reader.sequences = len(preprocessing["scaling"]["raw_shape"]) == 2
-    if table := preprocessing["table"]:
-        reader.columns, reader.target = Columns(**table["columns"]), table["target"]
-    return Intake(tuple(shape), reader, InputScaling.stored(preprocessing["scaling"]), encoder)
-
-
 def load(path: str | Path, *, trust: Trust = None, **overrides: Any) -> Model:
-    """The model of a run's folder or checkpoint, of a check's folder, or of a plain Trainer's checkpoint.
+    """The model in a folder that a run, a check or ``Model.save`` wrote, or in any checkpoint.
 
     It imports none of your modules that is not running already, unless ``trust`` names it or its package.
     Other keywords give the method's arguments that no checkpoint holds, such as a lambda for ``backbone``.
@@ -164,6 +162,8 @@ def load(path: str | Path, *, trust: Trust = None, **overrides: Any) -> Model:
         not (path / "cells").is_dir(),
         f"{path} holds a sweep. Load one of its cells, kept with --keep_checkpoints; results.csv names them.",
     )
-    return Model(
-        Checkpoint.read(path / CHECKPOINT if path.is_dir() else path, run_only=False), overrides, trust
-    )
+    stored = Checkpoint.read(path / CHECKPOINT if path.is_dir() else path, run_only=False)
+    with _sampling:
+        method = Predictor.restored(stored, overrides, trust)
+    preparation = Preparation.stored(state) if (state := stored.preprocessing) else None
+    return Model(method, preparation, PostHoc(**stored.posthoc) if stored.posthoc else None)

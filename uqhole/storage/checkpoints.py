@@ -55,7 +55,8 @@ class Checkpoint:
         check_format(records.get(RUN, records.get(METHOD, {})).get("format"), path)
         require(
             RUN in records or not run_only,
-            f"{path} comes from a plain Trainer, so it has no config. Open it with uqhole.load.",
+            f"{path} comes from a plain Trainer or from Model.save, so it has no config. Open it with "
+            "uqhole.load.",
         )
         return cls.of(content, path)
 
@@ -93,6 +94,10 @@ class Checkpoint:
         """Its ``class_path`` and ``init_args``."""
         stored = self.record["config"]["model"] if self.is_of_run else self.record
         return {"class_path": stored["class_path"], "init_args": stored.get("init_args", {})}
+
+    @property
+    def posthoc(self) -> dict[str, Any] | None:
+        return self.record.get("posthoc")
 
     @property
     def calibration(self) -> dict[str, Any]:

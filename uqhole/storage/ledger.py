@@ -13,7 +13,7 @@ LEDGER = ".uqhole-files"
 EVENTS = ".uqhole"
 """The ending of our TensorBoard files, whose names TensorBoard chooses."""
 
-Kind = Literal["run", "audit", "calibration", "sweep", "study", "check"]
+Kind = Literal["run", "audit", "calibration", "sweep", "study", "check", "model"]
 _SHARED = ("report.html", "figures/*")
 _EVENTS = ("tensorboard/hparams.yaml", "tensorboard/events.out.tfevents.*")
 _RUN = ("metrics.json", "scores.csv", "samples.npz", "checkpoints/last.ckpt", "config.yaml")
@@ -25,6 +25,7 @@ FILES: dict[Kind, tuple[str, ...]] = {
     "study": ("findings.json", "results.csv", "config.yaml", *_SHARED),
     "calibration": ("metrics.json", "curve.csv", "simulation.json", *_SHARED),
     "run": (*_RUN, *_SHARED, *_EVENTS),
+    "model": ("checkpoints/last.ckpt",),
     "audit": ("metrics.json", "scores.csv", *_SHARED),
 }
 _BEGINNINGS = {
@@ -45,7 +46,7 @@ def _starts(path: Path, *beginnings: bytes) -> bool:
 
 
 def _kind_without_ledger(folder: Path) -> Kind | None:
-    """Of a folder from version 0.1, by the files that say that they are ours."""
+    """Of a folder that has lost its ledger, as a copy may, by the files that say that they are ours."""
     config, sweep, study, simulation, metrics = (
         _starts(folder / name, b"# Written by uqhole", b'{\n  "format": ')
         for name in ("config.yaml", "diagnosis.json", "findings.json", "simulation.json", "metrics.json")

@@ -1,7 +1,11 @@
 """Lifting what earlier releases stored to today's format. Each model keeps the predictions that it had."""
 
 import math
+from copy import copy
 from typing import Any
+
+import pandas as pd
+import torch
 
 from uqhole.errors import notify
 from uqhole.storage.files import FORMAT, YAML_MARK
@@ -11,6 +15,9 @@ METHOD, RUN, CALIBRATION = "uqhole_method", "uqhole", "uqhole_calibration"
 learnt beside its ``state_dict``."""
 
 _ONE_CALL_METHODS = ("LangevinEnsemble", "InfiniteNetwork", "Estimator")
+_POSTERIOR = ("points", "explained", "units")
+_STYLE = ("decimal", "encoding", "columns", "day_first", "case_sensitive")
+_NEWER_CHECKS = ("promise", "informative")
 _FIRST_YEAR = 1976  # two-digit years were read as those within 50 years of the day
 
 
@@ -25,13 +32,44 @@ def lift_checkpoint(content: dict[str, Any]) -> dict[str, Any]:
             "rare classes. Fit it again for those of your data."
         )
     lifted: dict[str, Any] = content | {
-        CALIBRATION: {"threshold": record.get("threshold"), "likelihood": {}, "ranges": None}
+        "state_dict": _lift_state(content["state_dict"]),
+        CALIBRATION: {"threshold": record.get("threshold"), "likelihood": {}, "ranges": None},
     }
+    if (best := content.get("callbacks", {}).get("BestWeights")) and best.get("weights"):
+        lifted["callbacks"] = content["callbacks"] | {
+            "BestWeights": best | {"weights": _lift_state(best["weights"])}
+        }
     if RUN in content:
         options = record["config"]["data"].get("init_args", {})
         preprocessing = lift_preprocessing(record["preprocessing"], options)
         record = record | {"config": _lift_run_config(record["config"]), "preprocessing": preprocessing}
+        record["posthoc"] = _lift_posthoc(record.get("posthoc"))
     return lifted | {RUN if RUN in content else METHOD: record | {"format": FORMAT}}
+
+
+def _lift_state(state: dict[str, Any]) -> dict[str, Any]:
+    lifted = copy(state)  # with the versions that PyTorch keeps on it
+    for key, value in state.items():
+        owner, _, name = key.rpartition(".")
+        prefix = owner and f"{owner}."
+        if name in _POSTERIOR and all(prefix + other in state for other in _POSTERIOR):
+            lifted[f"{prefix}posterior.{name}"] = lifted.pop(key)
+        elif name == "leaning":
+            lifted[f"{prefix}log_class_weights"] = lifted.pop(key)
+        elif (
+            name == "_extra_state"
+            and getattr(value, "dtype", None) == torch.uint8
+            and bytes(value[:2]) == b"PK"
+        ):
+            lifted[key] = {"models": value, "frames": None, "classes": None, "reads_raw": False}
+    return lifted
+
+
+def _lift_posthoc(posthoc: dict[str, Any] | None) -> dict[str, Any] | None:
+    if not posthoc:
+        return None
+    task = "regression" if posthoc["regression"] else "classification"
+    return {name: value for name, value in posthoc.items() if name != "regression"} | {"task": task}
 
 
 def lift_config(options: dict[str, Any], text: str) -> dict[str, Any]:
@@ -47,7 +85,14 @@ def _lift_run_config(config: dict[str, Any]) -> dict[str, Any]:
     changes: dict[str, Any] = {"keep_extremes": True}
     if str(config["model"].get("class_path")).endswith(_ONE_CALL_METHODS):
         changes["augment"] = None
-    return config | {"data": config["data"] | {"init_args": config["data"].get("init_args", {}) | changes}}
+    model = config["model"]
+    if str(model.get("class_path")).endswith(".Estimator"):
+        model = _with_arguments(model, {"prepared": True})
+    return config | {"model": model, "data": _with_arguments(config["data"], changes)}
+
+
+def _with_arguments(entry: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    return entry | {"init_args": entry.get("init_args", {}) | changes}
 
 
 def lift_preprocessing(state: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
@@ -62,6 +107,8 @@ def lift_preprocessing(state: dict[str, Any], options: dict[str, Any]) -> dict[s
         "targets": state["targets"],
         "table": table,
         "resizing": state.get("resizing", [224 if options.get("encoder") else 32, "bilinear"]),
+        "style": {name: options[name] for name in _STYLE if name in options},
+        "encoder": options.get("encoder"),
         # Version 0.1 let copies fall on both sides, and another split would test on rows that it trained on.
         "splits_copies": "provenance" not in state,
         "provenance": state.get("provenance"),
@@ -70,7 +117,8 @@ def lift_preprocessing(state: dict[str, Any], options: dict[str, Any]) -> dict[s
 
 def _lift_columns(columns: dict[str, Any]) -> dict[str, Any]:
     calendar = {"first_year": _FIRST_YEAR, "zone": "UTC"}
-    lacking = {"order": [], "header": [], "marks": {}, "coded_target": False, "durations": [], "titles": {}}
+    lacking: dict[str, Any] = {"order": [], "header": [], "marks": {}, "coded_target": False, "durations": []}
+    lacking |= {"titles": {}, "types": {}, "spellings": {}}
     return (
         lacking
         | columns
@@ -105,3 +153,33 @@ def _ranges(scaling: dict[str, Any], categories: list[list[str]]) -> dict[str, A
         "categories": [[True] * len(values) for values in categories],
         "gap_codes": [values.index("") if "" in values else -1 for values in categories],
     }
+
+
+def lift_diagnosis(diagnosis: dict[str, Any]) -> dict[str, Any]:
+    """With what an entry lacks as undecided or empty."""
+    why = "These results are older than this check. Run their command again to get it."
+    variants = {}
+    for name, entry in diagnosis["variants"].items():
+        absent = [check for check in _NEWER_CHECKS if check not in entry]
+        variants[name] = (
+            {"overconfidence": None, "collapsed": [], "remedies": [], **dict.fromkeys(absent, "undecided")}
+            | entry
+            | {
+                "models": [{"label": f"{m['parameters']:,} parameters"} | m for m in entry["models"]],
+                "findings": entry["findings"] | dict.fromkeys(absent, why),
+                "offending": entry["offending"] | {check: [] for check in absent},
+            }
+        )
+    return diagnosis | {"variants": variants}
+
+
+def lift_comparison(table: pd.DataFrame, variants: dict[str, Any]) -> pd.DataFrame:
+    if "promise" in table:
+        return table
+    table = table.drop(columns=list(table.filter(like="retention_")))  # it was taken seed by seed
+    retentions = [variants[name]["retention"] for name in table["variant"]]
+    return table.assign(**dict.fromkeys(_NEWER_CHECKS, "undecided"), retention=retentions)
+
+
+def lift_answer(answer: dict[str, Any]) -> dict[str, Any]:
+    return {"imports": []} | answer

@@ -1,6 +1,5 @@
 """The table with a row an example, as ``scores.csv`` and a loaded model give it."""
 
-import json
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,29 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqhole.metrics.summaries import UNCERTAINTIES
 from uqhole.metrics.uncertainty import Scores
 from uqhole.storage.files import read_csv
-
-_POSTHOC = ("scaled_confidence", "lower", "upper", "conformal_size")
-
-
-def score_columns(scores: Scores, classes: Sequence[Any] | None) -> dict[str, Any]:
-    """From ``prediction`` on. ``classes`` is None in regression, which has no confidence."""
-    names, prediction = np.asarray(classes), scores["prediction"].numpy()
-    columns: dict[str, Any] = {"prediction": names[prediction] if classes else prediction}
-    for name in ("confidence", *UNCERTAINTIES):
-        columns[name] = scores[name].numpy() if name in scores else np.full(len(prediction), np.nan)
-    added = (*_POSTHOC, *(() if classes else ("scaled_total",)))
-    columns |= {name: scores[name].numpy() for name in added if name in scores}
-    if "conformal_set" in scores:
-        sets = (names[inside].tolist() for inside in scores["conformal_set"].numpy())
-        columns["conformal_set"] = [json.dumps(inside, ensure_ascii=False) for inside in sets]
-    for prefix in ("", "scaled_"):
-        if (probabilities := scores.get(f"{prefix}probabilities")) is not None:
-            each = zip(classes or (), probabilities.float().numpy().T, strict=True)
-            columns |= {f"{prefix}p_{name}": column for name, column in each}
-    return columns
 
 
 def flag_columns(scores: Scores, threshold: float | None, outside: np.ndarray) -> dict[str, Any]:

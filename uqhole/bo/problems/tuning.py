@@ -15,7 +15,7 @@ from uqhole.data.examples import Examples, Subset
 from uqhole.errors import require
 from uqhole.jobs.executor import Job, Workers, complete
 from uqhole.jobs.keys import code_digest, key_of
-from uqhole.nn.likelihoods import Categorical
+from uqhole.likelihoods.categorical import Categorical
 from uqhole.nn.mlp import MLP
 from uqhole.seeds import derive_seed, generator, seeded
 from uqhole.storage.files import read_csv, write_csv

@@ -10,7 +10,7 @@ from torch.func import functional_call
 from uqhole.bo.entries import check_whole, is_number
 from uqhole.bo.surrogates.networks import NeuralSurrogate
 from uqhole.errors import require
-from uqhole.nn.likelihoods import Gaussian
+from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.nn.variational import GaussianDraw
 
 INITIAL_STD = 0.01

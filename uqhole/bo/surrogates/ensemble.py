@@ -8,7 +8,7 @@ from torch import Tensor
 from uqhole.bo.entries import check_whole, is_number
 from uqhole.bo.surrogates.networks import NeuralSurrogate
 from uqhole.errors import require
-from uqhole.nn.likelihoods import Gaussian
+from uqhole.likelihoods.gaussian import Gaussian
 
 
 class Ensemble(NeuralSurrogate):

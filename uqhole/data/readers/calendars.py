@@ -21,8 +21,8 @@ def _day_first(table: Table, name: str, stored: bool | None) -> bool | None:
     if days.any() or months.any():
         return bool(days.any())
     known = stored if table.style.day_first is None else table.style.day_first
-    mend = "Set data.day_first to true or false."
-    table.refuse(name, doubtful & (known is None), f"{{}} could have the day or the month first. {mend}")
+    advice = "Set data.day_first to true or false."
+    table.refuse(name, doubtful & (known is None), f"{{}} could have the day or the month first. {advice}")
     return known
 
 

@@ -39,6 +39,8 @@ class Columns:
         exact: The columns in which letter case tells categories apart.
         coded_target: Whether the target's digits are text.
         titles: The inputs' names as they were written.
+        types: The type that each has in a pandas frame.
+        spellings: The categories as they were written.
     """
 
     numeric: list[str]
@@ -52,6 +54,8 @@ class Columns:
     exact: list[str]
     coded_target: bool
     titles: dict[str, str]
+    types: dict[str, str]
+    spellings: dict[str, list[Any]]
 
     @classmethod
     def of(
@@ -117,11 +121,32 @@ class Columns:
             exact=exact,
             coded_target=coded,
             titles={name: table.titles[name] for name in order},
+            types={n: _type(table, n, marks) for n in written if n != target}
+            | {n: "category" if n in (*categorical, *table.declared) else "object" for n in categories},
+            spellings={n: _spellings(table, n, words, n in exact) for n, words in categories.items()},
         )
 
     @property
     def inputs(self) -> list[str]:
         return [*self.numeric, *self.categories]
+
+    @property
+    def gap_codes(self) -> list[int]:
+        return [values.index("") if "" in values else -1 for values in self.categories.values()]
+
+    def frame_layout(self) -> dict[str, dict[str, Any]]:
+        """By title, in the file's order: a column's ``place`` among raw inputs, and how to write it again."""
+        places = {name: place for place, name in enumerate(self.inputs)}
+        kinds = self.types | dict.fromkeys(self.dates, "date") | dict.fromkeys(self.durations, "duration")
+        return {
+            self.titles.get(name, name): {
+                "place": places[name],
+                "type": kinds.get(name, "float64"),
+                "values": self.spellings.get(name, self.categories.get(name)),
+                "zone": self.dates.get(name, {}).get("zone", ""),
+            }
+            for name in self.order or self.inputs
+        }
 
     def marks_in(self, table: Table, target: str | None = None) -> dict[str, Mark]:
         names = [
@@ -177,6 +202,21 @@ class Columns:
                     "They count as none of its categories, and a prediction is flagged."
                 )
         return codes
+
+
+def _type(table: Table, name: str, marks: dict[str, Mark]) -> str:
+    if name in table.types:
+        return table.types[name]
+    return "int64" if (table.numbers(name, marks.get(name, ".")) % 1 == 0).all() else "float64"
+
+
+def _spellings(table: Table, name: str, categories: list[str], exact: bool) -> list[Any]:
+    """The first cell of each category, or None for a gap."""
+    words = pd.Series(table.words(name, exact)).drop_duplicates()
+    cells = dict(zip(words, table.columns[name].iloc[words.index].tolist(), strict=True))
+    if {str(cell).lower() for word, cell in cells.items() if word} <= set(TRUTHS):
+        cells = {word: str(cell).lower() == "true" for word, cell in cells.items()}
+    return [cells[word] if word or str(cells[word]).lower() in ("none", "-") else None for word in categories]
 
 
 def _value_of(word: str) -> Any:

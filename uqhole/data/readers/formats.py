@@ -23,7 +23,7 @@ CIFAR_SHAPE = (3, 32, 32)
 
 
 @contextmanager
-def reading(path: Path | str, mend: str = "Delete it, and it will be downloaded again.") -> Iterator[None]:
+def reading(path: Path | str, advice: str = "Delete it, and it will be downloaded again.") -> Iterator[None]:
     """Name the file in whatever goes wrong; decoders raise errors of many types on damaged bytes."""
     try:
         yield
@@ -32,7 +32,7 @@ def reading(path: Path | str, mend: str = "Delete it, and it will be downloaded 
     except PermissionError as error:
         raise UserError(f"{path} cannot be read: permission denied. Make it readable.") from error
     except Exception as error:
-        raise UserError(f"{path} is cut off, corrupt or in another format ({error}). {mend}") from error
+        raise UserError(f"{path} is cut off, corrupt or in another format ({error}). {advice}") from error
 
 
 def _examples(images: np.ndarray, labels: np.ndarray | None) -> Examples:

@@ -95,12 +95,12 @@ class _Files:
 
 
 def _all_pixels(files: _Files, what: str) -> Tensor:
-    shape, mend = (len(files.paths), 3, files.side, files.side), "Set data.stream to true."
+    shape, advice = (len(files.paths), 3, files.side, files.side), "Set data.stream to true."
     pixels = np.empty(0, bool)
     for row in range(len(files.paths)):
         values = files.one(row)
         if not row or values.itemsize > pixels.itemsize:
-            limits.check_bytes(len(files.paths) * values.nbytes, what, mend)
+            limits.check_bytes(len(files.paths) * values.nbytes, what, advice)
             pixels = pixels.astype(values.dtype) if row else np.empty(shape, values.dtype)
         pixels[row] = values
     return torch.from_numpy(pixels)

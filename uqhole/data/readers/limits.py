@@ -11,9 +11,9 @@ CATEGORIES = 1000
 FOLDER_DEPTH = 20
 
 
-def check_bytes(size: int, what: object, mend: str = "Use fewer or smaller examples.") -> None:
+def check_bytes(size: int, what: object, advice: str = "Use fewer or smaller examples.") -> None:
     require(
         size <= ARRAY_BYTES,
         f"{what} would take {size / 1e9:,.1f} GB in memory, and the limit is {ARRAY_BYTES / 1e9:.0f} GB. "
-        f"{mend}",
+        f"{advice}",
     )

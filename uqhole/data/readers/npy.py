@@ -61,10 +61,10 @@ def _read_array(file: Any, what: str, leaves: Leaves | None, path: Path, start: 
             raise EOFError("it is shorter than its header says")
         return MappedArray(path.absolute(), offset, shape, dtype, "F" if fortran else "C")
     can_stream = leaves and len(shape) > 1
-    mend = (
+    advice = (
         "Remove data.stream false." if can_stream else "Save it uncompressed, as `x` in an NPZ or as x.npy."
     )
-    limits.check_bytes(size, what, f"{mend} It is then streamed.")
+    limits.check_bytes(size, what, f"{advice} It is then streamed.")
     file.seek(0)
     return header.read_array(file, allow_pickle=False)
 

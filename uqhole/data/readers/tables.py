@@ -17,7 +17,7 @@ from uqhole.data.readers import dates, numerals, typed
 from uqhole.data.readers.delimited import read_delimited
 from uqhole.data.readers.formats import reading
 from uqhole.data.readers.frames import typed_column, with_mark
-from uqhole.data.readers.held import Held
+from uqhole.data.readers.in_memory import InMemory
 from uqhole.data.readers.numerals import Mark
 from uqhole.data.readers.sheets import MISSING, Sheet, blank_rows
 from uqhole.data.readers.style import Style
@@ -45,8 +45,8 @@ def is_table(path: Path) -> bool:
     return uncompressed(path).suffix.lower() in _READERS
 
 
-def _sheet(path: Path | Held, style: Style) -> Sheet:
-    if isinstance(path, Held):
+def _sheet(path: Path | InMemory, style: Style) -> Sheet:
+    if isinstance(path, InMemory):
         frame: Any = path.content
         require(frame.size, f"{path} has no rows, or no columns.")
         return Sheet(list(map(str, frame.columns)), frame)
@@ -64,6 +64,7 @@ class Table:
         declared: The columns whose type says that they are categories.
         indices: Those that a frame had as its index.
         truths: Those whose type says that they are Booleans.
+        types: The NumPy type of each that was given as numbers.
         zones: The time zone of each whose type has one.
         rows: Each row's place in the file. A row with no value is dropped, unless the table ``keeps_blanks``.
         left_out: Why each column of a stored frame was not written, by its title.
@@ -71,7 +72,7 @@ class Table:
 
     def __init__(
         self,
-        path: Path | Held,
+        path: Path | InMemory,
         style: Style | None = None,
         target: str | None = None,
         keeps_blanks: bool = False,
@@ -86,6 +87,7 @@ class Table:
         self.declared: list[str] = []
         self.truths: list[str] = []
         self.zones: dict[str, str] = {}
+        self.types: dict[str, str] = {}
         self._opaque: list[str] = []
         self._readable: dict[str, dict[Mark, np.ndarray]] = {}
         self._plain: dict[str, numerals.Plain] = {}
@@ -123,6 +125,8 @@ class Table:
             self._opaque.append(fold(title))
             column = column.map(repr)
         column = typed_column(column)
+        if column.dtype.kind in "iuf":
+            self.types[fold(title)] = str(getattr(column.dtype, "numpy_dtype", column.dtype))
         if is_bool_dtype(column):
             self.truths.append(fold(title))
         elif column.dtype.kind == "M" and column.dt.tz:
@@ -258,8 +262,8 @@ class Table:
         """Numbers, Booleans or text."""
         lasts = not as_text and self.is_duration(name)
         as_text = as_text or not (lasts or self.is_numeric(name))
-        mend = "the value is missing. Fill it in, or set data.drop_unlabelled to leave such rows out."
-        self.refuse(name, self.is_missing(name, NO_LABEL if as_text else MISSING), mend)
+        advice = "the value is missing. Fill it in, or set data.drop_unlabelled to leave such rows out."
+        self.refuse(name, self.is_missing(name, NO_LABEL if as_text else MISSING), advice)
         if not as_text:
             return self.durations(name) if lasts else unify(self.numbers(name, mark))
         if name in self.truths or (self.delimiter and self.columns[name].str.lower().isin(TRUTHS).all()):
@@ -323,14 +327,16 @@ class Table:
             return shared
         cells, numbers = self.columns[name], self._fits(name)["."]
         points, commas = (cells.str.contains(mark, regex=False).to_numpy(bool) & numbers for mark in MARKS)
-        mend = "Set data.decimal to '.' or ','." if self.is_data else "Write plain numbers, as in 1200.0."
+        advice = "Set data.decimal to '.' or ','." if self.is_data else "Write plain numbers, as in 1200.0."
         if not shared:
             doubtful = commas | (points & (self.delimiter == ";"))
-            self.refuse(name, doubtful, f"{{}} could have a decimal mark or a mark between thousands. {mend}")
+            self.refuse(
+                name, doubtful, f"{{}} could have a decimal mark or a mark between thousands. {advice}"
+            )
             return "." if points.any() else None
         if (thousands := commas if shared == "." else points).any():
             notify(
                 f"{self.path}: {listed(cells[thousands][:1])} in the column {self.titles[name]!r} is read as "
-                f"thousands, since other columns have the decimal mark {shared!r}. If it is not: {mend}"
+                f"thousands, since other columns have the decimal mark {shared!r}. If it is not: {advice}"
             )
         return shared

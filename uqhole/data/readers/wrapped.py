@@ -75,8 +75,8 @@ def _gather(items: Iterable[Any], count: int, sequences: bool | None) -> Example
     labels = []
     for row, item in enumerate(items):
         x, y = pair_of(item, row, inputs[0].shape if inputs else None)
-        mend = "Set data.stream to true." if count else "Give it a length and rows, so that it is streamed."
-        limits.check_bytes(max(count, row + 1) * (x.nbytes + _OVERHEAD), "data.source", mend)
+        advice = "Set data.stream to true." if count else "Give it a length and rows, so that it is streamed."
+        limits.check_bytes(max(count, row + 1) * (x.nbytes + _OVERHEAD), "data.source", advice)
         inputs.append(x)
         labels.append(y)
     require(inputs, "data.source has no examples.")

@@ -4,32 +4,28 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from uqhole.contract.predictor import Predictor
 from uqhole.experiment.conformance import contract, lightning
 from uqhole.experiment.conformance import distributed as ddp
 from uqhole.experiment.conformance.subject import Subject
 from uqhole.experiment.trainer import quiet_lightning
-from uqhole.methods.base import Method
 from uqhole.seeds import seeded
 
 
-def check_method(
-    method_class: type[Method], *, regression: bool = True, distributed: bool = True, **options: Any
-) -> None:
+def check_method(method_class: type[Predictor], *, distributed: bool = True, **options: Any) -> None:
     """Train a method briefly on digits and diabetes; raise AssertionError at the first rule that it breaks.
 
     It is trained by a plain Trainer and by ``fit``, with accumulation, resumed, and in two processes.
 
     Args:
         method_class: A subclass of ``Method`` or ``FittedMethod``.
-        regression: False for a method that only classifies, unless its ``capabilities`` say so.
         distributed: False to leave out DDP, which starts two processes.
         options: The arguments of its constructor.
     """
-    regression = regression and method_class.capabilities.regresses
     with quiet_lightning(), seeded("check"), TemporaryDirectory(prefix="uqhole-") as scratch:
         subjects = [
             Subject(method_class, options, dataset, Path(scratch, dataset))
-            for dataset in ("digits", "diabetes")[: 1 + regression]
+            for dataset in ("digits", "diabetes")[: 1 + method_class.capabilities.regresses]
         ]
         for check in (contract.check, lightning.check_plain, lightning.check_fit):
             for subject in subjects:

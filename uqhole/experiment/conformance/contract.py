@@ -1,16 +1,15 @@
 """What ``sample`` must give, and what the seed and the ``state_dict`` must decide."""
 
 import io
-import math
 
 import torch
 from torch import Tensor
 
+from uqhole.contract.predictor import Predictor
 from uqhole.experiment.conformance.subject import Subject, same, samples_of, tensors_of
-from uqhole.methods.base import Method
 
 
-def _check_shapes(subject: Subject, method: Method, x: Tensor) -> None:
+def _check_shapes(subject: Subject, method: Predictor, x: Tensor) -> None:
     samples = samples_of(method, x)
     subject.expect(
         isinstance(samples, Tensor) and samples.shape[1:] == (len(x), method.outputs),
@@ -29,9 +28,7 @@ def _untrained_nll(subject: Subject, x: Tensor, y: Tensor) -> float:
         other = tensors_of(subject.built(seed=1))
         subject.expect(not same(tensors_of(subject.built()), other), "another seed gives other weights")
         return float(method.likelihood.scores(samples_of(method, x), y)["nll"].mean().detach())
-    if scale := method.description.target_scale:
-        return 0.5 * float(y.square().mean()) + math.log(scale[1] * math.sqrt(2 * math.pi))
-    return math.log(method.outputs)
+    return method.likelihood.guess_nll(y, method.description)
 
 
 def check(subject: Subject) -> None:

@@ -52,7 +52,7 @@ def _pickled(subject: Subject) -> bytes:
         cloudpickle.unregister_pickle_by_value(sys.modules[name])
 
 
-def _meeting_point() -> dict[str, str]:
+def meeting_point() -> dict[str, str]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     interface = "lo0" if sys.platform == "darwin" else "lo"
@@ -61,7 +61,7 @@ def _meeting_point() -> dict[str, str]:
 
 def check(subject: Subject) -> None:
     preload("uqhole.experiment.launch")
-    pickled, meeting = _pickled(subject), _meeting_point()
+    pickled, meeting = _pickled(subject), meeting_point()
     jobs = {rank: (pickled, meeting | {"LOCAL_RANK": rank}) for rank in "01"}
     # One that fails would leave the other waiting, so both are stopped then.
     with closing(run_locally(train_in_one_process, jobs, 2, on_gpu=False, need_main=False)) as outcomes:

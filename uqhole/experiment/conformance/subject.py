@@ -12,8 +12,8 @@ from torch.utils.data import DataLoader, TensorDataset
 from uqhole.config.naming import is_named, path_of, to_plain
 from uqhole.config.settings import Settings, flatten
 from uqhole.config.trust import needing_trust
+from uqhole.contract.predictor import Predictor
 from uqhole.data.module import DataModule
-from uqhole.methods.base import Method
 from uqhole.seeds import seeded
 
 EPOCHS = 10
@@ -23,7 +23,7 @@ BATCH_SIZE = 50
 
 @dataclass(frozen=True)
 class Subject:
-    method_class: type[Method]
+    method_class: type[Predictor]
     options: dict[str, Any]
     dataset: str
     folder: Path
@@ -35,10 +35,10 @@ class Subject:
     def data(self) -> DataModule:
         return DataModule(self.dataset, train_size=TRAIN_SIZE, batch_size=BATCH_SIZE)
 
-    def new(self) -> Method:
+    def new(self) -> Predictor:
         return self.method_class(**self.options)
 
-    def built(self, seed: int = 0) -> Method:
+    def built(self, seed: int = 0) -> Any:
         method = self.new()
         method.build(self.data().description, seed)
         return method
@@ -51,13 +51,14 @@ class Subject:
         """To train and to test on, as a user has them; or ours, if the members draw their own batches."""
         data = self.data()
         train, test = data.train_dataloader(), data.test_dataloader()[0]
-        if self.built().batch_plan().members:
+        method = self.built()
+        if method.capabilities.takes_steps and method.batch_plan().members:
             return train, test
-        (x, y), (mean, std) = self.test_batch(), data.description.target_scale or (0, 1)
+        (x, y), labels = self.test_batch(), method.likelihood.labels
         inputs = torch.cat([part for part, _ in train.in_order()])
         return (
-            DataLoader(TensorDataset(inputs, mean + std * train.targets), batch_size, shuffle),
-            DataLoader(TensorDataset(x[:101], mean + std * y[:101]), BATCH_SIZE),
+            DataLoader(TensorDataset(inputs, labels(train.targets).to(y)), batch_size, shuffle),
+            DataLoader(TensorDataset(x[:101], labels(y[:101]).to(y)), BATCH_SIZE),
         )
 
     def trainer(self, **options: Any) -> Trainer:
@@ -72,7 +73,7 @@ class Subject:
 
     def own_code(self) -> list[str]:
         """What its checkpoints need to be trusted with."""
-        path = path_of(self.method_class) or "uqhole.Method"
+        path = path_of(self.method_class) or "uqhole.Predictor"
         return needing_trust({"class_path": path, "init_args": to_plain(self.options)})
 
     def settings(self) -> Settings | None:
@@ -87,12 +88,12 @@ class Subject:
         )
 
 
-def samples_of(method: Method, x: Tensor) -> Tensor:
+def samples_of(method: Predictor, x: Tensor) -> Tensor:
     with torch.no_grad(), seeded("check"):
         return method.eval().sample(x.to(method.dtype))
 
 
-def tensors_of(method: Method) -> dict[str, Tensor]:
+def tensors_of(method: Predictor) -> dict[str, Tensor]:
     named = [*method.named_parameters(), *method.named_buffers()]
     return {name: values.detach().clone() for name, values in named}
 

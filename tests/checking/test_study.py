@@ -1,0 +1,119 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import roc_auc_score
+
+import uqhole
+from tests.checking.tables import machines
+from tests.helpers import fit
+from uqhole.cli import main
+
+
+@pytest.mark.timeout(900)
+def test_from_a_file_to_a_model_and_again_with_nothing_to_run(quick, capsys):
+    frame = machines(900, faulty=0.12).assign(id=range(900))
+    frame.to_csv("plant.csv", index=False)
+    frame.assign(hum=-3 * frame["hum"] - 5).to_csv("other.csv", index=False)
+    command = [
+        "check",
+        "plant.csv",
+        "--target",
+        "state",
+        "--ood",
+        "other.csv",
+        "--minutes",
+        "0.1",
+        "--out",
+        "out",
+    ]
+    assert main(command) == 0
+    found = json.loads(Path("out/answer.json").read_text())
+    chosen = found["variants"][found["recommended"]]
+    assert list(found["variants"]) == ["ensemble", "Langevin", "residual GP", "forest"]
+    assert list(chosen["detection"]) == ["noise_2", "shuffled_columns", "held_out_region"]
+    assert "violated" not in chosen["verdicts"].values()
+    assert len(re.findall(r"\.(?: |$)", found["answer"])) == 4 and "of other as unfamiliar" in found["answer"]
+
+    test = pd.read_csv("out/model/scores.csv").query("set == 'test'")["index"]
+    predicted, truth = uqhole.load("out/model").predict(frame.iloc[test]), frame["state"].iloc[test]
+    assert (predicted["prediction"] == truth).mean() == pytest.approx(chosen["test"]["accuracy"])
+    odd = uqhole.load("out").predict("other.csv")["epistemic"]
+    auroc = roc_auc_score([0] * len(test) + [1] * len(odd), [*predicted["epistemic"], *odd])
+    assert chosen["test"]["detection"]["other"] == pytest.approx(auroc, abs=0.01)
+    covered = predicted["conformal_set"][truth == "faulty"].str.contains("faulty")
+    assert chosen["test"]["coverage_by_class"]["faulty"] == {"covered": covered.sum(), "rows": len(covered)}
+    assert covered.mean() > 0.6
+    inputs = frame[["heat", "hum", "age"]]
+    forest = RandomForestClassifier(random_state=0).fit(inputs.drop(test), frame["state"].drop(test))
+    assert found["yardstick"]["accuracy"] == pytest.approx(forest.score(inputs.iloc[test], truth), abs=0.03)
+
+    page = Path("out/report.html").read_text()
+    parts = (
+        "On plant, ",
+        "<img",
+        "uqhole.load(",
+        "The evidence",
+        "What was assumed",
+        "&#39;id&#39; is left out",
+    )
+    assert [page.index(part) for part in parts] == sorted(page.index(part) for part in parts)
+    assert uqhole.write_report("out").read_text() == page
+
+    capsys.readouterr()
+    again = uqhole.check("plant.csv", "state", ood="other.csv", minutes=0.1, out="out")
+    assert set(re.findall(r"Running (\d+) of", capsys.readouterr().err)) == {"0"}
+    assert again.answer == found["answer"] and again.model.predict(frame.iloc[test]).equals(predicted)
+
+    frame[:60].to_csv("plant.csv", index=False)
+    assert main(command) == 2 and Path("out/model").exists()
+    assert main([*command, "--overwrite"]) == 0 and not Path("out/model").exists()
+
+
+def test_random_labels_get_no_model_from_a_script_with_no_main_guard():
+    machines(300).assign(state=np.random.default_rng(1).integers(2, size=300)).to_pickle("frame.pkl")
+    Path("script.py").write_text(
+        "import pandas, uqhole\n"
+        "uqhole.check(pandas.read_pickle('frame.pkl'), target='state', minutes=0.1, out='out')\n"
+    )
+    subprocess.run([sys.executable, "script.py"], check=True)
+    found = json.loads(Path("out/answer.json").read_text())
+    assert (found["recommended"], found["failed"]) == (None, 0) and "no model learnt anything" in found[
+        "answer"
+    ]
+    assert not Path("out/model").exists() and found["answer"][:12] in Path("out/report.html").read_text()
+    with pytest.raises(uqhole.UserError, match="recommends no model"):
+        uqhole.load("out")
+
+
+def test_too_little_data_trains_nothing():
+    result = uqhole.check(machines(60), target="state")
+    assert (result.recommended, result.model, result.variants) == (None, None, {})
+    assert "too small" in repr(result) and "too small" in result._repr_html_()
+
+
+def test_mistakes_show_before_anything_trains(refusal):
+    machines().to_csv("plant.csv", index=False)
+    assert "Name the data" in refusal("check")
+    assert "Did you mean 'state'" in refusal("check", "plant.csv", "--target", "stat")
+    command = ["check", "--data.task", "classification", "plant.csv", "--target", "state", "--out", "out"]
+    assert "gone.csv" in refusal(*command, "--ood", "gone.csv")
+    assert "--minutes" in refusal(*command, "--minutes", "0")
+    assert not Path("out").exists()
+    fit({"out": "out/model"})
+    assert "no check made" in refusal(*command) and uqhole.load("out/model")
+
+
+def test_a_check_of_other_data_leaves_the_first_ones_model_unless_told(quick):
+    assert uqhole.check(machines(), "state", minutes=0.1, out="o").recommended
+    files = set(Path("o").rglob("*"))
+    with pytest.raises(uqhole.UserError, match=r"holds a check of other data.*--overwrite"):
+        uqhole.check(machines(50), "state", out="o")
+    assert set(Path("o").rglob("*")) == files and uqhole.load("o").classes == ["faulty", "fine"]
+    assert not uqhole.check(machines(50), "state", out="o", overwrite=True).recommended

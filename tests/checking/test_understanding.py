@@ -1,0 +1,71 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.checking.tables import machines, understood
+from uqhole.experiment.launch import resolve
+from uqhole.experiment.run import build_data
+
+ROWS = np.arange(400)
+MIXED = np.random.default_rng(0).permutation(400)
+
+
+@pytest.mark.parametrize(
+    ("title", "values", "kept"),
+    [
+        ("number", ROWS * 7, False),
+        ("number", MIXED + 1000, False),
+        ("customer_id", MIXED * 977, False),
+        ("patientId", MIXED // 4, False),
+        ("code", [f"{n:05d}" for n in MIXED], False),
+        ("remark", [f"seen by crew {n}" for n in MIXED % 300], False),
+        ("ticket", [f"A/{n}" if n % 4 == 0 else str(n * 31) for n in MIXED], False),
+        ("blank", np.nan, False),
+        ("price", MIXED * 977, True),
+        ("site_id", MIXED % 5, True),
+        ("town", [f"town {n}" for n in MIXED % 40], True),
+        ("children", np.array(["0", "1", "2", "3+"])[MIXED % 4], True),
+        ("day", pd.Timestamp("2024-01-01") + pd.to_timedelta(MIXED, "D"), True),
+    ],
+)
+def test_identifiers_and_free_text_are_left_out_and_named(title, values, kept):
+    data = understood(machines().assign(**{title: values}))
+    assert data.settings["data.ignore"] == [title] * (not kept)
+    assert data.columns == 3 + kept
+    assert any(f"{title!r} is left out" in said for said in data.assumptions) != kept
+
+
+def test_a_column_that_the_user_gave_a_role_keeps_it():
+    data = understood(machines().assign(number=ROWS), numeric=["number"], ignore=["age"])
+    assert data.settings["data.ignore"] == ["age"] and data.columns == 3
+
+
+def test_gaps_are_named_and_unlabelled_rows_left_out():
+    frame = machines()
+    frame.loc[:9, "state"], frame.loc[20:40, "hum"] = None, np.nan
+    data = understood(frame)
+    assert data.examples == 390 and "Gaps in 'hum' are filled with the training median." in data.assumptions
+
+
+@pytest.mark.parametrize(
+    ("target", "measure"),
+    [(MIXED * 3, "r2"), (MIXED % 4, "accuracy"), (MIXED % 26, "accuracy"), (np.sqrt(MIXED * 3) // 1, "r2")],
+)
+def test_whole_numbers_are_read_one_way_and_the_other_is_offered(target, measure):
+    data = understood(machines().assign(state=target))
+    assert data.measure == measure and any("data.task" in said for said in data.assumptions)
+
+
+@pytest.mark.parametrize(("faulty", "weighted"), [(0.4, False), (0.08, True), (0.015, False)])
+def test_rare_classes_are_weighted_if_they_can_be_learnt(faulty, weighted):
+    assert understood(machines(faulty=faulty)).weighted == weighted
+
+
+def test_no_seed_trains_or_validates_on_a_test_row():
+    settings = understood(machines()).settings
+    first, *others = (build_data(resolve([settings, {"seed_everything": seed}])) for seed in range(3))
+    tested = set(first.testing["test"].rows.tolist())
+    for data in others:
+        assert set(data.training.val.rows.tolist()) != set(first.training.val.rows.tolist())
+        seen = {*data.training.train.rows.tolist(), *data.training.val.rows.tolist()}
+        assert seen == set(range(400)) - tested

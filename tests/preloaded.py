@@ -1,0 +1,10 @@
+"""All that any test's workers use. The process that they are forked from imports this once."""
+
+import importlib
+
+for module in (
+    *("uqhole.hole.cells", "uqhole.bo.run", "uqhole.bo.surrogates.gp", "uqhole.cli.run", "uqhole.api"),
+    *("uqhole.experiment.conformance", "uqhole.methods.estimator", "uqhole.plots.curves"),
+    *("skops.io", "sklearn.impute", "sklearn.datasets", "torch.utils.tensorboard"),
+):
+    importlib.import_module(module)

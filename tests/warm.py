@@ -1,0 +1,28 @@
+"""Processes that are forked from one which has imported everything, since importing takes many seconds."""
+
+import io
+import os
+from contextlib import closing, redirect_stdout
+
+from uqhole.cli import main
+from uqhole.experiment.conformance.distributed import meeting_point
+from uqhole.jobs.workers import run_locally
+
+
+def _command(job):
+    arguments, environment = job
+    os.environ.update(environment)
+    with redirect_stdout(output := io.StringIO()):
+        return main(arguments), output.getvalue()
+
+
+def in_two_processes(*arguments):
+    """What a command prints under DDP, started as a cluster would start it."""
+    meeting = meeting_point()
+    jobs = {rank: (list(map(str, arguments)), meeting | {"LOCAL_RANK": rank}) for rank in "01"}
+    printed = ""
+    with closing(run_locally(_command, jobs, 2, on_gpu=False, need_main=False)) as outcomes:
+        for _, outcome in outcomes:
+            assert isinstance(outcome, tuple) and outcome[0] == 0, outcome
+            printed += outcome[1]
+    return printed

@@ -1,0 +1,197 @@
+"""The methods that a check compares: their settings at each size, and a rough cost in seconds of one core."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
+
+from uqhole.checking.understanding import Understanding
+from uqhole.config.settings import Settings, flatten, merge
+from uqhole.experiment.launch import resolve
+from uqhole.hole.plan import ONE_DEVICE, Planner
+from uqhole.methods import langevin
+
+OPERATIONS_PER_SECOND = 20e9  # a slow core, so that the budget is seldom passed
+SECONDS_PER_CELL = 1.3
+EPOCHS, FEWEST_STEPS, MOST_STEPS = 100, 300, 4000
+MEMBERS, SAMPLES, TREES = 10, 100, 100
+SECONDS_PER_SPLIT = 1.2e-7  # for each example, level and column tried
+FOREST_SECONDS = 30
+
+
+@dataclass
+class Candidate(ABC):
+    """``name`` is its variant, ``called`` how a sentence names it, and ``axis`` what its ``sizes`` are."""
+
+    name: str
+    called: str
+    data: Understanding
+    axis: str = field(init=False, default="width")
+
+    @property
+    def sizes(self) -> list[Any]:
+        """Smallest first. The last is the one to ship."""
+        return [16, 64]
+
+    @abstractmethod
+    def settings(self, size: Any, examples: int) -> Settings: ...
+
+    @abstractmethod
+    def seconds(self, size: Any, examples: int) -> float: ...
+
+    @property
+    def device(self) -> Settings:
+        """Small networks and forests gain more from a worker on every core than from a share of a GPU."""
+        return {"trainer.accelerator": "cpu"}
+
+    @property
+    def _weighting(self) -> Settings:
+        return {"model.class_weight": "balanced"} if self.data.weighted else {}
+
+    def _network_seconds(self, width: int, steps: float, batch: int, samples: int, inputs: int) -> float:
+        weights = width * (inputs + width + self.data.outputs)
+        operations = weights * (5 * MEMBERS * steps * batch + 6 * samples * self.data.val_size)
+        return SECONDS_PER_CELL + operations / OPERATIONS_PER_SECOND
+
+
+class Ensemble(Candidate):
+    """``fit``'s defaults, with enough steps for a small set and not too many for a large one."""
+
+    def _batch(self) -> int:
+        return int(self.data.settings.get("data.batch_size", 128 if self.data.train_size < 20_000 else 512))
+
+    def _steps(self, examples: int) -> int:
+        return min(max(EPOCHS * math.ceil(examples / self._batch()), FEWEST_STEPS), MOST_STEPS)
+
+    def settings(self, size: int, examples: int) -> Settings:
+        training = {"data.batch_size": self._batch(), "trainer.max_steps": self._steps(examples)}
+        return {"model": "DeepEnsemble", "model.backbone.hidden": [size, size]} | training | self._weighting
+
+    def seconds(self, size: int, examples: int) -> float:
+        steps = self._steps(examples)
+        batch = min(examples, self._batch())
+        return 5e-3 * steps + self._network_seconds(size, steps, batch, MEMBERS, self.data.inputs)
+
+
+class Langevin(Candidate):
+    def _length(self, examples: int) -> float:
+        """A regression's steps shrink with the root of its examples, so a small one needs fewer."""
+        return 1.0 if self.data.shares else round(min(max(math.sqrt(examples / 2000), 0.25), 1), 2)
+
+    def settings(self, size: int, examples: int) -> Settings:
+        options = {"model.backbone.hidden": [size, size], "model.length": self._length(examples)}
+        return {"model": "LangevinEnsemble"} | options | self._weighting | (self.data.fixed or {})
+
+    def seconds(self, size: int, examples: int) -> float:
+        task = "classification" if self.data.shares else "regression"
+        needed = 75 * math.sqrt(examples / self.data.outputs) if self.data.shares else 0
+        steps = max(needed, langevin.FEWEST_STEPS[task]) * self._length(examples)
+        batch = min(examples, langevin.BATCH[task])
+        in_span = min(self.data.inputs, examples)
+        return 3e-3 * steps + self._network_seconds(size, steps, batch, SAMPLES, in_span)
+
+
+@dataclass
+class Mended(Candidate):
+    """Another candidate's networks, as an ensemble under a residual Gaussian process."""
+
+    base: Candidate
+
+    def __post_init__(self) -> None:
+        self.axis = self.base.axis
+
+    @property
+    def sizes(self) -> list[Any]:
+        return self.base.sizes
+
+    @property
+    def device(self) -> Settings:
+        return self.base.device
+
+    def settings(self, size: Any, examples: int) -> Settings:
+        own = {k: v for k, v in self.base.settings(size, examples).items() if k != "model.samples"}
+        return merge(own, {"model": "ResidualGP"})
+
+    def seconds(self, size: Any, examples: int) -> float:
+        kernel = (examples + 3 * self.data.val_size) * min(examples, 1000) * (4000 + 2 * self.data.inputs)
+        return self.base.seconds(size, examples) + kernel / OPERATIONS_PER_SECOND
+
+
+@dataclass
+class Forest(Candidate):
+    """scikit-learn's default, but for trees that draw fewer rows where all would take over ``allowed``."""
+
+    allowed: float = FOREST_SECONDS
+
+    def __post_init__(self) -> None:
+        self.axis = "depth"
+
+    @property
+    def sizes(self) -> list[Any]:
+        return [4, "any"]
+
+    def _growing(self, rows: int, depth: float) -> float:
+        tried = math.sqrt(self.data.inputs) if self.data.shares else self.data.inputs
+        return TREES * rows * min(depth, math.log2(rows)) * tried * SECONDS_PER_SPLIT
+
+    def rows(self, examples: int) -> int:
+        while examples > 1000 and self._growing(examples, math.inf) > self.allowed:
+            examples //= 2
+        return examples
+
+    def settings(self, size: Any, examples: int) -> Settings:
+        options = {} if size == "any" else {"model.estimator.max_depth": size}
+        options |= {"model.estimator.max_samples": rows} if (rows := self.rows(examples)) < examples else {}
+        return {"model": "Estimator"} | options | self._weighting | (self.data.fixed or {})
+
+    def seconds(self, size: Any, examples: int) -> float:
+        return 1.5 + 1e-4 * examples + self._growing(self.rows(examples), math.inf if size == "any" else size)
+
+
+@dataclass
+class Yours(Candidate):
+    """The user's setup as it is, and at a quarter of its width where its network has one."""
+
+    given: Settings
+
+    def __post_init__(self) -> None:
+        config = resolve([self.data.settings, self.given])
+        self.resolved = resolved = flatten(config.plain())
+        widths = [key for key in ("model.backbone.hidden", "model.backbone.width") if resolved.get(key)]
+        self.widths: dict[str, Settings] = {}
+        for option in widths[:1]:
+            own = resolved[option]
+            quarter = [max(w // 4, 1) for w in own] if isinstance(own, list) else max(own // 4, 1)
+            self.widths = {str(width).strip("[]"): {option: width} for width in (quarter, own)}
+        self.axis = "width" if self.widths else "size"
+        settings = merge(self.data.settings, self.given, ONE_DEVICE)
+        self._whole = 2.5 * Planner().cells(self.name, {}, settings, [0])[0].seconds
+
+    @property
+    def sizes(self) -> list[Any]:
+        return list(self.widths) or ["as given"]
+
+    @property
+    def device(self) -> Settings:
+        return {}
+
+    def settings(self, size: Any, examples: int) -> Settings:
+        return merge(self.given, self.widths.get(size, {}))
+
+    def seconds(self, size: Any, examples: int) -> float:
+        by_epochs = self.resolved["trainer.max_steps"] < 0
+        return SECONDS_PER_CELL + self._whole * (examples / self.data.train_size if by_epochs else 1)
+
+
+def candidates(data: Understanding, own: Settings) -> list[Candidate]:
+    """The one on trial comes first: the user's ``own`` setup, or else the plain ensemble."""
+    plain = Ensemble("ensemble", "a plain ensemble", data)
+    yours = [Yours("yours", "your model", data, own)] if own else []
+    base = next((y for y in yours if "model.optimizer" in y.resolved), plain)
+    return [
+        *yours,
+        plain,
+        *([Langevin("Langevin", "a Langevin ensemble", data)] if data.fixed is not None else []),
+        Mended("residual GP", "an ensemble with a residual Gaussian process", data, base),
+        *([Forest("forest", "a random forest", data)] if data.is_table and data.fixed is not None else []),
+    ]

@@ -1,0 +1,189 @@
+"""How any method is validated, tested and calibrated: from its samples and its likelihood alone."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from uqhole.batch import Batch, NamedSet
+from uqhole.contract import loaders
+from uqhole.contract.sampler import Sampler
+from uqhole.errors import require
+from uqhole.inputs import Inputs, WithRaw, leaves, magnitudes, placed, rows_in
+from uqhole.metrics.flags import threshold_of
+from uqhole.metrics.scoreboard import Scoreboard
+from uqhole.metrics.uncertainty import baseline_scores
+from uqhole.nn.modes import evaluating
+from uqhole.ranges import Extremes
+from uqhole.seeds import seeded
+
+
+class EvaluatedSampler(Sampler):
+    """Each validation during a fit calibrates it: that sets a regression's noise level, and the ``threshold``
+    of epistemic uncertainty for flagging. So does the next validation after ``awaits_calibration`` is set.
+    """
+
+    def __init__(self, given: loaders.Given) -> None:
+        super().__init__(given)
+        self.scoreboard = Scoreboard()
+        self.threshold: float | None = None
+        self.awaits_calibration = True
+        self.extremes = Extremes()  # of a user's own batches; our DataModule keeps its own
+
+    def sample_batch(self, batch: Batch, stream: int) -> Tensor:
+        """Sample from a stream of its own, so that evaluating repeats and leaves training's alone."""
+        with seeded(self.seed, "sample", stream, self.global_rank, device=self.device):
+            return self.sample(batch.x)
+
+    def checked_samples(self, batch: Batch, stream: int) -> Tensor:
+        self._require_built()
+        # Mixed precision would round the samples, and the rounding would count as uncertainty.
+        with torch.autocast(self.device.type, enabled=False):
+            samples = self.sample_batch(batch, stream)
+        require(
+            isinstance(samples, Tensor) and samples.shape[1:] == (rows_in(batch.x), self.outputs),
+            f"{type(self).__name__}.sample must return a tensor [samples, batch, outputs].",
+        )
+        return samples
+
+    def calibrate(self, held_out: Iterable[Batch]) -> None:
+        """As a validation does, with no Trainer."""
+        self.likelihood.calibrate(None)
+        with torch.no_grad(), evaluating(self):
+            for place, batch in enumerate(held_out):
+                self._add("val", batch, place, labelled=True, keeps_samples=self.likelihood.has_noise)
+        self._calibrate_on_scores()
+        self.scoreboard.clear()
+
+    def _calibrate_on_scores(self) -> None:
+        if scores := self.scoreboard.gathered().get("val"):
+            self.threshold = threshold_of(scores["epistemic"], scores["outside"])
+            if panel := self.scoreboard.panels.get("val"):
+                labels = scores["label"][torch.searchsorted(scores["row"], panel["row"])]
+                self.likelihood.calibrate(panel["samples"].transpose(0, 1), labels)
+            self.awaits_calibration = False
+
+    @property
+    def _calibrates(self) -> bool:
+        trainer = self.trainer
+        is_due = self.awaits_calibration or trainer.state.fn == "fit"
+        return self.is_built and is_due and not trainer.sanity_checking
+
+    def on_validation_start(self) -> None:
+        self._share_buffers()
+        if self._calibrates:
+            self.likelihood.calibrate(None)
+
+    def on_test_start(self) -> None:
+        self._share_buffers()
+
+    def on_predict_start(self) -> None:
+        self._share_buffers()
+
+    def _share_buffers(self) -> None:
+        # DDP shares buffers, such as BatchNorm's, only under automatic optimisation.
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            for buffer in self.buffers():
+                torch.distributed.broadcast(buffer, src=0)
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        if isinstance(batch, Batch) and isinstance(batch.x, WithRaw):  # float64, which some devices lack
+            moved = super().transfer_batch_to_device(
+                batch._replace(x=batch.x.prepared), device, dataloader_idx
+            )
+            return moved._replace(x=WithRaw(moved.x, batch.x.raw))
+        if isinstance(batch, Batch) and batch.x.device == device:  # as training batches are from the start
+            return batch
+        return super().transfer_batch_to_device(batch, device, dataloader_idx)
+
+    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
+        name, loader = _named_loader("val", self.trainer.val_dataloaders, dataloader_idx)
+        batch = self._as_batch(batch, name, loader, labelled=True)
+        return self._add(name, batch, batch_idx, True, self._calibrates and self.likelihood.has_noise)
+
+    def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
+        name, loader = _named_loader("test", self.trainer.test_dataloaders, dataloader_idx)
+        batch = self._as_batch(batch, name, loader, labelled=name == "test")
+        return self._add(name, batch, batch_idx, name == "test", keeps_samples=True, with_baselines=True)
+
+    def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
+        """The samples, in the units of the loader's targets."""
+        if isinstance(batch, Batch):
+            return self.checked_samples(batch, batch_idx)
+        plain = loaders.evaluation_batch(self._inputs(batch), None, None, 0, self.trainer)
+        return self.likelihood.export(self.checked_samples(plain, batch_idx))[..., : self.outputs]
+
+    def on_validation_epoch_end(self) -> None:
+        if self._calibrates:
+            self._calibrate_on_scores()
+        self._log_metrics()
+
+    def on_test_epoch_end(self) -> None:
+        self._log_metrics()
+
+    def _inputs(self, batch: Any) -> Inputs:
+        self._require_built()
+        x = loaders.inputs_of(batch)
+        loaders.check_inputs(x, self.description)
+        return placed(x, leaves(x)[0].device, self.dtype)  # type: ignore[arg-type]
+
+    def _require_built(self) -> None:
+        require(self.is_built, f"This {type(self).__name__} is not trained. Fit it, or give a ckpt_path.")
+
+    def _as_batch(self, batch: Any, name: str, loader: Any, labelled: bool) -> Batch:
+        if isinstance(batch, Batch):
+            return batch
+        x, y = self._inputs(batch), loaders.pair_of(batch)[1] if labelled else None
+        if y is not None:
+            self.likelihood.check_labels(y, self.description)
+            y = self.likelihood.targets(y, self.description)
+        return loaders.evaluation_batch(x, y, loader, self.scoreboard.seen[name], self.trainer)
+
+    def _add(
+        self,
+        name: str,
+        batch: Batch,
+        place: int,
+        labelled: bool,
+        keeps_samples: bool,
+        with_baselines: bool = False,
+    ) -> Tensor:
+        samples = self.checked_samples(batch, place)
+        scores = self.likelihood.scores(samples, batch.y if labelled else None)
+        scores["outside"] = self._outside(batch)
+        if with_baselines and "energy" in scores:
+            stream = seeded(self.seed, "sample", place, self.global_rank, device=self.device)
+            with torch.autocast(self.device.type, enabled=False), stream:
+                own = self.baseline(batch.x)
+            scores |= {} if own is None else baseline_scores(own)
+        kept = self.likelihood.export(samples) if keeps_samples else None
+        self.scoreboard.add(name, scores, batch.rows, batch.count, kept)
+        return samples
+
+    def _outside(self, batch: Batch) -> Tensor:
+        if batch.outside is not None:
+            return batch.outside
+        ranges = self.extremes.ranges
+        return (
+            ranges.outside(magnitudes(batch.x)) if ranges else torch.zeros(rows_in(batch.x), dtype=torch.bool)
+        )
+
+    def _log_metrics(self) -> None:
+        metrics = self.scoreboard.metrics(self.likelihood.summarise)
+        self.scoreboard.clear()
+        if metrics and not self.trainer.barebones:
+            # Every process holds the whole result. Syncing it again only keeps Lightning from warning.
+            self.log_dict(metrics, sync_dist=True)
+
+
+def _named_loader(stage: str, sets: Any, place: int) -> tuple[str, Any]:
+    """The first loader has the stage's name. Further test loaders are OOD sets, named by key or place."""
+    if isinstance(sets, Mapping):
+        key, loader = list(sets.items())[place]
+    else:
+        several = isinstance(sets, Sequence) and not isinstance(sets[0], Tensor | tuple | list)
+        key, loader = place, sets[place] if several else sets
+    if isinstance(loader, NamedSet):
+        return loader.name, loader
+    return (stage if not place else f"val_{key}" if stage == "val" else str(key)), loader

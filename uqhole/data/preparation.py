@@ -1,0 +1,97 @@
+"""The third stage of a data set: what is fitted once to the training rows, and then serves the model too."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from uqhole.data.examples import Subset
+from uqhole.data.extremes import WildInputs
+from uqhole.data.lazy import Streaming
+from uqhole.data.preprocessing import InputScaling, TargetCoding
+from uqhole.data.readers.columns import Columns
+from uqhole.data.readers.style import Style
+from uqhole.data.sources import Reader, default_root
+from uqhole.data.subsets import manageable
+from uqhole.description import DataDescription
+from uqhole.storage.files import FORMAT
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """From a user's rows to a method's inputs and targets.
+
+    Attributes:
+        columns: A table's inputs, and ``target`` the name of its target.
+        style: How the user said that the files are written.
+        resizing: The side that images are read at, and the interpolation.
+        encoder: The model whose features replace them.
+    """
+
+    scaling: InputScaling
+    targets: TargetCoding
+    columns: Columns | None
+    target: str | None
+    style: Style
+    resizing: tuple[int, str]
+    encoder: str | None
+
+    @classmethod
+    def fit(
+        cls,
+        train: Subset,
+        reader: Reader,
+        targets: TargetCoding,
+        wild: WildInputs | None,
+        each: str | None,
+        encoder: str | None,
+    ) -> "Preparation":
+        """With ``wild`` inputs of None, nothing is standardised. ``each`` is ``data.standardise_each``."""
+        inputs, columns = manageable(train).inputs, reader.columns
+        levels = [len(values) for values in columns.categories.values()] if columns else []
+        scaling = InputScaling.fit(inputs, levels, wild is not None, each, wild)
+        scaling = scaling.with_ranges(inputs, columns.gap_codes if columns else [])
+        resizing = reader.image_size, reader.interpolation
+        return cls(scaling, targets, columns, reader.target, reader.style, resizing, encoder)
+
+    def with_ranges_of(self, train: Subset) -> "Preparation":
+        """For a model that keeps its scaling, but trains on other rows."""
+        codes = self.columns.gap_codes if self.columns else []
+        return replace(self, scaling=self.scaling.with_ranges(manageable(train).inputs, codes))
+
+    def describe(self, size: int) -> DataDescription:
+        return DataDescription(
+            self.scaling.shape, len(self.targets.classes or [None]), size, self.targets.scale
+        )
+
+    def reader(self) -> Reader:
+        """Of new rows."""
+        side, interpolation = self.resizing
+        reader = Reader(default_root(), self.target, style=self.style, columns=self.columns)
+        sequences, streaming = len(self.scaling.raw_shape) == 2, Streaming(workers=0)
+        return replace(
+            reader, image_size=side, interpolation=interpolation, sequences=sequences, streaming=streaming
+        )
+
+    def state(self) -> dict[str, Any]:
+        """As plain values."""
+        return {
+            "format": FORMAT,
+            "scaling": asdict(self.scaling),
+            "targets": asdict(self.targets),
+            "table": self.columns and {"columns": asdict(self.columns), "target": self.target},
+            "style": asdict(self.style),
+            "resizing": list(self.resizing),
+            "encoder": self.encoder,
+        }
+
+    @classmethod
+    def stored(cls, state: dict[str, Any]) -> "Preparation":
+        table = state["table"]
+        return cls(
+            InputScaling.stored(state["scaling"]),
+            TargetCoding(**state["targets"]),
+            table and Columns(**table["columns"]),
+            table and table["target"],
+            Style.of(state["style"]),
+            tuple(state["resizing"]),
+            state["encoder"],
+        )

@@ -1,0 +1,145 @@
+"""DataFrames and arrays, which stand wherever a file's path does."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from uqhole.data.readers.frames import as_frame, is_frame, is_record, typed_column
+from uqhole.data.readers.npy import file_of
+from uqhole.data.readers.sheets import LEFT_OUT
+from uqhole.errors import listed, require
+from uqhole.storage.files import replacing
+
+Content: TypeAlias = pd.DataFrame | dict[str, np.ndarray]
+"""What a table or an NPZ file would hold."""
+
+_ARRAYS = (pd.DataFrame, pd.Series, np.ndarray, Tensor)
+
+
+class InMemory(str):
+    """The name that messages and results use for data in memory, with the data."""
+
+    content: Content
+
+
+def as_array(values: Any) -> np.ndarray:
+    if isinstance(values, Tensor):
+        values = values.detach().cpu()
+        values = values.float() if values.is_floating_point() and values.itemsize < 4 else values
+    return values if file_of(values) else np.asarray(values)
+
+
+def is_data(value: Any) -> bool:
+    """Whether it is one set of examples: a frame, records, an array, ``(x, y)``, or arrays by name."""
+    if isinstance(value, Mapping):
+        return _is_inputs(value.get("x"))
+    if isinstance(value, tuple):
+        return len(value) == 2 and _is_inputs(value[0]) and np.ndim(value[1]) > 0
+    if isinstance(value, list):
+        return bool(value) and is_record(value[0]) and not is_data(value[0])
+    return _is_inputs(value)
+
+
+def _is_inputs(value: Any) -> bool:
+    return isinstance(value, _ARRAYS) or is_frame(value)
+
+
+def as_source(source: Any, name: str, target: str | None = None) -> Any:
+    """A path as text, or data in memory under this name."""
+    if source is None or isinstance(source, str | Path):
+        return str(source) if isinstance(source, Path) else source
+    require(
+        is_data(source),
+        f"{name} is a {type(source).__name__}. Give a path, a DataFrame, records, an array, or (x, y).",
+    )
+    named = InMemory(name)
+    named.content = _content(source, name, target or "target")
+    return named
+
+
+def as_sources(sources: Any) -> list[str]:
+    """OOD sets: one, a list, or a dictionary by name."""
+    if is_data(sources) or isinstance(sources, str | Path):
+        sources = [sources]
+    if not isinstance(sources, Mapping):
+        names = ["ood"] if len(sources) == 1 else [f"ood_{n + 1}" for n in range(len(sources))]
+        sources = dict(zip(names, sources, strict=True))
+    odd = [name for name in map(str, sources) if not name or set(name) & set("/\\")]
+    require(not odd, f"An OOD set's name cannot be empty or have a slash: {listed(odd)}.")
+    return [as_source(source, str(name)) for name, source in sources.items()]
+
+
+def _content(source: Any, name: str, target: str) -> Content:
+    if isinstance(source, list | pd.Series) or is_frame(source):
+        return as_frame(source)
+    if isinstance(source, tuple):
+        source = {"x": source[0], "y": source[1]}
+    arrays = dict(source) if isinstance(source, Mapping) else {"x": source}
+    if not is_frame(arrays["x"]):
+        return {str(key): _without_objects(as_array(values)) for key, values in arrays.items()}
+    frame = as_frame(arrays["x"])
+    if "y" in arrays:
+        y = arrays["y"]
+        require(np.size(as_array(y)) == len(frame), f"{name} has {len(frame):,} rows, but y has not as many.")
+        require(target not in frame, f"{name} is a pair (x, y), but x has a column {target!r} too. Drop it.")
+        require(
+            not isinstance(y, pd.Series) or y.index.equals(frame.index) or set(y.index) != set(frame.index),
+            f"In {name}, x and y have the same rows in different orders. Align them: y.loc[x.index].",
+        )
+        frame = frame.assign(**{target: as_array(y).ravel()})
+    return frame
+
+
+def _without_objects(values: np.ndarray) -> np.ndarray:
+    """pandas hands over text, and numbers of mixed types, as Python objects."""
+    if not values.dtype.hasobject:
+        return values
+    require(
+        values.ndim > 1 or not pd.isna(values).any(), "A label is missing. Fill it in, or remove the row."
+    )
+    return np.array(values.tolist())
+
+
+def _storable(column: pd.Series) -> pd.Series:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return _storable(pd.Series(np.asarray(column), column.index)).astype("category")
+    column = typed_column(column)
+    return column if column.dtype.kind in "biufmM" else column.astype("string")
+
+
+def save(named: InMemory, folder: Path, left_out: Mapping[str, str]) -> Path:
+    """As a file that reads the same, under a hash of its content, so that a config can name it.
+
+    Of a frame's columns that are ``left_out``, only the titles and the reasons are written.
+    """
+    content = named.content
+    if isinstance(content, pd.DataFrame):
+        twice = content.columns[content.columns.map(str).duplicated()]
+        require(twice.empty, f"{named} has two columns called {listed(twice)}. Rename one.")
+        columns = {str(title): column for title, column in content.reset_index(drop=True).items()}
+        content = pd.DataFrame({t: _storable(column) for t, column in columns.items() if t not in left_out})
+        content.attrs = {LEFT_OUT: dict(left_out)} if left_out else {}
+        stream = content.to_parquet(index=False)
+        path = folder / hashlib.sha256(stream).hexdigest()[:16] / f"{named}.parquet"
+        with replacing(path) as scratch:
+            scratch.write_bytes(stream)
+        return path
+    if file := file_of(content["x"]):  # it may be far too large to copy
+        content = content | {"x": np.array(str(file))}
+    digest = hashlib.sha256(str(file.stat().st_mtime_ns).encode() if file else b"")
+    for name, values in content.items():
+        require(
+            not values.dtype.hasobject, f"{named}: `{name}` must hold numbers or text, not Python objects."
+        )
+        digest.update(repr((name, values.shape, values.dtype)).encode())
+        for block in np.array_split(np.atleast_1d(values), values.nbytes // 2**23 + 1):
+            digest.update(block.tobytes())
+    path = folder / digest.hexdigest()[:16] / f"{named}.npz"
+    with replacing(path) as scratch:
+        np.savez(scratch, **content)
+    return path

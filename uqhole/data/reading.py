@@ -1,0 +1,58 @@
+"""The first stage of a data set: its sources, read as the training source was."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from uqhole.data.examples import Examples
+from uqhole.data.readers.built_in import BUILT_IN
+from uqhole.data.readers.wrapped import read_source
+from uqhole.data.sources import Reader, Use
+from uqhole.errors import require
+
+WRAPPED = "data.source"
+
+
+@dataclass(eq=False)
+class Sources:
+    """A ``reader`` that ``is_trained`` has a checkpoint's columns, and needs no training source."""
+
+    reader: Reader
+    dataset: str
+    source: Any = None
+    val: str | None = None
+    test: str | None = None
+    is_trained: bool = False
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.dataset in BUILT_IN
+
+    @cached_property
+    def wrapped(self) -> dict[str, Examples]:
+        """The splits of a Dataset or a LightningDataModule."""
+        if self.source is None:
+            return {}
+        require(self.dataset == WRAPPED, "data.dataset and data.source are both set. Remove one.")
+        splits = read_source(self.source, self.reader.sequences, self.reader.streaming)
+        return {name: self.reader.respelt(examples, WRAPPED) for name, examples in splits.items()}
+
+    @cached_property
+    def training(self) -> Examples:
+        """All that the training source holds."""
+        examples = self.wrapped.get("train") or self.reader.read(self.dataset, "train", "learn")
+        require(
+            examples.groups is not None or not self.reader.group,
+            f"data.group is {self.reader.group!r}, but {self.dataset} has no such column or array.",
+        )
+        return examples
+
+    @property
+    def has_test(self) -> bool:
+        return self.test is not None or self.is_built_in or "test" in self.wrapped
+
+    def read(self, source: str, use: Use) -> Examples:
+        """Any other source. The training source settles a table's columns, so it is read first."""
+        if not self.is_trained:
+            _ = self.training
+        return self.reader.read(source, "test", use)

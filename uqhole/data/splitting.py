@@ -1,0 +1,214 @@
+"""The second stage of a data set: which rows train, validate and test."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from uqhole.data.copies import Provenance, apart, repeats_by_chance, repeats_in
+from uqhole.data.examples import Examples, Subset
+from uqhole.data.extremes import WildInputs
+from uqhole.data.labels import task_of
+from uqhole.data.readers.built_in import BUILT_IN
+from uqhole.data.reading import Sources
+from uqhole.data.region import Region
+from uqhole.data.screening import wild_inputs, with_tame_targets
+from uqhole.data.splits import (
+    TrainingSplit,
+    check_groups_apart,
+    classes_to_learn,
+    hold_out,
+    split_off_test,
+    split_pool,
+)
+from uqhole.data.subsets import capped, repeating
+from uqhole.description import Task
+from uqhole.errors import notify, require
+
+FEWEST_STREAMED_VAL = 100
+Size = int | float | None
+
+
+@dataclass(frozen=True)
+class SplitOptions:
+    """The DataModule's options of these names."""
+
+    task: Task | None = None
+    ood_classes: list[Any] = field(default_factory=list)
+    ood_region: float | None = None
+    train_size: Size = None
+    distinct: int | None = None
+    val_size: Size = None
+    test_size: Size = None
+    test_seed: int | None = None
+
+
+@dataclass(frozen=True)
+class History:
+    """What a checkpoint knows of the data that trained it. Unless it ``trains`` on, that data may be gone."""
+
+    has_classes: bool
+    gap_codes: Collection[float]
+    provenance: Provenance | None
+    splits_copies: bool
+    trains: bool
+
+
+@dataclass(eq=False)
+class Splits:
+    """``screens_inputs`` says whether wild inputs are looked for."""
+
+    sources: Sources
+    options: SplitOptions
+    seed: int
+    screens_inputs: bool
+    history: History | None = None
+
+    @cached_property
+    def classes(self) -> list[Any] | None:
+        """The classes to learn, in the outputs' order; None for regression."""
+        labels: Any = self.sources.training.labels
+        dataset, held_out = self.sources.dataset, self.options.ood_classes
+        if task_of(labels, self.options.task, dataset) == "classification":
+            return classes_to_learn(labels, held_out, dataset, fewest=1 if self.options.test_size == 0 else 2)
+        require(not held_out, "Regression has no classes to hold out. Remove data.ood_classes.")
+        return None
+
+    @property
+    def has_classes(self) -> bool:
+        return self.history.has_classes if self.history else bool(self.classes)
+
+    @cached_property
+    def wild_inputs(self) -> WildInputs:
+        """Found in the whole source, since one such cell in any split would wreck its figures."""
+        sources = self.sources
+        if sources.reader.keep_extremes or sources.is_built_in or not self.screens_inputs:
+            return WildInputs()
+        return wild_inputs(Subset.whole(sources.training), sources.reader.columns, sources.dataset)
+
+    @cached_property
+    def training(self) -> TrainingSplit:
+        sources, options, stratify = self.sources, self.options, bool(self.classes)
+        pool = self._region.split(self._pool)[0] if self._region else self._pool
+        given = None if self.splits_copies else sources.wrapped.get("val")
+        given = sources.read(sources.val, "learn") if sources.val else given
+        val_size = 0 if given else options.val_size
+        split = split_pool(pool, options.train_size, val_size, self.seed, self.classes, self._has_copies)
+        train = repeating(split.train, options.distinct, len(self.classes) if self.classes else 2)
+        if not given or options.val_size == 0:
+            val = self._untrained(split.val, "val")
+        else:
+            val = self._tame(given, sources.val or sources.dataset, self.wild_inputs.codes)
+            val = capped(hold_out(val, options.ood_classes)[0], options.val_size, "val_size", stratify)
+        if val.source.stamp and options.val_size is None and options.train_size is not None and len(val):
+            # Reading slow inputs to validate on would outweigh a small subset's training.
+            val = capped(val, max(len(train) // 5, FEWEST_STREAMED_VAL), "val_size", stratify)
+        return TrainingSplit(train, val)
+
+    def test_and_held_out(self) -> tuple[Subset, Subset]:
+        """The test set, and its examples of the classes that were kept out of training."""
+        require(self.options.test_size != 0, "data.test_size = 0 leaves no examples. Raise it.")
+        test = self._untrained(self._own_split[1], "test") if self._splits_own_test else self._given_test()
+        test, held_out = hold_out(test, self.options.ood_classes)
+        if self.options.ood_classes and not len(held_out):
+            notify("The test set has no example of data.ood_classes, so there is no OOD set `held_out`.")
+        test = self._region.split(test)[0] if self._region else test
+        require(len(test), "The test set has only held-out classes. Shorten data.ood_classes.")
+        return capped(test, self.options.test_size, "test_size", self.has_classes), held_out
+
+    def held_out_region(self) -> Subset | None:
+        return self._region and self._region.split(self._pool)[1]
+
+    @property
+    def splits_copies(self) -> bool:
+        return bool(self.history and self.history.splits_copies)
+
+    @property
+    def provenance(self) -> Provenance:
+        """Once it has trained on these rows too."""
+        before, keys = self.history and self.history.provenance, self.training.train.keys
+        if not before:
+            return Provenance(self._digest, keys.unique())
+        same = before.own_split and before.digest == self._digest
+        return Provenance(self._digest, torch.cat([before.trained, keys]).unique(), same)
+
+    @property
+    def _splits_own_test(self) -> bool:
+        return not self.sources.has_test and self.options.test_size != 0
+
+    @cached_property
+    def _usable(self) -> Subset:
+        return self._tame(self.sources.training, self.sources.dataset, self.wild_inputs.codes)
+
+    @cached_property
+    def _own_split(self) -> tuple[Subset, Subset]:
+        seed = self.seed if self.options.test_seed is None else self.options.test_seed
+        return split_off_test(self._usable, seed, self.has_classes, self._has_copies)
+
+    @cached_property
+    def _pool(self) -> Subset:
+        """What is neither test data nor of a held-out class."""
+        return hold_out(
+            self._own_split[0] if self._splits_own_test else self._usable, self.options.ood_classes
+        )[0]
+
+    @cached_property
+    def _region(self) -> Region | None:
+        share = self.options.ood_region
+        return None if share is None else Region(self._pool, share, self.has_classes)
+
+    def _tame(self, examples: Examples, source: str, codes: Collection[float]) -> Subset:
+        if self.has_classes or self.sources.reader.keep_extremes or source in BUILT_IN:
+            return Subset.whole(examples)
+        return with_tame_targets(examples, codes, source)
+
+    @cached_property
+    def _has_copies(self) -> bool:
+        """Whether the training source has copies that no group keeps together."""
+        examples = self.sources.training
+        if self.sources.is_built_in or self.splits_copies or examples.groups is not None:
+            return False
+        repeats = repeats_in(examples.keys)
+        found = bool(repeats) and not repeats_by_chance(examples)
+        if found and 20 * repeats > len(examples):
+            notify(
+                f"{self.sources.dataset}: {repeats:,} rows repeat others' inputs. Copies stay on one side of "
+                "each split."
+            )
+        return found
+
+    @property
+    def _digest(self) -> str:
+        options = self.options
+        deciding = (self.seed, self._splits_own_test, options.val_size, options.ood_classes)
+        return f"{self.sources.training.digest} {deciding} {options.test_seed} {options.ood_region}"
+
+    def _untrained(self, examples: Subset, what: str) -> Subset:
+        """Without the rows that the checkpoint was trained on, if its data or split has changed since."""
+        stored = self.history and self.history.provenance
+        if not stored or (stored.own_split and stored.digest == self._digest):
+            return examples
+        return stored.without_trained(examples, what, self.sources.dataset)
+
+    def _given_test(self) -> Subset:
+        sources, history = self.sources, self.history
+        trains, name = not history or history.trains, sources.test or sources.dataset
+        if sources.test is None and sources.wrapped:
+            test = self._tame(sources.wrapped["test"], name, ())
+        else:
+            codes = history.gap_codes if history else self.wild_inputs.codes
+            test = self._tame(sources.read(name, "learn"), name, codes)
+            if sources.reader.group and trains:
+                check_groups_apart(sources.training, test.source, f"{sources.test} and {sources.dataset}")
+        if sources.is_built_in and not sources.test:
+            return test
+        known = self.provenance if trains else history and history.provenance
+        if known and (shared := len(apart(test, known.trained)[1])):
+            notify(
+                f"{shared:,} of the {len(test):,} rows of {sources.test or 'the test set'} have the inputs "
+                "of a "
+                "training row. If they are copies, the test figures are too good."
+            )
+        return test

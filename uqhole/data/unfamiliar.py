@@ -1,0 +1,50 @@
+"""The out-of-distribution (OOD) sets that a model is tested on."""
+
+from dataclasses import dataclass
+
+from uqhole.data import shifts
+from uqhole.data.examples import Subset
+from uqhole.data.sources import short_name
+from uqhole.data.splitting import Size, Splits
+from uqhole.data.subsets import capped, manageable
+from uqhole.errors import require
+from uqhole.metrics.flat import RESERVED_NAMES
+
+
+@dataclass(frozen=True)
+class OODOptions:
+    """The DataModule's ``ood``, ``ood_noise`` and so on. ``on_validation`` reads no test or OOD file."""
+
+    sources: list[str]
+    noise: list[float]
+    rotation: list[float]
+    shuffle: bool
+    size: Size
+    on_validation: bool
+
+    def sets(self, splits: Splits) -> dict[str, Subset]:
+        """The test set, then each OOD set, by name."""
+        if self.on_validation:
+            test, ood = splits.training.val, {}
+            require(len(test), "data.test_on_validation needs validation data. Set data.val_size.")
+        else:
+            test, held_out = splits.test_and_held_out()
+            ood = {"held_out": held_out} if len(held_out) else {}
+        some = manageable(test)  # shifts are made in memory
+        ood |= {f"noise_{level:g}": shifts.with_noise(some, level) for level in self.noise}
+        ood |= {f"rotation_{angle:g}": shifts.rotated(some, angle) for angle in self.rotation}
+        if self.shuffle:
+            ood["shuffled_columns"] = shifts.with_shuffled_columns(some)
+        if beyond := splits.held_out_region():
+            ood["held_out_region"] = beyond
+        for source in () if self.on_validation else self.sources:
+            name = short_name(source)
+            require(
+                name not in (*ood, *RESERVED_NAMES),
+                f"The OOD set {source} would be called {name!r} in the results, and that name is taken. "
+                "Rename the file, or list it once.",
+            )
+            ood[name] = Subset.whole(splits.sources.read(source, "detect"))
+        return {"test": test} | {
+            name: capped(part, self.size, "ood_size", splits.has_classes) for name, part in ood.items()
+        }

@@ -1,0 +1,66 @@
+"""A model's inputs: one tensor, or a tree of them in dictionaries, tuples and lists. Rows come first."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import torch
+from torch import Tensor
+
+Inputs: TypeAlias = Any
+
+
+class WithRaw(NamedTuple):
+    """For a model with its own preprocessing: the inputs as a network takes them, and as they were read."""
+
+    prepared: Tensor
+    raw: Tensor
+
+
+def prepared(x: Inputs) -> Inputs:
+    return x.prepared if isinstance(x, WithRaw) else x
+
+
+def mapped(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """``function`` of each leaf, and of what the ``others`` hold in its place."""
+    if isinstance(tree, Mapping):
+        return {key: mapped(function, part, *(other[key] for other in others)) for key, part in tree.items()}
+    if not isinstance(tree, list | tuple):
+        return function(tree, *others)
+    parts = [mapped(function, *each) for each in zip(tree, *others, strict=True)]
+    return type(tree)(*parts) if hasattr(tree, "_fields") else type(tree)(parts)
+
+
+def leaves(tree: Any) -> list[Any]:
+    found: list[Any] = []
+    mapped(found.append, tree)
+    return found
+
+
+def rows_in(x: Inputs) -> int:
+    return len(x if isinstance(x, Tensor) else leaves(x)[0])
+
+
+def joined(parts: list[Inputs]) -> Inputs:
+    return mapped(lambda *each: torch.cat(each), *parts)
+
+
+def in_chunks(x: Inputs, size: int) -> list[Inputs]:
+    return [mapped(lambda part, at=at: part[at : at + size], x) for at in range(0, rows_in(x), size)]
+
+
+def placed(x: Inputs, device: torch.device, dtype: torch.dtype) -> Inputs:
+    """On a model's device and in its precision. In a tree, ids and masks keep their types."""
+    if isinstance(x, Tensor):
+        return x.to(dtype).to(device)
+    if isinstance(x, WithRaw):
+        return WithRaw(placed(x.prepared, device, dtype), x.raw)
+    return mapped(lambda part: (part.to(dtype) if part.is_floating_point() else part).to(device), x)
+
+
+def magnitudes(x: Inputs) -> Tensor:
+    """What can lie outside the training range. Of a tree, that is each float tensor's least and greatest."""
+    if isinstance(x := prepared(x), Tensor):
+        return x
+    parts = [part.reshape(len(part), -1) for part in leaves(x) if part.is_floating_point()]
+    ends = [end.float() for part in parts for end in part.aminmax(dim=1)]
+    return torch.stack(ends, 1) if ends else torch.zeros(rows_in(x), 1)

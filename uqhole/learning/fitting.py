@@ -1,0 +1,82 @@
+"""From a method and data to a Model. With one seed it gives what a run gives."""
+
+import torch
+from lightning.pytorch import Trainer
+from lightning.pytorch.plugins.environments import LightningEnvironment
+
+from uqhole.callbacks.span import SpanTraining
+from uqhole.config.parser import DEFAULT_EPOCHS
+from uqhole.contract.arguments import wanted_picture
+from uqhole.contract.fitted import FittedMethod
+from uqhole.contract.predictor import Predictor
+from uqhole.data.loaders import EvaluationBatches
+from uqhole.data.module import DataModule
+from uqhole.errors import notify, require
+from uqhole.experiment.building import NO_VALIDATION, build_for
+from uqhole.experiment.posthoc import PostHocPlan
+from uqhole.experiment.trainer import quiet_lightning
+from uqhole.likelihoods.posthoc import PostHoc
+from uqhole.seeds import seeded
+from uqhole.serving.model import Model
+
+
+def fit_model(
+    method: Predictor,
+    data: DataModule,
+    seed: int = 0,
+    max_epochs: int = DEFAULT_EPOCHS,
+    accelerator: str = "cpu",
+    posthoc: PostHocPlan | None = None,
+) -> Model:
+    """Fit the method itself, and calibrate it on the validation rows. Nothing is written or printed."""
+    require(max_epochs > 0, f"max_epochs must be at least 1, not {max_epochs}.")
+    require(
+        not getattr(method, "mended", None),
+        "A trained model was not trained on the inputs that are prepared here. Mend it under a plain "
+        "Trainer.",
+    )
+    data.seed, data.keeps_raw = seed if data.seed is None else data.seed, method.takes_raw
+    data.prepare_for(wanted_picture(method.hparams))
+    with seeded(seed, "in memory"):  # which leaves the caller's random numbers alone
+        build_for(method, data, seed)
+        if posthoc:
+            posthoc.check(len(data.training.val), method.description.task)
+        if isinstance(method, FittedMethod) and accelerator == "cpu":
+            method.fit_to(data.train_dataloader())
+        else:
+            _train(method, data, max_epochs, accelerator)
+        method.eval()
+        if not (held_out := data.val_dataloader()):
+            if method.likelihood.has_noise:
+                notify(NO_VALIDATION)
+            return Model(method, data.preparation)
+        method.calibrate(held_out[0])
+        return Model(
+            method, data.preparation, _fit_posthoc(posthoc, method, held_out[0]) if posthoc else None
+        )
+
+
+def _train(method: Predictor, data: DataModule, max_epochs: int, accelerator: str) -> None:
+    with quiet_lightning():
+        trainer = Trainer(
+            accelerator=accelerator,
+            devices=1,
+            max_epochs=max_epochs,
+            limit_val_batches=0,
+            barebones=True,
+            use_distributed_sampler=False,
+            callbacks=[SpanTraining()],
+            plugins=[LightningEnvironment()],  # one process, even inside a cluster's job
+        )
+        trainer.fit(method, datamodule=data)
+    method.trainer = data.trainer = None  # type: ignore[assignment]
+
+
+@torch.no_grad()
+def _fit_posthoc(plan: PostHocPlan, method: Predictor, held_out: EvaluationBatches) -> PostHoc:
+    likelihood = method.likelihood
+    samples = [likelihood.export(method.checked_samples(batch, n)) for n, batch in enumerate(held_out)]
+    assert held_out.targets is not None
+    return plan.fit(
+        torch.cat(samples, 1), likelihood.labels(held_out.targets), method.description.task, method.seed
+    )

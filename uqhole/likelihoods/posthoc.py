@@ -1,0 +1,79 @@
+"""Temperature scaling (Guo et al., 2017) and split conformal prediction (Papadopoulos et al., 2002).
+
+Both work on samples as ``samples.npz`` holds them: logits [samples, examples, classes], or for regression
+a mean and a standard deviation [samples, examples, 2].
+"""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+from torch import Tensor
+
+from uqhole.likelihoods import LIKELIHOODS
+from uqhole.metrics.uncertainty import Scores
+
+TEMPERATURES = (0.01, 100.0)
+
+
+def conformal_rank(examples: int, coverage: float) -> int:
+    """⌈(n + 1) · coverage⌉, exactly. With a rank above n, no finite set has that coverage."""
+    return math.ceil((examples + 1) * Fraction(str(coverage)))
+
+
+@dataclass(frozen=True)
+class PostHoc:
+    """A temperature, and the conformal ``limit`` on an answer's nonconformity. None leaves either out.
+
+    The ``task``'s likelihood says what both mean. ``limits`` has one for each class, in its place.
+    """
+
+    task: str
+    temperature: float | None = None
+    limit: float | None = None
+    limits: list[float] | None = None
+
+    def scaled(
+        self, samples: Tensor, targets: Tensor | None = None, prediction: Tensor | None = None
+    ) -> Scores:
+        """The scores of the scaled prediction."""
+        return LIKELIHOODS[self.task].tempered(samples, self.temperature or 1, targets, prediction)
+
+    def with_temperature(self, samples: Tensor, targets: Tensor) -> "PostHoc":
+        """The temperature that minimises these examples' NLL."""
+        from scipy.optimize import minimize_scalar  # slow to import
+
+        def nll(log_temperature: float) -> float:
+            trial = PostHoc(self.task, math.exp(log_temperature))
+            return trial.scaled(samples, targets)["nll"].mean().item()
+
+        best = minimize_scalar(nll, bounds=tuple(map(math.log, TEMPERATURES)), method="bounded")
+        return PostHoc(self.task, math.exp(best.x))
+
+    def with_limit(self, samples: Tensor, targets: Tensor, coverage: float) -> "PostHoc":
+        """The limit that covers a new example like these with a probability of at least ``coverage``."""
+        limit = self._nonconformity(self.scaled(samples, targets)).kthvalue(
+            conformal_rank(len(targets), coverage)
+        )
+        return PostHoc(self.task, self.temperature, limit.values.item())
+
+    def with_limits(self, samples: Tensor, targets: Tensor, coverage: float) -> "PostHoc":
+        """The same within each class (Vovk, 2012). One with too few examples is in every set."""
+        nonconformity = self._nonconformity(self.scaled(samples, targets))
+        limits = []
+        for own in (nonconformity[targets == label] for label in range(samples.shape[-1])):
+            rank = conformal_rank(len(own), coverage)
+            limits.append(own.kthvalue(rank).values.item() if rank <= len(own) else math.inf)
+        return PostHoc(self.task, self.temperature, limits=limits)
+
+    def _nonconformity(self, scaled: Scores) -> Tensor:
+        return LIKELIHOODS[self.task].nonconformity(scaled)
+
+    def scores(self, samples: Tensor, targets: Tensor | None, prediction: Tensor | None = None) -> Scores:
+        """Each example's ``scaled_`` scores, and its conformal set or interval."""
+        scaled = self.scaled(samples, targets, prediction)
+        scores = {f"scaled_{name}": column for name, column in scaled.items()} if self.temperature else {}
+        if self.limit is None and self.limits is None:
+            return scores
+        limit = scaled["total"].new_tensor(self.limits or self.limit)
+        return scores | LIKELIHOODS[self.task].conformal(scaled, limit)

@@ -1,0 +1,35 @@
+"""A model in memory as a folder, with the checkpoint that a plain Trainer would write."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from uqhole.contract.predictor import Predictor
+from uqhole.data.preparation import Preparation
+from uqhole.errors import require
+from uqhole.likelihoods.posthoc import PostHoc
+from uqhole.storage.files import replacing
+from uqhole.storage.folders import claimed, ledger_of
+from uqhole.storage.migrations import METHOD
+from uqhole.storage.runs import CHECKPOINT
+
+
+def write_model(
+    folder: Path, method: Predictor, preparation: Preparation | None, posthoc: PostHoc | None, overwrite: bool
+) -> Path:
+    content: dict[str, Any] = {"state_dict": method.state_dict()}
+    method.on_save_checkpoint(content)
+    content[METHOD]["posthoc"] = posthoc and asdict(posthoc)
+    if preparation:
+        content["preparation"] = preparation.state()
+    with claimed(folder, "model"):
+        ledger_of(folder).begin("model")
+        require(
+            overwrite or not (folder / CHECKPOINT).exists(),
+            f"{folder} already holds a model. Choose another folder, or add overwrite=True to replace it.",
+        )
+        with replacing(folder / CHECKPOINT) as scratch:
+            torch.save(content, scratch)
+    return folder
