@@ -23,6 +23,7 @@ from .errors import UserError as UserError
 from .errors import UserNotice as UserNotice
 from .experiment.conformance import check_method as check_method
 from .hole.verdict import diagnose as diagnose
+from .learning.mending import mend as mend
 from .learning.scikit import Classifier as Classifier
 from .learning.scikit import Regressor as Regressor
 from .methods.conflictual import ConflictualEnsemble as ConflictualEnsemble
@@ -30,6 +31,7 @@ from .methods.dropout import MCDropout as MCDropout
 from .methods.ensemble import DeepEnsemble as DeepEnsemble
 from .methods.ensemble_of_ensembles import EnsembleOfEnsembles as EnsembleOfEnsembles
 from .methods.estimator import Estimator as Estimator
+from .methods.gaussian_process import GaussianProcess as GaussianProcess
 from .methods.infinite import InfiniteNetwork as InfiniteNetwork
 from .methods.langevin import LangevinEnsemble as LangevinEnsemble
 from .methods.laplace import LastLayerLaplace as LastLayerLaplace
@@ -50,7 +52,7 @@ from .report.results import CheckResult as CheckResult
 from .report.results import RunResult as RunResult
 from .report.results import StudyResult as StudyResult
 from .report.results import SweepResult as SweepResult
+from .serving.loading import load as load
 from .serving.model import Model as Model
-from .serving.model import load as load
 
 __version__: str

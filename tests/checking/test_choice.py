@@ -3,7 +3,7 @@ import pytest
 from tests.checking.tables import machines, understood
 from uqhole.checking import answer
 from uqhole.checking.choice import CandidateResult, choose
-from uqhole.hole.findings import CHECKS
+from uqhole.verdicts.findings import CHECKS
 
 
 def candidate(score=0.9, detection=0.8, verdict="holds", **changes):

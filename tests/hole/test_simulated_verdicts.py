@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.verdict.grids import mean_overconfidence, verdicts
 from benchmarks.verdict.worlds import CHEATS, HONEST, SIZES, LinearClassifier, LinearRegression, RandomScore
-from uqhole.hole.findings import CHECKS
+from uqhole.verdicts.findings import CHECKS
 
 
 def simulated(kind, rows, count):

@@ -7,7 +7,7 @@ from scipy import special, stats
 
 from tests.hole.grids import MODELS, SIZES, grid, healthy
 from uqhole import UserError, diagnose
-from uqhole.hole.intervals import estimate
+from uqhole.verdicts.intervals import estimate
 
 
 def entry(table):

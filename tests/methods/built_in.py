@@ -16,6 +16,7 @@ QUICK = {
     "InfiniteNetwork": {"samples": 20},
     "LangevinEnsemble": {"members": 3, "samples": 12, "length": 0.2},
     "ResidualGP": {"members": 2, "samples": 10, "inducing": 60},
+    "GaussianProcess": {"samples": 20, "inducing": 60},
     "Estimator": {"estimator": {"n_estimators": 20, "min_samples_leaf": 5}},
 }
 

@@ -7,9 +7,8 @@ from typing import Any
 import pandas as pd
 
 from uqhole.checking.understanding import Understanding
-from uqhole.hole.checks import ood_sets
-from uqhole.hole.findings import CHECKS
-from uqhole.hole.verdict import LEARNT_MARGIN
+from uqhole.verdicts.checks import LEARNT_MARGIN, ood_sets
+from uqhole.verdicts.findings import CHECKS
 
 FEWEST_EXAMPLES = 100
 BEYOND_CHANCE = 3  # standard errors

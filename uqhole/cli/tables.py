@@ -7,8 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from uqhole.hole.findings import CHECKS, remarks_on_run
 from uqhole.hole.remedies import gathered
+from uqhole.verdicts.findings import CHECKS, remarks_on_run
 
 
 def _console() -> Console:

@@ -220,6 +220,11 @@ def trusting(trust: Trust) -> Iterator[None]:
         _trusted.reset(token)
 
 
+def may_hold(path: str, trust: Trust) -> bool:
+    """Whether a stored estimator may hold the class or function of this name."""
+    return path in _HELPERS or _may_import(path, as_names(trust))
+
+
 def belongs_to(estimator: Any, path: str) -> bool:
     """Whether a trusted estimator may hold this once fitted: one of its options, or its packages' class."""
     parts, found = [estimator, *estimator.get_params().values()], _loaded(path)

@@ -1,6 +1,8 @@
 """How any method is validated, tested and calibrated: from its samples and its likelihood alone."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import torch
@@ -51,6 +53,7 @@ class EvaluatedSampler(Sampler):
         """As a validation does, with no Trainer."""
         self.likelihood.calibrate(None)
         with torch.no_grad(), evaluating(self):
+            self.fit_held_out(held_out)
             for place, batch in enumerate(held_out):
                 self._add("val", batch, place, labelled=True, keeps_samples=self.likelihood.has_noise)
         self._calibrate_on_scores()
@@ -74,6 +77,19 @@ class EvaluatedSampler(Sampler):
         self._share_buffers()
         if self._calibrates:
             self.likelihood.calibrate(None)
+            with torch.no_grad(), torch.autocast(self.device.type, enabled=False), evaluating(self):
+                self.fit_held_out(self._validation_batches())
+
+    def _validation_batches(self) -> Iterator[Batch]:
+        """As ``validation_step`` is about to get them."""
+        trainer, seen = self.trainer, 0
+        _, loader = _named_loader("val", trainer.val_dataloaders, 0)
+        hooks = getattr(trainer, "datamodule", None) or self
+        limit = trainer.num_val_batches[0]
+        for batch in islice(loader, None if limit == math.inf else int(limit)):
+            moved = trainer.strategy.batch_to_device(hooks.on_before_batch_transfer(batch, 0))
+            yield (ready := self._as_batch(moved, seen, loader, labelled=True))
+            seen += len(ready.rows)
 
     def on_test_start(self) -> None:
         self._share_buffers()
@@ -99,12 +115,12 @@ class EvaluatedSampler(Sampler):
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
         name, loader = _named_loader("val", self.trainer.val_dataloaders, dataloader_idx)
-        batch = self._as_batch(batch, name, loader, labelled=True)
+        batch = self._as_batch(batch, self.scoreboard.seen[name], loader, labelled=True)
         return self._add(name, batch, batch_idx, True, self._calibrates and self.likelihood.has_noise)
 
     def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
         name, loader = _named_loader("test", self.trainer.test_dataloaders, dataloader_idx)
-        batch = self._as_batch(batch, name, loader, labelled=name == "test")
+        batch = self._as_batch(batch, self.scoreboard.seen[name], loader, labelled=name == "test")
         return self._add(name, batch, batch_idx, name == "test", keeps_samples=True, with_baselines=True)
 
     def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
@@ -131,14 +147,14 @@ class EvaluatedSampler(Sampler):
     def _require_built(self) -> None:
         require(self.is_built, f"This {type(self).__name__} is not trained. Fit it, or give a ckpt_path.")
 
-    def _as_batch(self, batch: Any, name: str, loader: Any, labelled: bool) -> Batch:
+    def _as_batch(self, batch: Any, seen: int, loader: Any, labelled: bool) -> Batch:
         if isinstance(batch, Batch):
             return batch
         x, y = self._inputs(batch), loaders.pair_of(batch)[1] if labelled else None
         if y is not None:
             self.likelihood.check_labels(y, self.description)
             y = self.likelihood.targets(y, self.description)
-        return loaders.evaluation_batch(x, y, loader, self.scoreboard.seen[name], self.trainer)
+        return loaders.evaluation_batch(x, y, loader, seen, self.trainer)
 
     def _add(
         self,

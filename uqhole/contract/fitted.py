@@ -118,13 +118,6 @@ class FittedMethod(Predictor):
             "fit" in vars(newest),
             f"{name} overrides `loss`, which its `fit` never calls. Subclass DeepEnsemble instead.",
         )
-        size = 4 * self.description.size * math.prod(self.description.shape)
-        require(
-            size <= MOST_BYTES,
-            f"{name} holds its training set in memory, which would take {size / 1e9:,.1f} GB, and the limit "
-            "is "
-            f"{MOST_BYTES / 1e9:.0f} GB. Lower data.train_size, or use DeepEnsemble or ResidualGP.",
-        )
 
     def require_fixed(self, training: TrainingSet) -> None:
         name = type(self).__name__
@@ -141,15 +134,28 @@ class FittedMethod(Predictor):
         )
 
     def fit_to(self, training: TrainingSet) -> None:
-        """Gather the training set, and ``fit``. It needs no Trainer."""
+        """Fit it afresh. That needs no Trainer."""
         self.check_fit()
         self.require_fixed(training)
-        parts = list(training.in_order())
-        x, y = joined([x for x, _ in parts]), torch.cat([y for _, y in parts])
-        del parts
         self.awaits_calibration, self.extremes, self.likelihood.calibration = True, Extremes(), {}
-        self.weigh_classes(lambda: y)
+        self.weigh_classes(training.labels)
         self._buffers.pop("log_class_weights", None)
+        self.training_data = training
+        try:
+            with seeded(self.seed, "fit", device=self.device):
+                self.fit_batches(training)
+        finally:
+            self.training_data = None
+
+    def fit_batches(self, training: TrainingSet) -> None:
+        """Gather the training set, and ``fit``. A method that streams replaces this."""
+        size = 4 * self.description.size * math.prod(self.description.shape)
+        require(
+            size <= MOST_BYTES,
+            f"{type(self).__name__} holds its training set in memory, which would take {size / 1e9:,.1f} GB, "
+            f"and the limit is {MOST_BYTES / 1e9:.0f} GB. Lower data.train_size, or use GaussianProcess.",
+        )
+        x, y = joined(list(training.in_order()))
         if not training.has_ranges:
             self.extremes.add(magnitudes(x))
         x = placed(x, self.device, self.dtype)  # type: ignore[arg-type]
@@ -157,16 +163,11 @@ class FittedMethod(Predictor):
         gaussian = self.likelihood if isinstance(self.likelihood, Gaussian) and self.rounds == 1 else None
         if gaussian:
             gaussian.set_noise(torch.tensor(torch.nan))
-        with seeded(self.seed, "fit", device=self.device):
-            self.training_data = training
-            try:
-                self.fit(x, y)
-            finally:
-                self.training_data = None
-            if gaussian and gaussian.levels[0].isnan():
-                with torch.no_grad():
-                    means = torch.cat([self.sample(part)[..., 0].mean(0) for part in in_chunks(x, CHUNK)])
-                gaussian.set_noise((means - y).square().mean().sqrt())
+        self.fit(x, y)
+        if gaussian and gaussian.levels[0].isnan():
+            with torch.no_grad():
+                means = torch.cat([self.sample(part)[..., 0].mean(0) for part in in_chunks(x, CHUNK)])
+            gaussian.set_noise((means - y).square().mean().sqrt())
 
     def setup(self, stage: str) -> None:
         super().setup(stage)

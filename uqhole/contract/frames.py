@@ -56,7 +56,8 @@ class Frames:
         raw = np.where(odd, np.array(self.typical, raw.dtype), raw)
         if not self.layout:
             return raw
-        columns, dummies = {}, {}
+        columns: dict[str, Any] = {}
+        dummies: dict[str, Any] = {}
         for title, column in self.layout.items():
             values, names = raw[:, column["place"]], column["values"]
             if not names:

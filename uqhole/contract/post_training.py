@@ -53,8 +53,8 @@ class PosteriorMethod(Method):
         self._fitted_at = -1
 
     def on_validation_start(self) -> None:
-        super().on_validation_start()
         self._refresh()
+        super().on_validation_start()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if self._refresh():

@@ -1,7 +1,7 @@
 """The core of the contract: samples, a likelihood and a size, built once the data is known."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
-from uqhole.batch import BATCH_HOOKS, Pairs
+from uqhole.batch import BATCH_HOOKS, Batch, Pairs
 from uqhole.config.naming import to_plain
 from uqhole.contract.arguments import constructor_calls
 from uqhole.contract.capabilities import Capabilities
@@ -78,6 +78,9 @@ class Sampler(LightningModule, ABC):
 
     def fit_posterior(self, training: Pairs) -> None:
         """Learn what finished weights do not hold, such as a posterior around them."""
+
+    def fit_held_out(self, held_out: Iterable[Batch]) -> None:
+        """Choose what only validation rows can show. Each process is given its own share of them."""
 
     def baseline(self, x: Inputs) -> Tensor | None:
         """The outputs [batch, outputs] of the model beneath, if the samples are drawn round one."""

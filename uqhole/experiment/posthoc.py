@@ -31,7 +31,7 @@ class PostHocPlan:
     def _for_temperature(self, size: int) -> int:
         return 0 if not self.temperature_scaling else size if self.conformal_coverage is None else size // 2
 
-    def check(self, size: int, task: str) -> None:
+    def check(self, size: int, task: str, advice: str = "Raise data.val_size, or lower") -> None:
         """Refuse a validation set of this size, if it is too small."""
         coverage, first = self.conformal_coverage, self._for_temperature(size)
         require(
@@ -42,14 +42,14 @@ class PostHocPlan:
             coverage is None or 0 < coverage < 1,
             f"conformal_coverage is a share above 0 and below 1, such as 0.9, not {coverage}.",
         )
-        advice = "Raise data.val_size, or lower data.train_size"
         require(
-            first or not self.temperature_scaling, f"temperature_scaling needs validation data. {advice}."
+            first or not self.temperature_scaling,
+            f"temperature_scaling needs validation data. {advice} data.train_size.",
         )
         require(
             coverage is None or conformal_rank(size - first, coverage) <= size - first,
             f"{size - first} validation examples are too few for a conformal_coverage of {coverage}. "
-            f"{advice} or the coverage.",
+            f"{advice} the coverage.",
         )
 
     def fit(self, samples: Tensor, targets: Tensor, task: str, seed: int) -> PostHoc:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from uqhole.hole.checks import AXES
-from uqhole.hole.findings import CHECKS
 from uqhole.hole.grid import entries, grid_options
 from uqhole.hole.verdict import end_to_end, retention
+from uqhole.verdicts.checks import AXES
+from uqhole.verdicts.findings import CHECKS
 
 CONFIDENCE = 0.95
 MEANS = (

@@ -7,9 +7,7 @@ import pandas as pd
 
 from uqhole.hole.grid import entries
 from uqhole.metrics.promise import Means, overconfidence
-
-GROWTH = 2
-"""How much more data a promise is checked against. A little more moves nothing, and would prove nothing."""
+from uqhole.verdicts.checks import GROWTH
 
 
 def with_overconfidence(results: pd.DataFrame, means_of: Callable[[Any], Means | None]) -> pd.DataFrame:

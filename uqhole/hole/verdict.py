@@ -7,8 +7,6 @@ from typing import Any
 import pandas as pd
 
 from uqhole.errors import require
-from uqhole.hole.checks import AXES, Grid, Place, as_dict, lines
-from uqhole.hole.findings import caveats, finding, total_finds_errors_better
 from uqhole.hole.grid import (
     entries,
     further_options,
@@ -20,24 +18,8 @@ from uqhole.hole.grid import (
 )
 from uqhole.hole.reference import against_reference
 from uqhole.hole.remedies import Situation, remedies_for
-from uqhole.metrics.promise import FLOOR
-
-TOLERANCE = 0.2
-# A cell has learnt once its accuracy, or its R², has come this share of the way from chance to 1.
-LEARNT_MARGIN = 0.05
-
-
-def _is_regression(cells: pd.DataFrame) -> bool:
-    return "test/r2" in cells and bool(cells["test/r2"].notna().any())
-
-
-def _learnt(cells: pd.DataFrame, outputs: float) -> pd.Series:
-    if _is_regression(cells):
-        return cells["test/r2"] > LEARNT_MARGIN
-    accuracy = cells.get("test/balanced_accuracy", cells.get("test/accuracy"))
-    if accuracy is None or not outputs > 1:
-        return cells["test/epistemic"].notna()
-    return accuracy > 1 / outputs + LEARNT_MARGIN * (1 - 1 / outputs)
+from uqhole.verdicts.checks import AXES, TOLERANCE, Grid, Place, as_dict, cell_means, lines
+from uqhole.verdicts.findings import caveats, finding, total_finds_errors_better
 
 
 def _share_moving(epistemic: dict[Place, float], along: str) -> float | None:
@@ -45,11 +27,6 @@ def _share_moving(epistemic: dict[Place, float], along: str) -> float | None:
     sign = -1 if along == "train_size" else 1
     pairs = [pair for line in lines(epistemic, along) for pair in itertools.pairwise(line)]
     return sum(sign * (epistemic[b] - epistemic[a]) > 0 for a, b in pairs) / len(pairs) if pairs else None
-
-
-def _collapsed(cells: pd.DataFrame) -> pd.Series:
-    unit = cells["test/total"] if _is_regression(cells) and "test/total" in cells else 1
-    return cells["test/epistemic"] <= FLOOR * unit
 
 
 def end_to_end(runs: pd.DataFrame, along: str) -> pd.Series:
@@ -71,13 +48,9 @@ def _or_none(value: float) -> float | None:
 def _diagnose_entry(
     runs: pd.DataFrame, axes: list[str], tolerance: float, further: list[str], situation: Situation
 ) -> dict[str, Any]:
-    metrics = [c for c in runs.columns if str(c).startswith(("test/", "ood/"))]
-    cells = runs.groupby(AXES)[metrics].mean()
+    cells, grid = cell_means(runs), Grid.of(runs, tolerance)
     epistemic: Any = cells["test/epistemic"].dropna().to_dict()
-    outputs = runs["outputs"].max() if "outputs" in runs else math.nan
-    learnt = set(cells.index[_learnt(cells, outputs)]) & set(epistemic)
-    collapsed = set(cells.index[_collapsed(cells)])
-    checks = Grid(runs, learnt, collapsed, tolerance).checks()
+    learnt, collapsed, checks = grid.learnt, grid.collapsed, grid.checks()
     finished = runs.dropna(subset="test/epistemic")
     seeds = int(finished.groupby(AXES)["seed"].nunique().max()) if len(finished) else 0
     marked = {
@@ -88,7 +61,7 @@ def _diagnose_entry(
     violated = [name for name, check in checks.items() if check.verdict == "violated"]
     models, labels = runs.drop_duplicates("parameters").sort_values("parameters"), model_labels(runs)
     maybe_sizes = [option for option in further if option.startswith("model.")] if len(labels) == 1 else []
-    test_noise = all(f"{metric}_se" in runs for metric in metrics if metric.endswith("auroc"))
+    test_noise = all(f"{metric}_se" in runs for metric in cells.columns if metric.endswith("auroc"))
     findings, means = {name: finding(name, check, labels) for name, check in checks.items()}, cells.mean()
     if better := total_finds_errors_better(
         means.get("test/error_auroc"), means.get("test/error_auroc_total")

@@ -1,15 +1,17 @@
 """From a method and data to a Model. With one seed it gives what a run gives."""
 
+from collections.abc import Iterable
+
 import torch
 from lightning.pytorch import Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
+from uqhole.batch import Batch
 from uqhole.callbacks.span import SpanTraining
 from uqhole.config.parser import DEFAULT_EPOCHS
 from uqhole.contract.arguments import wanted_picture
 from uqhole.contract.fitted import FittedMethod
 from uqhole.contract.predictor import Predictor
-from uqhole.data.loaders import EvaluationBatches
 from uqhole.data.module import DataModule
 from uqhole.errors import notify, require
 from uqhole.experiment.building import NO_VALIDATION, build_for
@@ -51,9 +53,7 @@ def fit_model(
                 notify(NO_VALIDATION)
             return Model(method, data.preparation)
         method.calibrate(held_out[0])
-        return Model(
-            method, data.preparation, _fit_posthoc(posthoc, method, held_out[0]) if posthoc else None
-        )
+        return Model(method, data.preparation, fit_posthoc(posthoc, method, held_out[0]) if posthoc else None)
 
 
 def _train(method: Predictor, data: DataModule, max_epochs: int, accelerator: str) -> None:
@@ -73,10 +73,9 @@ def _train(method: Predictor, data: DataModule, max_epochs: int, accelerator: st
 
 
 @torch.no_grad()
-def _fit_posthoc(plan: PostHocPlan, method: Predictor, held_out: EvaluationBatches) -> PostHoc:
-    likelihood = method.likelihood
-    samples = [likelihood.export(method.checked_samples(batch, n)) for n, batch in enumerate(held_out)]
-    assert held_out.targets is not None
-    return plan.fit(
-        torch.cat(samples, 1), likelihood.labels(held_out.targets), method.description.task, method.seed
-    )
+def fit_posthoc(plan: PostHocPlan, method: Predictor, held_out: Iterable[Batch]) -> PostHoc:
+    likelihood, samples, labels = method.likelihood, [], []
+    for place, batch in enumerate(held_out):
+        samples.append(likelihood.export(method.checked_samples(batch, place)))
+        labels.append(likelihood.labels(batch.y))
+    return plan.fit(torch.cat(samples, 1), torch.cat(labels), method.description.task, method.seed)

@@ -45,7 +45,7 @@ class _Wrapper(BaseEstimator):
 
     def __init__(
         self,
-        method: Any = "LangevinEnsemble",
+        method: Any = "GaussianProcess",
         *,
         max_epochs: int = DEFAULT_EPOCHS,
         batch_size: int = 128,
@@ -110,7 +110,7 @@ class _Wrapper(BaseEstimator):
                 options["target"] = next(
                     name for n in range(len(titles) + 1) if (name := "y" + "_" * n) not in titles
                 )
-            sizes = {"val_size": self.val_size, "batch_size": self.batch_size, "test_size": 0}
+            sizes: dict[str, Any] = {"val_size": self.val_size, "batch_size": self.batch_size, "test_size": 0}
             data = DataModule((x, y), task=self.task, **sizes, **options)
             posthoc = PostHocPlan(conformal_coverage=self.conformal_coverage)
             self.model_ = fit_model(
@@ -125,7 +125,7 @@ class _Wrapper(BaseEstimator):
             if reset or not hasattr(self, "feature_names_in_"):
                 validate_data(self, x, reset=reset, skip_check_array=True)
             return x
-        options = {
+        options: dict[str, Any] = {
             "allow_nd": True,
             "ensure_all_finite": "allow-nan",
             "ensure_min_samples": 2 if reset else 1,

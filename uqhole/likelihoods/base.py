@@ -80,6 +80,11 @@ class Likelihood(ABC):
     def centre(samples: Tensor) -> Tensor:
         """The one output [batch, outputs] that stands for a method's samples."""
 
+    @staticmethod
+    @abstractmethod
+    def with_prediction(scores: Scores, prediction: Tensor) -> Scores:
+        """The scores of a model that says this, whatever its samples would."""
+
     def calibrate(self, samples: Tensor | None, labels: Tensor | None = None) -> None:
         """To held-out examples, from their ``export`` of samples and their ``labels``. None undoes that."""
 

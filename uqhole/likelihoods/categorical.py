@@ -128,11 +128,16 @@ class Categorical(Likelihood):
         """It divides the log of the mean prediction. Class weights may have moved the ``prediction``."""
         log_mean = in_float64(samples).log_softmax(-1).logsumexp(0) - math.log(len(samples))
         scores = classification_scores(log_mean[None] / temperature, labels)
-        if prediction is not None:
-            scores["prediction"] = prediction = prediction.to(log_mean.device)
-            scores["confidence"] = scores["probabilities"].gather(-1, prediction[:, None])[:, 0]
-            scores |= {} if labels is None else {"correct": prediction == scores["label"]}
-        return scores
+        return scores if prediction is None else Categorical.with_prediction(scores, prediction)
+
+    @staticmethod
+    def with_prediction(scores: Scores, prediction: Tensor) -> Scores:
+        prediction = prediction.to(scores["probabilities"].device)
+        found = {
+            "prediction": prediction,
+            "confidence": scores["probabilities"].gather(-1, prediction[:, None])[:, 0],
+        }
+        return scores | found | ({"correct": prediction == scores["label"]} if "label" in scores else {})
 
     @staticmethod
     def sets_temperature(samples: Tensor, labels: Tensor) -> bool:

@@ -113,6 +113,11 @@ class Gaussian(nn.Module, Likelihood):
     def centre(samples: Tensor) -> Tensor:
         return samples.mean(0)
 
+    @staticmethod
+    def with_prediction(scores: Scores, prediction: Tensor) -> Scores:
+        """The samples are centred on it, so this only undoes their rounding."""
+        return scores | {"prediction": in_float64(prediction)}
+
     summarise = staticmethod(summarise_regression)
 
     @staticmethod

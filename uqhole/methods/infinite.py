@@ -12,9 +12,10 @@ from uqhole.errors import notify, require
 from uqhole.likelihoods.base import ClassWeight
 from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.metrics.uncertainty import in_float64
-from uqhole.nn.evidence import likeliest
+from uqhole.nn.evidence import likeliest_noise
 from uqhole.nn.hamiltonian import draw_posterior, r_hat
-from uqhole.nn.prior import Prior, paired_noise
+from uqhole.nn.paths import deviations, functions_for
+from uqhole.nn.prior import Prior, paired_noise, through
 from uqhole.seeds import generator
 
 MOST_EXAMPLES = 5000
@@ -78,9 +79,10 @@ class InfiniteNetwork(FittedMethod):
         self.register_buffer("inputs", x.flatten(1).clone())
         wide = in_float64(self.inputs)
         spectrum, basis = torch.linalg.eigh(self.prior.kernel(wide, wide, self.depth))
+        noise = 0.0
         if isinstance(self.likelihood, Gaussian):
             spectrum, projections = spectrum.clamp(min=0), basis.T @ in_float64(y)
-            noise = self.noise_std**2 if self.noise_std else likeliest(spectrum, projections)[1]
+            noise = self.noise_std**2 if self.noise_std else likeliest_noise(spectrum, projections)
             self.likelihood.set_noise(torch.tensor(math.sqrt(noise)))
             self.likelihood.is_given = self.noise_std is not None
             spectrum, draws = spectrum + noise, (projections / (spectrum + noise).sqrt())[None, :, None]
@@ -92,6 +94,28 @@ class InfiniteNetwork(FittedMethod):
             "whitening", (basis / spectrum.sqrt()).contiguous().view(torch.int64).to(x.device)
         )
         self.register_buffer("draws", draws.to(x.dtype).to(x.device))
+        self._draw_paths(wide, basis / spectrum.sqrt(), noise)
+
+    def _draw_paths(self, x: Tensor, whitening: Tensor, noise: float) -> None:
+        """Functions from the prior, and the coordinates of what they would have the training set observe."""
+        random, count = generator(self.seed, "paths"), functions_for(self.samples, self.outputs)
+        layers = self.prior.wide_layers(x.shape[1], self.depth, count, random)
+        for place, layer in enumerate(layers):  # as bits too
+            self.register_buffer(f"path_layer_{place}", layer.view(torch.int32).to(self.inputs.device))
+        observed = through(layers, x) + math.sqrt(noise) * torch.randn(len(x), count, generator=random).to(x)
+        self.register_buffer(
+            "path_coordinates", (whitening.T @ observed).view(torch.int64).to(self.inputs.device)
+        )
+
+    def _deviations(self, x: Tensor, coordinates: Tensor) -> Tensor:
+        """[samples, rows, outputs], by pathwise conditioning (Wilson et al., 2020)."""
+        if "path_coordinates" not in self._buffers:  # a stored model keeps the draws that it had
+            return paired_noise(self.samples, self.outputs, generator(self.seed, "infinite")).to(x.device)[
+                :, None
+            ]
+        layers = [self.get_buffer(f"path_layer_{n}").view(torch.float32) for n in range(self.depth + 1)]
+        learnt = coordinates @ self.get_buffer("path_coordinates").to(x.device).view(torch.float64)
+        return deviations(through(layers, x) - learnt, self.samples, self.outputs)
 
     def _draw(self, factor: Tensor, y: Tensor) -> Tensor:
         each = max(math.ceil(self.samples / self.chains), 25)  # fewer would not show whether the chains agree
@@ -122,6 +146,7 @@ class InfiniteNetwork(FittedMethod):
         coordinates = self.prior.kernel(wide, in_float64(self.inputs), self.depth) @ whitening
         left = (self.prior.variance(wide, self.depth) - coordinates.square().sum(1)).clamp(min=0)
         means = torch.einsum("bn,snc->sbc", coordinates.to(self.draws.dtype), self.draws.to(wide.device))
-        noise = paired_noise(self.samples, self.outputs, generator(self.seed, "infinite")).to(left.device)
-        samples = (means + left.sqrt()[:, None] * noise[:, None]).to(x.dtype).to(x.device)
+        samples = (
+            (means + left.sqrt()[:, None] * self._deviations(wide, coordinates)).to(x.dtype).to(x.device)
+        )
         return self.with_class_weights(samples)

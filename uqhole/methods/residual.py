@@ -1,7 +1,7 @@
 """A trained model's mean prediction, with a Gaussian process's posterior variance around it."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+import math
+from collections.abc import Callable, Iterable
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Literal
@@ -9,35 +9,37 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from uqhole.batch import Pairs
+from uqhole.batch import Batch, Pairs
 from uqhole.contract.capabilities import Capabilities
 from uqhole.contract.post_training import PosteriorMethod
 from uqhole.contract.predictor import Predictor
 from uqhole.description import DataDescription
 from uqhole.errors import require
-from uqhole.inputs import Inputs, placed, prepared
+from uqhole.inputs import Inputs, joined, placed, prepared
 from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.methods.ensemble import DeepEnsemble
+from uqhole.metrics.uncertainty import in_float64
 from uqhole.nn.features import last_features
 from uqhole.nn.modes import evaluating
-from uqhole.nn.posterior import KernelPosterior
-from uqhole.nn.prior import Prior, paired_noise
-from uqhole.seeds import generator
-
-LOGIT_NOISE = 4.0  # the variance with which one label pins a logit down: 1 / p(1 − p) at p = ½
+from uqhole.nn.prior import Prior
+from uqhole.nn.process import Moments, ProcessOptions
+from uqhole.nn.readout import ProcessSampler
+from uqhole.nn.relu_posterior import ReluPosterior
+from uqhole.storage.spool import Spool
 
 
 class ResidualGP(PosteriorMethod, DeepEnsemble):
-    """Each sample is the model's mean output, plus noise with the variance that a kernel leaves there.
+    """The posterior of ``uqhole.mend``, as a method. Every predicted class or quantity is the model's own.
 
     The model is an ensemble of its own, or a trained method that it ``mends``.
 
     Args:
         samples: The number of draws.
         on: Whether the kernel acts on the ``inputs``, or on the ``features`` that the last layer sees.
-        inducing: How many training inputs span the kernel. Every one counts, whatever this is.
-        scale: The standard deviation of an output far from the data. By default 5 for logits; for a
-            quantity, the likeliest under the training targets.
+        inducing: The most points that span the kernel. Every training example counts, whatever this is.
+        scale: The standard deviation of an output far from the data. By default from the training set.
+        keep_rows: Take training examples for those points, which the model then holds. By default each point
+            is a mean of three.
         mends: A trained method, which is neither rebuilt nor trained. ``--ckpt_path`` sets this.
     """
 
@@ -52,10 +54,13 @@ class ResidualGP(PosteriorMethod, DeepEnsemble):
         inducing: int = 1000,
         scale: float | None = None,
         mends: Predictor | Callable[[], Predictor] | None = None,
+        keep_rows: bool = False,
         **shared: Any,
     ):
         super().__init__(**shared)
         self.samples, self.on, self.inducing, self.scale = samples, on, inducing, scale
+        self.keep_rows = keep_rows
+        self.register_load_state_dict_pre_hook(_with_stored_kernel)
         # A checkpoint holds a way to make the method, and then its weights.
         self.mended = mends if mends is None or isinstance(mends, Predictor) else mends()
         self.takes_raw = bool(self.mended and self.mended.takes_raw)
@@ -78,31 +83,26 @@ class ResidualGP(PosteriorMethod, DeepEnsemble):
         return None
 
     def create(self) -> None:
-        for name, least in (("samples", 2), ("inducing", 1)):
-            value = getattr(self, name)
-            require(value >= least, f"model.{name} must be at least {least}, not {value}.")
+        require(
+            self.scale is None or 0 < self.scale < math.inf,
+            f"model.scale must be positive, not {self.scale}.",
+        )
         require(
             self.on == "features" or self.description.dtypes is None,
             "A kernel on the inputs takes one tensor. Set model.on to features.",
         )
         if not self.mended:
             super().create()
-        like = self.mended or self
-        with torch.no_grad(), evaluating(self):
-            blank = self.description.blank()
-            width = self._kernel_inputs(
-                placed(blank, like.device, like.dtype) if self.mended else blank
-            ).shape[1]  # type: ignore[arg-type]
-        self.posterior = self._new_posterior(width)
+        self.posterior: ProcessSampler | ReluPosterior = self._new_posterior()
+        if self.on == "features":  # so that a network with none is refused before it trains
+            like: Any = self.mended or self
+            with torch.no_grad(), evaluating(self):
+                blank = self.description.blank()
+                self._kernel_inputs(placed(blank, like.device, like.dtype) if self.mended else blank)
 
-    def _new_posterior(self, width: int) -> KernelPosterior:
-        prior = Prior.of(self.description.task, self.scale)
-        return KernelPosterior(prior, min(self.inducing, self.description.size), width)
-
-    def adapt(self) -> None:
-        super().adapt()
-        if len(points := self.posterior.points) != min(self.inducing, self.description.size):
-            self.posterior = self._new_posterior(points.shape[1]).to(points)
+    def _new_posterior(self) -> ProcessSampler:
+        options = ProcessOptions.of(self.description, self.inducing, self.samples, self.keep_rows, self.seed)
+        return ProcessSampler(options.for_mending(self.on == "features"), self.scale)
 
     def configure_optimizers(self) -> Any:
         if not self.mended:
@@ -118,20 +118,21 @@ class ResidualGP(PosteriorMethod, DeepEnsemble):
         return self.mended.sample(x) if self.mended else self.networks(x)
 
     def sample(self, x: Inputs) -> Tensor:
-        points = self.posterior.points
-        with nullcontext() if points.is_meta else torch.autocast(points.device.type, enabled=False):
-            variance = self.variance(placed(x, points.device, points.dtype))
-        noise = paired_noise(self.samples, self.description.outputs, generator(self.seed, "residual"))
-        moves = variance.sqrt()[:, None] * noise.to(variance)[:, None]
-        centre = self.likelihood.centre(self._model_samples(x).to(moves))
-        return centre + nn.functional.pad(moves, (0, self.outputs - moves.shape[-1]))
+        own = self._model_samples(x)
+        centre, outputs = self.likelihood.centre(own.to(self.dtype)), self.description.outputs  # type: ignore[arg-type]
+        if isinstance(self.posterior, ProcessSampler) and not self.posterior.is_fitted:  # a sanity check
+            return centre.expand(self.samples, -1, -1)
+        with torch.autocast(centre.device.type, enabled=False):
+            leader = in_float64(own).softmax(-1).mean(0).argmax(-1)
+            drawn = self.posterior.samples(self._kernel_inputs(x), centre[:, :outputs], leader)
+        # Any further output is the model's noise level.
+        return torch.cat(
+            [drawn.to(centre.dtype).to(centre.device), centre[:, outputs:].expand(len(drawn), -1, -1)], -1
+        )
 
     def baseline(self, x: Inputs) -> Tensor:
         own = self.mended.baseline(x) if self.mended else None
         return self._model_samples(x)[0] if own is None else own
-
-    def variance(self, x: Inputs) -> Tensor:
-        return self.posterior.variance(self._kernel_inputs(x))
 
     def _kernel_inputs(self, x: Inputs) -> Tensor:
         if self.on == "inputs":
@@ -144,14 +145,34 @@ class ResidualGP(PosteriorMethod, DeepEnsemble):
         return (self.on == "features" or self._fitted_at == -1) and super()._refresh()
 
     def compute_posterior(self, training: Pairs) -> None:
-        order = torch.randperm(self.description.size, generator=generator(self.seed, "points"))
-        self.posterior.fit(
-            lambda: ((self._kernel_inputs(x), y) for x, y in self.placed(training)),
-            order < len(self.posterior.points),
-            None if self.likelihood.has_noise else LOGIT_NOISE,
-            fits_amplitude=not self.scale,
-        )
+        self.posterior = self._new_posterior().to(self.device)
+        with Spool((self._kernel_inputs(x), y) for x, y in self.placed(training)) as batches:
+            self.posterior.fit(batches)
         if isinstance(self.likelihood, Gaussian) and self._fitted_at is None and not self.mended:
-            # A user's weights hold no noise level.
-            errors = [self.networks(x)[..., 0].mean(0) - y for x, y in self.placed(training)]
-            self.likelihood.set_noise(torch.cat(errors).square().mean().sqrt())
+            self.likelihood.set_noise(self.posterior.noise_std)  # a user's weights hold none
+
+    def fit_held_out(self, held_out: Iterable[Batch]) -> None:
+        posterior = self.posterior
+        if not (
+            self.likelihood.has_classes and isinstance(posterior, ProcessSampler) and posterior.is_fitted
+        ):
+            return
+        parts = []
+        for batch in held_out:
+            own = self.likelihood.centre(self._model_samples(batch.x))
+            found = batch.rows, batch.y, own, *posterior(self._kernel_inputs(batch.x))[0]
+            parts.append([column[: batch.count].cpu() for column in found])
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            everyone: list[Any] = [None] * torch.distributed.get_world_size()
+            torch.distributed.all_gather_object(everyone, parts)
+            parts = [part for each in everyone for part in each]
+        rows, *columns = joined(parts)
+        labels, own, mean, variance = (column[rows.argsort()] for column in columns)
+        posterior.fit_held_out(Moments(mean, variance), own, labels)
+
+
+def _with_stored_kernel(method: ResidualGP, state: dict[str, Any], prefix: str, *_: Any) -> None:
+    if f"{prefix}posterior.units" in state:
+        about = method.description
+        prior = Prior.of(about.task, method.scale)
+        method.posterior = ReluPosterior(prior, method.samples, about.outputs, method.seed).to(method.device)

@@ -17,7 +17,7 @@ from uqhole.metrics.shuffle import shuffle_gain
 from uqhole.metrics.uncertainty import Scores
 
 UNCERTAINTIES = ("total", "aleatoric", "epistemic")
-BASELINES = ("total", "aleatoric", "max_softmax", "energy", "input_sd")
+BASELINES = ("total", "aleatoric", "max_softmax", "energy", "input_sd", "nearest")
 SCALED = ("nll", "brier", "ece", "coverage", "calibration_error")
 
 

@@ -4,7 +4,7 @@ from itertools import chain
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 
 def load_any_shape(module: nn.Module, state: dict[str, Any], prefix: str, *_: Any) -> None:
@@ -15,3 +15,24 @@ def load_any_shape(module: nn.Module, state: dict[str, Any], prefix: str, *_: An
         name = key.removeprefix(prefix)
         if key.startswith(prefix) and "." not in name and name not in (*parameters, "_extra_state"):
             module.register_buffer(name, torch.empty_like(values, device=device))
+
+
+class ExactBuffers(nn.Module):
+    """Float64 values of any shape, held as their bits, which no cast rounds and any device takes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("placed", torch.zeros(0), persistent=False)
+        self.register_load_state_dict_pre_hook(load_any_shape)
+
+    def keep(self, **values: Tensor | float) -> None:
+        for name, value in values.items():
+            bits = torch.as_tensor(value, dtype=torch.float64).contiguous().view(torch.int64)
+            self.register_buffer(name, bits.to(self.get_buffer("placed").device, copy=True))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._buffers
+
+    def __getitem__(self, name: str) -> Tensor:
+        bits: Tensor = getattr(self, name)
+        return (bits.cpu() if bits.is_mps else bits).view(torch.float64)

@@ -5,6 +5,7 @@ A hidden layer's weights have the variance 2 / fan_in, and the last layer's scal
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ from uqhole.errors import require
 from uqhole.likelihoods import LIKELIHOODS
 
 BIAS_VARIANCE = 0.1
+WIDE = 1024
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,22 @@ class Prior:
                 (1 - cosine.square()).sqrt_().addcmul_((-cosine).acos_(), cosine).mul_(norms).div_(math.pi)
             )
         return self.scale**2 * between
+
+    def wide_layers(self, inputs: int, depth: int, outputs: int, random: torch.Generator) -> list[Tensor]:
+        """A network [fan_in + 1, fan_out] that is drawn from the prior, with its biases last."""
+        sizes, layers = [inputs, *[WIDE] * depth, outputs], []
+        for place, (fan_in, fan_out) in enumerate(pairwise(sizes)):
+            weights, biases = self.stds(fan_in, first=not place, last=place == depth)
+            stds = torch.tensor([weights] * fan_in + [biases])
+            layers.append(stds[:, None] * torch.randn(fan_in + 1, fan_out, generator=random))
+        return layers
+
+
+def through(layers: list[Tensor], x: Tensor) -> Tensor:
+    """The outputs of ``wide_layers``, each of which is a function with nearly the kernel's covariance."""
+    for place, layer in enumerate(layers):
+        x = torch.addmm(layer[-1].to(x), x.relu() if place else x, layer[:-1].to(x))
+    return x
 
 
 def paired_noise(samples: int, outputs: int, random: torch.Generator) -> Tensor:

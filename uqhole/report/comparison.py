@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from uqhole.hole.findings import CHECKS
 from uqhole.report.reading import arrow, direction
 from uqhole.storage.files import read_csv, write_text
 from uqhole.storage.folders import ledger_of
 from uqhole.storage.migrations import lift_comparison
+from uqhole.verdicts.findings import CHECKS
 
 COLUMNS = {
     "retention": ("Retention", ".2f"),

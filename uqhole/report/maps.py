@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from uqhole.hole.checks import MOST_OVERCONFIDENCE
 from uqhole.hole.reference import CORRELATION, RATIO
 from uqhole.plots.heatmaps import Panel, heatmap_figure
 from uqhole.report.page import Exhibit, file_stems
+from uqhole.verdicts.checks import MOST_OVERCONFIDENCE
 
 Entries = dict[str, dict[str, Any]]
 

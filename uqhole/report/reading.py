@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from uqhole.hole.findings import remarks_on_run
+from uqhole.verdicts.findings import remarks_on_run
 
 _HIGHER = (
     *("accuracy", "balanced_accuracy", "r2", "auroc", "error_auroc", "error_auroc_total", "aupr", "gap"),

@@ -78,7 +78,7 @@ class CheckResult(_Shown):
     @cached_property
     def model(self) -> "Model | None":
         """The chosen model, loaded; or None if there is none."""
-        from uqhole.serving.model import load  # which imports Lightning
+        from uqhole.serving.loading import load  # which imports Lightning
 
         return load(self.folder, trust=self.imports) if self.recommended else None
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from matplotlib.image import imread
 
-from uqhole.hole.findings import CHECKS
 from uqhole.hole.remedies import gathered
 from uqhole.plots.boxes import box_figure
 from uqhole.report.comparison import present_comparison
@@ -15,6 +14,7 @@ from uqhole.storage.files import read_csv, read_json, writing
 from uqhole.storage.folders import ledger_of
 from uqhole.storage.ledger import EVENTS
 from uqhole.storage.migrations import lift_diagnosis
+from uqhole.verdicts.findings import CHECKS
 
 MOST_PANELS = 24
 

@@ -4,6 +4,7 @@ A sampled method draws random numbers for the whole batch, so a row's share of t
 Here the numbers are drawn once, for a single row, and every row gets those.
 """
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -16,6 +17,9 @@ from torch.overrides import TorchFunctionMode
 from uqhole.contract.predictor import Predictor
 from uqhole.inputs import Inputs, in_chunks, mapped
 from uqhole.seeds import generator, seeded
+
+# Sampling switches modules' modes, and PyTorch has one random generator and one cache of drawn weights.
+sampling = threading.RLock()
 
 _DROPOUTS = (functional.dropout, functional.dropout1d, functional.dropout2d, functional.dropout3d)
 _LIKE = (torch.randn_like, torch.rand_like)

@@ -1,7 +1,6 @@
 """A trained model with all that it needs to predict."""
 
-import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,26 +10,24 @@ import torch
 from torch import Tensor
 
 from uqhole.batch import CHUNK
-from uqhole.config.trust import Trust
 from uqhole.contract.predictor import Predictor
 from uqhole.data.examples import Examples
 from uqhole.data.preparation import Preparation
 from uqhole.data.reasons import reasons
 from uqhole.errors import require
-from uqhole.inputs import Inputs, in_chunks, joined, magnitudes, placed
+from uqhole.inputs import Inputs, in_chunks, joined, leaves, magnitudes, placed, prepared
 from uqhole.likelihoods.posthoc import PostHoc
-from uqhole.metrics.uncertainty import Scores
-from uqhole.seeds import CPU
-from uqhole.serving.draws import SteadySampler
+from uqhole.metrics.scoreboard import Scoreboard
+from uqhole.metrics.uncertainty import Scores, baseline_scores, classification_scores
+from uqhole.seeds import CPU, seeded
+from uqhole.serving.chunks import Chunk, Reading
+from uqhole.serving.draws import SteadySampler, sampling
+from uqhole.serving.evaluation import Neighbours, ood_by_name, summary
 from uqhole.serving.export import write_program
 from uqhole.serving.inputs import Intake
+from uqhole.serving.labels import Labels
 from uqhole.serving.saving import write_model
-from uqhole.storage.checkpoints import Checkpoint
-from uqhole.storage.runs import CHECKPOINT
 from uqhole.storage.scores import flag_columns, probabilities_last
-
-# Sampling switches modules' modes, and PyTorch has one random generator and one cache of drawn weights.
-_sampling = threading.RLock()
 
 
 class Model:
@@ -46,13 +43,14 @@ class Model:
         self, method: Predictor, preparation: Preparation | None = None, posthoc: PostHoc | None = None
     ) -> None:
         self.method, self._preparation, self._posthoc = method.eval(), preparation, posthoc
-        with _sampling:
-            self._sampler = SteadySampler(method)
+        with sampling:
+            self._sampler = self._new_sampler()
         self._intake = Intake(method.description, preparation)
         numbered = list(range(method.description.outputs)) if method.likelihood.has_classes else None
         self.classes = preparation.targets.classes if preparation else numbered
         self.threshold: float | None = method.threshold
         self._ranges = preparation.scaling.ranges if preparation else method.extremes.ranges
+        self._neighbours = Neighbours()
 
     def __repr__(self) -> str:
         about = self.method.description
@@ -65,15 +63,15 @@ class Model:
         ``inputs`` is a frame of pandas, polars or Arrow, a record or a list of them, an array, an image or a
         list of them, or a path. The index is a pandas frame's own, and otherwise each row's place.
         """
-        if self.method.description.dtypes is None:
-            inputs = self._intake.frame(inputs)
-            if hasattr(inputs, "__len__") and not isinstance(inputs, str) and not len(inputs):
-                blank = self._scores(torch.zeros(2, 1, self.method.outputs))
-                return self._table([blank], np.array([""]), Examples(torch.zeros(1), None))[:0]
-        (examples, chunks), parts, outside = self._read(inputs), [], []
-        for place, raw in enumerate(chunks):
-            outside.append(self._reasons(magnitudes(raw), examples, first=CHUNK * place))
-            parts.append(self._scores(self._samples(raw)))
+        inputs = self._as_frame(inputs)
+        if _is_empty(inputs):
+            blank = self._scores(torch.zeros(2, 1, self.method.outputs))
+            return self._table([blank], np.array([""]), Examples(torch.zeros(1), None))[:0]
+        (examples, chunks), parts, outside, first = self._read(inputs), [], [], 0
+        for chunk in chunks:
+            outside.append(self._reasons(chunk.raw, examples, first))
+            parts.append(self._scores(self._samples(chunk), chunk.prediction))
+            first += len(chunk.raw)
         table = self._table(parts, np.concatenate(outside), examples)
         if isinstance(inputs, pd.DataFrame):
             table.index = inputs.index
@@ -88,35 +86,110 @@ class Model:
 
     def scores(self, inputs: Any) -> Scores:
         """The numbers behind ``predict``, as float64 tensors. A class is its place among ``classes``."""
-        return joined([self._scores(self._samples(raw)) for raw in self._read(inputs)[1]])
+        return joined([self._scores(self._samples(c), c.prediction) for c in self._read(inputs)[1]])
+
+    def evaluate(self, x: Any, y: Any = None, *, ood: Any = (), train: Any = None) -> dict[str, Any]:
+        """The flat metrics of ``metrics.json`` on labelled rows, with the ``verdicts`` that one model allows.
+
+        Args:
+            x: Inputs, as for ``predict``.
+            y: Their labels, or the name of their column. A loader or a file may hold them instead.
+            ood: Unfamiliar inputs: one set, a list, or a dictionary by name.
+            train: The training inputs, for the baseline ``auroc_nearest``. A model that ``mend`` has just
+                returned remembers them, and a stored one does not.
+        """
+        neighbours = self._neighbours if train is None else Neighbours.of(self._read(train)[1], self._vectors)
+        board = Scoreboard()
+        for name, inputs in {"test": x, **ood_by_name(ood)}.items():
+            inputs = self._as_frame(inputs)
+            require(not _is_empty(inputs), f"The {name} set has no rows.")
+            for chunk, outside, labels in self._labelled(inputs, y, needs_labels=name == "test"):
+                samples = self._samples(chunk)
+                scores = self._scores(samples, chunk.prediction, labels) | self._baselines(chunk, labels)
+                scores["flagged"] = torch.from_numpy(
+                    flag_columns(scores, self.threshold, outside)["reason"] != ""
+                )
+                scores |= neighbours.scores(self._vectors(chunk))
+                rows = board.seen[name] + torch.arange(len(outside))
+                board.add(name, scores, rows, len(rows), self.method.likelihood.export(samples))
+        return summary(board, self.method.likelihood, self.method.description)
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Write a folder that ``uqhole.load`` opens. It holds no pickle."""
         return write_model(
-            Path(folder).expanduser(), self.method, self._preparation, self._posthoc, overwrite
+            Path(folder).expanduser(),
+            self.method,
+            self._preparation,
+            self._posthoc,
+            overwrite,
+            self._trained_state(),
         )
 
     def export(self, path: str | Path) -> Path:
         """Write a ``torch.export`` program from numeric inputs to the prediction and the uncertainties."""
-        with _sampling:
+        with sampling:
             return write_program(
                 Path(path).expanduser(), self._sampler, self._intake, self.classes, self._ranges
             )
 
-    def _read(self, inputs: Any) -> tuple[Examples, Iterable[Inputs]]:
-        """With their raw inputs, in chunks."""
-        if self.method.description.dtypes is None:
+    # What a mended model does in its own way.
+
+    def _new_sampler(self) -> Any:
+        return SteadySampler(self.method)
+
+    def _trained_state(self) -> dict[str, Any] | None:
+        return None
+
+    def _as_frame(self, inputs: Any) -> Any:
+        return self._intake.frame(inputs) if self.method.description.dtypes is None else inputs
+
+    def _read(self, inputs: Any) -> Reading:
+        method, scaling = self.method, self._intake.scaling
+        if method.description.dtypes is None:
             examples = self._intake.read(inputs)
-            return examples, examples.inputs.split(CHUNK)
-        tree = self._intake.tree(inputs)
-        return Examples(magnitudes(tree), None), in_chunks(tree, CHUNK)
+            parts: Iterable[Inputs] = examples.inputs.split(CHUNK)
+        else:
+            tree = self._intake.tree(inputs)
+            examples, parts = Examples(magnitudes(tree), None), in_chunks(tree, CHUNK)
+
+        def chunk(raw: Inputs) -> Chunk:
+            x = scaling.for_method(raw, method.takes_raw) if scaling else raw
+            return Chunk(placed(x, CPU, method.dtype), magnitudes(raw))  # type: ignore[arg-type]
+
+        return examples, map(chunk, parts)
+
+    def _vectors(self, chunk: Chunk) -> Tensor:
+        """What the nearest neighbour is measured on."""
+        return torch.cat([part.flatten(1) for part in leaves(prepared(chunk.x))], 1)
 
     @torch.no_grad()
-    def _samples(self, raw: Inputs) -> Tensor:
-        method, scaling = self.method, self._intake.scaling
-        x = scaling.for_method(raw, method.takes_raw) if scaling else raw
-        with _sampling:
-            return self._sampler(placed(x, CPU, method.dtype))  # type: ignore[arg-type]
+    def _samples(self, chunk: Chunk) -> Tensor:
+        with sampling:
+            return self._sampler(chunk.x)
+
+    def _labelled(
+        self, inputs: Any, y: Any, needs_labels: bool
+    ) -> Iterator[tuple[Chunk, np.ndarray, Tensor | None]]:
+        """Each chunk, with why its rows lie outside the training data, and their coded labels."""
+        (examples, chunks), first = self._read(inputs), 0
+        labels = Labels(inputs, y, examples, self.classes) if needs_labels else None
+        for chunk in chunks:
+            yield chunk, self._reasons(chunk.raw, examples, first), labels and labels.take(chunk)
+            first += len(chunk.raw)
+        if labels:
+            labels.require_all_taken()
+
+    @torch.no_grad()
+    def _baselines(self, chunk: Chunk, labels: Tensor | None) -> Scores:
+        """What the model beneath the samples says by itself."""
+        with sampling, seeded(self.method.seed, "sample"):
+            own = self.method.baseline(chunk.x) if self.classes else None
+        if own is None:
+            return {}
+        alone = classification_scores(own[None], labels)
+        return baseline_scores(own) | {
+            f"own_{k}": alone[k] for k in ("nll", "confidence", "correct") if k in alone
+        }
 
     def _reasons(self, raw: Tensor, examples: Examples, first: int) -> np.ndarray:
         """For the examples' rows from the ``first`` on."""
@@ -129,12 +202,17 @@ class Model:
         return reasons(scaling.with_gaps(raw) if scaling else raw, self._ranges, columns, unknown)
 
     @torch.no_grad()
-    def _scores(self, samples: Tensor) -> Scores:
+    def _scores(
+        self, samples: Tensor, prediction: Tensor | None = None, labels: Tensor | None = None
+    ) -> Scores:
         likelihood = self.method.likelihood
-        scores = likelihood.scores(samples, None)
-        if not self._posthoc:
-            return scores
-        return scores | self._posthoc.scores(likelihood.export(samples), None, scores["prediction"])
+        scores = likelihood.scores(
+            samples, None if labels is None else likelihood.targets(labels, self.method.description)
+        )
+        if self._posthoc:
+            own = scores["prediction"] if prediction is None else prediction
+            scores |= self._posthoc.scores(likelihood.export(samples), labels, own)
+        return scores if prediction is None else likelihood.with_prediction(scores, prediction)
 
     def _table(self, parts: list[Scores], outside: np.ndarray, examples: Examples) -> pd.DataFrame:
         scores = (
@@ -148,22 +226,9 @@ class Model:
         return pd.DataFrame(probabilities_last(columns))
 
 
-def load(path: str | Path, *, trust: Trust = None, **overrides: Any) -> Model:
-    """The model in a folder that a run, a check or ``Model.save`` wrote, or in any checkpoint.
-
-    It imports none of your modules that is not running already, unless ``trust`` names it or its package.
-    Other keywords give the method's arguments that no checkpoint holds, such as a lambda for ``backbone``.
-    """
-    path = Path(path).expanduser()
-    if (path / "answer.json").is_file():
-        require((path / "model").is_dir(), f"The check in {path} recommends no model. Its report says why.")
-        path = path / "model"
-    require(
-        not (path / "cells").is_dir(),
-        f"{path} holds a sweep. Load one of its cells, kept with --keep_checkpoints; results.csv names them.",
+def _is_empty(inputs: Any) -> bool:
+    return (
+        isinstance(inputs, pd.DataFrame | np.ndarray | Tensor | list)
+        and getattr(inputs, "ndim", 1) > 0
+        and not len(inputs)
     )
-    stored = Checkpoint.read(path / CHECKPOINT if path.is_dir() else path, run_only=False)
-    with _sampling:
-        method = Predictor.restored(stored, overrides, trust)
-    preparation = Preparation.stored(state) if (state := stored.preprocessing) else None
-    return Model(method, preparation, PostHoc(**stored.posthoc) if stored.posthoc else None)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqhole.hole.intervals import estimate
-from uqhole.hole.judging import Check, Claim, judge
-from uqhole.hole.promises import GROWTH
+from uqhole.metrics.promise import FLOOR
+from uqhole.verdicts.intervals import estimate
+from uqhole.verdicts.judging import Check, Claim, judge
 
 AXES = ["train_size", "parameters"]
 Place = tuple[int, int]
@@ -21,6 +21,11 @@ SMALLEST = 1e-30  # keeps the logarithm of an uncertainty of 0 finite
 LEAST_FALL = 0.02  # for each doubling of the data, counting at least two
 MOST_OVERCONFIDENCE = 2.0
 LEAST_GAIN = 0.01
+GROWTH = 2
+"""How much more data a promise is checked against. A little more moves nothing, and would prove nothing."""
+TOLERANCE = 0.2
+# A cell has learnt once its accuracy, or its R², has come this share of the way from chance to 1.
+LEARNT_MARGIN = 0.05
 
 
 def as_dict(place: Place) -> dict[str, Any]:
@@ -60,6 +65,28 @@ def _exp(value: float) -> float:
     return math.exp(min(value, 700))
 
 
+def cell_means(runs: pd.DataFrame) -> pd.DataFrame:
+    return runs.groupby(AXES)[[c for c in runs.columns if str(c).startswith(("test/", "ood/"))]].mean()
+
+
+def _is_regression(cells: pd.DataFrame) -> bool:
+    return "test/r2" in cells and bool(cells["test/r2"].notna().any())
+
+
+def _learnt(cells: pd.DataFrame, outputs: float) -> pd.Series:
+    if _is_regression(cells):
+        return cells["test/r2"] > LEARNT_MARGIN
+    accuracy = cells.get("test/balanced_accuracy", cells.get("test/accuracy"))
+    if accuracy is None or not outputs > 1:
+        return cells["test/epistemic"].notna()
+    return accuracy > 1 / outputs + LEARNT_MARGIN * (1 - 1 / outputs)
+
+
+def _collapsed(cells: pd.DataFrame) -> pd.Series:
+    unit = cells["test/total"] if _is_regression(cells) and "test/total" in cells else 1
+    return cells["test/epistemic"] <= FLOOR * unit
+
+
 @dataclass(frozen=True)
 class Grid:
     """One entry's runs, with the cells that have learnt, and those whose uncertainty is only rounding."""
@@ -68,6 +95,13 @@ class Grid:
     learnt: set[Place]
     collapsed: set[Place]
     tolerance: float
+
+    @classmethod
+    def of(cls, runs: pd.DataFrame, tolerance: float = TOLERANCE) -> "Grid":
+        cells = cell_means(runs)
+        outputs = runs["outputs"].max() if "outputs" in runs else math.nan
+        learnt = _learnt(cells, outputs) & cells["test/epistemic"].notna()
+        return cls(runs, set(cells.index[learnt]), set(cells.index[_collapsed(cells)]), tolerance)
 
     def checks(self) -> dict[str, Check]:
         return {

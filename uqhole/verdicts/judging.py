@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from uqhole.hole.intervals import Estimate
+from uqhole.verdicts.intervals import Estimate
 
 
 @dataclass(frozen=True)

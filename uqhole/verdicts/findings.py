@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from uqhole.hole.judging import Check
+from uqhole.verdicts.judging import Check
 
 CHECKS = ("data", "size", "ood", "errors", "promise", "informative")
 CLEARLY_BETTER = 0.01

@@ -1,0 +1,306 @@
+"""A posterior round a model that is already trained."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from uqhole.batch import Batch
+from uqhole.contract.frames import Frames
+from uqhole.data.examples import Examples, Subset
+from uqhole.data.lazy import Streaming
+from uqhole.data.preparation import Preparation
+from uqhole.data.preprocessing import TargetCoding
+from uqhole.data.readers.frames import as_frame, is_frame
+from uqhole.data.readers.in_memory import as_array, as_source, is_data
+from uqhole.data.screening import wild_inputs
+from uqhole.data.sources import Reader, default_root
+from uqhole.description import DataDescription, Task
+from uqhole.errors import UserNotice, notify, require
+from uqhole.experiment.posthoc import PostHocPlan
+from uqhole.inputs import joined
+from uqhole.learning.fitting import fit_posthoc
+from uqhole.likelihoods.gaussian import Gaussian
+from uqhole.likelihoods.posthoc import PostHoc
+from uqhole.methods.mended import Mended, Observed
+from uqhole.metrics.flags import threshold_of
+from uqhole.seeds import seeded
+from uqhole.serving.chunks import Chunk, Reading
+from uqhole.serving.evaluation import Neighbours
+from uqhole.serving.labels import Labels
+from uqhole.serving.mended import MendedModel
+from uqhole.serving.model import Model
+from uqhole.serving.trained.answers import Answers
+from uqhole.serving.trained.base import Trained, blaming
+from uqhole.serving.trained.batches import batches_of
+from uqhole.serving.trained.estimator import TrainedEstimator, dense, schema_of
+from uqhole.serving.trained.network import INPUTS, TrainedNetwork
+from uqhole.storage.spool import Spool
+from uqhole.text import fold
+
+FEWEST_ROWS = 10
+TABLE_POINTS, NETWORK_POINTS, POINTS_A_CLASS = 1000, 500, 10
+
+
+def mend(
+    trained: Any,
+    x: Any,
+    y: Any = None,
+    *,
+    val: Any = None,
+    features: Any = None,
+    task: Task | None = None,
+    conformal_coverage: float | None = 0.9,
+    samples: int = 100,
+    inducing: int | None = None,
+    keep_rows: bool = False,
+    seed: int = 0,
+) -> Model:
+    """Give a trained model sound epistemic uncertainty. Its weights and its predictions stay as they are.
+
+    Args:
+        trained: A fitted scikit-learn estimator or Pipeline; an XGBoost, LightGBM or CatBoost model; or a
+            torch module, which runs on its own device.
+        x: The inputs that it was trained on, as it takes them: a frame or an array, or for a network also a
+            DataLoader or a Dataset.
+        y: Their labels, or the name of their column. A loader has its own. By default the model's
+            predictions.
+        val: Rows that it was not trained on, as ``(x, y)`` or a loader. They set the scale of the
+            uncertainty, the threshold for flagging, and the conformal limits.
+        features: What the kernel sees. By default an estimator's inputs, and the inputs of a network's last
+            layer. Otherwise a function of the inputs; or for a network, ``"inputs"``, or a module or its
+            name, whose outputs are taken.
+        task: Whether a network's single output is a logit or a quantity. By default its labels tell.
+        conformal_coverage: That of the sets or intervals, which need a labelled ``val``. None leaves them
+            out.
+        samples: The number of functions that are drawn from the posterior.
+        inducing: The most points that span the kernel: by default 1,000, or 500 for a network's features, and
+            at least 10 a class.
+        keep_rows: Take training rows for those points, which the saved model then holds.
+        seed: Draws the points and the functions.
+
+    Example:
+        ```python
+        model = uqhole.mend(pipeline, x, y, val=(x_val, y_val))
+        model.predict(new_rows)
+        ```
+    """
+    require(
+        task in (None, "classification", "regression"), f"task is classification or regression, not {task!r}."
+    )
+    with seeded(seed, "mend"):  # which fixes a loader's order, and leaves the caller's random numbers alone
+        if isinstance(trained, nn.Module):
+            subject, reading = _network(trained, x, y, features, task)
+        else:
+            x, y = x if y is None and isinstance(x, tuple) and is_data(x) else (x, y)
+            x = as_frame(x) if is_frame(x) or (isinstance(x, list) and is_data(x)) else x
+            subject = _estimator(trained, x, y, features, keep_rows)
+            reading = subject.read(x)
+        require(
+            task in (None, "classification" if subject.classes else "regression"),
+            f"The {subject.name} is not a model for {task}. Leave `task` out.",
+        )
+        on_features = isinstance(subject, TrainedNetwork) and subject.layout.tap != INPUTS
+        usual = min(
+            max(NETWORK_POINTS if on_features else TABLE_POINTS, POINTS_A_CLASS * len(subject.classes or ())),
+            4000,
+        )
+        method = Mended(
+            "features" if on_features else "inputs",
+            usual if inducing is None else inducing,
+            samples,
+            keep_rows,
+        )
+        neighbours = _fit(method, subject, _with_targets(subject, x, y, reading), seed, val is not None)
+        posthoc = None if val is None else _calibrate(method, subject, val, y, conformal_coverage)
+    model = MendedModel(method, subject, posthoc)
+    model._neighbours = neighbours
+    return model
+
+
+def _network(network: nn.Module, x: Any, y: Any, features: Any, task: Task | None) -> tuple[Trained, Reading]:
+    is_whole = isinstance(x, Tensor | np.ndarray | tuple | Mapping) or is_frame(x)
+    require(y is None or is_whole or isinstance(x, list), "A loader has its own labels. Leave y out.")
+    require(not isinstance(y, str), "For a network, give the labels themselves, and x without their column.")
+    batches = batches_of(x, None, is_tuple=y is not None)
+    first = next(batches, None)
+    require(first, "The loader gives no batch.")
+    assert first
+    subject = TrainedNetwork.of(network, first[0], features)
+    layout, head = subject.layout, [first]
+    if task is None and layout.width == 1 and not layout.squashed:
+        while (
+            y is None
+            and first[1] is not None
+            and sum(len(b[1]) for b in head) < 200
+            and (more := next(batches, None))
+        ):  # type: ignore[arg-type]
+            head.append(more)
+        require(
+            y is not None or first[1] is not None,
+            "The network has one output, and no labels show whether it is a logit or a quantity. "
+            "Give task='classification' or task='regression'.",
+        )
+        labels = as_array(torch.cat([b[1] for b in head]) if y is None else y)  # type: ignore[misc]
+        task = "classification" if np.isin(labels, (0, 1)).all() else "regression"
+    elif task is None and layout.width == 1:  # a sigmoid, which may also bound a quantity
+        labels = first[1] if y is None else y
+        task = "classification" if labels is None or np.isin(as_array(labels), (0, 1)).all() else "regression"
+    if task != "regression":
+        subject.as_classifier()
+    require(
+        subject.classes or layout.width == 1,
+        f"The {subject.name} predicts several quantities, and a mend takes one.",
+    )
+    return subject, (
+        Examples(torch.zeros(0), None),
+        (subject.observe(*batch) for batch in chain(head, batches)),
+    )
+
+
+def _estimator(model: Any, x: Any, y: Any, features: Any, keep_rows: bool) -> TrainedEstimator:
+    answers = Answers(model)
+    answers.model = deepcopy(model)  # so that fitting it again leaves this one as it is
+    require(
+        features is None or callable(features), "For an estimator, `features` is a function of the inputs."
+    )
+    schema = None
+    if isinstance(x, pd.DataFrame) and not features:
+        named = answers.columns
+        x = (
+            x[named]
+            if named and set(named) <= set(x)
+            else x.drop(columns=[y] if isinstance(y, str) and y in x else [])
+        )
+        schema = schema_of(x)
+    with blaming("function `features`"):
+        seen = dense(features(x) if features else x)
+    if not is_frame(seen):
+        require(
+            not isinstance(seen, str | Path),
+            "An estimator takes a frame or an array. Read the file as you did to fit it.",
+        )
+        seen = as_array(seen)
+        require(
+            seen.ndim > 1,
+            "x must have a row for each example and a column for each input. For other inputs, "
+            "give `features`.",
+        )
+        if seen.dtype.kind in "OU" and not features:
+            seen = pd.DataFrame(seen).infer_objects()
+            schema = schema_of(seen)
+    require(len(seen) >= FEWEST_ROWS, f"A mend needs at least {FEWEST_ROWS} rows, and x has {len(seen)}.")
+    # The labels are kept apart, so these stand in for them.
+    target = y if isinstance(y, str) else str(getattr(y, "name", None) or "target")
+    while is_frame(seen) and fold(target) in map(fold, seen.columns):
+        target += "_"
+    reader = Reader(default_root(), target, sequences=False, streaming=Streaming(stream=False))
+    source = as_source((seen, np.arange(len(seen)) % 2), "x", target)
+    with warnings.catch_warnings():  # they concern the kernel's inputs alone, and name options of `fit`
+        warnings.simplefilter("ignore", UserNotice)
+        examples = Subset.whole(reader.read(source, "train", "learn"))
+        wild = wild_inputs(examples, reader.columns, source)
+    preparation = Preparation.fit(examples, reader, TargetCoding(answers.classes), wild, None, None)
+    frames = Frames.fit(examples.inputs.flatten(1).numpy(), reader.columns and reader.columns.frame_layout())
+    subject = TrainedEstimator(answers, preparation, schema, frames, features)
+    subject.keeps_rows = keep_rows
+    return subject
+
+
+def _with_targets(
+    subject: Trained, x: Any, y: Any, reading: Reading, guesses: bool = True
+) -> Iterator[Chunk]:
+    """With class places or quantities as their ``labels``.
+
+    If it ``guesses``, those default to its predictions.
+    """
+    examples, chunks = reading
+    labels = Labels(x, y, examples, subject.classes)
+    for chunk in chunks:
+        is_labelled = labels.all is not None or chunk.labels is not None
+        require(
+            all(part.isfinite().all() for part in chunk.x),
+            f"The {subject.name}'s outputs or features are not finite on some of these rows. Remove those.",
+        )
+        yield chunk._replace(
+            labels=labels.take(chunk) if is_labelled else chunk.prediction if guesses else None
+        )
+    labels.require_all_taken()
+
+
+def _fit(method: Mended, subject: Trained, chunks: Iterable[Chunk], seed: int, has_val: bool) -> Neighbours:
+    outputs, labels = [], []
+
+    def noted(chunk: Chunk) -> tuple[Tensor, ...]:
+        assert chunk.labels is not None
+        outputs.append(chunk.x.outputs)
+        labels.append(chunk.labels)
+        if not subject.preparation:
+            method.extremes.add(chunk.raw)
+        return chunk.x.features, chunk.labels
+
+    with Spool(map(noted, chunks)) as spool:
+        y = torch.cat(labels)
+        require(len(y) >= FEWEST_ROWS, f"A mend needs at least {FEWEST_ROWS} rows, and x has {len(y)}.")
+        scale = None if subject.classes else Gaussian.describe(y, None)[1]
+        width = next(iter(spool))[0].shape[1]
+        method.build(DataDescription((width,), len(subject.classes or [None]), len(y), scale), seed)
+        method.fit_around(_Standardised(spool, method), _in_units_of(method, torch.cat(outputs)), has_val)
+        return Neighbours.of(spool, lambda batch: method.posterior.shaped(batch[0]))
+
+
+@dataclass
+class _Standardised:
+    batches: Spool
+    method: Mended
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        about = self.method.description
+        return ((z, self.method.likelihood.targets(y, about)) for z, y in self.batches)
+
+
+def _in_units_of(method: Mended, outputs: Tensor) -> Tensor:
+    mean, std = method.description.target_scale or (0, 1)
+    return (outputs - mean) / std
+
+
+def _calibrate(method: Mended, subject: Trained, val: Any, y: Any, coverage: float | None) -> PostHoc | None:
+    is_pair = (
+        isinstance(val, tuple | list)
+        and len(val) == 2
+        and not isinstance(val[1], tuple | Mapping)
+        and np.ndim(val[1]) > 0
+        and (isinstance(val, tuple) or isinstance(subject, TrainedEstimator))
+    )
+    x, y = val if is_pair else (val, y if isinstance(y, str) else None)
+    x = subject.as_frame(x)
+    y = None if isinstance(y, str) and y not in getattr(x, "columns", ()) else y
+    ranges = subject.preparation.scaling if subject.preparation else method.extremes.ranges
+    assert ranges
+    batches, count, is_labelled = [], 0, True
+    for chunk in _with_targets(subject, x, y, subject.read(x), guesses=False):
+        rows, is_labelled = count + torch.arange(len(chunk.raw)), chunk.labels is not None
+        targets = (
+            rows if chunk.labels is None else method.likelihood.targets(chunk.labels, method.description)
+        )
+        observed = Observed(chunk.x.features, _in_units_of(method, chunk.x.outputs))
+        batches.append(Batch(observed, targets, rows, len(rows), outside=ranges.outside(chunk.raw)))
+        count += len(rows)
+    require(count >= FEWEST_ROWS, f"val needs at least {FEWEST_ROWS} rows, and has {count}.")
+    if not is_labelled:
+        notify("val has no labels, so it sets the threshold for flagging, and no conformal limits.")
+        scores = joined([method.likelihood.scores(method.sample(batch.x), None) for batch in batches])
+        method.threshold = threshold_of(scores["epistemic"], joined([batch.outside for batch in batches]))
+        return None
+    plan = PostHocPlan(conformal_coverage=coverage)
+    plan.check(count, method.description.task, advice="Give more rows as val, or lower")
+    method.calibrate(batches)
+    return fit_posthoc(plan, method, batches) if plan else None

@@ -1,0 +1,74 @@
+"""A Gaussian process on the inputs, in closed form and with nothing to tune."""
+
+from typing import Any
+
+from torch import Tensor
+
+from uqhole.batch import TrainingSet
+from uqhole.contract.capabilities import Capabilities
+from uqhole.contract.fitted import FittedMethod
+from uqhole.contract.loaders import TensorSet
+from uqhole.description import DataDescription
+from uqhole.errors import require
+from uqhole.likelihoods.base import ClassWeight
+from uqhole.likelihoods.gaussian import Gaussian
+from uqhole.nn.process import ProcessOptions
+from uqhole.nn.readout import ProcessSampler
+
+
+class GaussianProcess(FittedMethod):
+    """A Matérn 3/2 kernel whose length, noise and column weights come from the training set.
+
+    It reads that set twice, a batch at a time, and its cost is linear in the rows beyond a few thousand.
+
+    Args:
+        samples: The number of functions that are drawn from the posterior.
+        inducing: The most points that span the kernel. Every training row counts, whatever this is.
+        keep_rows: Take training rows for those points, which is exact up to ``inducing`` rows. The model then
+            holds them. By default each point is a mean of three rows.
+        class_weight: How much each class counts in the prediction: ``balanced``, or a number a class.
+    """
+
+    capabilities = Capabilities(finds_noise=True)
+
+    def __init__(
+        self,
+        samples: int = 100,
+        inducing: int = 2000,
+        keep_rows: bool = False,
+        class_weight: ClassWeight = None,
+        **shared: Any,
+    ):
+        super().__init__(**shared)
+        self.samples, self.inducing, self.keep_rows, self.class_weight = (
+            samples,
+            inducing,
+            keep_rows,
+            class_weight,
+        )
+
+    def create(self) -> None:
+        options = ProcessOptions.of(self.description, self.inducing, self.samples, self.keep_rows, self.seed)
+        self.posterior = ProcessSampler(options)
+
+    def build(self, description: DataDescription, seed: int = 0) -> None:
+        super().build(description, seed)
+        self.network_parameters = self.inducing  # its size, which no training size may change
+
+    def fit(self, x: Tensor, y: Tensor) -> None:
+        self.fit_batches(TensorSet(x, y, self.description))
+
+    def fit_batches(self, training: TrainingSet) -> None:
+        if not training.has_ranges:
+            for x, _ in training.in_order():
+                self.extremes.add(x)
+        self.posterior.fit(training.in_order())
+        if isinstance(self.likelihood, Gaussian):
+            self.likelihood.set_noise(self.posterior.noise_std)
+
+    def sample(self, x: Tensor) -> Tensor:
+        require(self.posterior.is_fitted, "This GaussianProcess is not trained. Fit it, or give a ckpt_path.")
+        return self.posterior.samples(x).to(x.dtype).to(x.device)
+
+    def baseline(self, x: Tensor) -> Tensor:
+        return self.sample(x).mean(0)

@@ -1,0 +1,153 @@
+"""From a Gaussian process's posterior to samples of logits or of a quantity, alone or round a trained model.
+
+With f and a·v the posterior's mean and variance, and h the model's outputs:
+
+- A quantity is centred on h, with the variance a·v + (h − f)², which is h's expected squared error.
+- Logits are centred on (1 − w)·h + w·T·f, with the variance T²·a·v, plus a quarter of the variance over the
+  classes of h − T·f. Both are multiplied by a gain, and the model's class is then kept in the lead.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from uqhole.batch import Pairs
+from uqhole.metrics.panel import first_in_line
+from uqhole.metrics.uncertainty import in_float64
+from uqhole.nn.prior import paired_noise
+from uqhole.nn.process import LeftOut, Moments, ProcessOptions, ProcessPosterior
+from uqhole.seeds import generator
+
+TEMPERATURES = [2 ** (step / 4) for step in range(-8, 27)]
+SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
+GAINS = [2 ** (step / 4) for step in range(-8, 7)]
+USUAL_SHARE, DISAGREEMENT = 0.5, 0.25
+TRIAL_SAMPLES, MOST_TRIAL_VALUES = 32, 20_000  # the latter in rows times classes
+LEAD = 1e-3  # in probability, which survives rounding to float32
+BISECTIONS = 20
+
+
+class ProcessSampler(ProcessPosterior):
+    """A given ``scale`` is the standard deviation of an output far from the data."""
+
+    def __init__(self, options: ProcessOptions, scale: float | None = None) -> None:
+        super().__init__(options)
+        self.scale = scale
+
+    def fit(self, batches: Pairs, spares: bool = False) -> LeftOut:
+        """The temperature T minimises the leave-one-out NLL."""
+        left_out = super().fit(batches, spares)
+        self.keep(temperature=1.0, share=USUAL_SHARE, gain=1.0)
+        if self.options.classes:
+            trial = _Trial(left_out.targets, self.options)
+            mean, variance = left_out.moments
+            self.keep(temperature=trial.best_factor(mean, variance, TEMPERATURES)[1])
+        return left_out
+
+    def fit_held_out(self, moments: Moments, own: Tensor, labels: Tensor) -> None:
+        """Choose the share w and the gain by these rows' NLL, drawn towards ½ and 1 where they are few."""
+        trial, found = _Trial(labels, self.options), []
+        self.keep(gain=1.0)
+        for share in SHARES:
+            self.keep(share=share)
+            cost, gain = trial.best_factor(*self._around(moments, own), GAINS, pull=2.0)
+            found.append((cost + 4 * (share - USUAL_SHARE) ** 2, share, gain))
+        self.keep(share=min(found)[1], gain=min(found)[2])
+
+    def samples(self, z: Tensor, own: Tensor | None = None, leader: Tensor | None = None) -> Tensor:
+        """[samples, rows, outputs], round a model's ``own`` outputs if any. ``leader`` has its classes."""
+        moments, deviations = self(z)
+        return self._samples(moments, deviations, own, leader)
+
+    def left_out_samples(self, moments: Moments, own: Tensor | None) -> Tensor:
+        noise = paired_noise(
+            self.options.samples, self.options.outputs, generator(self.options.seed, "left out")
+        )
+        return self._samples(moments, noise[:, None], own, None)
+
+    def _samples(
+        self, moments: Moments, deviations: Tensor, own: Tensor | None, leader: Tensor | None
+    ) -> Tensor:
+        centre, variance = self._around(moments, own)
+        samples = centre + variance.sqrt()[:, None] * deviations
+        if own is None or not self.options.classes:
+            return samples
+        return with_leader(samples, (own.argmax(1) if leader is None else leader).to(samples.device))
+
+    def _around(self, moments: Moments, own: Tensor | None) -> Moments:
+        device = moments.mean.device
+        temperature, share, gain = (self[name].to(device) for name in ("temperature", "share", "gain"))
+        mean, variance = temperature * moments.mean, temperature.square() * moments.variance
+        if own is None:
+            return Moments(mean, variance)
+        own = in_float64(own).to(device)
+        if self.options.classes:
+            own = own - own.mean(1, keepdim=True)
+            disagreement = DISAGREEMENT * (own - mean).var(1, correction=0)
+            centre, variance = gain * own.lerp(mean, share), gain.square() * (variance + disagreement)
+        else:
+            centre, variance = own, variance + (own - mean)[:, 0].square()
+        if self.scale:
+            variance = self.scale**2 * moments.variance / self["amplitude"].to(device)
+        return Moments(centre, variance)
+
+
+class _Trial:
+    """The NLL of labels under Gaussian logits, from a few fixed draws."""
+
+    def __init__(self, labels: Tensor, options: ProcessOptions) -> None:
+        self.rows = first_in_line(torch.arange(len(labels)), max(MOST_TRIAL_VALUES // options.outputs, 500))
+        labels = labels.cpu()[self.rows]
+        # Platt's smoothing: with no error among n rows, the next may still be wrong about once in n + 2.
+        doubt = 1 / (len(labels) + 2)
+        self.targets = (1 - doubt) * nn.functional.one_hot(
+            labels, options.outputs
+        ).T + doubt / options.outputs
+        self.noise = paired_noise(TRIAL_SAMPLES, options.outputs, generator("trial")).float()[..., None]
+
+    def best_factor(
+        self, mean: Tensor, variance: Tensor, factors: list[float], pull: float = 0
+    ) -> tuple[float, float]:
+        """The least total NLL of the logits times a factor, plus pull · log² factor; and that factor."""
+        mean, variance = mean.cpu()[self.rows].float(), variance.cpu()[self.rows].float()
+        # Rows last, because reducing over a short last axis is several times slower.
+        logits = mean.T.contiguous() + variance.sqrt() * self.noise
+        logits -= logits.amax(1, keepdim=True)
+
+        def cost(factor: float) -> tuple[float, float]:
+            each = (factor * logits).clamp_(min=-30).exp_()
+            nll = -(self.targets * (each / each.sum(1, keepdim=True)).mean(0).log()).sum()
+            return float(nll) + pull * math.log(factor) ** 2, factor
+
+        place = factors.index(min(map(cost, factors[::4]))[1])
+        return min(map(cost, factors[max(place - 3, 0) : place + 4]))
+
+
+def with_leader(logits: Tensor, leader: Tensor) -> Tensor:
+    """Logits [samples, rows, classes], with each row's ``leader`` raised until its mean probability leads."""
+    own = torch.arange(logits.shape[-1], device=logits.device) == leader[:, None]
+    if torch.compiler.is_exporting():  # a program cannot pick rows
+        return logits + own * _raise(logits, own)
+    behind = ~_leads(logits, own)[:, 0]
+    if not behind.any():
+        return logits
+    raised = torch.zeros_like(logits[0, :, :1])
+    raised[behind] = _raise(logits[:, behind], own[behind])
+    return logits + own * raised
+
+
+def _leads(logits: Tensor, own: Tensor) -> Tensor:
+    mean = logits.softmax(-1).mean(0)
+    return (mean * own).sum(-1, keepdim=True) > (1 + LEAD) * (mean * ~own).amax(-1, keepdim=True)
+
+
+def _raise(logits: Tensor, own: Tensor) -> Tensor:
+    """[rows, 1], by bisection from what would put the class first in every sample."""
+    high = (logits.amax(-1) - (logits * own).sum(-1)).amax(0)[:, None] + 1
+    low = torch.zeros_like(high)
+    for _ in range(BISECTIONS):
+        middle = (low + high) / 2
+        enough = _leads(logits + own * middle, own)
+        low, high = low.where(enough, middle), middle.where(enough, high)
+    return high * ~_leads(logits, own)

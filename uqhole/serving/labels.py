@@ -1,0 +1,77 @@
+"""The labels that come with a caller's inputs, in the form that a model's scores need."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from uqhole.data.examples import Examples
+from uqhole.data.labels import positions
+from uqhole.data.readers.in_memory import as_array
+from uqhole.errors import listed, require, suggestion
+from uqhole.serving.chunks import Chunk
+
+
+def given_labels(inputs: Any, y: Any) -> np.ndarray:
+    """``y`` itself, or the inputs' column of that name."""
+    is_table = isinstance(inputs, pd.DataFrame)
+    if isinstance(y, str):
+        titles = list(map(str, inputs)) if is_table else []
+        require(y in titles, f"The rows have no column {y!r} to take the labels from.{suggestion(y, titles)}")
+        y = inputs[y]
+    elif is_table and isinstance(y, pd.Series | pd.DataFrame):
+        require(
+            y.index.equals(inputs.index) or set(y.index) != set(inputs.index),
+            "x and y have the same rows in different orders. Align them: y.loc[x.index].",
+        )
+    return as_array(y)
+
+
+def coded(labels: np.ndarray, classes: list[Any] | None) -> Tensor:
+    """Places among the classes, or quantities in float64."""
+    if classes and labels.shape[1:] == (len(classes),) and labels.dtype.kind in "biuf":
+        require(np.allclose(labels.sum(1), 1), "The rows have several labels each, and a model predicts one.")
+        return torch.from_numpy(labels.argmax(1))
+    require(
+        labels.ndim and labels.size == len(labels),
+        f"The labels have the shape {list(labels.shape)}, but must be one value for each row.",
+    )
+    require(not pd.isna(labels).any(), "A label is missing. Fill it in, or remove the row.")
+    labels = np.array(labels.ravel().tolist()) if labels.dtype.hasobject else labels.ravel()
+    if not classes:
+        require(
+            labels.dtype.kind in "biuf" and np.isfinite(labels).all(),
+            "The model predicts a quantity, so its labels must be finite numbers.",
+        )
+        return torch.from_numpy(labels.astype(float))
+    places = pd.Index(classes).get_indexer(pd.Index(labels))
+    places = places if (places >= 0).all() else np.where(places >= 0, places, positions(labels, classes))
+    require(
+        (places >= 0).all(),
+        f"The labels {listed(np.unique(labels[places < 0]))} are not among the model's classes, "
+        f"{listed(classes)}. Correct them, or give those rows as OOD data.",
+    )
+    return torch.from_numpy(places)
+
+
+class Labels:
+    """From ``y``; or else from the examples, or from a loader's batches."""
+
+    def __init__(self, inputs: Any, y: Any, examples: Examples, classes: list[Any] | None) -> None:
+        given = examples.labels if y is None else given_labels(inputs, y)
+        self.all = None if given is None else coded(given, classes)
+        self.classes, self.taken = classes, 0
+
+    def take(self, chunk: Chunk) -> Tensor:
+        if self.all is None:
+            require(chunk.labels is not None, "These rows have no labels. Give them as y.")
+            return coded(as_array(chunk.labels), self.classes)
+        first, self.taken = self.taken, self.taken + len(chunk.raw)
+        require(self.taken <= len(self.all), f"There are {len(self.all):,} labels, and more rows than that.")
+        return self.all[first : self.taken]
+
+    def require_all_taken(self) -> None:
+        count = self.taken if self.all is None else len(self.all)
+        require(count == self.taken, f"There are {count:,} labels for {self.taken:,} rows.")

@@ -1,0 +1,51 @@
+"""A user's trained model, served with a posterior round it."""
+
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from uqhole.contract.predictor import Predictor
+from uqhole.errors import UserError
+from uqhole.likelihoods.posthoc import PostHoc
+from uqhole.methods.mended import Mended, Observed
+from uqhole.serving.chunks import Chunk, Reading
+from uqhole.serving.model import Model
+from uqhole.serving.trained.base import Trained
+
+
+class MendedModel(Model):
+    """Its predictions are the trained model's own, which runs on its own device."""
+
+    def __init__(self, method: Predictor, trained: Trained, posthoc: PostHoc | None = None) -> None:
+        self._trained = trained
+        super().__init__(method, trained.preparation, posthoc)
+
+    def __repr__(self) -> str:
+        return super().__repr__().replace(Mended.__name__, f"mended {self._trained.name}", 1)
+
+    def export(self, path: str | Path) -> Path:
+        raise UserError(
+            "A mended model runs your own model, and so cannot be exported. Use save, and uqhole.load."
+        )
+
+    def _new_sampler(self) -> Any:
+        return self.method.sample
+
+    def _trained_state(self) -> dict[str, Any]:
+        return self._trained.state()
+
+    def _as_frame(self, inputs: Any) -> Any:
+        return self._trained.as_frame(inputs)
+
+    def _read(self, inputs: Any) -> Reading:
+        examples, chunks = self._trained.read(inputs)
+        return examples, map(self._standardised, chunks)
+
+    def _standardised(self, chunk: Chunk) -> Chunk:
+        mean, std = self.method.description.target_scale or (0, 1)
+        return chunk._replace(x=Observed(chunk.x.features, (chunk.x.outputs - mean) / std))
+
+    def _vectors(self, chunk: Chunk) -> Tensor:
+        assert isinstance(self.method, Mended)
+        return self.method.posterior.shaped(chunk.x.features)

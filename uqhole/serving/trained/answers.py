@@ -1,0 +1,103 @@
+"""What a fitted estimator or a native booster says of some rows."""
+
+import json
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from uqhole.errors import UserError, require
+from uqhole.serving.trained.base import SMALLEST_PROBABILITY, blaming
+
+
+def _booster_classes(booster: Any) -> list[int] | None:
+    """Of XGBoost's or LightGBM's own ``Booster``, whose ``predict`` gives probabilities."""
+    if hasattr(booster, "save_config"):
+        learner = json.loads(booster.save_config())["learner"]
+        objective, count = learner["objective"]["name"], int(learner["learner_model_param"]["num_class"])
+    else:
+        found = booster.dump_model(num_iteration=1)
+        objective, count = found.get("objective", "custom").split()[0], found["num_class"]
+    require(
+        objective not in ("multi:softmax", "binary:logitraw", "binary:hinge", "custom"),
+        f"A Booster with the objective {objective} gives no probabilities. Give its scikit-learn wrapper.",
+    )
+    return list(range(max(count, 2))) if objective.startswith(("binary", "multi")) else None
+
+
+class Answers:
+    """Called with rows, it gives outputs [rows, outputs], and predictions: class places or quantities."""
+
+    def __init__(self, model: Any) -> None:
+        self.model, self.name = model, type(model).__name__
+        require(
+            hasattr(model, "predict") and not isinstance(model, type),
+            f"mend takes a fitted estimator or a torch module, and this is a {self.name}.",
+        )
+        self.is_booster = self.name == "Booster"
+        if hasattr(model, "__sklearn_tags__") and not hasattr(model, "is_fitted"):
+            try:
+                check_is_fitted(model)
+            except NotFittedError:
+                raise UserError(
+                    f"The {self.name} is not fitted. Fit it first: mend never trains a model."
+                ) from None
+        require(
+            getattr(model, "is_fitted", bool) is bool or model.is_fitted(), f"The {self.name} is not fitted."
+        )
+        known = _booster_classes(model) if self.is_booster else getattr(model, "classes_", None)
+        require(
+            known is None or not len(known) or np.isscalar(known[0]),
+            f"The {self.name} predicts several targets, and a mend takes one.",
+        )
+        self.classes: list[Any] | None = None if known is None else np.asarray(known).tolist() or None
+        require(not self.classes or len(self.classes) > 1, f"The {self.name} knows one class only.")
+
+    @property
+    def columns(self) -> list[Any] | None:
+        """Those that it was fitted to, if it says."""
+        names = getattr(self.model, "feature_names_in_", None)
+        return None if names is None else list(names)
+
+    def __call__(self, rows: Any) -> tuple[Tensor, Tensor]:
+        with blaming(self.name):
+            said = np.asarray(getattr(self.model, "inplace_predict", self.model.predict)(rows))
+            if self.classes and self.is_booster:
+                logits = _logs(said if said.ndim > 1 else np.stack([1 - said, said], 1))
+                return torch.from_numpy(logits), torch.from_numpy(logits.argmax(1))
+            require(
+                said.size == len(said), f"The {self.name} predicts several targets, and a mend takes one."
+            )
+            if not self.classes:
+                quantities = torch.from_numpy(said.astype(float).reshape(-1, 1))
+                return quantities, quantities[:, 0]
+            places = pd.Index(self.classes).get_indexer(pd.Index(said.ravel()))
+            if (places < 0).any():  # CatBoost spells Booleans out
+                places = pd.Index(map(str, self.classes)).get_indexer(pd.Index(said.ravel().astype(str)))
+            require((places >= 0).all(), f"The {self.name} predicts a class that is not among its classes_.")
+            return torch.from_numpy(self._logits(rows, places)), torch.from_numpy(places)
+
+    def _logits(self, rows: Any, places: np.ndarray) -> np.ndarray:
+        """One with no probabilities has margins, or at least a vote."""
+        assert self.classes
+        if hasattr(self.model, "predict_proba"):
+            return _logs(np.asarray(self.model.predict_proba(rows)))
+        if hasattr(self.model, "decision_function"):
+            margins = np.asarray(self.model.decision_function(rows), float)
+            margins = np.stack([-margins, margins], 1) if margins.ndim == 1 else margins
+            if (
+                margins.shape[1] == len(self.classes)
+                and getattr(self.model, "decision_function_shape", "") != "ovo"
+            ):
+                return margins
+        return _logs(np.eye(len(self.classes))[places])
+
+
+def _logs(probabilities: np.ndarray) -> np.ndarray:
+    """A tree's 0 says only that a class is rare there, so it counts as one in a thousand."""
+    floor = np.where(probabilities == 0, 1e-3 / probabilities.shape[1], SMALLEST_PROBABILITY)
+    return np.log(np.maximum(probabilities.astype(float), floor))

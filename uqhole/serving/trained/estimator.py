@@ -1,0 +1,245 @@
+"""A fitted scikit-learn-style estimator. It gets the caller's own rows, and the kernel gets them prepared."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from uqhole.batch import CHUNK
+from uqhole.config.trust import Trust, may_hold
+from uqhole.contract.frames import Frames
+from uqhole.data.preparation import Preparation
+from uqhole.data.readers.in_memory import as_array
+from uqhole.errors import UserError, listed, notify, require
+from uqhole.methods.mended import Observed
+from uqhole.seeds import derive_seed
+from uqhole.serving.chunks import Chunk, Reading
+from uqhole.serving.inputs import Intake
+from uqhole.serving.trained.answers import Answers
+from uqhole.serving.trained.base import Trained, blaming, require_features, require_given, require_same
+from uqhole.storage.estimators import dump_estimators, holds_rows, load_estimators
+from uqhole.text import fold
+
+ROWS = 4096  # that the estimator answers at a time, since each call has a cost of its own
+PROBES = 200
+
+Schema = dict[Any, dict[str, Any]]
+"""The ``type`` of each column that the estimator takes, and the ``categories`` of any that has them."""
+
+
+def schema_of(frame: pd.DataFrame) -> Schema:
+    def entry(dtype: Any) -> dict[str, Any]:
+        if (
+            isinstance(dtype, pd.CategoricalDtype)
+            and dtype.categories.dtype.kind in "biufO"
+            and not isinstance(dtype.categories, pd.IntervalIndex)
+        ):
+            return {"type": "category", "categories": dtype.categories.tolist(), "ordered": dtype.ordered}
+        return {"type": {"M": "date", "m": "date", "O": "text"}.get(dtype.kind, "number")}
+
+    return {title: entry(frame[title].dtype) for title in frame.columns.tolist()}
+
+
+def dense(values: Any) -> Any:
+    return values.toarray() if sparse.issparse(values) else values
+
+
+class TrainedEstimator(Trained):
+    """``frames`` makes rows again from raw inputs. A function of ``features`` gives the kernel its own."""
+
+    preparation: Preparation
+    keeps_rows = False
+
+    def __init__(
+        self, answers: Answers, preparation: Preparation, schema: Schema | None, frames: Frames, features: Any
+    ) -> None:
+        self.answers, self.preparation, self.schema, self.frames = answers, preparation, schema, frames
+        self.name, self.classes, self.features = answers.name, answers.classes, features
+        self._intake = Intake(preparation.describe(0), preparation)
+
+    def as_frame(self, inputs: Any) -> Any:
+        if self.features:
+            return inputs
+        inputs = self._intake.frame(inputs)
+        if not self.schema or isinstance(inputs, pd.DataFrame | str | Path) or not len(inputs):
+            return inputs
+        values = np.atleast_2d(
+            np.array(inputs, object) if isinstance(inputs, list | tuple) else as_array(inputs)
+        )
+        require(
+            values.shape[1:] == (len(self.schema),),
+            f"The input has the shape {list(values.shape)}, but the model takes {len(self.schema)} columns: "
+            f"{listed(self.schema)}.",
+        )
+        return pd.DataFrame(values, columns=list(self.schema)).infer_objects()
+
+    def read(self, inputs: Any) -> Reading:
+        inputs = self.as_frame(inputs)
+        with blaming("function `features`"):
+            seen = self.features(inputs) if self.features else inputs
+        examples = self._intake.read(dense(seen))
+        raw = examples.inputs[:]
+        return examples, self._chunks(inputs if self.features else self._own_rows(inputs, raw), raw)
+
+    def _chunks(self, rows: Any, raw: Tensor) -> Iterator[Chunk]:
+        scaling = self.preparation.scaling
+        for start in range(0, len(raw), ROWS):
+            part = raw[start : start + ROWS]
+            outputs, prediction = self._answer(_taken(rows, slice(start, start + ROWS)), part)
+            for each in zip(*(whole.split(CHUNK) for whole in (part, outputs, prediction)), strict=True):
+                yield Chunk(Observed(scaling(each[0]).flatten(1), each[1]), each[0], each[2])
+
+    def _answer(self, rows: Any, raw: Tensor) -> tuple[Tensor, Tensor]:
+        """A row that is flagged, and that the estimator refuses, is answered with typical values in it."""
+        try:
+            return self.answers(rows)
+        except UserError:
+            odd = self.preparation.scaling.outside(raw).numpy()
+            if self.features or not odd.any():
+                raise
+        if len(raw) == 1:
+            return self.answers(self._made_rows(raw, rows))
+        groups = [np.flatnonzero(~odd)] * bool((~odd).any()) + [
+            np.array([row]) for row in np.flatnonzero(odd)
+        ]
+        parts = [self._answer(_taken(rows, group), raw[group]) for group in groups]
+        order = np.concatenate(groups).argsort()
+        return torch.cat([part[0] for part in parts])[order], torch.cat([part[1] for part in parts])[order]
+
+    def _own_rows(self, inputs: Any, raw: Tensor) -> Any:
+        """The caller's, with the columns and types that the estimator was mended with."""
+        is_path = isinstance(inputs, str | Path)
+        if not self.schema:
+            if sparse.issparse(inputs):
+                return inputs.tocsr()
+            values = raw.numpy() if is_path else as_array(inputs)
+            return values.reshape(raw.shape) if values.dtype.kind in "biuf" else raw.numpy()
+        if is_path:
+            table = self._intake.reader.table(str(inputs), "predict")
+            assert table
+            unread = {
+                title: table.columns[table.find(str(title), "which the model takes")]
+                for title in self._unread
+            }
+            return self._made_rows(raw, pd.DataFrame(unread))
+        titles = {fold(title): title for title in inputs.columns} | {title: title for title in inputs.columns}
+        absent = [title for title in self.schema if title not in titles and fold(title) not in titles]
+        require(not absent, f"The input lacks the columns {listed(absent)}, which the {self.name} takes.")
+        own = inputs[[titles.get(title, titles.get(fold(title))) for title in self.schema]].set_axis(
+            list(self.schema), axis=1
+        )
+        mistyped = [
+            title
+            for title, entry in self.schema.items()
+            if entry["type"] in ("number", "date")
+            and own[title].dtype.kind == "O"
+            and title not in self._unread
+        ]
+        if mistyped:  # as text, or with None for a gap
+            made = self._made_rows(raw, own)
+            own = own.copy()
+            own[mistyped] = made[mistyped].set_axis(own.index)
+        return self._with_categories(own)
+
+    @property
+    def _unread(self) -> list[Any]:
+        """The estimator's columns that the kernel leaves out, such as identifiers."""
+        return [title for title in self.schema or () if str(title).strip() not in (self.frames.layout or ())]
+
+    def _made_rows(self, raw: Tensor, others: Any) -> Any:
+        """From raw inputs, and from a frame of the ``others`` that those leave out."""
+        made = self.frames(raw.flatten(1).numpy())
+        if not self.schema:
+            return made.reshape(raw.shape)  # type: ignore[union-attr]
+        columns, unread = {}, self._unread
+        for title, entry in self.schema.items():
+            column = others[title].reset_index(drop=True) if title in unread else made[str(title).strip()]
+            is_spelt_date = entry["type"] == "text" and column.dtype.kind in "Mm"
+            columns[title] = column.astype(str) if is_spelt_date else column
+        return self._with_categories(pd.DataFrame(columns))
+
+    def _with_categories(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Boosters go by a category's code, so it must be the one that training had."""
+        assert self.schema
+        for title, entry in self.schema.items():
+            if entry["type"] == "category":
+                known = pd.Index(entry["categories"])
+                codes = known.get_indexer(rows[title].astype(object))
+                rows = rows.copy(deep=False)
+                rows[title] = pd.Categorical.from_codes(codes, known, entry["ordered"])
+        return rows
+
+    def _probe(self) -> Tensor | None:
+        """Its outputs on made-up rows within the training range, if it takes those."""
+        ranges, scaling = self.preparation.scaling.ranges, self.preparation.scaling
+        if self.features or not ranges or len(scaling.raw_shape) > 1:
+            return None
+        random = np.random.RandomState(derive_seed("probe") % 2**32)  # whose numbers no release changes
+        numbers = random.normal(scaling.mean, scaling.std, (PROBES, len(scaling.mean))).clip(
+            ranges.low, ranges.high
+        )
+        codes = [random.choice(np.flatnonzero(seen), PROBES) for seen in ranges.categories]
+        schema = self.schema or {}
+        fillers = {title: [0 if schema[title]["type"] == "number" else ""] * PROBES for title in self._unread}
+        try:
+            return self.answers(
+                self._made_rows(torch.from_numpy(np.column_stack([numbers, *codes])), pd.DataFrame(fillers))
+            )[0]
+        except UserError:
+            return None
+
+    def state(self) -> dict[str, Any]:
+        probe, content = self._probe(), None
+        try:
+            why = "it holds training rows" if holds_rows(self.answers.model) and not self.keeps_rows else ""
+            content = (
+                None
+                if why
+                else torch.frombuffer(bytearray(dump_estimators(self.answers.model)), dtype=torch.uint8)
+            )
+        except UserError:
+            why = "it cannot be stored without pickle"
+        if why:
+            require(
+                probe is not None,
+                f"The {self.name} cannot be saved, since {why}; "
+                "and it takes no made-up rows by which it could be "
+                "recognised again. Pickle the whole mended model yourself.",
+            )
+            notify(
+                f"The {self.name} is not saved, since {why}. Give it again: uqhole.load(folder, "
+                "trained=model)."
+            )
+        known = {"name": self.name, "schema": self.schema, "frames": asdict(self.frames), "probe": probe}
+        return {"kind": "estimator", "model": content, "has_features": bool(self.features)} | known
+
+    @classmethod
+    def restored(
+        cls, state: dict[str, Any], preparation: Preparation, model: Any, features: Any, trust: Trust
+    ) -> "TrainedEstimator":
+        name = state["name"]
+        require_features(features, state["has_features"])
+        if state["model"] is not None and (model is None or state["probe"] is None):
+            model = load_estimators(state["model"].numpy().tobytes(), lambda path: may_hold(path, trust))
+        require_given(model, name)
+        found = cls(
+            Answers(deepcopy(model)), preparation, state["schema"], Frames(**state["frames"]), features
+        )
+        require(
+            found.classes == preparation.targets.classes,
+            f"`trained` is not the {name} that was mended: its classes differ. Give that one, "
+            "or mend this one.",
+        )
+        require_same(found._probe(), state["probe"], name, tolerance=1e-5)
+        return found
+
+
+def _taken(rows: Any, places: slice | np.ndarray) -> Any:
+    return rows.iloc[places] if isinstance(rows, pd.DataFrame | pd.Series) else rows[places]

@@ -1,0 +1,1 @@
+"""The six tests of epistemic uncertainty, each as a claim with an interval."""
