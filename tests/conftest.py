@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -7,6 +8,7 @@ import torch
 from hypothesis import settings
 from torchvision.datasets import utils
 
+import uqhole.jobs.process_tuning  # noqa: F401
 from tests import helpers
 from uqhole.cli import main
 from uqhole.jobs.workers import preload
@@ -23,6 +25,7 @@ REAL_DATA = os.environ.get("UQHOLE_DATA") and Path(os.environ["UQHOLE_DATA"]).ab
 def warm_workers():
     """Before any test asks for less, which would leave each worker to import the rest."""
     preload("tests.preloaded")
+    gc.freeze()  # Lightning collects after each fit, and would walk all that the tests import
 
 
 @pytest.fixture(autouse=True)

@@ -26,3 +26,9 @@ def in_two_processes(*arguments):
             assert isinstance(outcome, tuple) and outcome[0] == 0, outcome
             printed += outcome[1]
     return printed
+
+
+def in_a_process(*arguments, **environment):
+    """A command's exit status and what it prints, or the Failure of a process that died."""
+    jobs = {"": (list(map(str, arguments)), environment)}
+    return dict(run_locally(_command, jobs, 1, on_gpu=False, need_main=False))[""]

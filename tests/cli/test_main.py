@@ -62,7 +62,7 @@ def test_print_config_prints_what_would_run(capsys):
         ("fit --config none.yaml", "none.yaml cannot be read"),
         ("fit --model Ensemble", "Did you mean 'DeepEnsemble'"),
         ("fit --model [1]", "model must name a class"),
-        ("fit --model MLP", "must be a subclass of uqhole.Method"),
+        ("fit --model MLP", "must be a subclass of uqhole.Predictor"),
         ("fit --model.memers 3", "Did you mean 'members'"),
         ("fit --model.members 0", "at least 1"),
         ("fit --model.members many", "model.members = 'many' is not valid: expected int."),

@@ -146,9 +146,8 @@ def test_a_stored_estimator_holds_no_function_but_its_own():
         2, abs=0.2
     )
     stored = torch.load(run.checkpoint, weights_only=True)
-    stored["state_dict"]["_extra_state"] = dump_estimators(
-        [make_pipeline(FunctionTransformer(np.load), Ridge())]
-    )
+    content = dump_estimators([make_pipeline(FunctionTransformer(np.load), Ridge())])
+    stored["state_dict"]["_extra_state"]["models"] = torch.tensor(list(content), dtype=torch.uint8)
     torch.save(stored, "given.ckpt")
     with pytest.raises(uqhole.UserError, match=r"numpy\.load"):
         uqhole.load("given.ckpt")

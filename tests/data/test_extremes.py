@@ -24,8 +24,8 @@ def test_one_wild_cell_wrecks_nothing_in_whichever_split_it_falls(column, value,
     for part in (data.training.train, data.training.val, data.testing["test"]):
         frame = with_cell(plane(), int(part.index[0]), column, value)
         run = fitted((frame.to_numpy()[:, :3], frame["target"].to_numpy()) if as_array else frame, LINEAR)
-        (notice,) = run.metrics["notices"]
-        assert "far from all others" in notice
+        assert "far from all others" in run.metrics["notices"][0]
+        assert all("gaps are filled" in notice for notice in run.metrics["notices"][1:])
         found = uqhole.load(run.folder).predict(plane(seed=1).drop(columns="target"))
         assert (found["prediction"] - plane(seed=1)["target"]).std() < 0.4 and run.metrics["test/r2"] > 0.9
 
@@ -49,7 +49,11 @@ def test_a_stand_in_is_a_gap_in_training_and_in_serving_and_its_targets_do_not_t
     frame.loc[::6, ["b", "wide"]], frame.loc[1::6, "target"] = -200, -200
     run = fitted(frame, LINEAR)
     assert sum(run.metrics[f"{part}_size"] for part in ("train", "val", "test")) == 500
-    assert ["-200" in notice for notice in run.metrics["notices"]] == [True, True]
+    assert ["-200" in notice for notice in run.metrics["notices"]] == [
+        True,
+        True,
+        False,
+    ]  # Ridge takes no gaps
     rows = pd.DataFrame({"a": 1, "b": [-200, None, 1], "wide": [-200, None, 700]})
     found = uqhole.load(run.folder).predict(rows)
     assert found["prediction"].tolist() == pytest.approx([2, found["prediction"][0], 3], abs=0.3)

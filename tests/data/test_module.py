@@ -69,7 +69,8 @@ def test_any_set_is_in_or_out_of_distribution(root, dataset):
     data = DataModule(dataset, ood=["mnist", "cifar10", "digits"], ood_size=12, test_size=0.5)
     shapes = {batches.name: inputs(batches).shape for batches in data.test_dataloader()}
     assert shapes == {
-        name: (10 if name == "test" else 12, *data.description.shape) for name in ("test", *data.ood)
+        name: (10 if name == "test" else 12, *data.description.shape)
+        for name in ("test", "mnist", "cifar10", "digits")
     }
 
 

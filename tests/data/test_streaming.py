@@ -9,9 +9,10 @@ from PIL import Image
 from torch.utils.data import DataLoader, Dataset, Subset, get_worker_info
 
 import uqhole
-from tests.helpers import SMALL, fit, flags, run_process, scored, stored_metrics
+from tests.helpers import SMALL, fit, flags, scored, stored_metrics
 from tests.methods.built_in import QUICK, can, quick
 from tests.plugins import Lazy
+from tests.warm import in_two_processes
 from uqhole import DataModule, UserError, UserNotice
 from uqhole.data.lazy import LazyInputs
 from uqhole.data.readers import limits
@@ -206,7 +207,9 @@ def test_resuming_and_two_processes_give_the_same_model():
     folder, _ = fit(RANDOM, {"trainer.max_epochs": 1})
     resumed = fit({"ckpt_path": folder / "checkpoints/last.ckpt"})[1]
     assert resumed["test/nll"] == whole["test/nll"]
-    run_process("fit", *flags(SMALL, RANDOM, {"trainer.devices": 2, "trainer.strategy": "ddp", "out": "two"}))
+    in_two_processes(
+        "fit", *flags(SMALL, RANDOM, {"trainer.devices": 2, "trainer.strategy": "ddp", "out": "two"})
+    )
     assert stored_metrics("two")["test/nll"] == pytest.approx(whole["test/nll"], rel=1e-3)
 
 

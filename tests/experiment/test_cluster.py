@@ -12,7 +12,8 @@ import pytest
 import torch
 from lightning.pytorch import Callback
 
-from tests.helpers import SMALL, fit, flags, run_process, scored, stored_metrics, wait_until, weights
+from tests.helpers import SMALL, fit, flags, scored, stored_metrics, wait_until, weights
+from tests.warm import in_a_process
 from uqhole.cli import main
 
 LOOPBACK = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
@@ -76,7 +77,8 @@ def test_a_requeued_job_reports_its_final_weights(slurm, monkeypatch):
 
 def test_a_stray_rank_writes_to_its_folder():
     stray = SLURM | {"SLURM_PROCID": "1", "SLURM_NTASKS": "8", "RANK": "1"}
-    output = run_process("fit", *flags(SMALL, {"out": "out"}), env=os.environ | stray).stdout
+    status, output = in_a_process("fit", *flags(SMALL, {"out": "out"}), **stray)
+    assert status == 0
     assert "on cpu" in output and [path.name for path in Path().iterdir()] == ["out"]
     assert stored_metrics("out")["steps"] == 12 and list(Path("out/tensorboard").glob("events*"))
 

@@ -106,7 +106,7 @@ def test_the_example_plugin_installs_conforms_and_answers_to_its_short_names():
         SMALL, {"model": "SharedTrunk", "model.heads": 3, "model.backbone": "TanhNet", "out": "run"}
     )
     script = (
-        "import uqhole, uqhole.cli, uqhole_example; uqhole.check_method(uqhole_example.SharedTrunk);"
+        "import uqhole, uqhole.cli, uqhole_example; uqhole.check_method(uqhole_example.SharedTrunk, heads=3);"
         f"raise SystemExit(uqhole.cli.main({['fit', *options]}))"
     )
     path = os.pathsep.join([str(Path("site").absolute()), str(REPOSITORY)])

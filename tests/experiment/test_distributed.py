@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import torch
 
+from tests import warm
 from tests.helpers import SGD, SMALL, fit, flags, run_process, scored, stored_metrics, weights
 from uqhole.experiment.launch import launch
 
@@ -21,9 +22,11 @@ def loopback(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
 
 
-def in_two_processes(command, *layers):
+def in_two_processes(command, *layers, by_lightning=False):
+    """Lightning starts new interpreters, which is slow; otherwise they start as on a cluster."""
     before = set(Path().glob("logs/*"))
-    output = run_process(command, *flags(*layers, TWO)).stdout
+    arguments = command, *flags(*layers, TWO)
+    output = run_process(*arguments).stdout if by_lightning else warm.in_two_processes(*arguments)
     (folder,) = set(Path().glob("logs/*")) - before
     assert output.count("Results are in") == 1
     return folder
@@ -32,7 +35,9 @@ def in_two_processes(command, *layers):
 def test_training_and_testing_agree_with_one_process(method):
     settings = UNEVEN | {"model": method, "trainer.max_epochs": 30, "model.optimizer.lr": 0.01}
     settings["trainer.precision"] = "64-true"  # in float32, rounding tips a ReLU now and then
-    folder = in_two_processes("fit", SMALL, settings, {"trainer.enable_progress_bar": True})
+    folder = in_two_processes(
+        "fit", SMALL, settings, {"trainer.enable_progress_bar": True}, by_lightning=method == "DeepEnsemble"
+    )
     alone, metrics = fit(settings)
     two, tested_alone = (
         stored_metrics(folder),
@@ -69,7 +74,7 @@ def test_batch_norm_buffers_are_shared_before_testing_and_predict_keeps_every_ro
         "model.members": 2,
     }
     folder = in_two_processes("fit", SMALL, settings)
-    checkpoint = {"ckpt_path": str(folder / "checkpoints/last.ckpt")}
+    checkpoint = {"ckpt_path": str(folder / "checkpoints/last.ckpt"), "trust": "tests.plugins"}
     assert scored(stored_metrics(folder)) == pytest.approx(scored(launch("test", [checkpoint])[1]), abs=1e-5)
     checkpoint["data.predict"] = "digits"
     folders = in_two_processes("predict", checkpoint), launch("predict", [checkpoint])[0]

@@ -1,5 +1,4 @@
 import signal
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,8 @@ from sklearn.metrics import roc_auc_score
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests import plugins
-from tests.helpers import SGD, SMALL, UQHOLE, fit, flags, scored, stored_metrics, train, weights, write_images
+from tests.helpers import SGD, SMALL, fit, flags, scored, stored_metrics, train, weights, write_images
+from tests.warm import in_a_process
 from uqhole import DataModule, UserError
 from uqhole.config.settings import from_flags
 from uqhole.experiment.launch import launch
@@ -155,7 +155,7 @@ def test_a_killed_run_carries_on_from_its_checkpoint(monkeypatch):
     Path("armed").touch()
     settings = {"model": "MCDropout", "trainer.max_epochs": 6, "checkpoint_seconds": 0}
     dying = settings | {"out": "run", "trainer.callbacks": plugins.mishap("kill", epoch=4, flag="armed")}
-    assert subprocess.run([*UQHOLE, "fit", *flags(SMALL, dying)]).returncode == -signal.SIGKILL
+    assert f"exit code {-signal.SIGKILL}" in in_a_process("fit", *flags(SMALL, dying)).reason
     Path("armed").unlink()
     assert torch.load(f"run/{LAST}", weights_only=True)["global_step"] == 16
     whole = weights(fit(settings)[0])

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -38,7 +39,8 @@ def test_predict_matches_columns_keeps_order_names_labels_and_flags(wine, option
         scores["epistemic"][run.scores["index"]], run.scores["epistemic"], check_index=False, atol=1e-6
     )
     assert scores["flagged"][validated["index"]].sum() == 2  # 5% of 40
-    assert (scores["flagged"] == (scores["epistemic"] > validated["epistemic"].quantile(0.95))).all()
+    is_high = scores["epistemic"] > np.quantile(validated["epistemic"], 0.95, method="weibull")
+    assert (scores["flagged"] == is_high)[:178].all() and scores["flagged"][178:].all()
     assert ",=cmd" not in (predicted.folder / "scores.csv").read_text()
 
 

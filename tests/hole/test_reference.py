@@ -8,7 +8,6 @@ from scipy.stats import spearmanr
 from tests.helpers import stored_metrics
 from tests.hole.sweeps import finished_cells, results, write_sweep
 from uqhole.cli import main
-from uqhole.hole.verdict import upgraded
 from uqhole.report.maps import _panel
 
 
@@ -28,7 +27,7 @@ def test_each_run_is_set_against_one_reference_for_its_data(capsys):
         correlation = spearmanr(epistemic(run["cell"]), epistemic(run["reference/cell"])).statistic
         assert run["test/exact_correlation"] == pytest.approx(correlation, abs=1e-3)
 
-    entry = upgraded(json.loads(Path("out/diagnosis.json").read_text())["variants"]["dropout"])
+    entry = json.loads(Path("out/diagnosis.json").read_text())["variants"]["dropout"]
     widest = table[(table["variant"] == "dropout") & (table["parameters"] == table["parameters"].max())]
     assert entry["exact_ratio"] == pytest.approx(widest["test/exact_ratio"].mean())
     panel = _panel("", entry | {"labels": {}}, "test/epistemic", [])

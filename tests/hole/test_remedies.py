@@ -30,7 +30,7 @@ def test_each_claim_rests_on_the_stored_comparison(remedy):
     study, plain = ("compare", "not standardised") if remedy.name == STANDARDISING else ("target", "ensemble")
     files = sorted(REPOSITORY.glob(f"docs/results/remedies/{study}_*/comparison.csv"))
     table = pd.concat(pd.read_csv(file, index_col="variant") for file in files)
-    for check in remedy.mends:
+    for check in remedy.verdicts:
         before, after = (list(table.loc[[name], check]) for name in (plain, VARIANTS[remedy.name]))
         assert "violated" not in after
         assert "violated" in before or set(after) == {"holds"}

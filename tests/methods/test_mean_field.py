@@ -9,12 +9,13 @@ from tests.helpers import built, prepare, train
 from uqhole import MeanFieldVI
 from uqhole.batch import Batch
 from uqhole.experiment.trainer import quiet_lightning
+from uqhole.likelihoods.categorical import Categorical
 from uqhole.nn.variational import draw_once, kl_divergence
 
 NOISE, PRIOR = 0.5, 0.4
 
 
-class KnownNoise:
+class KnownNoise(Categorical):
     def nll(self, outputs, targets):
         return ((outputs[..., 0] - targets).square() / (2 * NOISE**2)).mean(1)
 

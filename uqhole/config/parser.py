@@ -15,7 +15,7 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser
 from torch.optim import Adam
 
-from uqhole.config.naming import from_plain
+from uqhole.config.naming import from_plain, is_estimator
 from uqhole.config.plugins import CLASS_OPTIONS, full_path, import_class, options_of
 from uqhole.config.resolved import Config, Section
 from uqhole.config.settings import DEFAULTS, Settings, check_names, merge, nest
@@ -32,13 +32,19 @@ _TRAINER_DEFAULTS = {
     "enable_model_summary": False,
 }
 _DEFAULT_CLASSES = {"backbone": "uqhole.MLP", "optimizer": "torch.optim.Adam"}
+_SECTIONS = ("trainer", "model", "data")
+MOST_REMEMBERED = 5000
+_remembered: dict[str, dict[str, Any]] = {}
 _FROM_THE_RUN = ("shape", "outputs", "params", "optimizer")
 
 
 @cache
 def _section_parser(section: str) -> LightningArgumentParser:
     parser = LightningArgumentParser(exit_on_error=False)
-    _add_section(parser, section)
+    if section:
+        _add_section(parser, section)
+    else:
+        _add_run_options(parser)
     return parser
 
 
@@ -58,8 +64,17 @@ def _parser() -> LightningArgumentParser:
         usage=SUPPRESS,
         exit_on_error=False,
     )
+    parser.add_argument(
+        "-c", "--config", action=ActionConfigFile, help="A YAML file of options. Later ones win."
+    )
+    _add_run_options(parser)
+    for section in _SECTIONS:
+        _add_section(parser, section)
+    return parser
+
+
+def _add_run_options(parser: LightningArgumentParser) -> None:
     add = parser.add_argument
-    add("-c", "--config", action=ActionConfigFile, help="A YAML file of options. Later ones win.")
     add("--seed_everything", type=int, default=0, help="Draws the subset, the weights and the batches.")
     add("--out", type=str | None, help="The result folder. By default a fresh one under logs/.")
     add("--overwrite", type=bool, default=False, help="Replace the results already in --out.")
@@ -83,9 +98,6 @@ def _parser() -> LightningArgumentParser:
         help="Give conformal sets or intervals with this coverage, such as 0.9.",
     )
     add("--conformal_per_class", type=bool, default=False, help="Give that coverage within each class.")
-    for section in ("trainer", "model", "data"):
-        _add_section(parser, section)
-    return parser
 
 
 def for_this_torch(options: Any) -> Any:
@@ -111,12 +123,14 @@ def parse(settings: Settings, flags: Sequence[str] = ()) -> Config:
     )
     content = deepcopy(nest(settings))  # the parser changes lists in place
     untyped = _take_untyped(content["model"] if isinstance(content["model"], dict) else {})
-    parser = _parser()
     try:
-        parsed = parser.parse_object(content)
         if flags:
-            parsed = parser.parse_args(list(flags), namespace=parsed)
-        content = yaml.safe_load(parser.dump(parsed, skip_unset=False, skip_validation=True))
+            parser = _parser()
+            content = _dumped(parser, parser.parse_args(list(flags), namespace=parser.parse_object(content)))
+        else:
+            parts = {section: {section: content.pop(section, {})} for section in _SECTIONS}
+            parsed = [_parsed(part, own) for part, own in ({"": content} | parts).items()]
+            content = {name: value for part in parsed for name, value in part.items()}
     except ArgumentError as error:
         raise UserError(_plain_message(str(error), settings)) from error
     content["model"].get("init_args", {}).update(_typed_by_yaml(untyped))
@@ -126,18 +140,65 @@ def parse(settings: Settings, flags: Sequence[str] = ()) -> Config:
     return Config(**content | {"weights": [weights] if isinstance(weights, str) else weights})
 
 
+def _dumped(parser: LightningArgumentParser, parsed: Any) -> dict[str, Any]:
+    return yaml.safe_load(parser.dump(parsed, skip_unset=False, skip_validation=True))
+
+
+def _is_lasting(value: Any) -> bool:
+    """Whether it is plain, and names no class or file of the user's, either of which might change."""
+    if isinstance(value, dict):
+        return str(value.get("class_path", "uqhole.")).startswith(("uqhole.", "torch.")) and all(
+            _is_lasting(item) for key, item in value.items() if key not in ("class_path", "dataset", "out")
+        )
+    if isinstance(value, list):
+        return all(map(_is_lasting, value))
+    return type(value) in (bool, int, float, type(None)) or bool(
+        isinstance(value, str) and re.fullmatch(r"[\w-]*|(uqhole|torch)\.[\w.]+", value)
+    )
+
+
+def _parsed(section: str, content: dict[str, Any]) -> dict[str, Any]:
+    """With every default. A study's runs share most of their sections, and parsing outlasts a small fit."""
+    key = repr((section, content))
+    if key in _remembered:
+        return deepcopy(_remembered[key])
+    parser, lasts = _section_parser(section), _is_lasting(content)
+    found = _dumped(parser, parser.parse_object(content))
+    if lasts and len(_remembered) < MOST_REMEMBERED:
+        _remembered[key] = deepcopy(found)
+    return found
+
+
 def instantiate(section: str, content: Section) -> Any:
     """The method, the data, or the Trainer's arguments."""
     parser, content = _section_parser(section), deepcopy(for_this_torch(content))
-    if section == "model":
-        content.get("init_args", {}).update(from_plain(_take_untyped(content)))
+    # A resolved section that holds no class needs no parser.
+    if section == "trainer" and content.keys() >= _TRAINER_DEFAULTS.keys() and _is_flat(content):
+        return content
+    if content.get("class_path") == _BASES["data"] and _is_flat(arguments := content.get("init_args", {})):
+        return import_class(_BASES["data"])(**arguments)
+    untyped = from_plain(_take_untyped(content)) if section == "model" else {}
+    # The parser would refuse an estimator that does not derive from scikit-learn's, as CatBoost's do not.
+    foreign = {
+        name: value for name, value in untyped.items() if is_estimator(value) and not isinstance(value, type)
+    }
+    content.get("init_args", {}).update({name: untyped[name] for name in untyped.keys() - foreign})
     try:
         # A class has its own defaults, and looking them all up again takes a tenth of a small run.
         parsed = parser.parse_object({section: content}, defaults=section == "trainer")
         built = parser.instantiate(parsed)[section]
+        built = type(built)(**built.given_arguments | foreign) if foreign else built
     except (ArgumentError, ValueError, TypeError) as error:
         raise UserError(_plain_message(str(error), {})) from error
     return dict(vars(built)) if section == "trainer" else built
+
+
+def _is_flat(options: dict[str, Any]) -> bool:
+    classes = ("source", "logger", "callbacks", "profiler", "plugins")
+    return (
+        not any(isinstance(value, dict) or (name in classes and value) for name, value in options.items())
+        and "." not in f"{options.get('strategy')}{options.get('accelerator')}"
+    )
 
 
 def _untyped_options(path: str) -> Sequence[str]:

@@ -16,7 +16,7 @@ import pandas as pd
 from uqhole.config.naming import is_estimator, is_named, to_plain
 from uqhole.config.plugins import CLASS_OPTIONS, full_path, import_class, options_of
 from uqhole.config.yaml_text import parse_yaml, read_yaml
-from uqhole.errors import require, suggestion
+from uqhole.errors import UserError, require, suggestion
 
 Settings = dict[str, Any]
 
@@ -104,11 +104,11 @@ def check_names(settings: Settings, parent: str, known: list[str], owner: str) -
     """Refuse an option under ``parent`` that ``owner`` does not take."""
     for key in settings:
         name = _option_under(key, parent) if parent else key.split(".")[0]
-        require(
-            name in (None, "dict_kwargs", *known),
-            f"{key}: {owner} has no option {name!r}.{suggestion(str(name), known)} "
-            f"Its options are {', '.join(known) or 'none'}.",
-        )
+        if name not in (None, "dict_kwargs", *known):
+            raise UserError(
+                f"{key}: {owner} has no option {name!r}.{suggestion(str(name), known)} "
+                f"Its options are {', '.join(known) or 'none'}."
+            )
 
 
 def from_flags(flags: list[str]) -> tuple[list[Settings], list[str]]:

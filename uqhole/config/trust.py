@@ -42,6 +42,7 @@ _HELPERS = (
     *(f"numpy.{name}" for name in ("max", "mean", "median", "min", "sum")),
     *("collections.OrderedDict", "collections.defaultdict", "functools.partial"),
     "sklearn.utils.validation.check_array",
+    "scipy._lib.array_api_compat.numpy._aliases.asarray",  # in a spline
     STORED_BOOSTER,
 )
 _TAKE_CLASSES = ("backbone", "optimizer", "scheduler", "source", "mends", "estimator")
@@ -158,7 +159,7 @@ def _foreign(value: Any, may_import: typing.Callable[[str], bool], is_class: boo
         with suppress(yaml.YAMLError, ValueError):  # as the parser may read it
             if isinstance(inner := yaml.safe_load(value), dict | list):
                 return _foreign(inner, may_import, is_class)
-        is_word = re.fullmatch(r"\w*|[-+.\deE]+", value) and not Path(value).is_file()
+        is_word = re.fullmatch(r"[\w:+-]*|[-+.\deE]+", value) and not Path(value).is_file()
         return [] if is_word or not is_class or may_import(value) else [value]
     if isinstance(value, list | tuple):
         return [name for item in value for name in _foreign(item, may_import, is_class)]

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from uqhole.batch import Batch, NamedSet
 from uqhole.contract import loaders
+from uqhole.contract.draws import SteadySampler
 from uqhole.contract.sampler import Sampler
 from uqhole.errors import require
 from uqhole.inputs import Inputs, WithRaw, leaves, magnitudes, placed, rows_in
@@ -30,6 +31,9 @@ class EvaluatedSampler(Sampler):
         super().__init__(given)
         self.scoreboard = Scoreboard()
         self.threshold: float | None = None
+        self.served_threshold: float | None = None
+        """Serving fixes a method's random draws, which shifts the level of its uncertainty."""
+        self._steady: list[SteadySampler] = []  # while it calibrates, if it draws
         self.awaits_calibration = True
         self.extremes = Extremes()  # of a user's own batches; our DataModule keeps its own
 
@@ -53,14 +57,22 @@ class EvaluatedSampler(Sampler):
         """As a validation does, with no Trainer."""
         self.likelihood.calibrate(None)
         with torch.no_grad(), evaluating(self):
-            self.fit_held_out(held_out)
+            self._start_calibrating(held_out)
             for place, batch in enumerate(held_out):
                 self._add("val", batch, place, labelled=True, keeps_samples=self.likelihood.has_noise)
         self._calibrate_on_scores()
         self.scoreboard.clear()
 
+    def _start_calibrating(self, held_out: Iterable[Batch]) -> None:
+        self.fit_held_out(held_out)
+        steady = SteadySampler(self, only_if_random=True)
+        self._steady = [steady] if steady.drawn and steady.takes_batches else []
+
     def _calibrate_on_scores(self) -> None:
+        self._steady = []
         if scores := self.scoreboard.gathered().get("val"):
+            served = scores.pop("served_epistemic", None)
+            self.served_threshold = None if served is None else threshold_of(served, scores["outside"])
             self.threshold = threshold_of(scores["epistemic"], scores["outside"])
             if panel := self.scoreboard.panels.get("val"):
                 labels = scores["label"][torch.searchsorted(scores["row"], panel["row"])]
@@ -78,7 +90,7 @@ class EvaluatedSampler(Sampler):
         if self._calibrates:
             self.likelihood.calibrate(None)
             with torch.no_grad(), torch.autocast(self.device.type, enabled=False), evaluating(self):
-                self.fit_held_out(self._validation_batches())
+                self._start_calibrating(self._validation_batches())
 
     def _validation_batches(self) -> Iterator[Batch]:
         """As ``validation_step`` is about to get them."""
@@ -168,6 +180,9 @@ class EvaluatedSampler(Sampler):
         samples = self.checked_samples(batch, place)
         scores = self.likelihood.scores(samples, batch.y if labelled else None)
         scores["outside"] = self._outside(batch)
+        for steady in self._steady if name == "val" else ():
+            with torch.autocast(self.device.type, enabled=False):
+                scores["served_epistemic"] = self.likelihood.scores(steady(batch.x), None)["epistemic"]
         if with_baselines and "energy" in scores:
             stream = seeded(self.seed, "sample", place, self.global_rank, device=self.device)
             with torch.autocast(self.device.type, enabled=False), stream:

@@ -35,7 +35,10 @@ def _callable_by_hand(fit: Callable[..., None]) -> Callable[..., Any]:
             return fit(self, x, y)
         x, y = pair_of((torch.as_tensor(x), torch.as_tensor(y)))
         known = self.description if self.is_built else None
-        if not known or (known.size, tuple(known.shape)) != (len(x), x.shape[1:]):
+        is_alike = known and (known.size, tuple(known.shape)) == (len(x), x.shape[1:])
+        if not is_alike or (
+            self.likelihood.has_classes and (y.is_floating_point() or y.max() >= self.outputs)
+        ):
             found = self._given.describe(form_of(x), y, len(x))
             # The samples are to be in the targets' units, so nothing is standardised.
             self.build(replace(found, target_scale=found.target_scale and (0, 1)), getattr(self, "seed", 0))

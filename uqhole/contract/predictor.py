@@ -124,6 +124,7 @@ class Predictor(EvaluatedSampler):
         checkpoint["train_loss"] = self.train_loss
         checkpoint[CALIBRATION] = {
             "threshold": self.threshold,
+            "served_threshold": self.served_threshold,
             "likelihood": self.likelihood.calibration,
             "ranges": (ranges := self.extremes.ranges) and asdict(ranges),
         }
@@ -131,6 +132,7 @@ class Predictor(EvaluatedSampler):
     def restore_calibration(self, stored: Checkpoint) -> None:
         found = stored.calibration
         self.threshold, self.awaits_calibration = found["threshold"], False
+        self.served_threshold = found.get("served_threshold")
         self.likelihood.calibration = dict(found["likelihood"])
         self.extremes = Extremes(found["ranges"] and Ranges(**found["ranges"]))
 

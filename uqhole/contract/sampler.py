@@ -40,6 +40,8 @@ class Sampler(LightningModule, ABC):
     class_weight: ClassWeight = None
     takes_ids = False
     """Whether its network looks the inputs up in an embedding."""
+    draws = True
+    """Whether ``sample`` may draw random numbers."""
     takes_raw = False
     """Whether it does its own preprocessing, and wants ``WithRaw`` inputs from our DataModule."""
 

@@ -104,7 +104,10 @@ class Estimator(FittedMethod):
         assert self.training_data
         self.reads_raw = self.takes_raw and isinstance(x, WithRaw)
         rows, targets = self._rows(x), y.cpu().numpy()
-        labels = self.training_data.given_labels() if self.takes_raw else targets
+        numbers_classes = self.likelihood.has_classes and any(
+            type(part).__module__.startswith("xgboost") for part in (self.template, *_parts_of(self.template))
+        )  # XGBoost takes no other labels
+        labels = self.training_data.given_labels() if self.takes_raw and not numbers_classes else targets
         known = (
             dict(zip(targets.tolist(), labels.tolist(), strict=True)) if self.likelihood.has_classes else {}
         )

@@ -30,6 +30,7 @@ class GaussianProcess(FittedMethod):
     """
 
     capabilities = Capabilities(finds_noise=True)
+    draws = False
 
     def __init__(
         self,

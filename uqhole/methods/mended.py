@@ -36,6 +36,7 @@ class Mended(FittedMethod):
     """
 
     capabilities = Capabilities(finds_noise=True)
+    draws = False
 
     def __init__(
         self, on: Literal["inputs", "features"], inducing: int, samples: int, keep_rows: bool
@@ -58,6 +59,7 @@ class Mended(FittedMethod):
         left_out = self.posterior.fit(batches, spares=not has_val)
         if isinstance(self.likelihood, Gaussian):
             self.likelihood.set_noise(self.posterior.noise_std)
+        self.posterior.set_spread(left_out.moments, outputs[left_out.rows])
         if left_out.spared >= FEWEST_FOR_THRESHOLD:
             spared = slice(left_out.spared)
             moments = Moments(*(part[spared] for part in left_out.moments))
@@ -66,10 +68,9 @@ class Mended(FittedMethod):
             self.threshold = threshold_of(epistemic, torch.zeros(len(epistemic), dtype=torch.bool))
 
     def fit_held_out(self, held_out: Iterable[Batch]) -> None:
-        if self.likelihood.has_classes:
-            parts = [(*self.posterior(batch.x.features)[0], batch.x.outputs, batch.y) for batch in held_out]
-            mean, variance, outputs, labels = joined(parts)
-            self.posterior.fit_held_out(Moments(mean, variance), outputs, labels)
+        parts = [(*self.posterior(batch.x.features)[0], batch.x.outputs, batch.y) for batch in held_out]
+        mean, variance, outputs, labels = joined(parts)
+        self.posterior.fit_held_out(Moments(mean, variance), outputs, labels)
 
     def sample(self, x: Observed) -> Tensor:
         return self.posterior.samples(*x)

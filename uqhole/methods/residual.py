@@ -153,13 +153,11 @@ class ResidualGP(PosteriorMethod, DeepEnsemble):
 
     def fit_held_out(self, held_out: Iterable[Batch]) -> None:
         posterior = self.posterior
-        if not (
-            self.likelihood.has_classes and isinstance(posterior, ProcessSampler) and posterior.is_fitted
-        ):
+        if not (isinstance(posterior, ProcessSampler) and posterior.is_fitted):
             return
         parts = []
         for batch in held_out:
-            own = self.likelihood.centre(self._model_samples(batch.x))
+            own = self.likelihood.centre(self._model_samples(batch.x))[:, : self.description.outputs]
             found = batch.rows, batch.y, own, *posterior(self._kernel_inputs(batch.x))[0]
             parts.append([column[: batch.count].cpu() for column in found])
         if torch.distributed.is_available() and torch.distributed.is_initialized():

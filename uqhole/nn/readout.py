@@ -2,9 +2,11 @@
 
 With f and a·v the posterior's mean and variance, and h the model's outputs:
 
-- A quantity is centred on h, with the variance a·v + (h − f)², which is h's expected squared error.
-- Logits are centred on (1 − w)·h + w·T·f, with the variance T²·a·v, plus a quarter of the variance over the
-  classes of h − T·f. Both are multiplied by a gain, and the model's class is then kept in the lead.
+- A quantity is centred on h, with the variance g²·(a·v + (h − f)²). With g = 1 that is h's expected squared
+  error.
+- Logits are centred on g·((1 − w)·h + w·T·f), with the variance g²·s·T²·a·v, and the model's class is then
+  kept in the lead. The spread s adds what the model and the posterior disagree by on average. Row by row that
+  would be misleading, since a network's logits stray the most where it is surest.
 """
 
 import math
@@ -22,6 +24,7 @@ from uqhole.seeds import generator
 TEMPERATURES = [2 ** (step / 4) for step in range(-8, 27)]
 SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
 GAINS = [2 ** (step / 4) for step in range(-8, 7)]
+SPREAD_PARTS = (1.0, 0.5, 0.25, 0.1)
 USUAL_SHARE, DISAGREEMENT = 0.5, 0.25
 TRIAL_SAMPLES, MOST_TRIAL_VALUES = 32, 20_000  # the latter in rows times classes
 LEAD = 1e-3  # in probability, which survives rounding to float32
@@ -38,21 +41,42 @@ class ProcessSampler(ProcessPosterior):
     def fit(self, batches: Pairs, spares: bool = False) -> LeftOut:
         """The temperature T minimises the leave-one-out NLL."""
         left_out = super().fit(batches, spares)
-        self.keep(temperature=1.0, share=USUAL_SHARE, gain=1.0)
+        self.keep(temperature=1.0, share=USUAL_SHARE, gain=1.0, spread=1.0)
         if self.options.classes:
             trial = _Trial(left_out.targets, self.options)
             mean, variance = left_out.moments
             self.keep(temperature=trial.best_factor(mean, variance, TEMPERATURES)[1])
         return left_out
 
+    def set_spread(self, moments: Moments, own: Tensor, part: float = 1.0) -> None:
+        """s − 1 is this part of a quarter of the variance over classes of h − T·f, in units of T²·a·v."""
+        if self.options.classes:
+            temperature = float(self["temperature"])
+            apart = (in_float64(own).cpu() - temperature * moments.mean.cpu()).var(1, correction=0).mean()
+            usual = temperature**2 * moments.variance.mean().cpu().clamp(min=1e-12)
+            self.keep(spread=1 + part * DISAGREEMENT * apart / usual)
+
     def fit_held_out(self, moments: Moments, own: Tensor, labels: Tensor) -> None:
-        """Choose the share w and the gain by these rows' NLL, drawn towards ½ and 1 where they are few."""
-        trial, found = _Trial(labels, self.options), []
+        """Choose the share w and the gain g by these rows' NLL, drawn towards ½ and 1 where they are few.
+
+        The spread is lowered only while it would make that NLL worse than the model's own.
+        """
         self.keep(gain=1.0)
-        for share in SHARES:
-            self.keep(share=share)
-            cost, gain = trial.best_factor(*self._around(moments, own), GAINS, pull=2.0)
-            found.append((cost + 4 * (share - USUAL_SHARE) ** 2, share, gain))
+        if not self.options.classes:
+            centre, variance = self._around(moments, own)
+            self.keep(gain=_likeliest_gain(centre[:, 0].cpu() - labels.cpu(), variance.cpu()))
+            return
+        trial = _Trial(labels, self.options)
+        alone = trial.best_factor(own, torch.zeros(len(own)), [1.0])[0]
+        for part in SPREAD_PARTS:
+            self.set_spread(moments, own, part)
+            found = []
+            for share in SHARES:
+                self.keep(share=share)
+                cost, gain = trial.best_factor(*self._around(moments, own), GAINS, pull=2.0)
+                found.append((cost + 4 * (share - USUAL_SHARE) ** 2, share, gain))
+            if min(found)[0] <= alone:
+                break
         self.keep(share=min(found)[1], gain=min(found)[2])
 
     def samples(self, z: Tensor, own: Tensor | None = None, leader: Tensor | None = None) -> Tensor:
@@ -77,17 +101,18 @@ class ProcessSampler(ProcessPosterior):
 
     def _around(self, moments: Moments, own: Tensor | None) -> Moments:
         device = moments.mean.device
-        temperature, share, gain = (self[name].to(device) for name in ("temperature", "share", "gain"))
+        temperature, share, gain, spread = (
+            self[name].to(device) for name in ("temperature", "share", "gain", "spread")
+        )
         mean, variance = temperature * moments.mean, temperature.square() * moments.variance
         if own is None:
             return Moments(mean, variance)
         own = in_float64(own).to(device)
         if self.options.classes:
-            own = own - own.mean(1, keepdim=True)
-            disagreement = DISAGREEMENT * (own - mean).var(1, correction=0)
-            centre, variance = gain * own.lerp(mean, share), gain.square() * (variance + disagreement)
+            centre = gain * (own - own.mean(1, keepdim=True)).lerp(mean, share)
+            variance = gain.square() * spread * variance
         else:
-            centre, variance = own, variance + (own - mean)[:, 0].square()
+            centre, variance = own, gain.square() * (variance + (own - mean)[:, 0].square())
         if self.scale:
             variance = self.scale**2 * moments.variance / self["amplitude"].to(device)
         return Moments(centre, variance)
@@ -122,6 +147,17 @@ class _Trial:
 
         place = factors.index(min(map(cost, factors[::4]))[1])
         return min(map(cost, factors[max(place - 3, 0) : place + 4]))
+
+
+def _likeliest_gain(errors: Tensor, variances: Tensor) -> float:
+    """The g at which errors are likeliest under N(0, g² · variance + noise²), with the noise at its best."""
+    noises = errors.square().mean().clamp(min=1e-18) * torch.logspace(-3, 0.25, 14)[:, None]
+
+    def cost(gain: float) -> float:
+        total = gain**2 * variances + noises
+        return float((errors.square() / total + total.log()).sum(1).min()) / 2 + 2 * math.log(gain) ** 2
+
+    return min((gain for gain in GAINS if gain >= 1), key=cost)
 
 
 def with_leader(logits: Tensor, leader: Tensor) -> Tensor:

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from uqhole.contract.draws import SteadySampler
 from uqhole.errors import UserError, require
 from uqhole.metrics.summaries import UNCERTAINTIES
 from uqhole.ranges import Ranges
-from uqhole.serving.draws import SteadySampler
 from uqhole.serving.inputs import Intake
 from uqhole.storage.files import replacing
 
@@ -39,8 +39,10 @@ class _Program(nn.Module):
         x = x if self.places is None else x[:, self.places]
         prepared = self.scaling(x) if self.scaling else x
         scores = self.method.likelihood.scores(self.sampler(prepared.to(self.method.dtype)), None)
-        threshold = math.inf if self.method.threshold is None else self.method.threshold
-        flagged = (scores["epistemic"] > threshold) | ~scores["total"].isfinite()
+        threshold = self.method.served_threshold or self.method.threshold
+        flagged = (scores["epistemic"] > (math.inf if threshold is None else threshold)) | ~scores[
+            "total"
+        ].isfinite()
         if self.ranges:
             flagged = flagged | self.ranges.outside(self.scaling.with_gaps(x) if self.scaling else x)
         return {name: scores[name] for name in OUTPUTS if name in scores} | {"flagged": flagged}

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from uqhole.config.trust import Trust
+from uqhole.contract.draws import sampling
 from uqhole.contract.predictor import Predictor
 from uqhole.data.preparation import Preparation
 from uqhole.errors import require
 from uqhole.likelihoods.posthoc import PostHoc
-from uqhole.serving.draws import sampling
 from uqhole.serving.mended import MendedModel
 from uqhole.serving.model import Model
 from uqhole.serving.saving import TRAINED

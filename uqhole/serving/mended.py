@@ -29,9 +29,6 @@ class MendedModel(Model):
             "A mended model runs your own model, and so cannot be exported. Use save, and uqhole.load."
         )
 
-    def _new_sampler(self) -> Any:
-        return self.method.sample
-
     def _trained_state(self) -> dict[str, Any]:
         return self._trained.state()
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from uqhole.batch import CHUNK
+from uqhole.contract.draws import SteadySampler, sampling
 from uqhole.contract.predictor import Predictor
 from uqhole.data.examples import Examples
 from uqhole.data.preparation import Preparation
@@ -21,7 +22,6 @@ from uqhole.metrics.scoreboard import Scoreboard
 from uqhole.metrics.uncertainty import Scores, baseline_scores, classification_scores
 from uqhole.seeds import CPU, seeded
 from uqhole.serving.chunks import Chunk, Reading
-from uqhole.serving.draws import SteadySampler, sampling
 from uqhole.serving.evaluation import Neighbours, ood_by_name, summary
 from uqhole.serving.export import write_program
 from uqhole.serving.inputs import Intake
@@ -44,11 +44,11 @@ class Model:
     ) -> None:
         self.method, self._preparation, self._posthoc = method.eval(), preparation, posthoc
         with sampling:
-            self._sampler = self._new_sampler()
+            self._sampler = SteadySampler(method)
         self._intake = Intake(method.description, preparation)
         numbered = list(range(method.description.outputs)) if method.likelihood.has_classes else None
         self.classes = preparation.targets.classes if preparation else numbered
-        self.threshold: float | None = method.threshold
+        self.threshold: float | None = method.served_threshold or method.threshold
         self._ranges = preparation.scaling.ranges if preparation else method.extremes.ranges
         self._neighbours = Neighbours()
 
@@ -133,9 +133,6 @@ class Model:
             )
 
     # What a mended model does in its own way.
-
-    def _new_sampler(self) -> Any:
-        return SteadySampler(self.method)
 
     def _trained_state(self) -> dict[str, Any] | None:
         return None

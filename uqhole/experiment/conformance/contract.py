@@ -35,8 +35,10 @@ def check(subject: Subject) -> None:
     x, y = subject.test_batch()
     before = _untrained_nll(subject, x, y)
     method, twin = subject.built(), subject.built()
+    # One that does its own preprocessing would take our DataModule's raw rows, and is tried on tensors here.
+    data = (lambda: subject.data().train_dataloader()) if method.takes_raw else subject.data
     for each in (method, twin):
-        subject.trainer(limit_val_batches=0).fit(each, subject.data())
+        subject.trainer(limit_val_batches=0).fit(each, data())
     trained = tensors_of(method)
     subject.expect(same(trained, tensors_of(twin)), "the same seed gives the same weights")
     samples = samples_of(method, x)

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from uqhole.batch import BATCH_HOOKS
+from uqhole.contract.draws import sampling
 from uqhole.contract.predictor import Predictor
 from uqhole.data.examples import Examples
 from uqhole.errors import listed, require, suggestion
@@ -23,7 +24,6 @@ from uqhole.nn.features import Tap, as_vectors, last_layer
 from uqhole.nn.modes import evaluating, uncompiled
 from uqhole.seeds import CPU, generator, seeded
 from uqhole.serving.chunks import Chunk, Reading
-from uqhole.serving.draws import sampling
 from uqhole.serving.trained.base import (
     SMALLEST_PROBABILITY,
     Trained,
@@ -167,7 +167,9 @@ class TrainedNetwork(Trained):
 
     def _logits(self, outputs: Tensor) -> Tensor:
         if outputs.shape[1] == 1:
-            outputs = torch.cat([1 - outputs if self.layout.squashed else torch.zeros_like(outputs), outputs], 1)
+            outputs = torch.cat(
+                [1 - outputs if self.layout.squashed else torch.zeros_like(outputs), outputs], 1
+            )
         if self.layout.squashed:
             return outputs.clamp(min=SMALLEST_PROBABILITY).log()
         return outputs.maximum(outputs.amax(1, keepdim=True) - 1e4)  # a mask's −∞

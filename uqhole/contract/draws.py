@@ -14,9 +14,9 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from uqhole.contract.predictor import Predictor
+from uqhole.contract.sampler import Sampler
 from uqhole.inputs import Inputs, in_chunks, mapped
-from uqhole.seeds import generator, seeded
+from uqhole.seeds import CPU, generator, seeded
 
 # Sampling switches modules' modes, and PyTorch has one random generator and one cache of drawn weights.
 sampling = threading.RLock()
@@ -42,10 +42,16 @@ class _Draws(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        # On the CPU, where the model is served, so that calibrating on another device sees the same draws.
         if func in _DROPOUTS and kwargs["training"]:
-            return args[0] * self._next(lambda: func(torch.ones_like(args[0]), **kwargs))
+            return args[0] * self._next(lambda: func(torch.ones_like(args[0], device=CPU), **kwargs)).to(
+                args[0].device
+            )
         if func in _LIKE:
-            return self._next(lambda: func(*args, **kwargs)).expand_as(args[0]).clone()
+            drawn = self._next(
+                lambda: func(torch.empty_like(args[0], device=CPU), **kwargs | {"device": CPU})
+            )
+            return drawn.to(args[0].device).expand_as(args[0]).clone()
         if func in _SIZED and args:
             return self._next(lambda: func(*args, **kwargs)).expand(*args).clone()
         return func(*args, **kwargs)
@@ -54,14 +60,15 @@ class _Draws(TorchFunctionMode):
 class SteadySampler:
     """A method's ``sample`` with fixed draws. Where that leaves rows dependent, they go one by one."""
 
-    def __init__(self, method: Predictor) -> None:
+    def __init__(self, method: Sampler, only_if_random: bool = False) -> None:
         self.method = method
         self.drawn: list[Tensor] = []
         self.takes_batches = True
-        if not method.takes_raw:  # such a model is not PyTorch's, and might refuse made-up rows
-            self._try_draws()
+        # One that takes raw rows is not PyTorch's, and might refuse made-up ones.
+        if method.draws and not method.takes_raw:
+            self._try_draws(only_if_random)
 
-    def _try_draws(self) -> None:
+    def _try_draws(self, only_if_random: bool) -> None:
         method, random = self.method, generator("trial")
         trial = mapped(
             lambda part: (
@@ -71,11 +78,14 @@ class SteadySampler:
             ),
             method.description.blank(3),
         )
+        trial = mapped(lambda part: part.to(method.device), trial)
         rows = in_chunks(trial, 1)
         with torch.no_grad(), seeded(method.seed, "sample"):
             with _Draws() as draws:
                 method.sample(rows[0])
             self.drawn, self.takes_batches = draws.drawn, False
+            if only_if_random and not self.drawn:
+                return
             before = torch.get_rng_state()
             with suppress(RuntimeError, StopIteration):  # the draws do not fit a batch
                 together, apart = self._replay(trial), torch.cat([self._replay(x) for x in rows], 1)
