@@ -24,8 +24,9 @@ nav:
   - index.md
   - Tutorial: tutorial.md
   - How to:
+      - Mend your model: mend.md
       - Check a data set: check.md
-      - Mend the hole: remedies.md
+      - Choose a method without the hole: remedies.md
       - Serve a model: serving.md
       - Use a pretrained network: pretrained.md
       - Train on large data: large-data.md

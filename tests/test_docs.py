@@ -43,6 +43,11 @@ def test_the_mending_example():
     assert mended["test/epistemic"] > 3 * plain["test/epistemic"]
 
 
+def test_the_examples_that_mend_a_users_model():
+    follow("mend.md")
+    assert uqhole.load("mended_boosting").classes == list(range(8)) and Path("mended_network").is_dir()
+
+
 def test_the_api_reference_has_every_public_name():
     listed = re.findall(r"^::: .*\.(\w+)$", (REPOSITORY / "docs/api.md").read_text(), re.MULTILINE)
     assert sorted(listed) == sorted(uqhole.__all__)

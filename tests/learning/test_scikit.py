@@ -18,7 +18,6 @@ from tests.helpers import BRISK, plane
 from uqhole import Classifier, Regressor
 
 pytestmark = pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
-EXPECTED_FAILURES = {}
 
 
 def small_ensemble():
@@ -26,8 +25,7 @@ def small_ensemble():
 
 
 @parametrize_with_checks(
-    [Classifier(small_ensemble(), max_epochs=8, batch_size=64), Regressor("InfiniteNetwork")],
-    expected_failed_checks=lambda _: EXPECTED_FAILURES,
+    [Classifier(), Regressor()],
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

@@ -48,6 +48,6 @@ def test_the_residual_variance_survives_tf32():
         method = built(uqhole.ResidualGP(members=1), shape=(3,), size=600)
         with products:
             method.fit_posterior([(x, torch.arange(600) % 3)])
-            variances.append(method.variance(new))
+            variances.append(method.posterior(new)[0].variance)
     assert variances[0].min() > 0
     torch.testing.assert_close(*variances, rtol=1e-3, atol=0)

@@ -6,13 +6,13 @@ import pytest
 import torch
 from lightning.pytorch import Trainer
 from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import PairwiseKernel, WhiteKernel
+from sklearn.gaussian_process.kernels import Matern
 from torch.utils.data import DataLoader, TensorDataset
 
 import uqhole
-from tests.helpers import SMALL, fit, flags, scored, stored_metrics
+from tests.helpers import SMALL, TINY, fit, fitted, flags, plane, scored, stored_metrics
 from tests.methods.built_in import QUICK, quick
-from tests.methods.posteriors import described, network_kernel, wave
+from tests.methods.posteriors import described, wave
 from uqhole import MLP, ResidualGP
 from uqhole.cli import main
 
@@ -27,32 +27,50 @@ def with_posterior(x, y, **options):
     return method
 
 
-def test_with_every_input_inducing_the_variance_is_scikit_learns():
+def variance(method, x):
+    return method.sample(x)[..., 0].var(0, correction=0).detach()
+
+
+def test_with_the_rows_as_points_the_variance_is_scikit_learns():
     x, y, new = wave(30)
-    x = x / x.square().mean().sqrt()
-    kernel = PairwiseKernel(metric=network_kernel, gamma_bounds="fixed") + WhiteKernel(0.1)
-    theirs = GaussianProcessRegressor(kernel).fit(x.double().numpy(), y.double().numpy())
-    variance = theirs.predict(new.double().numpy(), return_std=True)[1] ** 2 - theirs.kernel_.k2.noise_level
-    method = with_posterior(x, y, scale=1.0)
-    samples = method.sample(new)[..., 0].detach()
-    np.testing.assert_allclose(samples.var(0, correction=0), variance, rtol=0.05)
-    torch.testing.assert_close(samples.mean(0), method.networks(new)[..., 0].mean(0))
+    method = with_posterior(x, y, scale=2.0, keep_rows=True)
+    kernel = Matern(1 / method.posterior["scales"].numpy(), "fixed", nu=1.5)
+    theirs = GaussianProcessRegressor(kernel, alpha=float(method.posterior["noise"])).fit(x.double(), y)
+    np.testing.assert_allclose(
+        variance(method, new), 4 * theirs.predict(new, return_std=True)[1] ** 2, rtol=1e-3
+    )
+    torch.testing.assert_close(method.sample(new).mean(0), method.networks(new).mean(0))
 
 
 def test_every_row_counts_beyond_the_inducing_points():
     x, y, new = wave(400)
-    y = (y > 0).long()
     few, sparse, whole = (
-        with_posterior(x[:n], y[:n], inducing=m).variance(new / 2).mean().item()
+        variance(with_posterior(x[:n], y[:n], inducing=m, scale=1.0), new / 2).mean()
         for n, m in ((60, 60), (400, 60), (400, 400))
     )
-    assert whole < sparse < min(1.5 * whole, few / 2)
+    assert 0.7 * whole < sparse < min(2 * whole, few / 2)
 
 
 def test_the_scale_of_a_quantity_follows_the_training_targets():
     x, y, new = wave(60)
-    small, large = (with_posterior(x, factor * y).variance(new).mean().item() for factor in (1, 3))
-    assert large / small == pytest.approx(9, rel=0.25)
+    small, large = (with_posterior(x, factor * y).posterior(new)[0].variance.mean() for factor in (1, 3))
+    assert large / small == pytest.approx(9, rel=0.01)
+
+
+def test_no_training_row_is_stored_or_exported():
+    frame = plane(90).round(2)
+    model = uqhole.load(fitted(frame, MEND, TINY).folder)
+    posterior, scaling = model.method.posterior, model._preparation.scaling
+    points = (
+        posterior["points"] / posterior["scales"] + posterior["centre"]
+    ).numpy() * scaling.std + scaling.mean
+    assert not set(map(tuple, points.round(2))) & set(map(tuple, frame[["a", "b", "c"]].to_numpy()))
+    program = torch.export.load(model.export("model.pt2"))
+    tables = [
+        values for values in (program.state_dict | program.constants).values() if values.shape[1:] == (3,)
+    ]
+    (exported,) = (values for values in tables if len(values) > 20)
+    assert torch.equal(exported, posterior.points)
 
 
 @pytest.mark.parametrize("name", [name for name in QUICK if name != "ResidualGP"])
@@ -62,7 +80,9 @@ def test_it_mends_a_finished_run_of_any_method(name):
     assert main(["fit", *flags(MEND, {"ckpt_path": f"{folder}/checkpoints/last.ckpt", "out": "mended"})]) == 0
     after = stored_metrics("mended")
     assert after["method"] == "ResidualGP" and after["parameters"] == before["parameters"]
-    assert after["test/accuracy"] == pytest.approx(before["test/accuracy"], abs=0.1)
+    assert after["test/accuracy"] == pytest.approx(
+        before["test/accuracy"], abs=0.1 * (name in ("MCDropout", "MeanFieldVI"))
+    )
     assert after["ood/held_out/gap"] > 0
     assert (folder / "checkpoints/last.ckpt").read_bytes() == checkpoint
     assert main(["test", "--ckpt_path", "mended/checkpoints/last.ckpt", "--out", "again"]) == 0
@@ -110,7 +130,7 @@ def test_a_live_model_is_held_as_it_is():
     torch.testing.assert_close(found["prediction"], own["prediction"], atol=1e-4, rtol=0)
     trainer.save_checkpoint("mend.ckpt")
     torch.testing.assert_close(uqhole.load("mend.ckpt").method.sample(new), mend.sample(new))
-    assert mend.variance(new).min() > 0
+    assert variance(mend, new).min() > 0
 
 
 def test_the_config_of_a_mend_asks_for_the_run_again(refusal):

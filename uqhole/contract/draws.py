@@ -65,7 +65,7 @@ class SteadySampler:
         self.drawn: list[Tensor] = []
         self.takes_batches = True
         # One that takes raw rows is not PyTorch's, and might refuse made-up ones.
-        if method.draws and not method.takes_raw:
+        if method.is_random and not method.takes_raw:
             self._try_draws(only_if_random)
 
     def _try_draws(self, only_if_random: bool) -> None:

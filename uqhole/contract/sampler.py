@@ -40,7 +40,7 @@ class Sampler(LightningModule, ABC):
     class_weight: ClassWeight = None
     takes_ids = False
     """Whether its network looks the inputs up in an embedding."""
-    draws = True
+    is_random = True
     """Whether ``sample`` may draw random numbers."""
     takes_raw = False
     """Whether it does its own preprocessing, and wants ``WithRaw`` inputs from our DataModule."""

@@ -1,33 +1,22 @@
 """A posterior round a model that is already trained."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from copy import deepcopy
 from dataclasses import dataclass
-from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor, nn
 
 from uqhole.batch import Batch
-from uqhole.contract.frames import Frames
-from uqhole.data.examples import Examples, Subset
-from uqhole.data.lazy import Streaming
-from uqhole.data.preparation import Preparation
-from uqhole.data.preprocessing import TargetCoding
 from uqhole.data.readers.frames import as_frame, is_frame
-from uqhole.data.readers.in_memory import as_array, as_source, is_data
-from uqhole.data.screening import wild_inputs
-from uqhole.data.sources import Reader, default_root
+from uqhole.data.readers.in_memory import is_data
 from uqhole.description import DataDescription, Task
-from uqhole.errors import UserNotice, notify, require
+from uqhole.errors import notify, require
 from uqhole.experiment.posthoc import PostHocPlan
 from uqhole.inputs import joined
 from uqhole.learning.fitting import fit_posthoc
+from uqhole.learning.subjects import FEWEST_ROWS, adapt_estimator, adapt_network
 from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.likelihoods.posthoc import PostHoc
 from uqhole.methods.mended import Mended, Observed
@@ -38,15 +27,11 @@ from uqhole.serving.evaluation import Neighbours
 from uqhole.serving.labels import Labels
 from uqhole.serving.mended import MendedModel
 from uqhole.serving.model import Model
-from uqhole.serving.trained.answers import Answers
-from uqhole.serving.trained.base import Trained, blaming
-from uqhole.serving.trained.batches import batches_of
-from uqhole.serving.trained.estimator import TrainedEstimator, dense, schema_of
+from uqhole.serving.trained.base import Trained
+from uqhole.serving.trained.estimator import TrainedEstimator
 from uqhole.serving.trained.network import INPUTS, TrainedNetwork
 from uqhole.storage.spool import Spool
-from uqhole.text import fold
 
-FEWEST_ROWS = 10
 TABLE_POINTS, NETWORK_POINTS, POINTS_A_CLASS = 1000, 500, 10
 
 
@@ -98,11 +83,11 @@ def mend(
     )
     with seeded(seed, "mend"):  # which fixes a loader's order, and leaves the caller's random numbers alone
         if isinstance(trained, nn.Module):
-            subject, reading = _network(trained, x, y, features, task)
+            subject, reading = adapt_network(trained, x, y, features, task)
         else:
             x, y = x if y is None and isinstance(x, tuple) and is_data(x) else (x, y)
             x = as_frame(x) if is_frame(x) or (isinstance(x, list) and is_data(x)) else x
-            subject = _estimator(trained, x, y, features, keep_rows)
+            subject = adapt_estimator(trained, x, y, features, keep_rows)
             reading = subject.read(x)
         require(
             task in (None, "classification" if subject.classes else "regression"),
@@ -124,95 +109,6 @@ def mend(
     model = MendedModel(method, subject, posthoc)
     model._neighbours = neighbours
     return model
-
-
-def _network(network: nn.Module, x: Any, y: Any, features: Any, task: Task | None) -> tuple[Trained, Reading]:
-    is_whole = isinstance(x, Tensor | np.ndarray | tuple | Mapping) or is_frame(x)
-    require(y is None or is_whole or isinstance(x, list), "A loader has its own labels. Leave y out.")
-    require(not isinstance(y, str), "For a network, give the labels themselves, and x without their column.")
-    batches = batches_of(x, None, is_tuple=y is not None)
-    first = next(batches, None)
-    require(first, "The loader gives no batch.")
-    assert first
-    subject = TrainedNetwork.of(network, first[0], features)
-    layout, head = subject.layout, [first]
-    if task is None and layout.width == 1 and not layout.squashed:
-        while (
-            y is None
-            and first[1] is not None
-            and sum(len(b[1]) for b in head) < 200
-            and (more := next(batches, None))
-        ):  # type: ignore[arg-type]
-            head.append(more)
-        require(
-            y is not None or first[1] is not None,
-            "The network has one output, and no labels show whether it is a logit or a quantity. "
-            "Give task='classification' or task='regression'.",
-        )
-        labels = as_array(torch.cat([b[1] for b in head]) if y is None else y)  # type: ignore[misc]
-        task = "classification" if np.isin(labels, (0, 1)).all() else "regression"
-    elif task is None and layout.width == 1:  # a sigmoid, which may also bound a quantity
-        labels = first[1] if y is None else y
-        task = "classification" if labels is None or np.isin(as_array(labels), (0, 1)).all() else "regression"
-    if task != "regression":
-        subject.as_classifier()
-    require(
-        subject.classes or layout.width == 1,
-        f"The {subject.name} predicts several quantities, and a mend takes one.",
-    )
-    return subject, (
-        Examples(torch.zeros(0), None),
-        (subject.observe(*batch) for batch in chain(head, batches)),
-    )
-
-
-def _estimator(model: Any, x: Any, y: Any, features: Any, keep_rows: bool) -> TrainedEstimator:
-    answers = Answers(model)
-    answers.model = deepcopy(model)  # so that fitting it again leaves this one as it is
-    require(
-        features is None or callable(features), "For an estimator, `features` is a function of the inputs."
-    )
-    schema = None
-    if isinstance(x, pd.DataFrame) and not features:
-        named = answers.columns
-        x = (
-            x[named]
-            if named and set(named) <= set(x)
-            else x.drop(columns=[y] if isinstance(y, str) and y in x else [])
-        )
-        schema = schema_of(x)
-    with blaming("function `features`"):
-        seen = dense(features(x) if features else x)
-    if not is_frame(seen):
-        require(
-            not isinstance(seen, str | Path),
-            "An estimator takes a frame or an array. Read the file as you did to fit it.",
-        )
-        seen = as_array(seen)
-        require(
-            seen.ndim > 1,
-            "x must have a row for each example and a column for each input. For other inputs, "
-            "give `features`.",
-        )
-        if seen.dtype.kind in "OU" and not features:
-            seen = pd.DataFrame(seen).infer_objects()
-            schema = schema_of(seen)
-    require(len(seen) >= FEWEST_ROWS, f"A mend needs at least {FEWEST_ROWS} rows, and x has {len(seen)}.")
-    # The labels are kept apart, so these stand in for them.
-    target = y if isinstance(y, str) else str(getattr(y, "name", None) or "target")
-    while is_frame(seen) and fold(target) in map(fold, seen.columns):
-        target += "_"
-    reader = Reader(default_root(), target, sequences=False, streaming=Streaming(stream=False))
-    source = as_source((seen, np.arange(len(seen)) % 2), "x", target)
-    with warnings.catch_warnings():  # they concern the kernel's inputs alone, and name options of `fit`
-        warnings.simplefilter("ignore", UserNotice)
-        examples = Subset.whole(reader.read(source, "train", "learn"))
-        wild = wild_inputs(examples, reader.columns, source)
-    preparation = Preparation.fit(examples, reader, TargetCoding(answers.classes), wild, None, None)
-    frames = Frames.fit(examples.inputs.flatten(1).numpy(), reader.columns and reader.columns.frame_layout())
-    subject = TrainedEstimator(answers, preparation, schema, frames, features)
-    subject.keeps_rows = keep_rows
-    return subject
 
 
 def _with_targets(

@@ -30,7 +30,7 @@ class GaussianProcess(FittedMethod):
     """
 
     capabilities = Capabilities(finds_noise=True)
-    draws = False
+    is_random = False
 
     def __init__(
         self,

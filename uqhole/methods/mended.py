@@ -36,7 +36,7 @@ class Mended(FittedMethod):
     """
 
     capabilities = Capabilities(finds_noise=True)
-    draws = False
+    is_random = False
 
     def __init__(
         self, on: Literal["inputs", "features"], inducing: int, samples: int, keep_rows: bool

@@ -43,7 +43,7 @@ class ProcessSampler(ProcessPosterior):
         left_out = super().fit(batches, spares)
         self.keep(temperature=1.0, share=USUAL_SHARE, gain=1.0, spread=1.0)
         if self.options.classes:
-            trial = _Trial(left_out.targets, self.options)
+            trial = _Trial(left_out.targets, left_out.moments.mean, self.options)
             mean, variance = left_out.moments
             self.keep(temperature=trial.best_factor(mean, variance, TEMPERATURES)[1])
         return left_out
@@ -66,7 +66,7 @@ class ProcessSampler(ProcessPosterior):
             centre, variance = self._around(moments, own)
             self.keep(gain=_likeliest_gain(centre[:, 0].cpu() - labels.cpu(), variance.cpu()))
             return
-        trial = _Trial(labels, self.options)
+        trial = _Trial(labels, own, self.options)
         alone = trial.best_factor(own, torch.zeros(len(own)), [1.0])[0]
         for part in SPREAD_PARTS:
             self.set_spread(moments, own, part)
@@ -121,11 +121,12 @@ class ProcessSampler(ProcessPosterior):
 class _Trial:
     """The NLL of labels under Gaussian logits, from a few fixed draws."""
 
-    def __init__(self, labels: Tensor, options: ProcessOptions) -> None:
+    def __init__(self, labels: Tensor, logits: Tensor, options: ProcessOptions) -> None:
         self.rows = first_in_line(torch.arange(len(labels)), max(MOST_TRIAL_VALUES // options.outputs, 500))
         labels = labels.cpu()[self.rows]
-        # Platt's smoothing: with no error among n rows, the next may still be wrong about once in n + 2.
-        doubt = 1 / (len(labels) + 2)
+        # Platt's smoothing, which matters only while few errors show how often the next row may be wrong.
+        errors = int((logits.cpu()[self.rows].argmax(1) != labels).sum())
+        doubt = 1 / (len(labels) + 2) / (1 + errors)
         self.targets = (1 - doubt) * nn.functional.one_hot(
             labels, options.outputs
         ).T + doubt / options.outputs
