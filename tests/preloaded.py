@@ -3,7 +3,7 @@
 import importlib
 
 for module in (
-    *("uqhole.hole.cells", "uqhole.bo.run", "uqhole.bo.surrogates.gp", "uqhole.cli.run", "uqhole.api"),
+    *("uqhole.checking.trials", "uqhole.bo.run", "uqhole.bo.surrogates.gp", "uqhole.cli.run", "uqhole.api"),
     *("uqhole.experiment.conformance", "uqhole.methods.estimator", "uqhole.plots.curves"),
     *("skops.io", "sklearn.impute", "sklearn.datasets", "torch.utils.tensorboard"),
 ):

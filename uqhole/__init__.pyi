@@ -36,6 +36,7 @@ from .methods.infinite import InfiniteNetwork as InfiniteNetwork
 from .methods.langevin import LangevinEnsemble as LangevinEnsemble
 from .methods.laplace import LastLayerLaplace as LastLayerLaplace
 from .methods.mean_field import MeanFieldVI as MeanFieldVI
+from .methods.mended_estimator import MendedEstimator as MendedEstimator
 from .methods.priors import RandomisedPriorEnsemble as RandomisedPriorEnsemble
 from .methods.residual import ResidualGP as ResidualGP
 from .methods.subnetworks import SubnetworkEnsemble as SubnetworkEnsemble

@@ -3,7 +3,7 @@
 Each imports what it runs, because Lightning takes seconds to import and several need none of it.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -54,6 +54,8 @@ def check(
     *,
     ood: Any = (),
     config: str | Path | Options | None = None,
+    estimator: Any = None,
+    train: Callable[[Any, Any, int], Any] | None = None,
     minutes: float | None = None,
     out: str | Path | None = None,
     workers: int | None = None,
@@ -66,6 +68,8 @@ def check(
         target: A table's column to predict.
         ood: Unfamiliar data to report on: one set, a list, or a dictionary by name. It chooses nothing.
         config: Options of ``fit``, or their file. If they describe a model, that is the one on trial.
+        estimator: Your own scikit-learn-style model, to put on trial. It is copied, and fitted afresh.
+        train: Your own training code, to put on trial: ``train(x, y, seed)`` returns a trained model.
         minutes: The time to plan for. By default 3 for a table of up to 2,000 rows, and otherwise 10.
         out: The result folder, in which a check resumes. By default a fresh one under ``logs/``.
         workers: The number of local processes. By default one a core, up to 4 a GPU.
@@ -78,7 +82,7 @@ def check(
         result.model.predict(new_rows)
         ```
     """
-    Workers(workers).preload("uqhole.hole.cells")
+    Workers(workers).preload("uqhole.checking.trials")
     from uqhole.checking.study import Check
     from uqhole.experiment.given import DataFiles, option_in
     from uqhole.report.check import write_check_report
@@ -98,14 +102,14 @@ def check(
             "Name the data, as in: uqhole check my.csv --target COLUMN",
         )
         name = "your data" if is_data(data) else None
-        study = Check(settings, minutes, Workers(workers, need_main="__main__." in repr(settings)), name)
+        pool = Workers(workers, need_main="__main__." in repr(settings))
+        study = Check(settings, minutes, pool, name, estimator, train)
         study.require_room(files.out, overwrite)
     with claimed(files.out, "check") as folder:
         found = study.execute(folder)
         write_check_report(folder)
-    return CheckResult(
-        folder, *(found[key] for key in ("answer", "recommended", "variants", "failed", "imports"))
-    )
+    keys = ("answer", "recommended", "variants", "failed", "imports", "trust", "points")
+    return CheckResult(folder, **{key: found[key] for key in keys}, trained=study.trained)
 
 
 def fit(

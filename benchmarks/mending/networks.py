@@ -89,7 +89,7 @@ def mended(seeds, out):
                 for part in (slice(TRAIN), slice(TRAIN, None))
             )
             network = trained(make, train.dataset, seed, out / f"{source}-{seed}.pt")
-            uqhole.mend(network, x[:200], y[:200], val=(x[:200], y[:200]))  # which pays for the imports
+            uqhole.mend(network, x[:200], y[:200], val=(x[200:400], y[200:400]))  # which pays for the imports
             started = time.perf_counter()
             with torch.no_grad():
                 for batch, _ in (*train, *val):

@@ -5,6 +5,8 @@ from uqhole.checking import answer
 from uqhole.checking.choice import CandidateResult, choose
 from uqhole.verdicts.findings import CHECKS
 
+ALL_HOLD = dict.fromkeys(CHECKS, "holds")
+
 
 def candidate(score=0.9, detection=0.8, verdict="holds", **changes):
     verdicts = dict.fromkeys(CHECKS, "undecided") | {"size": verdict}
@@ -15,8 +17,10 @@ def candidate(score=0.9, detection=0.8, verdict="holds", **changes):
 @pytest.mark.parametrize(
     ("rival", "outcomes"),
     [
-        (candidate(detection=0.7), ("chosen", "detects less")),
-        (candidate(0.885, 0.9), ("detects less", "chosen")),
+        (candidate(detection=0.7), ("chosen", "has less merit")),
+        (candidate(0.885, 0.9), ("has less merit", "chosen")),
+        (candidate(detection=0.79, verdicts=ALL_HOLD), ("has less merit", "chosen")),
+        (candidate(0.93, verdict="violated"), ("chosen", "violates a verdict")),
         (candidate(0.87, 0.99), ("chosen", "less accurate")),
         (candidate(detection=0.99, verdict="violated"), ("chosen", "violates a verdict")),
         (candidate(detection=0.99, verdict="undecided"), ("chosen", "unproven")),
@@ -39,6 +43,31 @@ def test_the_answer_says_what_is_given_up():
     said = " ".join(answer.nothing_passes(data, candidate_results))
     assert "collapses as the model grows" in said and "gives up 5.0 points of accuracy" in said
     tested = {"accuracy": 0.9, "rows": 80, "flagged": {}}
-    for forest, gives_up in ((0.91, False), (0.93, True)):
-        said = " ".join(answer.recommendation(data, candidate_results, "b", tested, {"accuracy": forest}))
+    for boosting, gives_up in ((0.91, False), (0.93, True)):
+        said = answer.recommendation(data, candidate_results, "b", tested, {"accuracy": boosting})["Score"][0]
         assert ("gives up" in said) == gives_up
+
+
+@pytest.mark.parametrize(
+    ("changes", "trust"),
+    [
+        ({}, "trusted"),
+        ({"verdicts": ALL_HOLD | {"size": "undecided"}}, "trusted"),
+        ({"verdicts": ALL_HOLD | {"promise": "undecided"}}, "undecided"),
+        ({"verdicts": ALL_HOLD | {"ood": "undecided"}}, "undecided"),
+        ({"wrong_side": ["data"]}, "undecided"),
+        ({"verdicts": ALL_HOLD | {"errors": "violated"}}, "not trusted"),
+        ({"collapsed": True}, "not trusted"),
+    ],
+)
+def test_trust_needs_evidence(changes, trust):
+    assert candidate(**{"verdicts": ALL_HOLD} | changes).trust == trust
+
+
+def test_the_users_model_is_kept_if_it_is_trusted_and_else_mended():
+    others = {"mended": candidate(0.8), "ours": candidate(0.95, verdicts=ALL_HOLD)}
+    for own, chosen in (
+        (candidate(0.8, verdicts=ALL_HOLD), "own"),
+        (candidate(0.8, verdict="violated"), "mended"),
+    ):
+        assert choose({"own": own} | others, "accuracy", ["own", "mended"])[chosen] == "chosen"

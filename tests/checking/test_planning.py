@@ -1,10 +1,15 @@
+import json
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
+import uqhole
 from tests.checking.tables import machines, understood
+from tests.helpers import scored
 from uqhole.checking.candidates import candidates
 from uqhole.checking.planning import CellMaker, make_plan
+from uqhole.checking.trials import run_trial
 from uqhole.checking.understanding import understand
 from uqhole.config.settings import flatten
 
@@ -15,10 +20,11 @@ def planned(data, minutes, own=None):
 
 def test_more_time_buys_seeds_and_data():
     small = understood(machines())
-    assert [len(planned(small, minutes).seeds) for minutes in (0.1, 60)] == [2, 5]
+    assert [len(planned(small, minutes).seeds) for minutes in (0.1, 60)] == [2, 3]
     large = replace(small, examples=200_000, train_size=158_000, val_size=2000, inputs=30)
     short, usual = planned(large, 3), planned(large, 10)
-    assert short.full < usual.full < planned(large, 60).full == 158_000 and usual.seconds < 2 * 600
+    assert short.full["Langevin"] < usual.full["Langevin"] < planned(large, 60).full["Langevin"] == 158_000
+    assert usual.full["mended boosting"] == 158_000 and usual.seconds < 2 * 600
     assert all(
         2 * a <= b for plan in (short, usual) for a, b in zip(plan.sizes, plan.sizes[1:], strict=False)
     )
@@ -28,7 +34,7 @@ def test_only_the_last_runs_see_test_data_or_the_users_ood_files():
     machines(seed=1).to_csv("odd.csv", index=False)
     data = understood(machines(), ood=["odd.csv"])
     plan, cell = planned(data, 1), CellMaker(data, {}, {})
-    for run in (plan.trials[0], plan.grid([0])[0], plan.regions[0], plan.tests("ensemble")[0]):
+    for run in (plan.trials[0], plan.grid([0])[0], plan.hold_outs[0], plan.final(plan.candidates[0])):
         assert flatten(cell(run).config.plain())["data.test_on_validation"] == (run.kind != "test")
 
 
@@ -56,7 +62,7 @@ def test_the_small_candidates_run_on_the_cpu_unless_the_user_says():
         cells = map(CellMaker(data, shared, {}), runs)
         devices = {cell.variant: cell.config.trainer["accelerator"] for cell in cells}
         assert devices == {"yours": "auto", "residual GP": "auto"} | dict.fromkeys(
-            ("ensemble", "Langevin", "forest"), ours
+            ("GaussianProcess", "Langevin", "mended boosting"), ours
         )
 
 
@@ -64,4 +70,16 @@ def test_augmentation_goes_only_to_the_candidates_that_have_epochs():
     data = understand({"data.dataset": "digits", "data.augment": ["flip"]})
     cells = map(CellMaker(data, {}, {}), planned(data, 1).trials)
     augmented = {cell.variant for cell in cells if flatten(cell.config.plain())["data.augment"]}
-    assert augmented == {"ensemble", "residual GP"}
+    assert augmented == {"ensemble"}
+
+
+@pytest.mark.parametrize("name", ["ensemble", "Langevin", "mended boosting"])
+def test_a_trial_in_memory_gives_what_fit_gives_for_its_config(quick, name):
+    data = understood(machines(200))
+    run = next(run for run in planned(data, 1).trials if run.candidate.name == name)
+    files = run_trial(CellMaker(data, {}, {})(run))
+    Path("config.yaml").write_bytes(files["config.yaml"])
+    trial, whole = scored(json.loads(files["metrics.json"])), scored(uqhole.fit("config.yaml").metrics)
+    assert len(trial) > 20 and trial == pytest.approx(
+        {key: whole[key] for key in trial}, rel=1e-4, nan_ok=True
+    )

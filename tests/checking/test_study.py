@@ -7,8 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.ensemble import RandomForestClassifier
+import torch
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import uqhole
 from tests.checking.tables import machines
@@ -36,10 +40,11 @@ def test_from_a_file_to_a_model_and_again_with_nothing_to_run(quick, capsys):
     assert main(command) == 0
     found = json.loads(Path("out/answer.json").read_text())
     chosen = found["variants"][found["recommended"]]
-    assert list(found["variants"]) == ["ensemble", "Langevin", "residual GP", "forest"]
+    assert list(found["variants"]) == ["ensemble", "GaussianProcess", "Langevin", "mended boosting"]
     assert list(chosen["detection"]) == ["noise_2", "shuffled_columns", "held_out_region"]
     assert "violated" not in chosen["verdicts"].values()
-    assert len(re.findall(r"\.(?: |$)", found["answer"])) == 4 and "of other as unfamiliar" in found["answer"]
+    assert "of other as unfamiliar" in found["answer"] and "split at random" in found["answer"]
+    assert (found["split"], found["trust"]) == ("random", found["variants"]["ensemble"]["trust"])
 
     test = pd.read_csv("out/model/scores.csv").query("set == 'test'")["index"]
     predicted, truth = uqhole.load("out/model").predict(frame.iloc[test]), frame["state"].iloc[test]
@@ -51,8 +56,8 @@ def test_from_a_file_to_a_model_and_again_with_nothing_to_run(quick, capsys):
     assert chosen["test"]["coverage_by_class"]["faulty"] == {"covered": covered.sum(), "rows": len(covered)}
     assert covered.mean() > 0.6
     inputs = frame[["heat", "hum", "age"]]
-    forest = RandomForestClassifier(random_state=0).fit(inputs.drop(test), frame["state"].drop(test))
-    assert found["yardstick"]["accuracy"] == pytest.approx(forest.score(inputs.iloc[test], truth), abs=0.03)
+    boosting = HistGradientBoostingClassifier().fit(inputs.drop(test), frame["state"].drop(test))
+    assert found["yardstick"]["accuracy"] == pytest.approx(boosting.score(inputs.iloc[test], truth), abs=0.03)
 
     page = Path("out/report.html").read_text()
     parts = (
@@ -76,8 +81,10 @@ def test_from_a_file_to_a_model_and_again_with_nothing_to_run(quick, capsys):
     assert main([*command, "--overwrite"]) == 0 and not Path("out/model").exists()
 
 
-def test_random_labels_get_no_model_from_a_script_with_no_main_guard():
-    machines(300).assign(state=np.random.default_rng(1).integers(2, size=300)).to_pickle("frame.pkl")
+def test_coin_tosses_in_groups_get_no_model_from_a_script_with_no_main_guard():
+    people = machines(60).assign(state=np.random.default_rng(1).integers(2, size=60), patient_id=range(60))
+    visits = people.loc[people.index.repeat(5)]
+    visits.assign(age=visits["age"] + np.arange(300) % 5 / 1000).to_pickle("frame.pkl")
     Path("script.py").write_text(
         "import pandas, uqhole\n"
         "uqhole.check(pandas.read_pickle('frame.pkl'), target='state', minutes=0.1, out='out')\n"
@@ -110,10 +117,43 @@ def test_mistakes_show_before_anything_trains(refusal):
     assert "no check made" in refusal(*command) and uqhole.load("out/model")
 
 
-def test_a_check_of_other_data_leaves_the_first_ones_model_unless_told(quick):
-    assert uqhole.check(machines(), "state", minutes=0.1, out="o").recommended
+def test_drift_comes_first_and_a_check_of_other_data_leaves_the_model_unless_told(quick):
+    frame = machines(600).assign(day=pd.date_range("2024-01-01", periods=600), user_id=np.arange(600) // 2)
+    frame.loc[540:, "state"] = frame["state"][540:].map({"fine": "faulty", "faulty": "fine"})
+    result = uqhole.check(
+        frame, "state", estimator=make_pipeline(StandardScaler(), LogisticRegression()), minutes=0.1, out="o"
+    )
+    assert (
+        result.answer.startswith("The data shifts: on the latest rows, coverage is")
+        and "Use " not in result.answer
+    )
+    assert "by time, with the latest 'day' for testing, and by group" in result.answer
+    assert (
+        result.recommended.startswith("yours") and "Coverage over time" in Path("o/report.html").read_text()
+    )
+    assert pd.read_csv("o/model/scores.csv").query("set == 'test'")["index"].min() == 480
     files = set(Path("o").rglob("*"))
     with pytest.raises(uqhole.UserError, match=r"holds a check of other data.*--overwrite"):
         uqhole.check(machines(50), "state", out="o")
     assert set(Path("o").rglob("*")) == files and uqhole.load("o").classes == ["faulty", "fine"]
     assert not uqhole.check(machines(50), "state", out="o", overwrite=True).recommended
+
+
+def test_the_users_training_code_is_tried_and_handed_over_mended(quick):
+    def train(x, y, seed):
+        torch.manual_seed(seed)
+        network, inputs = torch.nn.Linear(3, 2), torch.tensor(x.to_numpy()).float()
+        optimiser = torch.optim.Adam(network.parameters(), 0.2)
+        for _ in range(60):
+            optimiser.zero_grad()
+            torch.nn.functional.cross_entropy(network(inputs), torch.tensor(y == "fine").long()).backward()
+            optimiser.step()
+        return network
+
+    frame = machines(300)
+    result = uqhole.check(frame, "state", train=train, minutes=0.1, out="o")
+    assert result.recommended == "yours, mended" and result.trust != "trusted"
+    (network := torch.nn.Linear(3, 2)).load_state_dict(torch.load("o/model/weights.pt"))
+    own = network(torch.tensor(frame.iloc[:, :3].to_numpy()).float()).argmax(1).numpy()
+    for model in (result.model, uqhole.load("o", trained=network)):
+        assert model.predict(frame)["prediction"].tolist() == np.array(["faulty", "fine"])[own].tolist()

@@ -16,7 +16,6 @@ MIXED = np.random.default_rng(0).permutation(400)
         ("number", ROWS * 7, False),
         ("number", MIXED + 1000, False),
         ("customer_id", MIXED * 977, False),
-        ("patientId", MIXED // 4, False),
         ("code", [f"{n:05d}" for n in MIXED], False),
         ("remark", [f"seen by crew {n}" for n in MIXED % 300], False),
         ("ticket", [f"A/{n}" if n % 4 == 0 else str(n * 31) for n in MIXED], False),
@@ -61,11 +60,31 @@ def test_rare_classes_are_weighted_if_they_can_be_learnt(faulty, weighted):
     assert understood(machines(faulty=faulty)).weighted == weighted
 
 
-def test_no_seed_trains_or_validates_on_a_test_row():
-    settings = understood(machines()).settings
+def test_no_seed_trains_or_validates_on_a_row_that_tests_or_calibrates():
+    settings = (data := understood(machines())).settings
+    calibrating = set(build_data(resolve([settings, data.final])).training.val.rows.tolist())
+    assert len(calibrating) == 48
     first, *others = (build_data(resolve([settings, {"seed_everything": seed}])) for seed in range(3))
     tested = set(first.testing["test"].rows.tolist())
     for data in others:
         assert set(data.training.val.rows.tolist()) != set(first.training.val.rows.tolist())
         seen = {*data.training.train.rows.tolist(), *data.training.val.rows.tolist()}
-        assert seen == set(range(400)) - tested
+        assert seen == set(range(400)) - tested - calibrating
+
+
+def test_columns_that_give_the_target_away_are_named():
+    frame = machines()
+    assert not understood(frame).leaks
+    assert understood(frame.assign(code=(frame["state"] == "fine") * 1)).leaks == ["code"]
+    assert understood(frame.assign(state=frame["heat"] + 2 * frame["age"])).leaks == ["age", "heat"]
+    assert understood(frame.assign(state=np.exp(frame["hum"]))).leaks == ["hum"]
+    assert not understood(frame.assign(state=frame["heat"] + 0.1 * np.sin(MIXED))).leaks
+
+
+def test_real_rows_are_held_out_where_the_data_allows():
+    frame = machines().assign(site=np.array(["a", "b", "c", "d"])[MIXED % 4])
+    frame["age"] += frame["site"] == "c"
+    assert understood(frame).hold_outs == [{"data.ood_rows": {"site": ["c"]}}]
+    assert understood(frame.assign(state=MIXED % 5)).hold_outs[0] == {"data.ood_rows": {"target": [0, 4]}}
+    # The main axis ends deep inside one class.
+    assert understood(machines()).hold_outs != [{"data.ood_region": 0.15}]

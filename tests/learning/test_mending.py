@@ -179,6 +179,34 @@ def test_a_model_with_rows_or_a_lambda_is_given_again_and_checked(last):
     pd.testing.assert_frame_equal(model.predict(x), before)
 
 
+def test_text_is_read_as_the_estimator_reads_it():
+    x, _, y = people(200)
+    tickets = [f"A/{n}" if n % 4 == 0 else str(n * 31) for n in range(200)]
+    x = x.assign(city=x["city"].astype(object).where(x["Age"] > 22), ticket=tickets, row_id=range(200))
+    model = mend(pipeline(LogisticRegression()).fit(x, y), x, y)
+    rows = [x.iloc[1].to_dict() | {"city": city} for city in ("Rome", " Rome", "ROME", np.nan, None, "")]
+    found = pd.concat([model.predict(row) for row in rows], ignore_index=True)
+    assert found["p_low"][0] == found["p_low"][1] and "ROME" in found["reason"][2]
+    assert found["p_low"][3:].nunique() == 1
+    x.to_csv("rows.csv", index=False)
+    assert model.predict("rows.csv")["p_low"].tolist() == model.predict(x)["p_low"].tolist()
+
+
+def test_a_network_takes_a_frames_columns_by_name():
+    x = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 3)), columns=list("abc"))
+    model = mend(nn.Linear(3, 2), x)
+    pd.testing.assert_frame_equal(model.predict(x[["c", "a", "b"]]), model.predict(x))
+
+
+def test_training_rows_cannot_validate_and_labels_must_be_in_the_models_units():
+    x, risk, _ = people(100)
+    ridge = pipeline(Ridge()).fit(x, risk)
+    with pytest.raises(UserError, match="are training rows"):
+        mend(ridge, x, risk, val=(x[:50], risk[:50]))
+    with pytest.raises(UserError, match="in the units"):
+        mend(ridge, x, risk + 100)
+
+
 def test_mistakes_are_named():
     x, risk, y = people(100)
     fitted = pipeline(LogisticRegression()).fit(x, y)

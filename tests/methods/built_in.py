@@ -17,6 +17,7 @@ QUICK = {
     "LangevinEnsemble": {"members": 3, "samples": 12, "length": 0.2},
     "ResidualGP": {"members": 2, "samples": 10, "inducing": 60},
     "GaussianProcess": {"samples": 20, "inducing": 60},
+    "MendedEstimator": {"estimator": {"max_iter": 8, "min_samples_leaf": 5}, "samples": 20},
     "Estimator": {"estimator": {"n_estimators": 20, "min_samples_leaf": 5}},
 }
 

@@ -1,12 +1,23 @@
-"""A check's answer, in three or four plain sentences."""
+"""A check's answer, as a few points in plain sentences."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 from uqhole.checking.choice import AS_GOOD, FEWEST_EXAMPLES, CandidateResult
-from uqhole.checking.measures import MEASURES
+from uqhole.checking.measures import MEASURES, spelt_score
 from uqhole.checking.understanding import Understanding
+from uqhole.errors import listed
 
+Points = dict[str, list[str]]
+"""Sentences under their headings."""
+
+FIRST, VERDICT, WATCH = "First", "Verdict", "Watch for"
+_HELD_OUT = {
+    "held_out_class": "classes that it never saw",
+    "held_out_category": "a category that it never saw",
+    "held_out_region": "a region that it never saw",
+}
 _COUNTS = ("none", "one", "two", "three", "four", "five")
 _FAULTS = {
     "data": "grows with more data",
@@ -22,19 +33,30 @@ def _joined(parts: Sequence[str]) -> str:
     return parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} and {parts[-1]}"
 
 
-def _score(value: float, measure: str) -> str:
-    return f"{value:.2f}" if measure == "r2" else f"{value:.1%}"
-
-
 def _difference(value: float, measure: str) -> str:
     return f"{value:.2f} of R²" if measure == "r2" else f"{100 * value:.1f} points of {MEASURES[measure]}"
 
 
 def _tally(candidate: CandidateResult) -> str:
-    held = len(candidate.having("holds"))
-    if held == len(candidate.verdicts):
-        return "passes all six tests"
-    return f"passes {_COUNTS[held]} of the six tests and fails none"
+    held, tried = (
+        len(candidate.having("holds")),
+        len(set(candidate.verdicts) - ({"size"} & set(candidate.untried))),
+    )
+    tests = "six tests" if tried == 6 else f"{_COUNTS[tried]} tests that a model of one size can take"
+    return f"passes all {tests}" if held == tried else f"passes {_COUNTS[held]} of the {tests} and fails none"
+
+
+def _doubts(candidate: CandidateResult) -> str:
+    """Why it is neither trusted nor refuted."""
+    if not candidate.learnt:
+        return "it predicts no better than a guess"
+    if "promise" in candidate.wrong_side:
+        return f"its overconfidence is {candidate.overconfidence:.1f}, above the limit of 2 but within noise"
+    if candidate.wrong_side:
+        return f"one figure suggests that its uncertainty {_FAULTS[candidate.wrong_side[0]]}"
+    needed = {"promise": "it is large enough", "ood": "it is higher on unfamiliar inputs"}
+    unproven = [words for test, words in needed.items() if candidate.verdicts.get(test) != "holds"]
+    return f"the tests leave open whether {_joined(unproven)}"
 
 
 def _on_trial(candidate: CandidateResult, name: str) -> str:
@@ -45,11 +67,23 @@ def _on_trial(candidate: CandidateResult, name: str) -> str:
         return f"On {name}, {subject} cannot be trusted: it is 0, or as good as 0."
     if faults := [_FAULTS[check] for check in candidate.having("violated")]:
         return f"On {name}, {subject} cannot be trusted: it {_joined(faults)}."
-    if not (candidate.learnt and candidate.passes):
-        why = "none of the six tests is decided" if candidate.learnt else "it predicts no better than a guess"
-        return f"On {name}, nothing shows that {subject} can be trusted: {why}."
-    extent = "as far as this data can tell" if candidate.having("undecided") else "on these tests"
-    return f"On {name}, {subject} can be trusted, {extent}: it {_tally(candidate)}."
+    if candidate.trust == "undecided":
+        return f"On {name}, it is undecided whether to trust {subject}: {_doubts(candidate)}."
+    return f"On {name}, {subject} can be trusted: it {_tally(candidate)}."
+
+
+def about_data(data: Understanding) -> list[str]:
+    """The split, and what was left out."""
+    rules = {
+        "time": f"by time, with the latest {data.split_by.get('time')!r} for testing",
+        "group": f"by group, with each {data.split_by.get('group')!r} on one side",
+    }
+    used = [words for rule, words in rules.items() if rule in data.split_by or rule == data.split]
+    given = " The test rows are those that you gave." * bool(data.settings.get("data.test"))
+    said = [f"The rows were split {', and '.join(used) or 'at random'}.{given}"]
+    return said + [f"These columns were left out, and could matter: {listed(data.left_out)}."] * bool(
+        data.left_out
+    )
 
 
 def too_small(data: Understanding) -> list[str]:
@@ -71,8 +105,8 @@ def nothing_learnt(data: Understanding, candidate_results: dict[str, CandidateRe
     guess = {"r2": 0, "balanced_accuracy": 1 / data.outputs}.get(data.measure, max(data.shares, default=0))
     return [
         f"On {data.name}, no model learnt anything: the best {MEASURES[data.measure]} on validation data is "
-        f"{_score(max(scores), data.measure)}, which is not clearly above the "
-        f"{_score(guess, data.measure)} of a guess.",
+        f"{spelt_score(max(scores), data.measure)}, which is not clearly above the "
+        f"{spelt_score(guess, data.measure)} of a guess.",
         "So nothing shows whether its epistemic uncertainty can be trusted, and no model is recommended.",
         "Check that the target is the right column, or add inputs that bear on it, or more examples.",
     ]
@@ -99,14 +133,14 @@ def nothing_passes(data: Understanding, candidate_results: dict[str, CandidateRe
 
 def _on_test(data: Understanding, tested: dict[str, Any], yardstick: dict[str, Any] | None) -> str:
     measures = list(dict.fromkeys([data.measure, *(["accuracy"] if data.shares else [])]))
-    own = _joined([f"its {MEASURES[m]} is {_score(tested[m], m)}" for m in measures])
+    own = _joined([f"its {MEASURES[m]} is {spelt_score(tested[m], m)}" for m in measures])
     sentence = f"On {tested['rows']:,} test examples {own}"
     if not yardstick:
         return f"{sentence}."
-    theirs = _joined([_score(yardstick[m], m) for m in measures])
+    theirs = _joined([spelt_score(yardstick[m], m) for m in measures])
     lost = [_difference(gap, m) for m in measures if (gap := yardstick[m] - tested[m]) > AS_GOOD[m]]
     cost = f", so it gives up {_joined(lost)}" if lost else ""
-    return f"{sentence}, against {theirs} for scikit-learn's default forest{cost}."
+    return f"{sentence}, against {theirs} for scikit-learn's default gradient boosting{cost}."
 
 
 def _in_use(tested: dict[str, Any], regression: bool) -> list[str]:
@@ -126,18 +160,29 @@ def recommendation(
     chosen: str,
     tested: dict[str, Any],
     yardstick: dict[str, Any] | None,
-) -> list[str]:
+    has_shifted: bool = False,
+) -> Points:
     first, winner = next(iter(candidate_results.values())), candidate_results[chosen]
-    rivals = sum(s.passes and s.learnt for s in candidate_results.values()) > 1
-    finds = f"tells made-up unfamiliar inputs from real ones with an AUROC of {winner.mean_detection:.2f}"
-    finds += ", the best of the sound and accurate models" if rivals else ""
-    if winner is first:
-        advice = f"Keep it: it {finds}." if winner.detection else "Keep it: no other does better."
+    real = {name: auroc for name, auroc in winner.detection.items() if name.startswith("held_out")}
+    finds = ""
+    if winner.detection:
+        what = _joined([_HELD_OUT.get(name, name) for name in real]) if real else "made-up unfamiliar inputs"
+        sets = list(real or winner.detection)
+        finds = f" It finds {what} with an AUROC of {fmean(winner.detection[name] for name in sets):.2f}"
+        if all(name in tested.get("nearest_in_trials", ()) for name in sets):
+            nearest = fmean(tested["nearest_in_trials"][name] for name in sets)
+            finds += f", where the distance to the nearest training row has {nearest:.2f}"
+        finds += "."
+    standing = f"it {_tally(winner)}" + (f", though {_doubts(winner)}" if winner.trust == "undecided" else "")
+    if has_shifted:
+        advice = f"The best of the models tried is {winner.called}: {standing}."
     else:
-        advice = f"Use {winner.called}: it {_tally(winner)}{f', and {finds}' if winner.detection else ''}."
-    return [
-        _on_trial(first, data.name),
-        advice,
-        _on_test(data, tested, yardstick),
-        *_in_use(tested, not data.shares),
-    ]
+        advice = "Keep it: no other does better." if winner is first else f"Use {winner.called}: {standing}."
+    best = max((s for s in candidate_results.values() if s.learnt and s.passes), key=lambda s: s.score)
+    if (gap := best.score - winner.score) > AS_GOOD[data.measure]:
+        finds += f" On validation rows, {best.called} was better by {_difference(gap, data.measure)}."
+    return {
+        VERDICT: [_on_trial(first, data.name)],
+        "Model": [advice + finds],
+        "Score": [_on_test(data, tested, yardstick), *_in_use(tested, not data.shares)],
+    }

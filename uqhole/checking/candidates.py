@@ -3,20 +3,20 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from uqhole.checking.understanding import Understanding
 from uqhole.config.settings import Settings, flatten, merge
+from uqhole.contract.predictor import Predictor
 from uqhole.experiment.launch import resolve
 from uqhole.hole.plan import ONE_DEVICE, Planner
 from uqhole.methods import langevin
 
 OPERATIONS_PER_SECOND = 20e9  # a slow core, so that the budget is seldom passed
-SECONDS_PER_CELL = 1.3
+SECONDS_PER_CELL = 0.6
 EPOCHS, FEWEST_STEPS, MOST_STEPS = 100, 300, 4000
-MEMBERS, SAMPLES, TREES = 10, 100, 100
-SECONDS_PER_SPLIT = 1.2e-7  # for each example, level and column tried
-FOREST_SECONDS = 30
+MEMBERS, SAMPLES, ROUNDS = 10, 100, 100
+ONE_SIZE = "as given"
 
 
 @dataclass
@@ -27,6 +27,9 @@ class Candidate(ABC):
     called: str
     data: Understanding
     axis: str = field(init=False, default="width")
+    needs_run: ClassVar[bool] = False
+    """Whether its settings may hold any option of the Trainer, so that only a whole run will do."""
+    is_storable: ClassVar[bool] = True
 
     @property
     def sizes(self) -> list[Any]:
@@ -39,14 +42,24 @@ class Candidate(ABC):
     @abstractmethod
     def seconds(self, size: Any, examples: int) -> float: ...
 
+    def live_method(self) -> Predictor | None:
+        """Where no config can name it. It then runs in the caller's process."""
+        return None
+
     @property
     def device(self) -> Settings:
-        """Small networks and forests gain more from a worker on every core than from a share of a GPU."""
+        """Small networks and trees gain more from a worker on every core than from a share of a GPU."""
         return {"trainer.accelerator": "cpu"}
 
     @property
     def _weighting(self) -> Settings:
         return {"model.class_weight": "balanced"} if self.data.weighted else {}
+
+    def _posterior_seconds(self, examples: int, inducing: int) -> float:
+        points, rows = min(max(examples / 3, min(examples, 300)), inducing), examples + 6 * self.data.val_size
+        operations = 20 * points**3 + rows * points * (3 * points + 4 * self.data.inputs)
+        sampled = 5e-7 * SAMPLES * self.data.val_size * self.data.outputs
+        return 0.4 * min(examples / 600, 1) + sampled + operations / OPERATIONS_PER_SECOND
 
     def _network_seconds(self, width: int, steps: float, batch: int, samples: int, inputs: int) -> float:
         weights = width * (inputs + width + self.data.outputs)
@@ -96,6 +109,7 @@ class Mended(Candidate):
     """Another candidate's networks, as an ensemble under a residual Gaussian process."""
 
     base: Candidate
+    needs_run = True
 
     def __post_init__(self) -> None:
         self.axis = self.base.axis
@@ -113,39 +127,47 @@ class Mended(Candidate):
         return merge(own, {"model": "ResidualGP"})
 
     def seconds(self, size: Any, examples: int) -> float:
-        kernel = (examples + 3 * self.data.val_size) * min(examples, 1000) * (4000 + 2 * self.data.inputs)
-        return self.base.seconds(size, examples) + kernel / OPERATIONS_PER_SECOND
+        return self.base.seconds(size, examples) + self._posterior_seconds(examples, 1000)
 
 
 @dataclass
-class Forest(Candidate):
-    """scikit-learn's default, but for trees that draw fewer rows where all would take over ``allowed``."""
-
-    allowed: float = FOREST_SECONDS
-
+class OfOneSize(Candidate, ABC):
     def __post_init__(self) -> None:
-        self.axis = "depth"
+        self.axis = "size"
 
     @property
     def sizes(self) -> list[Any]:
-        return [4, "any"]
+        return [ONE_SIZE]
 
-    def _growing(self, rows: int, depth: float) -> float:
-        tried = math.sqrt(self.data.inputs) if self.data.shares else self.data.inputs
-        return TREES * rows * min(depth, math.log2(rows)) * tried * SECONDS_PER_SPLIT
 
-    def rows(self, examples: int) -> int:
-        while examples > 1000 and self._growing(examples, math.inf) > self.allowed:
-            examples //= 2
-        return examples
-
+class Process(OfOneSize):
     def settings(self, size: Any, examples: int) -> Settings:
-        options = {} if size == "any" else {"model.estimator.max_depth": size}
-        options |= {"model.estimator.max_samples": rows} if (rows := self.rows(examples)) < examples else {}
-        return {"model": "Estimator"} | options | self._weighting | (self.data.fixed or {})
+        return {"model": "GaussianProcess"} | self._weighting | (self.data.fixed or {})
 
     def seconds(self, size: Any, examples: int) -> float:
-        return 1.5 + 1e-4 * examples + self._growing(self.rows(examples), math.inf if size == "any" else size)
+        return SECONDS_PER_CELL + self._posterior_seconds(examples, 2000)
+
+
+@dataclass
+class Boosting(OfOneSize):
+    """scikit-learn's default. The yardstick is not ``mended``."""
+
+    mended: bool = True
+
+    def settings(self, size: Any, examples: int) -> Settings:
+        own = {"model": "MendedEstimator", "model.prepared": True} | self._weighting
+        if not self.mended:
+            kind = "Classifier" if self.data.shares else "Regressor"
+            own = {"model": "Estimator", "model.estimator": f"sklearn.ensemble.HistGradientBoosting{kind}"}
+            own |= {"model.members": 1, "model.prepared": True}
+        return own | (self.data.fixed or {})
+
+    def seconds(self, size: Any, examples: int) -> float:
+        trees = ROUNDS * (self.data.outputs if self.data.outputs > 2 else 1)
+        growing = (
+            min(examples / 600, 1) * (2e-3 + 6e-5 * self.data.inputs) + 4e-9 * examples * self.data.inputs
+        )
+        return SECONDS_PER_CELL + trees * growing + self.mended * self._posterior_seconds(examples, 1000)
 
 
 @dataclass
@@ -153,6 +175,7 @@ class Yours(Candidate):
     """The user's setup as it is, and at a quarter of its width where its network has one."""
 
     given: Settings
+    needs_run = True
 
     def __post_init__(self) -> None:
         config = resolve([self.data.settings, self.given])
@@ -169,7 +192,7 @@ class Yours(Candidate):
 
     @property
     def sizes(self) -> list[Any]:
-        return list(self.widths) or ["as given"]
+        return list(self.widths) or [ONE_SIZE]
 
     @property
     def device(self) -> Settings:
@@ -183,15 +206,20 @@ class Yours(Candidate):
         return SECONDS_PER_CELL + self._whole * (examples / self.data.train_size if by_epochs else 1)
 
 
-def candidates(data: Understanding, own: Settings) -> list[Candidate]:
-    """The one on trial comes first: the user's ``own`` setup, or else the plain ensemble."""
-    plain = Ensemble("ensemble", "a plain ensemble", data)
-    yours = [Yours("yours", "your model", data, own)] if own else []
-    base = next((y for y in yours if "model.optimizer" in y.resolved), plain)
+def candidates(data: Understanding, own: Settings, brought: list[Candidate] | None = None) -> list[Candidate]:
+    """First is the one on trial: what the user ``brought``, their ``own`` setup, or a plain ensemble."""
+    first: list[Candidate] = brought or [Ensemble("ensemble", "a plain ensemble", data)]
+    if own:
+        first = [yours := Yours("yours", "your model", data, own)]
+        if "model.optimizer" in yours.resolved:
+            first.append(Mended("residual GP", "your networks with a residual Gaussian process", data, yours))
+    elif data.fixed is None and not brought:
+        first.append(Mended("residual GP", "an ensemble with a residual Gaussian process", data, first[0]))
+    if data.fixed is None:
+        return first
     return [
-        *yours,
-        plain,
-        *([Langevin("Langevin", "a Langevin ensemble", data)] if data.fixed is not None else []),
-        Mended("residual GP", "an ensemble with a residual Gaussian process", data, base),
-        *([Forest("forest", "a random forest", data)] if data.is_table and data.fixed is not None else []),
+        *first,
+        Process("GaussianProcess", "a Gaussian process", data),
+        Langevin("Langevin", "a Langevin ensemble", data),
+        *([Boosting("mended boosting", "mended gradient boosting", data)] if data.is_table else []),
     ]

@@ -7,24 +7,69 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from uqhole.config.trust import needing_trust
+from uqhole.data.module import DataModule
+from uqhole.data.readers.built_in import BUILT_IN
+from uqhole.data.readers.dates import as_time
 from uqhole.errors import require
 from uqhole.storage.checkpoints import Checkpoint
 from uqhole.storage.files import read_csv, read_json, replacing, writing
 from uqhole.storage.ledger import FILES, LEDGER, Ledger, kept
 from uqhole.storage.runs import CHECKPOINT, CONFIG, METRICS, SAMPLES, SCORES
+from uqhole.text import fold
 
-MODEL = "model"
-MADE = ("noise_", "rotation_", "shuffled_columns", "held_out_region")
+MODEL, WEIGHTS = "model", "weights.pt"
+MADE = ("noise_", "rotation_", "shuffled_columns", "held_out_")
+PERIODS, FEWEST_A_PERIOD = 8, 20
 
 
-def _coverage_by_class(test: pd.DataFrame) -> dict[str, dict[str, int]]:
-    sets = ([str(name) for name in json.loads(inside)] for inside in test["conformal_set"])
-    covered = pd.Series([label in inside for label, inside in zip(test["label"], sets, strict=True)])
-    counts = covered.groupby(test["label"].to_numpy()).agg(covered="sum", rows="size")
-    return {str(label): row.to_dict() for label, row in counts.iterrows()}
+def _covered(rows: pd.DataFrame) -> pd.Series | None:
+    if "conformal_set" in rows:
+        sets = ([str(name) for name in json.loads(inside)] for inside in rows["conformal_set"])
+        return pd.Series([label in inside for label, inside in zip(rows["label"], sets, strict=True)])
+    if "conformal_size" not in rows:
+        return None
+    return pd.to_numeric(rows["label"]).between(rows["lower"], rows["upper"]).reset_index(drop=True)
+
+
+def _on_labelled(rows: pd.DataFrame, classes: list[Any] | None) -> dict[str, Any] | None:
+    """The score and the coverage on an OOD set's rows, of those that have a label which the model knows."""
+    labels = rows["label"] if classes else pd.to_numeric(rows["label"], errors="coerce")
+    known = labels.isin(list(map(str, classes))) if classes else labels.notna()
+    rows, labels = rows[known], labels[known]
+    if len(rows) < FEWEST_A_PERIOD:
+        return None
+    if classes:
+        correct = rows["prediction"] == labels
+        found = {"accuracy": correct.mean(), "balanced_accuracy": correct.groupby(labels).mean().mean()}
+    else:
+        found = {
+            "r2": 1 - ((pd.to_numeric(rows["prediction"]) - labels) ** 2).mean() / (labels.var(ddof=0) or 1)
+        }
+    covered = _covered(rows)
+    return found | {"rows": len(rows), "coverage": None if covered is None else covered.mean()}
+
+
+def _over_time(
+    test: pd.DataFrame, covered: pd.Series, times: np.ndarray, are_dates: bool
+) -> list[dict[str, Any]]:
+    periods = np.array_split(
+        times.argsort(kind="stable"), min(max(len(times) // FEWEST_A_PERIOD, 1), PERIODS)
+    )
+    return [
+        {
+            "start": str(as_time(times[rows[0]])).removesuffix(" 00:00:00")
+            if are_dates
+            else f"{times[rows[0]]:g}",
+            "rows": len(rows),
+            "coverage": covered.iloc[rows].mean(),
+            "flagged": test["flagged"].iloc[rows].mean(),
+        }
+        for rows in periods
+    ]
 
 
 def figures_on_test(cell: Path) -> dict[str, Any]:
@@ -40,21 +85,41 @@ def figures_on_test(cell: Path) -> dict[str, Any]:
     return found | {"detection": {key.split("/")[1]: metrics[key] for key in aurocs}}
 
 
-def figures_in_use(model: Path) -> dict[str, Any]:
-    """The share that it flags of the test set and of each real OOD set, and each class's coverage."""
-    threshold = Checkpoint.read(model / CHECKPOINT).calibration["threshold"]
+def figures_in_use(model: Path, data: DataModule) -> dict[str, Any]:
+    """What it flags, and its coverage: by class, over time, and on the user's OOD files that have labels."""
+    calibration = Checkpoint.read(model / CHECKPOINT, run_only=False).calibration
     scores = read_csv(model / SCORES, ["set", "label", "prediction", "conformal_set"])
-    shares = scores["flagged"].groupby(scores["set"], sort=False).mean()
+    sets = {
+        str(name): rows for name, rows in scores.groupby("set", sort=False) if not str(name).startswith(MADE)
+    }
     names = {"test": "the test examples", "held_out": "the held-out classes"}
-    flagged = {names.get(n, n): share for n, share in shares.items() if not str(n).startswith(MADE)}
-    by_class = _coverage_by_class(scores[scores["set"] == "test"]) if "conformal_set" in scores else {}
-    return {"threshold": threshold, "flagged": flagged, "coverage_by_class": by_class}
+    test, covered, times = sets["test"], _covered(sets["test"]), data.testing["test"].times
+    columns = data.preparation.columns
+    found: dict[str, Any] = {
+        "threshold": calibration["threshold"],
+        "flagged": {names.get(name, name): rows["flagged"].mean() for name, rows in sets.items()},
+        "coverage_by_class": {},
+        "over_time": [],
+    }
+    if covered is not None and data.classes:
+        counts = covered.groupby(test["label"].to_numpy()).agg(covered="sum", rows="size")
+        found["coverage_by_class"] = {str(label): row.to_dict() for label, row in counts.iterrows()}
+    if covered is not None and times is not None:
+        found["over_time"] = _over_time(
+            test, covered, times, bool(columns and fold(columns.time or "") in columns.dates)
+        )
+    labelled = {
+        name: _on_labelled(rows, data.classes)
+        for name, rows in sets.items()
+        if name not in (*names, *BUILT_IN)
+    }
+    return found | {"on_ood": {name: figures for name, figures in labelled.items() if figures}}
 
 
 def imports_of(folder: Path) -> list[str]:
     """The user's own classes that the check's model needs."""
     path = folder / MODEL / CHECKPOINT
-    return needing_trust(Checkpoint.read(path).method) if path.is_file() else []
+    return needing_trust(Checkpoint.read(path, run_only=False).method) if path.is_file() else []
 
 
 def clear_model(folder: Path) -> None:
@@ -69,7 +134,7 @@ def clear_model(folder: Path) -> None:
     )
     if (model / LEDGER).is_file():
         with writing(model):
-            ledger.remove(*FILES["run"])
+            ledger.remove(*FILES["run"], WEIGHTS)
             (model / LEDGER).unlink()
         for empty in (model / "checkpoints", model / "figures", model):
             with suppress(OSError):  # it holds something of the user's
@@ -82,7 +147,7 @@ def hand_over(cell: Path, folder: Path) -> Path:
         model.mkdir(exist_ok=True)
     with kept(model) as ledger:
         ledger.begin("run")
-        for name in (CONFIG, CHECKPOINT, SCORES, SAMPLES, METRICS):
+        for name in (CONFIG, CHECKPOINT, SCORES, SAMPLES, METRICS, WEIGHTS):
             if (cell / name).is_file():
                 with replacing(model / name) as scratch:
                     shutil.copyfile(cell / name, scratch)

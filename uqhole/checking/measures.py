@@ -1,3 +1,7 @@
 """What a check scores predictions by, and what its answer calls each."""
 
 MEASURES = {"accuracy": "accuracy", "balanced_accuracy": "balanced accuracy", "r2": "R²"}
+
+
+def spelt_score(value: float, measure: str) -> str:
+    return f"{value:.2f}" if measure == "r2" else f"{value:.1%}"

@@ -4,20 +4,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from uqhole.checking.candidates import Candidate, Forest
+from uqhole.checking.candidates import Boosting, Candidate
 from uqhole.checking.understanding import Understanding
-from uqhole.config.settings import Settings, merge
+from uqhole.config.settings import Settings, flatten, merge
 from uqhole.errors import UserError
 from uqhole.hole.cells import Cell
 from uqhole.hole.plan import ONE_DEVICE, Planner
+from uqhole.jobs.keys import key_of
 
-FEWEST_SEEDS, USUAL_SEEDS, MOST_SEEDS = 2, 3, 5
+FEWEST_SEEDS, USUAL_SEEDS, MOST_SEEDS = 2, 3, 8
 SMALL_TABLE = 2000  # rows
 START_UP, PER_EXAMPLE = 35, 6e-4  # seconds for reading, planning and the report
 BUSY = 0.8  # the share of the time that is planned for, as workers are sometimes idle
 SMALLEST_TOP = 500
-NOISE, REGION, COVERAGE = 2.0, 0.15, 0.9
-YARDSTICK = "default forest"
+COVERAGE = 0.9
+YARDSTICK = "default boosting"
+USUAL_CORES = 2  # that are planned for unless a time is asked for, so that every machine gives one answer
 
 
 def default_minutes(data: Understanding) -> float:
@@ -30,13 +32,13 @@ def overhead(data: Understanding) -> float:
 
 @dataclass(frozen=True)
 class PlannedFit:
-    """One fit, before its config is resolved. Its ``kind`` is validation, region or test."""
+    """One fit, before its config is resolved. Its ``kind`` is validation, test, or a hold-out's place."""
 
     candidate: Candidate
     size: Any
     examples: int
     seed: int
-    kind: str = "validation"
+    kind: str | int = "validation"
 
     @property
     def seconds(self) -> float:
@@ -45,61 +47,79 @@ class PlannedFit:
 
 @dataclass(frozen=True)
 class Plan:
-    """A grid over ``sizes``, for the verdicts; and the largest models at the ``full`` size, to choose."""
+    """A grid over ``sizes``, for the verdicts; and each largest model at its ``full`` size, to choose.
+
+    What the ``budget`` leaves, in seconds of one core, buys more seeds where those would decide a test.
+    """
 
     data: Understanding
     candidates: list[Candidate]
-    full: int
+    full: dict[str, int]
     sizes: list[int]
     seeds: list[int]
-    yardstick: Forest | None
-
-    def _largest(self, examples: int, seeds: list[int], kind: str) -> list[PlannedFit]:
-        return [PlannedFit(c, c.sizes[-1], examples, seed, kind) for c in self.candidates for seed in seeds]
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether the grid reaches the full size, which is then cheap enough to run many times."""
-        return self.full == self.sizes[-1]
+    yardstick: Boosting | None
+    budget: float
 
     @property
     def trials(self) -> list[PlannedFit]:
-        return self._largest(self.full, self.seeds if self.is_whole else self.seeds[:1], "validation")
+        """With every seed where the grid has them anyway."""
+        return [
+            PlannedFit(c, c.sizes[-1], self.full[c.name], seed)
+            for c in self.candidates
+            for seed in (self.seeds if self.full[c.name] == self.sizes[-1] else self.seeds[:1])
+        ]
 
-    def grid(self, seeds: list[int]) -> list[PlannedFit]:
+    def grid(self, seeds: list[int], candidates: list[Candidate] | None = None) -> list[PlannedFit]:
         return [
             PlannedFit(c, m, n, s)
-            for c in self.candidates
+            for c in candidates or self.candidates
             for n in self.sizes
             for m in c.sizes
             for s in seeds
         ]
 
     @property
-    def regions(self) -> list[PlannedFit]:
-        return self._largest(self.sizes[-1], self.seeds[:1], "region") if self.data.has_numbers else []
+    def hold_outs(self) -> list[PlannedFit]:
+        places = range(len(self.data.hold_outs))
+        return [
+            PlannedFit(c, c.sizes[-1], self.sizes[-1], self.seeds[0], n)
+            for c in self.candidates
+            for n in places
+        ]
 
-    def tests(self, chosen: str | None) -> list[PlannedFit]:
-        runs = self._largest(self.full, self.seeds[:1], "test")
-        runs = [run for run in runs if self.is_whole or run.candidate.name == chosen]
-        everything = self.data.train_size + self.data.val_size
-        return runs + [
-            PlannedFit(y, "any", everything, self.seeds[0], "test") for y in [self.yardstick] if y and chosen
+    def final(self, candidate: Candidate) -> PlannedFit:
+        """One that could take all of the trials' rows also takes those that they validated on."""
+        full = self.full[candidate.name]
+        return PlannedFit(
+            candidate,
+            candidate.sizes[-1],
+            self.data.final_size if full == self.data.train_size else full,
+            self.seeds[0],
+            "test",
+        )
+
+    @property
+    def yardstick_fits(self) -> list[PlannedFit]:
+        return [
+            PlannedFit(y, y.sizes[0], self.data.final_size, self.seeds[0], "test")
+            for y in [self.yardstick]
+            if y
         ]
 
     @property
     def seconds(self) -> float:
-        dearest = max(self.trials, key=lambda run: run.seconds).candidate.name
-        runs = self.grid(self.seeds) + self.regions + self.tests(dearest) + self.trials * (not self.is_whole)
-        return sum(run.seconds for run in runs)
+        beyond = [run for run in self.trials if run.examples != self.sizes[-1]]
+        runs = self.grid(self.seeds) + self.hold_outs + beyond + self.yardstick_fits
+        return sum(run.seconds for run in runs) + max(self.final(c).seconds for c in self.candidates)
 
     def in_words(self, cores: int) -> str:
         sizes, names = ", ".join(f"{n:,}" for n in self.sizes), ", ".join(c.name for c in self.candidates)
-        beyond = "" if self.is_whole else f", and then once on {self.full:,}"
+        most = max(self.full.values())
+        beyond = "" if most == self.sizes[-1] else f", and then once on up to {most:,}"
         minutes = (overhead(self.data) + self.seconds / (BUSY * cores)) / 60
         return (
-            f"Comparing {names}: each small and large, on {sizes} examples, with {len(self.seeds)} seeds"
-            f"{beyond}. That takes about {max(minutes, 1):.0f} min on {cores} slow cores, or less."
+            f"Comparing {names} on {sizes} examples, with {len(self.seeds)} seeds{beyond}. "
+            f"That takes about {max(minutes, 1):.0f} min on {cores} slow cores, or less."
         )
 
 
@@ -122,25 +142,32 @@ def make_plan(data: Understanding, candidates: list[Candidate], minutes: float, 
     The final model's data is given up last: up to two fifths of the time go to it.
     """
     seconds = (60 * minutes - overhead(data)) * BUSY
-    most = MOST_SEEDS if minutes > default_minutes(data) else USUAL_SEEDS
-    first = int(data.settings.get("seed_everything", 0))
-    unweighted = replace(data, weighted=False)
+    most, first = USUAL_SEEDS, int(data.settings.get("seed_everything", 0))
+    has_yardstick = data.is_table and data.fixed is not None
     yardstick = (
-        Forest(YARDSTICK, "", unweighted, max(seconds / 5, 30))
-        if data.is_table and data.fixed is not None
-        else None
+        Boosting(YARDSTICK, "", replace(data, weighted=False), mended=False) if has_yardstick else None
     )
-    for full in _halvings(data.train_size):
-        costs = [c.seconds(c.sizes[-1], full) for c in candidates]
-        if sum(costs) + max(costs) < seconds * cores / 2.5 and 2 * max(costs) < seconds / 2:
-            break
-    tops = list(_halvings(full))
+    # Its trial and its final fit must end in time, and all trials together take under two fifths of it.
+    allowed = min(seconds / 4, seconds * cores / 2.5 / (len(candidates) + 1))
+    sizes = list(_halvings(data.train_size))
+    fulls = {
+        c.name: next((n for n in sizes if c.seconds(c.sizes[-1], n) < allowed), sizes[-1]) for c in candidates
+    }
+    tops = list(_halvings(full := min(fulls.values())))
     shapes = [(top, 3, seeds) for top in tops for seeds in range(most, FEWEST_SEEDS, -1)]
     if data.train_size <= SMALL_TABLE:  # where a seed counts for less than seeing all of the data
         shapes = [(full, 3, seeds) for seeds in range(most, 1, -1)] + [(full, 2, 3), (full, 2, 2)]
     shapes += [(top, count, FEWEST_SEEDS) for top in tops for count in (3, 2)]
     plans = [
-        Plan(data, candidates, full, _sizes(top, data, count), list(range(first, first + seeds)), yardstick)
+        Plan(
+            data,
+            candidates,
+            fulls,
+            _sizes(top, data, count),
+            list(range(first, first + seeds)),
+            yardstick,
+            seconds * cores,
+        )
         for top, count, seeds in shapes
     ]
     fitting = (plan for plan in plans if plan.seconds <= seconds * cores)
@@ -158,31 +185,38 @@ class CellMaker:
 
     def _options(self, run: PlannedFit) -> Settings:
         data = self.data
-        if run.candidate.name == YARDSTICK:
-            return {"data.val_size": 0, "data.train_size": data.settings.get("data.train_size")}
+        if run.candidate.name == YARDSTICK:  # it has nothing to calibrate, so it trains on those rows too
+            return data.final | {"data.val_size": 0}
         # By group, each seed has its own number of examples, so all of them are not asked for by number.
-        options: Settings = {} if run.examples == data.train_size else {"data.train_size": run.examples}
-        if run.kind == "region":
-            whole = 4 * run.examples > 3 * data.train_size and "data.train_size" not in data.settings
-            options = {"data.ood_region": REGION, "data.train_size": None if whole else run.examples * 3 // 4}
-        else:
-            made = {
-                "data.ood_noise": [NOISE] if data.has_numbers else None,
-                "data.ood_shuffle": data.columns > 1,
-            }
-            options |= {option: data.settings.get(option, value) for option, value in made.items()}
-        return options | (self.final if run.kind == "test" else {"data.test_on_validation": True})
+        is_whole = run.examples in (data.train_size, data.final_size)
+        options: Settings = {} if is_whole else {"data.train_size": run.examples}
+        if run.kind == "test":
+            return options | data.made | data.final | self.final
+        if isinstance(run.kind, int):
+            fewer = (
+                None
+                if 2 * run.examples > data.train_size and "data.train_size" not in data.settings
+                else run.examples // 2
+            )
+            options = data.hold_outs[run.kind] | {"data.train_size": fewer}
+        return options | (data.made if run.kind == "validation" else {}) | {"data.test_on_validation": True}
 
     def __call__(self, run: PlannedFit) -> Cell:
         candidate = run.candidate
         own = candidate.settings(run.size, run.examples)
         settings = merge(
-            self.data.settings, candidate.device, self.shared, own, self._options(run), ONE_DEVICE
+            self.data.settings, candidate.device, self.shared, own, flatten(self._options(run)), ONE_DEVICE
         )
         point = {"data.train_size": run.examples, candidate.axis: run.size}
-        point |= {} if run.kind == "validation" else {"for": run.kind}
+        point |= (
+            {}
+            if run.kind == "validation"
+            else {"for": "test" if run.kind == "test" else f"hold-out {run.kind}"}
+        )
         try:
             (cell,) = self._planner.cells(candidate.name, point, settings, [run.seed])
         except UserError as error:
             raise UserError(f"For {candidate.called or candidate.name}: {error}") from error
-        return replace(cell, seconds=run.seconds)
+        is_trial = not candidate.needs_run and (run.kind != "test" or candidate.name == YARDSTICK)
+        key = key_of(cell.key, candidate.name) if candidate.live_method() else cell.key
+        return replace(cell, seconds=run.seconds, is_trial=is_trial, key=key)

@@ -2,6 +2,7 @@
 
 import math
 import sys
+import warnings
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,9 @@ from typing import Any
 import pandas as pd
 
 from uqhole.checking import answer
-from uqhole.checking.candidates import SECONDS_PER_CELL, candidates
+from uqhole.checking.brought import Training, brought
+from uqhole.checking.candidates import SECONDS_PER_CELL, Candidate, candidates
+from uqhole.checking.cautions import about_leaks, about_shifts
 from uqhole.checking.choice import (
     FEWEST_EXAMPLES,
     CandidateResult,
@@ -19,9 +22,14 @@ from uqhole.checking.choice import (
     result_of,
     with_verdicts,
 )
+from uqhole.checking.forecast import forecast, in_words
 from uqhole.checking.handover import clear_model, figures_in_use, figures_on_test, hand_over, imports_of
+from uqhole.checking.live import fit_and_mend
+from uqhole.checking.measures import MEASURES
 from uqhole.checking.planning import (
     FEWEST_SEEDS,
+    MOST_SEEDS,
+    USUAL_CORES,
     YARDSTICK,
     CellMaker,
     PlannedFit,
@@ -29,9 +37,12 @@ from uqhole.checking.planning import (
     make_plan,
     overhead,
 )
+from uqhole.checking.trials import run_job, run_trial
 from uqhole.checking.understanding import understand
+from uqhole.checking.unfamiliar import nearest_neighbour_aurocs
 from uqhole.config.settings import Settings
-from uqhole.errors import collecting, require
+from uqhole.errors import UserError, UserNotice, collecting, require
+from uqhole.experiment.run import build_data
 from uqhole.experiment.trainer import quiet_lightning
 from uqhole.hole.cells import Cell, CellStore, run_names
 from uqhole.hole.conclusion import write_diagnosis
@@ -57,24 +68,33 @@ class Check:
     """Making one reads the data and resolves every kind of run, so that mistakes show before any trains."""
 
     def __init__(
-        self, settings: Settings, minutes: float | None, workers: Workers, name: str | None = None
+        self,
+        settings: Settings,
+        minutes: float | None,
+        workers: Workers,
+        name: str | None = None,
+        estimator: Any = None,
+        train: Training | None = None,
     ) -> None:
         require(minutes is None or 0 < minutes < math.inf, f"--minutes must be above 0, not {minutes}.")
-        self.settings, self.workers, self.cores = settings, workers, available_cores()
-        self.cores = min(workers.count or self.cores, self.cores)
+        self.settings, self.workers, self.keeps_time = settings, workers, minutes is not None
+        self.cores = min(workers.count or available_cores(), available_cores()) if minutes else USUAL_CORES
         of_data = {k: v for k, v in settings.items() if k.partition(".")[0] in ("data", "seed_everything")}
         shared, final = ({k: v for k, v in settings.items() if k in keys} for keys in (_SHARED, _FINAL))
         own = {k: v for k, v in settings.items() if k not in of_data | shared | final}
         with collecting([]) as self.notices, quiet_lightning():
             self.data = data = understand(of_data, name)
             self.minutes = minutes or default_minutes(data)
-            self.plan = make_plan(data, candidates(data, own), self.minutes, self.cores)
+            self.brought = brought(data, estimator, train)
+            require(not (own and self.brought), "The config describes a model too. Put one model on trial.")
+            self.plan = make_plan(data, candidates(data, own, self.brought), self.minutes, self.cores)
             self._cell = CellMaker(data, shared, final)
             if data.examples >= FEWEST_EXAMPLES:
-                self._cells(self.plan.tests(self.plan.candidates[0].name)[:1] + self.plan.trials)
+                self._cells([self.plan.final(self.plan.candidates[0]), *self.plan.trials])
         self.assumptions = list(data.assumptions)
         self._failures: dict[str, str] = {}
         self._done: dict[str, Cell] = {}
+        self.trained: Any = None
 
     def _cells(self, runs: list[PlannedFit]) -> list[Cell]:
         with quiet_lightning():
@@ -86,11 +106,29 @@ class Check:
         if new := [cell for cell in cells if cell.key not in self._done]:
             _say(step)
             store = CellStore(self.folder, {c.key for c in new if c.variant == kept}, run_names(new))
-            self._failures |= run_cells(new, store, self.workers)
+            live = {
+                c.key: method
+                for c, run in zip(cells, runs, strict=True)
+                if c in new and (method := run.candidate.live_method())
+            }
+            for cell in {cell.key: cell for cell in new if cell.key in live}.values():
+                self._run_here(cell, live[cell.key], store)
+            self._failures |= run_cells([c for c in new if c.key not in live], store, self.workers, run_job)
             self._done |= {cell.key: cell for cell in new}
         axes = {"size_axis": [run.candidate.axis for run in runs]}
         ranks = {"size_rank": [run.candidate.sizes.index(run.size) + 1 for run in runs]}
         return table_of(cells, self.folder, self._failures).assign(**axes, **ranks)
+
+    def _run_here(self, cell: Cell, method: Any, store: CellStore) -> None:
+        """Nothing shows whether the user's function has changed, so no stored result counts."""
+        try:
+            if cell.is_trial:
+                files = run_trial(cell, method)
+            else:
+                files, self.trained = fit_and_mend(cell, method.estimator)
+            store.put(cell.key, files)
+        except UserError as error:
+            self._failures[cell.key] = str(error).replace("model.estimator", "your model")
 
     def _pace(self) -> float:
         """The time taken over its estimate. From stored times, so that resuming changes nothing."""
@@ -100,6 +138,8 @@ class Check:
         return float(spent) / sum(cell.seconds for cell in done)
 
     def _seeds_in_time(self) -> list[int]:
+        if not self.keeps_time:
+            return self.plan.seeds
         plan, pace = self.plan, self._pace()
         each = sum(run.seconds for run in plan.grid(plan.seeds[:1]))
         excess = plan.seconds - (60 * self.minutes - overhead(self.data)) * self.cores / pace
@@ -110,83 +150,143 @@ class Check:
             )
         return plan.seeds[:count]
 
-    def _judge(self, candidate_results: dict[str, CandidateResult], trials: pd.DataFrame) -> None:
-        """Give the candidate_results their verdicts, and store the grid as a sweep does."""
-        plan, grid = self.plan, trials
-        if any(candidate.learnt for candidate in candidate_results.values()):
-            wanted = plan.grid(self._seeds_in_time())
-            table = self._run("Varying the data and the model's size", wanted + plan.regions)
-            grid = table[: len(wanted)].dropna(axis=1, how="all").assign(error=table["error"])
-            for name, runs in table[len(wanted) :].groupby("variant"):
-                candidate_results[str(name)].detection |= detection_of(runs)
+    def _diagnose(
+        self, results: dict[str, CandidateResult], runs: list[PlannedFit], step: str
+    ) -> dict[str, Any]:
+        """Give the results their verdicts on this grid, and store it as a sweep does."""
+        self._grid = self._run(step, runs).dropna(axis=1, how="all")
+        self._grid["error"] = self._grid.get("error")
         diagnosis = write_diagnosis(
-            self.folder, with_overconfidence(grid, partial(stored_means, self.folder))
+            self.folder, with_overconfidence(self._grid, partial(stored_means, self.folder))
         )
         self.notices += [notice for notice in diagnosis["notices"] if notice not in self.notices]
-        for name, candidate in candidate_results.items():
+        for name, candidate in results.items():
             with_verdicts(candidate, diagnosis["variants"][name])
+        return diagnosis["variants"]
 
-    def _compare(self) -> tuple[list[str], str | None, dict[str, Any]]:
+    def _more_seeds(
+        self, results: dict[str, CandidateResult], entries: dict[str, Any], seeds: list[int]
+    ) -> list[PlannedFit]:
+        """For the model on trial and for the leader, as many as would decide a test and the budget allows."""
+        plan, outcomes = self.plan, self._choose(results)
+        spare = plan.budget / (self._pace() if self.keeps_time else 1) - plan.seconds
+        runs: list[PlannedFit] = []
+        for place, candidate in enumerate(plan.candidates):
+            result = results[candidate.name]
+            if (
+                (place and outcomes[candidate.name] != "chosen")
+                or result.trust != "undecided"
+                or not result.learnt
+            ):
+                continue
+            needs = [(claim or {}).get("needs") for claim in entries[candidate.name]["deciding"].values()]
+            wanted = max(
+                (
+                    min(need["seeds"], MOST_SEEDS)
+                    for need in needs
+                    if need and need["seeds"] and need["seeds"] <= 2 * MOST_SEEDS
+                ),
+                default=0,
+            )
+            each = sum(run.seconds for run in plan.grid(seeds[:1], [candidate]))
+            count = max(min(wanted - len(seeds), int(spare / each)), 0)
+            runs += plan.grid(list(range(seeds[-1] + 1, seeds[-1] + 1 + count)), [candidate])
+            spare -= count * each
+        return runs
+
+    def _judge(self, results: dict[str, CandidateResult]) -> None:
+        plan, step = self.plan, "Varying the data and the model's size"
+        if not any(candidate.learnt for candidate in results.values()):
+            self._diagnose(results, plan.trials, step)
+            return
+        grid = plan.grid(seeds := self._seeds_in_time())
+        table = self._run(step, grid + plan.hold_outs)
+        for name, runs in table[len(grid) :].groupby("variant"):
+            results[str(name)].detection |= detection_of(runs)
+        if more := self._more_seeds(results, self._diagnose(results, grid, step), seeds):
+            self._diagnose(results, grid + more, "Adding seeds where they may decide a test")
+
+    def _choose(self, results: dict[str, CandidateResult]) -> dict[str, str]:
+        return choose(results, self.data.measure, [candidate.name for candidate in self.brought])
+
+    def _compare(self) -> tuple[answer.Points, str | None, dict[str, Any]]:
         data, plan = self.data, self.plan
         _say(plan.in_words(self.cores))
         trials = self._run("Training each method at its full size", plan.trials)
-        candidate_results = {
+        results = {
             c.name: result_of(c.called, trials[trials["variant"] == c.name], data) for c in plan.candidates
         }
-        self._judge(candidate_results, trials)
-        outcomes = choose(candidate_results, data.measure)
-        chosen = next((name for name, outcome in outcomes.items() if outcome == "chosen"), None)
+        for candidate in plan.candidates:
+            results[candidate.name].is_storable = candidate.is_storable
+        self._judge(results)
+        outcomes = self._choose(results)
+        chosen = next((c for c in plan.candidates if outcomes[c.name] == "chosen"), None)
         variants = {
-            name: {"outcome": outcomes[name], "mean_detection": s.mean_detection, "test": None} | asdict(s)
-            for name, s in candidate_results.items()
+            name: {
+                "outcome": outcomes[name],
+                "trust": s.trust,
+                "mean_detection": s.mean_detection,
+                "test": None,
+            }
+            | asdict(s)
+            for name, s in results.items()
         }
-        if not any(candidate.learnt for candidate in candidate_results.values()):
-            return answer.nothing_learnt(data, candidate_results), None, {"variants": variants}
-
-        tested = self._test(chosen)
-        yardstick = tested.pop(YARDSTICK, None)
-        for name, figures in tested.items():
-            variants[name]["test"] = figures
-        found = {"variants": variants, "yardstick": yardstick}
+        found: dict[str, Any] = {"variants": variants, "trust": results[plan.candidates[0].name].trust}
+        if not any(candidate.learnt for candidate in results.values()):
+            return {answer.VERDICT: answer.nothing_learnt(data, results)}, None, found
         if not chosen:
-            return answer.nothing_passes(data, candidate_results), None, found
-        tested[chosen] |= figures_in_use(
-            hand_over(self.folder / "cells" / tested[chosen]["cell"], self.folder)
-        )
-        return (
-            answer.recommendation(data, candidate_results, chosen, tested[chosen], yardstick),
-            chosen,
-            found,
-        )
+            return {answer.VERDICT: answer.nothing_passes(data, results)}, None, found
 
-    def _test(self, chosen: str | None) -> dict[str, dict[str, Any]]:
-        runs = self.plan.tests(chosen)
-        table = self._run("Testing, now that the choice is made", runs, chosen) if runs else pd.DataFrame()
-        tested = {}
-        for run in table.to_dict("records"):
-            done = run["status"] == "done"
-            require(done or run["variant"] != chosen, f"The chosen model failed its last fit: {run['error']}")
-            if done:
-                tested[run["variant"]] = figures_on_test(self.folder / "cells" / run["cell"])
-            if done and run["variant"] == chosen:
-                self.notices += [notice for notice in run["notices"] if notice not in self.notices]
-        return tested
+        tested, found["yardstick"] = self._test(chosen)
+        variants[chosen.name]["test"], result = tested, results[chosen.name]
+        shifts = found["shifts"] = about_shifts(data, result, tested, self._cell.final["conformal_coverage"])
+        points = answer.recommendation(data, results, chosen.name, tested, found["yardstick"], bool(shifts))
+        own = self._grid[
+            (self._grid["variant"] == chosen.name) & (self._grid["size_rank"] == len(chosen.sizes))
+        ]
+        if ahead := forecast(
+            own[own["status"] == "done"], data.measure, tested["train_size"], result.score_error
+        ):
+            found["forecast"] = ahead | {"text": in_words(ahead, data.measure, MEASURES[data.measure])}
+            points["More data"] = [found["forecast"]["text"]]
+        return {answer.FIRST: shifts} | points, chosen.name, found
+
+    def _test(self, chosen: Candidate) -> tuple[dict[str, Any], dict[str, Any] | None]:
+        """Hand the model over, and give its figures and the yardstick's."""
+        plan, cells = self.plan, self.folder / "cells"
+        runs = [plan.final(chosen), *plan.yardstick_fits]
+        own, *others = self._run("Testing, now that the choice is made", runs, chosen.name).to_dict("records")
+        require(own["status"] == "done", f"The chosen model failed its last fit: {own['error']}")
+        self.notices += [notice for notice in own["notices"] if notice not in self.notices]
+        trials = [
+            run
+            for run in (*plan.trials, *plan.hold_outs)
+            if run.candidate is chosen and run.seed == plan.seeds[0]
+        ]
+        with warnings.catch_warnings(action="ignore", category=UserNotice):
+            final, *tried = (build_data(cell.config) for cell in self._cells([runs[0], *trials]))
+            tested = figures_on_test(cells / own["cell"]) | figures_in_use(
+                hand_over(cells / own["cell"], self.folder), final
+            )
+            tested["nearest"] = nearest_neighbour_aurocs(final)
+            tested["nearest_in_trials"] = {
+                name: auroc for data in tried for name, auroc in nearest_neighbour_aurocs(data).items()
+            }
+        return tested, next(
+            (figures_on_test(cells / run["cell"]) for run in others if run["status"] == "done"), None
+        )
 
     def _limits(self) -> list[str]:
-        data, plan, said = self.data, self.plan, []
-        if plan.full < data.train_size:
+        data, plan = self.data, self.plan
+        said = [
+            f"To keep to {self.minutes:g} minutes, {c.called} trains on {plan.full[c.name]:,} of the "
+            f"{data.train_size:,} training examples. More --minutes would use more."
+            for c in plan.candidates
+            if plan.full[c.name] < data.train_size
+        ]
+        if plan.sizes[-1] < (most := max(plan.full.values())):
             said.append(
-                f"To keep to {self.minutes:g} minutes, models train on {plan.full:,} of the "
-                f"{data.train_size:,} training examples. More --minutes would use more."
-            )
-        if not plan.is_whole:
-            said.append(
-                f"The six tests ran on up to {plan.sizes[-1]:,} examples, and the choice on {plan.full:,}."
-            )
-        everything = data.train_size + data.val_size
-        if plan.yardstick and (rows := plan.yardstick.rows(everything)) < everything:
-            said.append(
-                f"To save time, each tree of the default forest draws {rows:,} of the {everything:,} rows."
+                f"The six tests ran on up to {plan.sizes[-1]:,} examples, and the choice on up to {most:,}."
             )
         return said
 
@@ -210,19 +310,31 @@ class Check:
         clear_model(folder)
         with writing(folder):
             ledger_of(folder).remove(*(name for name in FILES["check"] if name != "tensorboard/hparams.yaml"))
-        write_yaml(folder / CONFIG, self.settings | data.settings)
+        write_yaml(folder / CONFIG, self.settings | data.settings | data.final)
         enough = data.examples >= FEWEST_EXAMPLES
         self.assumptions += self._limits() if enough else []
         for assumption in self.assumptions:
             _say(assumption)
-        sentences, chosen, found = self._compare() if enough else (answer.too_small(data), None, {})
+        points, chosen, found = (
+            self._compare() if enough else ({answer.VERDICT: answer.too_small(data)}, None, {})
+        )
+        first = about_leaks(data) + points.pop(answer.FIRST, [])
+        points = {answer.FIRST: first} | points | {answer.WATCH: answer.about_data(data) * enough}
+        points = {heading: sentences for heading, sentences in points.items() if sentences}
         CellStore(folder, runs=run_names(list(self._done.values()))).show_only_these()
         content = {
             "format": FORMAT,
-            "answer": " ".join(sentences),
+            "answer": " ".join(sentence for sentences in points.values() for sentence in sentences),
+            "points": {heading: " ".join(sentences) for heading, sentences in points.items()},
+            "trust": "undecided",
+            "split": data.split,
+            "leaks": data.leaks,
+            "shifts": [],
+            "forecast": None,
             "recommended": chosen,
             "variants": {},
             "yardstick": None,
+            "yardstick_name": YARDSTICK,
             **found,
             "data": {
                 "name": data.name,
@@ -232,7 +344,8 @@ class Check:
             },
             "imports": imports_of(folder),
             "measure": data.measure,
-            "train_size": self.plan.full,
+            "train_size": max(self.plan.full.values()),
+            "coverage": self._cell.final["conformal_coverage"],
             "assumptions": self.assumptions + self.notices,
             "failed": len(self._failures),
         }

@@ -5,20 +5,27 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from uqhole.checking.columns import gaps, mixed_columns, useless_columns
+from uqhole.checking.leaks import leaking_columns
+from uqhole.checking.unfamiliar import nearest_neighbour_aurocs, real_hold_outs
 from uqhole.config.settings import Settings, merge
 from uqhole.data.labels import FEW_CLASSES
 from uqhole.data.module import DataModule
 from uqhole.data.readers import limits
 from uqhole.data.readers.built_in import BUILT_IN
 from uqhole.data.readers.identifiers import left_out_in_words
+from uqhole.data.readers.roles import group_column
+from uqhole.data.readers.useless import gaps, mixed_columns, useless_columns
 from uqhole.data.sources import short_name
 from uqhole.errors import listed
 from uqhole.experiment.launch import resolve
 from uqhole.experiment.run import build_data
+from uqhole.text import fold
 
 VALIDATION_SHARE, MOST_VALIDATED, MOST_TESTED = 0.2, 2000, 10_000
+CALIBRATION_SHARE, FEWEST_CALIBRATING = 0.15, 40
+NOISE, UNFAMILIAR = 2.0, 0.65  # the latter is the nearest neighbour's AUROC
 RARE = 1 / 5  # of the commonest class
 FEWEST_TO_WEIGHT = 10
 
@@ -29,6 +36,10 @@ class Understanding:
 
     ``inputs`` counts the numbers that a network sees, and ``columns`` those before one-hot coding.
     ``fixed`` are the options that give a method with no epochs one fixed training set, if any do.
+    ``split_by`` names any ``group`` and ``time`` column. ``left_out`` are the columns that could have
+    mattered. ``hold_outs`` and ``made`` are the options for real and for made-up unfamiliar rows. The
+    ``final`` options train on ``final_size`` rows, and calibrate on those that every other run reserves.
+    Rows in groups are worth as many as ``independent`` ones.
     """
 
     name: str
@@ -45,6 +56,15 @@ class Understanding:
     weighted: bool
     fixed: Settings | None = field(default_factory=dict)
     digest: str = ""
+    split: str = "random"
+    split_by: dict[str, str] = field(default_factory=dict)
+    left_out: list[str] = field(default_factory=list)
+    leaks: list[str] = field(default_factory=list)
+    hold_outs: list[Settings] = field(default_factory=list)
+    made: Settings = field(default_factory=dict)
+    final: Settings = field(default_factory=dict)
+    final_size: int = 0
+    independent: int = 0
 
     @property
     def outputs(self) -> int:
@@ -66,18 +86,22 @@ def _is_quantity(labels: np.ndarray) -> bool:
     return len(values) > FEW_CLASSES and not (numbered and 10 * counts.min() >= counts.max())
 
 
-def _about_table(given: Settings) -> tuple[Settings, list[str]]:
+def _about_table(given: Settings) -> tuple[Settings, list[str], list[str]]:
+    """A table's options, the assumptions in words, and the columns left out that could matter."""
     data = _data(given)
     reader, table = data.reader, data.reader.table(data.dataset)
     if not table:
-        return {}, []
+        return {}, [], []
     roles = [
         reader.target or "target",
         reader.group or "",
+        reader.time or "",
         *reader.ignore,
         *reader.categorical,
         *reader.numeric,
     ]
+    if not reader.group and reader.split in (None, "group"):
+        roles.append(group_column(table, [fold(role) for role in roles if role not in reader.ignore]) or "")
     useless = useless_columns(table, roles)
     found: Settings = {"data.ignore": [*reader.ignore, *useless]}
     found["data.drop_unlabelled"] = given.get("data.drop_unlabelled", True)
@@ -98,7 +122,12 @@ def _about_table(given: Settings) -> tuple[Settings, list[str]]:
             f"The target's {distinct:,} different whole numbers are read as {kind}. "
             f"Otherwise set data.task to {other}."
         )
-    return found, said
+    reasons = table.left_out | useless
+    return (
+        found,
+        said,
+        [title for title, reason in reasons.items() if "free text" in reason or "lists" in reason],
+    )
 
 
 def _fixed_training_set(data: DataModule) -> Settings | None:
@@ -112,17 +141,53 @@ def _fixed_training_set(data: DataModule) -> Settings | None:
     )
 
 
+def _independent_rows(groups: np.ndarray, labels: np.ndarray) -> int:
+    """The rows over Kish's design effect, since those of one group may share their label."""
+    values = pd.Series(labels if labels.dtype.kind == "f" else labels == pd.Series(labels).mode()[0]).astype(
+        float
+    )
+    means = values.groupby(groups).transform("mean")
+    count = len(np.unique(groups))
+    within = float(((values - means) ** 2).sum()) / max(len(values) - count, 1) / (float(values.var()) or 1)
+    return round(len(values) / (1 + (len(values) / count - 1) * max(1 - within, 0)))
+
+
+def _made_sets(settings: Settings, data: DataModule) -> Settings:
+    """Only those that are unfamiliar. Where the columns are independent, shuffled ones are not."""
+    scaling = data.scaling
+    made = {
+        "data.ood_noise": [NOISE] if len(scaling.mean) > len(scaling.cycles) else None,
+        "data.ood_shuffle": math.prod(scaling.raw_shape) > 1,
+    }
+    found = nearest_neighbour_aurocs(_data(settings, made, {"data.test_on_validation": True}))
+    made["data.ood_shuffle"] = found.get("shuffled_columns", 0) > UNFAMILIAR or (
+        not made["data.ood_noise"] and made["data.ood_shuffle"]
+    )
+    return {option: settings.get(option, value) for option, value in made.items()}
+
+
 def understand(given: Settings, name: str | None = None) -> Understanding:
     """From the user's ``data.*`` options and seed, all of which are kept."""
-    found, said = _about_table(given)
-    ours: Settings = {"data.val_size": VALIDATION_SHARE, "data.test_size": MOST_TESTED}
+    found, said, left_out = _about_table(given)
+    ours: Settings = {"data.val_size": CALIBRATION_SHARE, "data.test_size": MOST_TESTED}
     data = _data(ours, given, found)
     if len(data.training.val) > MOST_VALIDATED:
         ours["data.val_size"] = MOST_VALIDATED
+    elif len(data.training.val) < FEWEST_CALIBRATING:
+        ours["data.val_size"] = min(FEWEST_CALIBRATING, round(0.25 * len(data.training.train)) or 1)
     if data.scaling.kind == "images":
         ours["data.standardise_each"] = "images"
-    # So that no seed validates or trains on a row that the final model is tested on.
+    # So that no seed validates or trains on a row that the final model is tested or calibrated on.
     settings = merge(ours | {"data.test_seed": data.seed}, given, found)
+    final = {
+        "data.val_size": settings["data.val_size"],
+        "data.seed": settings["data.test_seed"],
+        "data.reserve": None,
+    }
+    whole = _data(settings, final)
+    settings |= {"data.reserve": settings["data.val_size"], "data.val_size": VALIDATION_SHARE}
+    if VALIDATION_SHARE * len(whole.training.train) > MOST_VALIDATED:
+        settings["data.val_size"] = MOST_VALIDATED
     data = _data(settings)
     train, val, scaling = data.training.train, data.training.val, data.scaling
     if scaling.each and "data.standardise_each" not in given:
@@ -142,21 +207,21 @@ def understand(given: Settings, name: str | None = None) -> Understanding:
             if weighted
             else f"{rarest}, too few examples to weight or to learn. Add some, or merge it with another."
         )
-    fixed = _fixed_training_set(data)
+    columns, fixed = data.preparation.columns, _fixed_training_set(data)
     if fixed is None:
         said.append(
-            "Langevin and the forest are left out: they cannot take data.source's sampler or its random "
+            "The methods with no epochs are left out: they cannot take data.source's sampler or its random "
             "transforms."
         )
     elif fixed:
-        said.append(
-            "Langevin and the forest have no epochs, so they train on one fixed draw, with no augmentation."
-        )
+        said.append("The methods with no epochs train on one fixed draw, with no augmentation.")
     return Understanding(
         name or (type(data.source).__name__ if data.source is not None else short_name(data.dataset)),
         settings,
         said,
-        len(labels) if data.dataset in BUILT_IN or data.test else len(train.source),
+        len(whole.training.train) + len(whole.training.val)
+        if data.dataset in BUILT_IN or data.test
+        else len(train.source),
         len(train),
         len(val),
         math.prod(scaling.shape),
@@ -167,4 +232,19 @@ def understand(given: Settings, name: str | None = None) -> Understanding:
         weighted,
         fixed,
         data.digest,
+        data.splits.rule,
+        {
+            role: title
+            for role in ("group", "time")
+            if (title := getattr(columns, role, None) or given.get(f"data.{role}"))
+        },
+        left_out,
+        leaking_columns(data),
+        [] if given.get("data.ood_region") or given.get("data.ood_rows") else real_hold_outs(data),
+        _made_sets(settings, data),
+        final,
+        len(whole.training.train),
+        0
+        if train.groups is None
+        else _independent_rows(np.concatenate([train.groups, np.asarray(val.groups)]), labels),
     )

@@ -1,6 +1,5 @@
 """``uqhole check``."""
 
-import textwrap
 from argparse import ArgumentParser
 
 from uqhole.cli.switches import add_switch
@@ -44,7 +43,7 @@ def _apart(flags: list[str], parser: ArgumentParser) -> tuple[list[str], list[st
 def main(command: str, flags: list[str]) -> int:
     ours, theirs = _apart(flags, parser := _parser())
     options = parser.parse_args(ours)
-    preload("uqhole.hole.cells")  # beside this process's own imports, which take as long
+    preload("uqhole.checking.trials")  # beside this process's own imports, which take as long
     from uqhole import api
     from uqhole.config.settings import from_flags, merge
 
@@ -60,11 +59,11 @@ def main(command: str, flags: list[str]) -> int:
         workers=options.workers,
         overwrite=options.overwrite,
     )
-    print("", textwrap.fill(result.answer, 100), "", sep="\n")
+    print("", *result.lines, "", sep="\n")
     if result.recommended:
         trust = f", trust={result.imports}" if result.imports else ""
-        print(f"Model:  uqhole.load({str(result.folder / 'model')!r}{trust})")
+        print(f"Load it:   uqhole.load({str(result.folder / 'model')!r}{trust})")
     if result.failed:
         print(f"{result.failed} runs failed. The same command with --out {result.folder} tries them again.")
-    print(f"Report: {result.folder / 'report.html'}")
+    print(f"Report:    {result.folder / 'report.html'}")
     return 1 if result.failed else 0

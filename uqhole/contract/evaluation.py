@@ -63,6 +63,15 @@ class EvaluatedSampler(Sampler):
         self._calibrate_on_scores()
         self.scoreboard.clear()
 
+    def score(self, sets: Iterable[Any]) -> Scoreboard:
+        """As a test does, with no Trainer. Each set is a ``NamedSet`` of batches."""
+        self.scoreboard.clear()
+        with torch.no_grad(), evaluating(self):
+            for batches in sets:
+                for place, batch in enumerate(batches):
+                    self._add(batches.name, batch, place, batches.name == "test", True, with_baselines=True)
+        return self.scoreboard
+
     def _start_calibrating(self, held_out: Iterable[Batch]) -> None:
         self.fit_held_out(held_out)
         steady = SteadySampler(self, only_if_random=True)

@@ -5,6 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import torch
+
+from uqhole.cycles import cycles_in, recurring
 
 Form = Literal["given", "categories", "numbers"]
 """As they were given; with text in pandas' ``category`` type; or with no gaps, dates or text, and with a
@@ -27,6 +30,7 @@ class Frames:
     typical: list[float]
     has_gaps: list[bool]
     seen: dict[int, list[int]]
+    cycles: dict[int, dict[str, Any]]
     form: Form = "given"
 
     @classmethod
@@ -37,7 +41,9 @@ class Frames:
         for place in (column["place"] for column in (layout or {}).values() if column["values"]):
             codes, counts = np.unique(raw[:, place].astype(int), return_counts=True)
             seen[place], typical[place] = codes.tolist(), float(codes[counts.argmax()])
-        return cls(layout, typical, np.isnan(raw).any(0).tolist(), seen)
+        dates = [column["place"] for column in (layout or {}).values() if column.get("recurs")]
+        cycles = {place: cycles_in(torch.from_numpy(some[:, place].copy())) for place in dates}
+        return cls(layout, typical, np.isnan(raw).any(0).tolist(), seen, cycles)
 
     def choices(self, takes_text: bool) -> list["Frames"]:
         """The forms to try in turn. A model that takes no text would read the category "2" as a number."""
@@ -60,7 +66,10 @@ class Frames:
         dummies: dict[str, Any] = {}
         for title, column in self.layout.items():
             values, names = raw[:, column["place"]], column["values"]
-            if not names:
+            if self.form == "numbers" and column.get("recurs"):
+                turns = recurring(torch.from_numpy(values.copy()), self.cycles[column["place"]]).numpy()
+                dummies |= {f"{title}_{place}": turn for place, turn in enumerate(turns.T)}
+            elif not names:
                 columns[title] = self._numbers(values, column)
             elif all(isinstance(name, bool) for name in names) and column["type"] == "object":
                 columns[title] = np.array(names)[values.astype(int)]

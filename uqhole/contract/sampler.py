@@ -100,6 +100,11 @@ class Sampler(LightningModule, ABC):
         return hasattr(self, "likelihood")
 
     @property
+    def needs_validation(self) -> bool:
+        """Whether validation rows change its scores, and not only its threshold."""
+        return self.likelihood.has_noise or type(self).fit_held_out is not Sampler.fit_held_out
+
+    @property
     def outputs(self) -> int:
         """The last axis of a sample: the classes, the mean, or the mean and the noise."""
         return LIKELIHOODS[self.description.task].outputs(self.description, self.noise)

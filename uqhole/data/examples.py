@@ -23,8 +23,8 @@ class Examples:
     """Raw inputs [examples, *shape], and labels [examples] as the source spells them, if it has any.
 
     Inputs are uint8 pixels or floats. A table's last ``categorical`` columns hold category codes.
-    ``groups`` says which examples must stay together, and ``files`` names each one's file.
-    ``origin`` gives the rows of the source that these were made from, if they were, and
+    ``groups`` says which examples must stay together, ``times`` when each was recorded, and ``files`` names
+    each one's file. ``origin`` gives the rows of the source that these were made from, if they were, and
     ``raw_digest`` is that source's digest, or that of an encoder's images. ``shifted`` marks those
     made by noise or rotation, and ``weights`` are how often a user's sampler draws each. ``unknown`` has the
     category of each row whose code for it is −1.
@@ -40,6 +40,7 @@ class Examples:
     shifted: bool = False
     weights: Tensor | None = None
     unknown: dict[int, str] = field(default_factory=dict)
+    times: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -93,6 +94,7 @@ class Examples:
         for column in (self.labels, self.groups):
             digest.update(repr(None if column is None else column.tolist()).encode())
         digest.update(b"" if self.weights is None else self.weights.numpy().tobytes())
+        digest.update(b"" if self.times is None else self.times.tobytes())
         return digest.hexdigest()
 
 
@@ -154,6 +156,10 @@ class Subset:
     @property
     def groups(self) -> np.ndarray | None:
         return self._of(self.source.groups)
+
+    @property
+    def times(self) -> np.ndarray | None:
+        return self._of(self.source.times)
 
     @property
     def files(self) -> np.ndarray | None:

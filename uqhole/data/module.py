@@ -3,7 +3,7 @@
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 import torch
 from lightning.pytorch import LightningDataModule
@@ -24,7 +24,7 @@ from uqhole.data.readers import limits
 from uqhole.data.readers.in_memory import as_source, as_sources
 from uqhole.data.readers.style import Style
 from uqhole.data.reading import WRAPPED, Sources
-from uqhole.data.sources import Reader, default_root, short_name
+from uqhole.data.sources import Reader, SplitRule, default_root, short_name
 from uqhole.data.splits import TrainingSplit
 from uqhole.data.splitting import History, Size, SplitOptions, Splits
 from uqhole.data.subsets import manageable
@@ -65,10 +65,16 @@ class DataModule(LightningDataModule, DescribedData):
         ood_shuffle: Whether the test set with each column shuffled on its own is an OOD set.
         ood_region: A share of the data, at one end of its main axis, that is kept out of training and is
             the OOD set ``held_out_region``.
+        ood_rows: A column with some of its categories, or with the number from which it is held out, such as
+            ``{island: [Dream]}``. Those rows do not train, and are an OOD set. ``target`` names classes.
         predict: The source for ``uqhole predict``.
         task: By default told from the target, where that is plain.
         target: A table's column to predict. By default the one called ``target``.
-        group: A column or array, such as the patient, whose groups are never split.
+        group: A column or array, such as the patient, whose groups are never split. By default a table's
+            identifier that repeats.
+        time: A table's column by which the latest rows validate and test. By default its column of dates.
+        split: The one rule to split by: ``random``, ``group`` or ``time``. By default all that the data
+            allows.
         ignore: A table's columns to leave out.
         categorical: A table's columns that hold categories although they look like numbers.
         numeric: A table's columns that hold quantities although they look like codes.
@@ -94,6 +100,8 @@ class DataModule(LightningDataModule, DescribedData):
         val_size: A cap on the validation set. By default a tenth of the training data, up to 5000.
         test_size: A cap on the test set. With 0, none is set aside, and the model cannot be tested.
         ood_size: A cap on each OOD set.
+        reserve: Rows that neither train nor validate: those that this ``val_size`` would take under
+            ``test_seed``.
         test_on_validation: For choosing settings: the validation set stands in for the test set,
             and no test or OOD file is read. Noise and other shifts are then made from it.
         batch_size: Training examples a batch, over all devices together.
@@ -123,10 +131,13 @@ class DataModule(LightningDataModule, DescribedData):
         ood_rotation: list[float] | None = None,
         ood_shuffle: bool = False,
         ood_region: float | None = None,
+        ood_rows: dict[str, Any] | None = None,
         predict: Source | None = None,
         task: Task | None = None,
         target: str | None = None,
         group: str | None = None,
+        time: str | None = None,
+        split: SplitRule | None = None,
         ignore: list[str] | None = None,
         categorical: list[str] | None = None,
         decimal: Literal[".", ","] | None = None,
@@ -148,6 +159,7 @@ class DataModule(LightningDataModule, DescribedData):
         val_size: Size = None,
         test_size: Size = None,
         ood_size: Size = None,
+        reserve: Size = None,
         test_on_validation: bool = False,
         batch_size: int = 128,
         eval_batch_size: int = 512,
@@ -173,6 +185,12 @@ class DataModule(LightningDataModule, DescribedData):
         self.batch_size, self.eval_batch_size, self.augment = batch_size, eval_batch_size, augment or []
         self.device: torch.device | None = None
         require((workers or 0) >= 0, f"data.workers cannot be negative: {workers}.")
+        require(split in (None, *get_args(SplitRule)), f"data.split is random, group or time, not {split!r}.")
+        for name, column in (("group", group), ("time", time)):
+            require(
+                not column or split in (None, name),
+                f"data.{name} is set, but data.split is {split}. Remove one.",
+            )
 
         style = {"decimal": decimal, "encoding": encoding, "columns": columns, "first_year": first_year}
         self._reading = Reader(
@@ -189,12 +207,23 @@ class DataModule(LightningDataModule, DescribedData):
             drop_unlabelled,
             streaming=Streaming(stream, workers),
             keep_extremes=keep_extremes,
+            time=time,
+            split=split,
         )
         task = task or ("regression" if self.dataset == "diabetes" else None)
         held_out: list[Any] = DIGITS_HELD_OUT if self.dataset == "digits" and task != "regression" else []
         held_out = held_out if ood_classes is None else ood_classes
         self._splitting = SplitOptions(
-            task, held_out, ood_region, train_size, distinct, val_size, test_size, test_seed
+            task,
+            held_out,
+            ood_region,
+            train_size,
+            distinct,
+            val_size,
+            test_size,
+            test_seed,
+            ood_rows,
+            reserve,
         )
         several = [] if ood is None else as_sources(ood)
         self._ood = OODOptions(

@@ -48,6 +48,7 @@ class Preparation:
         inputs, columns = manageable(train).inputs, reader.columns
         levels = [len(values) for values in columns.categories.values()] if columns else []
         scaling = InputScaling.fit(inputs, levels, wild is not None, each, wild)
+        scaling = scaling.with_cycles(columns.cycles(inputs)) if columns else scaling
         scaling = scaling.with_ranges(inputs, columns.gap_codes if columns else [])
         resizing = reader.image_size, reader.interpolation
         return cls(scaling, targets, columns, reader.target, reader.style, resizing, encoder)

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import layer_norm
 from torchvision.transforms.functional import resize, rgb_to_grayscale
 
+from uqhole.cycles import recurring, width_of
 from uqhole.data.examples import are_pixels
 from uqhole.data.extremes import WildInputs
 from uqhole.data.labels import positions
@@ -32,7 +33,8 @@ class InputScaling:
 
     By a column's place, ``stand_ins`` are the values that mean a gap, and a value beyond its
     ``limits`` is wild, and filled as a gap is.
-    A table gains an input for each column with stand-ins, which says whether it has a gap.
+    A table gains an input for each column with stand-ins, which says whether it has a gap. A date that has
+    ``cycles`` is 0 in its own place, and gains inputs for what recurs in it.
     """
 
     raw_shape: list[int]
@@ -45,6 +47,7 @@ class InputScaling:
     stand_ins: dict[int, list[float]] = field(default_factory=dict)
     limits: dict[int, list[float]] = field(default_factory=dict)
     ranges: Ranges | None = None
+    cycles: dict[int, dict[str, Any]] = field(default_factory=dict)
 
     @classmethod
     def stored(cls, state: dict[str, Any]) -> "InputScaling":
@@ -90,7 +93,19 @@ class InputScaling:
             for place, (low, high) in self.limits.items():
                 column = inputs[..., place]
                 column[(column < low) | (column > high)] = column.nanmedian()
-        return replace(self, ranges=Ranges.fit(inputs, self.levels, gap_codes))
+        if self.cycles:  # so that they widen no other column's limits
+            inputs = inputs.clone()
+            inputs[:, list(self.cycles)] *= 0
+        ranges = Ranges.fit(inputs, self.levels, gap_codes)
+        for place in self.cycles:
+            ranges.lower[place], ranges.upper[place] = -math.inf, math.inf
+        return replace(self, ranges=ranges)
+
+    def with_cycles(self, cycles: dict[int, dict[str, Any]]) -> "InputScaling":
+        """No date is wild for being late."""
+        return replace(
+            self, cycles=cycles, limits={p: ends for p, ends in self.limits.items() if p not in cycles}
+        )
 
     def with_gaps(self, inputs: Tensor) -> Tensor:
         """Raw inputs, with NaN for the stand-ins."""
@@ -106,7 +121,12 @@ class InputScaling:
     def shape(self) -> tuple[int, ...]:
         if len(self.raw_shape) > 1:
             return tuple(self.raw_shape)
-        return (len(self.mean) + sum(self.levels) + len(self.stand_ins),)
+        return (
+            len(self.mean)
+            + sum(self.levels)
+            + len(self.stand_ins)
+            + sum(map(width_of, self.cycles.values())),
+        )
 
     @property
     def kind(self) -> str:
@@ -156,7 +176,12 @@ class InputScaling:
         standardised = self._on_its_own((torch.where(numeric.isnan(), fill, numeric) - mean) / std)
         one_hot = [codes[:, place, None] == torch.arange(count) for place, count in enumerate(self.levels)]
         gaps = [numeric[:, place, None].isnan() for place in self.stand_ins]
-        return torch.cat([standardised.clamp(-LARGEST, LARGEST), *one_hot, *gaps], dim=1).float()
+        if self.cycles:
+            standardised = standardised * inputs.new_tensor(
+                [place not in self.cycles for place in range(len(mean))]
+            )
+        turns = [recurring(numeric[:, place], cycles) for place, cycles in self.cycles.items()]
+        return torch.cat([standardised.clamp(-LARGEST, LARGEST), *one_hot, *gaps, *turns], dim=1).float()
 
     def _on_its_own(self, inputs: Tensor) -> Tensor:
         # The layer norm's epsilon turns a blank input into zeros.

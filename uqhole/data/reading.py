@@ -45,6 +45,14 @@ class Sources:
             examples.groups is not None or not self.reader.group,
             f"data.group is {self.reader.group!r}, but {self.dataset} has no such column or array.",
         )
+        require(
+            examples.times is not None or not (self.reader.time or self.reader.split == "time"),
+            f"{self.dataset} has no column of dates to split by. Name a table's column as data.time.",
+        )
+        require(
+            examples.groups is not None or self.reader.split != "group",
+            f"{self.dataset} has no identifier that repeats to split by. Name one as data.group.",
+        )
         return examples
 
     @property

@@ -19,6 +19,8 @@ def _numbers(inputs: Tensor, categorical: int) -> Tensor:
 class Region:
     """The last ``share`` of a pool along its first principal axis, but at most half of any class."""
 
+    name = "held_out_region"
+
     def __init__(self, pool: Subset, share: float, has_classes: bool) -> None:
         require(0 < share <= 0.5, f"data.ood_region is a share above 0 and up to 0.5, not {share}.")
         widening = 8 // pool.source.inputs.dtype.itemsize

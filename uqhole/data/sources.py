@@ -14,10 +14,13 @@ from uqhole.data.labels import one_spelling
 from uqhole.data.lazy import Streaming
 from uqhole.data.readers import arrays, formats, images, tables
 from uqhole.data.readers.built_in import BUILT_IN, Split
+from uqhole.data.readers.calendars import calendar_of, read_days
 from uqhole.data.readers.columns import Columns
+from uqhole.data.readers.dates import Calendar
 from uqhole.data.readers.in_memory import InMemory
 from uqhole.data.readers.memo import read_once
 from uqhole.data.readers.numerals import Mark
+from uqhole.data.readers.roles import group_column, numbered_groups, time_column
 from uqhole.data.readers.sheets import MISSING
 from uqhole.data.readers.style import Style
 from uqhole.data.readers.totals import without_totals
@@ -27,6 +30,7 @@ from uqhole.text import fold
 
 Use = Literal["learn", "detect", "predict"]
 """What examples are read for. To learn from or to score, they need labels. To predict, every row counts."""
+SplitRule = Literal["random", "group", "time"]
 
 
 def default_root() -> Path:
@@ -62,6 +66,8 @@ class Reader:
     streaming: Streaming = field(default_factory=Streaming)
     keep_extremes: bool = False
     as_written: bool = False
+    time: str | None = None
+    split: SplitRule | None = "random"
 
     def __hash__(self) -> int:
         return hash(repr(self))
@@ -178,12 +184,16 @@ class Reader:
         marks = self.columns.marks_in(
             table, target if labelled and not as_text and table.is_numeric(target) else None
         )
-        labels = groups = None
+        labels = groups = times = None
         if labelled:
             labels = table.labels(target, as_text, marks.get(target, "."))
             if self.group and (group := fold(self.group)) in table.columns:
                 table.refuse(group, table.is_missing(group), "the group is missing. Fill it in.")
                 groups = table.words(group, bool(self.style.case_sensitive)).astype(str)
+            elif not self.group and split == "train" and fold(self.columns.group or "") in table.columns:
+                groups = numbered_groups(table, fold(self.columns.group or ""))
+            if split == "train" and self.columns.time:
+                times = _times(table, fold(self.columns.time), self.columns)
         elif target in table.columns:
             labels = _labels_to_show(table, target, as_text, self.columns.marks.get(target))
         inputs, unknown = self.columns.encode(table, marks)
@@ -191,7 +201,9 @@ class Reader:
             _notify_of_empty_rows(table.only(gappy), self.columns)
         origin = None if table.rows[-1] == table.size - 1 else torch.from_numpy(table.rows)
         categorical = len(self.columns.categories)
-        return Examples(inputs, labels, groups, origin=origin, categorical=categorical, unknown=unknown)
+        return Examples(
+            inputs, labels, groups, origin=origin, categorical=categorical, unknown=unknown, times=times
+        )
 
     def _choose_columns(self, table: tables.Table, target: str) -> Columns:
         if self.style.columns and list(table.columns) != list(map(fold, self.style.columns)):
@@ -206,7 +218,45 @@ class Reader:
             [table.find(name, f"data.{role}") for name in names] for role, names in roles.items()
         )
         numeric += [target] * self.regresses
-        return Columns.of(table, target, [target, *group, *ignore], categorical, numeric, self.as_written)
+        spoken_for = [target, *categorical, *numeric]
+        if not group and self.split in (None, "group") and (found := group_column(table, spoken_for)):
+            group = [found]
+            notify(
+                f"{table.path}: the column {table.titles[found]!r} is an identifier that repeats, "
+                "so it is no input, "
+                "and its rows stay on one side of each split. Otherwise set data.split to random."
+            )
+        time = table.find(self.time, "data.time") if self.time else None
+        counted = [time] if time and table.is_numeric(time) else []  # a number that all future rows exceed
+        columns = Columns.of(
+            table, target, [target, *group, *ignore, *counted], categorical, numeric, self.as_written
+        )
+        if not time and self.split in (None, "time"):
+            time = time_column(
+                {name: _times(table, name, columns, fills=False) for name in columns.recurring}
+            )
+            if time:
+                notify(
+                    f"{table.path}: the latest rows by {table.titles[time]!r} validate and test, "
+                    "as the model will be "
+                    "used on later ones. Otherwise set data.split to random."
+                )
+        return replace(
+            columns, group=table.titles[group[0]] if group else None, time=time and table.titles[time]
+        )
+
+
+def _times(table: tables.Table, name: str, columns: Columns, fills: bool = True) -> np.ndarray:
+    """If it ``fills``, a row with no time counts as the earliest."""
+    if table.is_numeric(name):
+        times = table.numbers(name, table.marks([name]).get(name, "."))
+    else:
+        times = read_days(
+            table,
+            name,
+            Calendar(**columns.dates[name]) if name in columns.dates else calendar_of(table, name),
+        )
+    return np.nan_to_num(times, nan=np.nanmin(times)) if fills else times
 
 
 def _read_file(

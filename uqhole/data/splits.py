@@ -1,5 +1,6 @@
-"""Which examples train, validate and test. No group is ever on two sides."""
+"""Which examples train, validate and test. No group is ever on two sides, and no test row is the earlier."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,13 +39,45 @@ def _split_groups(examples: Subset, count: int, *stream: int | str) -> tuple[Sub
     return examples[~aside], examples[aside]
 
 
+def _split_latest(examples: Subset, count: int, *stream: int | str) -> tuple[Subset, Subset]:
+    """Set about the latest ``count`` examples aside. Rows of one moment stay together, and so do groups.
+
+    Where groups overlap in time, the rows that would break either rule are left out.
+    """
+    times: Any = examples.times
+    moments, counts = np.unique(times, return_counts=True)
+    require(len(moments) > 1, "data.time has too few different times to split by. Set data.split to random.")
+    if examples.groups is None:
+        start = moments[1 + abs(len(times) - counts.cumsum()[:-1] - count).argmin()]
+        return examples[torch.from_numpy(times < start)], examples[torch.from_numpy(times >= start)]
+    _, which, sizes = np.unique(examples.groups, return_inverse=True, return_counts=True)
+    order = torch.randperm(len(sizes), generator=generator(*stream)).numpy()
+    order = order[np.argsort(-(np.bincount(which, times) / sizes)[order], kind="stable")]
+    best: tuple[float, np.ndarray, np.ndarray] | None = None
+    for widening in (1, 1.25, 1.5, 2):
+        aside = np.isin(which, order[: abs(sizes[order].cumsum()[:-1] - widening * count).argmin() + 1])
+        for start in np.quantile(times[aside], np.linspace(0, 0.8, 9), method="higher"):
+            early, late = ~aside & (times < start), aside & (times >= start)
+            if not best or early.sum() * math.sqrt(min(late.sum(), count)) > best[0]:
+                best = early.sum() * math.sqrt(min(late.sum(), count)), early, late
+    assert best
+    require(
+        best[0], "No split keeps both the groups and the times apart. Set data.split to group or to time."
+    )
+    return examples[torch.from_numpy(best[1])], examples[torch.from_numpy(best[2])]
+
+
+def _set_aside(examples: Subset, count: int, *stream: int | str) -> tuple[Subset, Subset]:
+    return (_split_groups if examples.times is None else _split_latest)(examples, count, *stream)
+
+
 def split_off_test(examples: Subset, seed: int, stratify: bool, copies: bool) -> tuple[Subset, Subset]:
     """The training pool and the test set of a source that comes with none. ``copies`` stay together."""
     if copies:
         return apart(examples, split_off_test(originals(examples), seed, stratify, False)[1].keys)
     count = max(round(TEST_SHARE * len(examples)), 1)
-    if examples.groups is not None:
-        return _split_groups(examples, count, seed, "test")
+    if examples.groups is not None or examples.times is not None:
+        return _set_aside(examples, count, seed, "test")
     order = shuffled(examples, stratify, seed, "test")
     return order[:-count], order[-count:].in_order()
 
@@ -97,13 +130,13 @@ def split_pool(
     """Training examples from the front of one stratified order, and validation examples from its back.
 
     So training subsets are nested, and validation data is the same for all of them. A training
-    count that reaches into the validation examples takes them, unless they were set aside by group.
+    count that reaches into the validation examples takes them, unless they were set aside by group or time.
     """
     default = min(round(VALIDATION_SHARE * len(pool)), VALIDATION_CAP)
     val = default if val_size is None else min(count_of(val_size, len(pool), "val_size"), len(pool))
     by_group = None
-    if pool.groups is not None and val:
-        pool, by_group = _split_groups(pool, val, seed, "val")
+    if (pool.groups is not None or pool.times is not None) and val:
+        pool, by_group = _set_aside(pool, val, seed, "val")
         by_group = by_group if val_size is None else shuffled(by_group, bool(classes), seed, "val")[:val]
         val = 0
     order = shuffled(pool, bool(classes), seed, "subset")
@@ -124,8 +157,8 @@ def split_pool(
     if classes:
         assert pool.labels is not None
         absent = sorted(set(classes) - set(np.unique(pool.labels).tolist()))
-        require(
-            not absent, f"No group left for training has the classes {listed(absent)}. Try another data.seed."
-        )
+        advice = "Try another data.seed" if pool.times is None else "Set data.split to random"
+        by = "No group left" if pool.times is None else "No row that is early enough"
+        require(not absent, f"{by} for training has the classes {listed(absent)}. {advice}.")
     left = order[max(size - val, train) :] if by_group is None else by_group
     return TrainingSplit(order[:train], apart(left, order[:train].keys)[0] if copies else left)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 
 from uqhole.data.copies import Provenance, apart, repeats_by_chance, repeats_in
@@ -15,6 +16,7 @@ from uqhole.data.readers.built_in import BUILT_IN
 from uqhole.data.reading import Sources
 from uqhole.data.region import Region
 from uqhole.data.screening import wild_inputs, with_tame_targets
+from uqhole.data.sources import SplitRule
 from uqhole.data.splits import (
     TrainingSplit,
     check_groups_apart,
@@ -24,6 +26,7 @@ from uqhole.data.splits import (
     split_pool,
 )
 from uqhole.data.subsets import capped, repeating
+from uqhole.data.withheld import Withheld
 from uqhole.description import Task
 from uqhole.errors import notify, require
 
@@ -43,6 +46,8 @@ class SplitOptions:
     val_size: Size = None
     test_size: Size = None
     test_seed: int | None = None
+    ood_rows: dict[str, Any] | None = None
+    reserve: Size = None
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,11 @@ class Splits:
         """The classes to learn, in the outputs' order; None for regression."""
         labels: Any = self.sources.training.labels
         dataset, held_out = self.sources.dataset, self.options.ood_classes
+        held_out = (
+            [*held_out, *self._withheld.values]
+            if self._withheld and self._withheld.place is None
+            else held_out
+        )
         if task_of(labels, self.options.task, dataset) == "classification":
             return classes_to_learn(labels, held_out, dataset, fewest=1 if self.options.test_size == 0 else 2)
         require(not held_out, "Regression has no classes to hold out. Remove data.ood_classes.")
@@ -94,6 +104,7 @@ class Splits:
         pool = self._region.split(self._pool)[0] if self._region else self._pool
         given = None if self.splits_copies else sources.wrapped.get("val")
         given = sources.read(sources.val, "learn") if sources.val else given
+        given = None if options.reserve else given  # which is then what is reserved
         val_size = 0 if given else options.val_size
         split = split_pool(pool, options.train_size, val_size, self.seed, self.classes, self._has_copies)
         train = repeating(split.train, options.distinct, len(self.classes) if self.classes else 2)
@@ -118,8 +129,14 @@ class Splits:
         require(len(test), "The test set has only held-out classes. Shorten data.ood_classes.")
         return capped(test, self.options.test_size, "test_size", self.has_classes), held_out
 
-    def held_out_region(self) -> Subset | None:
-        return self._region and self._region.split(self._pool)[1]
+    def held_out_rows(self) -> dict[str, Subset]:
+        """By name, any part of the pool that ``ood_region`` or ``ood_rows`` kept from training."""
+        return {self._region.name: self._region.split(self._pool)[1]} if self._region else {}
+
+    @property
+    def rule(self) -> SplitRule:
+        examples = self.sources.training
+        return "time" if examples.times is not None else "random" if examples.groups is None else "group"
 
     @property
     def splits_copies(self) -> bool:
@@ -144,20 +161,45 @@ class Splits:
 
     @cached_property
     def _own_split(self) -> tuple[Subset, Subset]:
-        seed = self.seed if self.options.test_seed is None else self.options.test_seed
-        return split_off_test(self._usable, seed, self.has_classes, self._has_copies)
+        pool, test = split_off_test(self._usable, self._test_seed, self.has_classes, self._has_copies)
+        if lost := len(self._usable) - len(pool) - len(test):
+            notify(
+                f"{self.sources.dataset}: to keep the test rows both later and of other groups, "
+                f"{lost:,} rows are left "
+                "out. To keep to one rule, set data.split to group or to time."
+            )
+        return pool, test
+
+    @property
+    def _test_seed(self) -> int:
+        return self.seed if self.options.test_seed is None else self.options.test_seed
 
     @cached_property
     def _pool(self) -> Subset:
         """What is neither test data nor of a held-out class."""
-        return hold_out(
-            self._own_split[0] if self._splits_own_test else self._usable, self.options.ood_classes
-        )[0]
+        options = self.options
+        pool = hold_out(self._own_split[0] if self._splits_own_test else self._usable, options.ood_classes)[0]
+        if not options.reserve or self.sources.val or "val" in self.sources.wrapped:
+            return pool
+        classes = np.unique(np.asarray(pool.labels)).tolist() if self.has_classes else None
+        return split_pool(
+            pool, None, options.reserve, self._test_seed, classes, self._has_copies
+        ).train.in_order()
 
     @cached_property
-    def _region(self) -> Region | None:
+    def _withheld(self) -> Withheld | None:
+        _ = self.sources.training  # which settles the columns
+        return (
+            Withheld.of(self.options.ood_rows, self.sources.reader.columns) if self.options.ood_rows else None
+        )
+
+    @cached_property
+    def _region(self) -> Region | Withheld | None:
         share = self.options.ood_region
-        return None if share is None else Region(self._pool, share, self.has_classes)
+        require(
+            share is None or not self._withheld, "data.ood_region and data.ood_rows are both set. Remove one."
+        )
+        return self._withheld if share is None else Region(self._pool, share, self.has_classes)
 
     def _tame(self, examples: Examples, source: str, codes: Collection[float]) -> Subset:
         if self.has_classes or self.sources.reader.keep_extremes or source in BUILT_IN:
@@ -168,7 +210,7 @@ class Splits:
     def _has_copies(self) -> bool:
         """Whether the training source has copies that no group keeps together."""
         examples = self.sources.training
-        if self.sources.is_built_in or self.splits_copies or examples.groups is not None:
+        if self.sources.is_built_in or self.splits_copies or self.rule != "random":
             return False
         repeats = repeats_in(examples.keys)
         found = bool(repeats) and not repeats_by_chance(examples)
@@ -183,7 +225,8 @@ class Splits:
     def _digest(self) -> str:
         options = self.options
         deciding = (self.seed, self._splits_own_test, options.val_size, options.ood_classes)
-        return f"{self.sources.training.digest} {deciding} {options.test_seed} {options.ood_region}"
+        others = f" {options.ood_rows} {options.reserve}" if options.ood_rows or options.reserve else ""
+        return f"{self.sources.training.digest} {deciding} {options.test_seed} {options.ood_region}{others}"
 
     def _untrained(self, examples: Subset, what: str) -> Subset:
         """Without the rows that the checkpoint was trained on, if its data or split has changed since."""

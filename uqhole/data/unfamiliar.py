@@ -35,8 +35,9 @@ class OODOptions:
         ood |= {f"rotation_{angle:g}": shifts.rotated(some, angle) for angle in self.rotation}
         if self.shuffle:
             ood["shuffled_columns"] = shifts.with_shuffled_columns(some)
-        if beyond := splits.held_out_region():
-            ood["held_out_region"] = beyond
+        for name, beyond in splits.held_out_rows().items():
+            require(len(beyond) or name == "held_out_region", "data.ood_rows holds out no row. Correct it.")
+            ood |= {name: beyond} if len(beyond) else {}
         for source in () if self.on_validation else self.sources:
             name = short_name(source)
             require(

@@ -11,6 +11,7 @@ import pandas as pd
 from uqhole.config.settings import Settings, flatten
 from uqhole.data.readers.identifiers import identifiers
 from uqhole.data.readers.in_memory import InMemory, as_source, as_sources, is_data, save
+from uqhole.data.readers.roles import group_column
 from uqhole.data.readers.style import Style
 from uqhole.data.readers.tables import Table
 from uqhole.errors import UserError, UserNotice
@@ -35,6 +36,7 @@ class DataFiles:
         self._named = 0
         self._left_out: dict[str, str] = {}
         self._kept: set[str] | None = None
+        self._group: str | None = None  # an identifier that splits the rows, and is stored as numbers
 
     def named(self, options: Any) -> Any:
         """The options, nested or dotted, with a name in the place of each set of examples."""
@@ -52,7 +54,7 @@ class DataFiles:
             if table := stored.record["preprocessing"]["table"]:
                 roles = [
                     table["target"],
-                    *_names(flatten(stored.record["config"]), "group"),
+                    *_names(flatten(stored.record["config"]), "group", "time"),
                     *_names(runs[0], "target", "group"),
                 ]
                 self._kept = {
@@ -63,7 +65,9 @@ class DataFiles:
         elif runs:
             ignored = set.intersection(*(set(map(fold, _names(run, "ignore"))) for run in runs))
             spoken_for = {
-                name for run in runs for name in _names(run, "target", "group", "categorical", "numeric")
+                name
+                for run in runs
+                for name in _names(run, "target", "group", "time", "categorical", "numeric")
             }
             found = [
                 _identifiers(frame, {*spoken_for, *ignored, "target"})
@@ -71,6 +75,12 @@ class DataFiles:
                 if frame == TRAINING
             ]
             self._left_out = dict.fromkeys(ignored, "")
+            groups = any(
+                run.get("data.split") in (None, "group") and not run.get("data.group") for run in runs
+            )
+            for frame in (frame for frame in self._frames if frame == TRAINING and groups):
+                with warnings.catch_warnings(action="ignore", category=UserNotice):
+                    self._group = group_column(Table(frame, Style()), {*map(fold, spoken_for), "target"})
             self._left_out |= {
                 n: why for each in found for n, why in each.items() if all(n in other for other in found)
             }
@@ -110,6 +120,16 @@ class DataFiles:
         left_out = {title: self._left_out[name] for title, name in titles.items() if name in self._left_out}
         if self._kept and self._kept & set(titles.values()):
             left_out = {title: "" for title, name in titles.items() if name not in self._kept}
+        for title in (
+            title for title in getattr(source.content, "columns", ()) if fold(title) == self._group
+        ):
+            if source == TRAINING:
+                codes = pd.Series(pd.factorize(source.content[title])[0], source.content.index)  # type: ignore[union-attr]
+                source.content = source.content.copy()
+                source.content[title] = codes.where(codes >= 0)
+                left_out.pop(str(title), None)
+            else:
+                left_out[str(title)] = ""
         path = save(source, folder, left_out)
         self._made += [part for part in (folder, path.parent, path) if part not in before]
         return str(path)

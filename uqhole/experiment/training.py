@@ -69,7 +69,7 @@ class Fit(Run):
         facts = record.facts(trainer)
         if step := best.restore(trainer):
             facts["best_step"], self.evaluation.validated_at = step, None
-        if saves or self.method.likelihood.has_noise:
+        if saves or self.method.needs_validation:
             self._calibrate(trainer)
         self._fit_posthoc(trainer)
         if saves:

@@ -28,7 +28,7 @@ from uqhole.storage.means import read_means, write_means
 
 CURVES = f"curves{EVENTS}"  # a cell's events, under a name that TensorBoard passes over
 _DECIDES_NUMBERS = (
-    *("seeds.py", "batch.py", "description.py", "inputs.py", "ranges.py", "text.py"),
+    *("seeds.py", "cycles.py", "batch.py", "description.py", "inputs.py", "ranges.py", "text.py"),
     *("callbacks", "config", "contract", "data", "experiment", "likelihoods", "methods", "metrics", "nn"),
 )
 # Where things are kept and what is shown. The data counts by its content.
@@ -49,6 +49,8 @@ class Cell:
     seconds: float
     is_verified: bool = True
     reference: "Cell | None" = None
+    is_trial: bool = False
+    """Whether it may be fitted in memory."""
 
     @property
     def seed(self) -> int:
@@ -116,11 +118,13 @@ def run_cell(job: tuple[Cell, bool, InteractiveCode]) -> dict[str, bytes]:
             folder,
             Means.of(run.evaluation.panel, run.method.likelihood.promise, run.data.testing["test"].index),
         )
-        return {
-            path.relative_to(folder).as_posix(): path.read_bytes()
-            for path in folder.rglob("*")
-            if path.is_file()
-        }
+        return files_in(folder)
+
+
+def files_in(folder: Path) -> dict[str, bytes]:
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+    }
 
 
 def run_names(cells: list[Cell]) -> dict[str, Path]:

@@ -1,5 +1,6 @@
 """Running a sweep's missing cells, and gathering their table."""
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -38,7 +39,9 @@ def _row(folder: Path, cell: Cell, failure: str | None) -> dict[str, Any]:
     return row | ({"test/epistemic": None} if failure else read_json(folder / "cells" / cell.key / METRICS))
 
 
-def run_cells(cells: list[Cell], store: CellStore, workers: Workers) -> dict[str, str]:
+def run_cells(
+    cells: list[Cell], store: CellStore, workers: Workers, run: Callable[[Any], Any] = run_cell
+) -> dict[str, str]:
     """Run those that the store lacks, and return why any failed."""
     jobs = {
         cell.key: Job(
@@ -55,7 +58,7 @@ def run_cells(cells: list[Cell], store: CellStore, workers: Workers) -> dict[str
             "data.source is too large to verify, so its finished cells run again. To keep them from now on, "
             "set data.version, and change that when the data changes."
         )
-    return complete(run_cell, jobs, store, workers)
+    return complete(run, jobs, store, workers)
 
 
 def table_of(cells: list[Cell], folder: Path, failures: dict[str, str]) -> pd.DataFrame:

@@ -78,6 +78,7 @@ def _diagnose_entry(
         **against_reference(runs),
         "data_principle": _share_moving(epistemic, "train_size"),
         "size_principle": _share_moving(epistemic, "parameters"),
+        "wrong_side": [name for name, check in checks.items() if check.wrong_side],
         "findings": findings,
         "caveats": caveats(seeds, marked, maybe_sizes, test_noise),
         "deciding": {name: check.deciding for name, check in checks.items()},

@@ -82,11 +82,15 @@ def _serve(connection: Connection, environment: dict[str, str], threads: int) ->
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the parent ends its workers
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     os.environ.clear()
-    os.environ.update(environment)
+    os.environ.update(environment | {"OMP_NUM_THREADS": str(threads)})  # for libraries that load later
     import torch
+    from threadpoolctl import threadpool_limits
     from tqdm import tqdm
 
     torch.set_num_threads(threads)
+    threadpool_limits(
+        threads
+    )  # scikit-learn's boosting would take every core, and wait for the other workers
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker leaks with a warning
     gc.freeze()  # so that collecting after each job looks only at that job's objects
     try:

@@ -1,6 +1,7 @@
 """From a method and data to a Model. With one seed it gives what a run gives."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from lightning.pytorch import Trainer
@@ -37,17 +38,8 @@ def fit_model(
         "A trained model was not trained on the inputs that are prepared here. Mend it under a plain "
         "Trainer.",
     )
-    data.seed, data.keeps_raw = seed if data.seed is None else data.seed, method.takes_raw
-    data.prepare_for(wanted_picture(method.hparams))
     with seeded(seed, "in memory"):  # which leaves the caller's random numbers alone
-        build_for(method, data, seed)
-        if posthoc:
-            posthoc.check(len(data.training.val), method.description.task)
-        if isinstance(method, FittedMethod) and accelerator == "cpu":
-            method.fit_to(data.train_dataloader())
-        else:
-            _train(method, data, max_epochs, accelerator)
-        method.eval()
+        train(method, data, seed, posthoc, accelerator=accelerator, max_epochs=max_epochs)
         if not (held_out := data.val_dataloader()):
             if method.likelihood.has_noise:
                 notify(NO_VALIDATION)
@@ -56,20 +48,31 @@ def fit_model(
         return Model(method, data.preparation, fit_posthoc(posthoc, method, held_out[0]) if posthoc else None)
 
 
-def _train(method: Predictor, data: DataModule, max_epochs: int, accelerator: str) -> None:
-    with quiet_lightning():
-        trainer = Trainer(
-            accelerator=accelerator,
-            devices=1,
-            max_epochs=max_epochs,
-            limit_val_batches=0,
-            barebones=True,
-            use_distributed_sampler=False,
-            callbacks=[SpanTraining()],
-            plugins=[LightningEnvironment()],  # one process, even inside a cluster's job
-        )
-        trainer.fit(method, datamodule=data)
-    method.trainer = data.trainer = None  # type: ignore[assignment]
+def train(
+    method: Predictor, data: DataModule, seed: int, posthoc: PostHocPlan | None = None, **options: Any
+) -> None:
+    """Build the method and train it, under a Trainer with these ``options`` if it needs one."""
+    data.seed, data.keeps_raw = seed if data.seed is None else data.seed, method.takes_raw
+    data.prepare_for(wanted_picture(method.hparams))
+    build_for(method, data, seed)
+    if posthoc:
+        posthoc.check(len(data.training.val), method.description.task)
+    if isinstance(method, FittedMethod) and options["accelerator"] == "cpu":
+        method.fit_to(data.train_dataloader())
+    else:
+        with quiet_lightning():
+            trainer = Trainer(
+                devices=1,
+                limit_val_batches=0,
+                barebones=True,
+                use_distributed_sampler=False,
+                callbacks=[SpanTraining()],
+                plugins=[LightningEnvironment()],  # one process, even inside a cluster's job
+                **options,
+            )
+            trainer.fit(method, datamodule=data)
+        method.trainer = data.trainer = None  # type: ignore[assignment]
+    method.eval()
 
 
 @torch.no_grad()

@@ -1,6 +1,6 @@
 """A posterior round a model that is already trained."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from uqhole.batch import Batch
 from uqhole.data.readers.frames import as_frame, is_frame
 from uqhole.data.readers.in_memory import is_data
+from uqhole.data.reasons import spelt
 from uqhole.description import DataDescription, Task
 from uqhole.errors import notify, require
 from uqhole.experiment.posthoc import PostHocPlan
@@ -21,7 +22,7 @@ from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.likelihoods.posthoc import PostHoc
 from uqhole.methods.mended import Mended, Observed
 from uqhole.metrics.flags import threshold_of
-from uqhole.seeds import seeded
+from uqhole.seeds import generator, seeded
 from uqhole.serving.chunks import Chunk, Reading
 from uqhole.serving.evaluation import Neighbours
 from uqhole.serving.labels import Labels
@@ -43,6 +44,7 @@ def mend(
     val: Any = None,
     features: Any = None,
     task: Task | None = None,
+    classes: Sequence[Any] | None = None,
     conformal_coverage: float | None = 0.9,
     samples: int = 100,
     inducing: int | None = None,
@@ -64,6 +66,7 @@ def mend(
             layer. Otherwise a function of the inputs; or for a network, ``"inputs"``, or a module or its
             name, whose outputs are taken.
         task: Whether a network's single output is a logit or a quantity. By default its labels tell.
+        classes: The names of a network's classes, in its outputs' order, if the labels are those names.
         conformal_coverage: That of the sets or intervals, which need a labelled ``val``. None leaves them
             out.
         samples: The number of functions that are drawn from the posterior.
@@ -83,7 +86,11 @@ def mend(
     )
     with seeded(seed, "mend"):  # which fixes a loader's order, and leaves the caller's random numbers alone
         if isinstance(trained, nn.Module):
-            subject, reading = adapt_network(trained, x, y, features, task)
+            subject, reading = adapt_network(
+                trained, x, y, features, "classification" if classes is not None else task
+            )
+            if classes is not None:
+                subject.name_classes(np.asarray(classes).tolist())
         else:
             x, y = x if y is None and isinstance(x, tuple) and is_data(x) else (x, y)
             x = as_frame(x) if is_frame(x) or (isinstance(x, list) and is_data(x)) else x
@@ -105,7 +112,7 @@ def mend(
             keep_rows,
         )
         neighbours = _fit(method, subject, _with_targets(subject, x, y, reading), seed, val is not None)
-        posthoc = None if val is None else _calibrate(method, subject, val, y, conformal_coverage)
+        posthoc = None if val is None else _calibrate(method, subject, val, y, conformal_coverage, neighbours)
     model = MendedModel(method, subject, posthoc)
     model._neighbours = neighbours
     return model
@@ -146,10 +153,17 @@ def _fit(method: Mended, subject: Trained, chunks: Iterable[Chunk], seed: int, h
     with Spool(map(noted, chunks)) as spool:
         y = torch.cat(labels)
         require(len(y) >= FEWEST_ROWS, f"A mend needs at least {FEWEST_ROWS} rows, and x has {len(y)}.")
+        own = torch.cat(outputs)
+        require(
+            subject.classes or (own[:, 0] - y).square().mean() <= 4 * y.var() or not y.var(),
+            f"The {subject.name} predicts about {spelt(float(own.mean()))}, "
+            f"and the labels are about {spelt(float(y.mean()))}. "
+            "Give them in the units that it was trained on.",
+        )
         scale = None if subject.classes else Gaussian.describe(y, None)[1]
         width = next(iter(spool))[0].shape[1]
         method.build(DataDescription((width,), len(subject.classes or [None]), len(y), scale), seed)
-        method.fit_around(_Standardised(spool, method), _in_units_of(method, torch.cat(outputs)), has_val)
+        method.fit_around(_Standardised(spool, method), _in_units_of(method, own), has_val)
         return Neighbours.of(spool, lambda batch: method.posterior.shaped(batch[0]))
 
 
@@ -168,7 +182,27 @@ def _in_units_of(method: Mended, outputs: Tensor) -> Tensor:
     return (outputs - mean) / std
 
 
-def _calibrate(method: Mended, subject: Trained, val: Any, y: Any, coverage: float | None) -> PostHoc | None:
+def _require_unseen(neighbours: Neighbours, val: list[Tensor]) -> None:
+    """Rows may well repeat, but then the training rows repeat each other too."""
+    width = val[0].shape[1]
+    key = torch.rand(width, dtype=torch.float64, generator=generator("rows"))
+    train, some = (
+        torch.cat([(part.float().double() * key).sum(1) for part in parts])
+        for parts in (neighbours.parts, val)
+    )
+    shared = torch.isin(some, train).double().mean()
+    counts = train.unique(return_counts=True)[1]
+    require(
+        shared - counts[counts > 1].sum() / len(train) < 0.5,
+        f"{float(shared):.0%} of val's rows are training rows, on which a model looks better than it is. "
+        "Give rows "
+        "that it was not trained on, or leave val out.",
+    )
+
+
+def _calibrate(
+    method: Mended, subject: Trained, val: Any, y: Any, coverage: float | None, neighbours: Neighbours
+) -> PostHoc | None:
     is_pair = (
         isinstance(val, tuple | list)
         and len(val) == 2
@@ -191,6 +225,7 @@ def _calibrate(method: Mended, subject: Trained, val: Any, y: Any, coverage: flo
         batches.append(Batch(observed, targets, rows, len(rows), outside=ranges.outside(chunk.raw)))
         count += len(rows)
     require(count >= FEWEST_ROWS, f"val needs at least {FEWEST_ROWS} rows, and has {count}.")
+    _require_unseen(neighbours, [method.posterior.shaped(batch.x.features) for batch in batches])
     if not is_labelled:
         notify("val has no labels, so it sets the threshold for flagging, and no conformal limits.")
         scores = joined([method.likelihood.scores(method.sample(batch.x), None) for batch in batches])

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from copy import deepcopy
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -19,13 +20,15 @@ from uqhole.data.preparation import Preparation
 from uqhole.data.preprocessing import TargetCoding
 from uqhole.data.readers.frames import is_frame
 from uqhole.data.readers.in_memory import as_array, as_source
+from uqhole.data.readers.style import Style
+from uqhole.data.readers.useless import mixed_columns, useless_columns
 from uqhole.data.screening import wild_inputs
 from uqhole.data.sources import Reader, default_root
 from uqhole.description import Task
 from uqhole.errors import UserNotice, require
 from uqhole.serving.chunks import Reading
 from uqhole.serving.trained.answers import Answers
-from uqhole.serving.trained.base import Trained, blaming
+from uqhole.serving.trained.base import blaming
 from uqhole.serving.trained.batches import batches_of
 from uqhole.serving.trained.estimator import TrainedEstimator, dense, schema_of
 from uqhole.serving.trained.network import TrainedNetwork
@@ -36,7 +39,7 @@ FEWEST_ROWS = 10
 
 def adapt_network(
     network: nn.Module, x: Any, y: Any, features: Any, task: Task | None
-) -> tuple[Trained, Reading]:
+) -> tuple[TrainedNetwork, Reading]:
     is_whole = isinstance(x, Tensor | np.ndarray | tuple | Mapping) or is_frame(x)
     require(y is None or is_whole or isinstance(x, list), "A loader has its own labels. Leave y out.")
     require(not isinstance(y, str), "For a network, give the labels themselves, and x without their column.")
@@ -45,6 +48,8 @@ def adapt_network(
     require(first, "The loader gives no batch.")
     assert first
     subject = TrainedNetwork.of(network, first[0], features)
+    if is_frame(x):
+        subject.layout = replace(subject.layout, columns=as_frame(x).columns.tolist())
     layout, head = subject.layout, [first]
     if task is None and layout.width == 1 and not layout.squashed:
         while (
@@ -113,9 +118,13 @@ def adapt_estimator(model: Any, x: Any, y: Any, features: Any, keep_rows: bool) 
     while is_frame(seen) and fold(target) in map(fold, seen.columns):
         target += "_"
     reader = Reader(default_root(), target, sequences=False, streaming=Streaming(stream=False))
+    reader.style = Style(case_sensitive=True)  # as it is to the estimator
     source = as_source((seen, np.arange(len(seen)) % 2), "x", target)
     with warnings.catch_warnings():  # they concern the kernel's inputs alone, and name options of `fit`
         warnings.simplefilter("ignore", UserNotice)
+        if table := reader.table(source):
+            reader.ignore = [*useless_columns(table, [target])]
+            reader.categorical = mixed_columns(table, [target, *reader.ignore], share=0)
         examples = Subset.whole(reader.read(source, "train", "learn"))
         wild = wild_inputs(examples, reader.columns, source)
     preparation = Preparation.fit(examples, reader, TargetCoding(answers.classes), wild, None, None)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -60,6 +60,8 @@ class Estimator(FittedMethod):
 
     capabilities = Capabilities(exports=False)
     untyped_options = ("estimator",)
+    is_random = False
+    usual: ClassVar[tuple[Any, Any]] = ensemble.RandomForestClassifier, ensemble.RandomForestRegressor
 
     def __init__(
         self,
@@ -83,14 +85,14 @@ class Estimator(FittedMethod):
 
     def build(self, description: DataDescription, seed: int = 0) -> None:
         regression = not LIKELIHOODS[description.task].has_classes
-        forest = ensemble.RandomForestRegressor if regression else ensemble.RandomForestClassifier
+        usual = self.usual[regression]
         self.template: Any = self.estimator
         if self.estimator is None or isinstance(self.estimator, dict):
-            unknown = set(self.estimator or ()) - set(forest().get_params())
+            unknown = set(self.estimator or ()) - set(usual().get_params())
             require(
-                not unknown, f"model.estimator is a random forest, which has no option {listed(unknown)}."
+                not unknown, f"model.estimator is a {usual.__name__}, which has no option {listed(unknown)}."
             )
-            self.template = forest(**self.estimator or {})
+            self.template = usual(**self.estimator or {})
         name, kind = type(self.template).__name__, "regressor" if regression else "classifier"
         require(
             is_estimator(self.template) and _task_of(self.template) == description.task,
@@ -135,7 +137,8 @@ class Estimator(FittedMethod):
                 notify(
                     f"{type(self.template).__name__} cannot take the data as it is, so gaps are filled with "
                     "the "
-                    "median, dates become days, and categories become a column each, after the others."
+                    "median, dates become what recurs in them, and categories become a column each, "
+                    "after the others."
                 )
             return drawn
         reasons = dict.fromkeys(" ".join(str(error).split())[:400] for error in errors)
@@ -174,6 +177,10 @@ class Estimator(FittedMethod):
             return [model], getattr(model, "estimators_samples_", [everything]) if isinstance(
                 model, BAGGED
             ) else [everything]
+        if getattr(template, "varies_by_seed", False):
+            return [self._fit_copy(rows, y, Resample(everything), k) for k in range(self.members)], [
+                everything
+            ] * self.members
         strata = (
             y if self.likelihood.has_classes else np.zeros(len(y))
         )  # so that every member knows each class
@@ -183,9 +190,7 @@ class Estimator(FittedMethod):
         return [self._fit_copy(rows, y, own, k) for k, own in enumerate(drawn)], [own.rows for own in drawn]
 
     def _fit_copy(self, rows: np.ndarray, y: np.ndarray, drawn: Resample, index: int) -> Any:
-        # CatBoost's options do not survive `clone`, and a deep copy of a fitted one could not be set.
-        is_catboost = type(self.template).__module__.startswith("catboost")
-        model = type(self.template)(**self.template.get_params()) if is_catboost else clone(self.template)
+        model = unfitted(self.template)
         unset = [k for k, v in model.get_params().items() if k.endswith("random_state") and v is None]
         model.set_params(**dict.fromkeys(unset, derive_seed(self.seed, "estimator", index) % 2**31))
         for part in (model, *_parts_of(model)):
@@ -259,6 +264,12 @@ class Estimator(FittedMethod):
         )
         self.frames, self.classes = state["frames"] and Frames(**state["frames"]), state["classes"]
         self.reads_raw = state["reads_raw"]
+
+
+def unfitted(estimator: Any) -> Any:
+    """CatBoost's options do not survive ``clone``, and a deep copy of a fitted one could not be set."""
+    is_catboost = type(estimator).__module__.startswith("catboost")
+    return type(estimator)(**estimator.get_params()) if is_catboost else clone(estimator)
 
 
 def _task_of(estimator: Any) -> Any:

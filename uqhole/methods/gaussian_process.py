@@ -69,7 +69,8 @@ class GaussianProcess(FittedMethod):
 
     def sample(self, x: Tensor) -> Tensor:
         require(self.posterior.is_fitted, "This GaussianProcess is not trained. Fit it, or give a ckpt_path.")
-        return self.posterior.samples(x).to(x.dtype).to(x.device)
+        samples = self.posterior.samples(x)
+        return (samples.float() if x.is_mps else samples).to(x.device)
 
     def baseline(self, x: Tensor) -> Tensor:
         return self.sample(x).mean(0)

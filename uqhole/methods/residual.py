@@ -11,18 +11,19 @@ from torch import Tensor, nn
 
 from uqhole.batch import Batch, Pairs
 from uqhole.contract.capabilities import Capabilities
+from uqhole.contract.held_out import fit_scale
 from uqhole.contract.post_training import PosteriorMethod
 from uqhole.contract.predictor import Predictor
 from uqhole.description import DataDescription
 from uqhole.errors import require
-from uqhole.inputs import Inputs, joined, placed, prepared
+from uqhole.inputs import Inputs, placed, prepared
 from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.methods.ensemble import DeepEnsemble
 from uqhole.metrics.uncertainty import in_float64
 from uqhole.nn.features import last_features
 from uqhole.nn.modes import evaluating
 from uqhole.nn.prior import Prior
-from uqhole.nn.process import Moments, ProcessOptions
+from uqhole.nn.process import ProcessOptions
 from uqhole.nn.readout import ProcessSampler
 from uqhole.nn.relu_posterior import ReluPosterior
 from uqhole.storage.spool import Spool
@@ -152,21 +153,12 @@ class ResidualGP(PosteriorMethod, DeepEnsemble):
             self.likelihood.set_noise(self.posterior.noise_std)  # a user's weights hold none
 
     def fit_held_out(self, held_out: Iterable[Batch]) -> None:
-        posterior = self.posterior
-        if not (isinstance(posterior, ProcessSampler) and posterior.is_fitted):
-            return
-        parts = []
-        for batch in held_out:
-            own = self.likelihood.centre(self._model_samples(batch.x))[:, : self.description.outputs]
-            found = batch.rows, batch.y, own, *posterior(self._kernel_inputs(batch.x))[0]
-            parts.append([column[: batch.count].cpu() for column in found])
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            everyone: list[Any] = [None] * torch.distributed.get_world_size()
-            torch.distributed.all_gather_object(everyone, parts)
-            parts = [part for each in everyone for part in each]
-        rows, *columns = joined(parts)
-        labels, own, mean, variance = (column[rows.argsort()] for column in columns)
-        posterior.fit_held_out(Moments(mean, variance), own, labels)
+        def observe(x: Inputs) -> tuple[Tensor, Tensor]:
+            own = self.likelihood.centre(self._model_samples(x))
+            return self._kernel_inputs(x), own[:, : self.description.outputs]
+
+        if isinstance(self.posterior, ProcessSampler) and self.posterior.is_fitted:
+            fit_scale(self.posterior, held_out, observe)
 
 
 def _with_stored_kernel(method: ResidualGP, state: dict[str, Any], prefix: str, *_: Any) -> None:

@@ -1,20 +1,50 @@
-"""The report of a check: the answer, the picture of the hole, the model, and then the evidence."""
+"""The report of a check: the answer, its pictures, the model, and then the evidence."""
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from uqhole.checking.measures import MEASURES
+from uqhole.plots.familiarity import coverage_over_time, uncertainty_by_set
 from uqhole.report.maps import heatmaps
-from uqhole.report.page import UNITS, write_page
+from uqhole.report.page import UNITS, Exhibit, write_page
 from uqhole.report.sweep import read_diagnosis
-from uqhole.storage.files import read_json
+from uqhole.storage.files import read_csv, read_json
 from uqhole.storage.migrations import lift_answer
+from uqhole.storage.runs import SCORES
 
 _SHOWN = ("epistemic", "overconfidence", "accuracy", "rmse", "auroc_")
 _HOLE = (
     "Each number is a model's mean epistemic uncertainty. It should fall from the bottom row to the top, as "
     "data is added, and must not fall from left to right, as the model grows. Such a fall is the hole."
 )
+
+
+def _of_the_model(model: Path, tested: dict[str, Any], coverage: float | None) -> list[Exhibit]:
+    exhibits = []
+    if tested and (model / SCORES).is_file():
+        scores = read_csv(model / SCORES, ["set", "label", "prediction"])
+        sets = {
+            "test rows" if name == "test" else str(name): rows["epistemic"].to_numpy()
+            for name, rows in scores.groupby("set", sort=False)
+        }
+        caption = "Under the chosen model. Unfamiliar rows should lie to the right of the dashed line."
+        exhibits.append(
+            Exhibit(
+                "familiarity",
+                "Familiar and unfamiliar rows",
+                caption,
+                uncertainty_by_set(dict(list(sets.items())[:6]), tested["threshold"]),
+            )
+        )
+    if len(tested.get("over_time", ())) > 1 and coverage:
+        caption = "The test rows, in equal periods. If coverage leaves the line, the data is changing."
+        exhibits.append(
+            Exhibit(
+                "over_time", "Coverage over time", caption, coverage_over_time(tested["over_time"], coverage)
+            )
+        )
+    return exhibits
 
 
 def write_check_report(folder: Path) -> Path:
@@ -32,7 +62,9 @@ def write_check_report(folder: Path) -> Path:
         for exhibit in heatmaps(entries, _SHOWN)
     ]
     tested = {name: variant["test"] for name, variant in variants.items() if variant["test"]}
-    tested |= {"default forest": found["yardstick"]} if found["yardstick"] else {}
+    chosen = tested.get(found["recommended"], {})
+    tested |= {found["yardstick_name"]: found["yardstick"]} if found["yardstick"] else {}
+    exhibits += _of_the_model(folder / "model", chosen, found["coverage"])
     return write_page(
         folder,
         "check.html",
@@ -41,6 +73,9 @@ def write_check_report(folder: Path) -> Path:
         candidate_results=variants,
         variants=entries,
         tested=tested,
+        nearest={
+            stage: chosen.get(key) for stage, key in (("trials", "nearest_in_trials"), ("test", "nearest"))
+        },
         made_sets=list(dict.fromkeys(name for v in variants.values() for name in v["detection"])),
         tested_sets=list(dict.fromkeys(name for t in tested.values() for name in t["detection"])),
         measure_name=MEASURES[found["measure"]],

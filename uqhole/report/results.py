@@ -61,11 +61,14 @@ class CheckResult(_Shown):
     """A check's folder, and the main content of its ``answer.json``.
 
     Attributes:
-        answer: Three or four plain sentences.
+        answer: A few plain sentences.
         recommended: The chosen variant's name, or None.
         variants: Each variant's scores, verdicts and outcome.
         failed: The number of runs that failed.
         imports: Your own classes that the model needs, which ``uqhole.load`` must be told to trust.
+        trust: ``trusted``, ``not trusted`` or ``undecided``, of the model on trial.
+        points: The answer's sentences, under their headings.
+        trained: What your ``train`` returned last, if that was mended and chosen.
     """
 
     folder: Path
@@ -74,16 +77,28 @@ class CheckResult(_Shown):
     variants: dict[str, Any]
     failed: int
     imports: list[str]
+    trust: str
+    points: dict[str, str]
+    trained: Any = None
 
     @cached_property
     def model(self) -> "Model | None":
         """The chosen model, loaded; or None if there is none."""
         from uqhole.serving.loading import load  # which imports Lightning
 
-        return load(self.folder, trust=self.imports) if self.recommended else None
+        return load(self.folder, trust=self.imports, trained=self.trained) if self.recommended else None
 
     def _summary(self) -> list[str]:
-        return textwrap.wrap(self.answer, 100)
+        return self.lines
+
+    @property
+    def lines(self) -> list[str]:
+        """The answer as the command prints it."""
+        return [
+            line
+            for heading, text in self.points.items()
+            for line in textwrap.wrap(f"{heading + ':':<11}{text}", 100, subsequent_indent=" " * 11)
+        ]
 
 
 @dataclass(frozen=True, repr=False)

@@ -20,6 +20,7 @@ class MendedModel(Model):
     def __init__(self, method: Predictor, trained: Trained, posthoc: PostHoc | None = None) -> None:
         self._trained = trained
         super().__init__(method, trained.preparation, posthoc)
+        self.classes = trained.classes
 
     def __repr__(self) -> str:
         return super().__repr__().replace(Mended.__name__, f"mended {self._trained.name}", 1)

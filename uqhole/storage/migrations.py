@@ -82,7 +82,8 @@ def lift_config(options: dict[str, Any], text: str) -> dict[str, Any]:
 
 def _lift_run_config(config: dict[str, Any]) -> dict[str, Any]:
     """So that it trains on the same rows, and names no option that its method ignored."""
-    changes: dict[str, Any] = {"keep_extremes": True}
+    is_grouped = config["data"].get("init_args", {}).get("group")
+    changes: dict[str, Any] = {"keep_extremes": True, "split": "group" if is_grouped else "random"}
     if str(config["model"].get("class_path")).endswith(_ONE_CALL_METHODS):
         changes["augment"] = None
     model = config["model"]
@@ -182,4 +183,10 @@ def lift_comparison(table: pd.DataFrame, variants: dict[str, Any]) -> pd.DataFra
 
 
 def lift_answer(answer: dict[str, Any]) -> dict[str, Any]:
-    return {"imports": []} | answer
+    return {
+        "imports": [],
+        "points": {"Answer": answer["answer"]},
+        "split": "random",
+        "coverage": None,
+        "yardstick_name": "default forest",
+    } | answer

@@ -115,6 +115,7 @@ class Grid:
 
     def _judge(self, claims: list[Claim]) -> Check:
         check = judge(claims, self.runs["test_size"].max() if "test_size" in self.runs else math.nan)
+        check.wrong_side = any(claim.excess > 0 and claim.supports for claim in claims)
         blocked = self.collapsed and check.verdict != "violated"
         return replace(check, verdict="undecided", obstacle="collapsed") if blocked else check
 
@@ -250,4 +251,4 @@ class Grid:
         no_room = min(means.values()) > 1 - 2 * LEAST_GAIN
         claim = Claim(means, "gain", loss, -LEAST_GAIN, lambda value: -value, bool(len(learnt)), not no_room)
         check = self._judge([claim])
-        return replace(check, obstacle="no_room") if check.obstacle == "slight" else check
+        return replace(check, obstacle="no_room", wrong_side=False) if check.obstacle == "slight" else check

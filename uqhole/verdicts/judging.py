@@ -42,6 +42,8 @@ class Check:
     deciding: dict[str, Any] | None = None
     """The claim that decides the verdict, or keeps it open, with its ``figure`` and ``limit``."""
     obstacle: Literal["noise", "not_learnt", "collapsed", "slight", "no_room", "too_near"] | None = None
+    wrong_side: bool = False
+    """Whether any figure lies beyond its limit, clearly or not."""
 
 
 def _deciding(claim: Claim, jointly: bool) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,14 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from uqhole.cycles import cycles_in
 from uqhole.data.labels import FEW_CLASSES, TRUTHS, case_counts
 from uqhole.data.readers import limits
 from uqhole.data.readers.calendars import calendar_of, read_days
-from uqhole.data.readers.dates import Calendar, look_like_dates
+from uqhole.data.readers.dates import Calendar, as_time, look_like_dates
 from uqhole.data.readers.identifiers import ENOUGH_TO_JUDGE, identifiers, is_named_as_id, left_out_in_words
 from uqhole.data.readers.numerals import Mark
+from uqhole.data.readers.roles import is_birth
 from uqhole.data.readers.tables import Table
 from uqhole.errors import Problems, listed, notify, require
 from uqhole.text import fold
@@ -41,6 +43,8 @@ class Columns:
         titles: The inputs' names as they were written.
         types: The type that each has in a pandas frame.
         spellings: The categories as they were written.
+        recurring: The dates of which a model sees only what recurs.
+        group, time: The titles of the columns that the rows were split by.
     """
 
     numeric: list[str]
@@ -56,6 +60,9 @@ class Columns:
     titles: dict[str, str]
     types: dict[str, str]
     spellings: dict[str, list[Any]]
+    recurring: list[str] = field(default_factory=list)
+    group: str | None = None
+    time: str | None = None
 
     @classmethod
     def of(
@@ -96,6 +103,13 @@ class Columns:
                         "it in data.categorical, data.group or data.ignore if it is none."
                     )
                 numbers.append(name)
+        # A time of day alone is on day 0, and recurs as it is.
+        recurring = [
+            name
+            for name, calendar in dates.items()
+            if not (as_written or is_birth(table.titles[name]))
+            and np.nanmax(abs(read_days(table, name, Calendar(**calendar)))) > 2
+        ]
         coded = target not in numeric and (target in categorical or _has_text_labels(table, target))
         written = [name for name in numbers if name not in (*dates, *durations)]
         written += [target] * (table.is_numeric(target) and not coded)
@@ -120,6 +134,7 @@ class Columns:
             durations=durations,
             exact=exact,
             coded_target=coded,
+            recurring=recurring,
             titles={name: table.titles[name] for name in order},
             types={n: _type(table, n, marks) for n in written if n != target}
             | {n: "category" if n in (*categorical, *table.declared) else "object" for n in categories},
@@ -134,6 +149,16 @@ class Columns:
     def gap_codes(self) -> list[int]:
         return [values.index("") if "" in values else -1 for values in self.categories.values()]
 
+    def cycles(self, raw: Tensor) -> dict[int, dict[str, Any]]:
+        """By its place, what recurs in each such date of these training inputs."""
+        found = {}
+        for name in self.recurring:
+            days = raw[:, (place := self.numeric.index(name))]
+            middle = float(days.nanmedian().nan_to_num())
+            offset = as_time(middle, self.dates[name]["zone"]) - as_time(middle)
+            found[place] = cycles_in(days, offset / pd.Timedelta(days=1))
+        return found
+
     def frame_layout(self) -> dict[str, dict[str, Any]]:
         """By title, in the file's order: a column's ``place`` among raw inputs, and how to write it again."""
         places = {name: place for place, name in enumerate(self.inputs)}
@@ -144,6 +169,7 @@ class Columns:
                 "type": kinds.get(name, "float64"),
                 "values": self.spellings.get(name, self.categories.get(name)),
                 "zone": self.dates.get(name, {}).get("zone", ""),
+                "recurs": name in self.recurring,
             }
             for name in self.order or self.inputs
         }
@@ -276,7 +302,7 @@ def _kind(table: Table, name: str, declared: bool) -> str:
     if table.is_duration(name):
         return "durations"
     if look_like_dates(present):
-        notify(f"{where} is read as dates, in days. To keep them as categories, list it in data.categorical.")
+        notify(f"{where} is read as dates. To keep them as categories, list it in data.categorical.")
         return "dates"
     return "categories"
 

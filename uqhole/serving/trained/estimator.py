@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from pandas.api.types import infer_dtype
 from scipy import sparse
 from torch import Tensor
 
@@ -17,6 +18,7 @@ from uqhole.config.trust import Trust, may_hold
 from uqhole.contract.frames import Frames
 from uqhole.data.preparation import Preparation
 from uqhole.data.readers.in_memory import as_array
+from uqhole.data.readers.limits import CATEGORIES
 from uqhole.errors import UserError, listed, notify, require
 from uqhole.methods.mended import Observed
 from uqhole.seeds import derive_seed
@@ -35,16 +37,28 @@ Schema = dict[Any, dict[str, Any]]
 
 
 def schema_of(frame: pd.DataFrame) -> Schema:
-    def entry(dtype: Any) -> dict[str, Any]:
+    def entry(column: pd.Series) -> dict[str, Any]:
+        dtype: Any = column.dtype
         if (
             isinstance(dtype, pd.CategoricalDtype)
             and dtype.categories.dtype.kind in "biufO"
             and not isinstance(dtype.categories, pd.IntervalIndex)
         ):
             return {"type": "category", "categories": dtype.categories.tolist(), "ordered": dtype.ordered}
+        if (
+            dtype.kind == "O"
+            and infer_dtype(column) == "string"
+            and column.nunique() <= min(len(column) / 3, CATEGORIES)
+        ):
+            gaps = column[column.isna()].tolist()
+            return {
+                "type": "text",
+                "words": column.dropna().unique().tolist(),
+                "none": bool(gaps) and gaps[0] is None,
+            }
         return {"type": {"M": "date", "m": "date", "O": "text"}.get(dtype.kind, "number")}
 
-    return {title: entry(frame[title].dtype) for title in frame.columns.tolist()}
+    return {title: entry(frame[title]) for title in frame.columns.tolist()}
 
 
 def dense(values: Any) -> Any:
@@ -100,10 +114,12 @@ class TrainedEstimator(Trained):
         """A row that is flagged, and that the estimator refuses, is answered with typical values in it."""
         try:
             return self.answers(rows)
-        except UserError:
+        except UserError as error:
             odd = self.preparation.scaling.outside(raw).numpy()
-            if self.features or not odd.any():
+            if self.features:
                 raise
+            if not odd.any():
+                raise UserError(f"{error} {self._first_refused(rows, len(raw))}") from error
         if len(raw) == 1:
             return self.answers(self._made_rows(raw, rows))
         groups = [np.flatnonzero(~odd)] * bool((~odd).any()) + [
@@ -112,6 +128,16 @@ class TrainedEstimator(Trained):
         parts = [self._answer(_taken(rows, group), raw[group]) for group in groups]
         order = np.concatenate(groups).argsort()
         return torch.cat([part[0] for part in parts])[order], torch.cat([part[1] for part in parts])[order]
+
+    def _first_refused(self, rows: Any, count: int) -> str:
+        start = 0
+        while count > 1:
+            try:
+                self.answers(_taken(rows, slice(start, start + count // 2)))
+                start, count = start + count // 2, count - count // 2
+            except UserError:
+                count //= 2
+        return f"The first row that it refuses is {rows.index[start] if hasattr(rows, 'index') else start}."
 
     def _own_rows(self, inputs: Any, raw: Tensor) -> Any:
         """The caller's, with the columns and types that the estimator was mended with."""
@@ -128,6 +154,8 @@ class TrainedEstimator(Trained):
                 title: table.columns[table.find(str(title), "which the model takes")]
                 for title in self._unread
             }
+            for title in (title for title in unread if self.schema[title]["type"] == "number"):
+                unread[title] = pd.Series(table.numbers(fold(title)), unread[title].index)
             return self._made_rows(raw, pd.DataFrame(unread))
         titles = {fold(title): title for title in inputs.columns} | {title: title for title in inputs.columns}
         absent = [title for title in self.schema if title not in titles and fold(title) not in titles]
@@ -166,9 +194,12 @@ class TrainedEstimator(Trained):
         return self._with_categories(pd.DataFrame(columns))
 
     def _with_categories(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Boosters go by a category's code, so it must be the one that training had."""
+        """As training had them: boosters go by a category's code, and encoders by its very spelling."""
         assert self.schema
         for title, entry in self.schema.items():
+            if "words" in entry and not rows[title].isin(entry["words"]).all():
+                rows = rows.copy(deep=False)
+                rows[title] = _as_trained(rows[title], entry)
             if entry["type"] == "category":
                 known = pd.Index(entry["categories"])
                 codes = known.get_indexer(rows[title].astype(object))
@@ -185,6 +216,7 @@ class TrainedEstimator(Trained):
         numbers = random.normal(scaling.mean, scaling.std, (PROBES, len(scaling.mean))).clip(
             ranges.low, ranges.high
         )
+        numbers[:, list(scaling.cycles)] = [scaling.mean[place] for place in scaling.cycles]
         codes = [random.choice(np.flatnonzero(seen), PROBES) for seen in ranges.categories]
         schema = self.schema or {}
         fillers = {title: [0 if schema[title]["type"] == "number" else ""] * PROBES for title in self._unread}
@@ -239,6 +271,18 @@ class TrainedEstimator(Trained):
         )
         require_same(found._probe(), state["probe"], name, tolerance=1e-5)
         return found
+
+
+def _as_trained(column: pd.Series, entry: dict[str, Any]) -> pd.Series:
+    """Spaces round a word do not count, and any gap is the kind that training had."""
+    gap = None if entry["none"] else np.nan
+    known = {"": gap} | {word.strip(): word for word in entry["words"]}
+    exact = set(entry["words"])
+    cells = [
+        cell if cell in exact else gap if pd.isna(cell) else known.get(str(cell).strip(), str(cell))
+        for cell in column.tolist()
+    ]
+    return pd.Series(cells, column.index, dtype=object)
 
 
 def _taken(rows: Any, places: slice | np.ndarray) -> Any:

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
@@ -16,6 +17,8 @@ from uqhole.batch import BATCH_HOOKS
 from uqhole.contract.draws import sampling
 from uqhole.contract.predictor import Predictor
 from uqhole.data.examples import Examples
+from uqhole.data.readers.frames import as_frame, as_record, is_frame, is_record
+from uqhole.data.readers.in_memory import is_data
 from uqhole.errors import listed, require, suggestion
 from uqhole.inputs import Inputs, leaves, magnitudes, mapped, rows_in
 from uqhole.methods.mended import Observed
@@ -46,6 +49,8 @@ class Layout:
         takes_ids: Whether whole numbers stay whole.
         tap: The fields of a ``Tap``; or ``inputs``, or None where a function gives the features.
         squashed: Whether its outputs are probabilities.
+        names: Those of its classes.
+        columns: Those of the frame that it was mended on.
     """
 
     shape: list[int] | None
@@ -55,6 +60,8 @@ class Layout:
     squashed: bool = False
     width: int = 0
     classifies: bool = False
+    names: list[Any] | None = None
+    columns: list[Any] | None = None
 
 
 def _unwrapped(network: Any) -> nn.Module:
@@ -69,7 +76,7 @@ class TrainedNetwork(Trained):
     def __init__(self, network: nn.Module, layout: Layout, features: Any) -> None:
         self.network, self.layout, self.features = _unwrapped(network), layout, features
         self.name = type(self.network).__name__
-        self.classes = list(range(max(layout.width, 2))) if layout.classifies else None
+        self.classes = (layout.names or list(range(max(layout.width, 2)))) if layout.classifies else None
         self.digest, self._versions = self._digest(), self._counters()
 
     @classmethod
@@ -120,7 +127,8 @@ class TrainedNetwork(Trained):
             known = [name for name, _ in network.named_modules() if name and not is_scripted]
             require(
                 features in (*known, INPUTS),
-                f"The {self.name} has no module {features!r}.{suggestion(features, known)}",
+                f"The {self.name} has no module {features!r}.{suggestion(features, known)} Its last are "
+                f"{listed(known[-8:])}.",
             )
             tap = asdict(Tap(features, True)) if features in known else INPUTS
         else:
@@ -137,9 +145,27 @@ class TrainedNetwork(Trained):
         self.layout = replace(self.layout, classifies=True)
         self.classes = list(range(max(self.layout.width, 2)))
 
+    def name_classes(self, names: list[Any]) -> None:
+        count = len(self.classes or ())
+        require(
+            len(set(names)) == len(names) == count,
+            f"The {self.name} has {count} classes, and `classes` must name each once.",
+        )
+        self.layout, self.classes = replace(self.layout, names=names), names
+
+    def as_frame(self, inputs: Any) -> Any:
+        if self.layout.columns and is_record(inputs):
+            return pd.DataFrame([as_record(inputs)])
+        has_names = is_frame(inputs) or (self.layout.columns and isinstance(inputs, list) and is_data(inputs))
+        return as_frame(inputs) if has_names else inputs
+
     def read(self, inputs: Any) -> Reading:
         self._require_unchanged()
-        shape = self.layout.shape
+        shape, inputs = self.layout.shape, self.as_frame(inputs)
+        if self.layout.columns and isinstance(inputs, pd.DataFrame):
+            absent = [title for title in self.layout.columns if title not in inputs]
+            require(not absent, f"The input lacks the columns {listed(absent)}, which the {self.name} takes.")
+            inputs = inputs[self.layout.columns]
         batches = batches_of(inputs, None if shape is None else len(shape) + 1, self.layout.is_tuple)
         return Examples(torch.zeros(0), None), (self.observe(*batch) for batch in batches)
 

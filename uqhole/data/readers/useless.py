@@ -14,13 +14,13 @@ from uqhole.text import fold
 SLIPS = 0.05
 
 
-def _words_among_numbers(table: Table, name: str) -> pd.Series:
+def _words_among_numbers(table: Table, name: str, share: float = SLIPS) -> pd.Series:
     """Those of a column of mostly numbers, if they are too many to be slips that the user should correct."""
     present = table.present(name)
     if not (table.is_text(name) and table.is_numeric(name)):
         return present[:0]
     words = present[~np.asarray(numerals.looks_numeric(present), bool)]
-    return words if len(words) > SLIPS * len(present) else present[:0]
+    return words if len(words) > share * len(present) else present[:0]
 
 
 def _why_useless(table: Table, name: str) -> str | None:
@@ -42,10 +42,10 @@ def useless_columns(table: Table, spoken_for: Collection[str]) -> dict[str, str]
     return {title: reason for title, reason in reasons.items() if reason}
 
 
-def mixed_columns(table: Table, spoken_for: Collection[str]) -> list[str]:
+def mixed_columns(table: Table, spoken_for: Collection[str], share: float = SLIPS) -> list[str]:
     """The titles of those that have words among their numbers, as 1, 2 and 3+."""
     free = (name for name in table.columns if name not in {*map(fold, spoken_for), *table.indices})
-    return [table.titles[name] for name in free if len(_words_among_numbers(table, name))]
+    return [table.titles[name] for name in free if len(_words_among_numbers(table, name, share))]
 
 
 def gaps(table: Table, numeric: Collection[str], categorical: Collection[str]) -> list[str]:

@@ -1,0 +1,58 @@
+"""Input columns that give the target away. A model that rests on them scores well, and is of no use."""
+
+import numpy as np
+import pandas as pd
+
+from uqhole.data.module import DataModule
+from uqhole.data.subsets import capped
+
+MOST_ROWS, MOST_TERMS = 3000, 4
+NEARLY_ALL = 0.995
+EXACT = 1e-4  # the share of a quantity's variance that a sum of columns leaves
+
+
+def _tells_classes(column: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether the row with the next value nearly always has the same class, in every class."""
+    order = np.argsort(column, kind="stable")  # the rows come in a random order, and so do ties
+    ordered, borders = labels[order], np.diff(column[order]) != 0
+    classes = np.unique(labels)
+    changes = ordered[1:] != ordered[:-1]
+    allowed = min(
+        len(classes) - 1, int((changes & borders).sum())
+    )  # where one class must give way to the next
+    rarest = np.unique(labels, return_counts=True)[1].min()
+    return rarest >= 5 and changes.sum() - allowed <= (1 - NEARLY_ALL) * len(classes) * rarest
+
+
+def _sum_of_few(x: np.ndarray, y: np.ndarray) -> list[int]:
+    """The fewest columns that give the quantity exactly, if a few do."""
+
+    def left(columns: list[int]) -> float:
+        return float((y - x[:, columns] @ np.linalg.lstsq(x[:, columns], y, rcond=None)[0]).var() / y.var())
+
+    x, y = np.nan_to_num(x - np.nanmean(x, 0)), y - y.mean()
+    kept = list(range(x.shape[1]))
+    if not y.var() or len(y) < 3 * len(kept) or len(kept) > 200 or left(kept) > EXACT:
+        return []
+    for column in list(kept):
+        if len(kept) > 1 and left(fewer := [other for other in kept if other != column]) <= EXACT:
+            kept = fewer
+    return kept if len(kept) <= MOST_TERMS and len(kept) < x.shape[1] else []
+
+
+def leaking_columns(data: DataModule) -> list[str]:
+    """Their titles, from a table's training rows."""
+    if not (columns := data.preparation.columns) or len(columns.inputs) < 2:
+        return []
+    some = capped(data.training.train, MOST_ROWS, "", stratify=False)
+    order = np.random.default_rng(0).permutation(len(some))
+    x, y = some.inputs.numpy()[order], np.asarray(some.labels)[order]
+    if data.classes:
+        found = [
+            place for place, column in enumerate(x.T) if _tells_classes(np.nan_to_num(column, nan=-1e300), y)
+        ]
+    else:
+        numbers = x[:, : len(columns.numeric)]
+        ranks = pd.DataFrame(numbers).rank().corrwith(pd.Series(y).rank()).abs()
+        found = sorted({*np.flatnonzero(ranks > 0.9995), *(_sum_of_few(numbers, y) if numbers.size else ())})
+    return [columns.titles.get(name, name) for name in (columns.inputs[place] for place in found)]

@@ -1,0 +1,63 @@
+"""The final fit of a model that only the caller's process has: it is trained once more, and mended."""
+
+import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import nn
+
+from uqhole.checking.brought import TrainedBy
+from uqhole.checking.handover import WEIGHTS
+from uqhole.contract.frames import Frames
+from uqhole.data.examples import Subset
+from uqhole.errors import UserNotice
+from uqhole.experiment.run import build_data
+from uqhole.hole.cells import Cell, files_in
+from uqhole.learning.mending import mend
+from uqhole.storage import runs
+from uqhole.storage.scores import score_rows
+
+
+def fit_and_mend(cell: Cell, subject: TrainedBy) -> tuple[dict[str, bytes], Any]:
+    """The cell's files, and the trained model, which loading the folder may need again."""
+    data = build_data(cell.config)
+    train, val, columns = data.training.train, data.training.val, data.preparation.columns
+    frames = Frames.fit(train.inputs.flatten(1).numpy(), columns and columns.frame_layout())
+
+    def rows(part: Subset) -> Any:
+        return frames(part.inputs.flatten(1).numpy())
+
+    trained = subject.train(rows(train), np.asarray(train.labels), cell.seed)
+    is_network = isinstance(trained, nn.Module)
+    names = np.unique(np.asarray(train.labels)).tolist() if is_network and data.classes else None
+    task: Any = data.description.task
+    options = {
+        "val": (rows(val), val.labels),
+        "conformal_coverage": cell.config.conformal_coverage,
+        "task": task,
+    }
+    with warnings.catch_warnings(action="ignore", category=UserNotice), TemporaryDirectory() as scratch:
+        model = mend(trained, rows(train), train.labels, classes=names, seed=cell.seed, **options)  # type: ignore[arg-type]
+        folder = model.save(Path(scratch))
+        if is_network:  # which would otherwise end with this process
+            torch.save(trained.state_dict(), folder / WEIGHTS)
+        sets = {name: rows(part) for name, part in data.testing.items()}
+        table = pd.concat(
+            score_rows(
+                name,
+                part.index.numpy(),
+                part.labels,
+                model.predict(sets[name]).drop(columns="reason").to_dict("list"),
+            )  # type: ignore[arg-type]
+            for name, part in data.testing.items()
+        )
+        metrics = model.evaluate(sets.pop("test"), data.testing["test"].labels, ood=sets)
+        del metrics["verdicts"]
+        runs.write_results(folder, table, {}, metrics | {"notices": []})
+        return {
+            name: content for name, content in files_in(folder).items() if not name.startswith(".")
+        }, trained

@@ -1,0 +1,30 @@
+"""Fitting a posterior's scale to validation rows that several processes share."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from uqhole.batch import Batch
+from uqhole.inputs import Inputs, joined
+from uqhole.nn.process import Moments
+from uqhole.nn.readout import ProcessSampler
+
+
+def fit_scale(
+    posterior: ProcessSampler, held_out: Iterable[Batch], observe: Callable[[Inputs], tuple[Tensor, Tensor]]
+) -> None:
+    """``observe`` gives what the kernel sees of a batch, and the trained model's outputs."""
+    parts = []
+    for batch in held_out:
+        features, own = observe(batch.x)
+        found = batch.rows, batch.y, own, *posterior(features)[0]
+        parts.append([column[: batch.count].cpu() for column in found])
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        everyone: list[Any] = [None] * torch.distributed.get_world_size()
+        torch.distributed.all_gather_object(everyone, parts)
+        parts = [part for each in everyone for part in each]
+    rows, *columns = joined(parts)
+    labels, own, mean, variance = (column[rows.argsort()] for column in columns)
+    posterior.fit_held_out(Moments(mean, variance), own, labels)

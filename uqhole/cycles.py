@@ -1,0 +1,52 @@
+"""What recurs in a date: the hour, the weekday and the season.
+
+Every future row would exceed the date itself.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+PERIODS = {"hour": 1.0, "weekday": 7.0, "season": 365.2425}
+FEWEST_TURNS = 1.5  # with fewer, a cycle cannot be told from a trend
+WIDTHS = {"hour": 4, "weekday": 3, "season": 2}
+
+
+def cycles_in(days: Tensor, offset: float = 0.0) -> dict[str, Any]:
+    """Those that the training rows' days since 1970 go round and resolve.
+
+    ``offset`` is their zone's, in days.
+    """
+    days = days[days.isfinite()].double() + offset
+    span = float(days.max() - days.min()) if len(days) else 0.0
+    varies = {
+        "hour": len((days % 1 * 24).round().remainder(24).unique()) > 2,
+        "weekday": len((days.floor() % 7).unique()) > 1 and len(days.floor().unique()) > span / 20,
+        "season": True,
+    }
+    names = [name for name, period in PERIODS.items() if span >= FEWEST_TURNS * period and varies[name]]
+    return {"names": names, "offset": offset}
+
+
+def width_of(cycles: dict[str, Any]) -> int:
+    return sum(WIDTHS[name] for name in cycles["names"])
+
+
+def recurring(days: Tensor, cycles: dict[str, Any]) -> Tensor:
+    """[rows, width]: points on a circle for each cycle, and whether it is a weekend. A gap gives zeros."""
+    days, parts = days + cycles["offset"], []
+    for name in cycles["names"]:
+        angle = (
+            2
+            * math.pi
+            * (days.floor() if name == "weekday" else days).remainder(PERIODS[name])
+            / PERIODS[name]
+        )
+        parts += [angle.sin(), angle.cos()]
+        if name == "hour":
+            parts += [(2 * angle).sin(), (2 * angle).cos()]
+        if name == "weekday":  # day 0 was a Thursday
+            parts.append(2 * ((days.floor() + 3).remainder(7) >= 5).to(days.dtype))
+    return torch.stack(parts, 1).nan_to_num() if parts else days.new_zeros(days.shape[0], 0)

@@ -1,0 +1,60 @@
+"""Rows that are kept out of training by a column's value, to serve as real but unfamiliar inputs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from uqhole.data.examples import Subset
+from uqhole.data.labels import positions
+from uqhole.data.readers.columns import Columns
+from uqhole.errors import listed, require
+from uqhole.text import fold
+
+TARGET = "target"
+
+
+@dataclass(frozen=True)
+class Withheld:
+    """``data.ood_rows``: some classes, some of a column's categories, or its numbers from a limit up."""
+
+    name: str
+    place: int | None
+    values: Any
+
+    @classmethod
+    def of(cls, option: dict[str, Any], columns: Columns | None) -> "Withheld":
+        require(len(option) == 1, "data.ood_rows names one column, as in {island: [Dream]} or {age: 60}.")
+        ((title, values),) = option.items()
+        if title == TARGET:
+            return cls("held_out_class", None, values if isinstance(values, list) else [values])
+        name, inputs = fold(title), columns.inputs if columns else []
+        require(
+            name in inputs, f"data.ood_rows names {title!r}, but the inputs are {listed([TARGET, *inputs])}."
+        )
+        assert columns
+        if name not in columns.categories:
+            require(
+                isinstance(values, int | float),
+                f"data.ood_rows needs a number for {title!r}, from which it holds out.",
+            )
+            return cls("held_out_region", inputs.index(name), values)
+        known = columns.categories[name]
+        words = [
+            str(v) if name in columns.exact else fold(str(v))
+            for v in (values if isinstance(values, list) else [values])
+        ]
+        require(
+            set(words) <= set(known), f"data.ood_rows has {listed(words)}, but {title!r} has {listed(known)}."
+        )
+        return cls("held_out_category", inputs.index(name), list(map(known.index, words)))
+
+    def split(self, examples: Subset) -> tuple[Subset, Subset]:
+        """Those that stay, and those that are held out."""
+        if self.place is None:
+            inside = positions(np.asarray(examples.labels), self.values) >= 0
+        else:
+            column = examples.inputs[:, self.place].numpy()
+            inside = np.isin(column, self.values) if isinstance(self.values, list) else column >= self.values
+        return examples[torch.from_numpy(~inside)], examples[torch.from_numpy(inside)]
