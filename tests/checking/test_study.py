@@ -152,7 +152,8 @@ def test_the_users_training_code_is_tried_and_handed_over_mended(quick):
 
     frame = machines(300)
     result = uqhole.check(frame, "state", train=train, minutes=0.1, out="o")
-    assert result.recommended == "yours, mended" and result.trust != "trusted"
+    assert result.recommended == "yours, mended", result.variants["yours, mended"]
+    assert result.trust != "trusted"
     (network := torch.nn.Linear(3, 2)).load_state_dict(torch.load("o/model/weights.pt"))
     own = network(torch.tensor(frame.iloc[:, :3].to_numpy()).float()).argmax(1).numpy()
     for model in (result.model, uqhole.load("o", trained=network)):

@@ -30,6 +30,8 @@ class Candidate(ABC):
     needs_run: ClassVar[bool] = False
     """Whether its settings may hold any option of the Trainer, so that only a whole run will do."""
     is_storable: ClassVar[bool] = True
+    is_dear: ClassVar[bool] = False
+    """Whether its grid waits until it is known that it could be chosen."""
 
     @property
     def sizes(self) -> list[Any]:
@@ -87,6 +89,8 @@ class Ensemble(Candidate):
 
 
 class Langevin(Candidate):
+    is_dear = True
+
     def _length(self, examples: int) -> float:
         """A regression's steps shrink with the root of its examples, so a small one needs fewer."""
         return 1.0 if self.data.shares else round(min(max(math.sqrt(examples / 2000), 0.25), 1), 2)

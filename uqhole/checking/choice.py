@@ -41,6 +41,7 @@ class CandidateResult:
     untried: list[str] = field(default_factory=list)
     overconfidence: float | None = None
     is_storable: bool = True
+    is_outrun: bool = False
 
     @property
     def mean_detection(self) -> float:
@@ -138,7 +139,7 @@ def choose(
     Of the ``preferred``, the first is chosen if it is trusted, and otherwise the next that passes.
     """
     usable = [s for s in candidate_results.values() if s.learnt]
-    sound = [s for s in usable if s.passes and s.is_storable]
+    sound = [s for s in usable if s.passes and s.is_storable and not s.is_outrun]
     best = max(usable, key=lambda s: s.score, default=None)
     bar = best.score - max(AS_GOOD[measure], best.score_error) if best else math.inf
     if best and sound and not any(s.score >= bar for s in sound):  # soundness is worth as much again
@@ -154,6 +155,7 @@ def choose(
             "learnt nothing": not candidate.learnt,
             "less accurate": candidate.score < bar,
             "violates a verdict": candidate.having("violated"),
+            "could not win, so was not tested further": candidate.is_outrun,
             "unproven": not candidate.passes,
             "cannot be stored": not candidate.is_storable,
         }

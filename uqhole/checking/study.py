@@ -3,7 +3,7 @@
 import math
 import sys
 import warnings
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -154,6 +154,8 @@ class Check:
         self, results: dict[str, CandidateResult], runs: list[PlannedFit], step: str
     ) -> dict[str, Any]:
         """Give the results their verdicts on this grid, and store it as a sweep does."""
+        order = [candidate.name for candidate in self.plan.candidates]
+        runs = sorted(runs, key=lambda run: order.index(run.candidate.name))
         self._grid = self._run(step, runs).dropna(axis=1, how="all")
         self._grid["error"] = self._grid.get("error")
         diagnosis = write_diagnosis(
@@ -199,12 +201,32 @@ class Check:
         if not any(candidate.learnt for candidate in results.values()):
             self._diagnose(results, plan.trials, step)
             return
-        grid = plan.grid(seeds := self._seeds_in_time())
+        seeds = self._seeds_in_time()
+        later = [c for c in plan.candidates if c.is_dear]
+        grid = plan.grid(seeds, [c for c in plan.candidates if not c.is_dear])
+        grid += [run for run in plan.trials if run.candidate.is_dear]
         table = self._run(step, grid + plan.hold_outs)
         for name, runs in table[len(grid) :].groupby("variant"):
             results[str(name)].detection |= detection_of(runs)
-        if more := self._more_seeds(results, self._diagnose(results, grid, step), seeds):
+        entries = self._diagnose(results, grid, step)
+        for candidate in later:
+            results[candidate.name].is_outrun = not self._could_win(results, candidate.name)
+            if not results[candidate.name].is_outrun:
+                grid = [run for run in grid if run.candidate is not candidate] + plan.grid(seeds, [candidate])
+                entries = self._diagnose(
+                    results, grid, f"Testing {candidate.called}, which could still be the best"
+                )
+        if more := self._more_seeds(results, entries, seeds):
             self._diagnose(results, grid + more, "Adding seeds where they may decide a test")
+
+    def _could_win(self, results: dict[str, CandidateResult], name: str) -> bool:
+        """If every test that it has not taken held."""
+        own = results[name]
+        verdicts = own.verdicts | dict.fromkeys(("data", "size", "promise"), "holds")
+        return (
+            self._choose(results | {name: replace(own, verdicts=verdicts, untried=[], is_outrun=False)})[name]
+            == "chosen"
+        )
 
     def _choose(self, results: dict[str, CandidateResult]) -> dict[str, str]:
         return choose(results, self.data.measure, [candidate.name for candidate in self.brought])

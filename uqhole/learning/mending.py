@@ -157,7 +157,7 @@ def _fit(method: Mended, subject: Trained, chunks: Iterable[Chunk], seed: int, h
         require(
             subject.classes or (own[:, 0] - y).square().mean() <= 4 * y.var() or not y.var(),
             f"The {subject.name} predicts about {spelt(float(own.mean()))}, "
-            f"and the labels are about {spelt(float(y.mean()))}. "
+            f"and the labels are about {spelt(float(y.double().mean()))}. "
             "Give them in the units that it was trained on.",
         )
         scale = None if subject.classes else Gaussian.describe(y, None)[1]

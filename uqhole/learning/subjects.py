@@ -18,7 +18,7 @@ from uqhole.data.examples import Examples, Subset
 from uqhole.data.lazy import Streaming
 from uqhole.data.preparation import Preparation
 from uqhole.data.preprocessing import TargetCoding
-from uqhole.data.readers.frames import is_frame
+from uqhole.data.readers.frames import as_frame, is_frame
 from uqhole.data.readers.in_memory import as_array, as_source
 from uqhole.data.readers.style import Style
 from uqhole.data.readers.useless import mixed_columns, useless_columns
