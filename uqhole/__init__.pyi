@@ -6,6 +6,7 @@ from .api import check as check
 from .api import check_calibration as check_calibration
 from .api import fit as fit
 from .api import predict as predict
+from .api import select as select
 from .api import sweep as sweep
 from .api import write_report as write_report
 from .bo.optimiser import Optimiser as Optimiser
@@ -19,6 +20,8 @@ from .contract.fitted import FittedMethod as FittedMethod
 from .contract.gradient import Method as Method
 from .contract.predictor import Predictor as Predictor
 from .data.module import DataModule as DataModule
+from .decisions.deferral import ErrorLimit as ErrorLimit
+from .decisions.drift import Drift as Drift
 from .errors import UserError as UserError
 from .errors import UserNotice as UserNotice
 from .experiment.conformance import check_method as check_method

@@ -4,6 +4,7 @@ Each imports what it runs, because Lightning takes seconds to import and several
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,7 @@ from uqhole.errors import UserError, collecting, require
 from uqhole.jobs.executor import Workers
 from uqhole.report.results import CalibrationResult, CheckResult, RunResult, StudyResult, SweepResult
 from uqhole.report.run import add_run_report, write_run_report
+from uqhole.storage.files import write_csv
 from uqhole.storage.folders import claimed
 from uqhole.storage.ledger import Ledger, kept
 from uqhole.storage.runs import make_room
@@ -110,6 +112,62 @@ def check(
         write_check_report(folder)
     keys = ("answer", "recommended", "variants", "failed", "imports", "trust", "points")
     return CheckResult(folder, **{key: found[key] for key in keys}, trained=study.trained)
+
+
+def select(
+    labelled: Any,
+    pool: Any,
+    count: int,
+    *,
+    target: str | None = None,
+    model: Any = None,
+    data: Options | None = None,
+    seed: int = 0,
+    backtest: bool = False,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+) -> pd.DataFrame:
+    """The pool's rows to label next, best first, with its index kept. None copies another or a labelled row.
+
+    Args:
+        labelled: A frame, a path or ``(x, y)``; or None, if there are no labels yet.
+        pool: The rows to choose from, in the same form and without labels.
+        count: How many to choose.
+        target: The labelled table's column of labels.
+        model: A ``Model``, such as a mended network, whose features the rows are then compared by.
+        data: Options of ``DataModule``, such as ``{"encoder": "timm/resnet18.a1_in1k"}``.
+        seed: Draws the rows that are compared, in a large pool.
+        backtest: Also replay the choice on the labelled rows against random choice, and draw both in ``out``.
+        out: A folder for ``selected.csv``. By default nothing is written, unless there is a backtest.
+        overwrite: Whether to replace a selection that is there.
+    """
+    from uqhole.learning import selecting
+
+    is_whole = isinstance(count, Integral) and not isinstance(count, bool)
+    require(
+        is_whole and 0 < count <= selecting.MOST_CHOSEN,
+        f"count must be a whole number from 1 to {selecting.MOST_CHOSEN:,}, not {count!r}.",
+    )
+    found = selecting.vectors_of(labelled, pool, target, model, dict(data or {}))
+    runs = selecting.replay(found, seed) if backtest else None
+    chosen = selecting.chosen_rows(found, int(count), seed)
+    if out or backtest:
+        with claimed(out, "select") as folder:
+            make_room(folder, "selection", overwrite, [labelled, pool])
+            index = next(
+                name for n in range(len(chosen.columns) + 1) if (name := "index" + "_" * n) not in chosen
+            )
+            write_csv(
+                folder / "selected.csv",
+                chosen.reset_index(drop=True).assign(**{index: list(chosen.index)})[[index, *chosen]],
+            )
+            if runs is not None:
+                write_csv(
+                    folder / "backtest.csv", runs.assign(measure="accuracy" if found.classifies else "R²")
+                )
+                resolve_name("uqhole.report.selection:write_selection_report")(folder)
+        chosen.attrs["folder"] = str(folder)
+    return chosen
 
 
 def fit(
@@ -306,6 +364,7 @@ _REPORTS = {
     "diagnosis.json": "sweep:write_sweep_report",
     "findings.json": "bo:write_bo_report",
     "simulation.json": "calibration:write_simulation_report",
+    "backtest.csv": "selection:write_selection_report",
     "curve.csv": "calibration:write_calibration_report",
     "metrics.json": "run:write_run_report",
 }

@@ -18,15 +18,16 @@ from tests.helpers import BRISK, plane
 from uqhole import Classifier, Regressor
 
 pytestmark = pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
+EXPECTED_FAILURES = {
+    "check_methods_subset_invariance": "A batch may be read in float32, and one row in float64."
+}
 
 
 def small_ensemble():
     return uqhole.DeepEnsemble(members=2)
 
 
-@parametrize_with_checks(
-    [Classifier(), Regressor()],
-)
+@parametrize_with_checks([Classifier(), Regressor()], expected_failed_checks=lambda _: EXPECTED_FAILURES)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

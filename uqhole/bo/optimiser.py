@@ -1,9 +1,11 @@
 """Bayesian optimisation for real use: ask for a point, and tell its value."""
 
+import json
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +32,7 @@ class Optimiser:
 
     Args:
         space: Each parameter's name, and its ``Real``, ``Integer`` or ``Choice``.
-        surrogate: A name or a mapping, as in a study file.
+        surrogate: A name or a mapping, as in a study file; or any method, such as ``LangevinEnsemble()``.
         acquisition: A name or a mapping, as in a study file.
         initial: The number of random points before the surrogate is used.
         maximise: Look for the highest value.
@@ -41,7 +43,7 @@ class Optimiser:
     def __init__(
         self,
         space: Mapping[str, Real | Choice],
-        surrogate: str | Mapping[str, Any] = "gp",
+        surrogate: Any = "gp",
         acquisition: str | Mapping[str, Any] = "ei",
         *,
         initial: int = 10,
@@ -65,6 +67,10 @@ class Optimiser:
         """Carry on from a file, with the space and the options that it records."""
         with _understanding(Path(path)):
             state = read_json(Path(path).expanduser())
+            if "class_path" in json.dumps(arguments := state["options"]["surrogate"]["init_args"]):
+                import_module("uqhole.config.trust").require_trusted(
+                    {"class_path": "uqhole.Predictor", "init_args": arguments}, None, path
+                )
             return cls(Space.from_json(state["space"]).parameters, **state["options"], path=path)
 
     @property

@@ -24,7 +24,16 @@ from uqhole.metrics.calibration import curve_error, expected_error
 from uqhole.seeds import derive_seed
 
 _OWN_CODE = ("acquisition.py", "predictive.py", "run.py", "search.py", "problems")
-_DECIDES_NUMBERS = ("seeds.py", "nn", "metrics/calibration.py", *(f"bo/{name}" for name in _OWN_CODE))
+_DECIDES_NUMBERS = (
+    "seeds.py",
+    "nn",
+    "methods",
+    "contract",
+    "likelihoods",
+    "bo/surrogates/method.py",
+    "metrics/calibration.py",
+    *(f"bo/{name}" for name in _OWN_CODE),
+)
 Trace = dict[str, Any]
 
 

@@ -185,4 +185,5 @@ def recommendation(
         VERDICT: [_on_trial(first, data.name)],
         "Model": [advice + finds],
         "Score": [_on_test(data, tested, yardstick), *_in_use(tested, not data.shares)],
+        "Deferring": [tested["deferral"]] if tested.get("deferral") else [],
     }

@@ -14,6 +14,7 @@ from uqhole.config.trust import needing_trust
 from uqhole.data.module import DataModule
 from uqhole.data.readers.built_in import BUILT_IN
 from uqhole.data.readers.dates import as_time
+from uqhole.decisions.deferral import ErrorLimit
 from uqhole.errors import require
 from uqhole.storage.checkpoints import Checkpoint
 from uqhole.storage.files import read_csv, read_json, replacing, writing
@@ -79,6 +80,7 @@ def figures_on_test(cell: Path) -> dict[str, Any]:
     found |= {"rows": metrics["test_size"], "train_size": metrics["train_size"], "cell": cell.name}
     found |= {
         "coverage": metrics.get("test/conformal_coverage"),
+        "deferral": (limit := metrics.get("error_limit")) and str(ErrorLimit(**limit)),
         "set_size": metrics.get("test/conformal_size"),
     }
     aurocs = [key for key in metrics if key.startswith("ood/") and key.endswith("/auroc")]

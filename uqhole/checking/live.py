@@ -1,6 +1,7 @@
 """The final fit of a model that only the caller's process has: it is trained once more, and mended."""
 
 import warnings
+from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -42,6 +43,10 @@ def fit_and_mend(cell: Cell, subject: TrainedBy) -> tuple[dict[str, bytes], Any]
     }
     with warnings.catch_warnings(action="ignore", category=UserNotice), TemporaryDirectory() as scratch:
         model = mend(trained, rows(train), train.labels, classes=names, seed=cell.seed, **options)  # type: ignore[arg-type]
+        config = cell.config
+        limit = config.max_error and model.limit_error(
+            config.max_error, rows(val), val.labels, tolerance=config.error_tolerance
+        )
         folder = model.save(Path(scratch))
         if is_network:  # which would otherwise end with this process
             torch.save(trained.state_dict(), folder / WEIGHTS)
@@ -57,7 +62,9 @@ def fit_and_mend(cell: Cell, subject: TrainedBy) -> tuple[dict[str, bytes], Any]
         )
         metrics = model.evaluate(sets.pop("test"), data.testing["test"].labels, ood=sets)
         del metrics["verdicts"]
-        runs.write_results(folder, table, {}, metrics | {"notices": []})
+        runs.write_results(
+            folder, table, {}, metrics | {"notices": [], "error_limit": limit and asdict(limit)}
+        )
         return {
             name: content for name, content in files_in(folder).items() if not name.startswith(".")
         }, trained

@@ -56,7 +56,14 @@ from uqhole.storage.ledger import FILES
 from uqhole.storage.runs import CONFIG
 
 ANSWER = "answer.json"
-_FINAL = ("conformal_coverage", "conformal_per_class", "temperature_scaling", "save_samples")
+_FINAL = (
+    "conformal_coverage",
+    "conformal_per_class",
+    "temperature_scaling",
+    "save_samples",
+    "max_error",
+    "error_tolerance",
+)
 _SHARED = ("trainer.accelerator", "trainer.devices", "trainer.logger", "trainer.enable_progress_bar")
 
 

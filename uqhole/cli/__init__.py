@@ -21,6 +21,7 @@ COMMANDS = {
     "validate": ("run", "score a checkpoint on the validation set"),
     "test": ("run", "score a checkpoint on the test and OOD sets"),
     "predict": ("run", "predictions and uncertainties for new inputs"),
+    "select": ("select", "choose the rows to label next"),
     "sweep": ("sweep", "map uncertainty over model size × data size, and give a verdict"),
     "audit": ("audit", "score predictions made by any other tool"),
     "bo": ("bo", "study calibration and regret in Bayesian optimisation"),

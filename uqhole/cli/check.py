@@ -27,7 +27,7 @@ def _parser() -> ArgumentParser:
     return parser
 
 
-def _apart(flags: list[str], parser: ArgumentParser) -> tuple[list[str], list[str]]:
+def apart(flags: list[str], parser: ArgumentParser) -> tuple[list[str], list[str]]:
     """Our own words, and the options of fit, whose values argparse would take for DATA."""
     ours: list[str] = []
     theirs: list[str] = []
@@ -41,7 +41,7 @@ def _apart(flags: list[str], parser: ArgumentParser) -> tuple[list[str], list[st
 
 
 def main(command: str, flags: list[str]) -> int:
-    ours, theirs = _apart(flags, parser := _parser())
+    ours, theirs = apart(flags, parser := _parser())
     options = parser.parse_args(ours)
     preload("uqhole.checking.trials")  # beside this process's own imports, which take as long
     from uqhole import api

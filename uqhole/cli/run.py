@@ -1,5 +1,6 @@
 """``uqhole fit``, ``validate``, ``test`` and ``predict``."""
 
+import textwrap
 from typing import Any
 
 from uqhole.cli.help import full_help
@@ -11,6 +12,7 @@ def main(command: Any, flags: list[str]) -> int:
         raise SystemExit(0)
     from uqhole.cli.tables import print_metrics
     from uqhole.config.settings import from_flags
+    from uqhole.decisions.deferral import ErrorLimit
     from uqhole.experiment.launch import launch
     from uqhole.experiment.trainer import is_first_process
 
@@ -24,6 +26,10 @@ def main(command: Any, flags: list[str]) -> int:
         print_metrics(metrics)
         if "temperature" in metrics:
             print(f"The temperature is {metrics['temperature']:.3g}")
+        if "error_limit" in metrics:
+            print(textwrap.fill(str(ErrorLimit(**metrics["error_limit"])), 100))
+        if "drift" in metrics:
+            print(textwrap.fill(metrics["drift"]["sentence"], 100))
         print(f"Results are in {folder / 'scores.csv' if command == 'predict' else folder}")
         if command == "fit":
             from uqhole.report.run import add_run_report  # matplotlib is slow to import

@@ -23,6 +23,8 @@ class Config:
     data: Section
     test_best: bool = False
     conformal_per_class: bool = False
+    max_error: float | None = None
+    error_tolerance: float | None = None
     trust: list[str] | str | None = None
 
     def plain(self) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from uqhole.contract.draws import SteadySampler
 from uqhole.contract.sampler import Sampler
 from uqhole.errors import require
 from uqhole.inputs import Inputs, WithRaw, leaves, magnitudes, placed, rows_in
-from uqhole.metrics.flags import threshold_of
+from uqhole.metrics.flags import reference_of, threshold_of
 from uqhole.metrics.scoreboard import Scoreboard
 from uqhole.metrics.uncertainty import baseline_scores
 from uqhole.nn.modes import evaluating
@@ -33,6 +33,8 @@ class EvaluatedSampler(Sampler):
         self.threshold: float | None = None
         self.served_threshold: float | None = None
         """Serving fixes a method's random draws, which shifts the level of its uncertainty."""
+        self.references: dict[str, list[float]] = {}
+        """For monitoring: the ``reference_of`` the validation rows, as ``tested`` and as ``served``."""
         self._steady: list[SteadySampler] = []  # while it calibrates, if it draws
         self.awaits_calibration = True
         self.extremes = Extremes()  # of a user's own batches; our DataModule keeps its own
@@ -83,6 +85,11 @@ class EvaluatedSampler(Sampler):
             served = scores.pop("served_epistemic", None)
             self.served_threshold = None if served is None else threshold_of(served, scores["outside"])
             self.threshold = threshold_of(scores["epistemic"], scores["outside"])
+            levels = {
+                "tested": scores["epistemic"],
+                "served": scores["epistemic"] if served is None else served,
+            }
+            self.references = {name: reference_of(level, scores["outside"]) for name, level in levels.items()}
             if panel := self.scoreboard.panels.get("val"):
                 labels = scores["label"][torch.searchsorted(scores["row"], panel["row"])]
                 self.likelihood.calibrate(panel["samples"].transpose(0, 1), labels)

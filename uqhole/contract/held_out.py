@@ -19,7 +19,7 @@ def fit_scale(
     parts = []
     for batch in held_out:
         features, own = observe(batch.x)
-        found = batch.rows, batch.y, own, *posterior(features)[0]
+        found = batch.rows, batch.y, own, *posterior.moments(features)
         parts.append([column[: batch.count].cpu() for column in found])
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         everyone: list[Any] = [None] * torch.distributed.get_world_size()

@@ -125,6 +125,7 @@ class Predictor(EvaluatedSampler):
         checkpoint[CALIBRATION] = {
             "threshold": self.threshold,
             "served_threshold": self.served_threshold,
+            "references": self.references,
             "likelihood": self.likelihood.calibration,
             "ranges": (ranges := self.extremes.ranges) and asdict(ranges),
         }
@@ -132,7 +133,7 @@ class Predictor(EvaluatedSampler):
     def restore_calibration(self, stored: Checkpoint) -> None:
         found = stored.calibration
         self.threshold, self.awaits_calibration = found["threshold"], False
-        self.served_threshold = found.get("served_threshold")
+        self.served_threshold, self.references = found.get("served_threshold"), found.get("references", {})
         self.likelihood.calibration = dict(found["likelihood"])
         self.extremes = Extremes(found["ranges"] and Ranges(**found["ranges"]))
 

@@ -12,7 +12,10 @@ from uqhole.data.readers.style import Style
 from uqhole.data.sources import Reader, default_root
 from uqhole.data.subsets import manageable
 from uqhole.description import DataDescription
+from uqhole.profiles import Profile
 from uqhole.storage.files import FORMAT
+
+PROFILED_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class Preparation:
         style: How the user said that the files are written.
         resizing: The side that images are read at, and the interpolation.
         encoder: The model whose features replace them.
+        profile: How the training rows were spread, for monitoring.
     """
 
     scaling: InputScaling
@@ -33,6 +37,7 @@ class Preparation:
     style: Style
     resizing: tuple[int, str]
     encoder: str | None
+    profile: Profile | None = None
 
     @classmethod
     def fit(
@@ -51,7 +56,9 @@ class Preparation:
         scaling = scaling.with_cycles(columns.cycles(inputs)) if columns else scaling
         scaling = scaling.with_ranges(inputs, columns.gap_codes if columns else [])
         resizing = reader.image_size, reader.interpolation
-        return cls(scaling, targets, columns, reader.target, reader.style, resizing, encoder)
+        some = scaling.with_gaps(inputs[:: len(inputs) // PROFILED_ROWS + 1])
+        profile = None if encoder else Profile.fit(some, len(scaling.mean), list(scaling.cycles))
+        return cls(scaling, targets, columns, reader.target, reader.style, resizing, encoder, profile)
 
     def with_ranges_of(self, train: Subset) -> "Preparation":
         """For a model that keeps its scaling, but trains on other rows."""
@@ -82,6 +89,7 @@ class Preparation:
             "style": asdict(self.style),
             "resizing": list(self.resizing),
             "encoder": self.encoder,
+            "profile": self.profile and asdict(self.profile),
         }
 
     @classmethod
@@ -95,4 +103,5 @@ class Preparation:
             Style.of(state["style"]),
             tuple(state["resizing"]),
             state["encoder"],
+            state.get("profile") and Profile(**state["profile"]),
         )

@@ -1,12 +1,13 @@
 """Sharing the validation set out between temperature scaling and conformal prediction."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import torch
 from torch import Tensor
 
 from uqhole.config.resolved import Config
+from uqhole.decisions.deferral import ErrorLimit
 from uqhole.errors import notify, require
 from uqhole.likelihoods import LIKELIHOODS
 from uqhole.likelihoods.posthoc import PostHoc, conformal_rank
@@ -20,19 +21,27 @@ class PostHocPlan:
     temperature_scaling: bool = False
     conformal_coverage: float | None = None
     conformal_per_class: bool = False
+    max_error: float | None = None
+    error_tolerance: float | None = None
 
     @classmethod
     def of(cls, config: Config) -> "PostHocPlan":
-        return cls(config.temperature_scaling, config.conformal_coverage, config.conformal_per_class)
+        return cls(**{option.name: getattr(config, option.name) for option in fields(cls)})
 
     def __bool__(self) -> bool:
-        return self.temperature_scaling or self.conformal_per_class or self.conformal_coverage is not None
+        return self != PostHocPlan()
 
     def _for_temperature(self, size: int) -> int:
         return 0 if not self.temperature_scaling else size if self.conformal_coverage is None else size // 2
 
     def check(self, size: int, task: str, advice: str = "Raise data.val_size, or lower") -> None:
         """Refuse a validation set of this size, if it is too small."""
+        require(
+            self.max_error is not None or self.error_tolerance is None, "error_tolerance needs a max_error."
+        )
+        if self.max_error is not None:
+            ErrorLimit.check(self.max_error, self.error_tolerance, LIKELIHOODS[task].has_classes)
+            require(size, f"max_error needs validation data. {advice} data.train_size.")
         coverage, first = self.conformal_coverage, self._for_temperature(size)
         require(
             not self.conformal_per_class or (coverage and LIKELIHOODS[task].has_classes),

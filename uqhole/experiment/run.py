@@ -2,6 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,6 +19,7 @@ from uqhole.contract.arguments import wanted_picture
 from uqhole.contract.predictor import Predictor
 from uqhole.data.module import DataModule
 from uqhole.data.reasons import reasons_for
+from uqhole.decisions.columns import decision_columns, deferral_metrics, fit_error_limit, limit_in
 from uqhole.errors import collecting, notify, require
 from uqhole.experiment.building import NO_VALIDATION, build_for
 from uqhole.experiment.posthoc import PostHocPlan
@@ -27,7 +29,7 @@ from uqhole.nn.pretrained import restoring
 from uqhole.storage import runs
 from uqhole.storage.checkpoints import Checkpoint
 from uqhole.storage.files import FORMAT, write_yaml
-from uqhole.storage.scores import flag_columns, label_type, probabilities_last, score_rows
+from uqhole.storage.scores import label_type, probabilities_last, score_rows
 
 Command = Literal["fit", "validate", "test", "predict"]
 
@@ -139,6 +141,7 @@ class Run(ABC):
             **runs.library_versions(),
             **evaluation.metrics,
         }
+        metrics |= self._decisions()
         if trainer.is_global_zero:
             config = self.config
             settings = flatten(
@@ -149,8 +152,18 @@ class Run(ABC):
             runs.write_results(folder, self._rows(), evaluation.scores, metrics)
         return metrics
 
+    def _decisions(self) -> dict[str, Any]:
+        """What ``metrics.json`` says of the error limit."""
+        posthoc, test = self.evaluation.posthoc, self.evaluation.scores.get("test")
+        found = deferral_metrics(test, self.method.threshold, posthoc) if test else {}
+        limit = limit_in(posthoc)
+        return {f"test/{name}": value for name, value in found.items()} | (
+            {"error_limit": asdict(limit)} if limit else {}
+        )
+
     def _rows(self) -> pd.DataFrame:
         tables, targets, threshold = [], self.data.targets, self.method.threshold
+        posthoc = self.evaluation.posthoc
         for batches in self.evaluation.batches:
             if not (scores := self.evaluation.scores.get(batches.name)):
                 continue
@@ -160,11 +173,12 @@ class Run(ABC):
             )
             if batches.name == "predict":
                 why = reasons_for(examples, batches.scaling, self.data.preparation.columns, scores["outside"])
-                columns |= flag_columns(scores, threshold, why)
+                columns |= decision_columns(scores, threshold, why, posthoc)
             elif threshold is not None:  # with no reason, which would copy the inputs into the results
-                columns["flagged"] = flag_columns(
-                    scores, threshold, np.where(scores["outside"], "outside", "")
-                )["flagged"]
+                columns |= decision_columns(
+                    scores, threshold, np.where(scores["outside"], "outside", ""), posthoc
+                )
+                del columns["reason"]
             if examples.files is not None:
                 columns["file"] = examples.files
             named = batches.targets is not None and targets.classes
@@ -185,6 +199,13 @@ class Run(ABC):
             evaluation.posthoc = self.posthoc_plan.fit(
                 samples, val["label"], method.description.task, method.seed
             )
+            if (plan := self.posthoc_plan).max_error is not None:
+                limit = fit_error_limit(
+                    val, method.threshold, method.description.task, plan.max_error, plan.error_tolerance
+                )
+                evaluation.posthoc = replace(evaluation.posthoc, error_limit=asdict(limit))
+                if not limit.automated:
+                    notify(f"{limit} data.val_size sets their number.")
 
     def _calibrate(self, trainer: Trainer) -> None:
         """Set the noise level and the flag's threshold by the final weights, unless the last epoch has."""

@@ -1,11 +1,18 @@
 """The commands that take a trained model: ``test``, ``validate`` and ``predict``."""
 
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+import torch
 from lightning.pytorch import Callback, Trainer
 
-from uqhole.errors import listed, notify, require
+from uqhole.data.reasons import input_name
+from uqhole.decisions.drift import assess
+from uqhole.errors import UserError, listed, notify, require
 from uqhole.experiment.inheritance import changed_model_options, stored_posthoc
 from uqhole.experiment.posthoc import PostHocPlan
 from uqhole.experiment.run import Run
@@ -77,3 +84,28 @@ class Predict(Test):
                 "rows."
             )
         trainer.predict(self.method, datamodule=self.data, return_predictions=False)
+
+    def _decisions(self) -> dict[str, Any]:
+        """With whether the batch has drifted."""
+        method, preparation, (batches,) = self.method, self.data.preparation, self.evaluation.batches
+        reference, profile, scores = (
+            method.references.get("tested"),
+            preparation.profile,
+            self.evaluation.scores["predict"],
+        )
+        if not (reference or profile):
+            return super()._decisions()
+        examples = batches.examples
+        raw = examples.batches(
+            (rows, examples.rows[rows]) for rows in torch.arange(len(examples)).split(4096)
+        )
+        counts = profile and torch.stack(
+            [profile.count(preparation.scaling.with_gaps(part)) for part in raw]
+        ).sum(0)
+        with suppress(UserError):  # the labels are not all known
+            if examples.labels is not None and not pd.isna(examples.labels).any():
+                labels = method.likelihood.labels(preparation.targets(examples.labels, ""))
+                scores = scores | method.likelihood.judged(scores, labels)
+        name_of = partial(input_name, columns=preparation.columns, dimensions=2)
+        drift = assess(scores, method.threshold, reference, self.evaluation.posthoc, profile, counts, name_of)
+        return super()._decisions() | {"drift": asdict(drift)}

@@ -29,7 +29,18 @@ from uqhole.storage.means import read_means, write_means
 CURVES = f"curves{EVENTS}"  # a cell's events, under a name that TensorBoard passes over
 _DECIDES_NUMBERS = (
     *("seeds.py", "cycles.py", "batch.py", "description.py", "inputs.py", "ranges.py", "text.py"),
-    *("callbacks", "config", "contract", "data", "experiment", "likelihoods", "methods", "metrics", "nn"),
+    *(
+        "callbacks",
+        "decisions",
+        "config",
+        "contract",
+        "data",
+        "experiment",
+        "likelihoods",
+        "methods",
+        "metrics",
+        "nn",
+    ),
 )
 # Where things are kept and what is shown. The data counts by its content.
 _DECIDES_NOTHING = {

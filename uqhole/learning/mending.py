@@ -21,7 +21,7 @@ from uqhole.learning.subjects import FEWEST_ROWS, adapt_estimator, adapt_network
 from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.likelihoods.posthoc import PostHoc
 from uqhole.methods.mended import Mended, Observed
-from uqhole.metrics.flags import threshold_of
+from uqhole.metrics.flags import reference_of, threshold_of
 from uqhole.seeds import generator, seeded
 from uqhole.serving.chunks import Chunk, Reading
 from uqhole.serving.evaluation import Neighbours
@@ -229,7 +229,9 @@ def _calibrate(
     if not is_labelled:
         notify("val has no labels, so it sets the threshold for flagging, and no conformal limits.")
         scores = joined([method.likelihood.scores(method.sample(batch.x), None) for batch in batches])
-        method.threshold = threshold_of(scores["epistemic"], joined([batch.outside for batch in batches]))
+        outside = joined([batch.outside for batch in batches])
+        method.threshold = threshold_of(scores["epistemic"], outside)
+        method.references = {"served": reference_of(scores["epistemic"], outside)}
         return None
     plan = PostHocPlan(conformal_coverage=coverage)
     plan.check(count, method.description.task, advice="Give more rows as val, or lower")

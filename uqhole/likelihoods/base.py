@@ -85,6 +85,20 @@ class Likelihood(ABC):
     def with_prediction(scores: Scores, prediction: Tensor) -> Scores:
         """The scores of a model that says this, whatever its samples would."""
 
+    @staticmethod
+    @abstractmethod
+    def error_chance(scores: Scores, tolerance: float | None) -> Tensor:
+        """That each prediction is wrong, or off by more than the ``tolerance``."""
+
+    @staticmethod
+    @abstractmethod
+    def is_wrong(scores: Scores, tolerance: float | None) -> Tensor: ...
+
+    @staticmethod
+    @abstractmethod
+    def judged(scores: Scores, labels: Tensor) -> Scores:
+        """What labels add to finished scores: what ``is_wrong`` needs, and whether each is ``covered``."""
+
     def calibrate(self, samples: Tensor | None, labels: Tensor | None = None) -> None:
         """To held-out examples, from their ``export`` of samples and their ``labels``. None undoes that."""
 

@@ -97,6 +97,20 @@ class Categorical(Likelihood):
             chosen = (counts.sum() / (classes * counts.clamp(min=1))).tolist()
         self.calibration = {"class_weights": list(map(float, chosen))} if chosen else {}
 
+    @staticmethod
+    def error_chance(scores: Scores, tolerance: float | None) -> Tensor:
+        return 1 - scores["confidence"]
+
+    @staticmethod
+    def is_wrong(scores: Scores, tolerance: float | None) -> Tensor:
+        return ~scores["correct"]
+
+    @staticmethod
+    def judged(scores: Scores, labels: Tensor) -> Scores:
+        found = {"label": labels, "correct": scores["prediction"] == labels}
+        sets = scores.get("conformal_set")
+        return found if sets is None else found | {"covered": sets.gather(-1, labels[:, None])[:, 0]}
+
     summarise = staticmethod(summarise_classification)
 
     @staticmethod

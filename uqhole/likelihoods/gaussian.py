@@ -118,6 +118,19 @@ class Gaussian(nn.Module, Likelihood):
         """The samples are centred on it, so this only undoes their rounding."""
         return scores | {"prediction": in_float64(prediction)}
 
+    @staticmethod
+    def error_chance(scores: Scores, tolerance: float | None) -> Tensor:
+        return torch.special.erfc((tolerance or 0) / (2 * scores["total"]).sqrt())
+
+    @staticmethod
+    def is_wrong(scores: Scores, tolerance: float | None) -> Tensor:
+        return scores["error"] > (tolerance or 0)
+
+    @staticmethod
+    def judged(scores: Scores, labels: Tensor) -> Scores:
+        covered = (scores["lower"] <= labels) & (labels <= scores["upper"])
+        return {"label": labels, "error": (scores["prediction"] - labels).abs(), "covered": covered}
+
     summarise = staticmethod(summarise_regression)
 
     @staticmethod

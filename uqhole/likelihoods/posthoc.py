@@ -7,6 +7,7 @@ a mean and a standard deviation [samples, examples, 2].
 import math
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 from torch import Tensor
 
@@ -32,6 +33,10 @@ class PostHoc:
     temperature: float | None = None
     limit: float | None = None
     limits: list[float] | None = None
+    coverage: float | None = None
+    """That the limits were set for."""
+    error_limit: dict[str, Any] | None = None
+    """The fields of an ``ErrorLimit``."""
 
     def scaled(
         self, samples: Tensor, targets: Tensor | None = None, prediction: Tensor | None = None
@@ -55,7 +60,7 @@ class PostHoc:
         limit = self._nonconformity(self.scaled(samples, targets)).kthvalue(
             conformal_rank(len(targets), coverage)
         )
-        return PostHoc(self.task, self.temperature, limit.values.item())
+        return PostHoc(self.task, self.temperature, limit.values.item(), coverage=coverage)
 
     def with_limits(self, samples: Tensor, targets: Tensor, coverage: float) -> "PostHoc":
         """The same within each class (Vovk, 2012). One with too few examples is in every set."""
@@ -64,7 +69,7 @@ class PostHoc:
         for own in (nonconformity[targets == label] for label in range(samples.shape[-1])):
             rank = conformal_rank(len(own), coverage)
             limits.append(own.kthvalue(rank).values.item() if rank <= len(own) else math.inf)
-        return PostHoc(self.task, self.temperature, limits=limits)
+        return PostHoc(self.task, self.temperature, limits=limits, coverage=coverage)
 
     def _nonconformity(self, scaled: Scores) -> Tensor:
         return LIKELIHOODS[self.task].nonconformity(scaled)

@@ -68,7 +68,7 @@ class Mended(FittedMethod):
             self.threshold = threshold_of(epistemic, torch.zeros(len(epistemic), dtype=torch.bool))
 
     def fit_held_out(self, held_out: Iterable[Batch]) -> None:
-        parts = [(*self.posterior(batch.x.features)[0], batch.x.outputs, batch.y) for batch in held_out]
+        parts = [(*self.posterior.moments(batch.x.features), batch.x.outputs, batch.y) for batch in held_out]
         mean, variance, outputs, labels = joined(parts)
         self.posterior.fit_held_out(Moments(mean, variance), outputs, labels)
 

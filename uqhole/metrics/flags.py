@@ -1,9 +1,12 @@
 """The epistemic uncertainty above which a row is flagged."""
 
+import math
+
 import numpy as np
 from torch import Tensor
 
 FLAGGED_SHARE = 0.05
+MOST_REFERENCES = 2000
 
 
 def threshold_of(epistemic: Tensor, outside: Tensor) -> float:
@@ -16,3 +19,15 @@ def threshold_of(epistemic: Tensor, outside: Tensor) -> float:
     inside = epistemic[~outside] if taken else epistemic
     # A new row passes the k-th highest of n with the chance k / (n + 1), which is Weibull's position.
     return float(np.quantile(inside.numpy(), max(1 - share, 0), method="weibull"))
+
+
+def strangeness(epistemic: Tensor, outside: Tensor) -> Tensor:
+    """What orders rows for monitoring: those ``outside`` the training data come last."""
+    return epistemic.double().nan_to_num(math.inf).masked_fill(outside, math.inf)
+
+
+def reference_of(epistemic: Tensor, outside: Tensor) -> list[float]:
+    """The ``strangeness`` of held-out rows, or evenly spaced ranks among many."""
+    values = strangeness(epistemic, outside).sort().values
+    every = len(values) // MOST_REFERENCES + 1
+    return values[every // 2 :: every].tolist()

@@ -127,6 +127,17 @@ class ProcessPosterior(ExactBuffers):
         drawn = deviations(functions, self.options.samples, self.options.outputs)
         return Moments(mean, self["amplitude"] * variance), drawn
 
+    def moments(self, z: Tensor) -> Moments:
+        kernel = matern(distances(self.embedded(z), self["points"]))
+        variance = (1 - (kernel @ self["explained"]).square().sum(1)).clamp(min=0)
+        return Moments(self["offset"] + kernel @ self["coefficients"], self["amplitude"] * variance)
+
+    def covariance(self, z: Tensor) -> Tensor:
+        """[rows, rows], in units of the amplitude."""
+        x = self.embedded(z)
+        explained = matern(distances(x, self["points"])) @ self["explained"]
+        return matern(distances(x, x)).addmm_(explained, explained.T, alpha=-1)
+
     def _numbers(self, targets: Tensor) -> Tensor:
         """Y [rows, outputs]: one-hot less 1/C, or the quantity."""
         classes = self.options.classes

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from uqhole.decisions.deferral import ErrorLimit
 from uqhole.plots.curves import run_figures
 from uqhole.report.page import UNITS, Exhibit, render, write_page
 from uqhole.report.reading import arrow, interpretation
@@ -57,6 +58,18 @@ def _content(folder: Path) -> dict[str, Any]:
             errors = rows["label"].astype(float) - rows["prediction"].astype(float)
             sets[name]["error"] = torch.tensor(errors.abs().to_numpy())
     exhibits = [Exhibit(name, *_WORDS[name], figure) for name, figure in run_figures(sets).items()]
+    remarks = [*interpretation(metrics), metrics.pop("drift", {}).get("sentence", "")]
+    if stored := metrics.pop("error_limit", None):
+        limit = ErrorLimit(**stored)
+        exhibits.append(
+            Exhibit(
+                "deferral",
+                "Deferring",
+                "The surest rows are answered first, and flagged rows never.",
+                limit.figure(),
+            )
+        )
+        remarks.append(str(limit))
     groups: dict[str, dict[str, object]] = {}
     for key, value in metrics.items():
         group, _, name = key.rpartition("/")
@@ -69,5 +82,5 @@ def _content(folder: Path) -> dict[str, Any]:
         "groups": groups,
         "arrow": arrow,
         "notices": notices,
-        "remarks": interpretation(metrics),
+        "remarks": [remark for remark in remarks if remark],
     }

@@ -1,6 +1,9 @@
 """A trained model with all that it needs to predict."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +17,14 @@ from uqhole.contract.draws import SteadySampler, sampling
 from uqhole.contract.predictor import Predictor
 from uqhole.data.examples import Examples
 from uqhole.data.preparation import Preparation
-from uqhole.data.reasons import reasons
-from uqhole.errors import require
+from uqhole.data.reasons import input_name, reasons
+from uqhole.decisions.columns import decision_columns, deferral_metrics, fit_error_limit, is_flagged
+from uqhole.decisions.deferral import ErrorLimit
+from uqhole.decisions.drift import Drift, assess
+from uqhole.errors import UserError, notify, require
 from uqhole.inputs import Inputs, in_chunks, joined, leaves, magnitudes, placed, prepared
 from uqhole.likelihoods.posthoc import PostHoc
+from uqhole.metrics.flat import to_keep
 from uqhole.metrics.scoreboard import Scoreboard
 from uqhole.metrics.uncertainty import Scores, baseline_scores, classification_scores
 from uqhole.seeds import CPU, seeded
@@ -27,7 +34,7 @@ from uqhole.serving.export import write_program
 from uqhole.serving.inputs import Intake
 from uqhole.serving.labels import Labels
 from uqhole.serving.saving import write_model
-from uqhole.storage.scores import flag_columns, probabilities_last
+from uqhole.storage.scores import probabilities_last
 
 
 class Model:
@@ -106,13 +113,59 @@ class Model:
             for chunk, outside, labels in self._labelled(inputs, y, needs_labels=name == "test"):
                 samples = self._samples(chunk)
                 scores = self._scores(samples, chunk.prediction, labels) | self._baselines(chunk, labels)
-                scores["flagged"] = torch.from_numpy(
-                    flag_columns(scores, self.threshold, outside)["reason"] != ""
-                )
+                scores["outside"] = torch.from_numpy(outside != "")
+                scores["flagged"] = torch.from_numpy(is_flagged(scores, self.threshold))
                 scores |= neighbours.scores(self._vectors(chunk))
                 rows = board.seen[name] + torch.arange(len(outside))
                 board.add(name, scores, rows, len(rows), self.method.likelihood.export(samples))
-        return summary(board, self.method.likelihood, self.method.description)
+        deferral = deferral_metrics(board.gathered()["test"], self.threshold, self._posthoc)
+        found = summary(board, self.method.likelihood, self.method.description)
+        return found | {f"test/{name}": value for name, value in deferral.items()}
+
+    def limit_error(
+        self, max_error: float, x: Any, y: Any = None, *, tolerance: float | None = None
+    ) -> ErrorLimit:
+        """Give ``predict`` a ``defer`` column, so that at most this share of the other answers is wrong.
+
+        That holds with 90% confidence, for rows like these labelled ones, on which the model must not have
+        been trained. A quantity is wrong if it is off by more than the ``tolerance``. Print the result, or
+        draw its ``figure()``.
+        """
+        ErrorLimit.check(max_error, tolerance, self.method.likelihood.has_classes, "tolerance")
+        scores, task = self._scored(x, y, needs_labels=True)[0], self.method.description.task
+        limit = fit_error_limit(scores, self.threshold, task, max_error, tolerance)
+        self._posthoc = replace(self._posthoc or PostHoc(task), error_limit=asdict(limit))
+        if not limit.automated:
+            notify(str(limit))
+        return limit
+
+    def monitor(self, x: Any, y: Any = None) -> Drift:
+        """Whether a batch is still like the training data.
+
+        With labels, also whether the promises hold on it.
+        """
+        reference, profile = (
+            self.method.references.get("served"),
+            self._preparation and self._preparation.profile,
+        )
+        require(
+            reference or profile,
+            "This model has nothing to set a batch against. Fit or mend it again, with validation rows.",
+        )
+        scores, counts = self._scored(x, y, needs_labels=None)
+        name_of = partial(input_name, columns=self._intake.reader.columns, dimensions=2)
+        return assess(scores, self.threshold, reference, self._posthoc, profile, counts, name_of)
+
+    def _scored(self, x: Any, y: Any, needs_labels: bool | None) -> tuple[Scores, Tensor | None]:
+        """With the rows' counts under the profile."""
+        require(not _is_empty(x := self._as_frame(x)), "The batch has no rows.")
+        parts, counts, preparation = [], [], self._preparation
+        for chunk, outside, labels in self._labelled(x, y, needs_labels):
+            scores = self._scores(self._samples(chunk), chunk.prediction, labels)
+            parts.append(to_keep(scores) | {"outside": torch.from_numpy(outside != "")})
+            if preparation and preparation.profile:
+                counts.append(preparation.profile.count(preparation.scaling.with_gaps(chunk.raw)))
+        return joined(parts), torch.stack(counts).sum(0) if counts else None
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Write a folder that ``uqhole.load`` opens. It holds no pickle."""
@@ -165,11 +218,21 @@ class Model:
             return self._sampler(chunk.x)
 
     def _labelled(
-        self, inputs: Any, y: Any, needs_labels: bool
+        self, inputs: Any, y: Any, needs_labels: bool | None
     ) -> Iterator[tuple[Chunk, np.ndarray, Tensor | None]]:
-        """Each chunk, with why its rows lie outside the training data, and their coded labels."""
+        """Each chunk, with why its rows lie outside the training data, and their coded labels.
+
+        If ``needs_labels`` is None, they are taken where the rows have them.
+        """
         (examples, chunks), first = self._read(inputs), 0
-        labels = Labels(inputs, y, examples, self.classes) if needs_labels else None
+        if needs_labels is None and y is None:  # a column of labels that are not all known yet is no error
+            with suppress(UserError):
+                needs_labels = Labels(inputs, y, examples, self.classes).all is not None
+        labels = (
+            Labels(inputs, y, examples, self.classes)
+            if needs_labels or (needs_labels is None and y is not None)
+            else None
+        )
         for chunk in chunks:
             yield chunk, self._reasons(chunk.raw, examples, first), labels and labels.take(chunk)
             first += len(chunk.raw)
@@ -217,7 +280,7 @@ class Model:
         )
         columns: dict[str, Any] = {} if examples.labels is None else {"label": examples.labels}
         columns |= self.method.likelihood.columns(scores, self.classes)
-        columns |= flag_columns(scores, self.threshold, outside)
+        columns |= decision_columns(scores, self.threshold, outside, self._posthoc)
         if examples.files is not None:
             columns["file"] = examples.files
         return pd.DataFrame(probabilities_last(columns))

@@ -13,7 +13,7 @@ LEDGER = ".uqhole-files"
 EVENTS = ".uqhole"
 """The ending of our TensorBoard files, whose names TensorBoard chooses."""
 
-Kind = Literal["run", "audit", "calibration", "sweep", "study", "check", "model"]
+Kind = Literal["run", "audit", "calibration", "sweep", "study", "check", "model", "selection"]
 _SHARED = ("report.html", "figures/*")
 _EVENTS = ("tensorboard/hparams.yaml", "tensorboard/events.out.tfevents.*")
 _RUN = ("metrics.json", "scores.csv", "samples.npz", "checkpoints/last.ckpt", "config.yaml")
@@ -26,6 +26,7 @@ FILES: dict[Kind, tuple[str, ...]] = {
     "calibration": ("metrics.json", "curve.csv", "simulation.json", *_SHARED),
     "run": (*_RUN, *_SHARED, *_EVENTS),
     "model": ("checkpoints/last.ckpt",),
+    "selection": ("selected.csv", "backtest.csv", *_SHARED),
     "audit": ("metrics.json", "scores.csv", *_SHARED),
 }
 _BEGINNINGS = {

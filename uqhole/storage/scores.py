@@ -5,24 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from uqhole.metrics.uncertainty import Scores
 from uqhole.storage.files import read_csv
-
-
-def flag_columns(scores: Scores, threshold: float | None, outside: np.ndarray) -> dict[str, Any]:
-    """``flagged`` and its ``reason``. ``outside`` has that of each row outside the training data.
-
-    With no threshold, whether the other rows can be relied on is unknown.
-    """
-    is_finite = (scores["total"].isfinite() & scores["prediction"].isfinite()).numpy()
-    is_high = scores["epistemic"].numpy() > (np.inf if threshold is None else threshold)
-    own = np.where(is_finite, np.where(is_high, "high epistemic uncertainty", ""), "the result is not finite")
-    reason = np.where(outside == "", own, outside)
-    flagged = reason != ""
-    return {"flagged": np.where(flagged, True, None) if threshold is None else flagged, "reason": reason}  # type: ignore[call-overload]
 
 
 def score_rows(name: str, index: Any, labels: Any, columns: dict[str, Any]) -> pd.DataFrame:

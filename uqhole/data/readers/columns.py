@@ -110,9 +110,14 @@ class Columns:
             if not (as_written or is_birth(table.titles[name]))
             and np.nanmax(abs(read_days(table, name, Calendar(**calendar)))) > 2
         ]
-        coded = target not in numeric and (target in categorical or _has_text_labels(table, target))
+        has_target = target in table.columns  # a pool to select from has none
+        coded = (
+            has_target
+            and target not in numeric
+            and (target in categorical or _has_text_labels(table, target))
+        )
         written = [name for name in numbers if name not in (*dates, *durations)]
-        written += [target] * (table.is_numeric(target) and not coded)
+        written += [target] * (has_target and table.is_numeric(target) and not coded)
         marks: dict[str, Mark] = {}
         with problems.noted():
             marks = table.marks(written)
@@ -120,7 +125,7 @@ class Columns:
                 with problems.noted():
                     table.numbers(name, marks.get(name, "."))
         with problems.noted():
-            if target not in written:
+            if has_target and target not in written:
                 table.labels(target, coded)
         problems.refuse()
         return cls(

@@ -1,0 +1,122 @@
+"""Which rows to label next: those whose labels would most lower a Gaussian process's variance over the pool.
+
+With Σ the posterior covariance and n the noise, it picks the row i with the largest Σⱼ wⱼ Σᵢⱼ² / (Σᵢᵢ + n),
+conditions Σ on it, which needs no label, and repeats. The weight wⱼ says how much row j's variance matters.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uqhole.nn.matern import distances, matern
+from uqhole.nn.process import LeftOut, ProcessOptions, ProcessPosterior
+from uqhole.seeds import generator
+
+MOST_SCORED, MOST_CANDIDATES = 20_000, 3000
+FEWEST_LABELS, FEWEST_TO_WEIGHT = 8, 100
+LEAST_NOISE = 0.01
+NEIGHBOURS = 10
+
+
+@dataclass(frozen=True)
+class Selector:
+    """``inputs`` is as for ``ProcessOptions``.
+
+    Labels are class places if it ``classifies``, or else quantities.
+    """
+
+    inputs: Any
+    classifies: bool
+    seed: int = 0
+
+    def posterior(self, x: Tensor, y: Tensor) -> tuple[ProcessPosterior, LeftOut]:
+        """Nothing is stored, so the rows themselves are its points."""
+        classes, weighting = (
+            max(int(y.max()) + 1, 2) if self.classifies else None,
+            float(len(y) >= FEWEST_TO_WEIGHT),
+        )
+        posterior = ProcessPosterior(
+            ProcessOptions(self.inputs, classes, 2000, 2, True, weighting, self.seed)
+        )
+        return posterior, posterior.fit([(x, y)])
+
+    def choose(self, x: Tensor, y: Tensor, pool: Tensor, count: int) -> Tensor:
+        """The places of ``count`` rows of a pool that has no copies, best first."""
+        random = generator(self.seed, "select", len(y))
+        rows = torch.randperm(len(pool), generator=random)[: max(MOST_SCORED, 2 * count)]
+        most = max(MOST_CANDIDATES, min(2 * count, count + 1000))
+        if len(y) < FEWEST_LABELS or len(y.unique()) < 2:
+            rows = rows[:most]
+            return rows[greedy(*_prior(x, pool[rows]), torch.ones(len(rows)), count)]
+        posterior, left_out = self.posterior(x, y)
+        weights = torch.cat([self._weights(posterior, left_out, x, pool[part]) for part in rows.split(2048)])
+        weights = (weights / weights.mean().clamp(min=1e-300)).nan_to_num(0) + 1e-3
+        if len(rows) > most:  # a sample that favours the rows that matter, weighted to stand for them all
+            kept = torch.multinomial(weights, most, generator=random)
+            rows, weights = rows[kept], weights[kept].clamp(min=len(rows) / most)
+        return rows[
+            greedy(
+                posterior.covariance(pool[rows]), max(float(posterior["noise"]), LEAST_NOISE), weights, count
+            )
+        ]
+
+    def _weights(self, posterior: ProcessPosterior, left_out: LeftOut, x: Tensor, pool: Tensor) -> Tensor:
+        """For classes, the density with which the top two could swap.
+
+        For a quantity, the size of errors nearby.
+        """
+        if self.classifies:
+            mean, variance = posterior.moments(pool)
+            top, spread = mean.topk(2).values, (2 * variance).sqrt().clamp(min=1e-9)
+            return (-0.5 * ((top[:, 0] - top[:, 1]) / spread).square()).exp() / spread
+        squares = (left_out.moments.mean[:, 0] - left_out.targets).square()
+        apart = distances(posterior.embedded(pool), posterior.embedded(x[left_out.rows]))
+        near = squares[apart.topk(min(NEIGHBOURS, len(squares)), largest=False).indices].mean(1)
+        return (near + SHRINK * squares.mean()) ** POWER
+
+
+SHRINK, POWER = 0.3, 1.0
+
+
+def _prior(labelled: Tensor, pool: Tensor) -> tuple[Tensor, float]:
+    """With too few labels to fit to: the covariance under a length of the median distance, and a noise."""
+    x = torch.cat([labelled, pool]).double()
+    apart, known, noise = distances(x, x), len(labelled), 0.1
+    kernel = matern(apart / apart[:100].median().clamp(min=1e-12))
+    seen = kernel[:known, :known] + noise * torch.eye(known)
+    return kernel[known:, known:] - kernel[known:, :known] @ torch.linalg.solve(
+        seen, kernel[:known, known:]
+    ), noise
+
+
+def greedy(covariance: Tensor, noise: float, weights: Tensor, count: int) -> Tensor:
+    """Σ is never updated: each pick adds a column to a factor F, and the covariance is Σ − FFᵀ."""
+    weights = weights.to(covariance)
+    gains, variances = covariance.square() @ weights, covariance.diagonal().clone()
+    factor, chosen = covariance.new_zeros(count, len(weights)), []
+    for step in range(count):
+        worth = gains / (variances.clamp(min=0) + noise)
+        worth[chosen] = -np.inf
+        chosen.append(best := int(worth.argmax()))
+        earlier = factor[:step]
+        column = (covariance[best] - earlier[:, best] @ earlier) / (
+            variances[best].clamp(min=0) + noise
+        ).sqrt()
+        weighted = weights * column
+        gains += column * (
+            column * (column @ weighted) - 2 * (covariance @ weighted - (earlier @ weighted) @ earlier)
+        )
+        variances -= column.square()
+        factor[step] = column
+    return torch.tensor(chosen)
+
+
+def score(selector: Selector, x: Tensor, y: Tensor, test: tuple[Tensor, Tensor]) -> float:
+    """The accuracy or the R² of a Gaussian process that is fitted to these rows."""
+    mean, truth = selector.posterior(x, y)[0].moments(test[0]).mean, test[1]
+    if selector.classifies:
+        return float((mean.argmax(1) == truth).double().mean())
+    return 1 - float((mean[:, 0] - truth).square().mean() / truth.var(correction=0))

@@ -1,0 +1,62 @@
+"""How the training rows were spread over each column, to set later batches against."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
+MOST_COLUMNS, MOST_CATEGORIES = 500, 20
+BELOW, EQUAL, MISSING = range(3)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Conditions on raw inputs, each with its column's place, its kind and its value.
+
+    ``counts`` are how many of the ``rows`` met each.
+    """
+
+    places: list[int]
+    kinds: list[int]
+    values: list[float]
+    counts: list[int]
+    rows: int
+
+    @classmethod
+    def fit(cls, x: Tensor, numbers: int, skipped: list[int]) -> "Profile | None":
+        """To raw rows, whose first columns are ``numbers``, and whose others are codes."""
+        if x.dim() != 2 or x.shape[1] > MOST_COLUMNS:
+            return None
+        x, conditions = x.double(), []
+        edges = (
+            x[:, :numbers].nanquantile(x.new_tensor(QUANTILES), 0, interpolation="midpoint").T.tolist()
+            if numbers
+            else []
+        )
+        for place in (place for place in range(x.shape[1]) if place not in skipped):
+            if place < numbers:
+                conditions += [(place, BELOW, edge) for edge in dict.fromkeys(edges[place])] + [
+                    (place, MISSING, 0.0)
+                ]
+            else:
+                codes, counts = x[:, place].unique(return_counts=True)
+                conditions += [
+                    (place, EQUAL, code)
+                    for code in codes[counts.argsort(descending=True)[:MOST_CATEGORIES]].tolist()
+                ]
+        places, kinds, values = map(list, zip(*conditions, strict=True)) if conditions else ([], [], [])
+        return cls(places, kinds, values, cls(places, kinds, values, [], 0).count(x).tolist(), len(x))
+
+    def count(self, x: Tensor) -> Tensor:
+        """How many of these rows meet each condition."""
+        # In float32, as an array may have been read, so that a value meets the same conditions in either
+        # type.
+        cells, values, kinds = (
+            x[:, self.places].float(),
+            torch.tensor(self.values).float(),
+            torch.tensor(self.kinds),
+        )
+        return torch.where(
+            kinds == BELOW, cells <= values, torch.where(kinds == EQUAL, cells == values, cells.isnan())
+        ).sum(0)
