@@ -34,6 +34,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("UQHOLE_DATA", str(tmp_path / "data"))
     monkeypatch.setattr("uqhole.data.module.cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("uqhole.storage.cache.cache_folder", lambda: tmp_path / "cache")
     monkeypatch.setattr("uqhole.cli.help.cache_folder", lambda: tmp_path / "cache")
     monkeypatch.setenv("PYTHONPATH", str(helpers.REPOSITORY))
     torch.manual_seed(0)

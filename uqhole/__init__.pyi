@@ -51,6 +51,7 @@ from .nn.mlp import MLP as MLP
 from .nn.pretrained import Timm as Timm
 from .nn.pretrained import Torchvision as Torchvision
 from .nn.resnet import ResNet18 as ResNet18
+from .nn.transformer import Transformer as Transformer
 from .report.results import CalibrationResult as CalibrationResult
 from .report.results import CheckResult as CheckResult
 from .report.results import RunResult as RunResult

@@ -52,7 +52,7 @@ def _run(command: "Command", layers: list[Options], out: str | Path | None) -> R
 
 def check(
     data: Any = None,
-    target: str | None = None,
+    target: str | list[str] | None = None,
     *,
     ood: Any = (),
     config: str | Path | Options | None = None,
@@ -67,7 +67,7 @@ def check(
 
     Args:
         data: A path, a built-in name, a DataFrame, or arrays ``(x, y)``. By default the config's.
-        target: A table's column to predict.
+        target: A table's column to predict, or a list of them.
         ood: Unfamiliar data to report on: one set, a list, or a dictionary by name. It chooses nothing.
         config: Options of ``fit``, or their file. If they describe a model, that is the one on trial.
         estimator: Your own scikit-learn-style model, to put on trial. It is copied, and fitted afresh.
@@ -119,7 +119,7 @@ def select(
     pool: Any,
     count: int,
     *,
-    target: str | None = None,
+    target: str | list[str] | None = None,
     model: Any = None,
     data: Options | None = None,
     seed: int = 0,

@@ -22,6 +22,8 @@ CHUNK = 512
 
 BATCH_HOOKS = ("on_before_batch_transfer", "on_after_batch_transfer")
 """Where Lightning lets a module change each batch."""
+LABEL_KEYS = ("labels", "label", "y", "target", "targets")
+"""Where a batch that is a dictionary may hold its labels."""
 
 
 def require_pair(parts: int, what: str, advice: str = "Join the inputs into one tensor") -> None:

@@ -50,7 +50,7 @@ def quantity_tables():
 
 
 def feature_sets():
-    from uqhole.data.sentences import sentence_features
+    from uqhole.data.readers.sentences import sentence_features
 
     texts = (
         pd.read_csv(TABLES / "text/banking77_train.csv").drop_duplicates("text").sample(4000, random_state=0)
@@ -63,7 +63,7 @@ def feature_sets():
 
 
 def by_margin(selector, x, y, pool, count):
-    top = selector.posterior(x, y)[0].moments(pool).mean.topk(2).values
+    top = selector.posterior(x, y).moments(pool).mean.topk(2).values
     return (top[:, 0] - top[:, 1]).argsort()[:count]
 
 

@@ -158,3 +158,16 @@ def test_the_users_training_code_is_tried_and_handed_over_mended(quick):
     own = network(torch.tensor(frame.iloc[:, :3].to_numpy()).float()).argmax(1).numpy()
     for model in (result.model, uqhole.load("o", trained=network)):
         assert model.predict(frame)["prediction"].tolist() == np.array(["faulty", "fine"])[own].tolist()
+
+
+def test_several_labels_beside_text_get_an_answer(quick):
+    frame = machines(240)
+    words = np.where(frame["age"] > 0.5, "the old unit rattles", "a new unit hums")
+    frame = frame.assign(
+        note=[f"{own} since shift {n}" for n, own in enumerate(words)], old=frame.pop("age") > 0.5
+    )
+    result = uqhole.check(
+        frame.assign(state=frame["state"] == "fine"), ["state", "old"], minutes=0.1, out="o"
+    )
+    assert "mended linear" in result.variants and "text_encoder" in result.answer and not result.failed
+    assert (result.model.predict(frame)["prediction_old"] == frame["old"]).mean() > 0.9

@@ -131,7 +131,10 @@ def _checked_labels(labels: np.ndarray, values: np.ndarray, path: Path | str) ->
     what = f"{path} has predictions of shape {list(values.shape)} = [samples, examples, classes]; `labels`"
     labels = as_labels(labels, values.shape[1], what)
     require(
-        labels.dtype.kind == "i" and labels.min() >= 0 and labels.max() < values.shape[2],
+        labels.ndim == 1
+        and labels.dtype.kind == "i"
+        and labels.min() >= 0
+        and labels.max() < values.shape[2],
         f"{path}: `labels` must be class indices from 0 to {values.shape[2] - 1}, "
         f"but has {listed(np.unique(labels))}.",
     )

@@ -49,15 +49,16 @@ class Evaluation(Callback):
         self.samples = len(samples)
         scores = likelihood.scores(samples, None) | {"outside": batch.outside} if trainer.predicting else {}
         # Low contrast counts as unfamiliar. Inputs that are each standardised differ in it only by rounding.
-        contrast = prepared(batch.x).flatten(1).float().std(1, correction=0)
-        scores["input_sd"] = -contrast.round() if batches.scaling.each else -contrast
+        if not batches.scaling.tree:
+            contrast = prepared(batch.x).flatten(1).float().std(1, correction=0)
+            scores["input_sd"] = -contrast.round() if batches.scaling.each else -contrast
         if self.posthoc and batches.name != "val":
             labels = None if batches.targets is None else likelihood.labels(batch.y)
             prediction = (scores if trainer.predicting else likelihood.scores(samples, None))["prediction"]
             scores |= self.posthoc.scores(likelihood.export(samples), labels, prediction)
         if self.keep_samples and trainer.state.fn != "fit":
             scores["samples"] = likelihood.export(samples).transpose(0, 1)
-        self._added.add(batches.name, scores, batch.rows, batch.count)
+        self._added.add(batches.name, scores or {"outside": batch.outside}, batch.rows, batch.count)
 
     def _finish(self, method: Any) -> None:
         summarise = method.likelihood.summarise

@@ -12,6 +12,7 @@ from uqhole.errors import listed
 Points = dict[str, list[str]]
 """Sentences under their headings."""
 
+FEW_TEXTS = 2000  # of each class
 FIRST, VERDICT, WATCH = "First", "Verdict", "Watch for"
 _HELD_OUT = {
     "held_out_class": "classes that it never saw",
@@ -81,6 +82,16 @@ def about_data(data: Understanding) -> list[str]:
     used = [words for rule, words in rules.items() if rule in data.split_by or rule == data.split]
     given = " The test rows are those that you gave." * bool(data.settings.get("data.test"))
     said = [f"The rows were split {', and '.join(used) or 'at random'}.{given}"]
+    if (
+        data.text
+        and not data.settings.get("data.text_encoder")
+        and data.train_size < FEW_TEXTS * data.outputs
+    ):
+        said.append(
+            "The text was read by its words alone. With this few examples, "
+            "a sentence encoder would probably do "
+            "better: add --data.text_encoder sentence-transformers/all-MiniLM-L6-v2."
+        )
     return said + [f"These columns were left out, and could matter: {listed(data.left_out)}."] * bool(
         data.left_out
     )
@@ -140,7 +151,7 @@ def _on_test(data: Understanding, tested: dict[str, Any], yardstick: dict[str, A
     theirs = _joined([spelt_score(yardstick[m], m) for m in measures])
     lost = [_difference(gap, m) for m in measures if (gap := yardstick[m] - tested[m]) > AS_GOOD[m]]
     cost = f", so it gives up {_joined(lost)}" if lost else ""
-    return f"{sentence}, against {theirs} for scikit-learn's default gradient boosting{cost}."
+    return f"{sentence}, against {theirs} for scikit-learn's {data.yardstick}{cost}."
 
 
 def _in_use(tested: dict[str, Any], regression: bool) -> list[str]:

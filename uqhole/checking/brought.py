@@ -117,6 +117,9 @@ def _can_be_stored(estimator: Any) -> bool:
 def brought(data: Understanding, estimator: Any, train: Training | None) -> list[Candidate]:
     if estimator is None and train is None:
         return []
+    require(
+        data.targets == 1 or not train, "With several targets, `check` takes an `estimator`, and no `train`."
+    )
     require(estimator is None or train is None, "Give `estimator` or `train`, and not both.")
     require(
         train is None or callable(train),

@@ -17,6 +17,7 @@ SECONDS_PER_CELL = 0.6
 EPOCHS, FEWEST_STEPS, MOST_STEPS = 100, 300, 4000
 MEMBERS, SAMPLES, ROUNDS = 10, 100, 100
 ONE_SIZE = "as given"
+TEXT_SHRINKING = 0.05  # for texts of length 1
 
 
 @dataclass
@@ -43,6 +44,11 @@ class Candidate(ABC):
 
     @abstractmethod
     def seconds(self, size: Any, examples: int) -> float: ...
+
+    def cost(self, size: Any, examples: int) -> float:
+        """A method with no epochs is fitted once for each target."""
+        copies = self.data.targets if isinstance(self, OfOneSize | Langevin) else 1
+        return copies * self.seconds(size, examples)
 
     def live_method(self) -> Predictor | None:
         """Where no config can name it. It then runs in the caller's process."""
@@ -174,6 +180,34 @@ class Boosting(OfOneSize):
         return SECONDS_PER_CELL + trees * growing + self.mended * self._posterior_seconds(examples, 1000)
 
 
+class Linear(Boosting):
+    """Logistic or ridge regression, which suits the thousands of numbers that stand for text."""
+
+    def settings(self, size: Any, examples: int) -> Settings:
+        own = (
+            {"model": "MendedEstimator"} | self._weighting
+            if self.mended
+            else {"model": "Estimator", "model.members": 1}
+        )
+        strength = TEXT_SHRINKING * self.data.text_scale**2
+        if self.data.shares:
+            options = {
+                "model.estimator": "sklearn.linear_model.LogisticRegression",
+                "model.estimator.C": 1 / strength,
+                "model.estimator.max_iter": 300,
+            }
+        else:
+            options = {
+                "model.estimator": "sklearn.linear_model.Ridge",
+                "model.estimator.alpha": 20 * strength,
+            }
+        return own | options | {"model.prepared": True}
+
+    def seconds(self, size: Any, examples: int) -> float:
+        fitting = 30 * 4 * examples * self.data.inputs * (self.data.outputs + 10) / OPERATIONS_PER_SECOND / 2
+        return SECONDS_PER_CELL + fitting + self.mended * self._posterior_seconds(examples, 1000)
+
+
 @dataclass
 class Yours(Candidate):
     """The user's setup as it is, and at a quarter of its width where its network has one."""
@@ -225,5 +259,6 @@ def candidates(data: Understanding, own: Settings, brought: list[Candidate] | No
         *first,
         Process("GaussianProcess", "a Gaussian process", data),
         Langevin("Langevin", "a Langevin ensemble", data),
-        *([Boosting("mended boosting", "mended gradient boosting", data)] if data.is_table else []),
+        *([Boosting("mended boosting", "mended gradient boosting", data)] if data.suits_trees else []),
+        *([Linear("mended linear", f"mended {data.linear_model}", data)] if data.text else []),
     ]

@@ -28,6 +28,8 @@ PERIODS, FEWEST_A_PERIOD = 8, 20
 
 
 def _covered(rows: pd.DataFrame) -> pd.Series | None:
+    if "covered" in rows:  # the share of several targets
+        return rows["covered"].reset_index(drop=True)
     if "conformal_set" in rows:
         sets = ([str(name) for name in json.loads(inside)] for inside in rows["conformal_set"])
         return pd.Series([label in inside for label, inside in zip(rows["label"], sets, strict=True)])
@@ -38,6 +40,8 @@ def _covered(rows: pd.DataFrame) -> pd.Series | None:
 
 def _on_labelled(rows: pd.DataFrame, classes: list[Any] | None) -> dict[str, Any] | None:
     """The score and the coverage on an OOD set's rows, of those that have a label which the model knows."""
+    if "label" not in rows:
+        return None
     labels = rows["label"] if classes else pd.to_numeric(rows["label"], errors="coerce")
     known = labels.isin(list(map(str, classes))) if classes else labels.notna()
     rows, labels = rows[known], labels[known]

@@ -47,12 +47,15 @@ def leaking_columns(data: DataModule) -> list[str]:
     some = capped(data.training.train, MOST_ROWS, "", stratify=False)
     order = np.random.default_rng(0).permutation(len(some))
     x, y = some.inputs.numpy()[order], np.asarray(some.labels)[order]
-    if data.classes:
-        found = [
-            place for place, column in enumerate(x.T) if _tells_classes(np.nan_to_num(column, nan=-1e300), y)
-        ]
-    else:
-        numbers = x[:, : len(columns.numeric)]
-        ranks = pd.DataFrame(numbers).rank().corrwith(pd.Series(y).rank()).abs()
-        found = sorted({*np.flatnonzero(ranks > 0.9995), *(_sum_of_few(numbers, y) if numbers.size else ())})
-    return [columns.titles.get(name, name) for name in (columns.inputs[place] for place in found)]
+    x, numbers, found = x[:, : len(columns.inputs)], x[:, : len(columns.numeric)], set()
+    for own in y.reshape(len(y), -1).T:
+        if data.description.task == "classification":
+            found |= {
+                place
+                for place, column in enumerate(x.T)
+                if _tells_classes(np.nan_to_num(column, nan=-1e300), own)
+            }
+        elif numbers.size:
+            ranks = pd.DataFrame(numbers).rank().corrwith(pd.Series(own).rank()).abs()
+            found |= {*np.flatnonzero(ranks > 0.9995), *_sum_of_few(numbers, own)}
+    return [columns.titles.get(name, name) for name in (columns.inputs[place] for place in sorted(found))]

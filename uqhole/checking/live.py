@@ -57,6 +57,7 @@ def fit_and_mend(cell: Cell, subject: TrainedBy) -> tuple[dict[str, bytes], Any]
                 part.index.numpy(),
                 part.labels,
                 model.predict(sets[name]).drop(columns="reason").to_dict("list"),
+                data.description.targets,
             )  # type: ignore[arg-type]
             for name, part in data.testing.items()
         )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from uqhole.checking.candidates import Boosting, Candidate
+from uqhole.checking.candidates import Boosting, Candidate, Linear
 from uqhole.checking.understanding import Understanding
 from uqhole.config.settings import Settings, flatten, merge
 from uqhole.errors import UserError
@@ -18,7 +18,6 @@ START_UP, PER_EXAMPLE = 35, 6e-4  # seconds for reading, planning and the report
 BUSY = 0.8  # the share of the time that is planned for, as workers are sometimes idle
 SMALLEST_TOP = 500
 COVERAGE = 0.9
-YARDSTICK = "default boosting"
 USUAL_CORES = 2  # that are planned for unless a time is asked for, so that every machine gives one answer
 
 
@@ -42,7 +41,7 @@ class PlannedFit:
 
     @property
     def seconds(self) -> float:
-        return self.candidate.seconds(self.size, self.examples)
+        return self.candidate.cost(self.size, self.examples)
 
 
 @dataclass(frozen=True)
@@ -145,13 +144,15 @@ def make_plan(data: Understanding, candidates: list[Candidate], minutes: float, 
     most, first = USUAL_SEEDS, int(data.settings.get("seed_everything", 0))
     has_yardstick = data.is_table and data.fixed is not None
     yardstick = (
-        Boosting(YARDSTICK, "", replace(data, weighted=False), mended=False) if has_yardstick else None
+        (Linear if data.text else Boosting)(data.yardstick, "", replace(data, weighted=False), mended=False)
+        if has_yardstick
+        else None
     )
     # Its trial and its final fit must end in time, and all trials together take under two fifths of it.
     allowed = min(seconds / 4, seconds * cores / 2.5 / (len(candidates) + 1))
     sizes = list(_halvings(data.train_size))
     fulls = {
-        c.name: next((n for n in sizes if c.seconds(c.sizes[-1], n) < allowed), sizes[-1]) for c in candidates
+        c.name: next((n for n in sizes if c.cost(c.sizes[-1], n) < allowed), sizes[-1]) for c in candidates
     }
     tops = list(_halvings(full := min(fulls.values())))
     shapes = [(top, 3, seeds) for top in tops for seeds in range(most, FEWEST_SEEDS, -1)]
@@ -185,7 +186,9 @@ class CellMaker:
 
     def _options(self, run: PlannedFit) -> Settings:
         data = self.data
-        if run.candidate.name == YARDSTICK:  # it has nothing to calibrate, so it trains on those rows too
+        if (
+            run.candidate.name == data.yardstick
+        ):  # it has nothing to calibrate, so it trains on those rows too
             return data.final | {"data.val_size": 0}
         # By group, each seed has its own number of examples, so all of them are not asked for by number.
         is_whole = run.examples in (data.train_size, data.final_size)
@@ -217,6 +220,6 @@ class CellMaker:
             (cell,) = self._planner.cells(candidate.name, point, settings, [run.seed])
         except UserError as error:
             raise UserError(f"For {candidate.called or candidate.name}: {error}") from error
-        is_trial = not candidate.needs_run and (run.kind != "test" or candidate.name == YARDSTICK)
+        is_trial = not candidate.needs_run and (run.kind != "test" or candidate.name == self.data.yardstick)
         key = key_of(cell.key, candidate.name) if candidate.live_method() else cell.key
         return replace(cell, seconds=run.seconds, is_trial=is_trial, key=key)

@@ -30,7 +30,6 @@ from uqhole.checking.planning import (
     FEWEST_SEEDS,
     MOST_SEEDS,
     USUAL_CORES,
-    YARDSTICK,
     CellMaker,
     PlannedFit,
     default_minutes,
@@ -363,7 +362,7 @@ class Check:
             "recommended": chosen,
             "variants": {},
             "yardstick": None,
-            "yardstick_name": YARDSTICK,
+            "yardstick_name": data.yardstick,
             **found,
             "data": {
                 "name": data.name,

@@ -63,6 +63,7 @@ def run_trial(cell: Cell, live: Predictor | None = None) -> dict[str, bytes]:
             part.index.numpy(),
             part.labels,
             _without_probabilities(likelihood.columns(sets[name], data.classes)),
+            about.targets,
         )
         for name, part in data.testing.items()
     )

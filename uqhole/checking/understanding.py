@@ -65,10 +65,26 @@ class Understanding:
     final: Settings = field(default_factory=dict)
     final_size: int = 0
     independent: int = 0
+    targets: int = 1
+    text: int = 0
+    text_scale: float = 1.0
 
     @property
     def outputs(self) -> int:
         return len(self.shares) or 1
+
+    @property
+    def suits_trees(self) -> bool:
+        """Hashed text has too many columns for boosting, and each says too little."""
+        return self.is_table and not self.text
+
+    @property
+    def linear_model(self) -> str:
+        return "logistic regression" if self.shares else "ridge regression"
+
+    @property
+    def yardstick(self) -> str:
+        return f"plain {self.linear_model}" if self.text else "default boosting"
 
     @property
     def measure(self) -> str:
@@ -96,6 +112,8 @@ def _about_table(given: Settings) -> tuple[Settings, list[str], list[str]]:
         reader.target or "target",
         reader.group or "",
         reader.time or "",
+        *reader.other_targets,
+        *(reader.text or ()),
         *reader.ignore,
         *reader.categorical,
         *reader.numeric,
@@ -115,7 +133,12 @@ def _about_table(given: Settings) -> tuple[Settings, list[str], list[str]]:
     labels: Any = reader.read(data.dataset, "train", "learn").labels
     assert reader.columns
     said += gaps(table, reader.columns.numeric, reader.columns.categories)
-    if labels.dtype.kind == "i" and not data.task and (distinct := len(np.unique(labels))) > 2:
+    if (
+        labels.ndim == 1
+        and labels.dtype.kind == "i"
+        and not data.task
+        and (distinct := len(np.unique(labels))) > 2
+    ):
         found["data.task"] = "regression" if _is_quantity(labels) else "classification"
         kind, other = ("a quantity", "classification") if _is_quantity(labels) else ("classes", "regression")
         said.append(
@@ -132,8 +155,10 @@ def _about_table(given: Settings) -> tuple[Settings, list[str], list[str]]:
 
 def _fixed_training_set(data: DataModule) -> Settings | None:
     source = data.training.train.source
-    if source.weights is not None or (
-        source.is_random and len(source) * source.row_bytes > limits.HELD_BYTES
+    if (
+        source.tree
+        or source.weights is not None
+        or (source.is_random and len(source) * source.row_bytes > limits.HELD_BYTES)
     ):
         return None
     return ({"data.augment": None} if data.augment else {}) | (
@@ -154,7 +179,8 @@ def _independent_rows(groups: np.ndarray, labels: np.ndarray) -> int:
 
 def _made_sets(settings: Settings, data: DataModule) -> Settings:
     """Only those that are unfamiliar. Where the columns are independent, shuffled ones are not."""
-    scaling = data.scaling
+    if (scaling := data.scaling).tree:
+        return {}
     made = {
         "data.ood_noise": [NOISE] if len(scaling.mean) > len(scaling.cycles) else None,
         "data.ood_shuffle": math.prod(scaling.raw_shape) > 1,
@@ -195,6 +221,10 @@ def understand(given: Settings, name: str | None = None) -> Understanding:
 
     labels = np.concatenate([np.asarray(train.labels), np.asarray(val.labels)])
     names, counts = np.unique(labels, return_counts=True) if data.classes else (np.array([]),) * 2
+    if labels.ndim > 1 and data.description.task == "classification":  # as one label with their mean share
+        counts = np.array([most := np.maximum(labels.mean(0), 1 - labels.mean(0)).mean(), 1 - most]) * len(
+            labels
+        )
     rare = bool(data.classes) and counts.min() < RARE * counts.max()
     weighted = bool(rare and counts.min() >= FEWEST_TO_WEIGHT)
     if rare:
@@ -210,7 +240,8 @@ def understand(given: Settings, name: str | None = None) -> Understanding:
     columns, fixed = data.preparation.columns, _fixed_training_set(data)
     if fixed is None:
         said.append(
-            "The methods with no epochs are left out: they cannot take data.source's sampler or its random "
+            "The methods with no epochs are left out: they cannot take data.source's sampler, "
+            "inputs or random "
             "transforms."
         )
     elif fixed:
@@ -227,7 +258,7 @@ def understand(given: Settings, name: str | None = None) -> Understanding:
         math.prod(scaling.shape),
         math.prod(scaling.raw_shape),
         bool(scaling.mean),
-        len(scaling.shape) == 1,
+        len(scaling.shape) == 1 and not scaling.tree,
         (counts / max(counts.sum(), 1)).tolist(),
         weighted,
         fixed,
@@ -246,5 +277,10 @@ def understand(given: Settings, name: str | None = None) -> Understanding:
         len(whole.training.train),
         0
         if train.groups is None
-        else _independent_rows(np.concatenate([train.groups, np.asarray(val.groups)]), labels),
+        else _independent_rows(
+            np.concatenate([train.groups, np.asarray(val.groups)]), labels.reshape(len(labels), -1)[:, 0]
+        ),
+        labels[0].size,
+        scaling.text,
+        scaling.text_scale,
     )

@@ -113,6 +113,8 @@ def nearest_neighbour_aurocs(data: DataModule) -> dict[str, float]:
     def vectors(examples: Subset, most: int) -> Any:
         return data.scaling(manageable(capped(examples, most, "", stratify=False), 8).inputs).flatten(1)
 
+    if data.scaling.tree or data.description.has_tokens:
+        return {}
     train = vectors(data.training.train, MOST_NEIGHBOURS)
     found = {
         name: torch.cdist(vectors(part, MOST_QUERIES), train).amin(1) for name, part in data.testing.items()

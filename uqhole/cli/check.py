@@ -7,6 +7,10 @@ from uqhole.errors import require
 from uqhole.jobs.workers import preload
 
 
+def columns(text: str) -> str | list[str]:
+    return [name.strip(" '\"") for name in text[1:-1].split(",")] if text[:1] + text[-1:] == "[]" else text
+
+
 def _parser() -> ArgumentParser:
     parser = ArgumentParser(
         prog="uqhole check",
@@ -17,7 +21,7 @@ def _parser() -> ArgumentParser:
     )
     add = parser.add_argument
     add("data", nargs="?", metavar="DATA", help="a table, an NPZ file, an image folder, or a built-in set")
-    add("--target", metavar="COLUMN", help="the column to predict")
+    add("--target", type=columns, metavar="COLUMN", help="the column to predict; or several, as [a, b]")
     add("--ood", nargs="+", action="extend", default=[], metavar="FILE", help="unfamiliar data to report on")
     add("-c", "--config", action="append", default=[], metavar="FILE", help="your own setup, to put on trial")
     add("--minutes", type=float, help="the time to plan for; by default 3 for a small table, and else 10")

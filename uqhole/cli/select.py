@@ -4,7 +4,7 @@ import textwrap
 from argparse import ArgumentParser
 from pathlib import Path
 
-from uqhole.cli.check import apart
+from uqhole.cli.check import apart, columns
 from uqhole.cli.switches import add_switch
 from uqhole.errors import require
 
@@ -23,7 +23,7 @@ def main(command: str, flags: list[str]) -> int:
         metavar="LABELLED",
         help="a table, an NPZ file or an image folder; leave it out if there are no labels yet",
     )
-    add("--target", metavar="COLUMN", help="the column of labels")
+    add("--target", type=columns, metavar="COLUMN", help="the column of labels; or several, as [a, b]")
     add("--pool", required=True, metavar="FILE", help="the rows to choose from")
     add("--count", required=True, type=int, metavar="N", help="how many to choose")
     add("--seed", type=int, default=0, help="draws the rows that are compared, in a large pool")

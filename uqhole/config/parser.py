@@ -123,10 +123,10 @@ def parse(settings: Settings, flags: Sequence[str] = ()) -> Config:
     """``flags`` are those in jsonargparse's own syntax, such as ``--trainer.callbacks+`` and ``--help``."""
     settings = _with_default_classes(merge(DEFAULTS, for_this_torch(settings)))
     _check_names(settings)
-    require(
-        not isinstance(settings.get("data.target"), list),
-        "data.target names several columns, but a model predicts one. Fit a model for each.",
-    )
+    if isinstance(target := settings.get("data.target"), str) and re.fullmatch(
+        r"\[.*\]", target
+    ):  # a flag's list
+        settings["data.target"] = list(map(str, parse_yaml(target, "data.target")))
     content = deepcopy(nest(settings))  # the parser changes lists in place
     untyped = _take_untyped(content["model"] if isinstance(content["model"], dict) else {})
     try:

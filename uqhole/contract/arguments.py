@@ -8,7 +8,7 @@ from uqhole.config.naming import from_plain, is_named, path_of
 from uqhole.config.parser import instantiate
 from uqhole.config.plugins import import_class
 from uqhole.config.trust import Trust, as_names, require_trusted
-from uqhole.description import Picture
+from uqhole.description import Picture, Tokens
 from uqhole.errors import UserError, require
 from uqhole.storage.checkpoints import Checkpoint
 
@@ -78,10 +78,11 @@ def remake(asked: type, checkpoint: Checkpoint, overrides: dict[str, Any], trust
     return chosen(**arguments | overrides)
 
 
-def wanted_picture(arguments: Mapping[str, Any]) -> Picture | None:
-    """What a method with these plain arguments wants of its images, if its backbone says."""
+def wanted_inputs(arguments: Mapping[str, Any]) -> Picture | Tokens | None:
+    """What a method with these plain arguments wants of its images or texts, if its backbone says."""
     backbone = arguments.get("backbone")
     if not (isinstance(backbone, dict) and "class_path" in backbone):
         return None
-    says = getattr(import_class(backbone["class_path"]), "picture_for", None)
+    kind = import_class(backbone["class_path"])
+    says = getattr(kind, "picture_for", getattr(kind, "tokens_for", None))
     return says(**backbone.get("init_args", {})) if says else None

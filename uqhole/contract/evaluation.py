@@ -137,7 +137,7 @@ class EvaluatedSampler(Sampler):
                 batch._replace(x=batch.x.prepared), device, dataloader_idx
             )
             return moved._replace(x=WithRaw(moved.x, batch.x.raw))
-        if isinstance(batch, Batch) and batch.x.device == device:  # as training batches are from the start
+        if isinstance(batch, Batch) and getattr(batch.x, "device", None) == device:  # as training batches are
             return batch
         return super().transfer_batch_to_device(batch, device, dataloader_idx)
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from uqhole.batch import CHUNK, TrainingSet
 from uqhole.contract.capabilities import Capabilities
+from uqhole.contract.each_target import split_by_target
 from uqhole.contract.gradient import Method
 from uqhole.contract.loaders import Given, TensorSet, form_of, pair_of
 from uqhole.contract.predictor import Predictor
@@ -41,9 +42,14 @@ def _callable_by_hand(fit: Callable[..., None]) -> Callable[..., Any]:
         ):
             found = self._given.describe(form_of(x), y, len(x))
             # The samples are to be in the targets' units, so nothing is standardised.
-            self.build(replace(found, target_scale=found.target_scale and (0, 1)), getattr(self, "seed", 0))
+            plain = ([0.0] * found.outputs, [1.0] * found.outputs) if found.targets else (0, 1)
+            self.build(replace(found, target_scale=found.target_scale and plain), getattr(self, "seed", 0))
         self.fit_to(
-            TensorSet(x, y.long() if self.likelihood.has_classes else y.to(self.dtype), self.description)
+            TensorSet(
+                x,
+                y.long() if self.description.task == "classification" else y.to(self.dtype),
+                self.description,
+            )
         )
         return self
 
@@ -67,6 +73,8 @@ class FittedMethod(Predictor):
     """Those that a run's config sets, and that only gradient steps would read."""
     training_data: TrainingSet | None = None
     """While ``fit`` runs."""
+    takes_several_targets = False
+    """Otherwise a copy of it is fitted to each."""
     rounds = 1
     """A long fit is cut into this many epochs, by ``fit_until``, so that it can be saved and resumed."""
 
@@ -75,6 +83,7 @@ class FittedMethod(Predictor):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls.capabilities = replace(cls.capabilities, takes_steps=False, takes_trees=False, weights="refused")
+        split_by_target(cls)
         if "fit" in vars(cls):
             cls.fit = _callable_by_hand(cls.fit)  # type: ignore[method-assign]
 
@@ -116,6 +125,10 @@ class FittedMethod(Predictor):
         """Refuse what it cannot be fitted with, before any data is gathered."""
         name, classes = type(self).__name__, type(self).__mro__
         self.check_backbone()
+        require(
+            not self.description.has_tokens or hasattr(self, "backbone"),
+            f"{name} would take token ids for magnitudes. Use a method with a backbone.",
+        )
         newest = next(c for c in classes if vars(c).keys() & {"fit", "loss"})
         require(
             "fit" in vars(newest),
@@ -209,3 +222,6 @@ class FittedMethod(Predictor):
             trainer.should_stop = True
             # There is no other epoch to wait for.
             trainer.check_val_every_n_epoch = trainer.check_val_every_n_epoch and 1
+
+
+split_by_target(FittedMethod)

@@ -56,6 +56,7 @@ class Frames:
         return [replace(self, form=form) for form in forms]
 
     def __call__(self, raw: np.ndarray) -> pd.DataFrame | np.ndarray:
+        raw = raw[:, : len(self.typical)]  # without any text
         odd = np.isnan(raw) & (self.form == "numbers" or ~np.array(self.has_gaps))
         for place, codes in self.seen.items():
             odd[:, place] = ~np.isin(raw[:, place], codes)

@@ -172,7 +172,7 @@ class Method(Predictor):
         if isinstance(batch, Batch):
             return batch
         batch = super().training_batch(batch)
-        if not self.trainer.current_epoch:
+        if not (self.trainer.current_epoch or self.takes_ids):
             self.extremes.add(magnitudes(batch.x))
         return (
             batch._replace(weight=self._tally.weigh(batch.count)) if self.stepping.accumulate > 1 else batch
@@ -182,7 +182,7 @@ class Method(Predictor):
         if self._tally.loader is None:  # Lightning calls no hook for an epoch that it resumes halfway
             self._tally.begin_epoch(self.trainer.train_dataloader, self.device)
         batch, trainer = self.training_batch(batch), self.trainer
-        with single_example(self) if batch.y.shape[-1] == 1 else nullcontext():
+        with single_example(self) if batch.rows.shape[-1] == 1 else nullcontext():
             losses = self.batch_loss(batch)
         total = losses.sum()
         self.manual_backward(total if batch.weight == 1 else total * batch.weight)

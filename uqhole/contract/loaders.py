@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -20,7 +20,7 @@ from torch.utils.data import (
     WeightedRandomSampler,
 )
 
-from uqhole.batch import Batch, BatchPlan, Pairs, TrainingSet, require_pair
+from uqhole.batch import LABEL_KEYS, Batch, BatchPlan, Pairs, TrainingSet, require_pair
 from uqhole.description import DataDescription, Task
 from uqhole.errors import notify, require
 from uqhole.inputs import Inputs, leaves, mapped, rows_in
@@ -54,11 +54,20 @@ class Given:
     def describe(self, form: dict[str, Any], y: Tensor, size: int) -> DataDescription:
         require(y.isfinite().all(), "The training targets have NaN or an infinity. Remove those examples.")
         task = self.task or ("classification" if self.classes else _task_of(y))
-        outputs, scale = LIKELIHOODS[task].describe(y, self.classes)
-        return DataDescription(form["shape"], outputs, size, scale, task, form["dtypes"])
+        names = [str(place) for place in range(y.shape[1])] if y.dim() > 1 else None
+        found = DataDescription(form["shape"], 0, size, None, task, form["dtypes"], names)
+        outputs, scale = LIKELIHOODS[found.kind].describe(y, self.classes)
+        return replace(found, outputs=outputs, target_scale=scale)
+
+
+def _as_pair(batch: Any) -> Any:
+    """A dictionary that holds its labels under a usual key, as a tokenizer's batches do."""
+    key = next((key for key in LABEL_KEYS if key in batch), None) if isinstance(batch, Mapping) else None
+    return ({name: part for name, part in batch.items() if name != key}, batch[key]) if key else batch
 
 
 def inputs_of(batch: Any) -> Inputs:
+    batch = _as_pair(batch)
     x: Any = batch[0] if isinstance(batch, tuple | list) and batch else batch
     parts = leaves(x)
     odd = next((part for part in parts if not (isinstance(part, Tensor) and part.dim())), x)
@@ -100,7 +109,7 @@ def _axes(x: Inputs) -> Any:
 
 
 def pair_of(batch: Any) -> tuple[Inputs, Tensor]:
-    x = inputs_of(batch)
+    x = inputs_of(batch := _as_pair(batch))
     rows = rows_in(x)
     require(
         isinstance(batch, tuple | list) and len(batch) > 1 and isinstance(batch[1], Tensor),
@@ -108,11 +117,11 @@ def pair_of(batch: Any) -> tuple[Inputs, Tensor]:
     )
     y = batch[1]
     require(
-        y.shape in ((rows,), (rows, 1)),
-        f"y has the shape {list(y.shape)}, but must have one value for each of {rows} examples. "
-        "For one-hot labels, give their argmax. Several targets need a model each.",
+        y.dim() in (1, 2) and len(y) == rows,
+        f"y has the shape {list(y.shape)}, but must be [{rows}], or [{rows}, targets]. "
+        + "A target for each pixel or each token is not supported." * (y.dim() > 2),
     )
-    return x, y.flatten()
+    return x, y.flatten() if y.numel() == rows else y
 
 
 def evaluation_batch(x: Inputs, y: Tensor | None, loader: Any, seen: int, trainer: Trainer) -> Batch:
@@ -173,7 +182,7 @@ class LoaderSet(TrainingSet):
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         assert self.known
-        targets = LIKELIHOODS[self.known.task].targets
+        targets = LIKELIHOODS[self.known.kind].targets
         return ((x, targets(y, self.known)) for x, y in self._pairs())
 
     def given_labels(self) -> np.ndarray:
@@ -237,6 +246,19 @@ def check_plan(plan: BatchPlan) -> None:
 
 
 def _task_of(y: Tensor) -> Task:
+    if y.dim() > 1:
+        are_labels = bool(((y == 0) | (y == 1)).all())
+        require(
+            not (are_labels and (y.sum(1) == 1).all()),
+            "The labels are one-hot, so give their argmax. If they are independent labels, "
+            "give task='classification'.",
+        )
+        require(
+            are_labels or y.is_floating_point(),
+            "y has several whole numbers an example. If they are quantities, give task='regression'. "
+            "A class for each token is not supported.",
+        )
+        return "classification" if are_labels else "regression"
     distinct = y.unique().tolist()
     if y.is_floating_point():
         if distinct != [0, 1]:

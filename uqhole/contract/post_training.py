@@ -28,7 +28,7 @@ class PosteriorMethod(Method):
     def placed(self, training: Pairs) -> Iterator[tuple[Inputs, Tensor]]:
         """The batches on the network's device, and in its precision."""
         for x, y in training:
-            if isinstance(training, LoaderSet) and not self.global_step:
+            if isinstance(training, LoaderSet) and not (self.global_step or self.takes_ids):
                 self.extremes.add(magnitudes(x))
             y = y.to(self.dtype) if y.is_floating_point() else y
             yield placed(x, self.device, self.dtype), y.to(self.device)  # type: ignore[arg-type]

@@ -11,7 +11,7 @@ from uqhole.batch import Batch, TrainingSet
 from uqhole.config.naming import path_of, to_plain
 from uqhole.config.trust import Trust, trusting
 from uqhole.contract import loaders
-from uqhole.contract.arguments import remake, wanted_picture
+from uqhole.contract.arguments import remake, wanted_inputs
 from uqhole.contract.evaluation import EvaluatedSampler
 from uqhole.contract.optimisers import Stepping
 from uqhole.description import DataDescription, DescribedData
@@ -73,7 +73,7 @@ class Predictor(EvaluatedSampler):
         if self.is_built and stage != "fit":
             return
         if isinstance(data, DescribedData):
-            data.prepare_for(wanted_picture(self.hparams))
+            data.prepare_for(wanted_inputs(self.hparams))
         if self.is_built:
             self.adapt()
         elif isinstance(data, DescribedData):

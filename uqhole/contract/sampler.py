@@ -107,16 +107,16 @@ class Sampler(LightningModule, ABC):
     @property
     def outputs(self) -> int:
         """The last axis of a sample: the classes, the mean, or the mean and the noise."""
-        return LIKELIHOODS[self.description.task].outputs(self.description, self.noise)
+        return LIKELIHOODS[self.description.kind].outputs(self.description, self.noise)
 
     def build(self, description: DataDescription, seed: int = 0) -> None:
         """Make the model and its likelihood, now that the data is known."""
-        kind, name = LIKELIHOODS[description.task], type(self).__name__
+        kind, name = LIKELIHOODS[description.kind], type(self).__name__
         self._given.check(description)
         kind.check_class_weight(self.class_weight, description)
         require(
             self.capabilities.regresses or kind.has_classes,
-            f"{name} only classifies. For regression, use DeepEnsemble.",
+            f"{name} only classifies, and one target. For regression or several targets, use DeepEnsemble.",
         )
         require(
             self.capabilities.takes_trees or description.dtypes is None,

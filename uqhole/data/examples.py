@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from uqhole.data.lazy import PIECE_BYTES, LazyInputs, Request
+from uqhole.data.trees import Tree
 
 
 def are_pixels(inputs: Tensor | LazyInputs) -> bool:
@@ -22,7 +23,7 @@ def are_pixels(inputs: Tensor | LazyInputs) -> bool:
 class Examples:
     """Raw inputs [examples, *shape], and labels [examples] as the source spells them, if it has any.
 
-    Inputs are uint8 pixels or floats. A table's last ``categorical`` columns hold category codes.
+    Inputs are uint8 pixels or floats. A table's last ``categorical`` columns hold category codes, and text.
     ``groups`` says which examples must stay together, ``times`` when each was recorded, and ``files`` names
     each one's file. ``origin`` gives the rows of the source that these were made from, if they were, and
     ``raw_digest`` is that source's digest, or that of an encoder's images. ``shifted`` marks those
@@ -41,6 +42,8 @@ class Examples:
     weights: Tensor | None = None
     unknown: dict[int, str] = field(default_factory=dict)
     times: np.ndarray | None = None
+    tree: Tree | None = None
+    """How each row is packed, if an input is several tensors."""
 
     def __len__(self) -> int:
         return len(self.inputs)

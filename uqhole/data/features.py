@@ -1,8 +1,6 @@
 """Frozen features: a pretrained encoder is run over images once, and the result is kept on disk."""
 
-import hashlib
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 from pathlib import Path
@@ -10,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from filelock import FileLock
 from rich.console import Console
 from rich.progress import track
 from torchvision.transforms.functional import normalize
@@ -21,7 +18,7 @@ from uqhole.data.sources import Reader
 from uqhole.errors import UserError, require
 from uqhole.nn.pretrained import import_timm, resized
 from uqhole.seeds import seeded
-from uqhole.storage.files import replacing, writing
+from uqhole.storage.cache import cached
 
 BATCH = 64
 
@@ -74,26 +71,11 @@ def encode(
     """The examples with features for inputs. Any cache in ``folder`` is keyed by the images' content."""
     compute = partial(features_of, name, examples.inputs, side, interpolation, device)
     features = (
-        _cached(compute, repr((name, side, interpolation, examples.digest)), folder) if folder else compute()
+        cached(compute, repr((name, side, interpolation, examples.digest)), folder) if folder else compute()
     )
     return replace(
         examples, inputs=torch.from_numpy(features), raw_digest=examples.raw_digest or examples.digest
     )
-
-
-def _cached(compute: Callable[[], np.ndarray], key: str, folder: Path) -> np.ndarray:
-    path = folder / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.npy"
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(f"{path}.lock").acquire()
-    with lock:
-        try:
-            features = np.load(path)
-        except (OSError, ValueError, EOFError):
-            features = compute()
-            with replacing(path) as scratch:
-                np.save(scratch, features)
-    return features
 
 
 def with_features(

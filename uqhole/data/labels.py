@@ -81,6 +81,14 @@ def case_counts(spellings: Iterable[str], where: str, chosen: bool | None) -> bo
 
 def task_of(labels: np.ndarray, chosen: Task | None, source: str) -> Task:
     """Text is classes and fractions are quantities. Whole numbers are classes only where that is plain."""
+    if labels.ndim > 1:
+        are_labels = bool(np.isin(labels, (0, 1)).all())
+        require(
+            are_labels or chosen != "classification",
+            f"{source} has several targets, which must be quantities, or labels that are each 0 or 1. For "
+            "several sets of classes, fit a model for each.",
+        )
+        return chosen or ("classification" if are_labels else "regression")
     if labels.dtype.kind == "U":
         require(
             chosen != "regression", f"Regression needs numbers, but {source} has the target {labels[0]!r}."

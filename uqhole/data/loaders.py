@@ -17,6 +17,7 @@ from uqhole.data.lazy import Request
 from uqhole.data.preprocessing import InputScaling
 from uqhole.data.readers import limits
 from uqhole.description import DataDescription
+from uqhole.errors import require
 from uqhole.inputs import Inputs
 from uqhole.seeds import derive_seed, generator
 
@@ -58,7 +59,7 @@ class Preprocessed:
         is_small = 4 * len(self) * math.prod(self.scaling.shape) <= room
         return (
             self.whole(device)
-            if is_small and not (self.examples.source.is_random or self.keeps_raw)
+            if is_small and not (self.examples.source.is_random or self.keeps_raw or self.scaling.tree)
             else self
         )
 
@@ -133,6 +134,10 @@ class TrainingBatches(TrainingSet):
         return self.description
 
     def follow(self, plan: BatchPlan) -> None:
+        require(
+            not (plan.members and self.description.dtypes),
+            "own_order and bootstrap take one tensor as input. Leave them off.",
+        )
         self.plan = plan
 
     def labels(self) -> Tensor:

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
+import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
 from torch import Tensor
@@ -16,6 +17,7 @@ from uqhole.data.copies import Provenance
 from uqhole.data.examples import Subset
 from uqhole.data.extremes import WildInputs
 from uqhole.data.features import with_features
+from uqhole.data.labels import task_of
 from uqhole.data.lazy import Streaming
 from uqhole.data.loaders import EvaluationBatches, Preprocessed, Shard, TrainingBatches
 from uqhole.data.preparation import Preparation
@@ -29,12 +31,13 @@ from uqhole.data.splits import TrainingSplit
 from uqhole.data.splitting import History, Size, SplitOptions, Splits
 from uqhole.data.subsets import manageable
 from uqhole.data.unfamiliar import OODOptions
-from uqhole.description import DataDescription, DescribedData, Picture, Task
+from uqhole.description import DataDescription, DescribedData, Picture, Task, Tokens
 from uqhole.errors import notify, require
 from uqhole.nn.pretrained import Timm
 from uqhole.seeds import CPU, derive_seed
 from uqhole.storage.cache import cache_folder
 from uqhole.storage.migrations import lift_preprocessing
+from uqhole.text import fold
 
 DIGITS_HELD_OUT = [8, 9]
 if TYPE_CHECKING:
@@ -69,7 +72,7 @@ class DataModule(LightningDataModule, DescribedData):
             ``{island: [Dream]}``. Those rows do not train, and are an OOD set. ``target`` names classes.
         predict: The source for ``uqhole predict``.
         task: By default told from the target, where that is plain.
-        target: A table's column to predict. By default the one called ``target``.
+        target: A table's column to predict, or a list of them. By default the one called ``target``.
         group: A column or array, such as the patient, whose groups are never split. By default a table's
             identifier that repeats.
         time: A table's column by which the latest rows validate and test. By default its column of dates.
@@ -77,6 +80,9 @@ class DataModule(LightningDataModule, DescribedData):
             allows.
         ignore: A table's columns to leave out.
         categorical: A table's columns that hold categories although they look like numbers.
+        text: A table's columns of free text. By default those that look like it.
+        text_encoder: A sentence-transformers model that turns them into features. By default their words and
+            runs of letters are hashed.
         numeric: A table's columns that hold quantities although they look like codes.
         columns: The names of a table's columns, if it has no header.
         decimal: A table's decimal mark.
@@ -134,12 +140,14 @@ class DataModule(LightningDataModule, DescribedData):
         ood_rows: dict[str, Any] | None = None,
         predict: Source | None = None,
         task: Task | None = None,
-        target: str | None = None,
+        target: str | list[str] | None = None,
         group: str | None = None,
         time: str | None = None,
         split: SplitRule | None = None,
         ignore: list[str] | None = None,
         categorical: list[str] | None = None,
+        text: list[str] | None = None,
+        text_encoder: str | None = None,
         decimal: Literal[".", ","] | None = None,
         numeric: list[str] | None = None,
         columns: list[str] | None = None,
@@ -191,11 +199,13 @@ class DataModule(LightningDataModule, DescribedData):
                 not column or split in (None, name),
                 f"data.{name} is set, but data.split is {split}. Remove one.",
             )
+        targets = [target] if isinstance(target, str) else list(target or ())
+        require(len(set(map(fold, targets))) == len(targets), "data.target names a column twice. Remove one.")
 
         style = {"decimal": decimal, "encoding": encoding, "columns": columns, "first_year": first_year}
         self._reading = Reader(
             Path(root).expanduser() if root else default_root(),
-            target,
+            targets[0] if targets else None,
             group,
             ignore or [],
             categorical or [],
@@ -208,6 +218,9 @@ class DataModule(LightningDataModule, DescribedData):
             streaming=Streaming(stream, workers),
             keep_extremes=keep_extremes,
             time=time,
+            other_targets=targets[1:],
+            text=text,
+            text_encoder=text_encoder,
             split=split,
         )
         task = task or ("regression" if self.dataset == "diabetes" else None)
@@ -242,9 +255,17 @@ class DataModule(LightningDataModule, DescribedData):
         for stage in ("sources", "splits", "training", "testing", "preparation"):
             vars(self).pop(stage, None)
 
-    def prepare_for(self, picture: Picture | None) -> None:
-        if picture and picture != self._picture and not (self.encoder or self._stored):
-            self._picture = picture
+    def prepare_for(self, wanted: Picture | Tokens | None) -> None:
+        if isinstance(wanted, Tokens):
+            require(
+                not self._reading.text_encoder,
+                "The backbone reads the text itself. Remove data.text_encoder.",
+            )
+            if wanted != self._reading.tokens and not self._stored:
+                self._reading = replace(self._reading, tokens=wanted)
+                self._start_again()
+        elif wanted and wanted != self._picture and not (self.encoder or self._stored):
+            self._picture = wanted
             self._start_again()
 
     def keep_as_written(self) -> None:
@@ -317,7 +338,13 @@ class DataModule(LightningDataModule, DescribedData):
         if self._stored and self._history:
             return self._stored.with_ranges_of(self.training.train) if self._history.trains else self._stored
         train, keeps_pixels = self.training.train, self._picture and not self.encoder
-        targets = TargetCoding.fit(train.labels, self.classes, self.standardise)  # type: ignore[arg-type]
+        labels, columns = np.asarray(train.labels), self.reader.columns
+        if labels.ndim > 1:
+            names = (columns and columns.targets) or [str(place) for place in range(labels.shape[1])]
+            task = task_of(np.asarray(self.sources.training.labels), self.task, self.dataset)
+            targets = TargetCoding.of_several(labels, names, task, self.standardise)
+        else:
+            targets = TargetCoding.fit(labels, self.classes, self.standardise)
         wild = self.splits.wild_inputs if self.standardise and not (keeps_pixels or self._keeps_ids) else None
         return Preparation.fit(train, self.reader, targets, wild, self.standardise_each, self.encoder)
 

@@ -11,6 +11,7 @@ from uqhole.data.readers.columns import Columns
 from uqhole.data.readers.style import Style
 from uqhole.data.sources import Reader, default_root
 from uqhole.data.subsets import manageable
+from uqhole.data.trees import Tree
 from uqhole.description import DataDescription
 from uqhole.profiles import Profile
 from uqhole.storage.files import FORMAT
@@ -52,7 +53,15 @@ class Preparation:
         """With ``wild`` inputs of None, nothing is standardised. ``each`` is ``data.standardise_each``."""
         inputs, columns = manageable(train).inputs, reader.columns
         levels = [len(values) for values in columns.categories.values()] if columns else []
-        scaling = InputScaling.fit(inputs, levels, wild is not None, each, wild)
+        if tree := train.source.tree:
+            scaling = InputScaling([inputs.shape[1]], False, [], [], [], [], False, tree=asdict(tree))
+            return cls(
+                scaling.with_ranges(inputs, []), targets, None, None, reader.style, (32, "bilinear"), None
+            )
+        text = columns.text_width if columns else 0
+        scaling = InputScaling.fit(inputs[:, : inputs.shape[1] - text], levels, wild is not None, each, wild)
+        if columns and text:
+            scaling = scaling.with_text(text, len(columns.text_names), columns.has_tokens)
         scaling = scaling.with_cycles(columns.cycles(inputs)) if columns else scaling
         scaling = scaling.with_ranges(inputs, columns.gap_codes if columns else [])
         resizing = reader.image_size, reader.interpolation
@@ -66,8 +75,12 @@ class Preparation:
         return replace(self, scaling=self.scaling.with_ranges(manageable(train).inputs, codes))
 
     def describe(self, size: int) -> DataDescription:
+        targets, scaling = self.targets, self.scaling
+        shape, dtypes = Tree(**scaling.tree).form if scaling.tree else (scaling.shape, None)
+        outputs = len(targets.classes or targets.several or [None])
+        has_tokens = bool(self.columns and self.columns.has_tokens)
         return DataDescription(
-            self.scaling.shape, len(self.targets.classes or [None]), size, self.targets.scale
+            shape, outputs, size, targets.scale, "", dtypes, targets.several, scaling.text, has_tokens
         )
 
     def reader(self) -> Reader:

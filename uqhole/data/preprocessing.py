@@ -15,8 +15,9 @@ from uqhole.data.examples import are_pixels
 from uqhole.data.extremes import WildInputs
 from uqhole.data.labels import positions
 from uqhole.data.lazy import LazyInputs
+from uqhole.data.trees import Tree
 from uqhole.errors import UserError, listed, require, suggestion
-from uqhole.inputs import Inputs, WithRaw
+from uqhole.inputs import Inputs, WithRaw, magnitudes
 from uqhole.ranges import Ranges
 
 BLOCK_VALUES = 2_000_000  # worked on at a time, which bounds the copies
@@ -48,6 +49,11 @@ class InputScaling:
     limits: dict[int, list[float]] = field(default_factory=dict)
     ranges: Ranges | None = None
     cycles: dict[int, dict[str, Any]] = field(default_factory=dict)
+    text: int = 0
+    """How many of the last columns stand for text. They are only multiplied by ``text_scale``."""
+    text_scale: float = 1.0
+    tree: dict[str, Any] | None = None
+    """The fields of a ``Tree``, whose tensors stay as they are."""
 
     @classmethod
     def stored(cls, state: dict[str, Any]) -> "InputScaling":
@@ -108,8 +114,19 @@ class InputScaling:
         )
 
     def with_gaps(self, inputs: Tensor) -> Tensor:
-        """Raw inputs, with NaN for the stand-ins."""
-        return _with_gaps(inputs, self.stand_ins)
+        """What can lie outside the training data: raw inputs less any text, with NaN for the stand-ins."""
+        if self.tree:
+            return magnitudes(Tree(**self.tree).unpack(inputs))
+        return _with_gaps(inputs[:, : self.raw_shape[0] - self.text] if self.text else inputs, self.stand_ins)
+
+    def with_text(self, width: int, columns: int, are_tokens: bool) -> "InputScaling":
+        """Beside other columns, the texts together spread as far as those do.
+
+        Alone, their mean square is 1.
+        """
+        others = len(self.mean) - columns + len(self.levels)
+        scale = 1.0 if are_tokens else math.sqrt((others or width) / columns)
+        return replace(self, raw_shape=[self.raw_shape[0] + width], text=width, text_scale=scale)
 
     def outside(self, inputs: Tensor) -> Tensor:
         """Whether each raw input lies outside the training data."""
@@ -144,7 +161,12 @@ class InputScaling:
             f"{self.raw_shape}. Save it as the training data was saved.",
         )
 
-    def __call__(self, inputs: Tensor) -> Tensor:
+    def __call__(self, inputs: Tensor) -> Any:
+        if self.tree:
+            return Tree(**self.tree).unpack(inputs)
+        if self.text:
+            others = self._features(_tamed(self.with_gaps(inputs), self.limits))
+            return torch.cat([others, self.text_scale * inputs[:, -self.text :].float()], 1)
         inputs = _tamed(self.with_gaps(inputs), self.limits)
         if inputs.dim() == 2:
             return self._features(inputs)
@@ -235,7 +257,16 @@ class TargetCoding:
     """Labels to a batch's targets: a place among ``classes``, or a quantity standardised by ``scale``."""
 
     classes: list[Any] | None = None
-    scale: tuple[float, float] | None = None
+    scale: Any = None
+    several: list[str] | None = None
+    """The names of several targets. Quantities have lists in their ``scale``, and labels are 0 or 1."""
+
+    @classmethod
+    def of_several(cls, labels: np.ndarray, names: list[str], task: str, standardise: bool) -> "TargetCoding":
+        if task == "classification":
+            return cls(several=names)
+        scales = [cls.fit(own, None, standardise).scale for own in labels.T]
+        return cls(scale=tuple(map(list, zip(*scales, strict=True))), several=names)
 
     @classmethod
     def fit(cls, labels: np.ndarray, classes: list[Any] | None, standardise: bool = True) -> "TargetCoding":
@@ -244,6 +275,14 @@ class TargetCoding:
         return cls(scale=(float(labels.mean()), float(labels.std()) or 1.0) if standardise else (0.0, 1.0))
 
     def __call__(self, labels: np.ndarray, source: str) -> Tensor:
+        count = len(self.several or "1")
+        require(
+            labels.size == count * len(labels),
+            f"{source} has {labels[0].size} targets, but the model has {count}.",
+        )
+        if self.several and not self.scale:
+            require(np.isin(labels, (0, 1)).all(), f"The labels of {source} must each be 0 or 1.")
+            return torch.from_numpy(labels).long()
         if self.scale:
             require(
                 labels.dtype.kind != "U", f"The target of {source} is text, but the model predicts a number."

@@ -24,7 +24,7 @@ def _numbers(inputs: Tensor, categorical: int) -> np.ndarray:
 def wild_inputs(examples: Subset, columns: Columns | None, source: str) -> WildInputs:
     """Of features or sensors."""
     inputs, categorical = examples.source.inputs, examples.source.categorical
-    if inputs.dim() > 3:
+    if inputs.dim() > 3 or examples.source.tree:
         return WildInputs()
     some = manageable(examples)
     is_whole = len(some) == len(inputs) and isinstance(inputs, Tensor)
@@ -57,9 +57,12 @@ def wild_inputs(examples: Subset, columns: Columns | None, source: str) -> WildI
 def with_tame_targets(examples: Examples, known: Collection[float], source: str) -> Subset:
     """Without the rows whose quantity is wild or a stand-in, of which some are ``known`` from the inputs."""
     whole, labels = Subset.whole(examples), examples.labels
-    if labels is None or labels.dtype.kind not in "if" or not (wild := wild_targets(labels, known)).any():
+    if labels is None or labels.dtype.kind not in "if":
         return whole
-    values = ", ".join(map(spelt, np.unique(labels[wild])[:5].tolist()))
+    cells = np.stack([wild_targets(own, known) for own in labels.reshape(len(labels), -1).T], 1)
+    if not (wild := cells.any(1)).any():
+        return whole
+    values = ", ".join(map(spelt, np.unique(labels.reshape(cells.shape)[cells])[:5].tolist()))
     notify(
         f"{source}: the targets {values} lie far from all others, so their rows are left out: {wild.sum():,} "
         f"of {len(wild):,}, from index {int(whole.index[int(wild.argmax())])} on. {KEEP}"

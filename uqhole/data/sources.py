@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from uqhole.data.examples import Examples
-from uqhole.data.labels import one_spelling
+from uqhole.data.labels import TRUTHS, one_spelling, unify
 from uqhole.data.lazy import Streaming
 from uqhole.data.readers import arrays, formats, images, tables
 from uqhole.data.readers.built_in import BUILT_IN, Split
@@ -23,7 +23,9 @@ from uqhole.data.readers.numerals import Mark
 from uqhole.data.readers.roles import group_column, numbered_groups, time_column
 from uqhole.data.readers.sheets import MISSING
 from uqhole.data.readers.style import Style
+from uqhole.data.readers.texts import Texts, text_columns
 from uqhole.data.readers.totals import without_totals
+from uqhole.description import Tokens
 from uqhole.errors import UserError, listed, notify, require, suggestion
 from uqhole.storage.cache import cache_folder
 from uqhole.text import fold
@@ -68,6 +70,10 @@ class Reader:
     as_written: bool = False
     time: str | None = None
     split: SplitRule | None = "random"
+    other_targets: list[str] = field(default_factory=list)
+    text: list[str] | None = None
+    text_encoder: str | None = None
+    tokens: Tokens | None = None
 
     def __hash__(self) -> int:
         return hash(repr(self))
@@ -177,16 +183,22 @@ class Reader:
             f"Its columns are {listed(table.titles.values())}.",
         )
         target = table.find(str(self.target), "data.target") if labelled else fold(self.target)
-        if labelled and self.drop_unlabelled:
-            table = _with_labels(table, target)
-        self.columns = self.columns or self._choose_columns(table, target)
+        others = self.columns.targets[1:] if self.columns else self.other_targets
+        others = [table.find(name, "data.target") if labelled else fold(name) for name in others]
+        for name in (target, *others) if labelled and self.drop_unlabelled else ():
+            table = _with_labels(table, name)
+        self.columns = self.columns or self._choose_columns(table, target, others)
         as_text = self.columns.coded_target or target in map(fold, self.categorical)
         marks = self.columns.marks_in(
             table, target if labelled and not as_text and table.is_numeric(target) else None
         )
         labels = groups = times = None
         if labelled:
-            labels = table.labels(target, as_text, marks.get(target, "."))
+            labels = (
+                _several(table, [target, *others])
+                if others
+                else table.labels(target, as_text, marks.get(target, "."))
+            )
             if self.group and (group := fold(self.group)) in table.columns:
                 table.refuse(group, table.is_missing(group), "the group is missing. Fill it in.")
                 groups = table.words(group, bool(self.style.case_sensitive)).astype(str)
@@ -194,18 +206,21 @@ class Reader:
                 groups = numbered_groups(table, fold(self.columns.group or ""))
             if split == "train" and self.columns.time:
                 times = _times(table, fold(self.columns.time), self.columns)
+        elif others:
+            with suppress(UserError):
+                labels = _several(table, [table.find(name, "") for name in (target, *others)])
         elif target in table.columns:
             labels = _labels_to_show(table, target, as_text, self.columns.marks.get(target))
         inputs, unknown = self.columns.encode(table, marks)
         if labelled and self.columns.numeric and (gappy := inputs[:, 0].isnan().numpy()).any():
             _notify_of_empty_rows(table.only(gappy), self.columns)
         origin = None if table.rows[-1] == table.size - 1 else torch.from_numpy(table.rows)
-        categorical = len(self.columns.categories)
+        categorical = len(self.columns.categories) + self.columns.text_width
         return Examples(
             inputs, labels, groups, origin=origin, categorical=categorical, unknown=unknown, times=times
         )
 
-    def _choose_columns(self, table: tables.Table, target: str) -> Columns:
+    def _choose_columns(self, table: tables.Table, target: str, others: list[str]) -> Columns:
         if self.style.columns and list(table.columns) != list(map(fold, self.style.columns)):
             notify(f"{table.path} has a header, so data.columns is not used.")
         roles = {
@@ -218,7 +233,7 @@ class Reader:
             [table.find(name, f"data.{role}") for name in names] for role, names in roles.items()
         )
         numeric += [target] * self.regresses
-        spoken_for = [target, *categorical, *numeric]
+        spoken_for = [target, *others, *categorical, *numeric]
         if not group and self.split in (None, "group") and (found := group_column(table, spoken_for)):
             group = [found]
             notify(
@@ -226,10 +241,24 @@ class Reader:
                 "so it is no input, "
                 "and its rows stay on one side of each split. Otherwise set data.split to random."
             )
+        if self.text is None:
+            texts = text_columns(table, [*spoken_for, *group, *ignore])
+        else:
+            texts = [table.find(name, "data.text") for name in self.text]
+        require(
+            texts or not self.text_encoder,
+            f"data.text_encoder is set, but {table.path} has no column of text. Name one in data.text.",
+        )
         time = table.find(self.time, "data.time") if self.time else None
         counted = [time] if time and table.is_numeric(time) else []  # a number that all future rows exceed
         columns = Columns.of(
-            table, target, [target, *group, *ignore, *counted], categorical, numeric, self.as_written
+            table,
+            target,
+            [target, *others, *group, *ignore, *counted],
+            categorical,
+            numeric,
+            self.as_written,
+            texts,
         )
         if not time and self.split in (None, "time"):
             time = time_column(
@@ -241,9 +270,35 @@ class Reader:
                     "as the model will be "
                     "used on later ones. Otherwise set data.split to random."
                 )
+        if texts:
+            columns = replace(columns, texts=Texts.fit(table, texts, self.text_encoder, self.tokens).plain())
+            notify(
+                f"{table.path}: the columns {listed(table.titles[name] for name in texts)} are read as free "
+                "text. To leave them out, set data.text to []."
+            )
+        titles = [table.titles.get(name, name) for name in (target, *others)] if others else []
         return replace(
-            columns, group=table.titles[group[0]] if group else None, time=time and table.titles[time]
+            columns,
+            targets=titles,
+            group=table.titles[group[0]] if group else None,
+            time=time and table.titles[time],
         )
+
+
+def _several(table: tables.Table, names: list[str]) -> np.ndarray:
+    """[rows, targets]."""
+    marks = table.marks([name for name in names if table.is_numeric(name)])
+    each = [table.labels(name, False, marks.get(name, ".")) for name in names]
+    for place, (name, own) in enumerate(zip(names, each, strict=True)):
+        if own.dtype.kind == "U":
+            known = {"no": 0, "yes": 1} | TRUTHS
+            table.refuse(
+                name,
+                ~np.isin(np.strings.lower(own), list(known)),
+                "{} is text, but several targets must be numbers, or yes and no.",
+            )
+            each[place] = np.array([known[word.lower()] for word in own])
+    return unify(np.stack(each, 1) * 1)
 
 
 def _times(table: tables.Table, name: str, columns: Columns, fills: bool = True) -> np.ndarray:

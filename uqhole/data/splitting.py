@@ -81,7 +81,7 @@ class Splits:
             if self._withheld and self._withheld.place is None
             else held_out
         )
-        if task_of(labels, self.options.task, dataset) == "classification":
+        if task_of(labels, self.options.task, dataset) == "classification" and labels.ndim == 1:
             return classes_to_learn(labels, held_out, dataset, fewest=1 if self.options.test_size == 0 else 2)
         require(not held_out, "Regression has no classes to hold out. Remove data.ood_classes.")
         return None

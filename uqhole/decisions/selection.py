@@ -5,6 +5,7 @@ conditions Σ on it, which needs no label, and repeats. The weight wⱼ says how
 """
 
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,12 @@ import torch
 from torch import Tensor
 
 from uqhole.nn.matern import distances, matern
-from uqhole.nn.process import LeftOut, ProcessOptions, ProcessPosterior
+from uqhole.nn.process import ProcessOptions, ProcessPosterior
 from uqhole.seeds import generator
 
 MOST_SCORED, MOST_CANDIDATES = 20_000, 3000
 FEWEST_LABELS, FEWEST_TO_WEIGHT = 8, 100
 LEAST_NOISE = 0.01
-NEIGHBOURS = 10
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Selector:
     classifies: bool
     seed: int = 0
 
-    def posterior(self, x: Tensor, y: Tensor) -> tuple[ProcessPosterior, LeftOut]:
+    def posterior(self, x: Tensor, y: Tensor) -> ProcessPosterior:
         """Nothing is stored, so the rows themselves are its points."""
         classes, weighting = (
             max(int(y.max()) + 1, 2) if self.classifies else None,
@@ -41,7 +41,8 @@ class Selector:
         posterior = ProcessPosterior(
             ProcessOptions(self.inputs, classes, 2000, 2, True, weighting, self.seed)
         )
-        return posterior, posterior.fit([(x, y)])
+        posterior.fit([(x, y)])
+        return posterior
 
     def choose(self, x: Tensor, y: Tensor, pool: Tensor, count: int) -> Tensor:
         """The places of ``count`` rows of a pool that has no copies, best first."""
@@ -51,34 +52,29 @@ class Selector:
         if len(y) < FEWEST_LABELS or len(y.unique()) < 2:
             rows = rows[:most]
             return rows[greedy(*_prior(x, pool[rows]), torch.ones(len(rows)), count)]
-        posterior, left_out = self.posterior(x, y)
-        weights = torch.cat([self._weights(posterior, left_out, x, pool[part]) for part in rows.split(2048)])
+        # Several targets have a posterior each, and a label informs them all.
+        posteriors = [self.posterior(x, own) for own in y.reshape(len(y), -1).T]
+        weights = torch.cat(
+            [sum(self._weights(p, pool[part]) for p in posteriors) for part in rows.split(2048)]
+        )  # type: ignore[misc]
         weights = (weights / weights.mean().clamp(min=1e-300)).nan_to_num(0) + 1e-3
         if len(rows) > most:  # a sample that favours the rows that matter, weighted to stand for them all
             kept = torch.multinomial(weights, most, generator=random)
             rows, weights = rows[kept], weights[kept].clamp(min=len(rows) / most)
-        return rows[
-            greedy(
-                posterior.covariance(pool[rows]), max(float(posterior["noise"]), LEAST_NOISE), weights, count
-            )
-        ]
+        covariance: Any = sum(p.covariance(pool[rows]) for p in posteriors) / len(posteriors)
+        noise = fmean(float(p["noise"]) for p in posteriors)
+        return rows[greedy(covariance, max(noise, LEAST_NOISE), weights, count)]
 
-    def _weights(self, posterior: ProcessPosterior, left_out: LeftOut, x: Tensor, pool: Tensor) -> Tensor:
+    def _weights(self, posterior: ProcessPosterior, pool: Tensor) -> Tensor:
         """For classes, the density with which the top two could swap.
 
-        For a quantity, the size of errors nearby.
+        For a quantity, all rows count alike.
         """
-        if self.classifies:
-            mean, variance = posterior.moments(pool)
-            top, spread = mean.topk(2).values, (2 * variance).sqrt().clamp(min=1e-9)
-            return (-0.5 * ((top[:, 0] - top[:, 1]) / spread).square()).exp() / spread
-        squares = (left_out.moments.mean[:, 0] - left_out.targets).square()
-        apart = distances(posterior.embedded(pool), posterior.embedded(x[left_out.rows]))
-        near = squares[apart.topk(min(NEIGHBOURS, len(squares)), largest=False).indices].mean(1)
-        return (near + SHRINK * squares.mean()) ** POWER
-
-
-SHRINK, POWER = 0.3, 1.0
+        if not self.classifies:
+            return torch.ones(len(pool), dtype=torch.float64)
+        mean, variance = posterior.moments(pool)
+        top, spread = mean.topk(2).values, (2 * variance).sqrt().clamp(min=1e-9)
+        return (-0.5 * ((top[:, 0] - top[:, 1]) / spread).square()).exp() / spread
 
 
 def _prior(labelled: Tensor, pool: Tensor) -> tuple[Tensor, float]:
@@ -116,7 +112,11 @@ def greedy(covariance: Tensor, noise: float, weights: Tensor, count: int) -> Ten
 
 def score(selector: Selector, x: Tensor, y: Tensor, test: tuple[Tensor, Tensor]) -> float:
     """The accuracy or the R² of a Gaussian process that is fitted to these rows."""
-    mean, truth = selector.posterior(x, y)[0].moments(test[0]).mean, test[1]
+    if y.dim() > 1:
+        return fmean(
+            score(selector, x, own, (test[0], truth)) for own, truth in zip(y.T, test[1].T, strict=True)
+        )
+    mean, truth = selector.posterior(x, y).moments(test[0]).mean, test[1]
     if selector.classifies:
         return float((mean.argmax(1) == truth).double().mean())
     return 1 - float((mean[:, 0] - truth).square().mean() / truth.var(correction=0))

@@ -14,6 +14,7 @@ from uqhole.data.readers.in_memory import InMemory, as_source, as_sources, is_da
 from uqhole.data.readers.roles import group_column
 from uqhole.data.readers.style import Style
 from uqhole.data.readers.tables import Table
+from uqhole.data.readers.texts import is_prose
 from uqhole.errors import UserError, UserNotice
 from uqhole.experiment.launch import SOURCES
 from uqhole.storage.checkpoints import Checkpoint
@@ -54,6 +55,7 @@ class DataFiles:
             if table := stored.record["preprocessing"]["table"]:
                 roles = [
                     table["target"],
+                    *table["columns"].get("targets", ()),
                     *_names(flatten(stored.record["config"]), "group", "time"),
                     *_names(runs[0], "target", "group"),
                 ]
@@ -67,10 +69,14 @@ class DataFiles:
             spoken_for = {
                 name
                 for run in runs
-                for name in _names(run, "target", "group", "time", "categorical", "numeric")
+                for name in _names(run, "target", "group", "time", "categorical", "numeric", "text")
             }
             found = [
-                _identifiers(frame, {*spoken_for, *ignored, "target"})
+                _identifiers(
+                    frame,
+                    {*spoken_for, *ignored, "target"},
+                    any(run.get("data.text") is None for run in runs),
+                )
                 for frame in self._frames
                 if frame == TRAINING
             ]
@@ -156,11 +162,11 @@ def _names(settings: Settings, *options: str) -> list[str]:
     ]
 
 
-def _identifiers(frame: InMemory, spoken_for: set[str]) -> dict[str, str]:
+def _identifiers(frame: InMemory, spoken_for: set[str], reads_text: bool) -> dict[str, str]:
     with warnings.catch_warnings(action="ignore", category=UserNotice):  # reading its copy will say the same
-        return {
-            fold(title): reason for title, reason in identifiers(Table(frame, Style()), spoken_for).items()
-        }
+        table = Table(frame, Style())
+        found = {fold(title): reason for title, reason in identifiers(table, spoken_for).items()}
+        return {name: reason for name, reason in found.items() if not (reads_text and is_prose(table, name))}
 
 
 def option_in(layers: list[Any], name: str) -> Any:

@@ -40,12 +40,12 @@ class PostHocPlan:
             self.max_error is not None or self.error_tolerance is None, "error_tolerance needs a max_error."
         )
         if self.max_error is not None:
-            ErrorLimit.check(self.max_error, self.error_tolerance, LIKELIHOODS[task].has_classes)
+            ErrorLimit.check(self.max_error, self.error_tolerance, LIKELIHOODS[task].task == "classification")
             require(size, f"max_error needs validation data. {advice} data.train_size.")
         coverage, first = self.conformal_coverage, self._for_temperature(size)
         require(
             not self.conformal_per_class or (coverage and LIKELIHOODS[task].has_classes),
-            "conformal_per_class needs classes, and a conformal_coverage such as 0.9.",
+            "conformal_per_class needs one target with classes, and a conformal_coverage such as 0.9.",
         )
         require(
             coverage is None or 0 < coverage < 1,

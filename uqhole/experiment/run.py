@@ -15,7 +15,7 @@ from uqhole.callbacks.figures import log_results
 from uqhole.config.parser import instantiate
 from uqhole.config.resolved import Config
 from uqhole.config.settings import flatten
-from uqhole.contract.arguments import wanted_picture
+from uqhole.contract.arguments import wanted_inputs
 from uqhole.contract.predictor import Predictor
 from uqhole.data.module import DataModule
 from uqhole.data.reasons import reasons_for
@@ -37,7 +37,7 @@ Command = Literal["fit", "validate", "test", "predict"]
 def build_data(config: Config) -> DataModule:
     data = instantiate("data", config.data)
     data.seed = config.seed_everything if data.seed is None else data.seed
-    data.prepare_for(wanted_picture(config.model.get("init_args", {})))
+    data.prepare_for(wanted_inputs(config.model.get("init_args", {})))
     if config.weights:
         data.keep_as_written()
     if data.encoder:
@@ -80,7 +80,7 @@ class Run(ABC):
         self.posthoc_plan = PostHocPlan.of(config)
         self.prepare()
         if self.posthoc_plan and not self.evaluation.posthoc:
-            self.posthoc_plan.check(len(self.data.training.val), self.method.description.task)
+            self.posthoc_plan.check(len(self.data.training.val), self.method.description.kind)
             require(
                 not self.data.test_on_validation,
                 "With data.test_on_validation, temperature_scaling and conformal_coverage would be scored "
@@ -184,7 +184,9 @@ class Run(ABC):
             named = batches.targets is not None and targets.classes
             labels = targets.names(scores["label"]) if named else examples.labels
             tables.append(
-                score_rows(batches.name, examples.index.numpy(), labels, probabilities_last(columns))
+                score_rows(
+                    batches.name, examples.index.numpy(), labels, probabilities_last(columns), targets.several
+                )
             )
         return pd.concat(tables)
 
@@ -197,11 +199,11 @@ class Run(ABC):
             val, method = evaluation.scores["val"], self.method
             samples = val["samples"].transpose(0, 1)
             evaluation.posthoc = self.posthoc_plan.fit(
-                samples, val["label"], method.description.task, method.seed
+                samples, val["label"], method.description.kind, method.seed
             )
             if (plan := self.posthoc_plan).max_error is not None:
                 limit = fit_error_limit(
-                    val, method.threshold, method.description.task, plan.max_error, plan.error_tolerance
+                    val, method.threshold, method.description.kind, plan.max_error, plan.error_tolerance
                 )
                 evaluation.posthoc = replace(evaluation.posthoc, error_limit=asdict(limit))
                 if not limit.automated:

@@ -30,7 +30,7 @@ class Workload:
 
         def count(layer: Any, _: Any, output: Tensor) -> None:
             nonlocal operations
-            operations += 2 * output.numel() * layer.weight[0].numel() // len(x)
+            operations += 2 * output.numel() * layer.weight[0].numel() // len(y)
 
         network = method.new_network().eval()
         for layer in network.modules():

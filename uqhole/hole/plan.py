@@ -9,7 +9,7 @@ from typing import Any
 from uqhole.batch import Batch
 from uqhole.config.resolved import Config
 from uqhole.config.settings import SECTIONS, Settings, flatten, merge
-from uqhole.contract.arguments import wanted_picture
+from uqhole.contract.arguments import wanted_inputs
 from uqhole.description import DataDescription
 from uqhole.errors import UserError, require
 from uqhole.experiment.launch import resolve
@@ -83,7 +83,7 @@ class Planner:
         return replace(rest, **{section: self.sections[name] for section, name in names.items()})
 
     def _data(self, config: Config) -> _Data:
-        name = json.dumps(config.data) + repr(wanted_picture(config.model.get("init_args", {})))
+        name = json.dumps(config.data) + repr(wanted_inputs(config.model.get("init_args", {})))
         if name not in self.data:
             data = build_data(config)
             example = next(iter(replace(data.test_dataloader()[0], batch_size=2)))

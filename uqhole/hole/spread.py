@@ -16,12 +16,15 @@ COLUMNS = ["variant", "parameters", "train_size", "group", "mean", *QUANTILES]
 
 def _groups(scores: pd.DataFrame) -> dict[str, pd.Series]:
     test = scores[scores["set"] == "test"]
-    correct = test["label"] == test["prediction"]
-    if test["confidence"].isna().all():  # regression
+    if "error" in test:  # several targets
+        correct = is_close(torch.tensor(test["error"].to_numpy())).numpy()
+    elif test["confidence"].isna().all():  # regression
         errors = test["label"].astype(float) - test["prediction"].astype(float)
         correct = is_close(torch.tensor(errors.abs().to_numpy())).numpy()
+    else:
+        correct = test["label"] == test["prediction"]
     familiar = {"ID-all": test}
-    if (test["label"] != "").all():
+    if "error" in test or (test["label"] != "").all():
         familiar |= {"ID-good": test[correct], "ID-mis": test[~correct]}
     others = {f"OOD {name}": rows for name, rows in scores.groupby("set", sort=False) if name != "test"}
     return {name: rows["epistemic"] for name, rows in (familiar | others).items() if len(rows)}

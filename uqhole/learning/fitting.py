@@ -10,7 +10,7 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from uqhole.batch import Batch
 from uqhole.callbacks.span import SpanTraining
 from uqhole.config.parser import DEFAULT_EPOCHS
-from uqhole.contract.arguments import wanted_picture
+from uqhole.contract.arguments import wanted_inputs
 from uqhole.contract.fitted import FittedMethod
 from uqhole.contract.predictor import Predictor
 from uqhole.data.module import DataModule
@@ -53,10 +53,10 @@ def train(
 ) -> None:
     """Build the method and train it, under a Trainer with these ``options`` if it needs one."""
     data.seed, data.keeps_raw = seed if data.seed is None else data.seed, method.takes_raw
-    data.prepare_for(wanted_picture(method.hparams))
+    data.prepare_for(wanted_inputs(method.hparams))
     build_for(method, data, seed)
     if posthoc:
-        posthoc.check(len(data.training.val), method.description.task)
+        posthoc.check(len(data.training.val), method.description.kind)
     if isinstance(method, FittedMethod) and options["accelerator"] == "cpu":
         method.fit_to(data.train_dataloader())
     else:
@@ -81,4 +81,4 @@ def fit_posthoc(plan: PostHocPlan, method: Predictor, held_out: Iterable[Batch])
     for place, batch in enumerate(held_out):
         samples.append(likelihood.export(method.checked_samples(batch, place)))
         labels.append(likelihood.labels(batch.y))
-    return plan.fit(torch.cat(samples, 1), torch.cat(labels), method.description.task, method.seed)
+    return plan.fit(torch.cat(samples, 1), torch.cat(labels), method.description.kind, method.seed)

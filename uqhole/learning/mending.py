@@ -1,7 +1,7 @@
 """A posterior round a model that is already trained."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,14 +18,14 @@ from uqhole.experiment.posthoc import PostHocPlan
 from uqhole.inputs import joined
 from uqhole.learning.fitting import fit_posthoc
 from uqhole.learning.subjects import FEWEST_ROWS, adapt_estimator, adapt_network
-from uqhole.likelihoods.gaussian import Gaussian
+from uqhole.likelihoods import LIKELIHOODS
 from uqhole.likelihoods.posthoc import PostHoc
-from uqhole.methods.mended import Mended, Observed
+from uqhole.methods.mended import Mended, Observed, standardised
 from uqhole.metrics.flags import reference_of, threshold_of
 from uqhole.seeds import generator, seeded
 from uqhole.serving.chunks import Chunk, Reading
 from uqhole.serving.evaluation import Neighbours
-from uqhole.serving.labels import Labels
+from uqhole.serving.labels import Labels, columns_named
 from uqhole.serving.mended import MendedModel
 from uqhole.serving.model import Model
 from uqhole.serving.trained.base import Trained
@@ -97,7 +97,7 @@ def mend(
             subject = adapt_estimator(trained, x, y, features, keep_rows)
             reading = subject.read(x)
         require(
-            task in (None, "classification" if subject.classes else "regression"),
+            task in (None, subject.task),
             f"The {subject.name} is not a model for {task}. Leave `task` out.",
         )
         on_features = isinstance(subject, TrainedNetwork) and subject.layout.tap != INPUTS
@@ -126,7 +126,7 @@ def _with_targets(
     If it ``guesses``, those default to its predictions.
     """
     examples, chunks = reading
-    labels = Labels(x, y, examples, subject.classes)
+    labels = Labels(x, y, examples, subject.classes, subject.several)
     for chunk in chunks:
         is_labelled = labels.all is not None or chunk.labels is not None
         require(
@@ -155,15 +155,25 @@ def _fit(method: Mended, subject: Trained, chunks: Iterable[Chunk], seed: int, h
         require(len(y) >= FEWEST_ROWS, f"A mend needs at least {FEWEST_ROWS} rows, and x has {len(y)}.")
         own = torch.cat(outputs)
         require(
-            subject.classes or (own[:, 0] - y).square().mean() <= 4 * y.var() or not y.var(),
+            subject.task == "classification"
+            or (((own - y.view_as(own)).square().mean(0) <= 4 * y.var(0)) | (y.var(0) == 0)).all(),
             f"The {subject.name} predicts about {spelt(float(own.mean()))}, "
             f"and the labels are about {spelt(float(y.double().mean()))}. "
             "Give them in the units that it was trained on.",
         )
-        scale = None if subject.classes else Gaussian.describe(y, None)[1]
-        width = next(iter(spool))[0].shape[1]
-        method.build(DataDescription((width,), len(subject.classes or [None]), len(y), scale), seed)
-        method.fit_around(_Standardised(spool, method), _in_units_of(method, own), has_val)
+        text = subject.preparation.scaling.text if subject.preparation else 0
+        about = DataDescription(
+            (next(iter(spool))[0].shape[1],),
+            0,
+            len(y),
+            None,
+            subject.task,
+            targets=subject.several,
+            text=text,
+        )
+        outputs_, scale = LIKELIHOODS[about.kind].describe(y, len(subject.classes or ()) or None)
+        method.build(replace(about, outputs=outputs_, target_scale=scale), seed)
+        method.fit_around(_Standardised(spool, method), standardised(own, method.description), has_val)
         return Neighbours.of(spool, lambda batch: method.posterior.shaped(batch[0]))
 
 
@@ -175,11 +185,6 @@ class _Standardised:
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         about = self.method.description
         return ((z, self.method.likelihood.targets(y, about)) for z, y in self.batches)
-
-
-def _in_units_of(method: Mended, outputs: Tensor) -> Tensor:
-    mean, std = method.description.target_scale or (0, 1)
-    return (outputs - mean) / std
 
 
 def _require_unseen(neighbours: Neighbours, val: list[Tensor]) -> None:
@@ -210,9 +215,9 @@ def _calibrate(
         and np.ndim(val[1]) > 0
         and (isinstance(val, tuple) or isinstance(subject, TrainedEstimator))
     )
-    x, y = val if is_pair else (val, y if isinstance(y, str) else None)
-    x = subject.as_frame(x)
-    y = None if isinstance(y, str) and y not in getattr(x, "columns", ()) else y
+    x = subject.as_frame(val[0] if is_pair else val)
+    named = columns_named(x, y)
+    y = val[1] if is_pair else y if named and named[0] in getattr(x, "columns", ()) else None
     ranges = subject.preparation.scaling if subject.preparation else method.extremes.ranges
     assert ranges
     batches, count, is_labelled = [], 0, True
@@ -221,7 +226,7 @@ def _calibrate(
         targets = (
             rows if chunk.labels is None else method.likelihood.targets(chunk.labels, method.description)
         )
-        observed = Observed(chunk.x.features, _in_units_of(method, chunk.x.outputs))
+        observed = Observed(chunk.x.features, standardised(chunk.x.outputs, method.description))
         batches.append(Batch(observed, targets, rows, len(rows), outside=ranges.outside(chunk.raw)))
         count += len(rows)
     require(count >= FEWEST_ROWS, f"val needs at least {FEWEST_ROWS} rows, and has {count}.")
@@ -234,6 +239,6 @@ def _calibrate(
         method.references = {"served": reference_of(scores["epistemic"], outside)}
         return None
     plan = PostHocPlan(conformal_coverage=coverage)
-    plan.check(count, method.description.task, advice="Give more rows as val, or lower")
+    plan.check(count, method.description.kind, advice="Give more rows as val, or lower")
     method.calibrate(batches)
     return fit_posthoc(plan, method, batches) if plan else None

@@ -66,9 +66,11 @@ def is_empty(labelled: Any) -> bool:
 
 
 def _coded(labels: np.ndarray, classifies: bool) -> Tensor:
+    if classifies and labels.ndim > 1:
+        return torch.from_numpy(labels).long()
     if classifies:
         return torch.from_numpy(np.unique(labels, return_inverse=True)[1])
-    return torch.from_numpy((labels - labels.mean()) / (labels.std() or 1))
+    return torch.from_numpy((labels - labels.mean(0)) / np.where(labels.std(0) > 0, labels.std(0), 1))
 
 
 def _rows_of(pool: Any, count: int) -> pd.DataFrame:
@@ -78,9 +80,10 @@ def _rows_of(pool: Any, count: int) -> pd.DataFrame:
     return pd.DataFrame(as_array(pool), copy=False) if is_matrix else pd.DataFrame(index=range(count))
 
 
-def read_vectors(labelled: Any, pool: Any, target: str | None, options: dict[str, Any]) -> Vectors:
+def read_vectors(labelled: Any, pool: Any, target: Any, options: dict[str, Any]) -> Vectors:
     """As ``fit`` would prepare them under these data options. The pool settles the columns and the scales."""
     target = target or "target"
+    targets = [target] if isinstance(target, str) else list(target)
     check_names(
         {f"data.{name}": value for name, value in options.items()},
         "data",
@@ -89,13 +92,13 @@ def read_vectors(labelled: Any, pool: Any, target: str | None, options: dict[str
     )
     if is_frame(pool):
         rows = as_frame(pool)
-        pool = rows.drop(columns=[title for title in rows if fold(title) == fold(target)])
+        pool = rows.drop(columns=[title for title in rows if fold(title) in map(fold, targets)])
     data = DataModule(
         source := as_source(pool, "pool", target), target=target, **{"split": "random"} | options
     )
     reader = replace(data.reader, drop_unlabelled=True)
     if table := reader.table(source, "predict"):
-        roles = [target, *reader.ignore, *reader.categorical, *reader.numeric]
+        roles = [*targets, *reader.ignore, *reader.categorical, *reader.numeric, *(reader.text or ())]
         reader.ignore = [*reader.ignore, *useless_columns(table, roles)]
         reader.categorical = [*reader.categorical, *mixed_columns(table, [*roles, *reader.ignore])]
     parts = [Subset.whole(reader.read(source, "train", "predict"))]
@@ -117,9 +120,16 @@ def read_vectors(labelled: Any, pool: Any, target: str | None, options: dict[str
         raw = part.batches((places, places) for places in torch.arange(len(part)).split(4 * CHUNK))
         vectors.append(torch.cat([scaling(some).flatten(1) for some in raw]))
     if table and isinstance(pool, str | Path):
-        rows = pd.DataFrame(
-            {table.titles[name]: column.to_numpy() for name, column in table.columns.items()}, table.rows
-        )
+        # Numbers as numbers, so that a CSV file does not take a minus sign for the start of a formula.
+        known = reader.columns
+        assert known
+        numbers = [
+            name for name in known.numeric if name not in (*known.dates, *known.durations, *known.text_names)
+        ]
+        cells = {name: column.to_numpy() for name, column in table.columns.items()}
+        cells |= {name: table.numbers(name, known.marks.get(name, ".")) for name in numbers}
+        cells |= {name: cells[name].astype(int) for name in numbers if known.types.get(name) == "int64"}
+        rows = pd.DataFrame({table.titles[name]: column for name, column in cells.items()}, table.rows)
     elif not is_frame(pool):
         rows = _rows_of(pool, len(parts[0])) if files is None else pd.DataFrame({"file": files})
     kind = (
@@ -129,6 +139,7 @@ def read_vectors(labelled: Any, pool: Any, target: str | None, options: dict[str
         if table or (len(scaling.mean) <= MOST_WEIGHTED and scaling.kind == "numbers")
         else "vectors"
     )
+    kind = "vectors" if scaling.text else kind
     if len(parts) == 1:
         return Vectors(vectors[0][:0], torch.zeros(0), vectors[0], rows, kind)
     labels = np.asarray(parts[1].labels)
@@ -141,22 +152,33 @@ def read_vectors(labelled: Any, pool: Any, target: str | None, options: dict[str
     )
 
 
-def model_vectors(model: Model, labelled: Any, pool: Any, target: str | None) -> Vectors:
+def model_vectors(model: Model, labelled: Any, pool: Any, target: Any) -> Vectors:
     """What the model's own kernel sees: for a mended network, its features."""
     require(isinstance(model, Model), "`model` must be one that uqhole.mend or uqhole.load returned.")
     own = torch.cat([model._vectors(chunk).float() for chunk in model._read(pool)[1]])
-    x, y = [own[:0]], [torch.zeros(0, dtype=torch.long if model.classes else torch.float64)]
+    x, y = (
+        [own[:0]],
+        [torch.zeros(0, dtype=torch.long if model.classes else torch.float64)][: is_empty(labelled)],
+    )
     if not is_empty(labelled):
         inputs, given = labelled if isinstance(labelled, tuple) else (labelled, target)
         examples, chunks = model._read(inputs := model._as_frame(inputs))
         labels = Labels(
-            inputs, given if not isinstance(inputs, str | Path) else None, examples, model.classes
+            inputs,
+            given if not isinstance(inputs, str | Path) else None,
+            examples,
+            model.classes,
+            model.method.description.targets,
         )
         for chunk in chunks:
             x.append(model._vectors(chunk).float())
             y.append(labels.take(chunk))
     labels_ = torch.cat(y)
-    coded = _coded(labels_.numpy(), bool(model.classes)) if len(labels_) else labels_
+    coded = (
+        _coded(labels_.numpy(), model.method.description.task == "classification")
+        if len(labels_)
+        else labels_
+    )
     return Vectors(
         torch.cat(x), coded, own, _rows_of(pool, len(own)), "columns" if model._preparation else "vectors"
     )

@@ -110,6 +110,8 @@ class _Wrapper(BaseEstimator):
                 options["target"] = next(
                     name for n in range(len(titles) + 1) if (name := "y" + "_" * n) not in titles
                 )
+                if y.ndim > 1:
+                    options["target"] = self._names or [f"target_{place}" for place in range(y.shape[1])]
             sizes: dict[str, Any] = {"val_size": self.val_size, "batch_size": self.batch_size, "test_size": 0}
             data = DataModule((x, y), task=self.task, **sizes, **options)
             posthoc = PostHocPlan(conformal_coverage=self.conformal_coverage)
@@ -143,7 +145,9 @@ class _Wrapper(BaseEstimator):
     def _labels(self, y: Any) -> np.ndarray:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        return column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+        self._names = [str(name) for name in getattr(y, "columns", ())]
+        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+        return y if y.ndim == 2 and y.shape[1] > 1 else column_or_1d(y, warn=True)
 
     def _scores(self, x: Any) -> Scores:
         check_is_fitted(self, "model_")
@@ -175,6 +179,8 @@ class Classifier(ClassifierMixin, _Wrapper):
         x, y = self._inputs(X, reset=True), self._labels(y)
         check_classification_targets(y)
         self.classes_ = np.unique(y)
+        if y.ndim > 1 and not np.isin(y, (0, 1)).all():
+            raise InvalidInput("Several labels must each be 0 or 1.")
         if len(self.classes_) < 2:
             raise InvalidInput("y has one class, and at least two are needed.")
         return self._fit(x, y)
@@ -185,11 +191,13 @@ class Classifier(ClassifierMixin, _Wrapper):
 
     def predict(self, X: Any) -> np.ndarray:
         predicted = self._scores(X)["prediction"].numpy()
-        return self.classes_[self._places()[predicted]]
+        return self.classes_[self._places()[predicted] if predicted.ndim == 1 else predicted]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """[rows, classes], in the order of ``classes_``."""
-        found = self._scores(X)["probabilities"].numpy()
+        """[rows, classes], in the order of ``classes_``; or for several labels, the chance of each."""
+        if "each_probabilities" in (scores := self._scores(X)):
+            return scores["each_probabilities"][..., 1].numpy()
+        found = scores["probabilities"].numpy()
         probabilities = np.zeros((len(found), len(self.classes_)))
         probabilities[:, self._places()] = found
         return probabilities
@@ -209,5 +217,7 @@ class Regressor(RegressorMixin, _Wrapper):
         That is what scikit-learn's Gaussian process returns when its kernel has a ``WhiteKernel``.
         """
         scores = self._scores(X)
-        std = self.model_.method.likelihood.calibration.get("narrowing", 1.0) * scores["total"].sqrt()
+        found = self.model_.method.likelihood.calibration
+        narrowing = [own.get("narrowing", 1.0) for own in found.get("parts", [found])]
+        std = (variance := scores.get("each_total", scores["total"])).sqrt() * variance.new_tensor(narrowing)
         return (scores["prediction"].numpy(), std.numpy()) if return_std else scores["prediction"].numpy()

@@ -27,7 +27,8 @@ from uqhole.data.sources import Reader, default_root
 from uqhole.description import Task
 from uqhole.errors import UserNotice, require
 from uqhole.serving.chunks import Reading
-from uqhole.serving.trained.answers import Answers
+from uqhole.serving.labels import columns_named
+from uqhole.serving.trained.answers import TEXT, Answers
 from uqhole.serving.trained.base import blaming
 from uqhole.serving.trained.batches import batches_of
 from uqhole.serving.trained.estimator import TrainedEstimator, dense, schema_of
@@ -51,30 +52,33 @@ def adapt_network(
     if is_frame(x):
         subject.layout = replace(subject.layout, columns=as_frame(x).columns.tolist())
     layout, head = subject.layout, [first]
-    if task is None and layout.width == 1 and not layout.squashed:
-        while (
-            y is None
-            and first[1] is not None
-            and sum(len(b[1]) for b in head) < 200
-            and (more := next(batches, None))
-        ):  # type: ignore[arg-type]
-            head.append(more)
+    while (
+        y is None
+        and first[1] is not None
+        and sum(len(b[1]) for b in head) < 200
+        and (more := next(batches, None))
+    ):  # type: ignore[arg-type]
+        head.append(more)
+    labels = (
+        None
+        if y is None and first[1] is None
+        else as_array(torch.cat([b[1] for b in head]) if y is None else y)
+    )  # type: ignore[misc]
+    is_binary = labels is not None and labels.dtype.kind in "biuf" and bool(np.isin(labels, (0, 1)).all())
+    if layout.width == 1:
         require(
-            y is not None or first[1] is not None,
+            task or labels is not None or layout.squashed,
             "The network has one output, and no labels show whether it is a logit or a quantity. "
             "Give task='classification' or task='regression'.",
         )
-        labels = as_array(torch.cat([b[1] for b in head]) if y is None else y)  # type: ignore[misc]
-        task = "classification" if np.isin(labels, (0, 1)).all() else "regression"
-    elif task is None and layout.width == 1:  # a sigmoid, which may also bound a quantity
-        labels = first[1] if y is None else y
-        task = "classification" if labels is None or np.isin(as_array(labels), (0, 1)).all() else "regression"
-    if task != "regression":
+        task = task or ("classification" if is_binary or labels is None else "regression")
+    has_columns = labels is not None and labels.shape[1:] == (layout.width,) and layout.width > 1
+    is_one_hot = has_columns and labels is not None and (labels >= 0).all() and np.allclose(labels.sum(1), 1)
+    if layout.width > 1 and (task == "regression" or (has_columns and not is_one_hot)):
+        names = [str(name) for name in getattr(y, "columns", range(layout.width))]
+        subject.with_targets(names, task == "classification" or (task is None and is_binary))
+    elif task != "regression":
         subject.as_classifier()
-    require(
-        subject.classes or layout.width == 1,
-        f"The {subject.name} predicts several quantities, and a mend takes one.",
-    )
     return subject, (
         Examples(torch.zeros(0), None),
         (subject.observe(*batch) for batch in chain(head, batches)),
@@ -87,13 +91,16 @@ def adapt_estimator(model: Any, x: Any, y: Any, features: Any, keep_rows: bool) 
     require(
         features is None or callable(features), "For an estimator, `features` is a function of the inputs."
     )
-    schema = None
+    schema, named_by_y = None, columns_named(x, y)
+    names = named_by_y or [str(name) for name in getattr(y, "columns", ())]
+    if not features and not is_frame(x) and np.ndim(x) == 1 and isinstance(next(iter(x), None), str):
+        x, answers.takes_texts = pd.DataFrame({TEXT: list(x)}), True
     if isinstance(x, pd.DataFrame) and not features:
         named = answers.columns
         x = (
             x[named]
             if named and set(named) <= set(x)
-            else x.drop(columns=[y] if isinstance(y, str) and y in x else [])
+            else x.drop(columns=[name for name in named_by_y if name in x])
         )
         schema = schema_of(x)
     with blaming("function `features`"):
@@ -113,6 +120,8 @@ def adapt_estimator(model: Any, x: Any, y: Any, features: Any, keep_rows: bool) 
             seen = pd.DataFrame(seen).infer_objects()
             schema = schema_of(seen)
     require(len(seen) >= FEWEST_ROWS, f"A mend needs at least {FEWEST_ROWS} rows, and x has {len(seen)}.")
+    count = answers.count_targets(x.iloc[:2] if isinstance(x, pd.DataFrame | pd.Series) else x[:2])
+    several = None if count == 1 else names if len(names) == count else [str(place) for place in range(count)]
     # The labels are kept apart, so these stand in for them.
     target = y if isinstance(y, str) else str(getattr(y, "name", None) or "target")
     while is_frame(seen) and fold(target) in map(fold, seen.columns):
@@ -122,13 +131,21 @@ def adapt_estimator(model: Any, x: Any, y: Any, features: Any, keep_rows: bool) 
     source = as_source((seen, np.arange(len(seen)) % 2), "x", target)
     with warnings.catch_warnings():  # they concern the kernel's inputs alone, and name options of `fit`
         warnings.simplefilter("ignore", UserNotice)
-        if table := reader.table(source):
+        reader.text = [TEXT] if answers.takes_texts else None
+        if (table := reader.table(source)) and not reader.text:
             reader.ignore = [*useless_columns(table, [target])]
             reader.categorical = mixed_columns(table, [target, *reader.ignore], share=0)
         examples = Subset.whole(reader.read(source, "train", "learn"))
         wild = wild_inputs(examples, reader.columns, source)
-    preparation = Preparation.fit(examples, reader, TargetCoding(answers.classes), wild, None, None)
-    frames = Frames.fit(examples.inputs.flatten(1).numpy(), reader.columns and reader.columns.frame_layout())
+    if reader.columns:
+        reader.columns = replace(reader.columns, unused=[*reader.columns.unused, *map(fold, names)])
+    preparation = Preparation.fit(
+        examples, reader, TargetCoding(answers.classes, several=several), wild, None, None
+    )
+    frames = Frames.fit(
+        examples.inputs.flatten(1)[:, : -preparation.scaling.text or None].numpy(),
+        reader.columns and reader.columns.frame_layout(),
+    )
     subject = TrainedEstimator(answers, preparation, schema, frames, features)
     subject.keeps_rows = keep_rows
     return subject

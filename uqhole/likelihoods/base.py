@@ -99,6 +99,9 @@ class Likelihood(ABC):
     def judged(scores: Scores, labels: Tensor) -> Scores:
         """What labels add to finished scores: what ``is_wrong`` needs, and whether each is ``covered``."""
 
+    def set_noise(self, std: Tensor) -> None:
+        """Of the standardised targets, if it ``has_noise``."""
+
     def calibrate(self, samples: Tensor | None, labels: Tensor | None = None) -> None:
         """To held-out examples, from their ``export`` of samples and their ``labels``. None undoes that."""
 

@@ -26,7 +26,7 @@ def conformal_rank(examples: int, coverage: float) -> int:
 class PostHoc:
     """A temperature, and the conformal ``limit`` on an answer's nonconformity. None leaves either out.
 
-    The ``task``'s likelihood says what both mean. ``limits`` has one for each class, in its place.
+    The ``task``'s likelihood says what both mean. ``limits`` has one for each class or each target.
     """
 
     task: str
@@ -57,10 +57,10 @@ class PostHoc:
 
     def with_limit(self, samples: Tensor, targets: Tensor, coverage: float) -> "PostHoc":
         """The limit that covers a new example like these with a probability of at least ``coverage``."""
-        limit = self._nonconformity(self.scaled(samples, targets)).kthvalue(
-            conformal_rank(len(targets), coverage)
-        )
-        return PostHoc(self.task, self.temperature, limit.values.item(), coverage=coverage)
+        rank = conformal_rank(len(targets), coverage)
+        limit = self._nonconformity(self.scaled(samples, targets)).kthvalue(rank, 0).values
+        found = {"limits" if limit.dim() else "limit": limit.tolist()}
+        return PostHoc(self.task, self.temperature, coverage=coverage, **found)
 
     def with_limits(self, samples: Tensor, targets: Tensor, coverage: float) -> "PostHoc":
         """The same within each class (Vovk, 2012). One with too few examples is in every set."""

@@ -104,7 +104,7 @@ class Estimator(FittedMethod):
 
     def fit(self, x: Inputs, y: Tensor) -> None:
         assert self.training_data
-        self.reads_raw = self.takes_raw and isinstance(x, WithRaw)
+        self.reads_raw = self.takes_raw and isinstance(x, WithRaw) and not self.description.text
         rows, targets = self._rows(x), y.cpu().numpy()
         numbers_classes = self.likelihood.has_classes and any(
             type(part).__module__.startswith("xgboost") for part in (self.template, *_parts_of(self.template))

@@ -11,6 +11,8 @@ from uqhole.contract.post_training import PostTrainingMethod
 from uqhole.errors import require
 from uqhole.inputs import Inputs
 from uqhole.likelihoods.gaussian import Gaussian
+from uqhole.likelihoods.several import Labels, Quantities
+from uqhole.metrics.uncertainty import in_float64
 from uqhole.nn.backbone import trial_outputs
 from uqhole.nn.modes import uncompiled
 from uqhole.seeds import generator
@@ -81,10 +83,28 @@ class LastLayerLaplace(PostTrainingMethod):
             features = features / noise
         parts = [self._layer.weight] + ([] if self._layer.bias is None else [self._layer.bias[:, None]])
         weights = torch.cat(parts, dim=1)[: len(self.spread)]
-        classifies = self.likelihood.has_classes
-        found = _posterior(weights.cpu().double(), features.cpu().double(), classifies, self.prior_precision)
+        over_outputs = self._curvature_over_outputs(outputs, targets).cpu().double()
+        found = _posterior(
+            weights.cpu().double(), features.cpu().double(), over_outputs, self.prior_precision
+        )
         for buffer, values in zip((self.output_basis, self.feature_basis, self.spread), found, strict=True):
             buffer.copy_(values)
+
+    def _curvature_over_outputs(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """G: for classes the mean of diag(p) − ppᵀ; for labels that of p(1 − p); for quantities 1 / noise²."""
+        likelihood = self.likelihood
+        if likelihood.has_classes:
+            p = in_float64(outputs).softmax(1)
+            return (p.sum(0).diag() - p.T @ p) / len(p)
+        if isinstance(likelihood, Labels):
+            return (outputs.sigmoid() * (-outputs).sigmoid()).mean(0).diag()
+        if not isinstance(likelihood, Quantities):
+            return torch.ones(1, 1)  # its noise is in the features
+        if self.train_loss is None:
+            likelihood.set_noise((outputs - targets).square().mean(0).sqrt())
+        return torch.stack(
+            [part.moments(outputs[None, :1])[1][0, 0] ** -2 for part in likelihood.parts]
+        ).diag()
 
 
 def _last_layer_name(network: nn.Module, blank: Inputs) -> str:
@@ -108,16 +128,12 @@ def _last_layer_name(network: nn.Module, blank: Inputs) -> str:
 
 
 def _posterior(
-    weights: Tensor, features: Tensor, classifies: bool, prior_precision: float | None
+    weights: Tensor, features: Tensor, over_outputs: Tensor, prior_precision: float | None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The two bases and the spread, for a linear model of ``features`` φ [examples, features].
 
-    A = Σ φφᵀ. G is the mean of diag(p) − ppᵀ over the examples' softmax p, or 1 for unit noise.
+    Its curvature is G ⊗ A, with G ``over_outputs`` and A = Σ φφᵀ.
     """
-    over_outputs = weights.new_ones(1, 1)
-    if classifies:
-        p = (features @ weights.T).softmax(1)
-        over_outputs = (p.sum(0).diag() - p.T @ p) / len(p)
     (g, output_basis), (a, feature_basis) = map(torch.linalg.eigh, (over_outputs, features.T @ features))
     curvature = torch.outer(g.clamp(min=0), a.clamp(min=0))
     precision = prior_precision or _likeliest_precision(curvature, weights.square().sum().item())

@@ -12,12 +12,12 @@ from torch import Tensor
 from uqhole.batch import Batch, Pairs
 from uqhole.contract.capabilities import Capabilities
 from uqhole.contract.fitted import FittedMethod
+from uqhole.description import DataDescription
 from uqhole.errors import UserError
 from uqhole.inputs import joined
-from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.metrics.flags import threshold_of
-from uqhole.nn.process import Moments, ProcessOptions
-from uqhole.nn.readout import ProcessSampler
+from uqhole.nn.process import Moments
+from uqhole.nn.readouts import mending_sampler
 
 FEWEST_FOR_THRESHOLD = 5
 
@@ -29,6 +29,12 @@ class Observed(NamedTuple):
     outputs: Tensor
 
 
+def standardised(outputs: Tensor, description: DataDescription) -> Tensor:
+    """A trained model's quantities, in the units of the targets."""
+    mean, std = map(outputs.new_tensor, description.target_scale or (0, 1))
+    return (outputs - mean) / std
+
+
 class Mended(FittedMethod):
     """Its inputs are ``Observed``.
 
@@ -36,7 +42,7 @@ class Mended(FittedMethod):
     """
 
     capabilities = Capabilities(finds_noise=True)
-    is_random = False
+    is_random, takes_several_targets = False, True
 
     def __init__(
         self, on: Literal["inputs", "features"], inducing: int, samples: int, keep_rows: bool
@@ -45,8 +51,8 @@ class Mended(FittedMethod):
         self.on, self.inducing, self.samples, self.keep_rows = on, inducing, samples, keep_rows
 
     def create(self) -> None:
-        options = ProcessOptions.of(self.description, self.inducing, self.samples, self.keep_rows, self.seed)
-        self.posterior = ProcessSampler(options.for_mending(self.on == "features"))
+        options = self.inducing, self.samples, self.keep_rows, self.seed
+        self.posterior = mending_sampler(self.description, *options, self.on == "features")
 
     def fit(self, x: Any, y: Tensor) -> None:
         raise UserError("A mended model is not fitted again. Call uqhole.mend.")
@@ -57,7 +63,7 @@ class Mended(FittedMethod):
         Without validation rows, those that the posterior leaves out set the threshold.
         """
         left_out = self.posterior.fit(batches, spares=not has_val)
-        if isinstance(self.likelihood, Gaussian):
+        if self.likelihood.has_noise:
             self.likelihood.set_noise(self.posterior.noise_std)
         self.posterior.set_spread(left_out.moments, outputs[left_out.rows])
         if left_out.spared >= FEWEST_FOR_THRESHOLD:

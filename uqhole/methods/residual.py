@@ -17,14 +17,12 @@ from uqhole.contract.predictor import Predictor
 from uqhole.description import DataDescription
 from uqhole.errors import require
 from uqhole.inputs import Inputs, placed, prepared
-from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.methods.ensemble import DeepEnsemble
 from uqhole.metrics.uncertainty import in_float64
 from uqhole.nn.features import last_features
 from uqhole.nn.modes import evaluating
 from uqhole.nn.prior import Prior
-from uqhole.nn.process import ProcessOptions
-from uqhole.nn.readout import ProcessSampler
+from uqhole.nn.readouts import mending_sampler
 from uqhole.nn.relu_posterior import ReluPosterior
 from uqhole.storage.spool import Spool
 
@@ -88,22 +86,28 @@ class ResidualGP(PosteriorMethod, DeepEnsemble):
             self.scale is None or 0 < self.scale < math.inf,
             f"model.scale must be positive, not {self.scale}.",
         )
-        require(
-            self.on == "features" or self.description.dtypes is None,
-            "A kernel on the inputs takes one tensor. Set model.on to features.",
-        )
         if not self.mended:
             super().create()
-        self.posterior: ProcessSampler | ReluPosterior = self._new_posterior()
-        if self.on == "features":  # so that a network with none is refused before it trains
+        self.posterior: Any = self._new_posterior()
+        if self._on_features:  # so that a network with none is refused before it trains
             like: Any = self.mended or self
             with torch.no_grad(), evaluating(self):
                 blank = self.description.blank()
                 self._kernel_inputs(placed(blank, like.device, like.dtype) if self.mended else blank)
 
-    def _new_posterior(self) -> ProcessSampler:
-        options = ProcessOptions.of(self.description, self.inducing, self.samples, self.keep_rows, self.seed)
-        return ProcessSampler(options.for_mending(self.on == "features"), self.scale)
+    def _new_posterior(self) -> Any:
+        options = self.inducing, self.samples, self.keep_rows, self.seed
+        return mending_sampler(self.description, *options, self._on_features, self.scale)
+
+    @property
+    def _on_features(self) -> bool:
+        """Ids are no magnitudes, and several tensors no one vector.
+
+        A stored kernel stays on what it was on.
+        """
+        has_ids = (self.mended or self).takes_ids or self.description.has_tokens or self.description.dtypes
+        is_stored = isinstance(getattr(self, "posterior", None), ReluPosterior)
+        return self.on == "features" or bool(has_ids and not is_stored)
 
     def configure_optimizers(self) -> Any:
         if not self.mended:
@@ -121,7 +125,7 @@ class ResidualGP(PosteriorMethod, DeepEnsemble):
     def sample(self, x: Inputs) -> Tensor:
         own = self._model_samples(x)
         centre, outputs = self.likelihood.centre(own.to(self.dtype)), self.description.outputs  # type: ignore[arg-type]
-        if isinstance(self.posterior, ProcessSampler) and not self.posterior.is_fitted:  # a sanity check
+        if not isinstance(self.posterior, ReluPosterior) and not self.posterior.is_fitted:  # a sanity check
             return centre.expand(self.samples, -1, -1)
         with torch.autocast(centre.device.type, enabled=False):
             leader = in_float64(own).softmax(-1).mean(0).argmax(-1)
@@ -136,20 +140,21 @@ class ResidualGP(PosteriorMethod, DeepEnsemble):
         return self._model_samples(x)[0] if own is None else own
 
     def _kernel_inputs(self, x: Inputs) -> Tensor:
-        if self.on == "inputs":
+        if not self._on_features:
             return prepared(x).flatten(1)
         owner = self.mended or self
         return last_features(getattr(owner, "networks", getattr(owner, "network", nn.Identity())), x)
 
     def _refresh(self) -> bool:
         # A kernel on the inputs does not move with the weights.
-        return (self.on == "features" or self._fitted_at == -1) and super()._refresh()
+        return (self._on_features or self._fitted_at == -1) and super()._refresh()
 
     def compute_posterior(self, training: Pairs) -> None:
+        del self.posterior  # which may be a stored one
         self.posterior = self._new_posterior().to(self.device)
         with Spool((self._kernel_inputs(x), y) for x, y in self.placed(training)) as batches:
             self.posterior.fit(batches)
-        if isinstance(self.likelihood, Gaussian) and self._fitted_at is None and not self.mended:
+        if self.likelihood.has_noise and self._fitted_at is None and not self.mended:
             self.likelihood.set_noise(self.posterior.noise_std)  # a user's weights hold none
 
     def fit_held_out(self, held_out: Iterable[Batch]) -> None:
@@ -157,7 +162,7 @@ class ResidualGP(PosteriorMethod, DeepEnsemble):
             own = self.likelihood.centre(self._model_samples(x))
             return self._kernel_inputs(x), own[:, : self.description.outputs]
 
-        if isinstance(self.posterior, ProcessSampler) and self.posterior.is_fitted:
+        if not isinstance(self.posterior, ReluPosterior) and self.posterior.is_fitted:
             fit_scale(self.posterior, held_out, observe)
 
 

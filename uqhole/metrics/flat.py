@@ -30,10 +30,9 @@ def metrics_of(
         if name != "test" and "test" in sets:
             summary = summarise_detection(sets["test"], scores)
             if panels:
-                logits = (
-                    (panels["test"]["samples"], panels[name]["samples"]) if "confidence" in scores else None
-                )
-                summary |= summarise_shuffle(summary, logits)
+                classifies = "confidence" in scores or "each_confidence" in scores
+                logits = (panels["test"]["samples"], panels[name]["samples"]) if classifies else None
+                summary |= summarise_shuffle(summary, logits, scores["prediction"][0].numel())
             name = f"ood/{name}"
         elif name == "predict":
             continue

@@ -6,7 +6,7 @@ information and primes mark the model after more data. In regression, E (μ̄′
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from torch import Tensor
@@ -57,6 +57,15 @@ def overconfidence(earlier: Means, later: Means) -> tuple[float, float]:
     K samples understate I by (K − 1) / K, and their noise alone moves each mean by about I / K. Both are
     corrected, exactly in regression and to second order for classes.
     """
+    if earlier.mean.ndim == 3:  # several quantities, each in its own units
+        places = range(earlier.mean.shape[1])
+        each = [
+            overconfidence(
+                *(replace(m, mean=m.mean[:, k], epistemic=m.epistemic[:, k]) for m in (earlier, later))
+            )
+            for k in places
+        ]
+        return float(np.mean([ratio for ratio, _ in each])), float(np.mean([error for _, error in each]))
     _, first, second = np.intersect1d(earlier.rows, later.rows, return_indices=True)
     if len(first) < 2 or earlier.samples < 2:
         return math.nan, math.nan

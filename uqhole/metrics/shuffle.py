@@ -19,14 +19,18 @@ CHUNK_VALUES = 250_000
 LOWEST_LOGIT = -30.0  # in place of a probability of 0, which has no deviation to hand on
 
 
-def shuffle_gain(familiar: Tensor, unfamiliar: Tensor) -> tuple[Tensor, Tensor]:
-    """The AUROC less the shuffled one, and its standard error, from logits [examples, samples, classes]."""
+def shuffle_gain(familiar: Tensor, unfamiliar: Tensor, labels: int = 1) -> tuple[Tensor, Tensor]:
+    """The AUROC less the shuffled one, and its standard error, from logits [examples, samples, classes].
+
+    Several ``labels`` have all their first logits, and then all their second ones.
+    """
     logits = torch.cat([familiar, unfamiliar])
     count, inside = len(logits), len(familiar)
     parts = torch.arange(count).split(CHUNK_VALUES // logits[0].numel() + 1)
 
     def placed(samples_of: Callable[..., Tensor]) -> Tensor:
-        scores = torch.cat([mutual_information(samples_of(rows).transpose(0, 1)) for rows in parts])
+        each = (samples_of(rows).transpose(0, 1).unflatten(-1, (-1, labels)).unbind(-1) for rows in parts)
+        scores = torch.cat([torch.stack(list(map(mutual_information, own))).sum(0) for own in each])
         return torch.cat(placements(*scores.tensor_split([inside])))
 
     logits = in_float64(logits)

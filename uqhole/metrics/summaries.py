@@ -32,7 +32,7 @@ def summarise_classification(scores: Scores) -> dict[str, Tensor]:
         "brier": scores["brier"].mean(),
         "ece": expected_calibration_error(scores["confidence"], correct),
         "ece_floor": ece_floor(scores["confidence"]),
-        **_summarise_uncertainty(scores, correct),
+        **summarise_uncertainty(scores, correct),
         "aurc": aurc(scores["epistemic"], ~correct),
     }
 
@@ -47,7 +47,7 @@ def summarise_regression(scores: Scores) -> dict[str, Tensor]:
         "coverage": scores["within"].double().mean(),
         "calibration_error": curve_error(calibration_curve(scores["quantile"])),
         "expected_error": expected_error(len(scores["quantile"])).to(squared_error),
-        **_summarise_uncertainty(scores, is_close(scores["error"])),
+        **summarise_uncertainty(scores, is_close(scores["error"])),
         "aurc": aurc(scores["epistemic"], scores["error"]),
     }
 
@@ -72,7 +72,7 @@ def mean_uncertainties(scores: Scores) -> dict[str, Tensor]:
     return {name: scores[name].mean() for name in UNCERTAINTIES}
 
 
-def _summarise_uncertainty(scores: Scores, correct: Tensor) -> dict[str, Tensor]:
+def summarise_uncertainty(scores: Scores, correct: Tensor) -> dict[str, Tensor]:
     epistemic = scores["epistemic"]
     return {
         **mean_uncertainties(scores),
@@ -101,7 +101,7 @@ def summarise_detection(familiar: Scores, unfamiliar: Scores) -> dict[str, Tenso
 
 
 def summarise_shuffle(
-    detection: dict[str, Tensor], panels: tuple[Tensor, Tensor] | None
+    detection: dict[str, Tensor], panels: tuple[Tensor, Tensor] | None, labels: int = 1
 ) -> dict[str, Tensor]:
     """``auroc_shuffled``, and the standard error of the gain over it, from the two sets' panels of logits.
 
@@ -109,5 +109,5 @@ def summarise_shuffle(
     """
     if panels is None:
         return {"auroc_shuffled": torch.tensor(0.5), "gain_se": detection["auroc_se"]}
-    gain, error = shuffle_gain(*panels)
+    gain, error = shuffle_gain(*panels, labels)
     return {"auroc_shuffled": (detection["auroc"] - gain.cpu()).clamp(0, 1), "gain_se": error}

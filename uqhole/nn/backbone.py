@@ -1,5 +1,7 @@
 """What a backbone is, and how one is built for a data set."""
 
+import inspect
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from typing import Any, Protocol
 
@@ -46,6 +48,10 @@ def build_network(backbone: Backbone, shape: Any, outputs: int, blank: Inputs) -
     start_training(network)
     for layer in _lookups(network):
         layer.register_forward_pre_hook(_as_ids)
+    if not isinstance(blank, Tensor):
+        network.register_forward_pre_hook(_as_arguments, with_kwargs=True)
+    if not isinstance(network, SplitNetwork):
+        network.register_forward_hook(_as_logits)
     try:
         logits = trial_outputs(network, blank)
     except (RuntimeError, ValueError, IndexError, AssertionError) as error:
@@ -61,7 +67,9 @@ def build_network(backbone: Backbone, shape: Any, outputs: int, blank: Inputs) -
     require(
         found == [2, outputs],
         f"The backbone {name} turned 2 examples into {found}, not a tensor of shape [2, {outputs}]. "
-        "Size its last layer from its `outputs` argument.",
+        "Size its last layer from its `outputs` argument."
+        + " An output for each pixel or each token is not supported."
+        * (isinstance(logits, Tensor) and logits.dim() > 2),
     )
     if not isinstance(network, SplitNetwork):
         network.register_forward_hook(_require_tensor)
@@ -107,6 +115,35 @@ def _lookups(network: nn.Module) -> list[nn.Module]:
 def _as_ids(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
     """Batches are floats throughout, which hold ids up to 16 million exactly."""
     return (inputs[0].long(), *inputs[1:]) if inputs and inputs[0].is_floating_point() else inputs
+
+
+def _as_arguments(network: nn.Module, given: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    return call_of(network, given[0]) if len(given) == 1 and not keywords else None
+
+
+def call_of(network: nn.Module, x: Inputs) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Several tensors are ``forward``'s arguments where they fit those, and otherwise its one argument."""
+    if isinstance(x, Tensor):
+        return (x,), {}
+    arguments, keywords = ((), dict(x)) if isinstance(x, Mapping) else (tuple(x), {})
+    try:
+        inspect.signature(network.forward).bind(*arguments, **keywords)
+    except TypeError:
+        return (x,), {}
+    return arguments, keywords
+
+
+def logits_of(outputs: Any) -> Any:
+    return (
+        outputs.get("logits", outputs)
+        if isinstance(outputs, Mapping)
+        else getattr(outputs, "logits", outputs)
+    )
+
+
+def _as_logits(_: nn.Module, __: object, outputs: Any) -> Any:
+    """Not of a named tuple, such as Inception's, whose other outputs need a loss too."""
+    return None if isinstance(outputs, Tensor | tuple) else logits_of(outputs)
 
 
 def _require_tensor(network: nn.Module, _: object, outputs: object) -> None:

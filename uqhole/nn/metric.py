@@ -28,17 +28,25 @@ class Metric:
         return NOISES[self.place[1]]
 
 
-def likeliest_metric(x: Tensor, y: Tensor, weighting: float) -> Metric:
+def likeliest_metric(x: Tensor, y: Tensor, weighting: float, text: int = 0) -> Metric:
     """For inputs [rows, width] and targets [rows, outputs], by the evidence, with the amplitude at its best.
 
-    Columns are weighted by how much the fit depends on them, to the power ``weighting``.
+    Columns are weighted by how much the fit depends on them, to the power ``weighting``. The last ``text``
+    share one weight, since a word that no row has had must count no less than the others.
     """
     best = _climb(x, y, x.new_ones(x.shape[1]), (8, 4))
-    varies = (x != x[0]).any(0)
+    is_text, weights = torch.arange(x.shape[1]) >= x.shape[1] - text, x.new_ones(x.shape[1])
+    varies = (x != x[0]).any(0) & ~is_text
+    for factor in (2, 0.5) if text and varies.any() else ():
+        while LEAST_WEIGHT < weights[-1] * factor < 1 / LEAST_WEIGHT:
+            tried = _climb(x, y, changed := weights.where(~is_text, weights * factor), best.place)
+            if not tried.cost < best.cost:
+                break
+            best, weights = tried, changed
     for _ in range(ROUNDS if weighting and varies.sum() > 1 else 0):
         sizes = (gradient_sizes(x * best.scales, best.coefficients) * best.scales) ** weighting
-        weights = (sizes / sizes[varies].square().mean().sqrt()).nan_to_num(1).clamp(min=LEAST_WEIGHT)
-        tried = _climb(x, y, weights.where(varies, 1), best.place)
+        own = (sizes / sizes[varies].square().mean().sqrt()).nan_to_num(1).clamp(min=LEAST_WEIGHT)
+        tried = _climb(x, y, own.where(varies, weights), best.place)
         if not tried.cost < best.cost:
             break
         best = tried

@@ -33,6 +33,10 @@ def restoring(active: bool = True) -> Iterator[None]:
         _restoring.reset(token)
 
 
+def is_restoring() -> bool:
+    return _restoring.get()
+
+
 def resized(images: Tensor, side: int, interpolation: str) -> Tensor:
     if images.shape[-2:] == (side, side):
         return images
@@ -83,7 +87,7 @@ class Published(SplitNetwork):
             values = getattr(own, statistic) if self.takes_pixels else [plain]
             self.register_buffer(statistic, torch.tensor(values)[:, None, None])
         side, blank = self.side or shape[-1], torch.zeros(2, *shape)
-        downloads = pretrained and not _restoring.get()
+        downloads = pretrained and not is_restoring()
         with _fitting(name, side):
             self.body = (
                 deepcopy(_downloaded(self.make, name, side)) if downloads else self.make(name, side, False)

@@ -45,6 +45,8 @@ class ProcessOptions:
     keep_rows: bool = False
     weighting: float = 1.0
     seed: int = 0
+    text: int = 0
+    """How many of the last columns stand for text, and so share one weight."""
 
     def __post_init__(self) -> None:
         require(self.samples >= 2, f"model.samples must be at least 2, not {self.samples}.")
@@ -175,10 +177,14 @@ class ProcessPosterior(ExactBuffers):
         if are_columns := self.options.inputs == "columns":
             spreads, one_hot = (x - x[0]).std(0, correction=0), ((x == 0) | (x == 1)).all(0)
             units = spreads.where((spreads > 0) & ~one_hot, 1)
+            units[len(units) - self.options.text :] = 1
         offset = torch.zeros(1) if self.options.classes else y.mean(0)
         some = slice(EVIDENCE_ROWS)
         metric = likeliest_metric(
-            (x[some] - centre) / units, y[some] - offset, self.options.weighting * are_columns
+            (x[some] - centre) / units,
+            y[some] - offset,
+            self.options.weighting * are_columns,
+            self.options.text * are_columns,
         )
         self.keep(centre=centre, scales=metric.scales / units, offset=offset)
 

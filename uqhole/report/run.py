@@ -50,8 +50,13 @@ def _content(folder: Path) -> dict[str, Any]:
     notices = metrics.pop("notices", [])
     for name, rows in scores.groupby("set", sort=False):
         sets[str(name)] = {
-            column: torch.tensor(rows[column].to_numpy()) for column in ("epistemic", "total", "confidence")
+            column: torch.tensor(rows[column].to_numpy())
+            for column in ("epistemic", "total", "confidence")
+            if column in rows
         }
+        if "error" in rows:  # several targets
+            sets[name] |= {"error": torch.tensor(rows["error"].to_numpy())} if name in ("test", "val") else {}
+            continue
         if name in ("test", "val") and f"{name}/ece" in metrics:
             sets[name]["correct"] = torch.tensor((rows["label"] == rows["prediction"]).to_numpy())
         if name in ("test", "val") and f"{name}/rmse" in metrics:
@@ -74,7 +79,7 @@ def _content(folder: Path) -> dict[str, Any]:
     for key, value in metrics.items():
         group, _, name = key.rpartition("/")
         groups.setdefault(group or "run", {})[name] = value
-    units = UNITS[metrics["outputs"] == 1]
+    units = UNITS[metrics["task"] == "regression"]
     return {
         "exhibits": exhibits,
         "units": units,

@@ -16,7 +16,7 @@ from uqhole.ranges import Ranges
 from uqhole.serving.inputs import Intake
 from uqhole.storage.files import replacing
 
-OUTPUTS = ("prediction", *UNCERTAINTIES, "probabilities")
+OUTPUTS = ("prediction", *UNCERTAINTIES, "probabilities", "each_epistemic", "each_probabilities")
 SUFFIXES = (".pt2", ".pt", ".pth", ".zip", "")
 METADATA = "uqhole.json"
 
@@ -80,6 +80,11 @@ def write_program(
         "export takes a model with one input tensor. Serve it with uqhole.load.",
     )
     require(
+        not (intake.scaling and (intake.scaling.text or intake.scaling.tree)),
+        "export takes a model of numbers or images, and not one of text or of several tensors. "
+        "Serve it with uqhole.load.",
+    )
+    require(
         method.capabilities.exports and not method.takes_raw,
         f"{name} is not PyTorch throughout. Serve it with uqhole.load.",
     )
@@ -92,6 +97,7 @@ def write_program(
     shape = intake.scaling.raw_shape if intake.scaling else list(intake.shape)
     categories = table.categories if table else {}
     about = {"shape": shape, "columns": program.columns, "categories": categories, "classes": classes}
+    about |= {"targets": method.description.targets} if method.description.targets else {}
     content = _traced(program, shape, about)
     with replacing(path) as scratch:
         scratch.write_bytes(content)

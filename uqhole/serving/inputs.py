@@ -11,6 +11,7 @@ import pandas as pd
 import torch
 from PIL import Image
 
+from uqhole.batch import LABEL_KEYS
 from uqhole.contract.loaders import check_inputs
 from uqhole.data.examples import Examples, Subset
 from uqhole.data.features import features_of
@@ -21,6 +22,7 @@ from uqhole.data.readers import images
 from uqhole.data.readers.columns import Columns
 from uqhole.data.readers.frames import as_frame, as_record, is_frame, is_record
 from uqhole.data.readers.in_memory import as_array, as_source, is_data
+from uqhole.data.readers.tables import is_table
 from uqhole.data.sources import Reader, default_root
 from uqhole.description import DataDescription
 from uqhole.errors import listed, require
@@ -49,11 +51,11 @@ class Intake:
 
     @property
     def scaling(self) -> InputScaling | None:
-        return self.preparation and self.preparation.scaling
+        return self.preparation.scaling if self.preparation else None
 
     @property
     def encoder(self) -> str | None:
-        return self.preparation and self.preparation.encoder
+        return self.preparation.encoder if self.preparation else None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -61,12 +63,26 @@ class Intake:
 
     def tree(self, inputs: Any) -> Inputs:
         """For a model whose input is several tensors: those, as its training batches had them."""
+        if isinstance(inputs, Mapping) and isinstance(self.description.shape, Mapping):
+            inputs = {
+                name: part
+                for name, part in inputs.items()
+                if name in self.description.shape or name not in LABEL_KEYS
+            }
         x = mapped(lambda part: torch.as_tensor(as_array(part)), inputs)
         check_inputs(x, self.description)
         return x
 
     def frame(self, inputs: Any) -> Any:
         """Any rows with named columns as a pandas frame, and anything else as it is."""
+        if (
+            (columns := self.reader.columns)
+            and columns.inputs == columns.text_names[:1]
+            and _are_texts(inputs)
+        ):
+            return pd.DataFrame(
+                {columns.titles[columns.inputs[0]]: [inputs] if isinstance(inputs, str) else inputs}
+            )
         if is_record(inputs) and (self.reader.columns or not is_data(inputs)):
             record = as_record(inputs)
             used = self.reader.columns.inputs if self.reader.columns else list(map(fold, record))
@@ -145,6 +161,18 @@ class Intake:
             f"shape [examples, {', '.join(map(str, self.shape))}], prepared as its training batches were.",
         )
         return Examples(torch.from_numpy(values.copy()), None)
+
+
+def _are_texts(inputs: Any) -> bool:
+    """One text or several, for a model whose only input that is. A table's name is no text."""
+    if isinstance(inputs, str):
+        return not is_table(Path(inputs[-100:]))
+    return (
+        isinstance(inputs, _SEQUENCES)
+        and np.ndim(inputs) == 1
+        and all(isinstance(text, str) or pd.isna(text) for text in inputs)
+        and not (isinstance(inputs, pd.Series) and inputs.index.dtype.kind == "O")
+    )
 
 
 def _is_column(value: Any) -> bool:

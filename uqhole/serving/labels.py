@@ -14,12 +14,27 @@ from uqhole.errors import listed, require, suggestion
 from uqhole.serving.chunks import Chunk
 
 
+def columns_named(inputs: Any, y: Any) -> list[str]:
+    """Where ``y`` is the name of a column, or a list of names."""
+    are_names = (
+        isinstance(y, list)
+        and isinstance(inputs, pd.DataFrame)
+        and y
+        and all(isinstance(n, str) and n in inputs for n in y)
+    )
+    return [y] if isinstance(y, str) else y if are_names else []
+
+
 def given_labels(inputs: Any, y: Any) -> np.ndarray:
     """``y`` itself, or the inputs' column of that name."""
     is_table = isinstance(inputs, pd.DataFrame)
-    if isinstance(y, str):
+    if named := columns_named(inputs, y):
         titles = list(map(str, inputs)) if is_table else []
-        require(y in titles, f"The rows have no column {y!r} to take the labels from.{suggestion(y, titles)}")
+        for name in named:
+            require(
+                name in titles,
+                f"The rows have no column {name!r} to take the labels from.{suggestion(name, titles)}",
+            )
         y = inputs[y]
     elif is_table and isinstance(y, pd.Series | pd.DataFrame):
         require(
@@ -29,8 +44,14 @@ def given_labels(inputs: Any, y: Any) -> np.ndarray:
     return as_array(y)
 
 
-def coded(labels: np.ndarray, classes: list[Any] | None) -> Tensor:
-    """Places among the classes, or quantities in float64."""
+def coded(labels: np.ndarray, classes: list[Any] | None, several: list[str] | None = None) -> Tensor:
+    """Places among the classes; or quantities, or several targets, in float64."""
+    if several:
+        require(
+            labels.shape[1:] == (len(several),),
+            f"The labels have the shape {list(labels.shape)}, but the model has {len(several)} targets.",
+        )
+        return torch.stack([coded(own, None) for own in labels.T], 1)
     if classes and labels.shape[1:] == (len(classes),) and labels.dtype.kind in "biuf":
         require(np.allclose(labels.sum(1), 1), "The rows have several labels each, and a model predicts one.")
         return torch.from_numpy(labels.argmax(1))
@@ -59,15 +80,22 @@ def coded(labels: np.ndarray, classes: list[Any] | None) -> Tensor:
 class Labels:
     """From ``y``; or else from the examples, or from a loader's batches."""
 
-    def __init__(self, inputs: Any, y: Any, examples: Examples, classes: list[Any] | None) -> None:
+    def __init__(
+        self,
+        inputs: Any,
+        y: Any,
+        examples: Examples,
+        classes: list[Any] | None,
+        several: list[str] | None = None,
+    ) -> None:
         given = examples.labels if y is None else given_labels(inputs, y)
-        self.all = None if given is None else coded(given, classes)
-        self.classes, self.taken = classes, 0
+        self.all = None if given is None else coded(given, classes, several)
+        self.classes, self.several, self.taken = classes, several, 0
 
     def take(self, chunk: Chunk) -> Tensor:
         if self.all is None:
             require(chunk.labels is not None, "These rows have no labels. Give them as y.")
-            return coded(as_array(chunk.labels), self.classes)
+            return coded(as_array(chunk.labels), self.classes, self.several)
         first, self.taken = self.taken, self.taken + len(chunk.raw)
         require(self.taken <= len(self.all), f"There are {len(self.all):,} labels, and more rows than that.")
         return self.all[first : self.taken]

@@ -8,7 +8,7 @@ from torch import Tensor
 from uqhole.contract.predictor import Predictor
 from uqhole.errors import UserError
 from uqhole.likelihoods.posthoc import PostHoc
-from uqhole.methods.mended import Mended, Observed
+from uqhole.methods.mended import Mended, Observed, standardised
 from uqhole.serving.chunks import Chunk, Reading
 from uqhole.serving.model import Model
 from uqhole.serving.trained.base import Trained
@@ -41,8 +41,9 @@ class MendedModel(Model):
         return examples, map(self._standardised, chunks)
 
     def _standardised(self, chunk: Chunk) -> Chunk:
-        mean, std = self.method.description.target_scale or (0, 1)
-        return chunk._replace(x=Observed(chunk.x.features, (chunk.x.outputs - mean) / std))
+        return chunk._replace(
+            x=Observed(chunk.x.features, standardised(chunk.x.outputs, self.method.description))
+        )
 
     def _vectors(self, chunk: Chunk) -> Tensor:
         assert isinstance(self.method, Mended)

@@ -34,7 +34,7 @@ from uqhole.serving.export import write_program
 from uqhole.serving.inputs import Intake
 from uqhole.serving.labels import Labels
 from uqhole.serving.saving import write_model
-from uqhole.storage.scores import probabilities_last
+from uqhole.storage.scores import label_columns, probabilities_last
 
 
 class Model:
@@ -61,7 +61,13 @@ class Model:
 
     def __repr__(self) -> str:
         about = self.method.description
-        task = f"{len(self.classes)} classes" if self.classes else about.task
+        task = (
+            f"{len(self.classes)} classes"
+            if self.classes
+            else f"{about.outputs} {about.kind}"
+            if about.targets
+            else about.task
+        )
         return f"Model({type(self.method).__name__}, {task}, {about.size:,} training examples)"
 
     def predict(self, inputs: Any) -> pd.DataFrame:
@@ -131,8 +137,8 @@ class Model:
         been trained. A quantity is wrong if it is off by more than the ``tolerance``. Print the result, or
         draw its ``figure()``.
         """
-        ErrorLimit.check(max_error, tolerance, self.method.likelihood.has_classes, "tolerance")
-        scores, task = self._scored(x, y, needs_labels=True)[0], self.method.description.task
+        ErrorLimit.check(max_error, tolerance, self.method.description.task == "classification", "tolerance")
+        scores, task = self._scored(x, y, needs_labels=True)[0], self.method.description.kind
         limit = fit_error_limit(scores, self.threshold, task, max_error, tolerance)
         self._posthoc = replace(self._posthoc or PostHoc(task), error_limit=asdict(limit))
         if not limit.automated:
@@ -203,7 +209,7 @@ class Model:
             examples, parts = Examples(magnitudes(tree), None), in_chunks(tree, CHUNK)
 
         def chunk(raw: Inputs) -> Chunk:
-            x = scaling.for_method(raw, method.takes_raw) if scaling else raw
+            x = scaling.for_method(raw, method.takes_raw) if scaling and not scaling.tree else raw
             return Chunk(placed(x, CPU, method.dtype), magnitudes(raw))  # type: ignore[arg-type]
 
         return examples, map(chunk, parts)
@@ -227,9 +233,11 @@ class Model:
         (examples, chunks), first = self._read(inputs), 0
         if needs_labels is None and y is None:  # a column of labels that are not all known yet is no error
             with suppress(UserError):
-                needs_labels = Labels(inputs, y, examples, self.classes).all is not None
+                needs_labels = (
+                    Labels(inputs, y, examples, self.classes, self.method.description.targets).all is not None
+                )
         labels = (
-            Labels(inputs, y, examples, self.classes)
+            Labels(inputs, y, examples, self.classes, self.method.description.targets)
             if needs_labels or (needs_labels is None and y is not None)
             else None
         )
@@ -259,13 +267,17 @@ class Model:
         unknown = {
             row: examples.unknown[first + row] for row in range(len(raw)) if first + row in examples.unknown
         }
-        return reasons(scaling.with_gaps(raw) if scaling else raw, self._ranges, columns, unknown)
+        return reasons(
+            scaling.with_gaps(raw) if scaling and not scaling.tree else raw, self._ranges, columns, unknown
+        )
 
     @torch.no_grad()
     def _scores(
         self, samples: Tensor, prediction: Tensor | None = None, labels: Tensor | None = None
     ) -> Scores:
         likelihood = self.method.likelihood
+        if labels is not None:
+            likelihood.check_labels(labels, self.method.description)
         scores = likelihood.scores(
             samples, None if labels is None else likelihood.targets(labels, self.method.description)
         )
@@ -278,7 +290,9 @@ class Model:
         scores = (
             parts[0] if len(parts) == 1 else {k: torch.cat([part[k] for part in parts]) for k in parts[0]}
         )
-        columns: dict[str, Any] = {} if examples.labels is None else {"label": examples.labels}
+        columns = (
+            {} if examples.labels is None else label_columns(examples.labels, self.method.description.targets)
+        )
         columns |= self.method.likelihood.columns(scores, self.classes)
         columns |= decision_columns(scores, self.threshold, outside, self._posthoc)
         if examples.files is not None:

@@ -10,11 +10,23 @@ import pandas as pd
 from uqhole.storage.files import read_csv
 
 
-def score_rows(name: str, index: Any, labels: Any, columns: dict[str, Any]) -> pd.DataFrame:
+def label_columns(labels: Any, targets: Sequence[str] | None) -> dict[str, Any]:
+    if np.ndim(labels) < 2:
+        return {"label": labels}
+    return {f"label_{name}": own for name, own in zip(targets or (), labels.T, strict=False)}
+
+
+def score_rows(
+    name: str, index: Any, labels: Any, columns: dict[str, Any], targets: Sequence[str] | None = None
+) -> pd.DataFrame:
     """One set's part of ``scores.csv``."""
     # As objects, so that whole numbers stay whole beside another set's missing labels.
-    label = pd.Series(labels, range(len(index)), dtype=object)
-    return pd.DataFrame({"set": name, "index": index, "label": label} | columns)
+    given = {
+        title: pd.Series(own, range(len(index)), dtype=object)
+        for title, own in label_columns(labels, targets).items()
+        if own is not None or not targets
+    }
+    return pd.DataFrame({"set": name, "index": index} | given | columns)
 
 
 def probabilities_last(columns: dict[str, Any]) -> dict[str, Any]:
@@ -29,7 +41,7 @@ def label_type(classes: Sequence[Any] | None) -> str:
 def read_scores(path: Path, labels: str | None = None) -> pd.DataFrame:
     """``scores.csv``, with labels of this ``label_type``; or else as numbers if they all are."""
     rows = read_csv(path, ["set", "label", "prediction", "file", "reason"])
-    for column in ("label", "prediction"):
+    for column in {"label", "prediction"} & set(rows):
         if labels == "Boolean":
             rows[column] = rows[column].map(
                 lambda text: {"True": True, "False": False}.get(text, text or None)

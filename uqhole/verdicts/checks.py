@@ -100,6 +100,8 @@ class Grid:
     def of(cls, runs: pd.DataFrame, tolerance: float = TOLERANCE) -> "Grid":
         cells = cell_means(runs)
         outputs = runs["outputs"].max() if "outputs" in runs else math.nan
+        # Each of several labels has two classes.
+        outputs = 2 if any(str(name).startswith("test/accuracy_") for name in runs) else outputs
         learnt = _learnt(cells, outputs) & cells["test/epistemic"].notna()
         return cls(runs, set(cells.index[learnt]), set(cells.index[_collapsed(cells)]), tolerance)
 

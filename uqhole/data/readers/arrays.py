@@ -121,20 +121,17 @@ def _inputs(
 
 def as_labels(y: np.ndarray, count: int, what: str) -> np.ndarray:
     several = y.ndim == 2 and len(y) == count and y.shape[1] > 1 and y.dtype.kind in "biuf"
+    is_one_hot = several and (y >= 0).all() and np.allclose(y.sum(1), 1)
     require(
-        not several or (np.isin(y, (0, 1)).all() and (y.sum(1) == 1).all()),
-        f"{what} has several values an example: multi-label data, several targets or soft labels. "
-        "A model predicts one class or one quantity, so fit a model for each column.",
-    )
-    require(
-        y.shape in ((count,), (count, 1)) and y.dtype.kind in "biufUS",
-        f"{what} is {y.dtype} of shape {list(y.shape)}, "
-        f"but must have one value for each of {count:,} examples."
-        + " For one-hot labels, save their argmax."
-        * several,
+        not is_one_hot and (several or (y.shape in ((count,), (count, 1)) and y.dtype.kind in "biufUS")),
+        f"{what} is {y.dtype} of shape {list(y.shape)}, but must have one value, or one for each target, "
+        "for each "
+        f"of {count:,} examples."
+        + " For one-hot or soft labels, save their argmax." * bool(is_one_hot)
+        + " A target for each pixel or each token is not supported." * (y.ndim > 2),
     )
     require_finite(y, what)
-    return unify(y.ravel())
+    return unify(y if several else y.ravel())
 
 
 def named_arrays(

@@ -19,6 +19,7 @@ from uqhole.data.readers.identifiers import ENOUGH_TO_JUDGE, identifiers, is_nam
 from uqhole.data.readers.numerals import Mark
 from uqhole.data.readers.roles import is_birth
 from uqhole.data.readers.tables import Table
+from uqhole.data.readers.texts import Texts
 from uqhole.errors import Problems, listed, notify, require
 from uqhole.text import fold
 
@@ -44,6 +45,8 @@ class Columns:
         types: The type that each has in a pandas frame.
         spellings: The categories as they were written.
         recurring: The dates of which a model sees only what recurs.
+        texts: The fields of any ``Texts``. Each such column is also among the ``numeric``, as 0 or a gap.
+        targets: The titles of several targets.
         group, time: The titles of the columns that the rows were split by.
     """
 
@@ -63,6 +66,8 @@ class Columns:
     recurring: list[str] = field(default_factory=list)
     group: str | None = None
     time: str | None = None
+    targets: list[str] = field(default_factory=list)
+    texts: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -73,15 +78,19 @@ class Columns:
         categorical: Collection[str],
         numeric: Collection[str],
         as_written: bool = False,
+        texts: Collection[str] = (),
     ) -> "Columns":
         """``categorical`` and ``numeric`` are what the user said.
 
         So that a file's order does not count, columns are sorted by name, unless they stay ``as_written``.
         """
-        unused = {*unused, *_left_out(table, [*unused, *categorical, *numeric], unused)}
+        unused = {*unused, *_left_out(table, [*unused, *categorical, *numeric, *texts], unused)}
         order, problems = [name for name in table.columns if name not in unused], Problems()
         numbers, categories, dates, durations, exact = [], {}, {}, [], []
         for name in order if as_written else sorted(order):
+            if name in texts:
+                numbers.append(name)
+                continue
             with problems.noted():
                 declared = name in (*categorical, *table.declared)
                 kind = (
@@ -116,7 +125,7 @@ class Columns:
             and target not in numeric
             and (target in categorical or _has_text_labels(table, target))
         )
-        written = [name for name in numbers if name not in (*dates, *durations)]
+        written = [name for name in numbers if name not in (*dates, *durations, *texts)]
         written += [target] * (has_target and table.is_numeric(target) and not coded)
         marks: dict[str, Mark] = {}
         with problems.noted():
@@ -151,12 +160,24 @@ class Columns:
         return [*self.numeric, *self.categories]
 
     @property
+    def text_names(self) -> list[str]:
+        return self.texts.get("names", [])
+
+    @property
+    def text_width(self) -> int:
+        return self.texts.get("width", 0)
+
+    @property
+    def has_tokens(self) -> bool:
+        return self.texts.get("tokenizes", False)
+
+    @property
     def gap_codes(self) -> list[int]:
         return [values.index("") if "" in values else -1 for values in self.categories.values()]
 
     def cycles(self, raw: Tensor) -> dict[int, dict[str, Any]]:
         """By its place, what recurs in each such date of these training inputs."""
-        found = {}
+        found = {self.numeric.index(name): {"names": [], "offset": 0.0} for name in self.text_names}
         for name in self.recurring:
             days = raw[:, (place := self.numeric.index(name))]
             middle = float(days.nanmedian().nan_to_num())
@@ -177,16 +198,19 @@ class Columns:
                 "recurs": name in self.recurring,
             }
             for name in self.order or self.inputs
+            if name not in self.text_names
         }
 
     def marks_in(self, table: Table, target: str | None = None) -> dict[str, Mark]:
         names = [
-            n for n in self.numeric if n in table.columns and n not in self.dates and n not in self.durations
+            n
+            for n in self.numeric
+            if n in table.columns and n not in (*self.dates, *self.durations, *self.text_names)
         ]
         return table.marks([*names, *([target] if target else [])], self.marks)
 
     def encode(self, table: Table, marks: dict[str, Mark]) -> tuple[Tensor, dict[int, str]]:
-        """[rows, columns]: numbers, NaN where missing; then category codes, −1 for an unknown category.
+        """[rows, columns]: numbers, NaN where missing; then category codes, −1 for an unknown category; then text.
 
         With it comes the first unknown category of each row that has one.
         """
@@ -195,7 +219,9 @@ class Columns:
         for name in self.inputs:
             with problems.noted():
                 table.find(name, "which the model was trained on")
-                if name in self.dates:
+                if name in self.text_names:
+                    columns.append(np.where(table.is_missing(name), np.nan, 0))
+                elif name in self.dates:
                     columns.append(read_days(table, name, Calendar(**self.dates[name])))
                 elif name in self.durations:
                     columns.append(table.durations(name))
@@ -210,7 +236,11 @@ class Columns:
                 f"{table.path}: the model was not trained on the columns {listed(extra)}, "
                 "so they are left out."
             )
-        return torch.from_numpy(_side_by_side(columns)), unknown
+        values = _side_by_side(columns)
+        if self.texts:  # in float32, unless there are numbers that may need more
+            exact = np.float32 if len(self.numeric) == len(self.text_names) else np.float64
+            values = np.hstack([values, Texts(**self.texts).encode(table)], dtype=exact)
+        return torch.from_numpy(values), unknown
 
     def _codes(self, table: Table, name: str, unknown: dict[int, str]) -> np.ndarray:
         words, known = table.words(name, name in self.exact), self.categories[name]

@@ -49,7 +49,7 @@ def _is_inputs(value: Any) -> bool:
     return isinstance(value, _ARRAYS) or is_frame(value)
 
 
-def as_source(source: Any, name: str, target: str | None = None) -> Any:
+def as_source(source: Any, name: str, target: Any = None) -> Any:
     """A path as text, or data in memory under this name."""
     if source is None or isinstance(source, str | Path):
         return str(source) if isinstance(source, Path) else source
@@ -74,7 +74,7 @@ def as_sources(sources: Any) -> list[str]:
     return [as_source(source, str(name)) for name, source in sources.items()]
 
 
-def _content(source: Any, name: str, target: str) -> Content:
+def _content(source: Any, name: str, target: Any) -> Content:
     if isinstance(source, list | pd.Series) or is_frame(source):
         return as_frame(source)
     if isinstance(source, tuple):
@@ -85,13 +85,27 @@ def _content(source: Any, name: str, target: str) -> Content:
     frame = as_frame(arrays["x"])
     if "y" in arrays:
         y = arrays["y"]
-        require(np.size(as_array(y)) == len(frame), f"{name} has {len(frame):,} rows, but y has not as many.")
-        require(target not in frame, f"{name} is a pair (x, y), but x has a column {target!r} too. Drop it.")
+        values = as_array(y)
         require(
-            not isinstance(y, pd.Series) or y.index.equals(frame.index) or set(y.index) != set(frame.index),
+            values.shape[:1] == (len(frame),) and values.ndim < 3,
+            f"{name} has {len(frame):,} rows, but y has not as many.",
+        )
+        titles, values = [target] if isinstance(target, str) else target, values.reshape(len(frame), -1)
+        require(
+            len(titles) == values.shape[1],
+            f"In {name}, y has {values.shape[1]} columns. List their names as the target.",
+        )
+        for title in titles:
+            require(
+                title not in frame, f"{name} is a pair (x, y), but x has a column {title!r} too. Drop it."
+            )
+        require(
+            not isinstance(y, pd.Series | pd.DataFrame)
+            or y.index.equals(frame.index)
+            or set(y.index) != set(frame.index),
             f"In {name}, x and y have the same rows in different orders. Align them: y.loc[x.index].",
         )
-        frame = frame.assign(**{target: as_array(y).ravel()})
+        frame = frame.assign(**dict(zip(titles, values.T, strict=True)))
     return frame
 
 

@@ -114,7 +114,7 @@ def _labels(dataset: Any, items: _Items, rows: list[int], is_large: bool) -> np.
     """From ``targets``, if some examples bear it out; otherwise from all of them."""
     if (targets := _targets(dataset)) is not None and not targets.dtype.hasobject:
         labels = as_labels(targets[rows], len(rows), "data.source's `targets`")
-        firsts = np.unique(labels, return_index=True)[1]
+        firsts = np.unique(labels, return_index=True, axis=0)[1]
         tried = firsts[:: len(firsts) // PROBES + 1]
         found = np.stack([y for _, y in items.pairs([rows[place] for place in tried], [0] * len(tried))])
         found, given = as_labels(found, len(tried), TARGET), labels[tried]

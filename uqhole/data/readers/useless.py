@@ -8,6 +8,7 @@ import pandas as pd
 from uqhole.data.readers import numerals
 from uqhole.data.readers.identifiers import why_free_text, why_identifier
 from uqhole.data.readers.tables import Table
+from uqhole.data.readers.texts import is_prose
 from uqhole.errors import UserError, listed
 from uqhole.text import fold
 
@@ -30,6 +31,8 @@ def _why_useless(table: Table, name: str) -> str | None:
         return "it holds lists, records or bytes"
     if not len(present):
         return "it is empty"
+    if is_prose(table, name):
+        return None
     if reason := why_identifier(table, name):
         return reason
     return why_free_text(present, named_as_id=False) if len(_words_among_numbers(table, name)) else None

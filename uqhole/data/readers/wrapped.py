@@ -1,6 +1,7 @@
 """A user's Dataset or LightningDataModule, as examples whose number can be controlled."""
 
-from collections.abc import Callable, Iterable, Sized
+import math
+from collections.abc import Callable, Iterable, Mapping, Sized
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -23,13 +24,15 @@ from torch.utils.data import (
     default_collate,
 )
 
-from uqhole.batch import BATCH_HOOKS
+from uqhole.batch import BATCH_HOOKS, LABEL_KEYS
 from uqhole.data.examples import Examples
 from uqhole.data.lazy import Streaming
 from uqhole.data.readers import limits
 from uqhole.data.readers.arrays import as_inputs, as_labels
 from uqhole.data.readers.items import INPUT, PROBES, TARGET, pair_of, randomness, stream
-from uqhole.errors import notify, require
+from uqhole.data.trees import Tree
+from uqhole.errors import listed, notify, require
+from uqhole.inputs import Inputs
 from uqhole.seeds import seeded
 
 _OVERHEAD = 200  # bytes that Python spends on each example while they are gathered
@@ -97,7 +100,56 @@ def _refuse_fresh_draws(examples: Examples, again: Iterable[Any], sequences: boo
     )
 
 
-def _read(source: Any, split: str, sequences: bool | None, streaming: Streaming) -> Examples:
+def _as_tree(item: Any, collate: Callable[[list[Any]], Any] | None) -> tuple[Inputs, Tensor] | None:
+    """An example whose input has several tensors, with its target."""
+    item = collate([item]) if collate else item
+    if isinstance(item, Mapping):
+        key = next((key for key in LABEL_KEYS if key in item), None)
+        require(
+            key,
+            "data.source: an example is a dictionary, "
+            f"and must hold its target under one of {listed(LABEL_KEYS)}.",
+        )
+        item = {name: part for name, part in item.items() if name != key}, item[key]
+    x = item[0] if isinstance(item, tuple | list) and len(item) == 2 else None
+    if not (
+        isinstance(x, Mapping)
+        or (isinstance(x, tuple | list) and x and all(isinstance(p, Tensor | np.ndarray) for p in x))
+    ):
+        return None
+
+    def tensors(part: Any) -> Any:
+        if isinstance(part, Mapping):
+            return {name: tensors(inner) for name, inner in part.items()}
+        if (
+            isinstance(part, tuple | list)
+            and part
+            and not np.isscalar(part[0])
+            and not isinstance(part[0], list)
+        ):
+            return tuple(map(tensors, part))
+        require(
+            not isinstance(part, str), "data.source: an input holds text. Tokenize it, and remove the text."
+        )
+        return torch.as_tensor(part)[0] if collate else torch.as_tensor(part)
+
+    return tensors(x), torch.as_tensor(item[1]).squeeze(0)
+
+
+def _packed(splits: dict[str, Any]) -> dict[str, Examples]:
+    """All splits of trees get one layout."""
+    if not isinstance(splits["train"], list):
+        return splits
+    tree = Tree.of([x for pairs in splits.values() for x, _ in pairs])
+    limits.check_bytes(8 * sum(map(len, splits.values())) * sum(map(math.prod, tree.shapes)), "data.source")
+    packed = {name: tree.pack([x for x, _ in pairs]) for name, pairs in splits.items()}
+    labels = {
+        name: as_labels(np.stack([y for _, y in pairs]), len(pairs), TARGET) for name, pairs in splits.items()
+    }
+    return {name: Examples(x, labels[name], categorical=x.shape[1], tree=tree) for name, x in packed.items()}
+
+
+def _read(source: Any, split: str, sequences: bool | None, streaming: Streaming) -> Any:
     """Each example once, in a fixed order where the source has one."""
     loader = source if isinstance(source, DataLoader) else None
     dataset = source.dataset if loader is not None else source
@@ -116,6 +168,11 @@ def _read(source: Any, split: str, sequences: bool | None, streaming: Streaming)
     rows, weights = (list(range(len(source))), None) if loader is None else _drawn_rows(loader)
     require(rows, "data.source has no examples.")
     first, after = dataset[rows[0]], torch.get_rng_state()
+    if _as_tree(first, collate):
+        require(
+            weights is None, "data.source has several inputs and a weighted sampler. Use a plain Trainer."
+        )
+        return [_as_tree(dataset[row], collate) for row in rows]
     x, _ = pair_of(next(iter(_collated(collate, [first]))) if collate else first, 0, None)
     torch.set_rng_state(after)
     item = partial(_collated_alone, collate, dataset) if collate else dataset.__getitem__
@@ -138,7 +195,7 @@ def read_source(
     """The ``train`` split, and any ``val`` and ``test`` of a DataModule."""
     with seeded("source"):
         if not isinstance(source, LightningDataModule):
-            return {"train": _read(source, "train", sequences, streaming)}
+            return _packed({"train": _read(source, "train", sequences, streaming)})
         for hook in BATCH_HOOKS:
             require(
                 not _defines(source, hook),
@@ -155,4 +212,4 @@ def read_source(
         if _defines(source, "test_dataloader"):
             source.setup("test")
             splits["test"] = _read(source.test_dataloader(), "test", bool(sequences), streaming)
-        return splits
+        return _packed(splits)

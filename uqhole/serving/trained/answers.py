@@ -13,6 +13,8 @@ from torch import Tensor
 from uqhole.errors import UserError, require
 from uqhole.serving.trained.base import SMALLEST_PROBABILITY, blaming
 
+TEXT = "text"
+
 
 def _booster_classes(booster: Any) -> list[int] | None:
     """Of XGBoost's or LightGBM's own ``Booster``, whose ``predict`` gives probabilities."""
@@ -32,6 +34,9 @@ def _booster_classes(booster: Any) -> list[int] | None:
 class Answers:
     """Called with rows, it gives outputs [rows, outputs], and predictions: class places or quantities."""
 
+    takes_texts = False
+    """Whether it takes a list of texts, which come as a frame's one column."""
+
     def __init__(self, model: Any) -> None:
         self.model, self.name = model, type(model).__name__
         require(
@@ -50,12 +55,33 @@ class Answers:
             getattr(model, "is_fitted", bool) is bool or model.is_fitted(), f"The {self.name} is not fitted."
         )
         known = _booster_classes(model) if self.is_booster else getattr(model, "classes_", None)
+        self.has_labels = known is not None and len(known) > 0 and not np.isscalar(known[0])
         require(
-            known is None or not len(known) or np.isscalar(known[0]),
-            f"The {self.name} predicts several targets, and a mend takes one.",
+            not self.has_labels or all(np.isin(own, (0, 1)).all() for own in known),  # type: ignore[union-attr]
+            f"The {self.name} has several targets whose classes are not 0 and 1. Mend a model for each.",
         )
+        known = None if self.has_labels else known
         self.classes: list[Any] | None = None if known is None else np.asarray(known).tolist() or None
         require(not self.classes or len(self.classes) > 1, f"The {self.name} knows one class only.")
+
+    def count_targets(self, rows: Any) -> int:
+        """From a few rows. Some models of several labels call those their classes."""
+        rows = rows[TEXT].fillna("").tolist() if self.takes_texts else rows
+        with blaming(self.name):
+            said = np.asarray(getattr(self.model, "inplace_predict", self.model.predict)(rows))
+        count = 1 if self.is_booster and self.classes else said.size // len(said)
+        if count > 1:
+            self.has_labels, self.classes = self.has_labels or bool(self.classes), None
+        return count
+
+    def _label_logits(self, rows: Any, said: np.ndarray) -> np.ndarray:
+        found = self.model.predict_proba(rows) if hasattr(self.model, "predict_proba") else said
+        ones = (
+            np.stack([own[:, -1] for own in found], 1)
+            if isinstance(found, list)
+            else np.asarray(found, float)
+        )
+        return np.stack([np.diff(_logs(np.stack([1 - own, own], 1)))[:, 0] for own in ones.T], 1)
 
     @property
     def columns(self) -> list[Any] | None:
@@ -64,14 +90,15 @@ class Answers:
         return None if names is None else list(names)
 
     def __call__(self, rows: Any) -> tuple[Tensor, Tensor]:
+        rows = rows[TEXT].fillna("").tolist() if self.takes_texts else rows
         with blaming(self.name):
             said = np.asarray(getattr(self.model, "inplace_predict", self.model.predict)(rows))
             if self.classes and self.is_booster:
                 logits = _logs(said if said.ndim > 1 else np.stack([1 - said, said], 1))
                 return torch.from_numpy(logits), torch.from_numpy(logits.argmax(1))
-            require(
-                said.size == len(said), f"The {self.name} predicts several targets, and a mend takes one."
-            )
+            if said.size > len(said):
+                outputs = self._label_logits(rows, said) if self.has_labels else said.astype(float)
+                return torch.from_numpy(outputs), torch.from_numpy(said.astype(float))
             if not self.classes:
                 quantities = torch.from_numpy(said.astype(float).reshape(-1, 1))
                 return quantities, quantities[:, 0]

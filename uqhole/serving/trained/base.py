@@ -20,7 +20,15 @@ class Trained(ABC):
 
     name: str
     classes: list[Any] | None
+    several: list[str] | None = None
+    """The names of its targets, if it has several."""
+    has_labels = False
+    """Whether those are labels, and its outputs their logits."""
     preparation: Preparation | None = None
+
+    @property
+    def task(self) -> str:
+        return "classification" if self.classes or self.has_labels else "regression"
 
     @abstractmethod
     def read(self, inputs: Any) -> Reading: ...

@@ -10,12 +10,11 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from uqhole.batch import CHUNK, require_pair
+from uqhole.batch import CHUNK, LABEL_KEYS, require_pair
 from uqhole.data.readers.frames import as_frame, is_frame
 from uqhole.errors import require
 from uqhole.inputs import Inputs, in_chunks, leaves
 
-LABEL_KEYS = ("labels", "label", "y", "target", "targets")
 BATCH_VALUES = 2**21
 DATASET_BATCH = 64
 

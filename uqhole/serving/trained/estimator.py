@@ -31,6 +31,7 @@ from uqhole.text import fold
 
 ROWS = 4096  # that the estimator answers at a time, since each call has a cost of its own
 PROBES = 200
+COMMON_WORDS = ("the", "a", "is", "not", "my", "to", "of", "and", "good", "what", "you", "with")
 
 Schema = dict[Any, dict[str, Any]]
 """The ``type`` of each column that the estimator takes, and the ``categories`` of any that has them."""
@@ -76,6 +77,7 @@ class TrainedEstimator(Trained):
     ) -> None:
         self.answers, self.preparation, self.schema, self.frames = answers, preparation, schema, frames
         self.name, self.classes, self.features = answers.name, answers.classes, features
+        self.several, self.has_labels = preparation.targets.several, answers.has_labels
         self._intake = Intake(preparation.describe(0), preparation)
 
     def as_frame(self, inputs: Any) -> Any:
@@ -219,7 +221,10 @@ class TrainedEstimator(Trained):
         numbers[:, list(scaling.cycles)] = [scaling.mean[place] for place in scaling.cycles]
         codes = [random.choice(np.flatnonzero(seen), PROBES) for seen in ranges.categories]
         schema = self.schema or {}
+        texts = self.preparation.columns.text_names if self.preparation.columns else []
         fillers = {title: [0 if schema[title]["type"] == "number" else ""] * PROBES for title in self._unread}
+        for title in (title for title in fillers if fold(title) in texts):
+            fillers[title] = [" ".join(words) for words in random.choice(COMMON_WORDS, (PROBES, 5))]
         try:
             return self.answers(
                 self._made_rows(torch.from_numpy(np.column_stack([numbers, *codes])), pd.DataFrame(fillers))
@@ -250,7 +255,13 @@ class TrainedEstimator(Trained):
                 "trained=model)."
             )
         known = {"name": self.name, "schema": self.schema, "frames": asdict(self.frames), "probe": probe}
-        return {"kind": "estimator", "model": content, "has_features": bool(self.features)} | known
+        return {
+            "kind": "estimator",
+            "model": content,
+            "has_features": bool(self.features),
+            "has_labels": self.has_labels,
+            "takes_texts": self.answers.takes_texts,
+        } | known
 
     @classmethod
     def restored(
@@ -261,9 +272,11 @@ class TrainedEstimator(Trained):
         if state["model"] is not None and (model is None or state["probe"] is None):
             model = load_estimators(state["model"].numpy().tobytes(), lambda path: may_hold(path, trust))
         require_given(model, name)
-        found = cls(
-            Answers(deepcopy(model)), preparation, state["schema"], Frames(**state["frames"]), features
-        )
+        answers = Answers(deepcopy(model))
+        answers.takes_texts = state["takes_texts"]
+        if preparation.targets.several:
+            answers.has_labels, answers.classes = state["has_labels"], None
+        found = cls(answers, preparation, state["schema"], Frames(**state["frames"]), features)
         require(
             found.classes == preparation.targets.classes,
             f"`trained` is not the {name} that was mended: its classes differ. Give that one, "

@@ -1,8 +1,7 @@
 """A trained PyTorch module, which is called where it is and left as it was."""
 
 import hashlib
-import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -23,6 +22,7 @@ from uqhole.errors import listed, require, suggestion
 from uqhole.inputs import Inputs, leaves, magnitudes, mapped, rows_in
 from uqhole.methods.mended import Observed
 from uqhole.metrics.uncertainty import in_float64
+from uqhole.nn.backbone import call_of, logits_of
 from uqhole.nn.features import Tap, as_vectors, last_layer
 from uqhole.nn.modes import evaluating, uncompiled
 from uqhole.seeds import CPU, generator, seeded
@@ -62,6 +62,8 @@ class Layout:
     classifies: bool = False
     names: list[Any] | None = None
     columns: list[Any] | None = None
+    several: list[str] | None = None
+    has_labels: bool = False
 
 
 def _unwrapped(network: Any) -> nn.Module:
@@ -77,6 +79,7 @@ class TrainedNetwork(Trained):
         self.network, self.layout, self.features = _unwrapped(network), layout, features
         self.name = type(self.network).__name__
         self.classes = (layout.names or list(range(max(layout.width, 2)))) if layout.classifies else None
+        self.several, self.has_labels = layout.several, layout.has_labels
         self.digest, self._versions = self._digest(), self._counters()
 
     @classmethod
@@ -134,16 +137,21 @@ class TrainedNetwork(Trained):
         else:
             require(callable(features), "`features` must be a module, its name, a function, or 'inputs'.")
             tap = None
+        before = last[1].sigmoid().to(outputs) if last else outputs[:0]
+        squashed = before.numel() == outputs.numel() and torch.allclose(
+            before.view_as(outputs), outputs, atol=1e-3
+        )
         if outputs.shape[1] > 1:
-            squashed = (outputs >= 0).all() and ((outputs.sum(1) - 1).abs() < 1e-2).all()
-        else:
-            before = last[1].flatten().sigmoid().to(outputs) if last else outputs[:0, 0]
-            squashed = len(before) == len(outputs) and torch.allclose(before, outputs[:, 0], atol=1e-3)
+            squashed |= bool((outputs >= 0).all() and ((outputs.sum(1) - 1).abs() < 1e-2).all())
         return replace(self.layout, tap=tap, squashed=bool(squashed), width=outputs.shape[1])
 
     def as_classifier(self) -> None:
         self.layout = replace(self.layout, classifies=True)
         self.classes = list(range(max(self.layout.width, 2)))
+
+    def with_targets(self, names: list[str], are_labels: bool) -> None:
+        self.layout = replace(self.layout, several=names, has_labels=are_labels)
+        self.several, self.has_labels = names, are_labels
 
     def name_classes(self, names: list[Any]) -> None:
         count = len(self.classes or ())
@@ -187,7 +195,15 @@ class TrainedNetwork(Trained):
         outputs = in_float64(outputs).cpu()
         if self.classes:
             outputs = self._logits(outputs)
-        prediction = outputs.argmax(1) if self.classes else outputs[:, 0]
+        elif self.has_labels and self.layout.squashed:
+            outputs = outputs.logit(SMALLEST_PROBABILITY)
+        prediction = (
+            outputs.argmax(1)
+            if self.classes
+            else (outputs > 0).long()
+            if self.has_labels
+            else outputs.squeeze(1)
+        )
         features = features.to(CPU, torch.promote_types(features.dtype, torch.float32))
         return Chunk(Observed(features, outputs), self._magnitudes(x), prediction, labels)
 
@@ -233,20 +249,9 @@ class TrainedNetwork(Trained):
 
     def _outputs(self, x: Inputs) -> Tensor:
         """[rows, outputs]."""
-        network, outputs = self.network, None
-        if not isinstance(x, Tensor):
-            signature = inspect.signature(network.forward)
-            arguments, keywords = ((), x) if isinstance(x, Mapping) else (x, {})
-            try:
-                signature.bind(*arguments, **keywords)
-            except TypeError:  # it takes the whole tree as one argument
-                pass
-            else:
-                outputs = network(*arguments, **keywords)
-        outputs = network(x) if outputs is None else outputs
-        if isinstance(outputs, Mapping):
-            outputs = outputs.get("logits", outputs)
-        outputs = outputs[0] if type(outputs) in (tuple, list) else getattr(outputs, "logits", outputs)
+        arguments, keywords = call_of(self.network, x)
+        outputs = self.network(*arguments, **keywords)
+        outputs = outputs[0] if type(outputs) in (tuple, list) else logits_of(outputs)
         require(
             isinstance(outputs, Tensor),
             f"The {self.name} returns a {type(outputs).__name__}. It must return logits or a quantity, or an "

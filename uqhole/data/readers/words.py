@@ -1,0 +1,83 @@
+"""Free text as numbers, with no download and no vocabulary: words and runs of letters are hashed.
+
+Each is weighted by how rare it was in the training file, and added with a random sign to one of ``WIDTH``
+numbers. So a word that training never had moves its text away from all that training did.
+"""
+
+import base64
+import re
+import zlib
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+WIDTH, BUCKETS = 2048, 2**16
+LONGEST = 20_000  # characters
+FEWEST_TEXTS = 3  # in which a word must occur to be remembered, so that a rare one such as a name is not
+STEPS = 20  # of a stored weight, for each unit of inverse document frequency
+_KINDS: list[tuple[float, dict[str, Any]]] = [
+    (1.0, {"token_pattern": r"\w+"}),
+    (0.5, {"token_pattern": r"\w+", "ngram_range": (2, 2)}),
+    (1.0, {"analyzer": "char_wb", "ngram_range": (3, 5)}),
+]
+_PERSONAL = r"(?i)(name|address|e-?mail|phone|url|path)s?$"
+_UNSPACED = r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]"  # Thai, Japanese and Chinese
+
+
+def looks_like_prose(title: str, present: pd.Series) -> bool:
+    """Of a column with too many different values to be categories.
+
+    People's names and addresses are no input.
+    """
+    some = [str(cell) for cell in present.iloc[:: len(present) // 200 + 1].tolist()]
+    words = [len(re.findall(r"[^\W\d]{2,}", text)) + len(re.findall(_UNSPACED, text)) / 2 for text in some]
+    return bool(np.mean(words) >= 3) and not re.search(_PERSONAL, title)
+
+
+def _counts(texts: Sequence[str]) -> list[Any]:
+    from sklearn.feature_extraction.text import HashingVectorizer  # slow to import
+
+    return [
+        HashingVectorizer(n_features=BUCKETS, alternate_sign=False, norm=None, **own).transform(texts)
+        for _, own in _KINDS
+    ]
+
+
+def fit_rarity(texts: Sequence[str]) -> str:
+    """Each bucket's inverse document frequency, as a short word that a checkpoint can hold."""
+    seen = np.stack([np.bincount(counts.indices, minlength=BUCKETS) for counts in _counts(texts)])
+    rarity = 1 + np.log((1 + len(texts)) / (1 + np.maximum(seen, FEWEST_TEXTS - 1).clip(max=len(texts))))
+    return base64.b64encode(
+        zlib.compress((STEPS * rarity).round().clip(max=255).astype(np.uint8).tobytes())
+    ).decode()
+
+
+@cache
+def _folding(rarity: str) -> tuple[np.ndarray, list[Any]]:
+    weights = np.frombuffer(
+        zlib.decompressobj().decompress(base64.b64decode(rarity), len(_KINDS) * BUCKETS), np.uint8
+    )
+    random = np.random.RandomState(0)  # whose numbers no release changes
+    places, signs = (
+        random.randint(WIDTH, size=(len(_KINDS), BUCKETS)),
+        random.choice([-1.0, 1.0], (len(_KINDS), BUCKETS)),
+    )
+    each = zip(signs, places, strict=True)
+    return weights.reshape(len(_KINDS), -1), [
+        sparse.csr_matrix((sign, (np.arange(BUCKETS), place)), (BUCKETS, WIDTH)) for sign, place in each
+    ]
+
+
+def hashed(texts: Sequence[str], rarity: str) -> np.ndarray:
+    """[texts, WIDTH], each of length 1, or 0 for an empty text."""
+    from sklearn.preprocessing import normalize  # slow to import
+
+    total: Any = 0
+    for (share, _), counts, weights, folding in zip(_KINDS, _counts(texts), *_folding(rarity), strict=True):
+        counts.data = (1 + np.log(counts.data)) * weights[counts.indices]
+        total = total + share * normalize(counts) @ folding
+    return normalize(total).astype(np.float32).toarray()
