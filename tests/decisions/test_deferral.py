@@ -9,7 +9,7 @@ from uqhole import ErrorLimit
 
 
 def test_the_limit_is_seldom_broken_and_most_of_what_could_be_automated_is():
-    """A row's chance of error is u³, so the rows under t are wrong at the rate t / 4, and 2% allows 43% of them."""
+    """A row's chance of error is u³, so rows under t are wrong at the rate t / 4, and 2% allows 43%."""
     random, limits = np.random.default_rng(0), []
     for _ in range(300):
         chance = random.random(3000) ** 3

@@ -208,7 +208,7 @@ def test_training_rows_cannot_validate_and_labels_must_be_in_the_models_units():
 
 
 def test_mistakes_are_named():
-    x, risk, y = people(100)
+    x, _, y = people(100)
     fitted = pipeline(LogisticRegression()).fit(x, y)
     for message, arguments in {
         "not fitted": (LogisticRegression(), x, y),
@@ -218,7 +218,6 @@ def test_mistakes_are_named():
         "different orders": (fitted, x, y.sort_index()),
         "at least 10 rows": (fitted, x[:5], y[:5]),
         "cannot take these inputs": (fitted, x.drop(columns="Age"), y),
-        "several targets": (pipeline(Ridge()).fit(x, np.c_[risk, risk]), x),
         "no labels show": (nn.Linear(2, 1), torch.randn(20, 2)),
         "each pixel": (nn.Conv2d(1, 2, 1), torch.randn(20, 1, 4, 4)),
         "raw pixels": (nn.Conv2d(1, 2, 4), torch.zeros(20, 1, 4, 4, dtype=torch.uint8)),

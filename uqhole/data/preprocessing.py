@@ -142,7 +142,8 @@ class InputScaling:
             len(self.mean)
             + sum(self.levels)
             + len(self.stand_ins)
-            + sum(map(width_of, self.cycles.values())),
+            + sum(map(width_of, self.cycles.values()))
+            + self.text,
         )
 
     @property

@@ -1,4 +1,4 @@
-"""A Dataset whose inputs are several tensors, packed into one row an example so that it splits as any other."""
+"""A Dataset whose inputs are several tensors, packed into one row an example so that it can be split."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Several quantities, or several labels: independent targets, each with the likelihood that it would have alone.
+"""Several quantities, or several labels: independent targets, each with its own likelihood.
 
 A target's own scores are named ``each_...``, as [examples, targets]. A row's uncertainties are their mean,
 with quantities in units of their variance. ``export`` gives [samples, examples, 2 · targets]: the outputs,

@@ -91,7 +91,7 @@ class LastLayerLaplace(PostTrainingMethod):
             buffer.copy_(values)
 
     def _curvature_over_outputs(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """G: for classes the mean of diag(p) − ppᵀ; for labels that of p(1 − p); for quantities 1 / noise²."""
+        """G: for classes the mean of diag(p) − ppᵀ; for labels, of p(1 − p); for quantities 1 / noise²."""
         likelihood = self.likelihood
         if likelihood.has_classes:
             p = in_float64(outputs).softmax(1)

@@ -61,9 +61,8 @@ class ProcessOptions:
     ) -> "ProcessOptions":
         """For a kernel on the inputs."""
         classes = data.outputs if LIKELIHOODS[data.task].has_classes else None
-        return cls(
-            "columns" if len(data.shape) == 1 else "vectors", classes, inducing, samples, keep_rows, seed=seed
-        )
+        inputs: Any = "columns" if len(data.shape) == 1 else "vectors"
+        return cls(inputs, classes, inducing, samples, keep_rows, seed=seed, text=data.text)
 
     def for_mending(self, on_features: bool) -> "ProcessOptions":
         """A classifier's features grow with its confidence, so only their direction shows the input."""

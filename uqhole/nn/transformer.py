@@ -26,7 +26,7 @@ def _downloaded(name: str) -> nn.Module:
 
 
 class Transformer(SplitNetwork):
-    """The mean of a text's last hidden states, beside any other columns; then a dropout site and a linear layer.
+    """The mean of a text's last hidden states and any other columns; then dropout and a linear layer.
 
     It takes a table's text columns, which its own tokenizer reads; or a tokenizer's batches, as dictionaries.
 

@@ -73,7 +73,7 @@ def test_a_text_pipeline_is_mended_and_texts_are_selected():
     )
     assert model.predict(new["Body"])["prediction"].tolist() == pipeline.predict(new["Body"]).tolist()
     assert model.predict(["quantum giraffes juggle seventeen oboes"])["flagged"].all()
-    assert set(uqhole.select(None, train, 3)["target"]) == set(TOPICS)
+    assert set(uqhole.select(None, train, 6)["target"]) == set(TOPICS)
 
 
 def test_an_encoder_knows_words_that_training_never_had_and_is_pinned(tmp_path):

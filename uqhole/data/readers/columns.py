@@ -210,7 +210,7 @@ class Columns:
         return table.marks([*names, *([target] if target else [])], self.marks)
 
     def encode(self, table: Table, marks: dict[str, Mark]) -> tuple[Tensor, dict[int, str]]:
-        """[rows, columns]: numbers, NaN where missing; then category codes, −1 for an unknown category; then text.
+        """[rows, columns]: numbers, NaN where missing; then category codes, −1 if unknown; then text.
 
         With it comes the first unknown category of each row that has one.
         """
