@@ -173,6 +173,6 @@ def test_one_image_in_any_form_is_read_as_from_a_folder():
 
 
 def test_an_export_is_not_passed_off_as_another_format():
-    with pytest.raises(uqhole.UserError, match=r"no \.onnx file\. Name it m\.pt2"):
-        served(plane()).export("m.onnx")
-    assert not Path("m.onnx").exists()
+    with pytest.raises(uqhole.UserError, match=r"no \.tflite file\. Name it m\.pt2"):
+        served(plane()).export("m.tflite")
+    assert not Path("m.tflite").exists()

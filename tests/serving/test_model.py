@@ -104,6 +104,26 @@ def test_a_row_stands_alone_in_any_batch_thread_or_exported_program(name):
     pd.testing.assert_frame_equal(model.predict(frame), together)
 
 
+@pytest.mark.parametrize(
+    ("name", "target"), [("GaussianProcess", "target"), ("GaussianProcess", "Wing"), ("MCDropout", "target")]
+)
+def test_onnxruntime_gives_what_the_model_gives(name, target):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    table = birds() if target == "target" else birds().drop(columns="target")
+    model = uqhole.load(trained(quick(name) | {"data.target": target}, frame=table).folder)
+    frame = table[:9].drop(columns=target)
+    frame.loc[4, "beak"] = 1e6
+    session = onnxruntime.InferenceSession(model.export("model.onnx"))
+    about = json.loads(session.get_modelmeta().custom_metadata_map["uqhole.json"])
+    assert about["columns"] == list(frame.columns.str.lower()) and about["classes"] == model.classes
+    numbers, expected = frame.assign(colour=(frame["colour"] == "red") * 1.0).to_numpy(), model.predict(frame)
+    assert expected["flagged"][4] and not expected["flagged"].all()
+    for count in (1, 9):
+        *outputs, flagged = session.run([*NUMBERS, "flagged"], {"inputs": numbers[:count]})
+        assert np.stack(outputs, 1) == pytest.approx(expected[NUMBERS][:count].to_numpy(), rel=1e-3, abs=1e-5)
+        assert flagged.tolist() == expected["flagged"][:count].tolist()
+
+
 class OddDraws(NoisyInputs):
     def sample(self, x):
         return torch.stack([self.network(x + torch.empty_like(x).normal_()) for _ in range(3)])

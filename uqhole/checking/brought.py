@@ -132,7 +132,7 @@ def brought(data: Understanding, estimator: Any, train: Training | None) -> list
     )
     kind = Named
     if train or not _can_be_stored(estimator := unfitted(estimator)):
-        fit = train or (lambda x, y, seed, template=estimator: unfitted(template).fit(x, y))
+        fit = train or (lambda x, y, seed, template=estimator: unfitted(template).fit(x, y))  # type: ignore[misc]
         kind, estimator = Live, TrainedBy(fit, bool(data.shares), varies_by_seed=bool(train))
     return [
         kind(YOURS, "your model", data, estimator, False),

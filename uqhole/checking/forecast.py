@@ -42,5 +42,5 @@ def in_words(found: dict[str, Any], measure: str, called: str) -> str:
     if measure == "r2":
         return f"Twice the data would probably add about {low:.2f} to {high:.2f} to its R²."
     digits = int(high < 0.03)
-    low, high = (f"{100 * end:.{digits}f}" for end in (low, high))  # type: ignore[assignment]
+    low, high = (f"{100 * end:.{digits}f}" for end in (low, high))
     return f"Twice the data would probably add about {low} to {high} points of {called}."

@@ -27,7 +27,7 @@ def fit_and_mend(cell: Cell, subject: TrainedBy) -> tuple[dict[str, bytes], Any]
     """The cell's files, and the trained model, which loading the folder may need again."""
     data = build_data(cell.config)
     train, val, columns = data.training.train, data.training.val, data.preparation.columns
-    frames = Frames.fit(train.inputs.flatten(1).numpy(), columns and columns.frame_layout())
+    frames = Frames.fit(train.inputs.flatten(1).numpy(), columns.frame_layout() if columns else None)
 
     def rows(part: Subset) -> Any:
         return frames(part.inputs.flatten(1).numpy())
@@ -42,7 +42,7 @@ def fit_and_mend(cell: Cell, subject: TrainedBy) -> tuple[dict[str, bytes], Any]
         "task": task,
     }
     with warnings.catch_warnings(action="ignore", category=UserNotice), TemporaryDirectory() as scratch:
-        model = mend(trained, rows(train), train.labels, classes=names, seed=cell.seed, **options)  # type: ignore[arg-type]
+        model = mend(trained, rows(train), train.labels, classes=names, seed=cell.seed, **options)
         config = cell.config
         limit = config.max_error and model.limit_error(
             config.max_error, rows(val), val.labels, tolerance=config.error_tolerance
@@ -58,7 +58,7 @@ def fit_and_mend(cell: Cell, subject: TrainedBy) -> tuple[dict[str, bytes], Any]
                 part.labels,
                 model.predict(sets[name]).drop(columns="reason").to_dict("list"),
                 data.description.targets,
-            )  # type: ignore[arg-type]
+            )
             for name, part in data.testing.items()
         )
         metrics = model.evaluate(sets.pop("test"), data.testing["test"].labels, ood=sets)

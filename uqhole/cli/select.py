@@ -45,7 +45,7 @@ def main(command: str, flags: list[str]) -> int:
         key.removeprefix("data."): parse_yaml(value, key) if isinstance(value, str) else value
         for key, value in settings.items()
     }
-    chosen = api.select(**options | {"out": options["out"] or fresh_folder("select")}, data=data)
+    chosen = api.select(**options | {"out": options["out"] or fresh_folder("select")}, data=data)  # type: ignore[arg-type]
     folder = Path(chosen.attrs["folder"])
     print(f"The {len(chosen):,} rows to label next, best first, are in {folder / 'selected.csv'}")
     if options["backtest"]:

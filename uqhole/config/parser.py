@@ -143,7 +143,7 @@ def parse(settings: Settings, flags: Sequence[str] = ()) -> Config:
     trainer, weights = content["trainer"], content["weights"]
     if trainer["max_epochs"] is None and trainer["max_steps"] == -1:
         trainer["max_epochs"] = DEFAULT_EPOCHS
-    return Config(**content | {"weights": [weights] if isinstance(weights, str) else weights})
+    return Config(**content | {"weights": [weights] if isinstance(weights, str) else weights})  # type: ignore[arg-type]
 
 
 def _dumped(parser: LightningArgumentParser, parsed: Any) -> dict[str, Any]:

@@ -75,7 +75,7 @@ class EachTarget:
         each = [method.likelihood.narrowed(copy.sample(x)) for copy in method.per_target]
         return torch.stack(each, -1)
 
-    diagnostics = staticmethod(lambda _: {})
+    diagnostics: Any = staticmethod(lambda _: {})
     create = fit_until = baseline = get_extra_state = set_extra_state = staticmethod(lambda *_: None)
 
 

@@ -130,9 +130,9 @@ class Method(Predictor):
     def clip_norm(self, limit: float) -> None:
         nn.utils.clip_grad_norm_(self.parameters(), limit)
 
-    @Predictor.trainer.setter  # type: ignore[attr-defined]
+    @Predictor.trainer.setter
     def trainer(self, trainer: Trainer | None) -> None:
-        Predictor.trainer.fset(self, trainer)  # type: ignore[attr-defined]
+        Predictor.trainer.fset(self, trainer)
         if trainer and trainer.state.fn == "fit":
             self.stepping = Stepping.of(trainer)
 

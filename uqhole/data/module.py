@@ -365,7 +365,7 @@ class DataModule(LightningDataModule, DescribedData):
             Augmentation(self.augment, side=scaling.shape[-1]) if self.augment else None,
             self._splitting.distinct,
             weights=None if train.source.weights is None else train.source.weights[train.rows],
-            table=columns and columns.frame_layout(),
+            table=columns.frame_layout() if columns else None,
             labels_as_given=labels,
         )
 

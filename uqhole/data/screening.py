@@ -60,7 +60,7 @@ def with_tame_targets(examples: Examples, known: Collection[float], source: str)
     if labels is None or labels.dtype.kind not in "if":
         return whole
     cells = np.stack([wild_targets(own, known) for own in labels.reshape(len(labels), -1).T], 1)
-    if not (wild := cells.any(1)).any():
+    if not (wild := np.asarray(cells.any(1))).any():
         return whole
     values = ", ".join(map(spelt, np.unique(labels.reshape(cells.shape)[cells])[:5].tolist()))
     notify(

@@ -73,7 +73,9 @@ class ErrorLimit:
         share = (1 - CONFIDENCE) / (len(STARTS) + 1)
         # Where each test would pass with an error or two to spare, or else with all the rows.
         first = min(math.ceil(6 / max_error), len(order))
-        counts = np.unique(np.linspace(first, len(order), STEPS).round().astype(int)) if len(order) else []
+        counts: Any = (
+            np.unique(np.linspace(first, len(order), STEPS).round().astype(int)) if len(order) else []
+        )
         starts = [first, *(max(part * len(order), first) for part in STARTS)]
         doubt, best = 0.0, 0
         for count in counts:
@@ -82,7 +84,7 @@ class ErrorLimit:
             count = int(np.searchsorted(chances, chances[count - 1], "right"))  # ties go together
             passes = bdtr(errors[count - 1], count, max_error) <= doubt
             doubt, best = doubt * passes, count if passes else best
-        shown = (
+        shown: Any = (
             np.unique(np.linspace(min(10, len(order)), len(order), STEPS).round().astype(int))
             if len(order)
             else []

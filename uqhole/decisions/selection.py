@@ -55,8 +55,8 @@ class Selector:
         # Several targets have a posterior each, and a label informs them all.
         posteriors = [self.posterior(x, own) for own in y.reshape(len(y), -1).T]
         weights = torch.cat(
-            [sum(self._weights(p, pool[part]) for p in posteriors) for part in rows.split(2048)]
-        )  # type: ignore[misc]
+            [sum(self._weights(p, pool[part]) for p in posteriors) for part in rows.split(2048)]  # type: ignore[misc]
+        )
         weights = (weights / weights.mean().clamp(min=1e-300)).nan_to_num(0) + 1e-3
         if len(rows) > most:  # a sample that favours the rows that matter, weighted to stand for them all
             kept = torch.multinomial(weights, most, generator=random)
@@ -92,7 +92,8 @@ def greedy(covariance: Tensor, noise: float, weights: Tensor, count: int) -> Ten
     """Σ is never updated: each pick adds a column to a factor F, and the covariance is Σ − FFᵀ."""
     weights = weights.to(covariance)
     gains, variances = covariance.square() @ weights, covariance.diagonal().clone()
-    factor, chosen = covariance.new_zeros(count, len(weights)), []
+    factor = covariance.new_zeros(count, len(weights))
+    chosen: list[int] = []
     for step in range(count):
         worth = gains / (variances.clamp(min=0) + noise)
         worth[chosen] = -np.inf

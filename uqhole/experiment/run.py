@@ -66,7 +66,7 @@ class Run(ABC):
         check_options(self.options)
         if checkpoint:
             self.data.restore(checkpoint.record["preprocessing"], self.trains or self.wraps)
-            self._restore(self.method.get_submodule("mended" if self.wraps else ""), checkpoint)  # type: ignore[arg-type]
+            self._restore(self.method.get_submodule("mended" if self.wraps else ""), checkpoint)
             if self.wraps:
                 self.method.build(checkpoint.description, config.seed_everything)
         else:

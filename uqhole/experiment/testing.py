@@ -107,5 +107,5 @@ class Predict(Test):
                 labels = method.likelihood.labels(preparation.targets(examples.labels, ""))
                 scores = scores | method.likelihood.judged(scores, labels)
         name_of = partial(input_name, columns=preparation.columns, dimensions=2)
-        drift = assess(scores, method.threshold, reference, self.evaluation.posthoc, profile, counts, name_of)
+        drift = assess(scores, method.threshold, reference, self.evaluation.posthoc, profile, counts, name_of)  # type: ignore[arg-type]
         return super()._decisions() | {"drift": asdict(drift)}

@@ -71,7 +71,7 @@ def train(
                 **options,
             )
             trainer.fit(method, datamodule=data)
-        method.trainer = data.trainer = None  # type: ignore[assignment]
+        method.trainer = data.trainer = None
     method.eval()
 
 

@@ -94,7 +94,7 @@ def mend(
         else:
             x, y = x if y is None and isinstance(x, tuple) and is_data(x) else (x, y)
             x = as_frame(x) if is_frame(x) or (isinstance(x, list) and is_data(x)) else x
-            subject = adapt_estimator(trained, x, y, features, keep_rows)
+            subject = adapt_estimator(trained, x, y, features, keep_rows)  # type: ignore[assignment]
             reading = subject.read(x)
         require(
             task in (None, subject.task),

@@ -94,7 +94,9 @@ def read_vectors(labelled: Any, pool: Any, target: Any, options: dict[str, Any])
         rows = as_frame(pool)
         pool = rows.drop(columns=[title for title in rows if fold(title) in map(fold, targets)])
     data = DataModule(
-        source := as_source(pool, "pool", target), target=target, **{"split": "random"} | options
+        source := as_source(pool, "pool", target),
+        target=target,
+        **{"split": "random"} | options,  # type: ignore[arg-type]
     )
     reader = replace(data.reader, drop_unlabelled=True)
     if table := reader.table(source, "predict"):

@@ -73,7 +73,7 @@ class _Wrapper(BaseEstimator):
         """With a method that is not fitted, in the place of a deep copy of one that may be."""
         if not isinstance(self.method, Predictor):
             return super().__sklearn_clone__()
-        return type(self)(**self.get_params(deep=False) | {"method": fresh(self.method, {})})
+        return type(self)(**self.get_params(deep=False) | {"method": fresh(self.method, {})})  # type: ignore[arg-type]
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params = super().get_params(deep)

@@ -16,7 +16,7 @@ BATCHES, SEEDS, TEST_SHARE = 6, 5, 0.3
 
 
 def vectors_of(
-    labelled: Any, pool: Any, target: str | None, model: Any, data: dict[str, Any] | None
+    labelled: Any, pool: Any, target: str | list[str] | None, model: Any, data: dict[str, Any] | None
 ) -> Vectors:
     require(not is_empty(pool), "The pool has no rows.")
     require(model is None or not data, "A model prepares its own inputs. Leave `data` out.")

@@ -55,15 +55,15 @@ def adapt_network(
     while (
         y is None
         and first[1] is not None
-        and sum(len(b[1]) for b in head) < 200
+        and sum(len(b[1]) for b in head) < 200  # type: ignore[arg-type, misc]
         and (more := next(batches, None))
-    ):  # type: ignore[arg-type]
+    ):
         head.append(more)
     labels = (
         None
         if y is None and first[1] is None
-        else as_array(torch.cat([b[1] for b in head]) if y is None else y)
-    )  # type: ignore[misc]
+        else as_array(torch.cat([b[1] for b in head]) if y is None else y)  # type: ignore[misc]
+    )
     is_binary = labels is not None and labels.dtype.kind in "biuf" and bool(np.isin(labels, (0, 1)).all())
     if layout.width == 1:
         require(
@@ -144,7 +144,7 @@ def adapt_estimator(model: Any, x: Any, y: Any, features: Any, keep_rows: bool) 
     )
     frames = Frames.fit(
         examples.inputs.flatten(1)[:, : -preparation.scaling.text or None].numpy(),
-        reader.columns and reader.columns.frame_layout(),
+        reader.columns.frame_layout() if reader.columns else None,
     )
     subject = TrainedEstimator(answers, preparation, schema, frames, features)
     subject.keeps_rows = keep_rows

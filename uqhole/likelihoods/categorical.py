@@ -85,7 +85,7 @@ class Categorical(Likelihood):
         classes = description.outputs
         is_list = isinstance(chosen, list | tuple) and len(chosen) == classes
         require(
-            chosen in (None, "balanced") or (is_list and all(0 < weight < math.inf for weight in chosen)),  # type: ignore[operator, union-attr]
+            chosen in (None, "balanced") or (is_list and all(0 < weight < math.inf for weight in chosen)),
             f"model.class_weight must be 'balanced', or a positive number for each of the {classes} classes "
             f"in their sorted order, not {chosen!r}.",
         )

@@ -60,7 +60,7 @@ class PostHoc:
         rank = conformal_rank(len(targets), coverage)
         limit = self._nonconformity(self.scaled(samples, targets)).kthvalue(rank, 0).values
         found = {"limits" if limit.dim() else "limit": limit.tolist()}
-        return PostHoc(self.task, self.temperature, coverage=coverage, **found)
+        return PostHoc(self.task, self.temperature, coverage=coverage, **found)  # type: ignore[arg-type]
 
     def with_limits(self, samples: Tensor, targets: Tensor, coverage: float) -> "PostHoc":
         """The same within each class (Vovk, 2012). One with too few examples is in every set."""

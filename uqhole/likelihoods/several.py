@@ -166,7 +166,7 @@ class Several(nn.Module, Likelihood):
     @classmethod
     def tempered(
         cls, samples: Tensor, temperature: float, labels: Tensor | None, prediction: Tensor | None
-    ) -> Scores:  # type: ignore[override]
+    ) -> Scores:
         parts = cls.exported(samples)
         each = zip(
             parts, cls._columns_of(labels, len(parts)), cls._columns_of(prediction, len(parts)), strict=True
@@ -176,34 +176,34 @@ class Several(nn.Module, Likelihood):
         )
 
     @classmethod
-    def nonconformity(cls, scores: Scores) -> Tensor:  # type: ignore[override]
+    def nonconformity(cls, scores: Scores) -> Tensor:
         return torch.stack([cls.single.nonconformity(own) for own in _apart(scores)], 1)
 
     @classmethod
-    def conformal(cls, scores: Scores, limit: Tensor) -> Scores:  # type: ignore[override]
+    def conformal(cls, scores: Scores, limit: Tensor) -> Scores:
         return _stacked(
             cls.single.conformal(own, its) for own, its in zip(_apart(scores), limit, strict=True)
         )
 
     @classmethod
-    def with_prediction(cls, scores: Scores, prediction: Tensor) -> Scores:  # type: ignore[override]
+    def with_prediction(cls, scores: Scores, prediction: Tensor) -> Scores:
         each = zip(_apart(scores), cls.typed(prediction).unbind(1), strict=True)
         found = _stacked(cls.single.with_prediction(own, said) for own, said in each)
         return scores | {name: column for name, column in found.items() if name in scores}
 
     @classmethod
-    def error_chance(cls, scores: Scores, tolerance: float | None) -> Tensor:  # type: ignore[override]
+    def error_chance(cls, scores: Scores, tolerance: float | None) -> Tensor:
         """That any of a row's answers is wrong."""
         return 1 - torch.stack([1 - cls.single.error_chance(own, tolerance) for own in _apart(scores)]).prod(
             0
         )
 
     @classmethod
-    def is_wrong(cls, scores: Scores, tolerance: float | None) -> Tensor:  # type: ignore[override]
+    def is_wrong(cls, scores: Scores, tolerance: float | None) -> Tensor:
         return torch.stack([cls.single.is_wrong(own, tolerance) for own in _apart(scores)]).any(0)
 
     @classmethod
-    def judged(cls, scores: Scores, labels: Tensor) -> Scores:  # type: ignore[override]
+    def judged(cls, scores: Scores, labels: Tensor) -> Scores:
         return _stacked(
             cls.single.judged(own, truth) for own, truth in zip(_apart(scores), labels.unbind(1), strict=True)
         )

@@ -278,7 +278,7 @@ def _task_of(estimator: Any) -> Any:
         if hasattr(estimator, "__sklearn_tags__")
         else getattr(estimator, "_estimator_type", None)
     )
-    return {"classifier": "classification", "regressor": "regression"}.get(kind)
+    return {"classifier": "classification", "regressor": "regression"}.get(str(kind))
 
 
 def _parts_of(estimator: Any) -> list[Any]:

@@ -90,5 +90,5 @@ def _with_network(kind: type[MeanFieldVI], state: dict[str, Any], weights: dict[
     method.__setstate__(state)
     with restoring():
         method.create()
-    method.network.to(method.device, method.dtype).load_state_dict(weights)  # type: ignore[call-overload]
+    method.network.to(method.device, method.dtype).load_state_dict(weights)  # type: ignore[arg-type]
     return method.train(state["training"])

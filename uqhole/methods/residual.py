@@ -124,7 +124,7 @@ class ResidualGP(PosteriorMethod, DeepEnsemble):
 
     def sample(self, x: Inputs) -> Tensor:
         own = self._model_samples(x)
-        centre, outputs = self.likelihood.centre(own.to(self.dtype)), self.description.outputs  # type: ignore[arg-type]
+        centre, outputs = self.likelihood.centre(own.to(self.dtype)), self.description.outputs
         if not isinstance(self.posterior, ReluPosterior) and not self.posterior.is_fitted:  # a sanity check
             return centre.expand(self.samples, -1, -1)
         with torch.autocast(centre.device.type, enabled=False):

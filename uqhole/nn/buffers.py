@@ -1,5 +1,7 @@
 """Buffers whose shape the training data decides."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
@@ -35,4 +37,17 @@ class ExactBuffers(nn.Module):
 
     def __getitem__(self, name: str) -> Tensor:
         bits: Tensor = getattr(self, name)
-        return (bits.cpu() if bits.is_mps else bits).view(torch.float64)
+        return bits if bits.is_floating_point() else (bits.cpu() if bits.is_mps else bits).view(torch.float64)
+
+
+@contextmanager
+def as_numbers(model: nn.Module) -> Iterator[None]:
+    """While a model is exported, since ONNX cannot read bits as numbers."""
+    held = [(own, dict(own._buffers)) for own in model.modules() if isinstance(own, ExactBuffers)]
+    try:
+        for own, buffers in held:
+            own._buffers.update({name: own[name] for name in buffers})
+        yield
+    finally:
+        for own, buffers in held:
+            own._buffers.update(buffers)

@@ -39,7 +39,8 @@ class Tap:
 
     def read(self, network: nn.Module, run: Callable[[], Any]) -> tuple[Any, Tensor]:
         """What ``run`` returns, and the features [rows, width]. Positions in space or time are averaged."""
-        module, seen = network.get_submodule(self.name), []
+        module = network.get_submodule(self.name)
+        seen: list[Tensor] = []
 
         def note(_: nn.Module, arguments: Any, keywords: Any, outputs: Any) -> None:
             found = outputs if self.takes_outputs else (*arguments, *keywords.values())

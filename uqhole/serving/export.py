@@ -1,8 +1,10 @@
-"""A model as a ``torch.export`` program, which needs PyTorch alone."""
+"""A model as a ``torch.export`` program, which needs PyTorch alone, or as ONNX."""
 
 import io
 import json
 import math
+import warnings
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +14,22 @@ from torch import Tensor, nn
 from uqhole.contract.draws import SteadySampler
 from uqhole.errors import UserError, require
 from uqhole.metrics.summaries import UNCERTAINTIES
+from uqhole.nn.buffers import as_numbers
 from uqhole.ranges import Ranges
 from uqhole.serving.inputs import Intake
 from uqhole.storage.files import replacing
 
 OUTPUTS = ("prediction", *UNCERTAINTIES, "probabilities", "each_epistemic", "each_probabilities")
-SUFFIXES = (".pt2", ".pt", ".pth", ".zip", "")
+SUFFIXES = (".pt2", ".pt", ".pth", ".zip", "", ".onnx")
 METADATA = "uqhole.json"
 
 
 class _Program(nn.Module):
-    def __init__(self, sampler: SteadySampler, intake: Intake, ranges: Ranges | None) -> None:
+    def __init__(
+        self, sampler: SteadySampler, intake: Intake, ranges: Ranges | None, threshold: float | None
+    ) -> None:
         super().__init__()
-        self.ranges = ranges
+        self.ranges, self.threshold = ranges, math.inf if threshold is None else threshold
         self.method, self.sampler, self.scaling = sampler.method, sampler, intake.scaling
         self.places: list[int] | None = None
         self.columns: list[str] | None = None
@@ -39,28 +44,39 @@ class _Program(nn.Module):
         x = x if self.places is None else x[:, self.places]
         prepared = self.scaling(x) if self.scaling else x
         scores = self.method.likelihood.scores(self.sampler(prepared.to(self.method.dtype)), None)
-        threshold = self.method.served_threshold or self.method.threshold
-        flagged = (scores["epistemic"] > (math.inf if threshold is None else threshold)) | ~scores[
-            "total"
-        ].isfinite()
+        flagged = (scores["epistemic"] > self.threshold) | ~scores["total"].isfinite()
         if self.ranges:
             flagged = flagged | self.ranges.outside(self.scaling.with_gaps(x) if self.scaling else x)
         return {name: scores[name] for name in OUTPUTS if name in scores} | {"flagged": flagged}
 
 
-def _traced(program: _Program, shape: list[int], about: dict[str, Any]) -> bytes:
+def _as_program(exported: torch.export.ExportedProgram, about: str) -> bytes:
+    torch.export.save(exported, file := io.BytesIO(), extra_files={METADATA: about})
+    return file.getvalue()
+
+
+def _as_onnx(exported: torch.export.ExportedProgram, about: str) -> bytes:
+    names = exported.call_spec.out_spec.context  # type: ignore[union-attr]
+    with warnings.catch_warnings(action="ignore"):  # of the converter's own deprecations
+        converted = torch.onnx.export(
+            exported, input_names=["inputs"], output_names=names, dynamo=True, verbose=False
+        )
+    assert converted
+    converted.model.metadata_props[METADATA] = about
+    return converted.model_proto.SerializeToString()
+
+
+def _traced(program: _Program, example: Tensor, about: dict[str, Any], is_onnx: bool) -> bytes:
     trained = [parameter for parameter in program.parameters() if parameter.requires_grad]
     try:
         program.requires_grad_(False)  # so that the outputs are plain numbers
-        example = (torch.zeros(3, *shape),)
         shapes = [{0: torch.export.Dim.DYNAMIC}]
-        exported = torch.export.export(program, example, dynamic_shapes=shapes, strict=False)
-        torch.export.save(exported, file := io.BytesIO(), extra_files={METADATA: json.dumps(about)})
-        return file.getvalue()
+        exported = torch.export.export(program, (example,), dynamic_shapes=shapes, strict=False)
+        return (_as_onnx if is_onnx else _as_program)(exported, json.dumps(about))
     except Exception as error:  # tracing a user's network raises errors of many types
         raise UserError(
-            f"torch.export cannot trace this model: {str(error).strip().splitlines()[0]}. "
-            "Serve it with uqhole.load."
+            f"{'torch.onnx' if is_onnx else 'torch.export'} cannot trace this model: "
+            f"{str(error).strip().splitlines()[0]}. Serve it with uqhole.load."
         ) from error
     finally:
         for parameter in trained:
@@ -73,8 +89,11 @@ def write_program(
     method, name = sampler.method, type(sampler.method).__name__
     require(
         path.suffix.lower() in SUFFIXES,
-        f"export writes a torch.export program, which is no {path.suffix} file. Name it {path.stem}.pt2.",
+        f"export writes a torch.export program or ONNX, and no {path.suffix} file. "
+        f"Name it {path.stem}.pt2 or {path.stem}.onnx.",
     )
+    is_onnx = path.suffix.lower() == ".onnx"
+    require(not is_onnx or find_spec("onnxscript"), "ONNX needs more packages: pip install 'uqhole[onnx]'.")
     require(
         method.description.dtypes is None,
         "export takes a model with one input tensor. Serve it with uqhole.load.",
@@ -93,12 +112,16 @@ def write_program(
         f"{name} gives a row another result in another batch, or draws random numbers that cannot be "
         "fixed. Serve it with uqhole.load.",
     )
-    program, table = _Program(sampler, intake, ranges), intake.reader.columns
+    threshold: Any = method.served_threshold or method.threshold
+    program, table = _Program(sampler, intake, ranges, threshold), intake.reader.columns
     shape = intake.scaling.raw_shape if intake.scaling else list(intake.shape)
     categories = table.categories if table else {}
     about = {"shape": shape, "columns": program.columns, "categories": categories, "classes": classes}
     about |= {"targets": method.description.targets} if method.description.targets else {}
-    content = _traced(program, shape, about)
+    # ONNX fixes the inputs' type, and a table's dates and large numbers need all of float64.
+    example = torch.zeros(3, *shape, dtype=torch.float64 if is_onnx and table else torch.float32)
+    with as_numbers(program):
+        content = _traced(program, example, about, is_onnx)
     with replacing(path) as scratch:
         scratch.write_bytes(content)
     return path

@@ -150,10 +150,8 @@ class Model:
 
         With labels, also whether the promises hold on it.
         """
-        reference, profile = (
-            self.method.references.get("served"),
-            self._preparation and self._preparation.profile,
-        )
+        reference = self.method.references.get("served")
+        profile = self._preparation.profile if self._preparation else None
         require(
             reference or profile,
             "This model has nothing to set a batch against. Fit or mend it again, with validation rows.",
@@ -185,7 +183,7 @@ class Model:
         )
 
     def export(self, path: str | Path) -> Path:
-        """Write a ``torch.export`` program from numeric inputs to the prediction and the uncertainties."""
+        """Write a ``.pt2`` program or an ``.onnx`` model, from numeric inputs to predictions and flags."""
         with sampling:
             return write_program(
                 Path(path).expanduser(), self._sampler, self._intake, self.classes, self._ranges
@@ -242,7 +240,7 @@ class Model:
             else None
         )
         for chunk in chunks:
-            yield chunk, self._reasons(chunk.raw, examples, first), labels and labels.take(chunk)
+            yield chunk, self._reasons(chunk.raw, examples, first), labels.take(chunk) if labels else None
             first += len(chunk.raw)
         if labels:
             labels.require_all_taken()

@@ -39,7 +39,7 @@ def dump_estimators(models: Any) -> bytes:
 
 def holds_rows(model: Any) -> bool:
     """Whether a part of it keeps training rows, as nearest neighbours and support vector machines do."""
-    found = []
+    found: list[Any] = []
 
     class Searching(pickle.Pickler):  # which walks any object; nothing is kept
         def reducer_override(self, part: Any) -> Any:

@@ -56,7 +56,7 @@ class SurrogateChoice:
 
     @property
     def import_path(self) -> str:
-        known = {name: f"uqhole.{name}" for name in uqhole.__all__ if name[0].isupper()}
+        known = {name: f"uqhole.{name}" for name in uqhole.__all__ if name[0].isupper()}  # type: ignore[attr-defined]
         known |= registered() | {name: f"uqhole.bo.surrogates.{path}" for name, path in BUILT_IN.items()}
         require(
             "." in self.class_path or self.class_path in known,

@@ -27,7 +27,7 @@ def _tensor(values: Any) -> Tensor:
     require(
         array.dtype.kind in "biuf", "A network takes numbers. Prepare the inputs as you did for its training."
     )
-    return torch.from_numpy(np.require(array, requirements="CW"))
+    return torch.from_numpy(np.require(array, requirements=["C", "W"]))
 
 
 def _is_array(value: Any) -> bool:

@@ -101,7 +101,7 @@ class TrainedEstimator(Trained):
         with blaming("function `features`"):
             seen = self.features(inputs) if self.features else inputs
         examples = self._intake.read(dense(seen))
-        raw = examples.inputs[:]
+        raw = examples.inputs[:]  # type: ignore[index]
         return examples, self._chunks(inputs if self.features else self._own_rows(inputs, raw), raw)
 
     def _chunks(self, rows: Any, raw: Tensor) -> Iterator[Chunk]:
@@ -187,7 +187,7 @@ class TrainedEstimator(Trained):
         """From raw inputs, and from a frame of the ``others`` that those leave out."""
         made = self.frames(raw.flatten(1).numpy())
         if not self.schema:
-            return made.reshape(raw.shape)  # type: ignore[union-attr]
+            return made.reshape(raw.shape)
         columns, unread = {}, self._unread
         for title, entry in self.schema.items():
             column = others[title].reset_index(drop=True) if title in unread else made[str(title).strip()]
