@@ -22,21 +22,29 @@ markdown_extensions: [pymdownx.superfences, {toc: {toc_depth: 3}}]
 validation: {anchors: warn, omitted_files: warn, unrecognized_links: warn}
 nav:
   - index.md
-  - Tutorial: tutorial.md
+  - Start:
+      - I have a model: mend.md
+      - I have a file: tutorial.md
+      - I am studying the hole: sweeps.md
+  - Decisions:
+      - Hand rows to a person: defer.md
+      - Choose rows to label: select.md
+      - Notice drift: monitor.md
+      - Optimise a function: bo.md
+  - Kinds of data:
+      - Text: text.md
+      - Several targets: targets.md
+      - Images and pretrained networks: pretrained.md
+      - Large data: large-data.md
   - How to:
-      - Mend your model: mend.md
       - Check a data set: check.md
       - Choose a method without the hole: remedies.md
       - Serve a model: serving.md
-      - Use a pretrained network: pretrained.md
-      - Train on large data: large-data.md
-      - Design a sweep: sweeps.md
       - Score other predictions: audit.md
       - Work inside scikit-learn: scikit-learn.md
       - Test a forest: estimators.md
       - Use your own Trainer: lightning.md
       - Work from Python: python.md
-      - Optimise a function: bo.md
       - Test a calibration error: calibration.md
   - Concepts: [verdict.md, methods.md, metrics.md, architecture.md]
   - Reference: [data.md, configuration.md, api.md]

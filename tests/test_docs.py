@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
+from sklearn.datasets import load_digits
 
 import uqhole
 from tests.helpers import REPOSITORY, stored_metrics
@@ -46,6 +47,35 @@ def test_the_mending_example():
 def test_the_examples_that_mend_a_users_model():
     follow("mend.md")
     assert uqhole.load("mended_boosting").classes == list(range(8)) and Path("mended_network").is_dir()
+
+
+def test_the_deferral_example():
+    follow("defer.md")
+    x, y = load_digits(return_X_y=True)
+    answered = uqhole.load("deferring").predict(x[6::8]).assign(label=y[6::8]).query("not defer")
+    assert len(answered) > 150 and (answered["prediction"] == answered["label"]).mean() > 0.98
+
+
+def test_the_selection_example():
+    follow("select.md")
+    assert len(pd.read_csv("chosen/selected.csv")) == 20 and Path("chosen/report.html").is_file()
+
+
+def test_the_monitoring_example(capsys):
+    follow("monitor.md")
+    assert re.findall("no drift|has drifted", capsys.readouterr().out) == ["no drift", *["has drifted"] * 2]
+
+
+def test_the_text_example():
+    follow("text.md")
+    found = uqhole.load("tickets").predict(["sadly I lost my card thanks", "which volcano is the tallest?"])
+    assert found["prediction"][0] == "card" and found["flagged"][1]
+    assert main(["fit", "--config", "tuned.yaml", "--print_config"]) == 0
+
+
+def test_the_example_with_several_targets():
+    follow("targets.md")
+    assert min(stored_metrics("houses")[f"test/r2_{name}"] for name in ("heating", "cooling")) > 0.9
 
 
 def test_the_api_reference_has_every_public_name():

@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 
 from uqhole.auditing.predictions import Predictions
+from uqhole.auditing.targets import KINDS, TargetPredictions
 from uqhole.errors import listed, notify, require
 from uqhole.likelihoods.categorical import Categorical
 from uqhole.metrics.flat import RESERVED_NAMES, metrics_of
 from uqhole.metrics.promise import Means, overconfidence
+from uqhole.metrics.scoreboard import Scoreboard
 from uqhole.metrics.summaries import mean_uncertainties, summarise_classification
 from uqhole.storage import runs as results
 from uqhole.storage.files import FORMAT
@@ -23,7 +25,7 @@ from uqhole.storage.scores import score_rows
 
 def by_name(ood: Any) -> dict[str, Any]:
     """One OOD set, a list, or a dictionary by name. A file is named by its stem."""
-    if isinstance(ood, Mapping) and not {"logits", "probs"} & set(ood):
+    if isinstance(ood, Mapping) and not {"logits", "probs", *KINDS} & set(ood):
         return {str(name).replace("/", "_"): source for name, source in ood.items()}
     sources = [ood] if isinstance(ood, str | Path | Mapping) or hasattr(ood, "shape") else list(ood)
     names = [
@@ -49,6 +51,12 @@ def _promise(earlier: Predictions, means: Means, later: Predictions) -> dict[str
     return {"test/overconfidence": ratio, "test/overconfidence_se": error}
 
 
+def _facts(task: str, shape: tuple[int, ...], started: float) -> dict[str, Any]:
+    sizes = dict(zip(("samples", "test_size", "outputs"), shape, strict=True))
+    facts = {"format": FORMAT, "method": "audit", "task": task, "test_seconds": time.perf_counter() - started}
+    return facts | sizes | results.library_versions()
+
+
 @dataclass(frozen=True)
 class Audit:
     rows: pd.DataFrame
@@ -60,13 +68,16 @@ class Audit:
     def of(cls, source: Any, ood: Mapping[str, Any], later: Any = None) -> "Audit":
         """``later`` has the same model's predictions on the same inputs, after it was given more data."""
         started = time.perf_counter()
+        for name in ood:
+            require(name not in RESERVED_NAMES[:3], f"An OOD set cannot be called {name!r}. Rename it.")
+        if of_targets := TargetPredictions.read(source, "The test set"):
+            return cls._of_targets(of_targets, ood, later, started)
         test = Predictions.read(source, labelled=True)
         path = test.path
-        samples, examples, classes = test.shape
+        samples, _, classes = test.shape
         sets, have_logits = {"test": test.scores}, {"test": test.are_logits}
         panels = {"test": test.panel}
         for name, other in ood.items():
-            require(name not in RESERVED_NAMES[:3], f"An OOD set cannot be called {name!r}. Rename it.")
             predictions = Predictions.read(other, labelled=False, name=f"The OOD set {name}")
             require(
                 predictions.shape[::2] == (samples, classes),
@@ -117,20 +128,53 @@ class Audit:
                 "fpr95",
             )
             metrics |= {key: math.nan for key in metrics if key.rpartition("/")[2] in needs_two}
-        facts = {
-            "format": FORMAT,
-            "method": "audit",
-            "task": Categorical.task,
-            "outputs": classes,
-            "samples": samples,
-            "test_size": examples,
+        return cls(rows, _facts(Categorical.task, test.shape, started) | metrics, means, test.labels)
+
+    @classmethod
+    def _of_targets(
+        cls, test: TargetPredictions, ood: Mapping[str, Any], later: Any, started: float
+    ) -> "Audit":
+        about = test.description()
+        likelihood, board = test.likelihood(about), Scoreboard()
+
+        def like_test(source: Any, name: str, axes: slice) -> TargetPredictions:
+            found = TargetPredictions.read(source, name)
+            require(
+                found and (found.task, found.values.shape[axes]) == (test.task, test.values.shape[axes]),
+                f"{found.path if found else name} must hold the same kind of predictions as {test.path}, "
+                f"with a shape that matches {list(test.values.shape)}.",
+            )
+            assert found
+            return found
+
+        others = {
+            name: like_test(own, f"The OOD set {name}", slice(None, None, 2)) for name, own in ood.items()
         }
-        return cls(
-            rows,
-            facts | {"test_seconds": time.perf_counter() - started} | results.library_versions() | metrics,
-            means,
-            test.labels,
+        for name, predictions in {"test": test, **others}.items():
+            predictions.add_to(board, name, likelihood, about)
+        metrics, sets = board.metrics(likelihood.summarise), board.gathered()
+        means = Means.of(board.panels["test"], likelihood.promise)
+        if later is not None:
+            like_test(later, "The later set", slice(1, None)).add_to(
+                after := Scoreboard(), "later", likelihood, about
+            )
+            after.gathered()
+            ratio, error = overconfidence(means, Means.of(after.panels["later"], likelihood.promise))
+            metrics |= {"test/overconfidence": ratio, "test/overconfidence_se": error}
+        assert test.labels is not None
+        labels = test.labels if about.targets else test.labels[:, 0]
+        labels = labels.astype(int) if test.task == "classification" else labels
+        rows = pd.concat(
+            score_rows(
+                name,
+                own["row"].numpy(),
+                labels if name == "test" else None,
+                likelihood.columns(own, None),
+                about.targets,
+            )
+            for name, own in sets.items()
         )
+        return cls(rows, _facts(test.task, test.values.shape, started) | metrics, means, test.labels)
 
     def write(self, folder: Path) -> None:
         results.write_results(folder, self.rows, {}, self.metrics)

@@ -28,7 +28,16 @@ from uqhole.storage.means import read_means, write_means
 
 CURVES = f"curves{EVENTS}"  # a cell's events, under a name that TensorBoard passes over
 _DECIDES_NUMBERS = (
-    *("seeds.py", "cycles.py", "batch.py", "description.py", "inputs.py", "ranges.py", "text.py"),
+    *(
+        "seeds.py",
+        "cycles.py",
+        "profiles.py",
+        "batch.py",
+        "description.py",
+        "inputs.py",
+        "ranges.py",
+        "text.py",
+    ),
     *(
         "callbacks",
         "decisions",

@@ -34,12 +34,12 @@ class Transformer(SplitNetwork):
         shape: That of one input.
         outputs: The number of outputs.
         name: The model's name on the Hugging Face hub, or its folder.
-        frozen: Whether the last layer alone trains.
+        frozen: Whether the last layer alone trains. To train it all, also lower the rate to about 2e-5.
         length: The most tokens of a table's text that it reads.
     """
 
     def __init__(
-        self, *, shape: Any, outputs: int, name: str = USUAL, frozen: bool = False, length: int = 128
+        self, *, shape: Any, outputs: int, name: str = USUAL, frozen: bool = True, length: int = 128
     ) -> None:
         super().__init__()
         require(length > 2, f"model.backbone.length must be at least 3, not {length}.")
