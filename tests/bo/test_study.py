@@ -70,7 +70,7 @@ def test_a_failed_run_is_recorded_and_the_others_go_on(others):
         ({"problems": [{"table": "gone.csv", "target": "y"}]}, "There is no table"),
         ({"problems": None}, "problems must be a list"),
         ({"surrogates": ["forrest"]}, "Did you mean 'forest'"),
-        ({"surrogates": ["MLP"]}, "There is no surrogate"),
+        ({"surrogates": ["MLP"]}, "MLP is not a surrogate"),
         ({"surrogates": [{"class_path": "uqhole.MLP"}]}, "subclass of uqhole.Surrogate"),
         ({"surrogates": [{"name": "forest", "init_args": {"tree": 5}}]}, "It takes trees, depth"),
         ({"surrogates": [{"name": "ensemble", "init_args": {"members": 1}}]}, "members must be"),

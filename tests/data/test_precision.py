@@ -48,17 +48,12 @@ def test_a_deep_image_keeps_every_level(levels):
     assert next(iter(data.test_dataloader()[1])).x.shape[1:] == (3, 8, 8)
 
 
-@pytest.mark.parametrize(
-    ("y", "message"),
-    [
-        (np.eye(2)[Y], "save their argmax"),
-        (np.ones((120, 3)), "multi-label"),
-        (np.eye(2)[Y] * 1.5, "several targets"),
-    ],
-)
-def test_several_labels_are_named_as_such(y, message):
-    with pytest.raises(UserError, match=message):
-        DataModule((np.ones((120, 2)), y)).train_dataloader()
+def test_one_hot_labels_are_named_as_such_and_other_matrices_are_several_targets():
+    x = np.arange(240.0).reshape(120, 2)
+    with pytest.raises(UserError, match="save their argmax"):
+        DataModule((x, np.eye(2)[Y])).train_dataloader()
+    assert DataModule((x, np.c_[Y, Y, 1 - Y])).description.kind == "labels"
+    assert DataModule((x, np.eye(2)[Y] * 1.5)).description.kind == "quantities"
 
 
 def test_matlabs_newer_format_is_named():

@@ -20,9 +20,12 @@ def test_exact_bayes_is_not_accused_and_passes_with_enough_rows(name):
 
 
 @pytest.mark.parametrize("name", CHEATS)
-def test_no_cheat_holds_on_all_six_although_the_model_that_it_imitates_does(name):
+def test_no_cheat_holds_on_all_six(name):
     found = pd.concat(simulated(CHEATS[name], rows, 3) for rows in (30, 1000))
     assert not (found == "holds").all(axis=1).any()
+
+
+def test_the_model_that_the_cheats_imitate_holds_on_all_six():
     assert (simulated(LinearClassifier, 1000, 1) == "holds").all(axis=None)
 
 

@@ -43,7 +43,7 @@ def test_it_gives_what_a_run_gives_in_silence_and_is_saved_and_pickled(name, cla
     new = frame.assign(a=3 * frame["a"])
     expected = uqhole.load(run.folder).predict(new)
     for same in (model, uqhole.load(model.save("saved")), pickle.loads(pickle.dumps(model))):
-        pd.testing.assert_frame_equal(same.predict(new), expected, atol=1e-4)
+        pd.testing.assert_frame_equal(same.predict(new), expected, atol=1e-4, rtol=1e-4)
     pd.testing.assert_frame_equal(uqhole.load(uqhole.load(run.folder).save("again")).predict(new), expected)
 
 

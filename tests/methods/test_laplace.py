@@ -110,7 +110,9 @@ def test_the_posterior_is_that_of_laplace_torch(task):
     theirs = KronLaplace(head, task)
     theirs.fit(DataLoader(TensorDataset(x, y), 256))
     theirs.optimize_prior_precision(method="marglik")
-    outputs, features, spread = _posterior(head.weight.detach(), x, classifies, None)
+    p = head(x).detach().softmax(1)
+    curvature = (p.sum(0).diag() - p.T @ p) / len(p) if classifies else torch.ones(1, 1).double()
+    outputs, features, spread = _posterior(head.weight.detach(), x, curvature, None)
     basis = torch.kron(outputs.contiguous(), features.contiguous())
     torch.testing.assert_close(
         basis * spread.flatten() ** -2 @ basis.T, theirs.posterior_precision.to_matrix()

@@ -62,4 +62,4 @@ def test_a_second_fit_is_for_the_data_that_it_is_given(name):
     if not can(name).takes_steps:  # the others train on from their weights, as Lightning has it
         torch.testing.assert_close(again.sample(x), fresh.sample(x))
     elif name == "ResidualGP":
-        torch.testing.assert_close(again.variance(x), fresh.variance(x))
+        torch.testing.assert_close(again.posterior.moments(x), fresh.posterior.moments(x))

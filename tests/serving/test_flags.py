@@ -35,7 +35,6 @@ def rooms(count=300):
         ({"CO2": None}, "CO2 is missing; training had no gaps there"),
         ({"Room": "Attic"}, "Room is 'Attic', which training never had"),
         ({"Room": None}, "Room is missing; training had no gaps there"),
-        ({"Day": "2031-01-01"}, "Day is 2031-01-01; training had 2024-03-01 to 2024-03-30"),
         (dict.fromkeys(["CO2", "Light", "Room", "Day"]), "every input is missing"),
     ],
 )
@@ -46,6 +45,14 @@ def test_the_reason_names_the_input_in_a_loaded_model_and_in_the_command(change,
     for found in (uqhole.load(run.folder).predict(rows), uqhole.predict(run.checkpoint, rows, BRISK).scores):
         assert found["reason"][1] == reason and found["flagged"][1]
         assert found["reason"][0] == found["reason"][2] in ("", "high epistemic uncertainty")
+
+
+def test_a_late_date_is_ordinary_but_a_late_birth_is_not():
+    frame = rooms().assign(Born=lambda rows: rows["Day"])
+    model = served(frame, TINY, {"data.test": frame[:20], "data.val": frame[:20]})
+    late = model.predict([frame.iloc[0].to_dict() | {name: "2031-01-01"} for name in ("Day", "Born")])
+    assert late["reason"][0] in ("", "high epistemic uncertainty")
+    assert late["reason"][1] == "Born is 2031-01-01; training had 2024-03-01 to 2024-03-30"
 
 
 def test_a_category_that_only_the_test_rows_had_is_unknown():

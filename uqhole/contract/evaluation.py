@@ -115,7 +115,8 @@ class EvaluatedSampler(Sampler):
         hooks = getattr(trainer, "datamodule", None) or self
         limit = trainer.num_val_batches[0]
         for batch in islice(loader, None if limit == math.inf else int(limit)):
-            moved = trainer.strategy.batch_to_device(hooks.on_before_batch_transfer(batch, 0))
+            converted = trainer.precision_plugin.convert_input(batch)
+            moved = trainer.strategy.batch_to_device(hooks.on_before_batch_transfer(converted, 0))
             yield (ready := self._as_batch(moved, seen, loader, labelled=True))
             seen += len(ready.rows)
 

@@ -53,6 +53,8 @@ class PosteriorMethod(Method):
         self._fitted_at = -1
 
     def on_validation_start(self) -> None:
+        if self._fitted_at is not None:  # so that a loss that diverged is reported as such
+            self._read_loss()
         self._refresh()
         super().on_validation_start()
 

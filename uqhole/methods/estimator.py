@@ -130,6 +130,7 @@ class Estimator(FittedMethod):
             self.frames = frames
             try:
                 self.models, drawn = self._fitted(rows, labels)
+                self._outputs(self.models[:1], rows[:2])  # some are fitted to dates, and then refuse them
             except Exception as error:  # each library has its own types
                 errors.append(error)
                 continue

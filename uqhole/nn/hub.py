@@ -12,7 +12,7 @@ def import_text_library(name: str) -> Any:
     try:
         return import_module(name)
     except ImportError:
-        raise UserError(f"This needs {name}. Run: pip install 'uqhole[text]'") from None
+        raise UserError(f"This needs {name}. In uqhole's folder, run: pip install '.[text]'") from None
 
 
 def from_hub(load: Callable[..., Any], name: str, option: str, revision: str | None = None) -> Any:

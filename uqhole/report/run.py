@@ -11,6 +11,7 @@ from uqhole.report.page import UNITS, Exhibit, render, write_page
 from uqhole.report.reading import arrow, interpretation
 from uqhole.storage.files import read_csv, read_json, write_text
 from uqhole.storage.ledger import kept
+from uqhole.storage.migrations import lift_metrics
 
 _WORDS = {
     "histogram": ("Epistemic uncertainty", "OOD sets should lie to the right of the test set."),
@@ -44,7 +45,7 @@ def run_page(folder: Path) -> str:
 
 
 def _content(folder: Path) -> dict[str, Any]:
-    metrics = read_json(folder / "metrics.json")
+    metrics = lift_metrics(read_json(folder / "metrics.json"))
     sets = {}
     scores = read_csv(folder / "scores.csv", ["set", "label", "prediction"], metrics.pop("score_rows", None))
     notices = metrics.pop("notices", [])

@@ -93,7 +93,10 @@ def write_program(
         f"Name it {path.stem}.pt2 or {path.stem}.onnx.",
     )
     is_onnx = path.suffix.lower() == ".onnx"
-    require(not is_onnx or find_spec("onnxscript"), "ONNX needs more packages: pip install 'uqhole[onnx]'.")
+    require(
+        not is_onnx or find_spec("onnxscript"),
+        "ONNX needs more packages. In uqhole's folder, run: pip install '.[onnx]'",
+    )
     require(
         method.description.dtypes is None,
         "export takes a model with one input tensor. Serve it with uqhole.load.",

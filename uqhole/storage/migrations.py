@@ -156,6 +156,13 @@ def _ranges(scaling: dict[str, Any], categories: list[list[str]]) -> dict[str, A
     }
 
 
+def lift_metrics(metrics: dict[str, Any]) -> dict[str, Any]:
+    regresses = any(name.endswith("/rmse") for name in metrics) or metrics.get("outputs") == 1
+    return (
+        metrics if "task" in metrics else metrics | {"task": "regression" if regresses else "classification"}
+    )
+
+
 def lift_diagnosis(diagnosis: dict[str, Any]) -> dict[str, Any]:
     """With what an entry lacks as undecided or empty."""
     why = "These results are older than this check. Run their command again to get it."

@@ -54,7 +54,7 @@ def test_an_array_can_hold_the_groups():
     [
         ({"features": VECTORS}, "has the arrays 'features', but no `x`"),
         ({"x": VECTORS}, "has no labels"),
-        ({"x": VECTORS, "y": Y[:9]}, "one value for each of 40"),
+        ({"x": VECTORS, "y": Y[:9]}, "one value, or one for each target, for each of 40"),
         ({"x": VECTORS, "y": np.eye(2)[Y]}, "save their argmax"),
         ({"x": VECTORS, "y": Y.astype(object)}, "could run code"),
         ({"x": np.where(np.arange(40)[:, None] == 7, np.inf, VECTORS), "y": Y}, "infinity in row 7"),

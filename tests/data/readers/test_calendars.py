@@ -1,5 +1,6 @@
 from datetime import datetime
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -62,7 +63,13 @@ def test_a_zone_that_nothing_tells_is_refused(trained, later, message):
 
 
 def test_a_frames_zone_outlives_its_copy_in_the_result_folder():
-    hours = pd.Series(range(0, 96)) / 2
+    hours = pd.Series(range(0, 480)) / 2
     times = pd.Timestamp("2024-03-01", tz="Asia/Tokyo") + pd.to_timedelta(hours, "h")
-    model = served(pd.DataFrame({"time": times, "target": hours}), LINEAR)
-    assert model.predict({"time": "2024-03-01 20:00"})["prediction"][0] == pytest.approx(20, abs=0.3)
+    model = served(pd.DataFrame({"time": times, "target": hours % 24}), {"model": "GaussianProcess"})
+    assert model.predict({"time": "2024-04-01 12:00"})["prediction"][0] == pytest.approx(12, abs=1)
+
+
+def test_a_date_in_which_nothing_recurs_is_nothing_to_learn_from():
+    times = pd.Timestamp("2024-03-01") + pd.to_timedelta(range(60), "min")
+    with pytest.raises(UserError, match="no hour, weekday or season"):
+        served(pd.DataFrame({"time": times, "target": np.arange(60) / 7}), LINEAR)

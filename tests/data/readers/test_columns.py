@@ -104,7 +104,7 @@ def test_the_order_of_day_and_month_is_asked_for_and_then_remembered():
         ([f"₹{n}" for n in range(300, 330)], "left out.*write them as plain numbers"),
         ([f"CHF {n}" for n in range(300, 330)], "left out.*write them as plain numbers"),
         (["<0.5", "<0.5", "<0.5", "0.7"], "make them plain numbers"),
-        ([f"the customer said so {n} times" for n in range(59)], r"left out.*free text.*data\.categorical"),
+        ([f"the customer said so {n} times" for n in range(59)], r"read as free text.*data\.text"),
         (["AA", "Aa", "aa"], r"stay apart.*data\.case_sensitive"),
         (["Skye", "SKYE"], r"count as one.*data\.case_sensitive"),
         (["90210", "01234"], r"read as codes.*data\.numeric"),

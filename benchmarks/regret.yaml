@@ -1,4 +1,4 @@
-# Does the hole cost regret? The tables are finished experiments: give their folder's path in place of `labs`.
+# The study of `python -m benchmarks.regret`. Its tables are finished experiments, under $UQHOLE_DATA/tables.
 problems:
   - {name: crossed barrel, table: labs/crossed_barrel.csv, target: toughness, maximise: true}
   - {name: Suzuki, table: labs/suzuki_edbo.csv, target: yield, maximise: true}
@@ -24,6 +24,6 @@ surrogates:
       backbone: {class_path: uqhole.MLP, init_args: {hidden: [32, 32]}}
       length: 0.15
   - random
-seeds: 5
+seeds: [0, 1, 2, 3, 4]
 steps: 20
 test: 300
