@@ -13,7 +13,6 @@ from uqhole.data.sources import Reader, default_root
 from uqhole.data.subsets import manageable
 from uqhole.data.trees import Tree
 from uqhole.description import DataDescription
-from uqhole.errors import require
 from uqhole.profiles import Profile
 from uqhole.storage.files import FORMAT
 
@@ -64,11 +63,6 @@ class Preparation:
         if columns and text:
             scaling = scaling.with_text(text, len(columns.text_names), columns.has_tokens)
         scaling = scaling.with_cycles(columns.cycles(inputs)) if columns else scaling
-        require(
-            any(own["names"] for own in scaling.cycles.values()) or len(scaling.cycles) < inputs.shape[1],
-            "The only inputs are dates, in which no hour, weekday or season recurs, so there is nothing to "
-            "learn from. To learn a trend, add a column of numbers such as the days since the start.",
-        )
         scaling = scaling.with_ranges(inputs, columns.gap_codes if columns else [])
         resizing = reader.image_size, reader.interpolation
         some = scaling.with_gaps(inputs[:: len(inputs) // PROFILED_ROWS + 1])

@@ -39,8 +39,8 @@ def decision_columns(
     flagged = reason != ""
     columns = {"flagged": np.where(flagged, True, None) if threshold is None else flagged, "reason": reason}  # type: ignore[call-overload]
     if posthoc and (limit := limit_in(posthoc)):
-        chance = LIKELIHOODS[posthoc.task].error_chance(scores, limit.tolerance).numpy()
-        columns |= {"error_chance": chance, "defer": limit.defers(chance, flagged)}
+        chance = LIKELIHOODS[posthoc.task].risk(scores, limit.tolerance).numpy()
+        columns |= {"risk": chance, "defer": limit.defers(chance, flagged)}
     return columns
 
 
@@ -49,7 +49,7 @@ def fit_error_limit(
 ) -> ErrorLimit:
     """To the scores of labelled rows that the model was not trained on."""
     kind = LIKELIHOODS[task]
-    chance, wrong = kind.error_chance(scores, tolerance), kind.is_wrong(scores, tolerance)
+    chance, wrong = kind.risk(scores, tolerance), kind.is_wrong(scores, tolerance)
     return ErrorLimit.fit(chance.numpy(), wrong.numpy(), is_flagged(scores, threshold), max_error, tolerance)
 
 
@@ -58,9 +58,7 @@ def deferral_metrics(scores: Scores, threshold: float | None, posthoc: PostHoc |
     if not (posthoc and (limit := limit_in(posthoc))):
         return {}
     kind = LIKELIHOODS[posthoc.task]
-    answered = ~limit.defers(
-        kind.error_chance(scores, limit.tolerance).numpy(), is_flagged(scores, threshold)
-    )
+    answered = ~limit.defers(kind.risk(scores, limit.tolerance).numpy(), is_flagged(scores, threshold))
     wrong = kind.is_wrong(scores, limit.tolerance).numpy()[answered]
     return {
         "automated": float(answered.mean()),

@@ -104,7 +104,7 @@ def _promises(
         said.append(f"coverage is {found['coverage']:.0%}, where {promised:.0%} was promised")
     if limit := limit_in(posthoc):
         kind = LIKELIHOODS[posthoc.task]
-        answered = ~limit.defers(kind.error_chance(scores, limit.tolerance).numpy(), flagged)
+        answered = ~limit.defers(kind.risk(scores, limit.tolerance).numpy(), flagged)
         if len(wrong := kind.is_wrong(scores, limit.tolerance).numpy()[answered]):
             found["error"] = float(wrong.mean())
             broken += ["error"] * bool(binom.sf(wrong.sum() - 1, len(wrong), limit.max_error) < FALSE_ALARMS)

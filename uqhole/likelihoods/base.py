@@ -87,7 +87,7 @@ class Likelihood(ABC):
 
     @staticmethod
     @abstractmethod
-    def error_chance(scores: Scores, tolerance: float | None) -> Tensor:
+    def risk(scores: Scores, tolerance: float | None) -> Tensor:
         """That each prediction is wrong, or off by more than the ``tolerance``."""
 
     @staticmethod

@@ -98,8 +98,8 @@ class Categorical(Likelihood):
         self.calibration = {"class_weights": list(map(float, chosen))} if chosen else {}
 
     @staticmethod
-    def error_chance(scores: Scores, tolerance: float | None) -> Tensor:
-        return 1 - scores["confidence"]
+    def risk(scores: Scores, tolerance: float | None) -> Tensor:
+        return scores["risk"]
 
     @staticmethod
     def is_wrong(scores: Scores, tolerance: float | None) -> Tensor:

@@ -119,7 +119,7 @@ class Gaussian(nn.Module, Likelihood):
         return scores | {"prediction": in_float64(prediction)}
 
     @staticmethod
-    def error_chance(scores: Scores, tolerance: float | None) -> Tensor:
+    def risk(scores: Scores, tolerance: float | None) -> Tensor:
         return torch.special.erfc((tolerance or 0) / (2 * scores["total"]).sqrt())
 
     @staticmethod

@@ -192,11 +192,9 @@ class Several(nn.Module, Likelihood):
         return scores | {name: column for name, column in found.items() if name in scores}
 
     @classmethod
-    def error_chance(cls, scores: Scores, tolerance: float | None) -> Tensor:
+    def risk(cls, scores: Scores, tolerance: float | None) -> Tensor:
         """That any of a row's answers is wrong."""
-        return 1 - torch.stack([1 - cls.single.error_chance(own, tolerance) for own in _apart(scores)]).prod(
-            0
-        )
+        return 1 - torch.stack([1 - cls.single.risk(own, tolerance) for own in _apart(scores)]).prod(0)
 
     @classmethod
     def is_wrong(cls, scores: Scores, tolerance: float | None) -> Tensor:

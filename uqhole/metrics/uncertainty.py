@@ -49,6 +49,8 @@ def classification_scores(
     - ``max_softmax`` = −log max p_1 and ``energy`` = −logsumexp(logits_1), from the first sample alone.
 
     - ``prediction`` is the class with the largest p times its class weight, and ``confidence`` is its p.
+    - ``risk`` is 1 less its probability under the mean logits. A few stray samples do not move that, so it
+      ranks the surest rows better than ``confidence`` does.
 
     Labels [examples] add ``label``, ``correct``, ``nll`` = −log p(label) and
     ``brier`` = ‖p − onehot(label)‖².
@@ -66,6 +68,7 @@ def classification_scores(
     scores = {
         "prediction": prediction,
         "confidence": mean.gather(-1, prediction[:, None])[:, 0],
+        "risk": 1 - log_each.mean(0).softmax(-1).gather(-1, prediction[:, None])[:, 0],
         "probabilities": mean,
         "total": (mean * log_mean).sum(-1).abs() / unit,
         "aleatoric": (each * log_each).sum(-1).mean(0).abs() / unit,
