@@ -76,7 +76,7 @@ def by_badge(selector, x, y, pool, count):
     chosen = Badge(random_state=selector.seed).query(
         torch.cat([x, pool]).numpy(), known, model, batch_size=count
     )
-    return torch.from_numpy(chosen - len(y))
+    return torch.as_tensor(chosen) - len(y)
 
 
 def labelled_by(rule, selector, x, y, rows, step: int) -> torch.Tensor:

@@ -28,6 +28,7 @@ def test_scores_equal_scipys():
         "epistemic": total - aleatoric,
         "prediction": each.mean(0).argmax(-1),
         "confidence": each.mean(0).max(-1),
+        "risk": 1 - special.softmax(plain.mean(0), axis=-1)[range(20), each.mean(0).argmax(-1)],
         "probabilities": each.mean(0),
         "max_softmax": -np.log(each[0].max(-1)),
         "energy": -special.logsumexp(plain[0], axis=-1),

@@ -11,6 +11,7 @@ from uqhole.contract.predictor import Predictor
 from uqhole.experiment.launch import resolve
 from uqhole.hole.plan import ONE_DEVICE, Planner
 from uqhole.methods import langevin
+from uqhole.methods.gaussian_process import USUAL_POINTS
 
 OPERATIONS_PER_SECOND = 20e9  # a slow core, so that the budget is seldom passed
 SECONDS_PER_CELL = 0.6
@@ -152,10 +153,14 @@ class OfOneSize(Candidate, ABC):
 
 class Process(OfOneSize):
     def settings(self, size: Any, examples: int) -> Settings:
-        return {"model": "GaussianProcess"} | self._weighting | (self.data.fixed or {})
+        return (
+            {"model": "GaussianProcess", "model.inducing": USUAL_POINTS}
+            | self._weighting
+            | (self.data.fixed or {})
+        )
 
     def seconds(self, size: Any, examples: int) -> float:
-        return SECONDS_PER_CELL + self._posterior_seconds(examples, 2000)
+        return SECONDS_PER_CELL + self._posterior_seconds(examples, USUAL_POINTS)
 
 
 @dataclass

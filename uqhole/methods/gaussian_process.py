@@ -15,6 +15,8 @@ from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.nn.process import ProcessOptions
 from uqhole.nn.readout import ProcessSampler
 
+USUAL_POINTS, POINTS_A_CLASS, MOST_USUAL_POINTS = 2000, 30, 4500
+
 
 class GaussianProcess(FittedMethod):
     """A Matérn 3/2 kernel whose length, noise and column weights come from the training set.
@@ -24,6 +26,7 @@ class GaussianProcess(FittedMethod):
     Args:
         samples: The number of functions that are drawn from the posterior.
         inducing: The most points that span the kernel. Every training row counts, whatever this is.
+            By default 2,000; or with many classes 30 for each, up to 4,500.
         keep_rows: Take training rows for those points, which is exact up to ``inducing`` rows. The model then
             holds them. By default each point is a mean of three rows.
         class_weight: How much each class counts in the prediction: ``balanced``, or a number a class.
@@ -35,7 +38,7 @@ class GaussianProcess(FittedMethod):
     def __init__(
         self,
         samples: int = 100,
-        inducing: int = 2000,
+        inducing: int | None = None,
         keep_rows: bool = False,
         class_weight: ClassWeight = None,
         **shared: Any,
@@ -48,13 +51,18 @@ class GaussianProcess(FittedMethod):
             class_weight,
         )
 
+    @property
+    def _points(self) -> int:
+        usual = min(max(USUAL_POINTS, POINTS_A_CLASS * self.description.outputs), MOST_USUAL_POINTS)
+        return usual if self.inducing is None else self.inducing
+
     def create(self) -> None:
-        options = ProcessOptions.of(self.description, self.inducing, self.samples, self.keep_rows, self.seed)
+        options = ProcessOptions.of(self.description, self._points, self.samples, self.keep_rows, self.seed)
         self.posterior = ProcessSampler(options)
 
     def build(self, description: DataDescription, seed: int = 0) -> None:
         super().build(description, seed)
-        self.network_parameters = self.inducing  # its size, which no training size may change
+        self.network_parameters = self._points  # its size, which no training size may change
 
     def fit(self, x: Tensor, y: Tensor) -> None:
         self.fit_batches(TensorSet(x, y, self.description))
