@@ -1,15 +1,12 @@
 """Prints the tables of docs/performance.md."""
 
 import argparse
-import compileall
 import gzip
-import io
 import os
 import shutil
 import statistics
 import subprocess
 import sys
-import tarfile
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -19,12 +16,11 @@ from unittest import mock
 import numpy as np
 import torch
 
-from benchmarks import cases, measure, memory, ours, serving, steps, tables
+from benchmarks import cases, measure, memory, ours, serving, steps, tables, waiting
 from benchmarks.measure import row, table
 from uqhole.data.sources import Reader, default_root
 
 SIDES = ("ours", "peer")
-FIRST_RELEASE = "aaa1d8b"
 
 
 def timed(case: cases.Case, sides: tuple[str, ...], options, scratch: Path) -> list[tuple[float, float]]:
@@ -101,26 +97,6 @@ def grid(options, scratch: Path) -> None:
     mine, theirs = map(statistics.median, zip(*rounds, strict=True))
     table("Case", "uqhole", "Peer", "Speed-up")
     row("a whole MNIST grid", f"{mine:.1f} s", f"{theirs:.1f} s", f"{theirs / mine:.1f}×")
-
-
-def digits(options, scratch: Path) -> None:
-    """The default sweep, here and in the first release, which is taken from git."""
-    archive = subprocess.check_output(["git", "archive", FIRST_RELEASE])
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(scratch / "first", filter="data")
-    for tree in (Path.cwd(), scratch / "first"):
-        compileall.compile_dir(tree / "uqhole", quiet=1)
-    sweep = [sys.executable, "-m", "uqhole", "sweep", "--out"]
-    rounds = [
-        [
-            seconds_of([*sweep, f"{scratch}/digits-{n}-{tree.name}"], tree)
-            for tree in (Path.cwd(), scratch / "first")
-        ]
-        for n in range(options.grid_rounds)
-    ]
-    mine, before = np.median(rounds, axis=0)
-    table("Case", "uqhole", f"Commit {FIRST_RELEASE}", "Speed-up")
-    row("the default sweep", f"{mine:.1f} s", f"{before:.1f} s", f"{before / mine:.1f}×")
 
 
 def starting(options, scratch: Path) -> None:
@@ -233,8 +209,15 @@ def peaks(options, scratch: Path) -> None:
 
 
 def main() -> None:
-    parts = {"compare": compare, "grid": grid, "digits": digits, "steps": stepping, "langevin": langevin}
+    parts = {
+        "compare": compare,
+        "grid": grid,
+        "waiting": waiting.commands,
+        "steps": stepping,
+        "langevin": langevin,
+    }
     parts |= {
+        "growth": waiting.langevin_growth,
         "tables": reading,
         "start": starting,
         "serving": serve,

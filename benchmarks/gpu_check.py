@@ -19,10 +19,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
 import uqhole
 from benchmarks import cases, ours
 from benchmarks.measure import row, table
+from uqhole.data.features import features_of
 from uqhole.experiment.launch import launch
 
 Check = Callable[[], str]
@@ -79,6 +81,36 @@ class Checks:
         resumed = self.fit({"model": name, "ckpt_path": str(half / "checkpoints/last.ckpt")})[1]
         return alike(resumed, self.fit({"model": name})[1], 0.01)
 
+    def mending(self) -> str:
+        """A network on the device, against its copy on the CPU."""
+        with np.load(self.images) as data:
+            x, y = torch.from_numpy(data["x"]) / 255, torch.from_numpy(data["y"])
+        network = nn.Sequential(
+            nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten(), nn.Linear(784, 3)
+        )
+        found = []
+        for device in (self.device, "cpu"):
+            model = uqhole.mend(network.to(device), x[:300], y[:300], val=(x[300:400], y[300:400]))
+            found.append(model.evaluate(x[400:], y[400:]))
+            assert next(network.parameters()).device.type == device, "the network was moved"
+        return alike(*found, 0.1)
+
+    def encoding(self) -> str:
+        """With a small timm model of random weights, so that nothing is downloaded."""
+        import timm
+
+        home = self.folder / "encoder"
+        timm.models.save_for_hf(timm.create_model("test_resnet"), home)
+        with np.load(self.images) as data:
+            images = torch.from_numpy(data["x"][:50])
+        there, here = (
+            features_of(f"local-dir:{home}", images, 32, "bilinear", torch.device(device))
+            for device in (self.device, "cpu")
+        )
+        gap = abs(there - here).max() / abs(here).max()
+        assert gap < 0.01, f"features differ by {gap:.1%}"
+        return f"features differ by {gap:.1%}"
+
     def shared_by_workers(self) -> str:
         grid = {"data.train_size": [50, 200], "model.backbone.hidden": [[8], [64]]}
         workers = 3 * max(torch.cuda.device_count(), 1)
@@ -111,6 +143,8 @@ class Checks:
                 yield f"{name}, regression", partial(self.against_the_cpu, regression, tolerance)
         yield "ResNet18", partial(self.against_the_cpu, CONVOLUTIONS | {"trainer.max_epochs": 2}, 0.4)
         yield "torchvision's", partial(self.against_the_cpu, PUBLISHED | {"trainer.max_epochs": 1}, 0.6)
+        yield "mend", self.mending
+        yield "an image encoder", self.encoding
         yield "streaming", partial(self.against_the_cpu, STREAMED, 0.02)
         for precision in ("bf16-mixed", "16-mixed"):
             able = precision == "16-mixed" or self.device != "cuda" or torch.cuda.is_bf16_supported()

@@ -1,17 +1,15 @@
 """A tiny fit in memory, against `uqhole.fit` here and in the last release: python -m benchmarks.in_memory"""
 
-import io
 import json
 import os
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.measure import row, table
+from benchmarks.waiting import RELEASE, released
 
-RELEASE = "ee7e99d"
 CASES = {
     "logistic regression, 10 members": "linear",
     "the default forest": "forest",
@@ -52,10 +50,7 @@ def timed(tree: Path, how: str, scratch: str) -> dict[str, float]:
 
 def main() -> None:
     with TemporaryDirectory() as scratch:
-        with tarfile.open(
-            fileobj=io.BytesIO(subprocess.check_output(["git", "archive", RELEASE, "uqhole"]))
-        ) as files:
-            files.extractall(release := Path(scratch, "release"), filter="data")
+        release = released(Path(scratch))
         then, now, memory = (
             timed(*side, scratch) for side in ((release, "run"), (Path.cwd(), "run"), (Path.cwd(), "memory"))
         )

@@ -49,6 +49,11 @@ def test_the_examples_that_mend_a_users_model():
     assert uqhole.load("mended_boosting").classes == list(range(8)) and Path("mended_network").is_dir()
 
 
+def test_the_first_sweep_shows_the_hole():
+    follow("sweeps.md")
+    assert json.loads(Path("hole/diagnosis.json").read_text())["variants"]["base"]["retention"] < 0.5
+
+
 def test_the_deferral_example():
     follow("defer.md")
     x, y = load_digits(return_X_y=True)

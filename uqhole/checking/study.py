@@ -3,6 +3,7 @@
 import math
 import sys
 import warnings
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,7 @@ import pandas as pd
 
 from uqhole.checking import answer
 from uqhole.checking.brought import Training, brought
-from uqhole.checking.candidates import SECONDS_PER_CELL, Candidate, candidates
+from uqhole.checking.candidates import ONE_SIZE, SECONDS_PER_CELL, Candidate, Process, candidates
 from uqhole.checking.cautions import about_leaks, about_shifts
 from uqhole.checking.choice import (
     FEWEST_EXAMPLES,
@@ -29,6 +30,7 @@ from uqhole.checking.measures import MEASURES
 from uqhole.checking.planning import (
     FEWEST_SEEDS,
     MOST_SEEDS,
+    SMALL_TABLE,
     USUAL_CORES,
     CellMaker,
     PlannedFit,
@@ -52,7 +54,7 @@ from uqhole.jobs.workers import available_cores
 from uqhole.storage.files import FORMAT, is_whole_json, read_json, write_json, write_yaml, writing
 from uqhole.storage.folders import ledger_of, prepare_study_folder
 from uqhole.storage.ledger import FILES
-from uqhole.storage.runs import CONFIG
+from uqhole.storage.runs import CONFIG, METRICS
 
 ANSWER = "answer.json"
 _FINAL = (
@@ -135,6 +137,27 @@ class Check:
             store.put(cell.key, files)
         except UserError as error:
             self._failures[cell.key] = str(error).replace("model.estimator", "your model")
+
+    def _first_score(self) -> None:
+        """One quick cell of the grid, in this process, to have something to read while the rest run."""
+        plan, data = self.plan, self.data
+        size = max((size for size in plan.sizes if size <= SMALL_TABLE), default=None)
+        process = next((c for c in plan.candidates if isinstance(c, Process)), None)
+        if not (process and size):
+            return
+        (cell,), store = (
+            self._cells([PlannedFit(process, ONE_SIZE, size, plan.seeds[0])]),
+            CellStore(self.folder),
+        )
+        with suppress(UserError):  # which its turn in the grid reports
+            if not store.has(cell.key):
+                store.put(cell.key, run_trial(cell))
+            if (score := read_json(store.place(cell.key) / METRICS)[f"test/{data.measure}"]) is not None:
+                shown = f"{score:.2f}" if data.measure == "r2" else f"{score:.1%}"
+                _say(
+                    f"Provisional: a Gaussian process's {MEASURES[data.measure]} on {size:,} examples is "
+                    f"{shown}."
+                )
 
     def _pace(self) -> float:
         """The time taken over its estimate. From stored times, so that resuming changes nothing."""
@@ -239,6 +262,7 @@ class Check:
 
     def _compare(self) -> tuple[answer.Points, str | None, dict[str, Any]]:
         data, plan = self.data, self.plan
+        self._first_score()
         _say(plan.in_words(self.cores))
         trials = self._run("Training each method at its full size", plan.trials)
         results = {
