@@ -40,6 +40,18 @@ def collecting(notices: list[str]) -> Iterator[list[str]]:
         _collectors.reset(token)
 
 
+@contextmanager
+def once_each() -> Iterator[list[str]]:
+    """Hold the block's notices back, and give each once at its end."""
+    notices: list[str] = []
+    try:
+        with collecting(notices), warnings.catch_warnings(action="ignore", category=UserNotice):
+            yield notices
+    finally:
+        for message in notices:
+            notify(message)
+
+
 def notify(message: str) -> None:
     for notices in _collectors.get():
         notices += [message] * (message not in notices)

@@ -24,8 +24,11 @@ class Profile:
     rows: int
 
     @classmethod
-    def fit(cls, x: Tensor, numbers: int, skipped: list[int]) -> "Profile | None":
-        """To raw rows, whose first columns are ``numbers``, and whose others are codes."""
+    def fit(cls, x: Tensor, numbers: int, gaps_only: list[int]) -> "Profile | None":
+        """To raw rows, whose first columns are ``numbers``, and whose others are codes.
+
+        Of dates and texts, it watches the ``gaps_only``.
+        """
         if x.dim() != 2 or x.shape[1] > MOST_COLUMNS:
             return None
         x, conditions = x.double(), []
@@ -34,11 +37,10 @@ class Profile:
             if numbers
             else []
         )
-        for place in (place for place in range(x.shape[1]) if place not in skipped):
+        for place in range(x.shape[1]):
             if place < numbers:
-                conditions += [(place, BELOW, edge) for edge in dict.fromkeys(edges[place])] + [
-                    (place, MISSING, 0.0)
-                ]
+                below = () if place in gaps_only else dict.fromkeys(edges[place])
+                conditions += [*((place, BELOW, edge) for edge in below), (place, MISSING, 0.0)]
             else:
                 codes, counts = x[:, place].unique(return_counts=True)
                 conditions += [

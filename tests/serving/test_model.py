@@ -115,7 +115,8 @@ def test_onnxruntime_gives_what_the_model_gives(name, target):
     frame.loc[4, "beak"] = 1e6
     session = onnxruntime.InferenceSession(model.export("model.onnx"))
     about = json.loads(session.get_modelmeta().custom_metadata_map["uqhole.json"])
-    assert about["columns"] == list(frame.columns.str.lower()) and about["classes"] == model.classes
+    assert about["columns"] == list(frame) and about["categories"] == {"colour": ["Blue", "red"]}
+    assert about["classes"] == model.classes
     numbers, expected = frame.assign(colour=(frame["colour"] == "red") * 1.0).to_numpy(), model.predict(frame)
     assert expected["flagged"][4] and not expected["flagged"].all()
     for count in (1, 9):

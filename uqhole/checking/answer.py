@@ -52,12 +52,15 @@ def _doubts(candidate: CandidateResult) -> str:
     if not candidate.learnt:
         return "it predicts no better than a guess"
     if "promise" in candidate.wrong_side:
-        return f"its overconfidence is {candidate.overconfidence:.1f}, above the limit of 2 but within noise"
+        return f"its overconfidence is {candidate.overconfidence:.3g}, above the limit of 2 but within noise"
     if candidate.wrong_side:
-        return f"one figure suggests that its uncertainty {_FAULTS[candidate.wrong_side[0]]}"
-    needed = {"promise": "it is large enough", "ood": "it is higher on unfamiliar inputs"}
+        return f"one figure hints, within noise, that its uncertainty {_FAULTS[candidate.wrong_side[0]]}"
+    needed = {
+        "promise": "allows for how far more data moves the predictions",
+        "ood": "is higher on unfamiliar inputs",
+    }
     unproven = [words for test, words in needed.items() if candidate.verdicts.get(test) != "holds"]
-    return f"the tests leave open whether {_joined(unproven)}"
+    return f"the tests leave open whether its uncertainty {_joined(unproven)}"
 
 
 def _on_trial(candidate: CandidateResult, name: str) -> str:
@@ -82,6 +85,8 @@ def about_data(data: Understanding) -> list[str]:
     used = [words for rule, words in rules.items() if rule in data.split_by or rule == data.split]
     given = " The test rows are those that you gave." * bool(data.settings.get("data.test"))
     said = [f"The rows were split {', and '.join(used) or 'at random'}.{given}"]
+    if len(used) > 1:
+        said.append(f"Keeping to both leaves {data.final_size:,} of the {data.examples:,} rows to train on.")
     if (
         data.text
         and not data.settings.get("data.text_encoder")
@@ -160,7 +165,10 @@ def _in_use(tested: dict[str, Any], regression: bool) -> list[str]:
         what = "intervals hold the true value" if regression else "sets of possible classes hold the true one"
         parts.append(f"Its {what} for {tested['coverage']:.0%} of them")
     if tested["flagged"]:
-        shares = [f"{share:.0%} of {name}" for name, share in list(tested["flagged"].items())[:4]]
+        shares = [
+            f"{share:.0%} of {name if name.startswith('the ') else f'the set {name!r}'}"
+            for name, share in list(tested["flagged"].items())[:4]
+        ]
         parts.append(f"{'it' if parts else 'It'} flags {_joined(shares)} as unfamiliar")
     return [", and ".join(parts) + "."] if parts else []
 

@@ -112,12 +112,12 @@ class Plan:
         return sum(run.seconds for run in runs) + max(self.final(c).seconds for c in self.candidates)
 
     def in_words(self, cores: int) -> str:
-        sizes, names = ", ".join(f"{n:,}" for n in self.sizes), ", ".join(c.name for c in self.candidates)
+        sizes, names = ", ".join(f"{n:,}" for n in self.sizes), "; ".join(c.called for c in self.candidates)
         most = max(self.full.values())
         beyond = "" if most == self.sizes[-1] else f", and then once on up to {most:,}"
         minutes = (overhead(self.data) + self.seconds / (BUSY * cores)) / 60
         return (
-            f"Comparing {names} on {sizes} examples, with {len(self.seeds)} seeds{beyond}. "
+            f"Comparing {names}. Each trains on {sizes} examples, with {len(self.seeds)} seeds{beyond}. "
             f"That takes about {max(minutes, 1):.0f} min on {cores} slow cores, or less."
         )
 

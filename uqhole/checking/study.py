@@ -42,7 +42,7 @@ from uqhole.checking.trials import run_job, run_trial
 from uqhole.checking.understanding import understand
 from uqhole.checking.unfamiliar import nearest_neighbour_aurocs
 from uqhole.config.settings import Settings
-from uqhole.errors import UserError, UserNotice, collecting, require
+from uqhole.errors import UserError, UserNotice, once_each, require
 from uqhole.experiment.run import build_data
 from uqhole.experiment.trainer import quiet_lightning
 from uqhole.hole.cells import Cell, CellStore, run_names
@@ -90,7 +90,7 @@ class Check:
         of_data = {k: v for k, v in settings.items() if k.partition(".")[0] in ("data", "seed_everything")}
         shared, final = ({k: v for k, v in settings.items() if k in keys} for keys in (_SHARED, _FINAL))
         own = {k: v for k, v in settings.items() if k not in of_data | shared | final}
-        with collecting([]) as self.notices, quiet_lightning():
+        with once_each() as self.notices, quiet_lightning():
             self.data = data = understand(of_data, name)
             self.minutes = minutes or default_minutes(data)
             self.brought = brought(data, estimator, train)
@@ -105,7 +105,7 @@ class Check:
         self.trained: Any = None
 
     def _cells(self, runs: list[PlannedFit]) -> list[Cell]:
-        with quiet_lightning():
+        with quiet_lightning(), warnings.catch_warnings(action="ignore", category=UserNotice):
             return [self._cell(run) for run in runs]
 
     def _run(self, step: str, runs: list[PlannedFit], kept: str | None = None) -> pd.DataFrame:

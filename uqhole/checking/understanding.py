@@ -132,7 +132,8 @@ def _about_table(given: Settings) -> tuple[Settings, list[str], list[str]]:
     reader = _data(given, found).reader
     labels: Any = reader.read(data.dataset, "train", "learn").labels
     assert reader.columns
-    said += gaps(table, reader.columns.numeric, reader.columns.categories)
+    numbers = [name for name in reader.columns.numeric if name not in reader.columns.text_names]
+    said += gaps(table, numbers, reader.columns.categories)
     if (
         labels.ndim == 1
         and labels.dtype.kind == "i"

@@ -102,7 +102,11 @@ def _add_run_options(parser: LightningArgumentParser) -> None:
         type=float | None,
         help="Add `defer`, so that at most this share of the other answers is wrong.",
     )
-    add("--error_tolerance", type=float | None, help="How far off a quantity must be to count as wrong.")
+    add(
+        "--error_tolerance",
+        type=float | list[float] | None,
+        help="How far off a quantity must be to count as wrong.",
+    )
     add("--conformal_per_class", type=bool, default=False, help="Give that coverage within each class.")
 
 

@@ -187,7 +187,7 @@ class Reader:
         others = [table.find(name, "data.target") if labelled else fold(name) for name in others]
         for name in (target, *others) if labelled and self.drop_unlabelled else ():
             table = _with_labels(table, name)
-        self.columns = self.columns or self._choose_columns(table, target, others)
+        self.columns = self.columns or self._choose_columns(table, target, others, labelled)
         as_text = self.columns.coded_target or target in map(fold, self.categorical)
         marks = self.columns.marks_in(
             table, target if labelled and not as_text and table.is_numeric(target) else None
@@ -220,7 +220,7 @@ class Reader:
             inputs, labels, groups, origin=origin, categorical=categorical, unknown=unknown, times=times
         )
 
-    def _choose_columns(self, table: tables.Table, target: str, others: list[str]) -> Columns:
+    def _choose_columns(self, table: tables.Table, target: str, others: list[str], labelled: bool) -> Columns:
         if self.style.columns and list(table.columns) != list(map(fold, self.style.columns)):
             notify(f"{table.path} has a header, so data.columns is not used.")
         roles = {
@@ -259,6 +259,7 @@ class Reader:
             numeric,
             self.as_written,
             texts,
+            labelled,
         )
         if not time and self.split in (None, "time"):
             time = time_column(

@@ -45,7 +45,7 @@ def decision_columns(
 
 
 def fit_error_limit(
-    scores: Scores, threshold: float | None, task: str, max_error: float, tolerance: float | None
+    scores: Scores, threshold: float | None, task: str, max_error: float, tolerance: Any
 ) -> ErrorLimit:
     """To the scores of labelled rows that the model was not trained on."""
     kind = LIKELIHOODS[task]

@@ -24,7 +24,7 @@ class ErrorLimit:
 
     Attributes:
         max_error: The share that may be wrong.
-        tolerance: How far off a quantity must be to count as wrong.
+        tolerance: How far off a quantity must be to count as wrong, or a list for several.
         threshold: The chance of error above which a row is deferred. It is −1 if all are.
         automated: The share of the held-out rows that were not deferred.
         rows: How many were held out.
@@ -33,7 +33,7 @@ class ErrorLimit:
     """
 
     max_error: float
-    tolerance: float | None
+    tolerance: Any
     threshold: float
     automated: float
     rows: int
@@ -41,16 +41,21 @@ class ErrorLimit:
 
     @staticmethod
     def check(
-        max_error: float, tolerance: float | None, has_classes: bool, called: str = "error_tolerance"
+        max_error: float, tolerance: Any, has_classes: bool, count: int = 1, called: str = "error_tolerance"
     ) -> None:
+        """``count`` is the number of quantities."""
         require(
             0 < max_error < 1, f"max_error is a share above 0 and below 1, such as 0.02, not {max_error}."
         )
-        require(
-            tolerance is None if has_classes else tolerance is not None and 0 < tolerance < math.inf,
-            f"{called} is for a quantity. Leave it out."
-            if has_classes
-            else f"For a quantity, max_error needs {called}: how far off an answer must be to be wrong.",
+        if has_classes:
+            return require(tolerance is None, f"{called} is for a quantity. Leave it out.")
+        each = np.asarray(tolerance)
+        return require(
+            each.dtype.kind in "fiu"
+            and (not each.ndim or (each.shape == (count,) and count > 1))
+            and ((each > 0) & np.isfinite(each)).all(),
+            f"For a quantity, max_error needs {called}: how far off an answer must be to be wrong."
+            + f" Give one number, or one for each of the {count} targets." * (count > 1),
         )
 
     @classmethod
@@ -60,7 +65,7 @@ class ErrorLimit:
         wrong: np.ndarray,
         flagged: np.ndarray,
         max_error: float,
-        tolerance: float | None = None,
+        tolerance: Any = None,
     ) -> "ErrorLimit":
         """From each held-out row's ``chance`` of error, and whether it is ``wrong`` and ``flagged``.
 
@@ -103,7 +108,8 @@ class ErrorLimit:
         return flagged | ~(chance <= self.threshold)
 
     def __str__(self) -> str:
-        wrong = "wrong" if self.tolerance is None else f"off by more than {self.tolerance:g}"
+        amounts = " or ".join(f"{own:g}" for own in np.ravel(self.tolerance or []))
+        wrong = f"off by more than {amounts}" if amounts else "wrong"
         limit, needed = (
             f"{100 * self.max_error:.3g}%",
             math.ceil(math.log(1 - CONFIDENCE) / math.log1p(-self.max_error) / 0.95),

@@ -150,7 +150,7 @@ def assess(
         verdict = (
             f"The labels show that the promised {' and '.join(broken)} fail{'s' * (len(broken) == 1)}"
             if broken
-            else "The labels contradict no promise"
+            else f"{'Even so, these' if drifted else 'The'} labels contradict no promise"
         )
         said.append(f"{verdict}: {', and '.join(checked)}.")
     elif "label" not in scores:

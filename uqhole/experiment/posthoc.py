@@ -8,6 +8,7 @@ from torch import Tensor
 
 from uqhole.config.resolved import Config
 from uqhole.decisions.deferral import ErrorLimit
+from uqhole.description import DataDescription
 from uqhole.errors import notify, require
 from uqhole.likelihoods import LIKELIHOODS
 from uqhole.likelihoods.posthoc import PostHoc, conformal_rank
@@ -22,7 +23,7 @@ class PostHocPlan:
     conformal_coverage: float | None = None
     conformal_per_class: bool = False
     max_error: float | None = None
-    error_tolerance: float | None = None
+    error_tolerance: float | list[float] | None = None
 
     @classmethod
     def of(cls, config: Config) -> "PostHocPlan":
@@ -34,17 +35,19 @@ class PostHocPlan:
     def _for_temperature(self, size: int) -> int:
         return 0 if not self.temperature_scaling else size if self.conformal_coverage is None else size // 2
 
-    def check(self, size: int, task: str, advice: str = "Raise data.val_size, or lower") -> None:
+    def check(self, size: int, about: DataDescription, advice: str = "Raise data.val_size, or lower") -> None:
         """Refuse a validation set of this size, if it is too small."""
         require(
             self.max_error is not None or self.error_tolerance is None, "error_tolerance needs a max_error."
         )
         if self.max_error is not None:
-            ErrorLimit.check(self.max_error, self.error_tolerance, LIKELIHOODS[task].task == "classification")
+            ErrorLimit.check(
+                self.max_error, self.error_tolerance, about.task == "classification", about.outputs
+            )
             require(size, f"max_error needs validation data. {advice} data.train_size.")
         coverage, first = self.conformal_coverage, self._for_temperature(size)
         require(
-            not self.conformal_per_class or (coverage and LIKELIHOODS[task].has_classes),
+            not self.conformal_per_class or (coverage and LIKELIHOODS[about.kind].has_classes),
             "conformal_per_class needs one target with classes, and a conformal_coverage such as 0.9.",
         )
         require(

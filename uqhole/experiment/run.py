@@ -80,7 +80,7 @@ class Run(ABC):
         self.posthoc_plan = PostHocPlan.of(config)
         self.prepare()
         if self.posthoc_plan and not self.evaluation.posthoc:
-            self.posthoc_plan.check(len(self.data.training.val), self.method.description.kind)
+            self.posthoc_plan.check(len(self.data.training.val), self.method.description)
             require(
                 not self.data.test_on_validation,
                 "With data.test_on_validation, temperature_scaling and conformal_coverage would be scored "

@@ -40,12 +40,15 @@ def fit_model(
     )
     with seeded(seed, "in memory"):  # which leaves the caller's random numbers alone
         train(method, data, seed, posthoc, accelerator=accelerator, max_epochs=max_epochs)
-        if not (held_out := data.val_dataloader()):
-            if method.likelihood.has_noise:
-                notify(NO_VALIDATION)
-            return Model(method, data.preparation)
-        method.calibrate(held_out[0])
-        return Model(method, data.preparation, fit_posthoc(posthoc, method, held_out[0]) if posthoc else None)
+        found = None
+        if held_out := data.val_dataloader():
+            method.calibrate(held_out[0])
+            found = fit_posthoc(posthoc, method, held_out[0]) if posthoc else None
+        elif method.likelihood.has_noise:
+            notify(NO_VALIDATION)
+        model = Model(method, data.preparation, found)
+    model._trained_keys = data.training.train.keys
+    return model
 
 
 def train(
@@ -56,7 +59,7 @@ def train(
     data.prepare_for(wanted_inputs(method.hparams))
     build_for(method, data, seed)
     if posthoc:
-        posthoc.check(len(data.training.val), method.description.kind)
+        posthoc.check(len(data.training.val), method.description)
     if isinstance(method, FittedMethod) and options["accelerator"] == "cpu":
         method.fit_to(data.train_dataloader())
     else:

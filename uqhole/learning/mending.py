@@ -22,7 +22,7 @@ from uqhole.likelihoods import LIKELIHOODS
 from uqhole.likelihoods.posthoc import PostHoc
 from uqhole.methods.mended import Mended, Observed, standardised
 from uqhole.metrics.flags import reference_of, threshold_of
-from uqhole.seeds import generator, seeded
+from uqhole.seeds import seeded
 from uqhole.serving.chunks import Chunk, Reading
 from uqhole.serving.evaluation import Neighbours
 from uqhole.serving.labels import Labels, columns_named
@@ -157,9 +157,9 @@ def _fit(method: Mended, subject: Trained, chunks: Iterable[Chunk], seed: int, h
         require(
             subject.task == "classification"
             or (((own - y.view_as(own)).square().mean(0) <= 4 * y.var(0)) | (y.var(0) == 0)).all(),
-            f"The {subject.name} predicts about {spelt(float(own.mean()))}, "
-            f"and the labels are about {spelt(float(y.double().mean()))}. "
-            "Give them in the units that it was trained on.",
+            f"The {subject.name} predicts about {_means(own)}, "
+            f"and the labels are about {_means(y)}. "
+            f"Give them in the units{' and the order' * bool(subject.several)} that it was trained on.",
         )
         text = subject.preparation.scaling.text if subject.preparation else 0
         about = DataDescription(
@@ -177,6 +177,10 @@ def _fit(method: Mended, subject: Trained, chunks: Iterable[Chunk], seed: int, h
         return Neighbours.of(spool, lambda batch: method.posterior.shaped(batch[0]))
 
 
+def _means(values: Tensor) -> str:
+    return " and ".join(map(spelt, values.double().reshape(len(values), -1).mean(0)[:5].tolist()))
+
+
 @dataclass
 class _Standardised:
     batches: Spool
@@ -185,24 +189,6 @@ class _Standardised:
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         about = self.method.description
         return ((z, self.method.likelihood.targets(y, about)) for z, y in self.batches)
-
-
-def _require_unseen(neighbours: Neighbours, val: list[Tensor]) -> None:
-    """Rows may well repeat, but then the training rows repeat each other too."""
-    width = val[0].shape[1]
-    key = torch.rand(width, dtype=torch.float64, generator=generator("rows"))
-    train, some = (
-        torch.cat([(part.float().double() * key).sum(1) for part in parts])
-        for parts in (neighbours.parts, val)
-    )
-    shared = torch.isin(some, train).double().mean()
-    counts = train.unique(return_counts=True)[1]
-    require(
-        shared - counts[counts > 1].sum() / len(train) < 0.5,
-        f"{float(shared):.0%} of val's rows are training rows, on which a model looks better than it is. "
-        "Give rows "
-        "that it was not trained on, or leave val out.",
-    )
 
 
 def _calibrate(
@@ -230,7 +216,12 @@ def _calibrate(
         batches.append(Batch(observed, targets, rows, len(rows), outside=ranges.outside(chunk.raw)))
         count += len(rows)
     require(count >= FEWEST_ROWS, f"val needs at least {FEWEST_ROWS} rows, and has {count}.")
-    _require_unseen(neighbours, [method.posterior.shaped(batch.x.features) for batch in batches])
+    shared = neighbours.share_of_copies([method.posterior.shaped(batch.x.features) for batch in batches])
+    require(
+        shared < 0.5,
+        f"{shared:.0%} of val's rows are training rows, on which a model looks better than it is. "
+        "Give rows that it was not trained on, or leave val out.",
+    )
     if not is_labelled:
         notify("val has no labels, so it sets the threshold for flagging, and no conformal limits.")
         scores = joined([method.likelihood.scores(method.sample(batch.x), None) for batch in batches])
@@ -239,6 +230,6 @@ def _calibrate(
         method.references = {"served": reference_of(scores["epistemic"], outside)}
         return None
     plan = PostHocPlan(conformal_coverage=coverage)
-    plan.check(count, method.description.kind, advice="Give more rows as val, or lower")
+    plan.check(count, method.description, advice="Give more rows as val, or lower")
     method.calibrate(batches)
     return fit_posthoc(plan, method, batches) if plan else None

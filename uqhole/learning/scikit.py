@@ -209,7 +209,12 @@ class Regressor(RegressorMixin, _Wrapper):
     task = "regression"
 
     def fit(self, X: Any, y: Any) -> Self:
-        return self._fit(self._inputs(X, reset=True), self._labels(y).astype(float))
+        x, y = self._inputs(X, reset=True), self._labels(y)
+        try:
+            y = y.astype(float)
+        except ValueError as error:
+            raise InvalidInput(f"y must hold numbers ({error}). For classes, use Classifier.") from None
+        return self._fit(x, y)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """With ``return_std``, also the standard deviation of a new measurement, noise included.

@@ -191,14 +191,22 @@ class Several(nn.Module, Likelihood):
         found = _stacked(cls.single.with_prediction(own, said) for own, said in each)
         return scores | {name: column for name, column in found.items() if name in scores}
 
-    @classmethod
-    def risk(cls, scores: Scores, tolerance: float | None) -> Tensor:
-        """That any of a row's answers is wrong."""
-        return 1 - torch.stack([1 - cls.single.risk(own, tolerance) for own in _apart(scores)]).prod(0)
+    @staticmethod
+    def _with_tolerances(scores: Scores, tolerance: Any) -> Iterable[tuple[Scores, Any]]:
+        each = _apart(scores)
+        return zip(each, tolerance if isinstance(tolerance, list) else [tolerance] * len(each), strict=True)
 
     @classmethod
-    def is_wrong(cls, scores: Scores, tolerance: float | None) -> Tensor:
-        return torch.stack([cls.single.is_wrong(own, tolerance) for own in _apart(scores)]).any(0)
+    def risk(cls, scores: Scores, tolerance: Any) -> Tensor:
+        """That any of a row's answers is wrong."""
+        each = cls._with_tolerances(scores, tolerance)
+        return 1 - torch.stack([1 - cls.single.risk(*own) for own in each]).prod(0)
+
+    @classmethod
+    def is_wrong(cls, scores: Scores, tolerance: Any) -> Tensor:
+        return torch.stack(
+            [cls.single.is_wrong(*own) for own in cls._with_tolerances(scores, tolerance)]
+        ).any(0)
 
     @classmethod
     def judged(cls, scores: Scores, labels: Tensor) -> Scores:

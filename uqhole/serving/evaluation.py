@@ -16,6 +16,7 @@ from uqhole.metrics.calibration import expected_calibration_error
 from uqhole.metrics.flat import RESERVED_NAMES
 from uqhole.metrics.scoreboard import Scoreboard
 from uqhole.metrics.uncertainty import Scores
+from uqhole.seeds import generator
 from uqhole.verdicts.checks import Grid
 
 OF_ONE_MODEL = ("ood", "errors", "informative")
@@ -35,6 +36,16 @@ class Neighbours:
         for chunk in chunks:
             found.add(vectors(chunk))
         return found
+
+    def share_of_copies(self, vectors: list[Tensor]) -> float:
+        """The share of these that are training rows, less that of training rows that repeat anyway."""
+        key = torch.rand(vectors[0].shape[1], dtype=torch.float64, generator=generator("rows"))
+        train, some = (
+            torch.cat([(part.float().double() * key).sum(1) for part in parts])
+            for parts in (self.parts, vectors)
+        )
+        counts = train.unique(return_counts=True)[1]
+        return float(torch.isin(some, train).double().mean() - counts[counts > 1].sum() / len(train))
 
     def add(self, vectors: Tensor) -> None:
         """Beyond ``MOST_VALUES`` it keeps every second row, then every fourth, and so on."""

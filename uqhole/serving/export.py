@@ -72,7 +72,7 @@ def _traced(program: _Program, example: Tensor, about: dict[str, Any], is_onnx: 
         program.requires_grad_(False)  # so that the outputs are plain numbers
         shapes = [{0: torch.export.Dim.DYNAMIC}]
         exported = torch.export.export(program, (example,), dynamic_shapes=shapes, strict=False)
-        return (_as_onnx if is_onnx else _as_program)(exported, json.dumps(about))
+        return (_as_onnx if is_onnx else _as_program)(exported, json.dumps(about, default=str))
     except Exception as error:  # tracing a user's network raises errors of many types
         raise UserError(
             f"{'torch.onnx' if is_onnx else 'torch.export'} cannot trace this model: "
@@ -118,8 +118,10 @@ def write_program(
     threshold: Any = method.served_threshold or method.threshold
     program, table = _Program(sampler, intake, ranges, threshold), intake.reader.columns
     shape = intake.scaling.raw_shape if intake.scaling else list(intake.shape)
-    categories = table.categories if table else {}
-    about = {"shape": shape, "columns": program.columns, "categories": categories, "classes": classes}
+    titles, spellings = (table.titles, table.categories | table.spellings) if table else ({}, {})
+    categories = {titles.get(name, name): values for name, values in spellings.items()}
+    columns = program.columns and [titles.get(name, name) for name in program.columns]
+    about = {"shape": shape, "columns": columns, "categories": categories, "classes": classes}
     about |= {"targets": method.description.targets} if method.description.targets else {}
     # ONNX fixes the inputs' type, and a table's dates and large numbers need all of float64.
     example = torch.zeros(3, *shape, dtype=torch.float64 if is_onnx and table else torch.float32)

@@ -9,9 +9,11 @@ from torch import Tensor
 
 from uqhole.data.examples import Examples
 from uqhole.data.labels import positions
+from uqhole.data.readers.frames import as_frame, is_frame
 from uqhole.data.readers.in_memory import as_array
 from uqhole.errors import listed, require, suggestion
 from uqhole.serving.chunks import Chunk
+from uqhole.text import fold
 
 
 def columns_named(inputs: Any, y: Any) -> list[str]:
@@ -25,8 +27,8 @@ def columns_named(inputs: Any, y: Any) -> list[str]:
     return [y] if isinstance(y, str) else y if are_names else []
 
 
-def given_labels(inputs: Any, y: Any) -> np.ndarray:
-    """``y`` itself, or the inputs' column of that name."""
+def given_labels(inputs: Any, y: Any, several: list[str] | None = None) -> np.ndarray:
+    """``y`` itself, or the inputs' column of that name. Columns that name the ``several`` get their order."""
     is_table = isinstance(inputs, pd.DataFrame)
     if named := columns_named(inputs, y):
         titles = list(map(str, inputs)) if is_table else []
@@ -41,11 +43,18 @@ def given_labels(inputs: Any, y: Any) -> np.ndarray:
             y.index.equals(inputs.index) or set(y.index) != set(inputs.index),
             "x and y have the same rows in different orders. Align them: y.loc[x.index].",
         )
+    if several and is_frame(y):
+        y = as_frame(y)
+        by_name = {fold(title): title for title in y}
+        if set(by_name) >= set(map(fold, several)):
+            y = y[[by_name[fold(name)] for name in several]]
     return as_array(y)
 
 
-def coded(labels: np.ndarray, classes: list[Any] | None, several: list[str] | None = None) -> Tensor:
-    """Places among the classes; or quantities, or several targets, in float64."""
+def coded(
+    labels: np.ndarray, classes: list[Any] | None, several: list[str] | None = None, takes_new: bool = False
+) -> Tensor:
+    """Places among the classes, with −1 for a new one; or quantities, or several targets, in float64."""
     if several:
         require(
             labels.shape[1:] == (len(several),),
@@ -70,7 +79,7 @@ def coded(labels: np.ndarray, classes: list[Any] | None, several: list[str] | No
     places = pd.Index(classes).get_indexer(pd.Index(labels))
     places = places if (places >= 0).all() else np.where(places >= 0, places, positions(labels, classes))
     require(
-        (places >= 0).all(),
+        takes_new or (places >= 0).all(),
         f"The labels {listed(np.unique(labels[places < 0]))} are not among the model's classes, "
         f"{listed(classes)}. Correct them, or give those rows as OOD data.",
     )
@@ -87,9 +96,10 @@ class Labels:
         examples: Examples,
         classes: list[Any] | None,
         several: list[str] | None = None,
+        takes_new: bool = False,
     ) -> None:
-        given = examples.labels if y is None else given_labels(inputs, y)
-        self.all = None if given is None else coded(given, classes, several)
+        given = examples.labels if y is None else given_labels(inputs, y, several)
+        self.all = None if given is None else coded(given, classes, several, takes_new)
         self.classes, self.several, self.taken = classes, several, 0
 
     def take(self, chunk: Chunk) -> Tensor:

@@ -42,4 +42,6 @@ def load(path: str | Path, *, trust: Trust = None, trained: Any = None, **overri
     posthoc = PostHoc(**stored.posthoc) if stored.posthoc else None
     if around:
         return MendedModel(method, restored(around, preparation, trained, features, trust), posthoc)
-    return Model(method, preparation, posthoc)
+    model = Model(method, preparation, posthoc)
+    model._trained_keys = ((state or {}).get("provenance") or {}).get("trained")
+    return model

@@ -1,6 +1,6 @@
 """A trained model with all that it needs to predict."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
@@ -15,6 +15,7 @@ from torch import Tensor
 from uqhole.batch import CHUNK
 from uqhole.contract.draws import SteadySampler, sampling
 from uqhole.contract.predictor import Predictor
+from uqhole.data.copies import repeats_by_chance
 from uqhole.data.examples import Examples
 from uqhole.data.preparation import Preparation
 from uqhole.data.reasons import input_name, reasons
@@ -35,6 +36,8 @@ from uqhole.serving.inputs import Intake
 from uqhole.serving.labels import Labels
 from uqhole.serving.saving import write_model
 from uqhole.storage.scores import label_columns, probabilities_last
+
+MOST_TRAINED = 0.2  # of the rows that set an error limit, since some may repeat by chance
 
 
 class Model:
@@ -58,6 +61,7 @@ class Model:
         self.threshold: float | None = method.served_threshold or method.threshold
         self._ranges = preparation.scaling.ranges if preparation else method.extremes.ranges
         self._neighbours = Neighbours()
+        self._trained_keys: Tensor | None = None
 
     def __repr__(self) -> str:
         about = self.method.description
@@ -128,17 +132,21 @@ class Model:
         found = summary(board, self.method.likelihood, self.method.description)
         return found | {f"test/{name}": value for name, value in deferral.items()}
 
-    def limit_error(
-        self, max_error: float, x: Any, y: Any = None, *, tolerance: float | None = None
-    ) -> ErrorLimit:
+    def limit_error(self, max_error: float, x: Any, y: Any = None, *, tolerance: Any = None) -> ErrorLimit:
         """Give ``predict`` a ``defer`` column, so that at most this share of the other answers is wrong.
 
         That holds with 90% confidence, for rows like these labelled ones, on which the model must not have
-        been trained. A quantity is wrong if it is off by more than the ``tolerance``. Print the result, or
-        draw its ``figure()``.
+        been trained. A quantity is wrong if it is off by more than the ``tolerance``, which for several may
+        be a list, or a dictionary by name. Print the result, or draw its ``figure()``.
         """
-        ErrorLimit.check(max_error, tolerance, self.method.description.task == "classification", "tolerance")
-        scores, task = self._scored(x, y, needs_labels=True)[0], self.method.description.kind
+        about = self.method.description
+        if isinstance(tolerance, Mapping) and set(tolerance) == set(about.targets or ()):
+            tolerance = [tolerance[name] for name in about.targets or ()]
+        ErrorLimit.check(max_error, tolerance, about.task == "classification", about.outputs, "tolerance")
+        tolerance = None if tolerance is None else np.asarray(tolerance, float).tolist()
+        scores, task = self._scored(x, y, needs_labels=True)[0], about.kind
+        if not isinstance(x, Iterator):
+            self._require_unseen(x)
         limit = fit_error_limit(scores, self.threshold, task, max_error, tolerance)
         self._posthoc = replace(self._posthoc or PostHoc(task), error_limit=asdict(limit))
         if not limit.automated:
@@ -164,12 +172,30 @@ class Model:
         """With the rows' counts under the profile."""
         require(not _is_empty(x := self._as_frame(x)), "The batch has no rows.")
         parts, counts, preparation = [], [], self._preparation
-        for chunk, outside, labels in self._labelled(x, y, needs_labels):
-            scores = self._scores(self._samples(chunk), chunk.prediction, labels)
+        for chunk, outside, labels in self._labelled(x, y, needs_labels, takes_new=True):
+            is_new = labels < 0 if self.classes and labels is not None else None
+            known = labels if is_new is None or labels is None else labels.clamp(min=0)
+            scores = self._scores(self._samples(chunk), chunk.prediction, known)
+            if is_new is not None:  # a class that training never had is never predicted, and in no set
+                scores |= {name: scores[name] & ~is_new for name in ("correct", "covered") if name in scores}
             parts.append(to_keep(scores) | {"outside": torch.from_numpy(outside != "")})
             if preparation and preparation.profile:
                 counts.append(preparation.profile.count(preparation.scaling.with_gaps(chunk.raw)))
         return joined(parts), torch.stack(counts).sum(0) if counts else None
+
+    def _require_unseen(self, x: Any) -> None:
+        """As far as it can tell: by the hashes that a fit keeps, or by the rows that a new mend remembers."""
+        examples, chunks = self._read(self._as_frame(x))
+        share = 0.0
+        if self._neighbours.parts:
+            share = self._neighbours.share_of_copies(list(map(self._vectors, chunks)))
+        elif self._trained_keys is not None and not repeats_by_chance(examples):
+            share = float(torch.isin(examples.keys, self._trained_keys).double().mean())
+        require(
+            share < MOST_TRAINED,
+            f"{share:.0%} of these rows are training rows, on which a model looks better than it is. "
+            "Give rows that it was not trained on.",
+        )
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Write a folder that ``uqhole.load`` opens. It holds no pickle."""
@@ -222,23 +248,18 @@ class Model:
             return self._sampler(chunk.x)
 
     def _labelled(
-        self, inputs: Any, y: Any, needs_labels: bool | None
+        self, inputs: Any, y: Any, needs_labels: bool | None, takes_new: bool = False
     ) -> Iterator[tuple[Chunk, np.ndarray, Tensor | None]]:
         """Each chunk, with why its rows lie outside the training data, and their coded labels.
 
         If ``needs_labels`` is None, they are taken where the rows have them.
         """
         (examples, chunks), first = self._read(inputs), 0
+        read = partial(Labels, inputs, y, examples, self.classes, self.method.description.targets, takes_new)
         if needs_labels is None and y is None:  # a column of labels that are not all known yet is no error
             with suppress(UserError):
-                needs_labels = (
-                    Labels(inputs, y, examples, self.classes, self.method.description.targets).all is not None
-                )
-        labels = (
-            Labels(inputs, y, examples, self.classes, self.method.description.targets)
-            if needs_labels or (needs_labels is None and y is not None)
-            else None
-        )
+                needs_labels = read().all is not None
+        labels = read() if needs_labels or (needs_labels is None and y is not None) else None
         for chunk in chunks:
             yield chunk, self._reasons(chunk.raw, examples, first), labels.take(chunk) if labels else None
             first += len(chunk.raw)

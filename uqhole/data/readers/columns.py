@@ -79,6 +79,7 @@ class Columns:
         numeric: Collection[str],
         as_written: bool = False,
         texts: Collection[str] = (),
+        labelled: bool = True,
     ) -> "Columns":
         """``categorical`` and ``numeric`` are what the user said.
 
@@ -119,7 +120,7 @@ class Columns:
             if not (as_written or is_birth(table.titles[name]))
             and np.nanmax(abs(read_days(table, name, Calendar(**calendar)))) > 2
         ]
-        has_target = target in table.columns  # a pool to select from has none
+        has_target = labelled and target in table.columns  # a pool to select from may have none, or gaps
         coded = (
             has_target
             and target not in numeric

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from uqhole.data.readers import limits
+from uqhole.data.readers.calendars import calendar_of, read_days
 from uqhole.data.readers.dates import look_like_dates
 from uqhole.data.readers.tables import Table
 from uqhole.errors import UserError
@@ -30,7 +31,17 @@ def _counts_rows(table: Table, name: str) -> bool:
         or not pd.Index(numbers).is_unique
     ):
         return False
-    return bool((np.diff(numbers) > 0).all() or np.ptp(numbers) < 2 * len(numbers))
+    is_plain = (np.diff(numbers) > 0).all() or np.ptp(numbers) < 2 * len(numbers)
+    return bool(is_plain or any(_rises_with(table, other, name) for other in table.columns))
+
+
+def _rises_with(table: Table, dates: str, name: str) -> bool:
+    """Whether the first column holds dates, whose order the second keeps, as a counter's sample does."""
+    with suppress(UserError):  # which reading the column will report
+        if not table.is_numeric(dates) and look_like_dates(table.present(dates)):
+            days = read_days(table, dates, calendar_of(table, dates))[table.numbers(name).argsort()]
+            return len(np.unique(days)) > ENOUGH_TO_JUDGE and bool((np.diff(days) >= 0).all())
+    return False
 
 
 def why_free_text(present: pd.Series, named_as_id: bool) -> str | None:
