@@ -88,3 +88,9 @@ def test_real_rows_are_held_out_where_the_data_allows():
     assert understood(frame.assign(state=MIXED % 5)).hold_outs[0] == {"data.ood_rows": {"target": [0, 4]}}
     # The main axis ends deep inside one class.
     assert understood(machines()).hold_outs != [{"data.ood_region": 0.15}]
+
+
+def test_held_out_words_stay_words():
+    words = ["no", "yes", "null", "007", "a: b"]
+    assert resolve([{"data.ood_rows": {"target": words}}]).data["init_args"]["ood_rows"] == {"target": words}
+    assert resolve([{"data.ood_rows": {"age": 60.5}}]).data["init_args"]["ood_rows"] == {"age": 60.5}

@@ -122,15 +122,20 @@ class Plan:
         )
 
 
-def _halvings(size: int) -> Iterator[int]:
+def _fewest(data: Understanding) -> int:
+    return max(20, 2 * data.outputs)
+
+
+def _halvings(size: int, data: Understanding) -> Iterator[int]:
+    """Down to one that still leaves room for a smaller training set, which the tests need."""
     yield size
-    while size >= 2 * SMALLEST_TOP:
+    while size >= 2 * max(SMALLEST_TOP, 2 * _fewest(data)):
         yield (size := size // 2)
 
 
 def _sizes(top: int, data: Understanding, count: int) -> list[int]:
     """Four times apart where there is room for that, or else three or two."""
-    least = max(20, 2 * data.outputs)
+    least = _fewest(data)
     step = next((step for step in (4, 3) if top // step ** (count - 1) >= least), 2)
     return [top // step**n for n in reversed(range(count)) if not n or top // step**n >= least]
 
@@ -150,11 +155,11 @@ def make_plan(data: Understanding, candidates: list[Candidate], minutes: float, 
     )
     # Its trial and its final fit must end in time, and all trials together take under two fifths of it.
     allowed = min(seconds / 4, seconds * cores / 2.5 / (len(candidates) + 1))
-    sizes = list(_halvings(data.train_size))
+    sizes = list(_halvings(data.train_size, data))
     fulls = {
         c.name: next((n for n in sizes if c.cost(c.sizes[-1], n) < allowed), sizes[-1]) for c in candidates
     }
-    tops = list(_halvings(full := min(fulls.values())))
+    tops = list(_halvings(full := min(fulls.values()), data))
     shapes = [(top, 3, seeds) for top in tops for seeds in range(most, FEWEST_SEEDS, -1)]
     if data.train_size <= SMALL_TABLE:  # where a seed counts for less than seeing all of the data
         shapes = [(full, 3, seeds) for seeds in range(most, 1, -1)] + [(full, 2, 3), (full, 2, 2)]

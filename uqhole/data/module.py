@@ -137,7 +137,7 @@ class DataModule(LightningDataModule, DescribedData):
         ood_rotation: list[float] | None = None,
         ood_shuffle: bool = False,
         ood_region: float | None = None,
-        ood_rows: dict[str, Any] | None = None,
+        ood_rows: dict[str, list[str | bool | int | float] | float | str] | None = None,
         predict: Source | None = None,
         task: Task | None = None,
         target: str | list[str] | None = None,

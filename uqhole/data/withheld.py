@@ -8,7 +8,7 @@ import torch
 
 from uqhole.data.examples import Subset
 from uqhole.data.labels import positions
-from uqhole.data.readers.columns import Columns
+from uqhole.data.readers.columns import Columns, value_of
 from uqhole.errors import listed, require
 from uqhole.text import fold
 
@@ -45,6 +45,8 @@ class Withheld:
             str(v) if name in columns.exact else fold(str(v))
             for v in (values if isinstance(values, list) else [values])
         ]
+        by_value = {value_of(word): word for word in known}  # YAML reads the code 1e3 as a number
+        words = [word if word in known else by_value.get(value_of(word), word) for word in words]
         require(
             set(words) <= set(known), f"data.ood_rows has {listed(words)}, but {title!r} has {listed(known)}."
         )

@@ -247,11 +247,11 @@ class Columns:
         words, known = table.words(name, name in self.exact), self.categories[name]
         places = {word: place for place, word in enumerate(known)}
         if others := set(words) - set(places):
-            shared = Counter(map(_value_of, known))
+            shared = Counter(map(value_of, known))
             by_value = {
-                value: place for word, place in places.items() if shared[value := _value_of(word)] == 1
+                value: place for word, place in places.items() if shared[value := value_of(word)] == 1
             }
-            places |= {word: by_value.get(_value_of(word), -1) for word in others}
+            places |= {word: by_value.get(value_of(word), -1) for word in others}
         codes = np.array([places[word] for word in words])
         if len(rows := np.flatnonzero(codes < 0)):
             written = table.words(name, exact=True)[rows]
@@ -281,7 +281,7 @@ def _spellings(table: Table, name: str, categories: list[str], exact: bool) -> l
     return [cells[word] if word or str(cells[word]).lower() in ("none", "-") else None for word in categories]
 
 
-def _value_of(word: str) -> Any:
+def value_of(word: str) -> Any:
     """The same for a category however it was stored: 007 and 7, True and 1, or 0.1 in either precision."""
     if word.lower() in TRUTHS or word.isdecimal():
         return TRUTHS.get(word.lower()) if word.isalpha() else int(word)
