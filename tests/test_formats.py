@@ -158,3 +158,21 @@ def test_a_model_of_a_table_predicts_what_it_did_flags_far_rows_and_is_saved_aga
                     values.astype(float).tolist(), rel=1e-3, abs=1e-6
                 )
     assert model.predict(rows.assign(weight=1e6))["flagged"].all()
+
+
+MODELS = FIXTURES / "format-2"
+
+
+@pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
+@pytest.mark.parametrize("stored", sorted(MODELS.glob("models/*")), ids=lambda path: path.name)
+def test_a_stored_model_gives_every_column_that_it_gave(stored):
+    rows, model = pd.read_csv(MODELS / "orders.csv")[:6], uqhole.load(stored)
+    expected = pd.read_json(stored / "predicted.json", dtype=False)
+    found = model.predict(rows)[list(expected)]
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-3, atol=1e-5)
+    assert model.monitor(pd.read_csv(MODELS / "orders.csv").eval("weight = weight + 9")).drifted
+
+
+def test_a_selection_and_a_check_of_format_2_redraw():
+    for name in ("selection", "check"):
+        assert "<img" in uqhole.write_report(shutil.copytree(MODELS / name, Path(name))).read_text()

@@ -43,7 +43,7 @@ def _panel(name: str, entry: dict[str, Any], metric: str, faults: list[dict[str,
         values,
         [f"{size:,}" for size in sizes],
         labels,
-        f"Model size ({' / '.join(options) if named else 'parameters'})",
+        f"Model size ({' / '.join(options) if named else 'parameters'})".removesuffix(" (size)"),
         {place(cell) for cell in faults},
         {place(cell) for cell in entry["not_learnt"]},
     )
