@@ -100,3 +100,9 @@ def test_a_transformer_reads_a_table_from_its_options_alone(frozen):
     assert run.metrics["test/accuracy"] > 0.85
     found = uqhole.load(run.folder).predict(["help my card pin stolen please", "xq zzv plk wrr", ""])
     assert found["prediction"][0] == "card" and found["epistemic"][1] > found["epistemic"][0]
+
+
+def test_accents_and_wide_letters_mean_the_same_in_either_encoding():
+    model = uqhole.load(fitted(tickets(), {"model": "GaussianProcess"}).folder)
+    found = model.predict(["my caf\u00e9 card", "my cafe\u0301 \uff43\uff41\uff52\uff44"])["epistemic"]
+    assert found[0] == pytest.approx(found[1])

@@ -35,7 +35,7 @@ def text_columns(table: Table, spoken_for: Collection[str]) -> list[str]:
 
 
 def texts_in(table: Table, name: str) -> list[str]:
-    cells = table.columns[name].astype("string").mask(table.is_missing(name), "")
+    cells = table.columns[name].astype("string").mask(table.is_missing(name), "").str.normalize("NFKC")
     if cut := int((cells.str.len() > words.LONGEST).sum()):
         notify(
             f"{table.path}: {cut:,} texts in {table.titles[name]!r} are cut short, "
