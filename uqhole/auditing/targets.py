@@ -93,7 +93,9 @@ class TargetPredictions:
                 f"{self.path} needs `noise_std`: for each quantity, the standard deviation of the noise that "
                 "your model assumes. It must be above 0.",
             )
-            likelihood.set_noise(torch.tensor(np.ravel(noise) / description.target_scale[1]).expand(count))
+            likelihood.set_noise(
+                torch.tensor(np.ravel(np.asarray(noise)) / description.target_scale[1]).expand(count)
+            )
         return likelihood.requires_grad_(False)
 
     def add_to(self, board: Scoreboard, name: str, likelihood: Any, description: DataDescription) -> None:

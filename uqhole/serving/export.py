@@ -56,7 +56,7 @@ def _as_program(exported: torch.export.ExportedProgram, about: str) -> bytes:
 
 
 def _as_onnx(exported: torch.export.ExportedProgram, about: str) -> bytes:
-    names = exported.call_spec.out_spec.context  # type: ignore[union-attr]
+    names = exported.call_spec.out_spec.context
     with warnings.catch_warnings(action="ignore"):  # of the converter's own deprecations
         converted = torch.onnx.export(
             exported, input_names=["inputs"], output_names=names, dynamo=True, verbose=False
