@@ -181,13 +181,17 @@ def bo(options, scratch: Path) -> None:
 
 
 def stepping(options, scratch: Path) -> None:
-    table("Steps an epoch", "uqhole", "Barebones Trainer", "With no driver search", "Ratios", "Bare PyTorch")
+    table("Steps an epoch", "uqhole", "Barebones Trainer", "Ratio", "Bare PyTorch")
     with measure.fresh_process() as process:
         for size in (128, 1024):
             runs = [process.submit(steps.milliseconds, size, options.device).result() for _ in range(9)]
-            mine, *barebones, bare = np.median(runs, axis=0)
-            ratios = " / ".join(f"{mine / theirs:.2f}" for theirs in barebones)
-            row(size // 128, *(f"{time:.2f} ms" for time in (mine, *barebones)), ratios, f"{bare:.2f} ms")
+            mine, barebones, bare = np.median(runs, axis=0)
+            row(
+                size // 128,
+                *(f"{time:.2f} ms" for time in (mine, barebones)),
+                f"{mine / barebones:.2f}",
+                f"{bare:.2f} ms",
+            )
 
 
 def serve(options, scratch: Path) -> None:

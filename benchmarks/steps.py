@@ -1,7 +1,6 @@
 """A small training step, where the loop around the arithmetic outweighs it."""
 
 import time
-from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,7 +10,6 @@ from lightning.pytorch import LightningModule, Trainer
 from torch import nn
 
 from benchmarks import cases
-from uqhole.contract.optimisers import skip_driver_search
 from uqhole.experiment.launch import resolve
 from uqhole.experiment.trainer import quiet_lightning
 from uqhole.experiment.training import Fit
@@ -47,14 +45,6 @@ class Stacked(LightningModule):
         return torch.optim.Adam(self.parameters(), fused=True)
 
 
-class Unsearching(Stacked):
-    """With the one saving of uqhole's that is in the optimiser, and not in the loop."""
-
-    def configure_optimizers(self):
-        skip_driver_search(optimiser := super().configure_optimizers())
-        return optimiser
-
-
 def _batches(size: int, device: str) -> cases.Slices:
     return cases.Slices(torch.randn(size, WIDTHS[0], device=device), torch.arange(size, device=device) % 8)
 
@@ -70,11 +60,11 @@ def ours(size: int, device: str) -> float:
         return Fit(resolve([settings])).fit(Path(folder))[1]["fit_seconds"]
 
 
-def barebones(size: int, device: str, module: type[Stacked] = Stacked) -> float:
+def barebones(size: int, device: str) -> float:
     with quiet_lightning():
         trainer = Trainer(barebones=True, accelerator=device, devices=1, max_steps=STEPS)
         started = time.perf_counter()
-        trainer.fit(module(), _batches(size, device))
+        trainer.fit(Stacked(), _batches(size, device))
         return time.perf_counter() - started
 
 
@@ -92,5 +82,5 @@ def bare_pytorch(size: int, device: str) -> float:
 def milliseconds(size: int, device: str) -> list[float]:
     """A step of each side, on one thread, with ``size`` examples to an epoch."""
     torch.set_num_threads(1)
-    sides = (ours, barebones, partial(barebones, module=Unsearching), bare_pytorch)
+    sides = (ours, barebones, bare_pytorch)
     return [1000 * side(size, device) / STEPS for side in sides]

@@ -1,8 +1,11 @@
+import importlib
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 from tests.helpers import REPOSITORY, stored_metrics
 
@@ -31,3 +34,11 @@ def test_the_wheel_installs_and_runs_outside_the_checkout():
 def test_nothing_tells_a_user_to_install_the_name_from_an_index():
     files = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md"), *REPOSITORY.glob("uqhole/**/*.py")]
     assert not [file for file in files if re.search(r"uqhole\[|pip install '?uqhole", file.read_text())]
+
+
+@pytest.mark.parametrize(
+    "name", ["", ".gpu_check", ".in_memory", ".tasks", ".regret", ".decisions", ".mending"]
+)
+def test_the_benchmarks_import_only_what_exists(name):
+    is_package = name in ("", ".decisions", ".mending")
+    assert callable(importlib.import_module(f"benchmarks{name}{'.__main__' * is_package}").main)
