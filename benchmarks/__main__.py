@@ -197,7 +197,7 @@ def stepping(options, scratch: Path) -> None:
 def serve(options, scratch: Path) -> None:
     table("One row of 30 columns", "As a DataFrame", "As a record")
     for method, *times in serving.one_row(scratch):
-        row(method, *(f"{milliseconds:.1f} ms" for milliseconds in times))
+        row(method, *(f"{milliseconds:.1f} ms".replace("nan ms", "") for milliseconds in times))
 
 
 def reading(options, scratch: Path) -> None:
