@@ -8,11 +8,14 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
+import yaml
 from sklearn.datasets import load_digits
 
 import uqhole
 from tests.helpers import REPOSITORY, stored_metrics
 from uqhole.cli import main
+from uqhole.config.settings import flatten
+from uqhole.experiment.launch import resolve
 
 
 def follow(page):
@@ -75,7 +78,8 @@ def test_the_text_example():
     follow("text.md")
     found = uqhole.load("tickets").predict(["sadly I lost my card thanks", "which volcano is the tallest?"])
     assert found["prediction"][0] == "card" and found["flagged"][1]
-    assert main(["fit", "--config", "tuned.yaml", "--print_config"]) == 0
+    tuned = resolve([flatten(yaml.safe_load(Path("tuned.yaml").read_text()))])
+    assert tuned.model["init_args"]["backbone"]["init_args"]["frozen"] is False
 
 
 def test_the_example_with_several_targets():

@@ -43,7 +43,7 @@ def test_from_a_file_to_a_model_and_again_with_nothing_to_run(quick, capsys):
     assert list(found["variants"]) == ["ensemble", "GaussianProcess", "Langevin", "mended boosting"]
     assert list(chosen["detection"]) == ["noise_2", "shuffled_columns", "held_out_region"]
     assert "violated" not in chosen["verdicts"].values()
-    assert "of other as unfamiliar" in found["answer"] and "split at random" in found["answer"]
+    assert "of the set 'other' as unfamiliar" in found["answer"] and "split at random" in found["answer"]
     assert (found["split"], found["trust"]) == ("random", found["variants"]["ensemble"]["trust"])
 
     test = pd.read_csv("out/model/scores.csv").query("set == 'test'")["index"]

@@ -70,7 +70,7 @@ def test_no_training_row_is_stored_or_exported():
         values for values in (program.state_dict | program.constants).values() if values.shape[1:] == (3,)
     ]
     (exported,) = (values for values in tables if len(values) > 20)
-    assert torch.equal(exported, posterior.points)
+    assert torch.equal(exported, posterior["points"])
 
 
 @pytest.mark.parametrize("name", [name for name in QUICK if name != "ResidualGP"])

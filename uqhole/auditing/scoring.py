@@ -16,7 +16,6 @@ from uqhole.errors import listed, notify, require
 from uqhole.likelihoods.categorical import Categorical
 from uqhole.metrics.flat import RESERVED_NAMES, metrics_of
 from uqhole.metrics.promise import Means, overconfidence
-from uqhole.metrics.scoreboard import Scoreboard
 from uqhole.metrics.summaries import mean_uncertainties, summarise_classification
 from uqhole.storage import runs as results
 from uqhole.storage.files import FORMAT
@@ -134,6 +133,8 @@ class Audit:
     def _of_targets(
         cls, test: TargetPredictions, ood: Mapping[str, Any], later: Any, started: float
     ) -> "Audit":
+        from uqhole.metrics.scoreboard import Scoreboard  # torchmetrics is slow to import
+
         about = test.description()
         likelihood, board = test.likelihood(about), Scoreboard()
 

@@ -15,7 +15,6 @@ from uqhole.data.readers.in_memory import as_array
 from uqhole.description import DataDescription
 from uqhole.errors import require
 from uqhole.likelihoods import LIKELIHOODS
-from uqhole.metrics.scoreboard import Scoreboard
 
 KINDS = {"means": "regression", "label_logits": "classification"}
 
@@ -98,7 +97,8 @@ class TargetPredictions:
             )
         return likelihood.requires_grad_(False)
 
-    def add_to(self, board: Scoreboard, name: str, likelihood: Any, description: DataDescription) -> None:
+    def add_to(self, board: Any, name: str, likelihood: Any, description: DataDescription) -> None:
+        """Its scores, to a ``Scoreboard``."""
         samples, examples, targets = self.values.shape
         mean, std = map(np.asarray, description.target_scale or (0, 1))
         for rows in torch.arange(examples).split(max(CHUNK_VALUES // (samples * targets), 1)):
