@@ -109,3 +109,15 @@ def test_the_kept_states_stay_within_their_memory():
 def test_layers_without_a_prior_are_named():
     with pytest.raises(UserError, match=r"ResNet18 trains 'early\.0\.1\.weight'.* use ResidualGP"):
         built(LangevinEnsemble(partial(ResNet18, width=4)))
+
+
+@pytest.mark.parametrize("labels", [torch.arange(12) % 3, torch.linspace(-1, 1, 12)])
+def test_the_slope_is_the_derivative_of_the_summed_nll(labels):
+    method = LangevinEnsemble(members=2, samples=2, length=0.01).fit(torch.randn(12, 4), labels)
+    outputs = torch.randn(2, 12, method.outputs, requires_grad=True)
+    if labels.is_floating_point():
+        model = torch.distributions.Normal(outputs[..., 0], method.noise_stds[0, :, None])
+    else:
+        model = torch.distributions.Categorical(logits=outputs)
+    (expected,) = torch.autograd.grad(-2.5 * model.log_prob(labels).sum(), outputs)
+    torch.testing.assert_close(method._slope(labels, 2.5, outputs.detach()), expected)

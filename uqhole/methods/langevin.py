@@ -1,6 +1,7 @@
 """An ensemble of Langevin chains that sample the posterior of a network."""
 
 import math
+from bisect import bisect_right
 from functools import lru_cache, partial
 from typing import Any
 
@@ -14,7 +15,7 @@ from uqhole.likelihoods.base import ClassWeight
 from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.nn.backbone import Backbone
 from uqhole.nn.chains import Chains, in_span
-from uqhole.nn.dynamics import advance, gradients_of, stiffness
+from uqhole.nn.dynamics import Dynamics, stiffness
 from uqhole.nn.mlp import MLP
 from uqhole.nn.prior import Prior
 from uqhole.nn.products import orthonormal
@@ -165,9 +166,13 @@ class LangevinEnsemble(FittedMethod):
         steps = max(math.ceil(self.length * max(needed, FEWEST_STEPS[task])), 2 * self.kept)
         keeps = [steps - (self.kept - 1 - n) * (steps // 2) // self.kept for n in range(self.kept)]
         settling = min(SETTLING, steps // (4 * self.kept)) * (len(self._rows(0)) < self.description.size)
+        dynamics, size = Dynamics(self.chains, self.position, self.velocity), self._step_size()
         for step in range(int(self.progress[0]), math.ceil(share * steps)):
-            place = next(n for n, keep in enumerate(keeps) if keep > step)
-            self._step(step, settled=step - (keeps[place] - settling))
+            place = bisect_right(keeps, step)
+            if self.likelihood.has_noise and step % NOISE_EVERY == NOISE_EVERY - 1:
+                self._draw_noise(step)
+                size = self._step_size()
+            self._step(dynamics, step, size, settled=step - (keeps[place] - settling))
             self.progress[0] = step + 1
             if step + 1 in (keeps[place], math.ceil(share * steps)):
                 if not self.velocity.view(-1).square().mean() < HOTTEST:
@@ -189,29 +194,27 @@ class LangevinEnsemble(FittedMethod):
         self._start()
         self.fit_until(share)
 
-    def _step(self, step: int, settled: int) -> None:
+    def _step(self, dynamics: Dynamics, step: int, size: float, settled: int) -> None:
         """``settled`` counts the steps since settling began, and is negative before."""
         (x, y), rows = self._training, self._rows(step)
-        if self.likelihood.has_noise and step % NOISE_EVERY == NOISE_EVERY - 1:
-            self._draw_noise(x[rows], y[rows], step)
-        own = rows[self.global_rank :: self.trainer.world_size if self._trainer else 1]
-        loss = partial(self._summed_nll, y[own], len(x) / len(rows))
-        gradients = gradients_of(self.chains, self.position, loss, x[own])
-        size = self._step_size()
+        own = rows[self.global_rank :: self.trainer.world_size if self._trainer else 1].to(x.device)
+        slope = partial(self._slope, y.index_select(0, own), len(x) / len(rows))
         # A batch's noise heats the stiffest directions. Strong friction and shrinking steps drain that
         # before a state is kept, and leave the posterior as it is.
         size, kept = (size / 2 * 0.96**settled, 0.7) if settled >= 0 else (size, math.exp(-2 * size))
         with seeded(self.seed, "step", step, device=x.device):
-            advance(self.chains, (self.position, self.velocity), gradients, size, kept)
+            dynamics.advance(x.index_select(0, own), slope, size, kept)
 
-    def _summed_nll(self, y: Tensor, weight: float, outputs: Tensor) -> Tensor:
+    def _slope(self, y: Tensor, weight: float, outputs: Tensor) -> Tensor:
+        """The derivative in each output of the summed NLL, times ``weight``."""
         if self.likelihood.has_noise:
-            return weight / 2 * ((outputs[..., 0] - y) / self.noise_stds[0, :, None]).square().sum()
-        return -weight * outputs.mT.log_softmax(1).gather(1, y.expand(len(outputs), 1, -1)).sum()
+            return (outputs - y[:, None]) * (weight / self.noise_stds[0].square())[:, None, None]
+        labels, chances = y.expand(len(outputs), 1, -1), outputs.mT.softmax(1)
+        return chances.scatter_add_(1, labels, chances.new_full((), -1).expand_as(labels)).mul_(weight).mT
 
-    def _draw_noise(self, x: Tensor, y: Tensor, step: int) -> None:
+    def _draw_noise(self, step: int) -> None:
         """Each chain's variance from its inverse-gamma conditional, under a vague prior."""
-        size = self.description.size
+        size, (x, y) = self.description.size, (part[self._rows(step)] for part in self._training)
         errors = (self.chains(self.chains.split(self.position), x)[..., 0] - y).square().mean(1)
         with seeded(self.seed, "noise", step):
             gammas = torch.distributions.Gamma(NOISE_SHAPE + size / 2, 1).sample((self.members,)).to(errors)

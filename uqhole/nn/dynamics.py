@@ -8,41 +8,58 @@ In this order (Leimkuhler and Matthews, 2013) a Gaussian is sampled exactly, by 
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from uqhole.nn.chains import Chains
+from uqhole.nn.gradients import Slope, by_autograd, by_hand
 
 _ODD_BYTES, _BYTE_STD = 0x0101010101010101, math.sqrt((128**2 - 1) / 3)
 _CACHED = 2**16  # numbers that a CPU takes through the whole step before it turns to the next
 
 
-def advance(
-    chains: Chains,
-    state: tuple[Tensor, Tensor],
-    gradients: Sequence[Tensor],
-    step: float,
-    kept: float,
-) -> None:
-    """One step of the flat weights and velocities in ``state``, in place. ``kept`` is a."""
-    position, velocity = state
-    # Uniform noise cut from random bytes costs a tenth of Gaussian. The velocity sums it over many steps.
-    device = (
-        "cpu" if position.is_mps else position.device
-    )  # Apple's GPUs draw no full words before PyTorch 2.13
-    words = torch.empty(len(position) // 8 + 1, dtype=torch.int64, device=device)
-    noise = words.random_(-(2**63), None).bitwise_or_(_ODD_BYTES).view(torch.int8).to(position.device)
-    heat = math.sqrt(1 - kept**2) / _BYTE_STD
-    flat = (position, velocity, noise[: len(position)])
-    for block, *parts in zip(chains.blocks, *map(chains.split, flat), gradients, strict=True):
-        pieces = (part.view(-1).split(_CACHED if part.is_cpu else part.numel()) for part in parts)
-        for weights, speeds, kicks, gradient in zip(*pieces, strict=True) if block.std else ():
-            speeds.add_(gradient, alpha=-step * block.std).add_(weights, alpha=-step / block.std)
-            weights.add_(speeds, alpha=step / 2 * block.std)
-            speeds.mul_(kept).add_(kicks, alpha=heat)
-            weights.add_(speeds, alpha=step / 2 * block.std)
+class Dynamics:
+    """Moves the flat weights and velocities of all the chains, in place."""
+
+    def __init__(self, chains: Chains, position: Tensor, velocity: Tensor) -> None:
+        weights = chains.split(position)
+        self._gradients = by_hand(weights) if chains.stacks else by_autograd(chains, weights)
+        self._words = torch.empty(len(position) // 8 + 1, dtype=torch.int64, device=position.device)
+        noise = self._words.view(torch.int8)[: len(position)]
+        self._blocks = [
+            (block.std, [*zip(*map(_pieces, parts), strict=True)])
+            for block, *parts in zip(
+                chains.blocks, weights, *map(chains.split, (velocity, noise)), strict=True
+            )
+        ]
+
+    def advance(self, x: Tensor, slope: Slope, step: float, kept: float) -> None:
+        """One step on a batch, whose gradient is summed over any processes. ``kept`` is a."""
+        gradients = self._gradients(x, slope)
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            for gradient in gradients:
+                torch.distributed.all_reduce(gradient)
+        self._draw()
+        heat = math.sqrt(1 - kept**2) / _BYTE_STD
+        for (std, pieces), whole in zip(self._blocks, gradients, strict=True):
+            for (weights, speeds, kicks), gradient in zip(pieces, _pieces(whole), strict=True) if std else ():
+                speeds.add_(gradient, alpha=-step * std).add_(weights, alpha=-step / std)
+                weights.add_(speeds, alpha=step / 2 * std)
+                speeds.mul_(kept).add_(kicks, alpha=heat)
+                weights.add_(speeds, alpha=step / 2 * std)
+
+    def _draw(self) -> None:
+        """Uniform noise cut from random bytes costs a tenth of Gaussian. The velocity sums many steps'."""
+        # Apple's GPUs draw no full words before PyTorch 2.13.
+        words = self._words.cpu() if self._words.is_mps else self._words
+        words.random_(-(2**63), None).bitwise_or_(_ODD_BYTES)
+        self._words.copy_(words)
+
+
+def _pieces(block: Tensor) -> Sequence[Tensor]:
+    return block.view(-1).split(_CACHED) if block.is_cpu and block.numel() > _CACHED else [block]
 
 
 def stiffness(chains: Chains, position: Tensor, x: Tensor, rounds: int = 6) -> float:
@@ -65,17 +82,3 @@ def stiffness(chains: Chains, position: Tensor, x: Tensor, rounds: int = 6) -> f
         ]
         direction = chains(nudged, x)[..., 0] - outputs.detach()
     return top / len(x)
-
-
-def gradients_of(
-    chains: Chains, position: Tensor, loss: Callable[[Tensor], Tensor], x: Tensor
-) -> list[Tensor]:
-    """Of ``loss(outputs)``, for each block, summed over any processes."""
-    weights = [part.detach().requires_grad_() for part in chains.split(position)]
-    with torch.enable_grad():
-        found = torch.autograd.grad(loss(chains(weights, x)), weights, materialize_grads=True)
-    gradients = [gradient.contiguous() for gradient in found]
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        for gradient in gradients:
-            torch.distributed.all_reduce(gradient)
-    return gradients

@@ -74,6 +74,15 @@ def product(left: Tensor, right: Tensor) -> Tensor:
     return left.bmm(right) if left.dim() == 3 else left.mm(right)  # `@` would add five nodes to the graph
 
 
+def product_into(place: Tensor, left: Tensor, right: Tensor) -> Tensor:
+    """``product`` with no gradient. It is written to ``place``, except by oneDNN, which makes its own."""
+    if _suits_onednn(left, right.shape[-1]):
+        return _onednn_product(left, right)
+    if left.shape[-1] == 1:  # an outer product, on which MKL is slow
+        return torch.mul(left, right, out=place)
+    return (torch.bmm if left.dim() == 3 else torch.mm)(left, right, out=place)
+
+
 def affine(left: Tensor, right: Tensor, offset: Tensor) -> Tensor:
     """``left @ right + offset``, in one operator where that is PyTorch's."""
     if _suits_onednn(left, right.shape[-1]):
