@@ -284,7 +284,7 @@ def sweep(
         keep_checkpoints: Whether each cell keeps its checkpoint.
     """
     pool = Workers(workers, scheduler)
-    pool.preload("uqhole.hole.cells")
+    pool.preload("uqhole.hole.sharing")
     from uqhole.experiment.given import DataFiles, option_in
     from uqhole.hole.plan import plan
     from uqhole.hole.study import run_study

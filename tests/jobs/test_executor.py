@@ -64,3 +64,24 @@ def test_workers_are_spawned_on_macos_and_spawned_ones_work(monkeypatch):
         assert workers.start_method() == "spawn"
     monkeypatch.setattr(workers, "_CONTEXT", multiprocessing.get_context("spawn"))
     assert dict(workers.run_locally(abs, {"a": -2}, on_gpu=False, need_main=False)) == {"a": 2}
+
+
+def doubled(number):
+    return 2 / (1 / number), "alone"
+
+
+def all_doubled(numbers):
+    return [(doubled(number)[0], len(numbers)) for number in numbers]
+
+
+def test_a_group_runs_as_one_job_unless_that_fails_or_leaves_a_worker_idle():
+    def outcome(numbers, workers):
+        jobs = {f"{group}{n}": Job("", n, 1, group=group) for group, own in numbers.items() for n in own}
+        failures = complete(doubled, jobs, done := Memory(), Workers(workers), all_doubled)
+        return dict(done), set(failures)
+
+    assert outcome({"a": [1, 2], "b": [0, 4]}, 1) == (
+        {"a1": (2, 2), "a2": (4, 2), "b4": (8, "alone")},
+        {"b0"},
+    )
+    assert outcome({"a": [1, 2, 4]}, 2) == ({"a1": (2, 2), "a2": (4, 2), "a4": (8, "alone")}, set())

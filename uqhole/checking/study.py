@@ -38,7 +38,7 @@ from uqhole.checking.planning import (
     make_plan,
     overhead,
 )
-from uqhole.checking.trials import run_job, run_trial
+from uqhole.checking.trials import run_job, run_jobs, run_trial
 from uqhole.checking.understanding import understand
 from uqhole.checking.unfamiliar import nearest_neighbour_aurocs
 from uqhole.config.settings import Settings
@@ -121,7 +121,9 @@ class Check:
             }
             for cell in {cell.key: cell for cell in new if cell.key in live}.values():
                 self._run_here(cell, live[cell.key], store)
-            self._failures |= run_cells([c for c in new if c.key not in live], store, self.workers, run_job)
+            self._failures |= run_cells(
+                [c for c in new if c.key not in live], store, self.workers, run_job, run_jobs
+            )
             self._done |= {cell.key: cell for cell in new}
         axes = {"size_axis": [run.candidate.axis for run in runs]}
         ranks = {"size_rank": [run.candidate.sizes.index(run.size) + 1 for run in runs]}

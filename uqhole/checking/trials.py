@@ -2,6 +2,8 @@
 
 import time
 import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,10 +12,13 @@ import pandas as pd
 
 from uqhole.config.parser import instantiate
 from uqhole.contract.predictor import Predictor
+from uqhole.data.module import DataModule
 from uqhole.errors import UserNotice, collecting
 from uqhole.experiment.run import build_data
 from uqhole.hole.cells import Cell, files_in, run_cell
-from uqhole.learning.fitting import train
+from uqhole.hole.sharing import run_together
+from uqhole.learning.fitting import build, train
+from uqhole.learning.together import FOR_TRAINER, train_together
 from uqhole.metrics.promise import Means
 from uqhole.seeds import seeded
 from uqhole.storage import runs
@@ -21,26 +26,58 @@ from uqhole.storage.files import FORMAT, write_yaml
 from uqhole.storage.means import write_means
 from uqhole.storage.scores import score_rows
 
-_FOR_TRAINER = ("accelerator", "max_epochs", "max_steps")
+Job = tuple[Cell, bool, Any]
 
 
-def run_job(job: tuple[Cell, bool, Any]) -> dict[str, bytes]:
+def run_job(job: Job) -> dict[str, bytes]:
     """A cell's files. Runs in a worker."""
     return run_trial(job[0]) if job[0].is_trial else run_cell(job)
+
+
+def run_jobs(jobs: Sequence[Job]) -> list[dict[str, bytes]]:
+    """Those of cells with one ``training_key``."""
+    cells = [cell for cell, *_ in jobs]
+    if not all(cell.is_trial for cell in cells):
+        return run_together(jobs)
+    learners: list[Any] = []
+    notices: list[list[str]] = [[] for _ in cells]
+    for cell, own in zip(cells, notices, strict=True):
+        with _as_trial(cell, own):
+            learners.append((instantiate("model", cell.config.model), build_data(cell.config)))
+            build(*learners[-1], cell.seed)
+    trainings, found = train_together(learners, cells[0].config.trainer), []
+    for cell, (method, data), training, own in zip(cells, learners, trainings, notices, strict=True):
+        with _as_trial(cell, own):
+            method.eval().finish_training(data.train_dataloader())
+            found.append(_tested(cell, method, data, training.seconds, own))
+    return found
 
 
 def run_trial(cell: Cell, live: Predictor | None = None) -> dict[str, bytes]:
     """A ``live`` method takes the place of the config's."""
     config, started = cell.config, time.perf_counter()
-    quiet = warnings.catch_warnings(action="ignore", category=UserNotice)  # the check shows them once
-    with quiet, collecting([]) as notices, seeded(cell.seed, "in memory"):
+    with _as_trial(cell, []) as notices:
         method, data = live or instantiate("model", config.model), build_data(config)
-        train(method, data, cell.seed, **{name: config.trainer[name] for name in _FOR_TRAINER})
-        trained = time.perf_counter()
-        for held_out in data.val_dataloader() if method.needs_validation else ():
-            method.calibrate(held_out)
-        board, likelihood = method.score(data.test_dataloader()), method.likelihood
-        metrics = board.metrics(likelihood.summarise)
+        train(method, data, cell.seed, **{name: config.trainer[name] for name in FOR_TRAINER})
+        files = _tested(cell, method, data, time.perf_counter() - started, notices)
+    return {name: content for name, content in files.items() if not (live and name == runs.CONFIG)}
+
+
+@contextmanager
+def _as_trial(cell: Cell, notices: list[str]) -> Iterator[list[str]]:
+    quiet = warnings.catch_warnings(action="ignore", category=UserNotice)  # the check shows them once
+    with quiet, collecting(notices), seeded(cell.seed, "in memory"):
+        yield notices
+
+
+def _tested(
+    cell: Cell, method: Predictor, data: DataModule, fit_seconds: float, notices: list[str]
+) -> dict[str, bytes]:
+    trained = time.perf_counter()
+    for held_out in data.val_dataloader() if method.needs_validation else ():
+        method.calibrate(held_out)
+    board, likelihood = method.score(data.test_dataloader()), method.likelihood
+    metrics = board.metrics(likelihood.summarise)
     about, sets, panel = method.description, board.gathered(), board.panels["test"]
     facts = {
         "format": FORMAT,
@@ -53,7 +90,7 @@ def run_trial(cell: Cell, live: Predictor | None = None) -> dict[str, bytes]:
         "outputs": about.outputs,
         "parameters": method.network_parameters,
         "samples": panel["samples"].shape[1],
-        "fit_seconds": trained - started,
+        "fit_seconds": fit_seconds,
         "test_seconds": time.perf_counter() - trained,
         "notices": notices,
     }
@@ -69,8 +106,7 @@ def run_trial(cell: Cell, live: Predictor | None = None) -> dict[str, bytes]:
     )
     with TemporaryDirectory(prefix="uqhole-") as scratch:
         folder = Path(scratch)
-        if not live:
-            write_yaml(folder / runs.CONFIG, config.plain())
+        write_yaml(folder / runs.CONFIG, cell.config.plain())
         write_means(folder, Means.of(panel, likelihood.promise, data.testing["test"].index))
         runs.write_results(folder, rows, {}, facts | runs.library_versions() | metrics)
         return files_in(folder)

@@ -59,7 +59,7 @@ def main(command: str, flags: list[str]) -> int:
     config, *extra = options.config or [None]
     require(not extra, "sweep takes one --config. Its `base` may name a fit config.")
     if not (options.dry_run or options.scheduler):
-        preload("uqhole.hole.cells")  # beside this process's own imports, which take as long
+        preload("uqhole.hole.sharing")  # beside this process's own imports, which take as long
     from uqhole import api
     from uqhole.config.settings import from_flags, merge
 

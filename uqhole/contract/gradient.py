@@ -144,6 +144,11 @@ class Method(Predictor):
         self.awaits_calibration = True
         self.weigh_classes(lambda: self.training_set().labels())
 
+    def finish_training(self, training: TrainingSet) -> None:
+        """Do all that a fit does beside its steps, for weights that took those steps elsewhere."""
+        self.awaits_calibration = True
+        self.weigh_classes(training.labels)
+
     def configure_optimizers(self) -> Any:
         self._being_vetted = False  # a subclass may have replaced `setup`
         self.check_backbone()

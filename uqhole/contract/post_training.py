@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from uqhole.batch import Pairs
+from uqhole.batch import Pairs, TrainingSet
 from uqhole.contract.gradient import Method
 from uqhole.contract.loaders import LoaderSet
 from uqhole.errors import require
@@ -66,6 +66,12 @@ class PosteriorMethod(Method):
     def on_train_end(self) -> None:
         super().on_train_end()
         self._refresh()
+        self._fitted_at = None
+
+    def finish_training(self, training: TrainingSet) -> None:
+        super().finish_training(training)
+        self._fitted_at = -1
+        self.fit_posterior(training.in_order())
         self._fitted_at = None
 
     def on_fit_end(self) -> None:

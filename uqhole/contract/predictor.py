@@ -30,6 +30,9 @@ class Predictor(EvaluatedSampler):
     It has two kinds: a ``Method`` takes gradient steps, and a ``FittedMethod`` is fitted in one call.
     """
 
+    loss_curve: dict[int, dict[str, float]] | None = None
+    """If it is set, it keeps what is logged in training, by step."""
+
     def __init__(self, given: loaders.Given) -> None:
         super().__init__(given)
         self.automatic_optimization = False
@@ -103,12 +106,16 @@ class Predictor(EvaluatedSampler):
     def log_loss(self, **others: float) -> None:
         """Straight to the loggers: ``self.log`` costs as much as a small subset's whole epoch."""
         trainer = self.trainer
-        if self.train_loss is None or trainer.barebones:
+        if self.train_loss is None:
             return
-        trainer.progress_bar_metrics["train/loss"] = self.train_loss
         values = {"train/loss": self.train_loss, "epoch": trainer.current_epoch}
-        for logger in trainer.loggers:
-            logger.log_metrics(values | {f"train/{k}": v for k, v in others.items()}, trainer.global_step - 1)
+        values |= {f"train/{name}": value for name, value in others.items()}
+        if self.loss_curve is not None:
+            self.loss_curve[trainer.global_step - 1] = values
+        if not trainer.barebones:
+            trainer.progress_bar_metrics["train/loss"] = self.train_loss
+            for logger in trainer.loggers:
+                logger.log_metrics(values, trainer.global_step - 1)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self._require_built()

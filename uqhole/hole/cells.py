@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
 from uqhole.config.interactive import InteractiveCode
 from uqhole.config.resolved import Config
@@ -26,6 +26,7 @@ from uqhole.storage.files import is_whole_csv, is_whole_json, read_json, replaci
 from uqhole.storage.ledger import EVENTS
 from uqhole.storage.means import read_means, write_means
 
+AnyFit = TypeVar("AnyFit", bound=Fit)
 CURVES = f"curves{EVENTS}"  # a cell's events, under a name that TensorBoard passes over
 _DECIDES_NUMBERS = (
     *(
@@ -45,6 +46,7 @@ _DECIDES_NUMBERS = (
         "contract",
         "data",
         "experiment",
+        "learning",
         "likelihoods",
         "methods",
         "metrics",
@@ -71,6 +73,8 @@ class Cell:
     reference: "Cell | None" = None
     is_trial: bool = False
     """Whether it may be fitted in memory."""
+    training_key: str | None = None
+    """Cells that have the same one may train together."""
 
     @property
     def seed(self) -> int:
@@ -119,20 +123,28 @@ def cell_key(config: Config, data_digests: list[str], code_digests: list[str]) -
 def run_cell(job: tuple[Cell, bool, InteractiveCode]) -> dict[str, bytes]:
     """Fit a cell, keeping its checkpoint or not, and return its folder's files. Runs in a worker."""
     cell, keep_checkpoint, _ = job
-    with quiet_lightning(), TemporaryDirectory(prefix="uqhole-") as scratch:
-        warnings.simplefilter("ignore", UserNotice)  # the sweep shows them once, from the metrics
-        run = Fit(cell.config)
-        require(
-            cell_key(cell.config, run.data.fingerprint(), plugin_digests(cell.config.plain())) == cell.key,
-            "The worker's data, plugins, uqhole or PyTorch differ from those that the sweep began with. "
-            "Make them the same, and run the sweep again.",
-        )
-        asks = ("check_val_every_n_epoch", "val_check_interval", "limit_val_batches")
-        if all(run.options[name] is None for name in asks):
-            run.options["limit_val_batches"] = 0
-        run.options |= {"enable_progress_bar": False, "enable_checkpointing": keep_checkpoint}
-        folder = Path(scratch)
-        run.execute(folder, figures=False)
+    with quiet_lightning():
+        return executed(prepared_run(Fit, cell, keep_checkpoint))
+
+
+def prepared_run(kind: type[AnyFit], cell: Cell, keep_checkpoint: bool) -> AnyFit:
+    warnings.simplefilter("ignore", UserNotice)  # the sweep shows them once, from the metrics
+    run = kind(cell.config)
+    require(
+        cell_key(cell.config, run.data.fingerprint(), plugin_digests(cell.config.plain())) == cell.key,
+        "The worker's data, plugins, uqhole or PyTorch differ from those that the sweep began with. "
+        "Make them the same, and run the sweep again.",
+    )
+    asks = ("check_val_every_n_epoch", "val_check_interval", "limit_val_batches")
+    if all(run.options[name] is None for name in asks):
+        run.options["limit_val_batches"] = 0
+    run.options |= {"enable_progress_bar": False, "enable_checkpointing": keep_checkpoint}
+    return run
+
+
+def executed(run: Fit) -> dict[str, bytes]:
+    with TemporaryDirectory(prefix="uqhole-") as scratch:
+        run.execute(folder := Path(scratch), figures=False)
         assert run.evaluation.panel
         write_means(
             folder,

@@ -12,6 +12,7 @@ from uqhole.nn.variational import LAYERS
 OPERATIONS_PER_SECOND = 70e9  # of one core
 SECONDS_PER_STEP = 2e-3
 SECONDS_PER_CELL = 0.5
+GPU_CORES = 50  # that one is as fast as, on small products
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,11 @@ class Workload:
                 samples, networks = getattr(method, "samples", 1), getattr(method, "members", 1)
         # The backward pass costs twice the forward one, less the inputs' gradient.
         return cls(2.5 * operations * networks, operations * samples)
+
+    def is_small(self, batch_size: int, on_gpu: bool) -> bool:
+        """Whether making a step takes longer than its arithmetic."""
+        speed = OPERATIONS_PER_SECOND * (GPU_CORES if on_gpu else 1)
+        return self.training * batch_size / speed < SECONDS_PER_STEP
 
     def seconds(self, train_size: int, batch_size: int, epochs: int, test_size: int) -> float:
         operations = self.training * train_size * epochs + self.testing * test_size

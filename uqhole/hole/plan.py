@@ -18,8 +18,11 @@ from uqhole.experiment.trainer import build_trainer, planned_epochs, quiet_light
 from uqhole.experiment.training import Fit
 from uqhole.hole.cells import Cell, cell_key, plugin_digests
 from uqhole.hole.cost import Workload
+from uqhole.hole.sharing import training_key
 from uqhole.hole.spec import Sweep
 from uqhole.jobs.axes import value_text
+from uqhole.jobs.workers import visible_gpus
+from uqhole.learning.stacking import can_stack
 
 ONE_DEVICE = {"trainer.devices": 1, "trainer.num_nodes": 1, "trainer.strategy": "auto"}
 
@@ -40,18 +43,19 @@ class Planner:
 
     sections: dict[str, Any] = field(default_factory=dict)
     data: dict[str, _Data] = field(default_factory=dict)
-    models: dict[str, tuple[int, Workload]] = field(default_factory=dict)
+    models: dict[str, tuple[int, Workload, bool]] = field(default_factory=dict)
     trainers: set[str] = field(default_factory=set)
 
     def cells(self, variant: str, point: dict[str, Any], settings: Settings, seeds: list[int]) -> list[Cell]:
         config = replace(self._resolve(settings), seed_everything=seeds[0])
         data = self._data(config)
-        parameters, workload = self._model(config, data)
+        parameters, workload, stackable = self._model(config, data)
         size = data.description.size
         steps = -(-size // (data.batch_size * config.trainer["accumulate_grad_batches"]))
         seconds = workload.seconds(
             size, data.batch_size, planned_epochs(config.trainer, steps), data.test_size
         )
+        stacks = stackable and workload.is_small(min(size, data.batch_size), _on_gpu(config))
         code = plugin_digests(config.plain())
         configs = [replace(config, seed_everything=seed) for seed in seeds]
         return [
@@ -64,6 +68,7 @@ class Planner:
                 parameters,
                 seconds,
                 data.is_verified,
+                training_key=training_key(c, stacks),
             )
             for c in configs
         ]
@@ -93,7 +98,7 @@ class Planner:
             )
         return self.data[name]
 
-    def _model(self, config: Config, data: _Data) -> tuple[int, Workload]:
+    def _model(self, config: Config, data: _Data) -> tuple[int, Workload, bool]:
         name = json.dumps([config.model, data.description.shape, data.description.outputs])
         trainer = json.dumps(config.trainer)
         if name not in self.models or trainer not in self.trainers:
@@ -102,9 +107,17 @@ class Planner:
             with TemporaryDirectory() as scratch:
                 build_trainer(run.options | {"logger": False}, Path(scratch), [])
             workload = Workload.of(run.method.float(), data.example.x, data.example.y)
-            self.models[name] = (run.method.network_parameters, workload)
+            self.models[name] = (
+                run.method.network_parameters,
+                workload,
+                can_stack(run.method, "cuda" if _on_gpu(config) else "cpu"),
+            )
             self.trainers.add(trainer)
         return self.models[name]
+
+
+def _on_gpu(config: Config) -> bool:
+    return config.trainer["accelerator"] != "cpu" and bool(visible_gpus())
 
 
 def _data_and_device(settings: Settings) -> Settings:

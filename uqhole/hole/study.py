@@ -16,6 +16,7 @@ from uqhole.hole.grid import with_size_axis
 from uqhole.hole.plan import with_references
 from uqhole.hole.promises import with_overconfidence
 from uqhole.hole.reference import with_reference
+from uqhole.hole.sharing import run_together
 from uqhole.hole.spec import Sweep
 from uqhole.jobs.axes import value_text
 from uqhole.jobs.executor import Job, Workers, complete
@@ -40,7 +41,11 @@ def _row(folder: Path, cell: Cell, failure: str | None) -> dict[str, Any]:
 
 
 def run_cells(
-    cells: list[Cell], store: CellStore, workers: Workers, run: Callable[[Any], Any] = run_cell
+    cells: list[Cell],
+    store: CellStore,
+    workers: Workers,
+    run: Callable[[Any], Any] = run_cell,
+    together: Callable[[Any], Any] = run_together,
 ) -> dict[str, str]:
     """Run those that the store lacks, and return why any failed."""
     jobs = {
@@ -50,15 +55,16 @@ def run_cells(
             cell.seconds,
             on_gpu=cell.config.trainer["accelerator"] != "cpu",
             is_reusable=cell.is_verified,
+            group=None if cell.key in store.checkpoints else cell.training_key,
         )
-        for cell in cells
+        for cell in sorted(cells, key=lambda cell: cell.seed)  # so that a group is cut between seeds
     }
     if any(store.has(cell.key) for cell in cells if not cell.is_verified):
         notify(
             "data.source is too large to verify, so its finished cells run again. To keep them from now on, "
             "set data.version, and change that when the data changes."
         )
-    return complete(run, jobs, store, workers)
+    return complete(run, jobs, store, workers, together)
 
 
 def table_of(cells: list[Cell], folder: Path, failures: dict[str, str]) -> pd.DataFrame:

@@ -1,9 +1,12 @@
 """The one resumable loop of all studies: run the jobs that have no stored result, here or on a cluster."""
 
+import math
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -11,7 +14,10 @@ from uqhole.errors import require
 from uqhole.jobs.attempts import Failure
 from uqhole.jobs.cluster import run_on_cluster
 from uqhole.jobs.progress import new_progress
-from uqhole.jobs.workers import preload, run_locally, visible_gpus
+from uqhole.jobs.workers import available_cores, preload, run_locally, visible_gpus
+
+Function = Callable[[Any], Any]
+MOST_TOGETHER = 8
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,7 @@ class Job:
     """``argument`` goes to the study's function. ``cost`` is in any unit that the jobs share.
 
     Unless it ``is_reusable``, its name may not cover all that decides it, and a stored result does not count.
+    Jobs of one ``group`` are quicker together.
     """
 
     label: str
@@ -26,6 +33,7 @@ class Job:
     cost: float
     on_gpu: bool = False
     is_reusable: bool = True
+    group: str | None = None
 
 
 class Store(Protocol):
@@ -65,7 +73,7 @@ class Workers:
 
 
 def _run_here(
-    function: Callable[[Any], Any], arguments: dict[str, Any], on_gpu: set[str], workers: Workers
+    function: Function, arguments: dict[str, Any], on_gpu: set[str], workers: Workers
 ) -> Generator[tuple[str, Any], None, None]:
     """A GPU takes only a few workers, so jobs for the CPU get a turn of their own, with all the cores."""
     on_gpu = on_gpu if on_gpu and visible_gpus() else set()
@@ -74,20 +82,62 @@ def _run_here(
             yield from run_locally(function, some, workers.count, uses_gpu, workers.need_main)
 
 
+def _bundles(jobs: Mapping[str, Job], workers: Workers) -> dict[str, list[str]]:
+    """The jobs to run as one, under the first's name and costliest first. They leave no worker idle."""
+    shared_by = 1 if workers.scheduler else workers.count or available_cores()
+    most = min(math.ceil(len(jobs) / shared_by), MOST_TOGETHER)
+    groups: dict[Any, list[str]] = defaultdict(list)
+    for name, job in jobs.items():
+        groups[job.group or (name,)].append(name)
+    bundles = [names[n : n + most] for names in groups.values() for n in range(0, len(names), most)]
+    bundles.sort(key=lambda names: -sum(jobs[name].cost for name in names))
+    return {names[0]: names for names in bundles}
+
+
+def _one_or_all(function: Function, together: Function, arguments: list[Any]) -> list[Any]:
+    return together(arguments) if len(arguments) > 1 else [function(*arguments)]
+
+
+def _outcomes(
+    function: Function, together: Any, jobs: Mapping[str, Job], workers: Workers
+) -> Generator[tuple[str, Any], None, None]:
+    """Jobs that fail together run again alone, so that a bad one costs no other its result."""
+    bundles, again = _bundles(jobs, workers), {}
+    arguments = {first: [jobs[name].argument for name in names] for first, names in bundles.items()}
+    run, on_gpu = partial(_one_or_all, function, together), {name for name in bundles if jobs[name].on_gpu}
+    outcomes = (
+        run_on_cluster(run, arguments, workers.scheduler)
+        if workers.scheduler
+        else _run_here(run, arguments, on_gpu, workers)
+    )
+    with closing(outcomes):
+        for first, result in outcomes:
+            if not isinstance(result, Failure):
+                yield from zip(bundles[first], result, strict=True)
+            elif len(bundles[first]) == 1:
+                yield first, result
+            else:
+                again |= {name: replace(jobs[name], group=None) for name in bundles[first]}
+    if again:
+        yield from _outcomes(function, None, again, workers)
+
+
 def complete(
-    function: Callable[[Any], Any], wanted: Mapping[str, Job], store: Store, workers: Workers
+    function: Function,
+    wanted: Mapping[str, Job],
+    store: Store,
+    workers: Workers,
+    together: Function | None = None,
 ) -> dict[str, str]:
-    """Run what the store lacks, costliest first. Store each result as it arrives; return why any failed."""
+    """Run what the store lacks, costliest first. Store each result as it arrives; return why any failed.
+
+    ``together`` takes the arguments of several jobs of one group, and gives their results.
+    """
     jobs = {name: job for name, job in wanted.items() if not (job.is_reusable and store.has(name))}
     print(f"Running {len(jobs):,} of {len(wanted):,} {store.unit} into {store.folder}", file=sys.stderr)
     if not jobs:
         return {}
-    arguments = {name: jobs[name].argument for name in sorted(jobs, key=lambda name: -jobs[name].cost)}
-    outcomes = (
-        run_on_cluster(function, arguments, workers.scheduler)
-        if workers.scheduler
-        else _run_here(function, arguments, {name for name, job in jobs.items() if job.on_gpu}, workers)
-    )
+    outcomes = _outcomes(function, together, jobs, workers)
     failures = {}
     with closing(outcomes), new_progress() as progress:
         task = progress.add_task(

@@ -15,7 +15,7 @@ from uqhole.jobs.heap import GLIBC
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
 _KEPT_BYTES = 2**30
 
-gc.set_threshold(200_000)
+gc.set_threshold(2_000_000)  # more than the imports make
 atexit.register(gc.freeze)
 
 if GLIBC:

@@ -55,27 +55,35 @@ def train(
     method: Predictor, data: DataModule, seed: int, posthoc: PostHocPlan | None = None, **options: Any
 ) -> None:
     """Build the method and train it, under a Trainer with these ``options`` if it needs one."""
-    data.seed, data.keeps_raw = seed if data.seed is None else data.seed, method.takes_raw
-    data.prepare_for(wanted_inputs(method.hparams))
-    build_for(method, data, seed)
+    build(method, data, seed)
     if posthoc:
         posthoc.check(len(data.training.val), method.description)
     if isinstance(method, FittedMethod) and options["accelerator"] == "cpu":
         method.fit_to(data.train_dataloader())
     else:
         with quiet_lightning():
-            trainer = Trainer(
-                devices=1,
-                limit_val_batches=0,
-                barebones=True,
-                use_distributed_sampler=False,
-                callbacks=[SpanTraining()],
-                plugins=[LightningEnvironment()],  # one process, even inside a cluster's job
-                **options,
-            )
-            trainer.fit(method, datamodule=data)
+            bare_trainer(**options).fit(method, datamodule=data)
         method.trainer = data.trainer = None
     method.eval()
+
+
+def build(method: Predictor, data: DataModule, seed: int) -> None:
+    data.seed, data.keeps_raw = seed if data.seed is None else data.seed, method.takes_raw
+    data.prepare_for(wanted_inputs(method.hparams))
+    build_for(method, data, seed)
+
+
+def bare_trainer(**options: Any) -> Trainer:
+    """One that neither validates nor writes."""
+    return Trainer(
+        devices=1,
+        limit_val_batches=0,
+        barebones=True,
+        use_distributed_sampler=False,
+        callbacks=[SpanTraining()],
+        plugins=[LightningEnvironment()],  # one process, even inside a cluster's job
+        **options,
+    )
 
 
 @torch.no_grad()

@@ -62,12 +62,19 @@ class Gaussian(nn.Module, Likelihood):
         """The standardised target's mean and noise, each [samples, batch]."""
         outputs = outputs.float() if outputs.dtype.itemsize < 4 else outputs
         means = outputs[..., 0]
-        if not self.levels:
+        if not len(self.levels):
             return means, nn.functional.softplus(outputs[..., 1]) + self.SMALLEST_STD
-        stds = (self.PACE * torch.stack(list(self.levels))).exp() + self.SMALLEST_STD
+        levels = self.levels if isinstance(self.levels, Tensor) else torch.stack(list(self.levels))
+        stds = (self.PACE * levels).exp() + self.SMALLEST_STD
         # A network that gives several samples gives them one after another.
         owners = torch.arange(means.shape[0], device=stds.device) * len(stds) // means.shape[0]
         return means, stds[owners, None].expand_as(means)
+
+    def stack_levels(self) -> None:
+        """As one tensor, for which an optimiser's step is quicker. It must treat each number alone."""
+        if levels := list(self.levels):
+            del self.levels
+            self.levels = nn.Parameter(torch.stack(levels).detach())  # type: ignore[assignment]
 
     def set_noise(self, std: Tensor) -> None:
         """One for all the levels, or one each."""

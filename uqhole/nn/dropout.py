@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.overrides import has_torch_function_unary
 
 
-def keep_mask(like: Tensor, rate: float) -> tuple[Tensor, float]:
+def keep_mask(like: Tensor, rate: float, random: torch.Generator | None = None) -> tuple[Tensor, float]:
     """Independent ones and zeros shaped as ``like``, and the exact probability of a one.
 
     The mask is cut from random 64-bit words, eight or four units a word, which costs a small part
@@ -14,7 +14,8 @@ def keep_mask(like: Tensor, rate: float) -> tuple[Tensor, float]:
     unit = torch.int8 if (rate * 256).is_integer() else torch.int16
     levels = 256**unit.itemsize
     dropped = min(max(round(rate * levels), 1), levels - 1)
-    words = torch.empty(like.numel() * unit.itemsize // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
+    words = torch.empty(like.numel() * unit.itemsize // 8 + 1, dtype=torch.int64)
+    words.random_(-(2**63), None, generator=random)
     units = words.view(unit)[: like.numel()].view(like.shape)
     return units.ge_(dropped - levels // 2).to(like.dtype), 1 - dropped / levels
 

@@ -26,7 +26,8 @@ class Members(nn.ModuleList):
 class StackedLinear(nn.Module):
     """One layer of every member. Features come first: [members, inputs, batch] → [members, outputs, batch].
 
-    An input [inputs, batch] is shared, and takes a single product for all the members.
+    An input [inputs, batch] is shared, and takes a single product for all the members. Fewer inputs than
+    members are each shared by as many members in a row.
     """
 
     def __init__(self, layers: Sequence[Any]) -> None:
@@ -35,11 +36,12 @@ class StackedLinear(nn.Module):
         self.bias = nn.Parameter(torch.stack([layer.bias.detach() for layer in layers]))
 
     def forward(self, x: Tensor, rectify: bool) -> Tensor:
-        if x.dim() == 3:
+        if x.dim() == 3 and len(x) == len(self.weight):
             sums = affine(self.weight, x, self.bias.unsqueeze(2))
             return sums.relu_() if rectify else sums
         # Reshaped last, because autograd is slow to follow changes made to a view.
-        sums = affine(self.weight.flatten(0, 1), x, self.bias.view(-1, 1))
+        groups = x.shape[:-2]
+        sums = affine(self.weight.view(*groups, -1, x.shape[-2]), x, self.bias.view(*groups, -1, 1))
         return (sums.relu_() if rectify else sums).view(*self.bias.shape, -1)
 
 
