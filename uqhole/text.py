@@ -3,6 +3,7 @@
 import codecs
 import json
 import unicodedata
+from functools import lru_cache
 
 from bs4.dammit import UnicodeDammit
 
@@ -31,4 +32,9 @@ def tidy(text: str) -> str:
 
 def fold(name: object) -> str:
     """The form in which names are compared, so that letter case and spacing do not count."""
-    return tidy(str(name)).casefold()
+    return _folded(str(name))
+
+
+@lru_cache(maxsize=4096)  # serving a row asks for each column's name many times
+def _folded(name: str) -> str:
+    return tidy(name).casefold()

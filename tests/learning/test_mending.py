@@ -311,3 +311,16 @@ def test_one_output_is_a_logit_a_probability_or_a_quantity():
     quantity = mend(network, x, task="regression").predict(new)
     np.testing.assert_allclose(quantity["prediction"], own, atol=1e-5)
     assert (quantity["upper"] > quantity["prediction"]).all()
+
+
+@pytest.mark.parametrize("trees", [2, 25])  # two often tie
+def test_a_forest_is_asked_once_unless_it_has_a_tie_to_break(trees, monkeypatch):
+    x, y = load_digits(return_X_y=True)
+    forest = make_pipeline(StandardScaler(), RandomForestClassifier(trees, random_state=0)).fit(
+        x[:400], y[:400]
+    )
+    model, own = uqhole.mend(forest, x[:400], y[:400]), forest.predict(x[400:])
+    assert (model.predict(x[400:])["prediction"] == own).all()
+    monkeypatch.setattr(RandomForestClassifier, "predict", None)
+    clear = forest.predict_proba(x[400:]).max(1) > 0.5
+    assert (model.predict(x[400:][clear])["prediction"] == own[clear]).all()

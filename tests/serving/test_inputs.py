@@ -176,3 +176,19 @@ def test_an_export_is_not_passed_off_as_another_format():
     with pytest.raises(uqhole.UserError, match=r"no \.tflite file\. Name it m\.pt2"):
         served(plane()).export("m.tflite")
     assert not Path("m.tflite").exists()
+
+
+def test_a_frame_of_plain_numbers_is_read_at_once_and_as_the_reader_would(monkeypatch):
+    random = np.random.default_rng(0)
+    x = pd.DataFrame(
+        {"b": random.normal(size=80), "A": random.integers(9, size=80), "c": random.random(80, "f4")}
+    )
+    model = uqhole.Classifier().fit(x, x["b"] > 0).model_
+    rows = x[["c", "b", "A"]].iloc[::-7].assign(b=lambda own: own["b"].where(own["A"] > 2))
+    with monkeypatch.context() as patch:
+        patch.setattr("uqhole.data.sources.Reader.read", None)
+        quick = model.predict(rows)
+    pd.testing.assert_frame_equal(quick, model.predict(rows.rename(columns=str.upper)), check_exact=True)
+    for wrong, message in ((rows.assign(b=np.inf), "infinite"), (rows[["c", "b", "A", "A"]], "two columns")):
+        with pytest.raises(uqhole.UserError, match=message):
+            model.predict(wrong)

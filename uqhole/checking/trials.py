@@ -43,8 +43,9 @@ def run_jobs(jobs: Sequence[Job]) -> list[dict[str, bytes]]:
     notices: list[list[str]] = [[] for _ in cells]
     for cell, own in zip(cells, notices, strict=True):
         with _as_trial(cell, own):
-            learners.append((instantiate("model", cell.config.model), build_data(cell.config)))
-            build(*learners[-1], cell.seed)
+            method, data = instantiate("model", cell.config.model), build_data(cell.config)
+            build(method, data, cell.seed)
+            learners.append((method, data))
     trainings, found = train_together(learners, cells[0].config.trainer), []
     for cell, (method, data), training, own in zip(cells, learners, trainings, notices, strict=True):
         with _as_trial(cell, own):

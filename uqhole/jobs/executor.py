@@ -102,7 +102,8 @@ def _outcomes(
     function: Function, together: Any, jobs: Mapping[str, Job], workers: Workers
 ) -> Generator[tuple[str, Any], None, None]:
     """Jobs that fail together run again alone, so that a bad one costs no other its result."""
-    bundles, again = _bundles(jobs, workers), {}
+    bundles = _bundles(jobs, workers)
+    again: dict[str, Job] = {}
     arguments = {first: [jobs[name].argument for name in names] for first, names in bundles.items()}
     run, on_gpu = partial(_one_or_all, function, together), {name for name in bundles if jobs[name].on_gpu}
     outcomes = (

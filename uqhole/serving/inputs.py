@@ -22,7 +22,7 @@ from uqhole.data.readers import images
 from uqhole.data.readers.columns import Columns
 from uqhole.data.readers.frames import as_frame, as_record, is_frame, is_record
 from uqhole.data.readers.in_memory import as_array, as_source, is_data
-from uqhole.data.readers.tables import is_table
+from uqhole.data.readers.tables import LARGEST, is_table
 from uqhole.data.sources import Reader, default_root
 from uqhole.description import DataDescription
 from uqhole.errors import listed, require
@@ -107,7 +107,30 @@ class Intake:
         self.scaling.check(examples.inputs, inputs if isinstance(inputs, str | Path) else NAME)
         return examples
 
+    @cached_property
+    def _number_titles(self) -> list[str] | None:
+        """Of a table's inputs, in the model's order, if they are all plain numbers."""
+        own = self.reader.columns
+        if not own or own.categories or own.dates or own.durations or own.texts or not own.titles:
+            return None
+        return [own.titles[name] for name in own.numeric]
+
+    def _plain_numbers(self, inputs: Any) -> Examples | None:
+        """A frame of those very columns, as numbers, needs none of the reader's work on each column."""
+        if not (isinstance(inputs, pd.DataFrame) and len(inputs) and (titles := self._number_titles)):
+            return None
+        places = {title: place for place, title in enumerate(inputs.columns.tolist())}
+        are_plain = all(
+            isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in set(inputs.dtypes.array)
+        )
+        if not (are_plain and inputs.shape[1] == len(titles) and places.keys() == set(titles)):
+            return None
+        values = inputs.to_numpy(np.float64).take([places[title] for title in titles], axis=1)
+        return None if (abs(values) > LARGEST).any() else Examples(torch.from_numpy(values), None)
+
     def _examples(self, inputs: Any) -> Examples:
+        if (numbers := self._plain_numbers(inputs)) is not None:
+            return numbers
         if self.scaling and (self.encoder or self.scaling.pixels) and (pictures := self._pictures(inputs)):
             return images.read_each(pictures, self.reader.image_size, self.reader.interpolation)
         if not isinstance(inputs, str | Path):

@@ -26,8 +26,8 @@ def as_record(value: Any) -> dict[Any, Any]:
 
 def is_frame(value: Any) -> bool:
     """Whether it has named columns: a frame of pandas, polars or Arrow, or a structured array."""
-    if isinstance(value, np.ndarray):
-        return bool(value.dtype.names)
+    if isinstance(value, np.ndarray | pd.DataFrame):
+        return isinstance(value, pd.DataFrame) or bool(value.dtype.names)
     wrapped = narwhals.from_native(value, pass_through=True)
     return isinstance(wrapped, narwhals.DataFrame | narwhals.LazyFrame)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,9 @@ _READERS = {
 _SPACE = " \t\r\n\u00a0\u200b\ufeff"
 MARKS: tuple[Mark, Mark] = (".", ",")
 NO_LABEL = set(MISSING) - {"none", "-"}  # "None" is often a class's name
+LARGEST = 1e38  # that float32 holds
+_UNNAMED = re.compile(r"|unnamed: ?[\d.]+|__index_level_\d+__")
+_type_name = cache(str)  # which NumPy takes long to spell
 
 
 def uncompressed(path: Path) -> Path:
@@ -118,26 +122,12 @@ class Table:
         return names
 
     def _add(self, place: int, title: str, column: pd.Series, plain: numerals.Plain | None) -> None:
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            self.declared.append(fold(title))
-            column = pd.Series(np.asarray(column))
-        if column.dtype == object and any(isinstance(v, bytes | list | dict | np.ndarray) for v in column):
-            self._opaque.append(fold(title))
-            column = column.map(repr)
-        column = typed_column(column)
-        if column.dtype.kind in "iuf":
-            self.types[fold(title)] = str(getattr(column.dtype, "numpy_dtype", column.dtype))
-        if is_bool_dtype(column):
-            self.truths.append(fold(title))
-        elif column.dtype.kind == "M" and column.dt.tz:
-            self.zones[fold(title)] = pyarrow.array(column[:0]).type.tz
-        elif column.dtype.kind == "m":
-            column = pd.to_timedelta(column).astype("timedelta64[us]")  # Arrow's would be spelt as numbers
-        if plain:
-            self._plain[fold(title)] = plain
-        elif column.dtype.kind not in "iuf" and (is_bool_dtype(column) or not is_numeric_dtype(column)):
-            column = column.astype("string[pyarrow]").fillna("").str.strip(_SPACE)
-        if re.fullmatch(r"|unnamed: ?[\d.]+|__index_level_\d+__", fold(title)):
+        name = fold(title)
+        if isinstance(dtype := column.dtype, np.dtype) and dtype.kind in "iuf":
+            self.types[name] = _type_name(dtype)
+        else:
+            column = self._typed(name, column, plain)
+        if _UNNAMED.fullmatch(name):
             if (column.notna() & (column != "")).any():
                 require(
                     not self.columns or title.startswith("__"),
@@ -146,8 +136,31 @@ class Table:
                 )
                 notify(f"{self.path}: a column with no name is taken for a row index, and left out.")
             return
-        require(fold(title) not in self.columns, f"{self.path} has two columns called {title!r}. Rename one.")
-        self.titles[fold(title)], self.columns[fold(title)] = title, column
+        require(name not in self.columns, f"{self.path} has two columns called {title!r}. Rename one.")
+        self.titles[name], self.columns[name] = title, column
+
+    def _typed(self, name: str, column: pd.Series, plain: numerals.Plain | None) -> pd.Series:
+        """As numbers or as text, with a note of any type that this loses."""
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            self.declared.append(name)
+            column = pd.Series(np.asarray(column))
+        if column.dtype == object and any(isinstance(v, bytes | list | dict | np.ndarray) for v in column):
+            self._opaque.append(name)
+            column = column.map(repr)
+        column = typed_column(column)
+        if column.dtype.kind in "iuf":
+            self.types[name] = str(getattr(column.dtype, "numpy_dtype", column.dtype))
+        if is_bool_dtype(column):
+            self.truths.append(name)
+        elif column.dtype.kind == "M" and column.dt.tz:
+            self.zones[name] = pyarrow.array(column[:0]).type.tz
+        elif column.dtype.kind == "m":
+            column = pd.to_timedelta(column).astype("timedelta64[us]")  # Arrow's would be spelt as numbers
+        if plain:
+            self._plain[name] = plain
+        elif column.dtype.kind not in "iuf" and (is_bool_dtype(column) or not is_numeric_dtype(column)):
+            column = column.astype("string[pyarrow]").fillna("").str.strip(_SPACE)
+        return column
 
     def only(self, kept: np.ndarray) -> "Table":
         """With the flagged rows alone."""
@@ -234,7 +247,7 @@ class Table:
         else:
             values = np.asarray(self.columns[name].array, np.float64)
         self.refuse(
-            name, abs(values) > 1e38, "{} is infinite or too large. Correct it, or leave the cell empty."
+            name, abs(values) > LARGEST, "{} is infinite or too large. Correct it, or leave the cell empty."
         )
         return values
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
@@ -14,6 +15,23 @@ from uqhole.errors import UserError, require
 from uqhole.serving.trained.base import SMALLEST_PROBABILITY, blaming
 
 TEXT = "text"
+_BY_PROBABILITY = (
+    "HistGradientBoostingClassifier",
+    "GradientBoostingClassifier",
+    "RandomForestClassifier",
+    "ExtraTreesClassifier",
+)
+
+
+def _predicts_the_likeliest(model: Any) -> bool:
+    """Whether its ``predict`` is known to repeat the work of ``predict_proba``.
+
+    A tuned threshold's does not.
+    """
+    while type(model) is Pipeline:
+        model = model[-1]
+    kind = type(model)
+    return kind.__module__.startswith("sklearn.ensemble.") and kind.__name__ in _BY_PROBABILITY
 
 
 def _booster_classes(booster: Any) -> list[int] | None:
@@ -92,6 +110,11 @@ class Answers:
     def __call__(self, rows: Any) -> tuple[Tensor, Tensor]:
         rows = rows[TEXT].fillna("").tolist() if self.takes_texts else rows
         with blaming(self.name):
+            if self.classes and _predicts_the_likeliest(self.model):
+                chances = self.model.predict_proba(rows)
+                second, first = np.sort(chances)[:, -2:].T
+                if (first - second > 1e-6).all():  # it may break a tie in its own way
+                    return torch.from_numpy(_logs(chances)), torch.from_numpy(chances.argmax(1))
             said = np.asarray(getattr(self.model, "inplace_predict", self.model.predict)(rows))
             if self.classes and self.is_booster:
                 logits = _logs(said if said.ndim > 1 else np.stack([1 - said, said], 1))

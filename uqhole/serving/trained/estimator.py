@@ -162,15 +162,14 @@ class TrainedEstimator(Trained):
         titles = {fold(title): title for title in inputs.columns} | {title: title for title in inputs.columns}
         absent = [title for title in self.schema if title not in titles and fold(title) not in titles]
         require(not absent, f"The input lacks the columns {listed(absent)}, which the {self.name} takes.")
-        own = inputs[[titles.get(title, titles.get(fold(title))) for title in self.schema]].set_axis(
-            list(self.schema), axis=1
-        )
+        own = inputs.copy(deep=False)  # the estimator may add columns to it
+        if inputs.columns.tolist() != list(self.schema):
+            own = inputs[[titles.get(title, titles.get(fold(title))) for title in self.schema]]
+            own = own.set_axis(list(self.schema), axis=1)
         mistyped = [
             title
-            for title, entry in self.schema.items()
-            if entry["type"] in ("number", "date")
-            and own[title].dtype.kind == "O"
-            and title not in self._unread
+            for (title, entry), dtype in zip(self.schema.items(), own.dtypes.tolist(), strict=True)
+            if entry["type"] in ("number", "date") and dtype.kind == "O" and title not in self._unread
         ]
         if mistyped:  # as text, or with None for a gap
             made = self._made_rows(raw, own)
