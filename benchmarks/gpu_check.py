@@ -26,6 +26,9 @@ from benchmarks import cases, ours
 from benchmarks.measure import row, table
 from uqhole.data.features import features_of
 from uqhole.experiment.launch import launch
+from uqhole.hole.plan import plan
+from uqhole.hole.sharing import run_together
+from uqhole.hole.spec import Sweep
 
 Check = Callable[[], str]
 QUICK = {
@@ -111,6 +114,14 @@ class Checks:
         assert gap < 0.01, f"features differ by {gap:.1%}"
         return f"features differ by {gap:.1%}"
 
+    def stacked_seeds(self, settings: dict[str, Any]) -> str:
+        """The last seed of a stack on the device, against a fit of its own on the CPU."""
+        cells = plan(Sweep.of({"base": self.base | settings, "seeds": [0, 1, 2]}))
+        assert len({cell.training_key for cell in cells} - {None}) == 1, "the seeds are not stacked"
+        there = json.loads(run_together([(cell, False, None) for cell in cells])[-1]["metrics.json"])
+        assert there["device"] == self.device, f"it ran on {there['device']}"
+        return alike(there, self.fit(settings, {"trainer.accelerator": "cpu", "seed_everything": 2})[1], 0.02)
+
     def shared_by_workers(self) -> str:
         grid = {"data.train_size": [50, 200], "model.backbone.hidden": [[8], [64]]}
         workers = 3 * max(torch.cuda.device_count(), 1)
@@ -156,6 +167,10 @@ class Checks:
                 )
         for name in ("DeepEnsemble", "MCDropout"):
             yield f"{name}, resumed", partial(self.resuming, name)
+        small = {"model.backbone.hidden": [8]}
+        yield "stacked seeds", partial(self.stacked_seeds, small)
+        regression = small | {"data.dataset": self.quantity, "model": "ResidualGP"}
+        yield "stacked seeds, regression", partial(self.stacked_seeds, regression)
         yield "a sweep, three workers a GPU", self.shared_by_workers
         yield "DDP", self.two_processes if self.device == "cpu" or torch.cuda.device_count() > 1 else None
 

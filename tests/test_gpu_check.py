@@ -9,7 +9,8 @@ def test_it_covers_every_method_and_passes_on_a_pretend_gpu(tmp_path):
     with pretending("cuda"):
         checks = dict(gpu_check.Checks("cuda", tmp_path))
         assert set(QUICK) < set(checks)
-        assert all(gpu_check.passes(name, checks[name]) for name in ("DeepEnsemble", "streaming"))
+        tried = ("DeepEnsemble", "streaming", "stacked seeds", "stacked seeds, regression")
+        assert all(gpu_check.passes(name, checks[name]) for name in tried)
 
 
 @pytest.mark.parametrize("nll", [1.1, float("nan")])
