@@ -1,4 +1,4 @@
-"""Prints the tables of docs/remedies.md that no sweep gives. Finished runs in --out are not done again.
+"""Prints the tables of docs/cures.md that no sweep gives. Finished runs in --out are not done again.
 
 It reads the data sets under $UQHOLE_DATA, with the UCI files in its folder ``tables``.
 """
@@ -20,7 +20,7 @@ from uqhole.data.sources import default_root
 
 TABLES = default_root() / "tables"
 SVHN = "svhn_test_first10000.mat"
-SPLITS = {"yacht": 20, "concrete": 20, "energy": 20, "wine_red": 20, "power": 5, "kin8nm": 5}
+SPLITS = {"yacht": 5, "concrete": 20, "energy": 5, "wine_red": 20, "power": 5, "kin8nm": 5}
 HEART = "age sex cp trestbps chol fbs restecg thalach exang oldpeak slope ca thal num"
 QUIET = {"trainer.enable_progress_bar": False, "trainer.logger": False, "trainer.limit_val_batches": 0}
 Rows = Iterator[dict[str, Any]]

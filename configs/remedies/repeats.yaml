@@ -4,6 +4,7 @@ variants:
   ensemble: {}
   Langevin: {model: LangevinEnsemble}
   residual GP: {model: ResidualGP}
+  Laplace: {model: LastLayerLaplace, model.samples: 10, model.prior_precision: 100}
 grid:
   data.distinct: [50]
   data.train_size: [50, 2000]
