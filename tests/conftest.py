@@ -1,17 +1,20 @@
 import gc
 import os
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
+from matplotlib.figure import Figure
 from torchvision.datasets import utils
 
 import uqhole.jobs.process_tuning  # noqa: F401
-from tests import helpers
+from tests import helpers, quick_trainers  # noqa: F401
 from uqhole.cli import main
 from uqhole.jobs.workers import preload
+from uqhole.report import page
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -36,7 +39,9 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setattr("uqhole.data.module.cache_folder", lambda: tmp_path / "cache")
     monkeypatch.setattr("uqhole.storage.cache.cache_folder", lambda: tmp_path / "cache")
     monkeypatch.setattr("uqhole.cli.help.cache_folder", lambda: tmp_path / "cache")
-    monkeypatch.setenv("PYTHONPATH", str(helpers.REPOSITORY))
+    monkeypatch.setenv(
+        "PYTHONPATH", os.pathsep.join(str(helpers.REPOSITORY / p) for p in ("", "tests/startup"))
+    )
     torch.manual_seed(0)
 
     def local_only(url, *arguments):
@@ -52,6 +57,10 @@ def few_figures(request, monkeypatch):
     if not request.node.get_closest_marker("draws"):
         monkeypatch.setattr("uqhole.report.run.run_page", lambda folder: "<!doctype html>")
         monkeypatch.setattr("uqhole.plots.curves.run_figures", lambda sets: {})
+        drawn = page._drawn  # other reports make their figures, and save an empty one in the place of each
+        monkeypatch.setattr(
+            page, "_drawn", lambda exhibit, folder: drawn(replace(exhibit, figure=Figure((0.1, 0.1))), folder)
+        )
 
 
 @pytest.fixture

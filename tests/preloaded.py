@@ -5,6 +5,6 @@ import importlib
 for module in (
     *("uqhole.checking.trials", "uqhole.bo.run", "uqhole.bo.surrogates.gp", "uqhole.cli.run", "uqhole.api"),
     *("uqhole.experiment.conformance", "uqhole.methods.estimator", "uqhole.plots.curves"),
-    *("skops.io", "sklearn.impute", "sklearn.datasets", "torch.utils.tensorboard"),
+    *("skops.io", "sklearn.impute", "sklearn.datasets", "torch.utils.tensorboard", "tests.quick_trainers"),
 ):
     importlib.import_module(module)

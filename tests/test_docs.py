@@ -64,6 +64,7 @@ def test_the_deferral_example():
     assert len(answered) > 150 and (answered["prediction"] == answered["label"]).mean() > 0.98
 
 
+@pytest.mark.draws
 def test_the_selection_example():
     follow("select.md")
     assert len(pd.read_csv("chosen/selected.csv")) == 20 and Path("chosen/report.html").is_file()
@@ -142,6 +143,7 @@ def test_the_bo_examples():
     assert set(pd.read_csv("studied/results.csv")["status"]) == {"done"}
 
 
+@pytest.mark.draws
 def test_the_calibration_example():
     follow("calibration.md")
     assert stored_metrics("checked")["p_value"] < 0.05

@@ -18,6 +18,7 @@ def finished():
     return {path: path.stat().st_mtime_ns for path in Path("out/runs").iterdir()}
 
 
+@pytest.mark.draws
 def test_a_study_stores_its_table_findings_and_report(capsys):
     named = NEAREST | {"name": "=<b>$x$"}
     keys = {

@@ -8,6 +8,7 @@ from uqhole.calibration import simulation
 from uqhole.cli import main
 
 
+@pytest.mark.draws
 def test_the_propositions_hold_and_both_figures_are_drawn(capsys):
     assert main(["calibration", "--simulate", "--out", "out"]) == 0
     assert capsys.readouterr().out.count(" holds: ") == 3

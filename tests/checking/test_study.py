@@ -21,6 +21,7 @@ from uqhole.cli import main
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.draws
 def test_from_a_file_to_a_model_and_again_with_nothing_to_run(quick, capsys):
     frame = machines(900, faulty=0.12).assign(id=range(900))
     frame.to_csv("plant.csv", index=False)
@@ -117,6 +118,7 @@ def test_mistakes_show_before_anything_trains(refusal):
     assert "no check made" in refusal(*command) and uqhole.load("out/model")
 
 
+@pytest.mark.draws
 def test_drift_comes_first_and_a_check_of_other_data_leaves_the_model_unless_told(quick):
     frame = machines(600).assign(day=pd.date_range("2024-01-01", periods=600), user_id=np.arange(600) // 2)
     frame.loc[540:, "state"] = frame["state"][540:].map({"fine": "faulty", "faulty": "fine"})

@@ -15,6 +15,7 @@ def epistemic(cell):
     return pd.read_csv(f"out/cells/{cell}/scores.csv").query("set == 'test'")["epistemic"]
 
 
+@pytest.mark.draws
 def test_each_run_is_set_against_one_reference_for_its_data(capsys):
     variants = {"ensemble": {"model.members": 2}, "dropout": {"model": "MCDropout"}}
     assert main(write_sweep(variants=variants, reference="InfiniteNetwork")) == 0

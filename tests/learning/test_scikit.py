@@ -27,7 +27,10 @@ def small_ensemble():
     return uqhole.DeepEnsemble(members=2)
 
 
-@parametrize_with_checks([Classifier(), Regressor()], expected_failed_checks=lambda _: EXPECTED_FAILURES)
+@parametrize_with_checks(
+    [Classifier(), Regressor()],
+    expected_failed_checks=lambda own: EXPECTED_FAILURES if isinstance(own, Regressor) else {},
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

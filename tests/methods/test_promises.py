@@ -36,6 +36,7 @@ def test_intervals_cover_what_they_say(name, columns, noise):
     x = random.normal(size=(2600, columns))
     y = x[:, 0] + noise * random.normal(size=len(x))
     options = {"model": name, "data.test": (x[600:], y[600:]), "data.val_size": 200}
+    options |= {"trainer.check_val_every_n_epoch": 100}
     options |= {"model.length": 0.1, "model.members": 4} if name == "LangevinEnsemble" else {}
     options |= {"model.mask_steps": 100} if name == "SubnetworkEnsemble" else {}
     assert 0.9 <= fitted((x[:600], y[:600]), options).metrics["test/coverage"] <= 0.99

@@ -93,6 +93,7 @@ def test_members_stay_independent_with_their_noise_levels():
     torch.testing.assert_close(dict(alone), {name: among[name] for name in alone})
 
 
+@pytest.mark.draws
 def test_sweep_verdict_and_report():
     base = {"data.task": "regression", "data.ood_noise": [3], "trainer.max_epochs": 60}
     grid = {"data.train_size": [20, 100], "model.backbone.hidden": [[1], [64]]}
