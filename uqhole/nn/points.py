@@ -57,13 +57,17 @@ def _rank_in_class(labels: Tensor) -> Tensor:
     return torch.empty_like(ranks).index_copy_(0, places, ranks)
 
 
+def digests(x: Tensor, random: torch.Generator) -> Tensor:
+    """A number for each float64 row, which only an equal row shares."""
+    return (x * torch.rand(x.shape[1], generator=random)).sum(1)
+
+
 def means_of_three(x: Tensor, labels: Tensor, count: int, random: torch.Generator) -> Tensor:
     """``count`` points, each a mean of three different rows that are near, and of one class if it has three.
 
     The weights are uneven, since the plain mean of three evenly spaced rows is the middle one.
     """
-    digests = (x * torch.rand(x.shape[1], generator=random)).sum(1)
-    first = np.sort(np.unique(digests, return_index=True)[1])
+    first = np.sort(np.unique(digests(x, random), return_index=True)[1])
     x, labels = x[first], labels[first]
     apart = _all_distances(x)
     seeds = _spread_out(apart, count)

@@ -17,6 +17,7 @@ from uqhole.errors import require
 from uqhole.likelihoods import LIKELIHOODS
 from uqhole.metrics.uncertainty import in_float64
 from uqhole.nn.buffers import ExactBuffers
+from uqhole.nn.distinct import Distinct, has_copies
 from uqhole.nn.matern import distances, matern, spectrum, waves
 from uqhole.nn.metric import likeliest_metric
 from uqhole.nn.paths import deviations, functions_for
@@ -155,11 +156,16 @@ class ProcessPosterior(ExactBuffers):
         """
         options, device = self.options, self.get_buffer("placed").device
         size = max(min(3 * options.inducing, MOST_SAMPLED), 3 * options.inducing // 2, LEFT_OUT_ROWS)
-        sample = RowSample.draw(batches, size, bool(options.classes), derive_seed(options.seed, "rows"))
+        how = size, bool(options.classes), derive_seed(options.seed, "rows")
+        sample = RowSample.draw(batches, *how)
         require(
             sample.x.isfinite().all(),
             "The kernel's inputs are not finite. If they are a network's features, lower model.optimizer.lr.",
         )
+        if has_copies(sample):
+            batches = Distinct.of(batches)
+            sample = RowSample.draw(batches, *how)
+            sample = replace(sample, rows=batches.rows[sample.rows])
         self.cpu()
         self._fit_metric(sample)
         x = self.embedded(sample.x)
