@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+import uqhole
 from uqhole.api import read_sweep
 from uqhole.checking.trials import run_job, run_jobs
 from uqhole.hole.cells import CellStore, run_cell, run_names
@@ -84,3 +85,13 @@ def test_networks_that_would_not_gain_from_a_stack_are_still_trained_once(option
 )
 def test_a_cell_with_options_that_act_on_training_runs_alone(option):
     assert {cell.training_key for cell in cells_of(option)} == {None}
+
+
+def test_a_variant_that_diverges_fails_alone_has_no_verdict_and_keeps_its_configs():
+    variants = {"sound": {}, "wild": {"model.optimizer": "SGD", "model.optimizer.lr": 1e30}}
+    result = uqhole.sweep({"base": BASE, "variants": variants, "seeds": [0, 1]}, workers=1)
+    assert result.results["status"].tolist() == ["done", "done", "failed", "failed"]
+    assert "wild: no result" in str(result)
+    assert "Every run failed" in result.diagnosis["variants"]["wild"]["findings"]["ood"]
+    with pytest.raises(uqhole.UserError, match="training loss became"):
+        uqhole.fit(result.folder / "cells" / result.results["cell"][3] / "config.yaml")

@@ -40,7 +40,7 @@ def test_a_collapse_with_size_is_a_hole_and_its_cells_are_named():
     assert places(found["offending"]["size"]) == {(size, 64000) for size in SIZES[:4]}
     worst = found["offending"]["size"][0]
     assert worst["interval"][0] < 0.5 * 4**0.05 < worst["interval"][1]
-    assert "collapses in larger models, in 4 cells" in found["findings"]["size"]
+    assert "collapses in larger models, in 4 grid points" in found["findings"]["size"]
 
 
 def test_a_slow_rise_with_data_counts_although_no_step_passes_the_tolerance():

@@ -93,12 +93,16 @@ def test_an_estimator_keeps_its_predictions_in_any_container_and_when_stored(nam
     assert model.predict(new[:0]).columns.equals(found.columns)
 
 
-def test_the_samples_agree_with_the_models_class_even_where_the_posterior_does_not():
-    x = np.random.default_rng(0).normal(size=(400, 2))
+def test_the_class_is_the_models_own_and_its_probability_the_posteriors():
+    x = np.random.default_rng(0).normal(size=(1400, 2))
     y = x[:, 0] * x[:, 1] > 0
     linear = LogisticRegression().fit(x[:300], y[:300])
-    model = mend(linear, x[:300], y[:300], val=(x[300:], y[300:]))
-    assert model.sample(x).softmax(-1).mean(0).argmax(1).tolist() == linear.predict(x).tolist()
+    model = mend(linear, x[:300], y[:300], val=(x[300:400], y[300:400]))
+    found = model.predict(x[400:])
+    assert found["prediction"].tolist() == linear.predict(x[400:]).tolist()
+    wrong = found["prediction"] != y[400:]
+    assert found["confidence"][wrong].median() < 0.2 and log_loss(y[400:], found["p_True"]) < 0.3
+    assert roc_auc_score(wrong, model.scores(x[400:])["risk"]) > 0.95
     strict = FixedThresholdClassifier(LogisticRegression(), threshold=0.9).fit(x, x[:, 0] > 0)
     found = mend(strict, x).predict(x)
     assert found["prediction"].tolist() == strict.predict(x).tolist() != (found["p_True"] > 0.5).tolist()
@@ -324,3 +328,16 @@ def test_a_forest_is_asked_once_unless_it_has_a_tie_to_break(trees, monkeypatch)
     monkeypatch.setattr(RandomForestClassifier, "predict", None)
     clear = forest.predict_proba(x[400:]).max(1) > 0.5
     assert (model.predict(x[400:][clear])["prediction"] == own[clear]).all()
+
+
+def test_an_oversampled_models_probabilities_and_sets_are_those_of_the_real_rows():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(9000, 3))
+    y = random.random(9000) < 1 / (1 + np.exp(3.5 - 1.2 * x[:, 0]))
+    rows = np.concatenate([np.arange(2000), np.flatnonzero(y[:2000]).repeat(18)])
+    trained = LogisticRegression().fit(x[rows], y[rows])
+    val = x[2000:5000], y[2000:5000]
+    found = mend(trained, x[rows], y[rows], val=val, conformal_per_class=True).predict(x[5000:])
+    assert found["prediction"].mean() > 0.2
+    assert found["p_True"].mean() == pytest.approx(y.mean(), abs=0.015)
+    assert found["conformal_set"][y[5000:]].str.contains("true").mean() > 0.83

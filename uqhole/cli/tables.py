@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from uqhole.hole.remedies import gathered
-from uqhole.verdicts.findings import CHECKS, remarks_on_run
+from uqhole.verdicts.findings import CHECKS, headline, remarks_on_run
 
 
 def _console() -> Console:
@@ -37,13 +37,12 @@ def print_metrics(metrics: dict[str, Any]) -> None:
 def print_verdicts(variants: dict[str, Any]) -> None:
     console = _console()
     for name, entry in variants.items():
-        hole = "hole found" if entry["hole"] else "collapsed" if entry["collapsed"] else "no hole found"
         figures = [
             f"{key.replace('_', ' ')} {entry[key]:.3g}"
             for key in ("retention", "overconfidence", "exact_ratio", "exact_correlation")
             if entry.get(key) is not None
         ]
-        console.print(f"{name}: {', '.join([hole, *figures])}", style="bold")
+        console.print(f"{name}: {', '.join([headline(entry), *figures])}", style="bold")
         lines = Table.grid(
             Column(no_wrap=True), Column(no_wrap=True), Column(), padding=(0, 0, 0, 2), pad_edge=True
         )

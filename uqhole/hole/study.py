@@ -64,7 +64,10 @@ def run_cells(
             "data.source is too large to verify, so its finished cells run again. To keep them from now on, "
             "set data.version, and change that when the data changes."
         )
-    return complete(run, jobs, store, workers, together)
+    failures = complete(run, jobs, store, workers, together)
+    for cell in (cell for cell in cells if cell.key in failures):  # so that `fit` can show the failure
+        write_yaml(store.place(cell.key) / CONFIG, cell.config.plain())
+    return failures
 
 
 def table_of(cells: list[Cell], folder: Path, failures: dict[str, str]) -> pd.DataFrame:

@@ -19,7 +19,7 @@ from uqhole.hole.grid import (
 from uqhole.hole.reference import against_reference
 from uqhole.hole.remedies import Situation, remedies_for
 from uqhole.verdicts.checks import AXES, TOLERANCE, Grid, Place, as_dict, cell_means, lines
-from uqhole.verdicts.findings import caveats, finding, total_finds_errors_better
+from uqhole.verdicts.findings import ALL_FAILED, caveats, finding, total_finds_errors_better
 
 
 def _share_moving(epistemic: dict[Place, float], along: str) -> float | None:
@@ -60,7 +60,9 @@ def _diagnose_entry(
     }
     violated = [name for name, check in checks.items() if check.verdict == "violated"]
     models, labels = runs.drop_duplicates("parameters").sort_values("parameters"), model_labels(runs)
-    maybe_sizes = [option for option in further if option.startswith("model.")] if len(labels) == 1 else []
+    maybe_sizes = (
+        [option for option in further if option.startswith("model.")] if len(labels) == 1 and seeds else []
+    )
     test_noise = all(f"{metric}_se" in runs for metric in cells.columns if metric.endswith("auroc"))
     findings, means = {name: finding(name, check, labels) for name, check in checks.items()}, cells.mean()
     if better := total_finds_errors_better(
@@ -79,7 +81,7 @@ def _diagnose_entry(
         "data_principle": _share_moving(epistemic, "train_size"),
         "size_principle": _share_moving(epistemic, "parameters"),
         "wrong_side": [name for name, check in checks.items() if check.wrong_side],
-        "findings": findings,
+        "findings": findings if seeds else dict.fromkeys(findings, ALL_FAILED),
         "caveats": caveats(seeds, marked, maybe_sizes, test_noise),
         "deciding": {name: check.deciding for name, check in checks.items()},
         "offending": {name: check.offending for name, check in checks.items()},

@@ -46,6 +46,7 @@ def mend(
     task: Task | None = None,
     classes: Sequence[Any] | None = None,
     conformal_coverage: float | None = 0.9,
+    conformal_per_class: bool = False,
     samples: int = 100,
     inducing: int | None = None,
     keep_rows: bool = False,
@@ -69,6 +70,7 @@ def mend(
         classes: The names of a network's classes, in its outputs' order, if the labels are those names.
         conformal_coverage: That of the sets or intervals, which need a labelled ``val``. None leaves them
             out.
+        conformal_per_class: Give that coverage within each class, and not only on average.
         samples: The number of functions that are drawn from the posterior.
         inducing: The most points that span the kernel: by default 1,000, or 500 for a network's features, and
             at least 10 a class.
@@ -112,7 +114,8 @@ def mend(
             keep_rows,
         )
         neighbours = _fit(method, subject, _with_targets(subject, x, y, reading), seed, val is not None)
-        posthoc = None if val is None else _calibrate(method, subject, val, y, conformal_coverage, neighbours)
+        plan = PostHocPlan(conformal_coverage=conformal_coverage, conformal_per_class=conformal_per_class)
+        posthoc = None if val is None else _calibrate(method, subject, val, y, plan, neighbours)
     model = MendedModel(method, subject, posthoc)
     model._neighbours = neighbours
     return model
@@ -192,7 +195,7 @@ class _Standardised:
 
 
 def _calibrate(
-    method: Mended, subject: Trained, val: Any, y: Any, coverage: float | None, neighbours: Neighbours
+    method: Mended, subject: Trained, val: Any, y: Any, plan: PostHocPlan, neighbours: Neighbours
 ) -> PostHoc | None:
     is_pair = (
         isinstance(val, tuple | list)
@@ -229,7 +232,6 @@ def _calibrate(
         method.threshold = threshold_of(scores["epistemic"], outside)
         method.references = {"served": reference_of(scores["epistemic"], outside)}
         return None
-    plan = PostHocPlan(conformal_coverage=coverage)
     plan.check(count, method.description, advice="Give more rows as val, or lower")
     method.calibrate(batches)
     return fit_posthoc(plan, method, batches) if plan else None

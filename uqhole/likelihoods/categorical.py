@@ -151,6 +151,7 @@ class Categorical(Likelihood):
             "prediction": prediction,
             "confidence": scores["probabilities"].gather(-1, prediction[:, None])[:, 0],
         }
+        found["risk"] = scores["risk"].where(prediction == scores["prediction"], 1 - found["confidence"])
         return scores | found | ({"correct": prediction == scores["label"]} if "label" in scores else {})
 
     @staticmethod

@@ -65,4 +65,4 @@ class MendedEstimator(Estimator):
 
     def sample(self, x: Inputs) -> Tensor:
         own = self.baseline(x)
-        return self.posterior.samples(prepared(x), own).to(own.dtype).to(own.device)
+        return self.posterior.samples_led_by(prepared(x), own).to(own.dtype).to(own.device)

@@ -129,7 +129,7 @@ class ResidualGP(PosteriorMethod, DeepEnsemble):
             return centre.expand(self.samples, -1, -1)
         with torch.autocast(centre.device.type, enabled=False):
             leader = in_float64(own).softmax(-1).mean(0).argmax(-1)
-            drawn = self.posterior.samples(self._kernel_inputs(x), centre[:, :outputs], leader)
+            drawn = self.posterior.samples_led_by(self._kernel_inputs(x), centre[:, :outputs], leader)
         # Any further output is the model's noise level.
         return torch.cat(
             [drawn.to(centre.dtype).to(centre.device), centre[:, outputs:].expand(len(drawn), -1, -1)], -1

@@ -4,8 +4,8 @@ With f and a·v the posterior's mean and variance, and h the model's outputs:
 
 - A quantity is centred on h, with the variance g²·(a·v + (h − f)²). With g = 1 that is h's expected squared
   error.
-- Logits are centred on g·((1 − w)·h + w·T·f), with the variance g²·s·T²·a·v, and the model's class is then
-  kept in the lead. The spread s adds what the model and the posterior disagree by on average. Row by row that
+- Logits are centred on g·((1 − w)·h + w·T·f), with the variance g²·s·T²·a·v.
+  The spread s adds what the model and the posterior disagree by on average. Row by row that
   would be misleading, since a network's logits stray the most where it is surest.
 """
 
@@ -79,25 +79,26 @@ class ProcessSampler(ProcessPosterior):
                 break
         self.keep(share=min(found)[1], gain=min(found)[2])
 
-    def samples(self, z: Tensor, own: Tensor | None = None, leader: Tensor | None = None) -> Tensor:
-        """[samples, rows, outputs], round a model's ``own`` outputs if any. ``leader`` has its classes."""
-        moments, deviations = self(z)
-        return self._samples(moments, deviations, own, leader)
+    def samples(self, z: Tensor, own: Tensor | None = None) -> Tensor:
+        """[samples, rows, outputs], round a model's ``own`` outputs if any."""
+        return self._samples(*self(z), own)
+
+    def samples_led_by(self, z: Tensor, own: Tensor, leader: Tensor | None = None) -> Tensor:
+        """For a method that predicts from its samples: the model's class, or the ``leader``, leads."""
+        samples = self.samples(z, own)
+        if not self.options.classes:
+            return samples
+        return with_leader(samples, (own.argmax(1) if leader is None else leader).to(samples.device))
 
     def left_out_samples(self, moments: Moments, own: Tensor | None) -> Tensor:
         noise = paired_noise(
             self.options.samples, self.options.outputs, generator(self.options.seed, "left out")
         )
-        return self._samples(moments, noise[:, None], own, None)
+        return self._samples(moments, noise[:, None], own)
 
-    def _samples(
-        self, moments: Moments, deviations: Tensor, own: Tensor | None, leader: Tensor | None
-    ) -> Tensor:
+    def _samples(self, moments: Moments, deviations: Tensor, own: Tensor | None) -> Tensor:
         centre, variance = self._around(moments, own)
-        samples = centre + variance.sqrt()[:, None] * deviations
-        if own is None or not self.options.classes:
-            return samples
-        return with_leader(samples, (own.argmax(1) if leader is None else leader).to(samples.device))
+        return centre + variance.sqrt()[:, None] * deviations
 
     def _around(self, moments: Moments, own: Tensor | None) -> Moments:
         device = moments.mean.device

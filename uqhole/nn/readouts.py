@@ -60,10 +60,13 @@ class ProcessSamplers(nn.ModuleList):
         for (part, its, output), truth in zip(self._each(own, moments), labels.T, strict=True):
             part.fit_held_out(its, output, truth)
 
-    def samples(self, z: Tensor, own: Tensor, leader: Tensor | None = None) -> Tensor:
-        return torch.stack(
-            [self.kind.narrowed(part.samples(z, output)) for part, _, output in self._each(own)], -1
-        )
+    def samples(self, z: Tensor, own: Tensor) -> Tensor:
+        each = [part.samples(z, output) for part, _, output in self._each(own)]
+        return torch.stack(list(map(self.kind.narrowed, each)), -1)
+
+    def samples_led_by(self, z: Tensor, own: Tensor, leader: Tensor | None = None) -> Tensor:
+        each = [part.samples_led_by(z, output) for part, _, output in self._each(own)]
+        return torch.stack(list(map(self.kind.narrowed, each)), -1)
 
     def left_out_samples(self, moments: Moments, own: Tensor) -> Tensor:
         each = [part.left_out_samples(its, output) for part, its, output in self._each(own, moments)]

@@ -28,7 +28,7 @@ class ReluPosterior(nn.Module):
         self.register_buffer("units", torch.ones(2))
         self.register_load_state_dict_pre_hook(load_any_shape)
 
-    def samples(self, z: Tensor, own: Tensor, leader: Tensor | None = None) -> Tensor:
+    def samples_led_by(self, z: Tensor, own: Tensor, leader: Tensor | None = None) -> Tensor:
         """Round a model's ``own`` outputs, with k(z, z) less what the training inputs explain of it."""
         wide = in_float64(z.flatten(1).to(self.units) / self.units[0])
         # The variance is a small difference of the kernel's values, which TF32 would erase.

@@ -12,6 +12,7 @@ from uqhole.report.page import as_fragment
 from uqhole.report.run import run_page
 from uqhole.storage.runs import CHECKPOINT, SCORES
 from uqhole.storage.scores import read_scores
+from uqhole.verdicts.findings import headline
 
 if TYPE_CHECKING:
     from uqhole.serving.model import Model
@@ -111,7 +112,7 @@ class SweepResult(_Shown):
 
     def _summary(self) -> list[str]:
         return [
-            f"{name}: {'hole found' if entry['hole'] else 'no hole found'}; "
+            f"{name}: {headline(entry)}; "
             + ", ".join(f"{check} {entry[check]}" for check in entry["findings"])
             for name, entry in self.diagnosis["variants"].items()
         ]

@@ -24,25 +24,26 @@ _VIOLATED = {
     "promise": "Epistemic uncertainty is too small in {}.",
     "informative": "Noise on one network would find OOD inputs as well as these samples do.",
 }
+ALL_FAILED = "Every run failed. The column `error` of results.csv says why."
 NOTHING_TO_COMPARE = {
     "data": "No model has results at two training sizes. Add a data.train_size to the grid.",
     "size": "No training size has results for two model sizes. Add a model size to the grid.",
     "ood": "There are no results on OOD data. Name some, as data.ood or data.ood_noise.",
-    "errors": "No cell has both correct and wrong predictions. Test on more labelled rows.",
+    "errors": "No grid point has both correct and wrong predictions. Test on more labelled rows.",
     "promise": "No model has stored predictions at two training sizes. Run a sweep with two.",
     "informative": "There is no shuffled control. Run a sweep with OOD data.",
 }
 _OBSTACLES = {
     "collapsed": "Epistemic uncertainty has collapsed to 0, or to rounding, and that supports no 'holds'.",
-    "not_learnt": "But only cells near chance show that. Train for longer, or on more data.",
+    "not_learnt": "But only models near chance show that. Train for longer, or on more data.",
     "slight": "That is no clear rise, and no fall that matters, so seeds will not decide. Try far more data.",
     "no_room": "Both are too near 1 to tell apart. Try OOD data that is harder to spot.",
     "too_near": "But so little more data proves nothing. Add a training size twice as large.",
 }
 _MARKED = {
-    "collapsed": "Cells whose uncertainty has collapsed to 0, or to rounding",
-    "not_learnt": "Cells near chance, which support no 'holds'",
-    "missing": "Cells with no result",
+    "collapsed": "Grid points whose uncertainty has collapsed to 0, or to rounding",
+    "not_learnt": "Grid points near chance, which support no 'holds'",
+    "missing": "Grid points with no result",
 }
 _NUMBERS: dict[float, str] = {2: "twice", 3: "three times", 4: "four times", 5: "five times", 10: "ten times"}
 
@@ -72,7 +73,7 @@ def _evidence(name: str, claim: dict[str, Any], models: dict[int, str], subject:
     if name == "promise":
         growth = claim["later_size"] and claim["later_size"] / claim["train_size"]
         ends = " (interval {} to {})".format(*map(_rounded, claim["interval"])) if claim["interval"] else ""
-        worst = f"That is the worst cell, with {examples} and {model}{ends}."
+        worst = f"That is the worst grid point, with {examples} and {model}{ends}."
         return f"{promise_in_words(claim['figure'], growth)} {worst}"
     if name in ("ood", "errors"):
         return f"At worst, with {examples} and {model}, the AUROC is {_with_interval(claim)}."
@@ -96,6 +97,12 @@ def _what_would_decide(claim: dict[str, Any]) -> str:
     )
 
 
+def headline(entry: dict[str, Any]) -> str:
+    if entry["hole"] or entry["collapsed"]:
+        return "hole found" if entry["hole"] else "collapsed"
+    return "no hole found" if entry["seeds"] else "no result"
+
+
 def finding(name: str, check: Check, models: dict[int, str]) -> str:
     claim = check.deciding
     if check.obstacle == "collapsed":
@@ -108,7 +115,7 @@ def finding(name: str, check: Check, models: dict[int, str]) -> str:
     if check.verdict == "violated":
         cells = len({(cell.get("train_size"), cell.get("parameters")) for cell in check.offending})
         ood_set = claim.get("metric", "/").split("/")[1]
-        return f"{_VIOLATED[name].format(f'{cells} cell' + 's' * (cells > 1), set=ood_set)} {evidence}"
+        return f"{_VIOLATED[name].format(f'{cells} grid point' + 's' * (cells > 1), set=ood_set)} {evidence}"
     if check.verdict == "holds":
         return f"{_HOLDS[name]} {evidence}" if name in ("promise", "informative") else _HOLDS[name]
     way_out = _what_would_decide(claim) if check.obstacle == "noise" else _OBSTACLES[str(check.obstacle)]
