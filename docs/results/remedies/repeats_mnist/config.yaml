@@ -1,4 +1,4 @@
-# Written by uqhole, format 1
+# Written by uqhole, format 2
 base:
   model: uqhole.DeepEnsemble
   model.optimizer: torch.optim.SGD
@@ -19,6 +19,10 @@ variants:
     model: LangevinEnsemble
   residual GP:
     model: ResidualGP
+  Laplace:
+    model: LastLayerLaplace
+    model.samples: 10
+    model.prior_precision: 100
 grid:
   data.distinct:
   - 50

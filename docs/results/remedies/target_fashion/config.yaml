@@ -1,4 +1,4 @@
-# Written by uqhole, format 1
+# Written by uqhole, format 2
 base:
   model: uqhole.DeepEnsemble
   model.optimizer: torch.optim.SGD
