@@ -55,11 +55,13 @@ def decided(folder: Path) -> str:
 
 
 def commands(options, scratch: Path) -> None:
-    trees, firsts = (Path.cwd(), released(scratch)), []
+    trees, firsts = (Path.cwd(), released(scratch)), {}
     for tree in trees:
         compileall.compile_dir(tree / "uqhole", quiet=1)
     table("Case", "uqhole", f"Commit {RELEASE}", "Speed-up", "Tests decided, now and then")
     for place, (name, words) in enumerate(COMMANDS.items()):
+        if options.case not in name:
+            continue
         outs = [[scratch / f"{place}-{n}-{side}" for side in (0, 1)] for n in range(options.grid_rounds)]
         rounds = [
             [
@@ -69,7 +71,7 @@ def commands(options, scratch: Path) -> None:
             for pair in outs
         ]
         (now, first), (then, _) = np.median(rounds, axis=0)
-        firsts.append(first)
+        firsts |= {} if np.isnan(first) else {name: first}
         row(
             name,
             f"{now:.0f} s",
@@ -78,10 +80,8 @@ def commands(options, scratch: Path) -> None:
             " / ".join(filter(None, map(decided, outs[0]))),
         )
     torch = np.median([timed(["-c", "import torch"], trees[0])[0] for _ in range(3)])
-    print(
-        f"\nThe first line of the check on diabetes comes after {firsts[0]:.1f} s; "
-        f"`import torch` takes {torch:.1f} s."
-    )
+    for name, first in firsts.items():
+        print(f"\nThe first line of {name} comes after {first:.1f} s; `import torch` takes {torch:.1f} s.")
 
 
 def langevin_growth(options, scratch: Path) -> None:

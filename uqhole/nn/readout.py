@@ -81,7 +81,8 @@ class ProcessSampler(ProcessPosterior):
 
     def samples(self, z: Tensor, own: Tensor | None = None) -> Tensor:
         """[samples, rows, outputs], round a model's ``own`` outputs if any."""
-        return self._samples(*self(z), own)
+        moments, deviations = self(z)
+        return self._samples(moments, deviations, own)
 
     def samples_led_by(self, z: Tensor, own: Tensor, leader: Tensor | None = None) -> Tensor:
         """For a method that predicts from its samples: the model's class, or the ``leader``, leads."""
