@@ -197,7 +197,8 @@ class Table:
     def is_text(self, name: str) -> bool:
         return isinstance(self.columns[name].dtype, pd.StringDtype)
 
-    def _needs_patterns(self, name: str) -> bool:
+    def needs_patterns(self, name: str) -> bool:
+        """Whether it is text, and not just numbers as programs write them."""
         return name not in self._plain and self.is_text(name)
 
     def is_missing(self, name: str, spellings: Iterable[str] = MISSING) -> np.ndarray:
@@ -217,7 +218,7 @@ class Table:
 
     def is_numeric(self, name: str) -> bool:
         """Whether most of the values are numbers. The rest are then mistakes, not categories."""
-        if not self._needs_patterns(name):
+        if not self.needs_patterns(name):
             return True
         present = self.present(name)
         return bool(2 * numerals.looks_numeric(present).sum() >= len(present))
@@ -252,7 +253,7 @@ class Table:
         return values
 
     def is_duration(self, name: str) -> bool:
-        return self._needs_patterns(name) and dates.look_like_durations(self.present(name))
+        return self.needs_patterns(name) and dates.look_like_durations(self.present(name))
 
     def durations(self, name: str) -> np.ndarray:
         """In days, as a spreadsheet holds them; so plain numbers are days too."""

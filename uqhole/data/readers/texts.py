@@ -17,7 +17,7 @@ from uqhole.errors import UserError, notify
 
 def is_prose(table: Table, name: str) -> bool:
     title = table.titles[name]
-    if not table.is_text(name) or is_named_as_id(title) or name in (*table.indices, *table.declared):
+    if not table.needs_patterns(name) or is_named_as_id(title) or name in (*table.indices, *table.declared):
         return False
     with suppress(UserError):  # it holds lists
         present = table.present(name)
