@@ -83,7 +83,7 @@ def _run_here(
 
 
 def _bundles(jobs: Mapping[str, Job], workers: Workers) -> dict[str, list[str]]:
-    """The jobs to run as one, under the first's name and costliest first. They leave no worker idle."""
+    """The jobs to run as one, under the first's name and costliest first. None exceeds a worker's share."""
     shared_by = 1 if workers.scheduler else workers.count or available_cores()
     most = min(math.ceil(len(jobs) / shared_by), MOST_TOGETHER)
     groups: dict[Any, list[str]] = defaultdict(list)
