@@ -4,6 +4,8 @@ import signal
 from dataclasses import replace
 from pathlib import Path
 
+import huggingface_hub.constants
+import matplotlib
 import pytest
 import torch
 from hypothesis import settings
@@ -21,6 +23,10 @@ settings.load_profile("quick")
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits SIG_IGN
 
+# Each test has a cache folder of its own, but should not list the fonts or fetch a public model again.
+os.environ |= {"MPLCONFIGDIR": matplotlib.get_cachedir(), "HF_HOME": huggingface_hub.constants.HF_HOME}
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 REAL_DATA = os.environ.get("UQHOLE_DATA") and Path(os.environ["UQHOLE_DATA"]).absolute()
 
 
@@ -32,13 +38,12 @@ def warm_workers():
 
 
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
-    """Each test has its own folder and data root, and can download from this machine only."""
+def isolated(tmp_path, tmp_path_factory, monkeypatch):
+    """Each test has its own folder, data root and cache, and can download from this machine only."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("UQHOLE_DATA", str(tmp_path / "data"))
-    monkeypatch.setattr("uqhole.data.module.cache_folder", lambda: tmp_path / "cache")
-    monkeypatch.setattr("uqhole.storage.cache.cache_folder", lambda: tmp_path / "cache")
-    monkeypatch.setattr("uqhole.cli.help.cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path_factory.getbasetemp() / "ipython"))
     monkeypatch.setenv(
         "PYTHONPATH", os.pathsep.join(str(helpers.REPOSITORY / p) for p in ("", "tests/startup"))
     )

@@ -18,6 +18,7 @@ from uqhole.jobs.keys import code_digest, key_of
 from uqhole.likelihoods.categorical import Categorical
 from uqhole.nn.mlp import MLP
 from uqhole.seeds import derive_seed, generator, seeded
+from uqhole.storage.cache import cache_folder
 from uqhole.storage.files import read_csv, write_csv
 
 SETTINGS = ["hidden", "log_rate", "batch", "epochs", "dropout"]
@@ -99,7 +100,7 @@ class TuningTask(TableProblem):
 
     @property
     def folder(self) -> Path:
-        return sources.cache_folder() / "mnist-tuning" / key_of(self.recipe, code_digest(_DECIDES_NUMBERS))
+        return cache_folder() / "mnist-tuning" / key_of(self.recipe, code_digest(_DECIDES_NUMBERS))
 
     def build(self, workers: Workers) -> None:
         """Train the rows that the cache lacks, and hold the table."""
