@@ -34,7 +34,7 @@ def test_only_the_last_runs_see_test_data_or_the_users_ood_files():
     machines(seed=1).to_csv("odd.csv", index=False)
     data = understood(machines(), ood=["odd.csv"])
     plan, cell = planned(data, 1), CellMaker(data, {}, {})
-    for run in (plan.trials[0], plan.grid([0])[0], plan.hold_outs[0], plan.final(plan.candidates[0])):
+    for run in (plan.trials[0], plan.grid([0])[0], plan.hold_outs[0], *plan.final(plan.candidates[0])):
         assert flatten(cell(run).config.plain())["data.test_on_validation"] == (run.kind != "test")
 
 

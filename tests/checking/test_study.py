@@ -112,6 +112,7 @@ def test_mistakes_show_before_anything_trains(refusal):
     assert "Did you mean 'state'" in refusal("check", "plant.csv", "--target", "stat")
     command = ["check", "--data.task", "classification", "plant.csv", "--target", "state", "--out", "out"]
     assert "gone.csv" in refusal(*command, "--ood", "gone.csv")
+    assert "leaves no test set" in refusal(*command, "--data.test_size", "0")
     assert "--minutes" in refusal(*command, "--minutes", "0")
     assert not Path("out").exists()
     fit({"out": "out/model"})
@@ -133,7 +134,17 @@ def test_drift_comes_first_and_a_check_of_other_data_leaves_the_model_unless_tol
     assert (
         result.recommended.startswith("yours") and "Coverage over time" in Path("o/report.html").read_text()
     )
-    assert pd.read_csv("o/model/scores.csv").query("set == 'test'")["index"].min() == 480
+    tested = result.variants[result.recommended]["test"]
+    assert pd.read_csv(f"o/cells/{tested['cell']}/scores.csv").query("set == 'test'")["index"].min() == 480
+    # The shipped model is calibrated on the latest rows, where the labels have turned, and trains on the
+    # rest.
+    assert sorted(pd.read_csv("o/model/scores.csv")["index"]) == list(range(528, 600))
+    assert tested["refit"]["train_size"] == 528 and "trained again, on 528 rows" in result.answer
+    later = machines(200, seed=1).assign(day=pd.Timestamp("2025-09-01"))
+    later["state"] = later["state"].map({"fine": "faulty", "faulty": "fine"})
+    assert (
+        tested["coverage"] < 0.6 and result.model.evaluate(later, "state")["test/conformal_coverage"] > 0.85
+    )
     files = set(Path("o").rglob("*"))
     with pytest.raises(uqhole.UserError, match=r"holds a check of other data.*--overwrite"):
         uqhole.check(machines(50), "state", out="o")
@@ -153,7 +164,11 @@ def test_the_users_training_code_is_tried_and_handed_over_mended(quick):
         return network
 
     frame = machines(300)
-    result = uqhole.check(frame, "state", train=train, minutes=0.1, out="o")
+    by_time = {"data.time": "step"}
+    result = uqhole.check(
+        frame.assign(step=range(300)), "state", train=train, config=by_time, minutes=0.1, out="o"
+    )
+    assert result.variants["yours, mended"]["test"]["refit"]["train_size"] == 260
     assert result.recommended == "yours, mended", result.variants["yours, mended"]
     assert result.trust != "trusted"
     (network := torch.nn.Linear(3, 2)).load_state_dict(torch.load("o/model/weights.pt"))

@@ -87,7 +87,7 @@ def test_capped_sets_are_the_same_under_every_seed():
         ({"train_size": 1}, "cannot cover 8 classes"),
         ({"train_size": 2.5}, "whole count or a fraction"),
         ({"train_size": -4}, "whole count or a fraction"),
-        ({"test_size": 0}, "leaves no examples"),
+        ({"ood_size": 0}, "leaves no examples"),
         ({"ood_classes": [11]}, r"has '11', but the classes of digits are"),
         ({"ood_classes": list(range(9))}, "at least two"),
         ({"ood": ["digits", "digits"]}, "that name is taken"),

@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tests import plugins
 from tests.helpers import SGD, SMALL, fit, flags, scored, stored_metrics, train, weights, write_images
 from tests.warm import in_a_process
-from uqhole import DataModule, UserError
+from uqhole import DataModule, UserError, load
 from uqhole.config.settings import from_flags
 from uqhole.experiment.launch import launch
 from uqhole.storage.folders import claimed
@@ -209,3 +209,21 @@ def test_bad_checkpoints_are_explained():
     }.items():
         with pytest.raises(UserError, match=message):
             launch("test", [{"ckpt_path": f"{name}.ckpt"}])
+
+
+def test_with_no_test_set_a_fit_takes_every_row_and_is_scored_on_validation_rows(refusal):
+    x = np.random.default_rng(0).normal(size=(300, 2))
+    frame = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "target": x[:, 0] > 0})
+    frame[:200].to_csv("old.csv", index=False)
+    frame[200:].to_csv("new.csv", index=False)
+    data = {"data.dataset": "old.csv", "data.test_size": 0, "data.train_size": None}
+    folder, metrics = fit(data, {"conformal_coverage": 0.9})
+    assert metrics["train_size"] == 180 and not [key for key in metrics if key.startswith("test/")]
+    rows = pd.read_csv(folder / "scores.csv")
+    predicted = load(folder).predict(frame.iloc[rows["index"]])["prediction"]
+    assert len(rows) == 20 and metrics["val/accuracy"] == pytest.approx(
+        (predicted == frame["target"][rows["index"]]).mean()
+    )
+    stored = {"ckpt_path": str(folder / "checkpoints/last.ckpt")}
+    assert "leaves no test set" in refusal("test", *flags(stored))
+    assert launch("test", [stored, {"data.test": "new.csv"}])[1]["test_size"] == 100

@@ -173,6 +173,16 @@ def _in_use(tested: dict[str, Any], regression: bool) -> list[str]:
     return [", and ".join(parts) + "."] if parts else []
 
 
+def _refitted(refit: dict[str, Any] | None) -> list[str]:
+    if not refit:
+        return []
+    return [
+        "So that it is up to date, the model that you get was then trained again, "
+        f"on {refit['train_size']:,} "
+        f"rows, and calibrated on the latest {refit['val_size']:,}. No later rows are left to test that fit."
+    ]
+
+
 def recommendation(
     data: Understanding,
     candidate_results: dict[str, CandidateResult],
@@ -200,9 +210,10 @@ def recommendation(
     best = max((s for s in candidate_results.values() if s.learnt and s.passes), key=lambda s: s.score)
     if (gap := best.score - winner.score) > AS_GOOD[data.measure]:
         finds += f" On validation rows, {best.called} was better by {_difference(gap, data.measure)}."
+    refit = tested.get("refit")
     return {
         VERDICT: [_on_trial(first, data.name)],
         "Model": [advice + finds],
-        "Score": [_on_test(data, tested, yardstick), *_in_use(tested, not data.shares)],
-        "Deferring": [tested["deferral"]] if tested.get("deferral") else [],
+        "Score": [_on_test(data, tested, yardstick), *_in_use(tested, not data.shares), *_refitted(refit)],
+        "Deferring": [deferral] if (deferral := (refit or tested).get("deferral")) else [],
     }

@@ -77,6 +77,21 @@ def _over_time(
     ]
 
 
+def _deferral(metrics: dict[str, Any]) -> str | None:
+    return (limit := metrics.get("error_limit")) and str(ErrorLimit(**limit))
+
+
+def about_refit(model: Path) -> dict[str, Any]:
+    """What sets the shipped model apart from the fit that was tested."""
+    metrics = read_json(model / METRICS)
+    return {
+        "train_size": metrics["train_size"],
+        "val_size": metrics["score_rows"],
+        "threshold": Checkpoint.read(model / CHECKPOINT, run_only=False).calibration["threshold"],
+        "deferral": _deferral(metrics),
+    }
+
+
 def figures_on_test(cell: Path) -> dict[str, Any]:
     """A run's scores, and its AUROC on each OOD set."""
     metrics = read_json(cell / METRICS)
@@ -84,7 +99,7 @@ def figures_on_test(cell: Path) -> dict[str, Any]:
     found |= {"rows": metrics["test_size"], "train_size": metrics["train_size"], "cell": cell.name}
     found |= {
         "coverage": metrics.get("test/conformal_coverage"),
-        "deferral": (limit := metrics.get("error_limit")) and str(ErrorLimit(**limit)),
+        "deferral": _deferral(metrics),
         "set_size": metrics.get("test/conformal_size"),
     }
     aurocs = [key for key in metrics if key.startswith("ood/") and key.endswith("/auroc")]

@@ -61,8 +61,10 @@ def fit_and_mend(cell: Cell, subject: TrainedBy) -> tuple[dict[str, bytes], Any]
             )
             for name, part in data.testing.items()
         )
-        metrics = model.evaluate(sets.pop("test"), data.testing["test"].labels, ood=sets)
-        del metrics["verdicts"]
+        metrics = {"train_size": len(train)}
+        if "test" in sets:
+            metrics |= model.evaluate(sets.pop("test"), data.testing["test"].labels, ood=sets)
+            del metrics["verdicts"]
         runs.write_results(
             folder, table, {}, metrics | {"notices": [], "error_limit": limit and asdict(limit)}
         )

@@ -31,7 +31,10 @@ def overhead(data: Understanding) -> float:
 
 @dataclass(frozen=True)
 class PlannedFit:
-    """One fit, before its config is resolved. Its ``kind`` is validation, test, or a hold-out's place."""
+    """One fit, before its config is resolved.
+
+    Its ``kind`` is validation, test, refit, or a hold-out's place.
+    """
 
     candidate: Candidate
     size: Any
@@ -86,16 +89,17 @@ class Plan:
             for n in places
         ]
 
-    def final(self, candidate: Candidate) -> PlannedFit:
-        """One that could take all of the trials' rows also takes those that they validated on."""
+    def final(self, candidate: Candidate) -> list[PlannedFit]:
+        """The fit that is tested, and any refit on later rows. The last is shipped.
+
+        One that could take all of the trials' rows also takes those that they validated on.
+        """
         full = self.full[candidate.name]
-        return PlannedFit(
-            candidate,
-            candidate.sizes[-1],
-            self.data.final_size if full == self.data.train_size else full,
-            self.seeds[0],
-            "test",
-        )
+        examples = self.data.final_size if full == self.data.train_size else full
+        return [
+            PlannedFit(candidate, candidate.sizes[-1], examples, self.seeds[0], kind)
+            for kind in (("test", "refit") if self.data.refit else ("test",))
+        ]
 
     @property
     def yardstick_fits(self) -> list[PlannedFit]:
@@ -109,7 +113,8 @@ class Plan:
     def seconds(self) -> float:
         beyond = [run for run in self.trials if run.examples != self.sizes[-1]]
         runs = self.grid(self.seeds) + self.hold_outs + beyond + self.yardstick_fits
-        return sum(run.seconds for run in runs) + max(self.final(c).seconds for c in self.candidates)
+        last = max(sum(run.seconds for run in self.final(c)) for c in self.candidates)
+        return sum(run.seconds for run in runs) + last
 
     def in_words(self, cores: int) -> str:
         sizes, names = ", ".join(f"{n:,}" for n in self.sizes), "; ".join(c.called for c in self.candidates)
@@ -200,6 +205,8 @@ class CellMaker:
         options: Settings = {} if is_whole else {"data.train_size": run.examples}
         if run.kind == "test":
             return options | data.made | data.final | self.final
+        if run.kind == "refit":
+            return options | (data.refit or {}) | self.final
         if isinstance(run.kind, int):
             fewer = (
                 None
@@ -219,12 +226,13 @@ class CellMaker:
         point |= (
             {}
             if run.kind == "validation"
-            else {"for": "test" if run.kind == "test" else f"hold-out {run.kind}"}
+            else {"for": run.kind if isinstance(run.kind, str) else f"hold-out {run.kind}"}
         )
         try:
-            (cell,) = self._planner.cells(candidate.name, point, settings, [run.seed])
+            (cell,) = self._planner.cells(candidate.name, point, settings, [run.seed], run.kind != "refit")
         except UserError as error:
             raise UserError(f"For {candidate.called or candidate.name}: {error}") from error
-        is_trial = not candidate.needs_run and (run.kind != "test" or candidate.name == self.data.yardstick)
+        is_kept = run.kind in ("test", "refit") and candidate.name != self.data.yardstick
+        is_trial = not (candidate.needs_run or is_kept)
         key = key_of(cell.key, candidate.name) if candidate.live_method() else cell.key
         return replace(cell, seconds=run.seconds, is_trial=is_trial, key=key)

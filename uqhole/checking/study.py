@@ -24,7 +24,14 @@ from uqhole.checking.choice import (
     with_verdicts,
 )
 from uqhole.checking.forecast import forecast, in_words
-from uqhole.checking.handover import clear_model, figures_in_use, figures_on_test, hand_over, imports_of
+from uqhole.checking.handover import (
+    about_refit,
+    clear_model,
+    figures_in_use,
+    figures_on_test,
+    hand_over,
+    imports_of,
+)
 from uqhole.checking.live import fit_and_mend
 from uqhole.checking.measures import MEASURES
 from uqhole.checking.planning import (
@@ -98,7 +105,7 @@ class Check:
             self.plan = make_plan(data, candidates(data, own, self.brought), self.minutes, self.cores)
             self._cell = CellMaker(data, shared, final)
             if data.examples >= FEWEST_EXAMPLES:
-                self._cells([self.plan.final(self.plan.candidates[0]), *self.plan.trials])
+                self._cells([*self.plan.final(self.plan.candidates[0]), *self.plan.trials])
         self.assumptions = list(data.assumptions)
         self._failures: dict[str, str] = {}
         self._done: dict[str, Cell] = {}
@@ -308,10 +315,13 @@ class Check:
     def _test(self, chosen: Candidate) -> tuple[dict[str, Any], dict[str, Any] | None]:
         """Hand the model over, and give its figures and the yardstick's."""
         plan, cells = self.plan, self.folder / "cells"
-        runs = [plan.final(chosen), *plan.yardstick_fits]
-        own, *others = self._run("Testing, now that the choice is made", runs, chosen.name).to_dict("records")
-        require(own["status"] == "done", f"The chosen model failed its last fit: {own['error']}")
-        self.notices += [notice for notice in own["notices"] if notice not in self.notices]
+        runs = plan.final(chosen)
+        rows = self._run("Testing, now that the choice is made", runs + plan.yardstick_fits, chosen.name)
+        fits, others = rows[: len(runs)].to_dict("records"), rows[len(runs) :].to_dict("records")
+        for fit in fits:
+            require(fit["status"] == "done", f"The chosen model failed its last fit: {fit['error']}")
+            self.notices += [notice for notice in fit["notices"] if notice not in self.notices]
+        own, shipped = cells / fits[0]["cell"], hand_over(cells / fits[-1]["cell"], self.folder)
         trials = [
             run
             for run in (*plan.trials, *plan.hold_outs)
@@ -319,9 +329,8 @@ class Check:
         ]
         with warnings.catch_warnings(action="ignore", category=UserNotice):
             final, *tried = (build_data(cell.config) for cell in self._cells([runs[0], *trials]))
-            tested = figures_on_test(cells / own["cell"]) | figures_in_use(
-                hand_over(cells / own["cell"], self.folder), final
-            )
+            tested = figures_on_test(own) | figures_in_use(own, final)
+            tested["refit"] = about_refit(shipped) if self.data.refit else None
             tested["nearest"] = nearest_neighbour_aurocs(final)
             tested["nearest_in_trials"] = {
                 name: auroc for data in tried for name, auroc in nearest_neighbour_aurocs(data).items()

@@ -39,6 +39,7 @@ class Understanding:
     ``split_by`` names any ``group`` and ``time`` column. ``left_out`` are the columns that could have
     mattered. ``hold_outs`` and ``made`` are the options for real and for made-up unfamiliar rows. The
     ``final`` options train on ``final_size`` rows, and calibrate on those that every other run reserves.
+    Under a split by time, the ``refit`` options move that fit forward, to end at the latest row.
     Rows in groups are worth as many as ``independent`` ones.
     """
 
@@ -64,6 +65,7 @@ class Understanding:
     made: Settings = field(default_factory=dict)
     final: Settings = field(default_factory=dict)
     final_size: int = 0
+    refit: Settings | None = None
     independent: int = 0
     targets: int = 1
     text: int = 0
@@ -276,6 +278,9 @@ def understand(given: Settings, name: str | None = None) -> Understanding:
         _made_sets(settings, data),
         final,
         len(whole.training.train),
+        final | {"data.test_size": 0, "data.val_size": len(whole.training.val)}
+        if data.splits.rule == "time" and not data.sources.has_test
+        else None,
         0
         if train.groups is None
         else _independent_rows(

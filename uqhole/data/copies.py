@@ -1,6 +1,6 @@
 """Rows that occur twice, and rows that a model has been trained on. Neither may test it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -9,26 +9,16 @@ from torch import Tensor
 from uqhole.data.examples import Examples, Subset
 from uqhole.data.subsets import manageable
 from uqhole.errors import notify, require
-from uqhole.seeds import generator
-
-BY_CHANCE = 0.5  # the share of the repeats that independent columns may explain
+from uqhole.repeats import repeats_by_chance
 
 
 def repeats_in(keys: Tensor) -> int:
     return len(keys) - len(keys.unique())
 
 
-def repeats_by_chance(examples: Examples) -> bool:
-    """Whether equal inputs are to be expected, as in a table of a few categories, and so are no copies."""
-    if examples.inputs.dim() != 2:
-        return False
-    sample = manageable(Subset.whole(examples))
-    if not (repeats := repeats_in(sample.keys)):
-        return False
-    shuffled, random = sample.inputs, generator("copies")
-    for column in shuffled.T:
-        column.copy_(column[torch.randperm(len(column), generator=random)])
-    return repeats_in(replace(examples, inputs=shuffled).keys) > BY_CHANCE * repeats
+def equal_by_chance(examples: Examples) -> bool:
+    """Whether its equal inputs are to be expected, and so are no copies."""
+    return examples.inputs.dim() == 2 and repeats_by_chance(manageable(Subset.whole(examples)).inputs)
 
 
 def originals(examples: Subset) -> Subset:

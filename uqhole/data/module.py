@@ -104,7 +104,7 @@ class DataModule(LightningDataModule, DescribedData):
         train_size: The size of the training subset. By default all that does not validate.
         distinct: Fill the training subset by repeating its first this many examples.
         val_size: A cap on the validation set. By default a tenth of the training data, up to 5000.
-        test_size: A cap on the test set. With 0, none is set aside, and the model cannot be tested.
+        test_size: A cap on the test set. With 0, no rows are set aside for one.
         ood_size: A cap on each OOD set.
         reserve: Rows that neither train nor validate: those that this ``val_size`` would take under
             ``test_seed``.
@@ -375,6 +375,9 @@ class DataModule(LightningDataModule, DescribedData):
     def test_dataloader(self) -> list[EvaluationBatches]:
         paths = {short_name(source): source for source in self._ood.sources} | {"test": self.test}
         return [self._evaluation(name, examples, paths.get(name)) for name, examples in self.testing.items()]
+
+    def require_test(self) -> None:
+        require("test" in self.testing, "data.test_size = 0 leaves no test set. Raise it, or set data.test.")
 
     def predict_dataloader(self) -> list[EvaluationBatches]:
         require(self.predict, "There is nothing to predict. Name the inputs with --data.predict.")

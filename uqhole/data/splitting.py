@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from uqhole.data.copies import Provenance, apart, repeats_by_chance, repeats_in
+from uqhole.data.copies import Provenance, apart, equal_by_chance, repeats_in
 from uqhole.data.examples import Examples, Subset
 from uqhole.data.extremes import WildInputs
 from uqhole.data.labels import task_of
@@ -120,14 +120,13 @@ class Splits:
 
     def test_and_held_out(self) -> tuple[Subset, Subset]:
         """The test set, and its examples of the classes that were kept out of training."""
-        require(self.options.test_size != 0, "data.test_size = 0 leaves no examples. Raise it.")
         test = self._untrained(self._own_split[1], "test") if self._splits_own_test else self._given_test()
         test, held_out = hold_out(test, self.options.ood_classes)
         if self.options.ood_classes and not len(held_out):
             notify("The test set has no example of data.ood_classes, so there is no OOD set `held_out`.")
         test = self._region.split(test)[0] if self._region else test
         require(len(test), "The test set has only held-out classes. Shorten data.ood_classes.")
-        return capped(test, self.options.test_size, "test_size", self.has_classes), held_out
+        return capped(test, self.options.test_size or None, "test_size", self.has_classes), held_out
 
     def held_out_rows(self) -> dict[str, Subset]:
         """By name, any part of the pool that ``ood_region`` or ``ood_rows`` kept from training."""
@@ -137,6 +136,10 @@ class Splits:
     def rule(self) -> SplitRule:
         examples = self.sources.training
         return "time" if examples.times is not None else "random" if examples.groups is None else "group"
+
+    @property
+    def has_test(self) -> bool:
+        return self.sources.has_test or self._splits_own_test
 
     @property
     def splits_copies(self) -> bool:
@@ -213,7 +216,7 @@ class Splits:
         if self.sources.is_built_in or self.splits_copies or self.rule != "random":
             return False
         repeats = repeats_in(examples.keys)
-        found = bool(repeats) and not repeats_by_chance(examples)
+        found = bool(repeats) and not equal_by_chance(examples)
         if found and 20 * repeats > len(examples):
             notify(
                 f"{self.sources.dataset}: {repeats:,} rows repeat others' inputs. Copies stay on one side of "

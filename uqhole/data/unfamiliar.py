@@ -23,7 +23,10 @@ class OODOptions:
     on_validation: bool
 
     def sets(self, splits: Splits) -> dict[str, Subset]:
-        """The test set, then each OOD set, by name."""
+        """The test set, then each OOD set, by name. With no test set, the validation set alone."""
+        if not (self.on_validation or splits.has_test):
+            require(len(splits.training.val), "With data.test_size = 0, data.val_size must be above 0.")
+            return {"val": splits.training.val}
         if self.on_validation:
             test, ood = splits.training.val, {}
             require(len(test), "data.test_on_validation needs validation data. Set data.val_size.")

@@ -108,7 +108,10 @@ class Run(ABC):
         """Make the model ready to evaluate, and return the Trainer and the facts of the training."""
 
     def evaluate(self, trainer: Trainer) -> None:
-        trainer.test(self.method, datamodule=self.data, verbose=False)
+        if "test" in self.data.testing:
+            trainer.test(self.method, datamodule=self.data, verbose=False)
+        else:
+            self._validate(trainer)
 
     def execute(self, folder: Path, figures: bool = True) -> dict[str, Any]:
         """Train if asked, evaluate, and store the results. Returns what ``metrics.json`` holds."""

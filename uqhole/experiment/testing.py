@@ -38,6 +38,7 @@ class Test(Run):
             notify(f"The model is trained already, so the change to its {listed(idle)} does nothing.")
 
     def _read_sets(self) -> None:
+        self.data.require_test()
         self.data.test_dataloader()
 
     def _callbacks(self) -> list[Callback]:

@@ -29,29 +29,9 @@ from uqhole.storage.means import read_means, write_means
 AnyFit = TypeVar("AnyFit", bound=Fit)
 CURVES = f"curves{EVENTS}"  # a cell's events, under a name that TensorBoard passes over
 _DECIDES_NUMBERS = (
-    *(
-        "seeds.py",
-        "cycles.py",
-        "profiles.py",
-        "batch.py",
-        "description.py",
-        "inputs.py",
-        "ranges.py",
-        "text.py",
-    ),
-    *(
-        "callbacks",
-        "decisions",
-        "config",
-        "contract",
-        "data",
-        "experiment",
-        "learning",
-        "likelihoods",
-        "methods",
-        "metrics",
-        "nn",
-    ),
+    *("batch.py", "cycles.py", "description.py", "inputs.py", "profiles.py", "ranges.py", "repeats.py"),
+    *("seeds.py", "text.py", "callbacks", "config", "contract", "data", "decisions", "experiment"),
+    *("learning", "likelihoods", "methods", "metrics", "nn"),
 )
 # Where things are kept and what is shown. The data counts by its content.
 _DECIDES_NOTHING = {
@@ -145,11 +125,10 @@ def prepared_run(kind: type[AnyFit], cell: Cell, keep_checkpoint: bool) -> AnyFi
 def executed(run: Fit) -> dict[str, bytes]:
     with TemporaryDirectory(prefix="uqhole-") as scratch:
         run.execute(folder := Path(scratch), figures=False)
-        assert run.evaluation.panel
-        write_means(
-            folder,
-            Means.of(run.evaluation.panel, run.method.likelihood.promise, run.data.testing["test"].index),
-        )
+        if panel := run.evaluation.panel:
+            write_means(
+                folder, Means.of(panel, run.method.likelihood.promise, run.data.testing["test"].index)
+            )
         return files_in(folder)
 
 
@@ -185,10 +164,12 @@ class CellStore:
 
     def has(self, name: str) -> bool:
         place = self.place(name)
+        if not is_whole_json(place / results.METRICS):
+            return False
+        metrics = read_json(place / results.METRICS)
         return (
-            is_whole_json(place / results.METRICS)
-            and is_whole_csv(place / results.SCORES, read_json(place / results.METRICS).get("score_rows"))
-            and read_means(place) is not None
+            is_whole_csv(place / results.SCORES, metrics.get("score_rows"))
+            and ("test_size" not in metrics or read_means(place) is not None)
             and (name not in self.checkpoints or (place / results.CHECKPOINT).is_file())
         )
 

@@ -46,9 +46,16 @@ class Planner:
     models: dict[str, tuple[int, Workload, bool]] = field(default_factory=dict)
     trainers: set[str] = field(default_factory=set)
 
-    def cells(self, variant: str, point: dict[str, Any], settings: Settings, seeds: list[int]) -> list[Cell]:
+    def cells(
+        self,
+        variant: str,
+        point: dict[str, Any],
+        settings: Settings,
+        seeds: list[int],
+        needs_test: bool = True,
+    ) -> list[Cell]:
         config = replace(self._resolve(settings), seed_everything=seeds[0])
-        data = self._data(config)
+        data = self._data(config, needs_test)
         parameters, workload, stackable = self._model(config, data)
         size = data.description.size
         steps = -(-size // (data.batch_size * config.trainer["accumulate_grad_batches"]))
@@ -87,10 +94,12 @@ class Planner:
         rest = self.sections[names.pop("")]
         return replace(rest, **{section: self.sections[name] for section, name in names.items()})
 
-    def _data(self, config: Config) -> _Data:
+    def _data(self, config: Config, needs_test: bool) -> _Data:
         name = json.dumps(config.data) + repr(wanted_inputs(config.model.get("init_args", {})))
         if name not in self.data:
             data = build_data(config)
+            if needs_test:
+                data.require_test()
             example = next(iter(replace(data.test_dataloader()[0], batch_size=2)))
             tested = sum(map(len, data.testing.values()))
             self.data[name] = _Data(

@@ -14,10 +14,10 @@ from torch import Tensor
 
 from uqhole.batch import Pairs
 from uqhole.nn.points import RowSample, digests
+from uqhole.repeats import repeats_by_chance
 from uqhole.seeds import generator
 
 FEWEST_COPIES = 0.01  # the share of the rows that is worth two more passes
-BY_CHANCE = 0.5  # the share of the repeats that independent columns may explain
 MOST_DISPUTED = 0.1  # the share of the repeated inputs that may have several targets
 
 
@@ -32,11 +32,7 @@ def has_copies(sample: RowSample) -> bool:
     # A sample shows a copy only if it also has the original.
     if repeats * sample.count < FEWEST_COPIES * len(x) ** 2 or disputed > MOST_DISPUTED * (counts > 1).sum():
         return False
-    shuffled, random = x.T.clone(), generator("copies")
-    for column in shuffled:
-        if not ((column == 0) | (column == 1)).all():  # a category's columns must stay together
-            column.copy_(column[torch.randperm(len(x), generator=random)])
-    return len(x) - len(digests(shuffled.T.contiguous(), random).unique()) <= BY_CHANCE * repeats
+    return not repeats_by_chance(x.cpu(), one_hot=True)
 
 
 @dataclass(frozen=True)

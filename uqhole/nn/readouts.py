@@ -1,5 +1,6 @@
 """A Gaussian process for each of several targets, behind the interface of one."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -60,17 +61,17 @@ class ProcessSamplers(nn.ModuleList):
         for (part, its, output), truth in zip(self._each(own, moments), labels.T, strict=True):
             part.fit_held_out(its, output, truth)
 
-    def samples(self, z: Tensor, own: Tensor) -> Tensor:
-        each = [part.samples(z, output) for part, _, output in self._each(own)]
+    def _joined(self, each: Iterable[Tensor]) -> Tensor:
         return torch.stack(list(map(self.kind.narrowed, each)), -1)
+
+    def samples(self, z: Tensor, own: Tensor) -> Tensor:
+        return self._joined(part.samples(z, output) for part, _, output in self._each(own))
 
     def samples_led_by(self, z: Tensor, own: Tensor, leader: Tensor | None = None) -> Tensor:
-        each = [part.samples_led_by(z, output) for part, _, output in self._each(own)]
-        return torch.stack(list(map(self.kind.narrowed, each)), -1)
+        return self._joined(part.samples_led_by(z, output) for part, _, output in self._each(own))
 
     def left_out_samples(self, moments: Moments, own: Tensor) -> Tensor:
-        each = [part.left_out_samples(its, output) for part, its, output in self._each(own, moments)]
-        return torch.stack(list(map(self.kind.narrowed, each)), -1)
+        return self._joined(part.left_out_samples(*given) for part, *given in self._each(own, moments))
 
 
 def mending_sampler(

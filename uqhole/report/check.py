@@ -64,7 +64,8 @@ def write_check_report(folder: Path) -> Path:
     tested = {name: variant["test"] for name, variant in variants.items() if variant["test"]}
     chosen = tested.get(found["recommended"], {})
     tested |= {found["yardstick_name"]: found["yardstick"]} if found["yardstick"] else {}
-    exhibits += _of_the_model(folder / "model", chosen, found["coverage"])
+    scored = folder / "cells" / chosen["cell"] if chosen.get("refit") else folder / "model"
+    exhibits += _of_the_model(scored, chosen, found["coverage"])
     return write_page(
         folder,
         "check.html",

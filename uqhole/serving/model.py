@@ -15,7 +15,7 @@ from torch import Tensor
 from uqhole.batch import CHUNK
 from uqhole.contract.draws import SteadySampler, sampling
 from uqhole.contract.predictor import Predictor
-from uqhole.data.copies import repeats_by_chance
+from uqhole.data.copies import equal_by_chance
 from uqhole.data.examples import Examples
 from uqhole.data.preparation import Preparation
 from uqhole.data.reasons import input_name, reasons
@@ -189,7 +189,7 @@ class Model:
         share = 0.0
         if self._neighbours.parts:
             share = self._neighbours.share_of_copies(list(map(self._vectors, chunks)))
-        elif self._trained_keys is not None and not repeats_by_chance(examples):
+        elif self._trained_keys is not None and not equal_by_chance(examples):
             share = float(torch.isin(examples.keys, self._trained_keys).double().mean())
         require(
             share < MOST_TRAINED,
