@@ -42,7 +42,7 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     """Each test has its own folder, data root and cache, and can download from this machine only."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("UQHOLE_DATA", str(tmp_path / "data"))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path_factory.getbasetemp() / "ipython"))
     monkeypatch.setenv(
         "PYTHONPATH", os.pathsep.join(str(helpers.REPOSITORY / p) for p in ("", "tests/startup"))

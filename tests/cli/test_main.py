@@ -130,7 +130,7 @@ def test_fits_help_is_made_once_and_again_if_it_was_cut_off(monkeypatch):
     first = full_help("fit")
     monkeypatch.setattr("uqhole.config.parser.help_text", lambda: "made again")
     assert full_help("fit") == first
-    Path("cache/help-fit.txt").write_text(first[:100])
+    Path("cache/uqhole/help-fit.txt").write_text(first[:100])
     assert full_help("fit").endswith("made again")
 
 

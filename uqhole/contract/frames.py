@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from uqhole import timestamps
 from uqhole.cycles import cycles_in, recurring
 
 Form = Literal["given", "categories", "numbers"]
@@ -88,6 +89,8 @@ class Frames:
             return typed if typed.dtype.kind == "f" or (typed == values).all() else values
         if self.form == "numbers":
             return values
+        if column.get("numbering"):
+            return timestamps.to_numbers(values, column["numbering"])
         elapsed = pd.to_timedelta((values * MICROSECONDS).round(-1), unit="us")
         if kind == "duration":
             return elapsed

@@ -14,7 +14,7 @@ from uqhole.data.labels import TRUTHS, one_spelling, unify
 from uqhole.data.lazy import Streaming
 from uqhole.data.readers import arrays, formats, images, tables
 from uqhole.data.readers.built_in import BUILT_IN, Split
-from uqhole.data.readers.calendars import calendar_of, read_days
+from uqhole.data.readers.calendars import calendar_of, holds_dates, read_days
 from uqhole.data.readers.columns import Columns
 from uqhole.data.readers.dates import Calendar
 from uqhole.data.readers.in_memory import InMemory
@@ -250,7 +250,8 @@ class Reader:
             f"data.text_encoder is set, but {table.path} has no column of text. Name one in data.text.",
         )
         time = table.find(self.time, "data.time") if self.time else None
-        counted = [time] if time and table.is_numeric(time) else []  # a number that all future rows exceed
+        # Such as a year or a step, which all future rows exceed.
+        counted = [time] if time and table.is_numeric(time) and not holds_dates(table, time) else []
         columns = Columns.of(
             table,
             target,
@@ -304,7 +305,7 @@ def _several(table: tables.Table, names: list[str]) -> np.ndarray:
 
 def _times(table: tables.Table, name: str, columns: Columns, fills: bool = True) -> np.ndarray:
     """If it ``fills``, a row with no time counts as the earliest."""
-    if table.is_numeric(name):
+    if table.is_numeric(name) and name not in columns.dates:
         times = table.numbers(name, table.marks([name]).get(name, "."))
     else:
         times = read_days(

@@ -30,8 +30,8 @@ AnyFit = TypeVar("AnyFit", bound=Fit)
 CURVES = f"curves{EVENTS}"  # a cell's events, under a name that TensorBoard passes over
 _DECIDES_NUMBERS = (
     *("batch.py", "cycles.py", "description.py", "inputs.py", "profiles.py", "ranges.py", "repeats.py"),
-    *("seeds.py", "text.py", "callbacks", "config", "contract", "data", "decisions", "experiment"),
-    *("learning", "likelihoods", "methods", "metrics", "nn"),
+    *("seeds.py", "text.py", "timestamps.py", "callbacks", "config", "contract", "data", "decisions"),
+    *("experiment", "learning", "likelihoods", "methods", "metrics", "nn"),
 )
 # Where things are kept and what is shown. The data counts by its content.
 _DECIDES_NOTHING = {

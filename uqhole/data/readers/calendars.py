@@ -1,13 +1,16 @@
 """How a column of dates is read: as it shows, as the user says, or as in training. Doubt is an error."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from uqhole import timestamps
 from uqhole.data.readers import dates
 from uqhole.data.readers.dates import Calendar
 from uqhole.data.readers.tables import Table
+from uqhole.errors import UserError
 
 
 def _cells(table: Table, name: str) -> pd.Series:
@@ -26,8 +29,24 @@ def _day_first(table: Table, name: str, stored: bool | None) -> bool | None:
     return known
 
 
+def numbering_of(table: Table, name: str) -> str | None:
+    """How a column of numbers spells dates, if it does."""
+    if name not in table.numberings:
+        with suppress(UserError):  # which reading the column will report
+            table.numberings[name] = timestamps.numbering_of(table.titles[name], table.numbers(name))
+    return table.numberings.setdefault(name, None)
+
+
+def holds_dates(table: Table, name: str) -> bool:
+    if table.is_numeric(name):
+        return bool(numbering_of(table, name))
+    return dates.look_like_dates(table.present(name))
+
+
 def calendar_of(table: Table, name: str) -> Calendar:
     """Of the training file. Unless the user says, later two-digit years are those nearest to its dates."""
+    if table.is_numeric(name):
+        return Calendar(numbering=numbering_of(table, name))
     cells, first_year = _cells(table, name), table.style.first_year
     table.refuse(
         name,
@@ -46,7 +65,15 @@ def calendar_of(table: Table, name: str) -> Calendar:
 
 def read_days(table: Table, name: str, stored: Calendar) -> np.ndarray:
     """Since 1970, with NaN where a value is missing."""
-    cells, present = _cells(table, name), ~table.is_missing(name)
+    present = ~table.is_missing(name)
+    if stored.numbering and table.is_numeric(name):
+        values = timestamps.to_days(table.numbers(name), stored.numbering)
+        problem = (
+            f"{{}} is not a date in {stored.numbering}, as the others are. Correct it, or leave it empty."
+        )
+        table.refuse(name, present & np.isnan(values), problem)
+        return values
+    cells = _cells(table, name)
     first_year = table.style.first_year or stored.first_year
     values = dates.to_days(
         cells, Calendar(_day_first(table, name, stored.day_first), first_year, stored.zone)
@@ -56,7 +83,7 @@ def read_days(table: Table, name: str, stored: Calendar) -> np.ndarray:
     if stored.zone is None:
         problem = "{} has no time zone, and the training file has several. Add its own, as in 12:00+01:00."
         table.refuse(name, present & (dates.offsets(cells) == ""), problem)
-    elif not stored.zone:
+    elif not (stored.zone or stored.numbering):
         problem = (
             "{} has a time zone, and the training file's times have none. Write it as they were written."
         )

@@ -13,7 +13,7 @@ from torch import Tensor
 from uqhole.cycles import cycles_in
 from uqhole.data.labels import FEW_CLASSES, TRUTHS, case_counts
 from uqhole.data.readers import limits
-from uqhole.data.readers.calendars import calendar_of, read_days
+from uqhole.data.readers.calendars import calendar_of, numbering_of, read_days
 from uqhole.data.readers.dates import Calendar, as_time, look_like_dates
 from uqhole.data.readers.identifiers import ENOUGH_TO_JUDGE, identifiers, is_named_as_id, left_out_in_words
 from uqhole.data.readers.numerals import Mark
@@ -97,7 +97,7 @@ class Columns:
                 kind = (
                     "numbers"
                     if name in numeric and not table.is_duration(name)
-                    else _kind(table, name, declared)
+                    else _kind(table, name, declared, as_written)
                 )
                 if kind == "categories":
                     where, spellings = _where(table, name), set(table.words(name, exact=True))
@@ -196,6 +196,7 @@ class Columns:
                 "type": kinds.get(name, "float64"),
                 "values": self.spellings.get(name, self.categories.get(name)),
                 "zone": self.dates.get(name, {}).get("zone", ""),
+                "numbering": self.dates.get(name, {}).get("numbering"),
                 "recurs": name in self.recurring,
             }
             for name in self.order or self.inputs
@@ -322,7 +323,7 @@ def _has_text_labels(table: Table, target: str) -> bool:
     return table.is_duration(target) or (is_typed and bool(present.str.isdigit().all()))
 
 
-def _kind(table: Table, name: str, declared: bool) -> str:
+def _kind(table: Table, name: str, declared: bool, as_written: bool) -> str:
     where, present = _where(table, name), table.present(name)
     require(len(present), f"{where} is empty. Leave it out with data.ignore.")
     if declared:
@@ -334,7 +335,10 @@ def _kind(table: Table, name: str, declared: bool) -> str:
         )
         return "categories"
     if table.is_numeric(name):
-        return "numbers"
+        if as_written or not (numbering := numbering_of(table, name)):
+            return "numbers"
+        notify(f"{where} is read as dates, in {numbering}. If it holds quantities, list it in data.numeric.")
+        return "dates"
     if table.is_duration(name):
         return "durations"
     if look_like_dates(present):

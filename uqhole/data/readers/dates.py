@@ -35,11 +35,13 @@ class Calendar:
         day_first: Whether 01/02/2024 is in February, if anything has shown it.
         first_year: Two-digit years lie in the hundred years from this one.
         zone: Of the times that name none. It is empty if no time had one, and None if they had several.
+        numbering: How they are written, if as numbers.
     """
 
     day_first: bool | None = None
     first_year: int = 1950
     zone: str | None = ""
+    numbering: str | None = None
 
 
 def _sample(cells: pd.Series) -> pd.Series:

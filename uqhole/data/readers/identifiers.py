@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from uqhole.data.readers import limits
-from uqhole.data.readers.calendars import calendar_of, read_days
+from uqhole.data.readers.calendars import calendar_of, holds_dates, read_days
 from uqhole.data.readers.dates import look_like_dates
 from uqhole.data.readers.tables import Table
 from uqhole.errors import UserError
@@ -38,7 +38,7 @@ def _counts_rows(table: Table, name: str) -> bool:
 def _rises_with(table: Table, dates: str, name: str) -> bool:
     """Whether the first column holds dates, whose order the second keeps, as a counter's sample does."""
     with suppress(UserError):  # which reading the column will report
-        if not table.is_numeric(dates) and look_like_dates(table.present(dates)):
+        if holds_dates(table, dates):
             days = read_days(table, dates, calendar_of(table, dates))[table.numbers(name).argsort()]
             return len(np.unique(days)) > ENOUGH_TO_JUDGE and bool((np.diff(days) >= 0).all())
     return False
@@ -65,7 +65,7 @@ def why_identifier(table: Table, name: str) -> str | None:
     is_number = table.is_numeric(name) and not table.has_codes(name)
     if is_number and not named:
         with suppress(UserError):  # which reading the column will report
-            return quantity if _counts_rows(table, name) else None
+            return quantity if _counts_rows(table, name) and not holds_dates(table, name) else None
         return None
     present = table.present(name)
     if (distinct := present.nunique()) <= ENOUGH_TO_JUDGE:

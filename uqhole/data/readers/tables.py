@@ -70,6 +70,7 @@ class Table:
         truths: Those whose type says that they are Booleans.
         types: The NumPy type of each that was given as numbers.
         zones: The time zone of each whose type has one.
+        numberings: How each column of numbers spells dates, once that has been looked at.
         rows: Each row's place in the file. A row with no value is dropped, unless the table ``keeps_blanks``.
         left_out: Why each column of a stored frame was not written, by its title.
     """
@@ -92,6 +93,7 @@ class Table:
         self.truths: list[str] = []
         self.zones: dict[str, str] = {}
         self.types: dict[str, str] = {}
+        self.numberings: dict[str, str | None] = {}
         self._opaque: list[str] = []
         self._readable: dict[str, dict[Mark, np.ndarray]] = {}
         self._plain: dict[str, numerals.Plain] = {}
