@@ -11,7 +11,14 @@ from torch import Tensor
 
 PERIODS = {"hour": 1.0, "weekday": 7.0, "season": 365.2425}
 FEWEST_TURNS = 1.5  # with fewer, a cycle cannot be told from a trend
+STRAY = 0.05  # the share of the dates at each end
 WIDTHS = {"hour": 4, "weekday": 3, "season": 2}
+
+
+def _span(days: Tensor) -> float:
+    """Of sorted days. It goes by the bulk of them, since a few stray dates show no cycle."""
+    ends = int(STRAY * len(days))
+    return float(min(days[-1] - days[0], (days[-1 - ends] - days[ends]) / (1 - 2 * STRAY)))
 
 
 def cycles_in(days: Tensor, offset: float = 0.0) -> dict[str, Any]:
@@ -20,7 +27,7 @@ def cycles_in(days: Tensor, offset: float = 0.0) -> dict[str, Any]:
     ``offset`` is their zone's, in days.
     """
     days = days[days.isfinite()].double() + offset
-    span = float(days.max() - days.min()) if len(days) else 0.0
+    span = _span(days.sort().values) if len(days) else 0.0
     varies = {
         "hour": len((days % 1 * 24).round().remainder(24).unique()) > 2,
         "weekday": len((days.floor() % 7).unique()) > 1 and len(days.floor().unique()) > span / 20,

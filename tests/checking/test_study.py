@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import torch
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -150,6 +150,22 @@ def test_drift_comes_first_and_a_check_of_other_data_leaves_the_model_unless_tol
         uqhole.check(machines(50), "state", out="o")
     assert set(Path("o").rglob("*")) == files and uqhole.load("o").classes == ["faulty", "fine"]
     assert not uqhole.check(machines(50), "state", out="o", overwrite=True).recommended
+
+
+def test_a_trend_is_named_and_the_shipped_model_is_nearer_to_what_comes_next(quick):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=500), "price": random.normal(size=500)})
+    frame["sales"] = 10 * frame["price"] + np.arange(500) / 50 + random.normal(size=500)
+    result = uqhole.check(
+        frame[:400], "sales", estimator=make_pipeline(StandardScaler(), Ridge()), minutes=0.1
+    )
+    # The tested fit knows the level of days 0 to 271, and is tested on days 320 to 399.
+    tested = result.variants[result.recommended]["test"]
+    assert (
+        tested["bias"] == pytest.approx((136 - 360) / 50, abs=0.4) and "too low on average" in result.answer
+    )
+    errors = result.model.predict(frame[400:])["prediction"] - frame["sales"][400:]
+    assert errors.mean() == pytest.approx((176 - 450) / 50, abs=0.4)
 
 
 def test_the_users_training_code_is_tried_and_handed_over_mended(quick):

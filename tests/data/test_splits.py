@@ -89,6 +89,7 @@ def test_a_cycle_must_have_come_round():
         ["weekday"],
         [],
     ]
+    assert cycles_in(torch.cat([days[:300], days[:3] - 400]))["names"] == ["weekday"]
     assert (recurring(days[:7], cycles_in(days[:300]))[:, 2] > 0).tolist() == [False] * 5 + [True] * 2
 
 

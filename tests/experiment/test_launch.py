@@ -225,5 +225,6 @@ def test_with_no_test_set_a_fit_takes_every_row_and_is_scored_on_validation_rows
         (predicted == frame["target"][rows["index"]]).mean()
     )
     stored = {"ckpt_path": str(folder / "checkpoints/last.ckpt")}
+    assert "no test set to compare" in refusal("fit", *flags(data, {"data.ood": ["new.csv"]}))
     assert "leaves no test set" in refusal("test", *flags(stored))
     assert launch("test", [stored, {"data.test": "new.csv"}])[1]["test_size"] == 100

@@ -86,7 +86,10 @@ def about_data(data: Understanding) -> list[str]:
     given = " The test rows are those that you gave." * bool(data.settings.get("data.test"))
     said = [f"The rows were split {', and '.join(used) or 'at random'}.{given}"]
     if len(used) > 1:
-        said.append(f"Keeping to both leaves {data.final_size:,} of the {data.examples:,} rows to train on.")
+        said.append(
+            f"Keeping to both left {data.final_size:,} of the {data.examples:,} rows to train the tested "
+            "fit on."
+        )
     if (
         data.text
         and not data.settings.get("data.text_encoder")
@@ -179,7 +182,7 @@ def _refitted(refit: dict[str, Any] | None) -> list[str]:
     return [
         "So that it is up to date, the model that you get was then trained again, "
         f"on {refit['train_size']:,} "
-        f"rows, and calibrated on the latest {refit['val_size']:,}. No later rows are left to test that fit."
+        f"rows, and calibrated on {refit['val_size']:,} later ones. No rows are left to test that fit."
     ]
 
 

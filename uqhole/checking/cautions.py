@@ -6,12 +6,14 @@ from typing import Any
 from uqhole.checking.choice import CandidateResult
 from uqhole.checking.measures import MEASURES, spelt_score
 from uqhole.checking.understanding import Understanding
+from uqhole.data.reasons import spelt
 from uqhole.errors import listed
 
 CLEAR = 2.0  # standard errors
 COVERAGE_SLACK = 0.03
 SCORE_SLACK = {"accuracy": 0.03, "balanced_accuracy": 0.03, "r2": 0.05}
 MANY_FLAGGED = 0.15
+BIAS_SLACK = 0.25  # standard deviations of the errors, at which it is 6% of their mean square
 
 
 def about_leaks(data: Understanding) -> list[str]:
@@ -48,6 +50,18 @@ def _failures(
     return said
 
 
+def _about_trend(tested: dict[str, Any]) -> list[str]:
+    bias = tested.get("bias")
+    if not bias or abs(bias) < tested["error_std"] * (BIAS_SLACK + CLEAR / math.sqrt(tested["rows"])):
+        return []
+    return [
+        f"The target has a trend: on the latest rows, the predictions are {spelt(abs(bias))} too "
+        f"{'high' if bias > 0 else 'low'} on average. No model here extends a trend, so the score depends on "
+        "how recent its training rows are. Fit it again often, or add an input that carries the level, such "
+        "as the previous week's mean."
+    ]
+
+
 def about_shifts(
     data: Understanding, chosen: CandidateResult, tested: dict[str, Any], coverage: float | None
 ) -> list[str]:
@@ -70,6 +84,7 @@ def about_shifts(
             f"The data shifts: on {where}, {'; and '.join(on_test)}. "
             "So do not expect these figures to hold for new rows."
         )
+    said += _about_trend(tested)
     for name, figures in tested["on_ood"].items():
         if failures := _failures(data, figures, chosen, coverage):
             said.append(f"The model fails under the shift to {name}: there, {'; and '.join(failures)}.")

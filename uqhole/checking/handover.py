@@ -129,6 +129,9 @@ def figures_in_use(model: Path, data: DataModule) -> dict[str, Any]:
         found["over_time"] = _over_time(
             test, covered, times, bool(columns and fold(columns.time or "") in columns.dates)
         )
+    if times is not None and not data.classes and "label" in test:
+        errors = pd.to_numeric(test["prediction"]) - pd.to_numeric(test["label"])
+        found["bias"], found["error_std"] = errors.mean(), errors.std()
     labelled = {
         name: _on_labelled(rows, data.classes)
         for name, rows in sets.items()

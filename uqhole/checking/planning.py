@@ -222,7 +222,9 @@ class CellMaker:
         settings = merge(
             self.data.settings, candidate.device, self.shared, own, flatten(self._options(run)), ONE_DEVICE
         )
-        point = {"data.train_size": run.examples, candidate.axis: run.size}
+        point = ({} if run.kind == "refit" else {"data.train_size": run.examples}) | {
+            candidate.axis: run.size
+        }
         point |= (
             {}
             if run.kind == "validation"

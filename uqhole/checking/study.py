@@ -320,7 +320,7 @@ class Check:
         fits, others = rows[: len(runs)].to_dict("records"), rows[len(runs) :].to_dict("records")
         for fit in fits:
             require(fit["status"] == "done", f"The chosen model failed its last fit: {fit['error']}")
-            self.notices += [notice for notice in fit["notices"] if notice not in self.notices]
+        self.notices += [notice for notice in fits[-1]["notices"] if notice not in self.notices]
         own, shipped = cells / fits[0]["cell"], hand_over(cells / fits[-1]["cell"], self.folder)
         trials = [
             run

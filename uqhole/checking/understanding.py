@@ -18,7 +18,7 @@ from uqhole.data.readers.identifiers import left_out_in_words
 from uqhole.data.readers.roles import group_column
 from uqhole.data.readers.useless import gaps, mixed_columns, useless_columns
 from uqhole.data.sources import short_name
-from uqhole.errors import listed
+from uqhole.errors import listed, require
 from uqhole.experiment.launch import resolve
 from uqhole.experiment.run import build_data
 from uqhole.text import fold
@@ -195,10 +195,18 @@ def _made_sets(settings: Settings, data: DataModule) -> Settings:
     return {option: settings.get(option, value) for option, value in made.items()}
 
 
+def _refit_options(tested: DataModule, final: Settings) -> Settings | None:
+    if tested.splits.rule != "time" or tested.sources.has_test or tested.splits.withholds:
+        return None
+    no_ood = dict.fromkeys(("data.ood", "data.ood_noise", "data.ood_rotation")) | {"data.ood_shuffle": False}
+    return final | no_ood | {"data.test_size": 0, "data.val_size": len(tested.training.val)}
+
+
 def understand(given: Settings, name: str | None = None) -> Understanding:
     """From the user's ``data.*`` options and seed, all of which are kept."""
     found, said, left_out = _about_table(given)
     ours: Settings = {"data.val_size": CALIBRATION_SHARE, "data.test_size": MOST_TESTED}
+    require(given.get("data.test_size") != 0, "data.test_size = 0 leaves no test set, which a check needs.")
     data = _data(ours, given, found)
     if len(data.training.val) > MOST_VALIDATED:
         ours["data.val_size"] = MOST_VALIDATED
@@ -278,9 +286,7 @@ def understand(given: Settings, name: str | None = None) -> Understanding:
         _made_sets(settings, data),
         final,
         len(whole.training.train),
-        final | {"data.test_size": 0, "data.val_size": len(whole.training.val)}
-        if data.splits.rule == "time" and not data.sources.has_test
-        else None,
+        _refit_options(whole, final),
         0
         if train.groups is None
         else _independent_rows(

@@ -32,7 +32,7 @@ def input_name(place: int, columns: Columns | None, dimensions: int) -> str:
     return {2: f"input {place}", 3: f"sensor {place}"}.get(dimensions, "a pixel")
 
 
-def _in_its_terms(values: Sequence[float], place: int, columns: Columns | None) -> list[str]:
+def in_its_terms(values: Sequence[float], place: int, columns: Columns | None) -> list[str]:
     """A value, then the training's extremes, with enough digits to tell those apart."""
     name = columns.numeric[place] if columns else ""
     if columns and name in columns.dates:
@@ -61,7 +61,7 @@ def reasons(x: Tensor, ranges: Ranges, columns: Columns | None, unknown: Mapping
             elif kind == "far":
                 low, high = (float(end[row, place]) for end in ends)
                 values = [low if low < ranges.lower[place] else high, ranges.low[place], ranges.high[place]]
-                value, least, most = _in_its_terms(values, place, columns)
+                value, least, most = in_its_terms(values, place, columns)
                 usual = f"had {least} to {most}" if values[1] < values[2] else f"averaged {least}"
                 found[row] = f"{name} is {value}; training {usual}"
             elif kind == "unknown" and (word := _category(x[row], place, columns, unknown.get(row))):

@@ -10,7 +10,7 @@ from uqhole.data.examples import Examples, Subset
 from uqhole.data.extremes import WildInputs, wild_targets
 from uqhole.data.lazy import PIECE_BYTES
 from uqhole.data.readers.columns import Columns
-from uqhole.data.reasons import input_name, spelt
+from uqhole.data.reasons import in_its_terms, input_name, spelt
 from uqhole.data.subsets import manageable
 from uqhole.errors import listed, notify
 
@@ -46,9 +46,13 @@ def wild_inputs(examples: Subset, columns: Columns | None, source: str) -> WildI
     if wild.limits:
         place, (low, high) = next(iter(wild.limits.items()))
         column = numbers[~np.isin(numbers[:, place], wild.stand_ins.get(place, [])), place]
+        tame = (column >= low) & (column <= high)
+        shown = in_its_terms(
+            [column[~tame & ~np.isnan(column)][0], column[tame].min(), column[tame].max()], place, columns
+        )[0]
         notify(
             f"{source}: a few values of {listed(names[n] for n in wild.limits)} lie far from all others, "
-            f"such as {spelt(column[(column < low) | (column > high)][0])}, so they are read as gaps. "
+            f"such as {shown}, so they are read as gaps. "
             f"{KEEP}"
         )
     return wild

@@ -14,7 +14,7 @@ from uqhole.data.labels import TRUTHS, one_spelling, unify
 from uqhole.data.lazy import Streaming
 from uqhole.data.readers import arrays, formats, images, tables
 from uqhole.data.readers.built_in import BUILT_IN, Split
-from uqhole.data.readers.calendars import calendar_of, holds_dates, read_days
+from uqhole.data.readers.calendars import calendar_of, numbering_of, read_days
 from uqhole.data.readers.columns import Columns
 from uqhole.data.readers.dates import Calendar
 from uqhole.data.readers.in_memory import InMemory
@@ -251,7 +251,9 @@ class Reader:
         )
         time = table.find(self.time, "data.time") if self.time else None
         # Such as a year or a step, which all future rows exceed.
-        counted = [time] if time and table.is_numeric(time) and not holds_dates(table, time) else []
+        counted = (
+            [time] if time and table.is_numeric(time) and not numbering_of(table, time, is_time=True) else []
+        )
         columns = Columns.of(
             table,
             target,
@@ -268,9 +270,9 @@ class Reader:
             )
             if time:
                 notify(
-                    f"{table.path}: the latest rows by {table.titles[time]!r} validate and test, "
-                    "as the model will be "
-                    "used on later ones. Otherwise set data.split to random."
+                    f"{table.path}: the latest rows by {table.titles[time]!r} are held out, "
+                    "as the model will "
+                    "be used on later ones. Otherwise set data.split to random."
                 )
         if texts:
             columns = replace(columns, texts=Texts.fit(table, texts, self.text_encoder, self.tokens).plain())

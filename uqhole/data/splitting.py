@@ -142,6 +142,11 @@ class Splits:
         return self.sources.has_test or self._splits_own_test
 
     @property
+    def withholds(self) -> bool:
+        """Whether some classes or rows are kept from training, to be unfamiliar."""
+        return bool(self.options.ood_classes or self.options.ood_rows or self.options.ood_region)
+
+    @property
     def splits_copies(self) -> bool:
         return bool(self.history and self.history.splits_copies)
 

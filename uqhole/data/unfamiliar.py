@@ -26,6 +26,11 @@ class OODOptions:
         """The test set, then each OOD set, by name. With no test set, the validation set alone."""
         if not (self.on_validation or splits.has_test):
             require(len(splits.training.val), "With data.test_size = 0, data.val_size must be above 0.")
+            require(
+                not (self.sources or self.noise or self.rotation or self.shuffle or splits.withholds),
+                "With data.test_size = 0, there is no test set to compare OOD sets with. Raise it, or remove "
+                "the data.ood options.",
+            )
             return {"val": splits.training.val}
         if self.on_validation:
             test, ood = splits.training.val, {}

@@ -18,6 +18,7 @@ from uqhole.nn.buffers import as_numbers
 from uqhole.ranges import Ranges
 from uqhole.serving.inputs import Intake
 from uqhole.storage.files import replacing
+from uqhole.timestamps import to_days
 
 OUTPUTS = ("prediction", *UNCERTAINTIES, "probabilities", "each_epistemic", "each_probabilities")
 SUFFIXES = (".pt2", ".pt", ".pth", ".zip", "", ".onnx")
@@ -33,15 +34,24 @@ class _Program(nn.Module):
         self.method, self.sampler, self.scaling = sampler.method, sampler, intake.scaling
         self.places: list[int] | None = None
         self.columns: list[str] | None = None
+        self.numberings: dict[int, str] = {}
         if columns := intake.reader.columns:
             inside = columns.inputs
             self.columns = columns.order or inside
             self.places = [self.columns.index(name) for name in inside]
+            self.numberings = {
+                inside.index(name): own["numbering"]
+                for name, own in columns.dates.items()
+                if own.get("numbering")
+            }
 
     def forward(self, inputs: Tensor) -> dict[str, Tensor]:
         # By promotion, since a cast would tie the program to the type of the example that it is traced on.
         x = inputs * torch.ones(1, dtype=torch.float64)
         x = x if self.places is None else x[:, self.places]
+        for place, numbering in self.numberings.items():
+            days = to_days(x[:, place : place + 1], numbering)
+            x = torch.cat([x[:, :place], days, x[:, place + 1 :]], 1)
         prepared = self.scaling(x) if self.scaling else x
         scores = self.method.likelihood.scores(self.sampler(prepared.to(self.method.dtype)), None)
         flagged = (scores["epistemic"] > self.threshold) | ~scores["total"].isfinite()
@@ -121,8 +131,12 @@ def write_program(
     titles, spellings = (table.titles, table.categories | table.spellings) if table else ({}, {})
     categories = {titles.get(name, name): values for name, values in spellings.items()}
     columns = program.columns and [titles.get(name, name) for name in program.columns]
-    about = {"shape": shape, "columns": columns, "categories": categories, "classes": classes}
+    about: dict[str, Any] = {"shape": shape, "columns": columns, "categories": categories, "classes": classes}
     about |= {"targets": method.description.targets} if method.description.targets else {}
+    if table and table.dates:
+        about["dates"] = {
+            titles.get(n, n): own.get("numbering") or "days since 1970" for n, own in table.dates.items()
+        }
     # ONNX fixes the inputs' type, and a table's dates and large numbers need all of float64.
     example = torch.zeros(3, *shape, dtype=torch.float64 if is_onnx and table else torch.float32)
     with as_numbers(program):

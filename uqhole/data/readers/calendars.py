@@ -29,11 +29,15 @@ def _day_first(table: Table, name: str, stored: bool | None) -> bool | None:
     return known
 
 
-def numbering_of(table: Table, name: str) -> str | None:
-    """How a column of numbers spells dates, if it does."""
-    if name not in table.numberings:
+def numbering_of(table: Table, name: str, is_time: bool = False) -> str | None:
+    """How a column of numbers spells dates, if it does.
+
+    If the user says that it ``is_time``, any title will do.
+    """
+    if is_time or name not in table.numberings:
+        title = "date" if is_time else table.titles[name]
         with suppress(UserError):  # which reading the column will report
-            table.numberings[name] = timestamps.numbering_of(table.titles[name], table.numbers(name))
+            table.numberings[name] = timestamps.numbering_of(title, table.numbers(name))
     return table.numberings.setdefault(name, None)
 
 
@@ -67,11 +71,10 @@ def read_days(table: Table, name: str, stored: Calendar) -> np.ndarray:
     """Since 1970, with NaN where a value is missing."""
     present = ~table.is_missing(name)
     if stored.numbering and table.is_numeric(name):
-        values = timestamps.to_days(table.numbers(name), stored.numbering)
-        problem = (
-            f"{{}} is not a date in {stored.numbering}, as the others are. Correct it, or leave it empty."
-        )
-        table.refuse(name, present & np.isnan(values), problem)
+        numbers = table.numbers(name)
+        values = timestamps.checked_days(numbers, stored.numbering)
+        wrong = present & np.isnan(values) & ~np.isin(numbers, timestamps.NO_DATE)
+        table.refuse(name, wrong, f"{{}} is not a date in {stored.numbering}. Correct it, or leave it empty.")
         return values
     cells = _cells(table, name)
     first_year = table.style.first_year or stored.first_year

@@ -107,7 +107,7 @@ class Columns:
                 if kind == "dates":
                     dates[name] = vars(calendar_of(table, name))
                 durations += [name] * (kind == "durations")
-                if is_named_as_id(table.titles[name]) and name not in numeric:
+                if kind == "numbers" and is_named_as_id(table.titles[name]) and name not in numeric:
                     notify(
                         f"{_where(table, name)} is named like an identifier, and is read as a quantity. List "
                         "it in data.categorical, data.group or data.ignore if it is none."

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from uqhole.data.readers import limits
-from uqhole.data.readers.calendars import calendar_of, holds_dates, read_days
+from uqhole.data.readers.calendars import calendar_of, holds_dates, numbering_of, read_days
 from uqhole.data.readers.dates import look_like_dates
 from uqhole.data.readers.tables import Table
 from uqhole.errors import UserError
@@ -63,9 +63,11 @@ def why_identifier(table: Table, name: str) -> str | None:
         "it is an identifier. If it is a quantity, list it in data.numeric",
     )
     is_number = table.is_numeric(name) and not table.has_codes(name)
+    if is_number and numbering_of(table, name):
+        return None
     if is_number and not named:
         with suppress(UserError):  # which reading the column will report
-            return quantity if _counts_rows(table, name) and not holds_dates(table, name) else None
+            return quantity if _counts_rows(table, name) else None
         return None
     present = table.present(name)
     if (distinct := present.nunique()) <= ENOUGH_TO_JUDGE:

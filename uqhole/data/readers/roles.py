@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from uqhole.data.readers.calendars import holds_dates
 from uqhole.data.readers.identifiers import ENOUGH_TO_JUDGE, is_named_as_id
 from uqhole.data.readers.tables import Table
 from uqhole.errors import UserError
@@ -23,7 +24,7 @@ def group_column(table: Table, spoken_for: Collection[str]) -> str | None:
         title = table.titles[name]
         is_person = re.fullmatch(_PERSON, title)
         with suppress(UserError):  # it holds lists, which reading it will report
-            if is_person or is_named_as_id(title):
+            if is_person or (is_named_as_id(title) and not holds_dates(table, name)):
                 present = table.present(name)
                 least = FEWEST_PEOPLE if is_person else ENOUGH_TO_JUDGE + 1
                 if least <= (distinct := present.nunique()) <= (1 - LEAST_REPEATS) * len(present):

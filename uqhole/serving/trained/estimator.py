@@ -169,9 +169,10 @@ class TrainedEstimator(Trained):
         mistyped = [
             title
             for (title, entry), dtype in zip(self.schema.items(), own.dtypes.tolist(), strict=True)
-            if entry["type"] in ("number", "date") and dtype.kind == "O" and title not in self._unread
+            if dtype.kind in {"number": "OM", "date": "O"}.get(entry["type"], "")
+            and title not in self._unread
         ]
-        if mistyped:  # as text, or with None for a gap
+        if mistyped:  # as text, with None for a gap, or as dates where training had their numbers
             made = self._made_rows(raw, own)
             own = own.copy()
             own[mistyped] = made[mistyped].set_axis(own.index)
