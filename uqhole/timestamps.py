@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+# Checkpoints hold these names.
 DIGITS, LONG_DIGITS, SPREADSHEET = "the form YYYYMMDD", "the form YYYYMMDDhhmmss", "spreadsheet days"
 # Each unit's number in a day, its count at the start of 1970, and the earliest day that it is taken for.
 _COUNTS = {

@@ -206,8 +206,8 @@ def understand(given: Settings, name: str | None = None) -> Understanding:
     """From the user's ``data.*`` options and seed, all of which are kept."""
     found, said, left_out = _about_table(given)
     ours: Settings = {"data.val_size": CALIBRATION_SHARE, "data.test_size": MOST_TESTED}
-    require(given.get("data.test_size") != 0, "data.test_size = 0 leaves no test set, which a check needs.")
     data = _data(ours, given, found)
+    require(data.splits.has_test, "data.test_size = 0 leaves no test set, which a check needs. Raise it.")
     if len(data.training.val) > MOST_VALIDATED:
         ours["data.val_size"] = MOST_VALIDATED
     elif len(data.training.val) < FEWEST_CALIBRATING:
