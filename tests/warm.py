@@ -1,12 +1,14 @@
 """Processes that are forked from one which has imported everything, since importing takes many seconds."""
 
+import asyncio
 import io
+import multiprocessing
 import os
 from contextlib import closing, redirect_stdout
 
 from uqhole.cli import main
 from uqhole.experiment.conformance.distributed import meeting_point
-from uqhole.jobs.workers import run_locally
+from uqhole.jobs.workers import run_locally, start_method
 
 
 def _command(job):
@@ -32,3 +34,23 @@ def in_a_process(*arguments, **environment):
     """A command's exit status and what it prints, or the Failure of a process that died."""
     jobs = {"": (list(map(str, arguments)), environment)}
     return dict(run_locally(_command, jobs, 1, on_gpu=False, need_main=False))[""]
+
+
+def _dask_worker(address, home, environment):
+    from distributed import Worker
+
+    async def serve():
+        async with Worker(address, host="127.0.0.1", nthreads=1, dashboard_address="127.0.0.1:0") as worker:
+            await worker.finished()
+
+    os.environ.update(environment)
+    os.chdir(home)
+    asyncio.run(serve())
+
+
+def dask_worker(address, home):
+    """A started process, which the caller must kill."""
+    arguments = address, home, dict(os.environ)
+    process = multiprocessing.get_context(start_method()).Process(target=_dask_worker, args=arguments)
+    process.start()
+    return process

@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from tests import plugins
+from tests import plugins, warm
 from tests.bo.studies import write_study
 from tests.helpers import fit, scored, wait_until
 from tests.hole.sweeps import results, write_sweep
@@ -21,32 +21,24 @@ from uqhole.cli import main
 
 @pytest.fixture
 def cluster(tmp_path):
-    dask = [sys.executable, "-m", "dask"]
-    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    note = tmp_path / "scheduler.json"
-    processes = [subprocess.Popen([*dask, "scheduler", *local, "--port", "0", "--scheduler-file", note])]
+    local = ["--host", "127.0.0.1", "--port", "0", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    note, workers = tmp_path / "scheduler.json", []
+    scheduler = subprocess.Popen(
+        [sys.executable, "-m", "dask", "scheduler", *local, "--scheduler-file", note]
+    )
     try:
         wait_until(lambda: note.exists() and note.read_text().endswith("}"))
         address = json.loads(note.read_text())["address"]
         for number in range(2):
             (home := tmp_path / f"worker{number}").mkdir()
-            command = [
-                *dask,
-                "worker",
-                address,
-                *local,
-                "--nthreads",
-                "1",
-                "--no-nanny",
-                "--local-directory",
-                ".",
-            ]
-            processes.append(subprocess.Popen(command, cwd=home, env=os.environ | {"OMP_NUM_THREADS": "1"}))
-        yield address, [process.pid for process in processes[1:]]
+            workers.append(warm.dask_worker(address, home))
+        yield address, [worker.pid for worker in workers]
     finally:
-        for process in processes:
-            process.kill()
-            process.wait()
+        for worker in workers:
+            worker.kill()
+            worker.join()
+        scheduler.kill()
+        scheduler.wait()
 
 
 def test_a_sweep_survives_a_worker_killed_mid_cell(cluster):
