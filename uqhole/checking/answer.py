@@ -180,9 +180,8 @@ def _refitted(refit: dict[str, Any] | None) -> list[str]:
     if not refit:
         return []
     return [
-        "So that it is up to date, the model that you get was then trained again, "
-        f"on {refit['train_size']:,} "
-        f"rows, and calibrated on {refit['val_size']:,} later ones. No rows are left to test that fit."
+        f"So that it is up to date, the model that you get was then trained again, on {refit['train_size']:,}"
+        f" rows, and calibrated on {refit['val_size']:,} later ones. No rows are left to test that fit."
     ]
 
 

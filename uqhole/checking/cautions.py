@@ -56,9 +56,9 @@ def _about_trend(tested: dict[str, Any]) -> list[str]:
         return []
     return [
         f"The target has a trend: on the latest rows, the predictions are {spelt(abs(bias))} too "
-        f"{'high' if bias > 0 else 'low'} on average. No model here extends a trend, so the score depends on "
-        "how recent its training rows are. Fit it again often, or add an input that carries the level, such "
-        "as the previous week's mean."
+        f"{'high' if bias > 0 else 'low'} on average. Dates tell a model nothing of a trend, so its score "
+        "depends on how recent its training rows are. Fit it again often, or add an input that carries the "
+        "level, such as the previous week's mean."
     ]
 
 

@@ -222,14 +222,10 @@ class CellMaker:
         settings = merge(
             self.data.settings, candidate.device, self.shared, own, flatten(self._options(run)), ONE_DEVICE
         )
-        point = ({} if run.kind == "refit" else {"data.train_size": run.examples}) | {
-            candidate.axis: run.size
-        }
-        point |= (
-            {}
-            if run.kind == "validation"
-            else {"for": run.kind if isinstance(run.kind, str) else f"hold-out {run.kind}"}
-        )
+        point: Settings = {} if run.kind == "refit" else {"data.train_size": run.examples}
+        point[candidate.axis] = run.size
+        if run.kind != "validation":
+            point["for"] = run.kind if isinstance(run.kind, str) else f"hold-out {run.kind}"
         try:
             (cell,) = self._planner.cells(candidate.name, point, settings, [run.seed], run.kind != "refit")
         except UserError as error:

@@ -46,14 +46,11 @@ def wild_inputs(examples: Subset, columns: Columns | None, source: str) -> WildI
     if wild.limits:
         place, (low, high) = next(iter(wild.limits.items()))
         column = numbers[~np.isin(numbers[:, place], wild.stand_ins.get(place, [])), place]
-        tame = (column >= low) & (column <= high)
-        shown = in_its_terms(
-            [column[~tame & ~np.isnan(column)][0], column[tame].min(), column[tame].max()], place, columns
-        )[0]
+        far, tame = column[(column < low) | (column > high)], column[(column >= low) & (column <= high)]
+        shown = in_its_terms([far[0], tame.min(), tame.max()], place, columns)[0]
         notify(
             f"{source}: a few values of {listed(names[n] for n in wild.limits)} lie far from all others, "
-            f"such as {shown}, so they are read as gaps. "
-            f"{KEEP}"
+            f"such as {shown}, so they are read as gaps. {KEEP}"
         )
     return wild
 

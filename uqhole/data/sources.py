@@ -250,10 +250,10 @@ class Reader:
             f"data.text_encoder is set, but {table.path} has no column of text. Name one in data.text.",
         )
         time = table.find(self.time, "data.time") if self.time else None
-        # Such as a year or a step, which all future rows exceed.
-        counted = (
-            [time] if time and table.is_numeric(time) and not numbering_of(table, time, is_time=True) else []
-        )
+        counted = []  # such as a year or a step, which all future rows exceed
+        if time and table.is_numeric(time):
+            is_date = not (self.as_written or time in numeric) and numbering_of(table, time, is_time=True)
+            counted = [] if is_date else [time]
         columns = Columns.of(
             table,
             target,
@@ -270,9 +270,8 @@ class Reader:
             )
             if time:
                 notify(
-                    f"{table.path}: the latest rows by {table.titles[time]!r} are held out, "
-                    "as the model will "
-                    "be used on later ones. Otherwise set data.split to random."
+                    f"{table.path}: the latest rows by {table.titles[time]!r} are held out, as the model "
+                    "will be used on later ones. Otherwise set data.split to random."
                 )
         if texts:
             columns = replace(columns, texts=Texts.fit(table, texts, self.text_encoder, self.tokens).plain())
