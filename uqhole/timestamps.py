@@ -37,7 +37,7 @@ def to_days(numbers: Tensor, numbering: str) -> Tensor:
             higher = (rest / 100).floor()
             rest, pairs = higher, [rest - 100 * higher, *pairs]
         month, day, hour, minute, second = pairs[:5]
-        # With years that start in March, the leap day comes last.
+        # With years that start in March, the leap day comes last (Hinnant's days-from-civil formula).
         year, month = (rest - 1).where(month < 3, rest), (month + 9).where(month < 3, month - 3)
         leap_days = (year / 4).floor() - (year / 100).floor() + (year / 400).floor()
         days = 365 * year + leap_days + ((153 * month + 2) / 5).floor() + day - 719_469
