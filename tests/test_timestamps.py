@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import torch
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import LinearRegression
 
 import uqhole
 from uqhole import DataModule, UserError
@@ -109,3 +110,14 @@ def test_other_titles_and_zeros_for_gaps(title, numbering, options):
     days = data.sources.training.inputs[:200, data.preparation.columns.numeric.index(title)]
     assert data.splits.rule == "time" and not data.preparation.columns.group
     np.testing.assert_array_equal(days, np.where(numbers, UNIX / 86_400, np.nan))
+
+
+@pytest.mark.parametrize(("numbering", "none"), [(DIGITS, 0), (DIGITS, 9999_12_31), ("Unix seconds", 0)])
+def test_a_mended_estimator_gets_its_own_placeholder_for_no_date(numbering, none):
+    frame = sales(np.where(np.arange(200) % 8 == 1, none, WRITTEN[numbering]))
+    x, y = frame.drop(columns="target"), frame["target"]
+    x.to_csv("new.csv", index=False)
+    line = LinearRegression().fit(x, y)
+    mended = uqhole.mend(line, x, y)
+    for rows in (x, "new.csv", x.astype({"Order date": str})):
+        np.testing.assert_allclose(mended.predict(rows)["prediction"], line.predict(x))

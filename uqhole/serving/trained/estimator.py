@@ -1,6 +1,6 @@
 """A fitted scikit-learn-style estimator. It gets the caller's own rows, and the kernel gets them prepared."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import asdict
 from pathlib import Path
@@ -28,6 +28,7 @@ from uqhole.serving.trained.answers import Answers
 from uqhole.serving.trained.base import Trained, blaming, require_features, require_given, require_same
 from uqhole.storage.estimators import dump_estimators, holds_rows, load_estimators
 from uqhole.text import fold
+from uqhole.timestamps import NO_DATE
 
 ROWS = 4096  # that the estimator answers at a time, since each call has a cost of its own
 PROBES = 200
@@ -158,7 +159,8 @@ class TrainedEstimator(Trained):
             }
             for title in (title for title in unread if self.schema[title]["type"] == "number"):
                 unread[title] = pd.Series(table.numbers(fold(title)), unread[title].index)
-            return self._made_rows(raw, pd.DataFrame(unread))
+            made = self._made_rows(raw, pd.DataFrame(unread))
+            return self._with_placeholders(made, lambda title: table.columns[fold(title)])
         titles = {fold(title): title for title in inputs.columns} | {title: title for title in inputs.columns}
         absent = [title for title in self.schema if title not in titles and fold(title) not in titles]
         require(not absent, f"The input lacks the columns {listed(absent)}, which the {self.name} takes.")
@@ -173,10 +175,18 @@ class TrainedEstimator(Trained):
             and title not in self._unread
         ]
         if mistyped:  # as text, with None for a gap, or as dates where training had their numbers
-            made = self._made_rows(raw, own)
+            made = self._with_placeholders(self._made_rows(raw, own), own.__getitem__)
             own = own.copy()
             own[mistyped] = made[mistyped].set_axis(own.index)
         return self._with_categories(own)
+
+    def _with_placeholders(self, made: pd.DataFrame, given: Callable[[Any], pd.Series]) -> pd.DataFrame:
+        """A 0 or a 99991231 among numbered dates is a gap to the kernel, but a number to the estimator."""
+        layout = self.frames.layout or {}
+        for title in (title for title in made if layout.get(str(title).strip(), {}).get("numbering")):
+            numbers = pd.to_numeric(given(title), errors="coerce").to_numpy(float, na_value=np.nan)
+            made[title] = np.where(np.isin(numbers, NO_DATE), numbers, made[title])
+        return made
 
     @property
     def _unread(self) -> list[Any]:
