@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression
 
 import uqhole
 from uqhole import DataModule, UserError
-from uqhole.timestamps import DIGITS, LONG_DIGITS, checked_days, numbering_of, to_numbers
+from uqhole.timestamps import DIGITS, LONG_DIGITS, numbering_of, to_days, to_numbers
 
 DAYS = [date(2023, 11, 1) + timedelta(n) for n in range(200)]
 UNIX = np.array([int(datetime(d.year, d.month, d.day, tzinfo=UTC).timestamp()) for d in DAYS])
@@ -34,7 +34,9 @@ def sales(dates):
 def test_numbered_dates_give_the_inputs_and_the_split_of_written_ones(numbering):
     numbers = WRITTEN[numbering].astype(float)
     assert numbering_of("OrderDate", numbers) == numbering
-    np.testing.assert_allclose(to_numbers(checked_days(numbers, numbering), numbering), numbers, rtol=1e-15)
+    np.testing.assert_allclose(
+        to_numbers(to_days(torch.tensor(numbers), numbering).numpy(), numbering), numbers, rtol=1e-15
+    )
     sales(WRITTEN[numbering]).sample(frac=1, random_state=0).to_csv("numbered.csv", index=False)
     sales(DAYS).sample(frac=1, random_state=0).to_csv("plain.csv", index=False)
     numbered, plain = (DataModule(name).testing["test"] for name in ("numbered.csv", "plain.csv"))
@@ -96,7 +98,7 @@ def test_digits_agree_with_the_calendar_over_two_centuries():
     times = pd.date_range("1900-01-01", "2099-12-31", freq="37h11min7s")
     days = np.asarray((times - pd.Timestamp(0)) / pd.Timedelta(days=1))
     for numbering, form, right in ((DIGITS, "%Y%m%d", np.floor(days)), (LONG_DIGITS, "%Y%m%d%H%M%S", days)):
-        found = checked_days(times.strftime(form).to_numpy(float), numbering)
+        found = to_days(torch.tensor(times.strftime(form).to_numpy(float)), numbering).numpy()
         np.testing.assert_allclose(found, right, rtol=0, atol=1e-9)
 
 

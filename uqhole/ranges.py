@@ -6,13 +6,18 @@ A classifier's samples all agree far from the data, so epistemic uncertainty alo
 import math
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from uqhole.robust import blocks_of, coarse_steps, robust_scores
 
 REACH = (0.5, 5.0)
 """A value is far once it lies this many widths of its range outside it: at the least, and at the most."""
 ORDINARY_SHARE = 0.025  # of ordinary rows, that may be far before the reach grows
 ROUNDING = 1e-6
+OUTLYING = 16.0  # robust deviations, beyond which a training value does not stretch its column's range
+FEWEST_OUTLIERS, LONE_SHARE = 3, 0.005
 
 
 def extents(x: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -29,10 +34,13 @@ class Ranges:
 
     Attributes:
         lower, upper: The limits beyond which a value is far.
-        low, high: The least and the most that training had. Both are its mean, if only that is known.
+        low, high: The least and the most that training had, rounded outwards. Both are its mean, if
+            only that is known.
         gaps: Whether training had a gap there.
         categories: Whether training had each code.
         gap_codes: The code that stands for a gap, or −1.
+        outliers: For each column that had values far from its others, by its place: the intervals in which
+            several of those lay, and which are therefore not far.
     """
 
     lower: list[float]
@@ -42,12 +50,20 @@ class Ranges:
     gaps: list[bool]
     categories: list[list[bool]] = field(default_factory=list)
     gap_codes: list[int] = field(default_factory=list)
+    outliers: dict[int, list[list[float]]] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, x: Tensor, levels: list[int], gap_codes: list[int]) -> "Ranges":
         """To raw inputs, whose last columns hold the codes of categories with this many ``levels``."""
         count = x.shape[1] - len(levels) if x.dim() == 2 else x.shape[2] if x.dim() == 3 else 1
         lows, highs = (e if e.is_floating_point() else e.float() for e in extents(x, count))
+        gaps, outliers = lows.isnan().any(0).tolist(), {}
+        if x.dim() == 2:
+            lows, outliers = _without_outliers(lows)
+            highs = lows
+        elif x.dim() == 3:
+            ends, outliers = _without_outliers(torch.cat([lows, highs]))
+            lows, highs = ends.chunk(2)
         (low, below, lowest), (high, above, highest) = _two_highest(-lows), _two_highest(highs)
         low, below = -low, -below
         # How far each extreme lies outside the other rows, as a new row's would: leaving one out.
@@ -63,15 +79,13 @@ class Ranges:
         by_row = reaches.new_zeros(len(x)).scatter_reduce(0, rows.flatten(), reaches, "amax")
         reach = float(by_row.topk(int(ORDINARY_SHARE * len(x)) + 1).values[-1].clamp(*REACH))
         seen = [torch.isin(torch.arange(n), x[:, count + place]).tolist() for place, n in enumerate(levels)]
-        limits = _limits(low, high, reach, flat_width)
-        return cls(*limits, low.tolist(), high.tolist(), lows.isnan().any(0).tolist(), seen, gap_codes)
+        return cls(*_limits(low, high, reach, flat_width), gaps, seen, gap_codes, outliers)
 
     @classmethod
     def between(cls, low: Tensor, high: Tensor) -> "Ranges":
         """For inputs of which only the extremes were kept."""
         low, high = low.cpu().double(), high.cpu().double()
-        limits = _limits(low, high, REACH[0], float((high - low).max()))
-        return cls(*limits, low.tolist(), high.tolist(), [False] * len(low))
+        return cls(*_limits(low, high, REACH[0], float((high - low).max())), [False] * len(low))
 
     def faults(self, x: Tensor) -> dict[str, Tensor]:
         """Masks [rows, columns] of the values that are ``far``, a new ``gap`` or an ``unknown`` category.
@@ -90,10 +104,22 @@ class Ranges:
         ]
         return {
             "blank": torch.cat([missing, codes == codes.new_tensor(self.gap_codes)], 1).all(1, keepdim=True),
-            "far": (lows < lows.new_tensor(self.lower)) | (highs > highs.new_tensor(self.upper)),
+            "far": ((lows < lows.new_tensor(self.lower)) & ~self._among_outliers(lows))
+            | ((highs > highs.new_tensor(self.upper)) & ~self._among_outliers(highs)),
             "gap": missing & ~missing.new_tensor(self.gaps),
             "unknown": torch.stack(unknown, 1) if unknown else missing[:, :0],
         }
+
+    def _among_outliers(self, values: Tensor) -> Tensor:
+        """Mark the values [rows, columns] that lie in an interval of their column's ``outliers``."""
+        found = torch.zeros_like(values, dtype=torch.bool)
+        for turn in range(max(map(len, self.outliers.values()), default=0)):
+            each = (
+                [*self.outliers.get(n, [])[turn:], [math.inf, -math.inf]][0] for n in range(len(self.lower))
+            )
+            ends = values.new_tensor(list(each))
+            found = found | ((values >= ends[:, 0]) & (values <= ends[:, 1]))
+        return found
 
     def outside(self, x: Tensor) -> Tensor:
         """Whether each row has any of those."""
@@ -118,6 +144,36 @@ class Extremes:
         return Ranges.between(*self.found) if self.found else None
 
 
+def _without_outliers(x: Tensor) -> tuple[Tensor, dict[int, list[list[float]]]]:
+    """Put NaN for the values of [rows, columns] that lie far from their column's others, and group those.
+
+    A group holds values that are within a factor of two in their distance. Lone outliers stay in where they
+    are common, since new rows will then have them too.
+    """
+    grouped: list[tuple[int, np.ndarray]] = []
+    lone: list[tuple[int, np.ndarray]] = []
+    first = 0
+    for block in blocks_of(x):
+        scores = robust_scores(np.array(block.numpy(), np.float64, order="C"))
+        for place in np.flatnonzero((abs(scores) > OUTLYING).any(1)).tolist():
+            rows = np.flatnonzero(abs(scores[place]) > OUTLYING)
+            octaves = np.sign(scores[place, rows]) * np.floor(np.log2(abs(scores[place, rows])))
+            for own in (rows[octaves == octave] for octave in np.unique(octaves)):
+                (grouped if len(own) >= FEWEST_OUTLIERS else lone).append((first + place, own))
+        first += len(block)
+    lone = lone if sum(len(rows) for _, rows in lone) <= max(LONE_SHARE * len(x), 2) else []
+    outliers: dict[int, list[list[float]]] = {place: [] for place, _ in (*grouped, *lone)}
+    x = x.clone() if outliers else x
+    for place, rows in grouped:
+        low, high = x[rows, place].double().aminmax()
+        step = coarse_steps(low.abs().maximum(high.abs()))
+        low, high = ((end / step).round() * step for end in (low, high))
+        outliers[place].append([float(low - (high - low) / 2 - step), float(high + (high - low) / 2 + step)])
+    for place, rows in (*grouped, *lone):
+        x[rows, place] = math.nan
+    return x, outliers
+
+
 def _two_highest(values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Each column's highest value, its next, and the row of the first. A column of gaps counts as 0."""
     top = values.nan_to_num(-math.inf).topk(min(len(values), 2), dim=0)
@@ -125,6 +181,12 @@ def _two_highest(values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return first, top.values[-1].double().where(top.values[-1].isfinite(), first), top.indices[0]
 
 
-def _limits(low: Tensor, high: Tensor, reach: float, flat_width: float) -> tuple[list[float], list[float]]:
-    margin = reach * (high - low).where(high > low, flat_width) + ROUNDING * low.abs().maximum(high.abs())
-    return (low - margin).tolist(), (high + margin).tolist()
+def _limits(
+    low: Tensor, high: Tensor, reach: float, flat_width: float
+) -> tuple[list[float], list[float], list[float], list[float]]:
+    """Give the ``lower`` and ``upper`` limits, and ``low`` and ``high``, of columns with these extremes."""
+    varies, steps = high > low, coarse_steps(high - low)
+    low = ((low / steps + ROUNDING).floor() * steps).where(varies, low)
+    high = ((high / steps - ROUNDING).ceil() * steps).where(varies, high)
+    margin = reach * (high - low).where(varies, flat_width) + ROUNDING * low.abs().maximum(high.abs())
+    return (low - margin).tolist(), (high + margin).tolist(), low.tolist(), high.tolist()

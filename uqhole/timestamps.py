@@ -26,23 +26,43 @@ _NAMED_PLAINLY = rf"^(?!{_OF_A_QUANTITY})(.*\b)?{_DATE}$|^date (of |\w+ed$)"
 _NAMED = rf"\b({_DATE}\b|unix|at$|ts$|(start|end|event) time$)|^(day|time|epoch|created|updated|modified)$"
 
 
+def _parts(numbers: Tensor, numbering: str) -> list[Tensor]:
+    """Split a calendar's digits into the year, month, day, hour, minute and second."""
+    rest, pairs = numbers, [torch.zeros_like(numbers)] * 3
+    for _ in range(2 if numbering == DIGITS else 5):
+        higher = (rest / 100).floor()
+        rest, pairs = higher, [rest - 100 * higher, *pairs]
+    return [rest, *pairs[:5]]
+
+
+def _first_day(year: Tensor, month: Tensor) -> Tensor:
+    # With years that start in March, the leap day comes last (Hinnant's days-from-civil formula).
+    year, month = (year - 1).where(month < 3, year), (month + 9).where(month < 3, month - 3)
+    leap_days = (year / 4).floor() - (year / 100).floor() + (year / 400).floor()
+    return 365 * year + leap_days + ((153 * month + 2) / 5).floor() - 719_468
+
+
 def to_days(numbers: Tensor, numbering: str) -> Tensor:
-    """Since 1970, and NaN for ``NO_DATE``. It is plain arithmetic, so that an exported model can hold it."""
+    """Count the days since 1970, with NaN where a number is no such date, as 0 and 20240230 are none.
+
+    It is plain arithmetic, so that an exported model can hold it.
+    """
     if numbering in _COUNTS:
-        in_a_day, start, _ = _COUNTS[numbering]
-        days = (numbers - start) / in_a_day
+        in_a_day, start, earliest = _COUNTS[numbering]
+        days, exists = (numbers - start) / in_a_day, numbers != NO_DATE[0]
     else:
-        rest, pairs = numbers, [torch.zeros_like(numbers)] * 3
-        for _ in range(2 if numbering == DIGITS else 5):
-            higher = (rest / 100).floor()
-            rest, pairs = higher, [rest - 100 * higher, *pairs]
-        month, day, hour, minute, second = pairs[:5]
-        # With years that start in March, the leap day comes last (Hinnant's days-from-civil formula).
-        year, month = (rest - 1).where(month < 3, rest), (month + 9).where(month < 3, month - 3)
-        leap_days = (year / 4).floor() - (year / 100).floor() + (year / 400).floor()
-        days = 365 * year + leap_days + ((153 * month + 2) / 5).floor() + day - 719_469
-        days = days + (3600 * hour + 60 * minute + second) / 86_400
-    return days.masked_fill((numbers == NO_DATE[0]) | (numbers == NO_DATE[1]), torch.nan)
+        year, month, day, hour, minute, second = _parts(numbers, numbering)
+        first, earliest = _first_day(year, month), EARLIEST
+        days = first + day - 1 + (3600 * hour + 60 * minute + second) / 86_400
+        exists = (month >= 1) & (month <= 12) & (day >= 1) & (days < _first_day(year, month + 1))
+        exists = exists & (hour < 24) & (minute < 60) & (second < 60) & (numbers == numbers.floor())
+    return days.where(exists & (days >= earliest) & (days < LATEST), torch.nan)
+
+
+def is_impossible(numbers: Tensor, numbering: str) -> Tensor:
+    """Tell which numbers are neither such a date nor a gap."""
+    is_gap = numbers.isnan() | (numbers == NO_DATE[0]) | (numbers == NO_DATE[1])
+    return to_days(numbers, numbering).isnan() & ~is_gap
 
 
 def to_numbers(days: np.ndarray, numbering: str) -> np.ndarray:
@@ -57,30 +77,23 @@ def to_numbers(days: np.ndarray, numbering: str) -> np.ndarray:
     return numbers
 
 
-def checked_days(numbers: np.ndarray, numbering: str) -> np.ndarray:
-    """With NaN also where a number is no such date, as 20240230 is none."""
-    days = to_days(torch.tensor(numbers), numbering).numpy()
-    earliest = _COUNTS[numbering][2] if numbering in _COUNTS else EARLIEST
-    days = np.where((days >= earliest) & (days < LATEST), days, np.nan)
-    return days if numbering in _COUNTS else np.where(to_numbers(days, numbering) == numbers, days, np.nan)
-
-
 def numbering_of(title: str, numbers: np.ndarray) -> str | None:
-    """Many a quantity lies in the range of a count, so the title must agree. Few spell a calendar's days."""
+    """Name the way in which a column of numbers spells dates, if it does.
+
+    Few quantities spell a calendar's days. Many lie in the range of a count, so there the title must agree.
+    """
     words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", title).strip().lower()
-    some = numbers[:: len(numbers) // 1000 + 1]
-    if not len(some := some[~np.isnan(some) & (some != NO_DATE[0]) & (some != NO_DATE[1])]):
+    is_named = re.search(_NAMED, words)
+    if not (is_named or ((numbers >= 1900_01_01) & (numbers <= 2099_12_31)).any()):
         return None
-    if re.search(_NAMED, words):
-        counts = [name for name in _COUNTS if name != SPREADSHEET or re.search(_NAMED_PLAINLY, words)]
-        fitting = (
-            name
-            for name in (DIGITS, LONG_DIGITS, *counts)
-            if np.isfinite(checked_days(some, name)).mean() >= MOSTLY
-        )
-        return next(fitting, None)
-    if not 1900_01_01 <= some[0] <= 2099_12_31:  # which spares nearly every column the work below
+    distinct = np.setdiff1d(numbers[~np.isnan(numbers)], NO_DATE)  # so that a placeholder counts once
+    some = torch.from_numpy(distinct[:: len(distinct) // 1000 + 1].copy())
+    if not is_named and (len(some) <= ENOUGH_UNNAMED or len((some // 100).unique()) < 2):
         return None
-    distinct = np.unique(some)
-    is_calendar = len(np.unique(distinct // 100)) > 1 and np.isfinite(checked_days(distinct, DIGITS)).all()
-    return DIGITS if is_calendar and len(distinct) > ENOUGH_UNNAMED else None
+    numberings = [DIGITS, LONG_DIGITS] if is_named else [DIGITS]
+    if re.search(_NAMED_PLAINLY, words):
+        numberings += list(_COUNTS)
+    elif is_named and not re.search(_OF_A_QUANTITY + rf" {_DATE}", words):
+        numberings += [name for name in _COUNTS if name != SPREADSHEET]
+    shares = {name: to_days(some, name).isfinite().double().mean() for name in numberings}
+    return next((name for name, share in shares.items() if share >= (MOSTLY if is_named else 0.98)), None)

@@ -14,14 +14,11 @@ from uqhole.data.labels import FEW_CLASSES
 from uqhole.data.module import DataModule
 from uqhole.data.readers import limits
 from uqhole.data.readers.built_in import BUILT_IN
-from uqhole.data.readers.identifiers import left_out_in_words
-from uqhole.data.readers.roles import group_column
-from uqhole.data.readers.useless import gaps, mixed_columns, useless_columns
+from uqhole.data.readers.usable import left_out_in_words
 from uqhole.data.sources import short_name
 from uqhole.errors import listed, require
 from uqhole.experiment.launch import resolve
 from uqhole.experiment.run import build_data
-from uqhole.text import fold
 
 VALIDATION_SHARE, MOST_VALIDATED, MOST_TESTED = 0.2, 2000, 10_000
 CALIBRATION_SHARE, FEWEST_CALIBRATING = 0.15, 40
@@ -107,35 +104,21 @@ def _is_quantity(labels: np.ndarray) -> bool:
 def _about_table(given: Settings) -> tuple[Settings, list[str], list[str]]:
     """A table's options, the assumptions in words, and the columns left out that could matter."""
     data = _data(given)
-    reader, table = data.reader, data.reader.table(data.dataset)
-    if not table:
+    if not (table := data.reader.table(data.dataset)):
         return {}, [], []
-    roles = [
-        reader.target or "target",
-        reader.group or "",
-        reader.time or "",
-        *reader.other_targets,
-        *(reader.text or ()),
-        *reader.ignore,
-        *reader.categorical,
-        *reader.numeric,
-    ]
-    if not reader.group and reader.split in (None, "group"):
-        roles.append(group_column(table, [fold(role) for role in roles if role not in reader.ignore]) or "")
-    useless = useless_columns(table, roles)
-    found: Settings = {"data.ignore": [*reader.ignore, *useless]}
-    found["data.drop_unlabelled"] = given.get("data.drop_unlabelled", True)
-    said = [left_out_in_words(*found) for found in (table.left_out | useless).items() if found[1]]
-    if mixed := mixed_columns(table, [*roles, *useless]):
-        found["data.categorical"] = [*reader.categorical, *mixed]
-        said.append(
-            f"The columns {listed(mixed)} have words among their numbers, so they are read as categories."
-        )
+    found: Settings = {"data.drop_unlabelled": given.get("data.drop_unlabelled", True)}
     reader = _data(given, found).reader
     labels: Any = reader.read(data.dataset, "train", "learn").labels
-    assert reader.columns
-    numbers = [name for name in reader.columns.numeric if name not in reader.columns.text_names]
-    said += gaps(table, numbers, reader.columns.categories)
+    columns = reader.columns
+    assert columns
+    said = [left_out_in_words(*each) for each in columns.left_out.items()]
+    numbers = [name for name in columns.numeric if name not in columns.text_names]
+    for treatment, names in (
+        ("filled with the training median", numbers),
+        ("a category of their own", columns.categories),
+    ):
+        if gappy := [table.titles[name] for name in names if table.is_missing(name).any()]:
+            said.append(f"Gaps in {listed(gappy)} are {treatment}.")
     if (
         labels.ndim == 1
         and labels.dtype.kind == "i"
@@ -148,11 +131,10 @@ def _about_table(given: Settings) -> tuple[Settings, list[str], list[str]]:
             f"The target's {distinct:,} different whole numbers are read as {kind}. "
             f"Otherwise set data.task to {other}."
         )
-    reasons = table.left_out | useless
     return (
         found,
         said,
-        [title for title, reason in reasons.items() if "free text" in reason or "lists" in reason],
+        [title for title, reason in columns.left_out.items() if "free text" in reason or "lists" in reason],
     )
 
 

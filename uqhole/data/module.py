@@ -15,7 +15,6 @@ from uqhole.batch import BatchPlan
 from uqhole.data.augmentation import Augmentation
 from uqhole.data.copies import Provenance
 from uqhole.data.examples import Subset
-from uqhole.data.extremes import WildInputs
 from uqhole.data.features import with_features
 from uqhole.data.labels import task_of
 from uqhole.data.lazy import Streaming
@@ -91,7 +90,10 @@ class DataModule(LightningDataModule, DescribedData):
         encoding: Of text tables, such as cp1251 or shift_jis. By default Unicode, or else windows-1252.
         case_sensitive: Whether labels and categories that differ only in letter case are different.
             By default short codes are, such as Aa and aa, and words are not.
-        keep_extremes: Take wild values, stand-ins for gaps such as -999, and a last row of totals for data.
+        missing: A table's codes for a missing value, such as ``[-999]``, or such lists by column. A row with
+            one for its target is left out. ``[]`` says that there are none.
+        keep_extremes: Take extreme values at face value: they set their column's scale and get no logarithmic
+            tails, and a last row of totals is an example.
         drop_unlabelled: Leave out a table's rows that have no target, rather than refuse them.
         sequences: Whether arrays of three axes are [examples, steps, sensors], rather than grey images.
         image_size: The side that a folder's images, and an encoder's inputs, are resized to.
@@ -155,6 +157,7 @@ class DataModule(LightningDataModule, DescribedData):
         encoding: str | None = None,
         first_year: int | None = None,
         case_sensitive: bool | None = None,
+        missing: list[float | str] | dict[str, list[float | str]] | None = None,
         keep_extremes: bool = False,
         drop_unlabelled: bool = False,
         sequences: bool | None = None,
@@ -209,7 +212,7 @@ class DataModule(LightningDataModule, DescribedData):
             group,
             ignore or [],
             categorical or [],
-            Style.of(style | {"day_first": day_first, "case_sensitive": case_sensitive}),
+            Style.of(style | {"day_first": day_first, "case_sensitive": case_sensitive, "missing": missing}),
             32 if image_size is None else image_size,
             numeric or [],
             task == "regression",
@@ -285,10 +288,7 @@ class DataModule(LightningDataModule, DescribedData):
         """Prepare the data as a checkpoint did. Unless it ``trains`` on, its training source may be gone."""
         self._stored = stored = Preparation.stored(state)
         provenance = state.get("provenance") and Provenance(**state["provenance"])
-        codes = WildInputs(stored.scaling.stand_ins).codes
-        self._history = History(
-            bool(stored.targets.classes), codes, provenance, state["splits_copies"], trains
-        )
+        self._history = History(bool(stored.targets.classes), provenance, state["splits_copies"], trains)
         self._start_again()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -315,7 +315,7 @@ class DataModule(LightningDataModule, DescribedData):
 
     @cached_property
     def splits(self) -> Splits:
-        return Splits(self.sources, self._splitting, self.seed or 0, self.standardise, self._history)
+        return Splits(self.sources, self._splitting, self.seed or 0, self._history)
 
     @cached_property
     def training(self) -> TrainingSplit:
@@ -345,8 +345,8 @@ class DataModule(LightningDataModule, DescribedData):
             targets = TargetCoding.of_several(labels, names, task, self.standardise)
         else:
             targets = TargetCoding.fit(labels, self.classes, self.standardise)
-        wild = self.splits.wild_inputs if self.standardise and not (keeps_pixels or self._keeps_ids) else None
-        return Preparation.fit(train, self.reader, targets, wild, self.standardise_each, self.encoder)
+        scales = self.standardise and not (keeps_pixels or self._keeps_ids)
+        return Preparation.fit(train, self.reader, targets, scales, self.standardise_each, self.encoder)
 
     def train_dataloader(self) -> TrainingBatches:
         train, scaling, columns = self.training.train, self.scaling, self.preparation.columns

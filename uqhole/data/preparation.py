@@ -4,7 +4,6 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from uqhole.data.examples import Subset
-from uqhole.data.extremes import WildInputs
 from uqhole.data.lazy import Streaming
 from uqhole.data.preprocessing import InputScaling, TargetCoding
 from uqhole.data.readers.columns import Columns
@@ -46,24 +45,25 @@ class Preparation:
         train: Subset,
         reader: Reader,
         targets: TargetCoding,
-        wild: WildInputs | None,
-        each: str | None,
-        encoder: str | None,
+        standardise: bool = True,
+        each: str | None = None,
+        encoder: str | None = None,
     ) -> "Preparation":
-        """With ``wild`` inputs of None, nothing is standardised. ``each`` is ``data.standardise_each``."""
+        """Fit it to the training rows. ``each`` is ``data.standardise_each``."""
         inputs, columns = manageable(train).inputs, reader.columns
         levels = [len(values) for values in columns.categories.values()] if columns else []
         if tree := train.source.tree:
             scaling = InputScaling([inputs.shape[1]], False, [], [], [], [], False, tree=asdict(tree))
             return cls(
-                scaling.with_ranges(inputs, []), targets, None, None, reader.style, (32, "bilinear"), None
+                scaling.with_ranges(inputs, None), targets, None, None, reader.style, (32, "bilinear"), None
             )
         text = columns.text_width if columns else 0
-        scaling = InputScaling.fit(inputs[:, : inputs.shape[1] - text], levels, wild is not None, each, wild)
+        robust = not (encoder or reader.keep_extremes)
+        scaling = InputScaling.fit(inputs[:, : inputs.shape[1] - text], levels, standardise, each, robust)
         if columns and text:
             scaling = scaling.with_text(text, len(columns.text_names), columns.has_tokens)
-        scaling = scaling.with_cycles(columns.cycles(inputs)) if columns else scaling
-        scaling = scaling.with_ranges(inputs, columns.gap_codes if columns else [])
+        scaling = replace(scaling, cycles=columns.cycles(inputs)) if columns else scaling
+        scaling = scaling.with_ranges(inputs, columns)
         resizing = reader.image_size, reader.interpolation
         some = scaling.with_gaps(inputs[:: len(inputs) // PROFILED_ROWS + 1])
         profile = None if encoder else Profile.fit(some, len(scaling.mean), list(scaling.cycles))
@@ -71,8 +71,7 @@ class Preparation:
 
     def with_ranges_of(self, train: Subset) -> "Preparation":
         """For a model that keeps its scaling, but trains on other rows."""
-        codes = self.columns.gap_codes if self.columns else []
-        return replace(self, scaling=self.scaling.with_ranges(manageable(train).inputs, codes))
+        return replace(self, scaling=self.scaling.with_ranges(manageable(train).inputs, self.columns))
 
     def describe(self, size: int) -> DataDescription:
         targets, scaling = self.targets, self.scaling

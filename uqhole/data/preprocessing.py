@@ -12,15 +12,16 @@ from torchvision.transforms.functional import resize, rgb_to_grayscale
 
 from uqhole.cycles import recurring, width_of
 from uqhole.data.examples import are_pixels
-from uqhole.data.extremes import WildInputs
 from uqhole.data.labels import positions
 from uqhole.data.lazy import LazyInputs
+from uqhole.data.readers.columns import Columns
 from uqhole.data.trees import Tree
 from uqhole.errors import UserError, listed, require, suggestion
 from uqhole.inputs import Inputs, WithRaw, magnitudes
 from uqhole.ranges import Ranges
+from uqhole.robust import BLOCK_VALUES, KNEE, ORDINARY, coarse_steps, robust_moments, with_log_tails
+from uqhole.storage.old_scaling import within_limits, without_stand_ins
 
-BLOCK_VALUES = 2_000_000  # worked on at a time, which bounds the copies
 LARGEST = 1e30  # so that a standardised value is finite in float32
 
 
@@ -32,10 +33,9 @@ class InputScaling:
     features, and ``levels`` counts the categories of each categorical column. With ``each``, every input
     is then standardised by its own mean and standard deviation.
 
-    By a column's place, ``stand_ins`` are the values that mean a gap, and a value beyond its
-    ``limits`` is wild, and filled as a gap is.
-    A table gains an input for each column with stand-ins, which says whether it has a gap. A date that has
-    ``cycles`` is 0 in its own place, and gains inputs for what recurs in it.
+    Beyond the ``knee``, if there is one, a standardised feature or sensor grows by its logarithm. A date that
+    has ``cycles`` is 0 in its own place, and gains inputs for what recurs in it. Only a model of format 2 has
+    ``stand_ins`` or ``limits``.
     """
 
     raw_shape: list[int]
@@ -54,6 +54,7 @@ class InputScaling:
     text_scale: float = 1.0
     tree: dict[str, Any] | None = None
     """The fields of a ``Tree``, whose tensors stay as they are."""
+    knee: float | None = None
 
     @classmethod
     def stored(cls, state: dict[str, Any]) -> "InputScaling":
@@ -66,20 +67,20 @@ class InputScaling:
         levels: list[int],
         standardise: bool = True,
         each: str | None = None,
-        wild: WildInputs | None = None,
+        robust: bool = True,
     ) -> "InputScaling":
-        wild = wild or WildInputs()
-        inputs = _tamed(_with_gaps(inputs, wild.stand_ins), wild.limits)
-        pixels = are_pixels(inputs)
-        fill: list[float] = []
+        """Fit it to raw training inputs. If it is ``robust``, no extreme value sets a column's scale."""
+        pixels, fill = are_pixels(inputs), torch.zeros(0)
+        robust = robust and standardise and inputs.dim() < 4 and inputs.dtype != torch.uint8
         if inputs.dtype == torch.uint8:
             mean, std = _pixel_moments(inputs)
-        elif inputs.dim() == 3 and (wild.stand_ins or wild.limits):
-            fill, mean, std = _feature_moments(inputs.flatten(0, 1))
-        elif inputs.dim() > 2:
-            std, mean = torch.std_mean(inputs, dim=(0, 2, 3) if inputs.dim() == 4 else (0, 1), correction=0)
+        elif inputs.dim() == 4:
+            std, mean = torch.std_mean(inputs, dim=(0, 2, 3), correction=0)
         else:
-            fill, mean, std = _feature_moments(inputs[:, : inputs.shape[1] - len(levels)])
+            numbers = inputs.flatten(0, -2)[:, : inputs.shape[-1] - len(levels)]
+            fill, mean, std = robust_moments(numbers, ORDINARY if robust else math.inf)
+            steps = coarse_steps(std)
+            fill = ((fill / steps).round() * steps).where(std > 0, fill)
         if not standardise:
             mean, std = torch.zeros_like(mean), torch.full_like(std, 255 if pixels else 1)
         on_its_own = each == "all" or (each == "images" and inputs.dim() == 4)
@@ -89,35 +90,37 @@ class InputScaling:
         )
         std = std.where(std > 0, 1)
         shape = list(inputs.shape[1:])
-        return cls(shape, pixels, mean.tolist(), std.tolist(), fill, levels, on_its_own, **vars(wild))
+        return cls(
+            shape,
+            pixels,
+            mean.tolist(),
+            std.tolist(),
+            fill.tolist(),
+            levels,
+            on_its_own,
+            knee=KNEE if robust else None,
+        )
 
-    def with_ranges(self, inputs: Tensor, gap_codes: list[int]) -> "InputScaling":
-        """Those of these training inputs, in which a wild value counts as a typical one."""
+    def with_ranges(self, inputs: Tensor, columns: Columns | None) -> "InputScaling":
+        """Add the ranges of these training inputs. A rare category counts as one that they never had."""
         inputs = self.with_gaps(inputs)
-        if self.limits:
-            inputs = inputs.clone()
-            for place, (low, high) in self.limits.items():
-                column = inputs[..., place]
-                column[(column < low) | (column > high)] = column.nanmedian()
         if self.cycles:  # so that they widen no other column's limits
             inputs = inputs.clone()
             inputs[:, list(self.cycles)] *= 0
-        ranges = Ranges.fit(inputs, self.levels, gap_codes)
+        ranges = Ranges.fit(inputs, self.levels, columns.gap_codes if columns else [])
+        for seen, rare in zip(ranges.categories, columns.rare_codes if columns else (), strict=False):
+            seen[:] = [was and code != rare for code, was in enumerate(seen)]
         for place in self.cycles:
             ranges.lower[place], ranges.upper[place] = -math.inf, math.inf
         return replace(self, ranges=ranges)
 
-    def with_cycles(self, cycles: dict[int, dict[str, Any]]) -> "InputScaling":
-        """No date is wild for being late."""
-        return replace(
-            self, cycles=cycles, limits={p: ends for p, ends in self.limits.items() if p not in cycles}
-        )
-
     def with_gaps(self, inputs: Tensor) -> Tensor:
-        """What can lie outside the training data: raw inputs less any text, with NaN for the stand-ins."""
+        """Give what can lie outside the training data: the raw inputs, less any text."""
         if self.tree:
             return magnitudes(Tree(**self.tree).unpack(inputs))
-        return _with_gaps(inputs[:, : self.raw_shape[0] - self.text] if self.text else inputs, self.stand_ins)
+        return without_stand_ins(
+            inputs[:, : self.raw_shape[0] - self.text] if self.text else inputs, self.stand_ins
+        )
 
     def with_text(self, width: int, columns: int, are_tokens: bool) -> "InputScaling":
         """Beside other columns, the texts together spread as far as those do.
@@ -166,18 +169,13 @@ class InputScaling:
         if self.tree:
             return Tree(**self.tree).unpack(inputs)
         if self.text:
-            others = self._features(_tamed(self.with_gaps(inputs), self.limits))
+            others = self._features(within_limits(self.with_gaps(inputs), self.limits))
             return torch.cat([others, self.text_scale * inputs[:, -self.text :].float()], 1)
-        inputs = _tamed(self.with_gaps(inputs), self.limits)
+        inputs = within_limits(self.with_gaps(inputs), self.limits)
         if inputs.dim() == 2:
             return self._features(inputs)
         if inputs.dim() == 3:  # sequences
-            inputs = (
-                torch.where(inputs.isnan(), inputs.new_tensor(self.fill), inputs) if self.fill else inputs
-            )
-            return self._on_its_own(
-                (inputs - inputs.new_tensor(self.mean)) / inputs.new_tensor(self.std)
-            ).float()
+            return self._standardised(inputs).float()
         channels, *size = self.raw_shape
         images = inputs.to(torch.float32, copy=True)
         if images.shape[1] != channels:
@@ -188,41 +186,32 @@ class InputScaling:
         return self._on_its_own(images.sub_(mean).div_(std))
 
     def for_method(self, inputs: Tensor, keeps_raw: bool) -> Inputs:
-        """Raw inputs are as they were read, but for a gap in the place of a stand-in or a wild value."""
         return (
-            WithRaw(self(inputs), _tamed(self.with_gaps(inputs), self.limits)) if keeps_raw else self(inputs)
+            WithRaw(self(inputs), within_limits(self.with_gaps(inputs), self.limits))
+            if keeps_raw
+            else self(inputs)
         )
 
     def _features(self, inputs: Tensor) -> Tensor:
         numeric, codes = inputs[:, : len(self.mean)], inputs[:, len(self.mean) :]
-        fill, mean, std = (inputs.new_tensor(values) for values in (self.fill, self.mean, self.std))
-        standardised = self._on_its_own((torch.where(numeric.isnan(), fill, numeric) - mean) / std)
+        standardised = self._standardised(numeric)
         one_hot = [codes[:, place, None] == torch.arange(count) for place, count in enumerate(self.levels)]
         gaps = [numeric[:, place, None].isnan() for place in self.stand_ins]
         if self.cycles:
             standardised = standardised * inputs.new_tensor(
-                [place not in self.cycles for place in range(len(mean))]
+                [place not in self.cycles for place in range(len(self.mean))]
             )
         turns = [recurring(numeric[:, place], cycles) for place, cycles in self.cycles.items()]
         return torch.cat([standardised.clamp(-LARGEST, LARGEST), *one_hot, *gaps, *turns], dim=1).float()
 
+    def _standardised(self, numbers: Tensor) -> Tensor:
+        fill, mean, std = map(numbers.new_tensor, (self.fill or self.mean, self.mean, self.std))
+        z = (torch.where(numbers.isnan(), fill, numbers) - mean) / std
+        return self._on_its_own(z if self.knee is None else with_log_tails(z, self.knee))
+
     def _on_its_own(self, inputs: Tensor) -> Tensor:
         # The layer norm's epsilon turns a blank input into zeros.
         return layer_norm(inputs, inputs.shape[1:], eps=1e-8) if self.each else inputs
-
-
-def _with_gaps(inputs: Tensor, stand_ins: dict[int, list[float]]) -> Tensor:
-    for turn in range(max(map(len, stand_ins.values()), default=0)):
-        codes = [[*stand_ins.get(place, [])[turn:], math.nan][0] for place in range(inputs.shape[-1])]
-        inputs = torch.where(inputs.float() == torch.tensor(codes), math.nan, inputs)
-    return inputs
-
-
-def _tamed(inputs: Tensor, limits: dict[int, list[float]]) -> Tensor:
-    if not limits:
-        return inputs
-    ends = inputs.new_tensor([limits.get(place, [-math.inf, math.inf]) for place in range(inputs.shape[-1])])
-    return torch.where((inputs < ends[:, 0]) | (inputs > ends[:, 1]), math.nan, inputs)
 
 
 def _pixel_moments(images: Tensor) -> tuple[Tensor, Tensor]:
@@ -235,22 +224,6 @@ def _pixel_moments(images: Tensor) -> tuple[Tensor, Tensor]:
     levels = torch.arange(256).double()
     mean = shares @ levels
     return mean, (shares * (levels - mean[:, None]).square()).sum(1).sqrt()
-
-
-def _feature_moments(features: Tensor) -> tuple[list[float], Tensor, Tensor]:
-    """Each feature's median, and its mean and standard deviation once the median fills its gaps."""
-    from sklearn.impute import SimpleImputer  # slow to import, and images do not need it
-    from sklearn.preprocessing import StandardScaler
-
-    if not features.shape[1]:
-        return [], torch.zeros(0), torch.ones(0)
-    moments = []
-    for block in features.split(BLOCK_VALUES // len(features) + 1, dim=1):
-        imputer = SimpleImputer(strategy="median", keep_empty_features=True)
-        scaler = StandardScaler().fit(imputer.fit_transform(block.numpy()))
-        moments.append([imputer.statistics_, scaler.mean_, scaler.scale_])
-    fill, mean, std = np.concatenate(moments, axis=1)
-    return fill.tolist(), torch.from_numpy(mean), torch.from_numpy(std)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from torch import Tensor
 from uqhole.batch import CHUNK
 from uqhole.data.examples import Subset
 from uqhole.data.preprocessing import InputScaling
-from uqhole.data.readers.columns import Columns
+from uqhole.data.readers.columns import RARE, Columns
 from uqhole.data.readers.dates import as_time
 from uqhole.ranges import Ranges, extents
 
@@ -63,9 +63,15 @@ def reasons(x: Tensor, ranges: Ranges, columns: Columns | None, unknown: Mapping
                 values = [low if low < ranges.lower[place] else high, ranges.low[place], ranges.high[place]]
                 value, least, most = in_its_terms(values, place, columns)
                 usual = f"had {least} to {most}" if values[1] < values[2] else f"averaged {least}"
+                usual += ", apart from outliers" if place in ranges.outliers else ""
                 found[row] = f"{name} is {value}; training {usual}"
             elif kind == "unknown" and (word := _category(x[row], place, columns, unknown.get(row))):
-                found[row] = f"{name} is {word[:60]!r}, which training never had"
+                often = (
+                    "seldom or never"
+                    if columns and RARE in columns.categories[columns.inputs[place]]
+                    else "never"
+                )
+                found[row] = f"{name} is {word[:60]!r}, which training {often} had"
             else:
                 found[row] = f"{name} is missing; training had no gaps there"
     return found
@@ -86,4 +92,5 @@ def reasons_for(
 def _category(row: Tensor, place: int, columns: Columns | None, unknown: str | None) -> str:
     assert columns
     code = int(row[place])
-    return unknown or "" if code < 0 else columns.categories[columns.inputs[place]][code]
+    word = "" if code < 0 else columns.categories[columns.inputs[place]][code]
+    return unknown or word if code < 0 or word == RARE else word

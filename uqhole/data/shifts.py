@@ -8,6 +8,7 @@ from torchvision.transforms.functional import InterpolationMode, rotate
 
 from uqhole.data.examples import Subset
 from uqhole.errors import require
+from uqhole.robust import robust_moments
 from uqhole.seeds import generator
 
 
@@ -25,6 +26,7 @@ def with_noise(examples: Subset, level: float) -> Subset:
     require(level > 0 and numeric.numel(), "data.ood_noise needs positive levels, and numeric inputs.")
     others = [axis for axis in range(inputs.dim()) if axis != (2 if inputs.dim() == 3 else 1)]
     spread = (numeric - numeric.nanmean(others, keepdim=True)).square().nanmean(others, keepdim=True).sqrt()
+    spread = spread if inputs.dim() > 2 else robust_moments(numeric)[2].to(spread)
     numeric += level * spread * torch.randn(numeric.shape, generator=generator("noise"))
     return _with_inputs(examples, inputs)
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from uqhole.data.examples import Examples
-from uqhole.data.labels import TRUTHS, one_spelling, unify
+from uqhole.data.labels import FEW_CLASSES, TRUTHS, one_spelling, unify
 from uqhole.data.lazy import Streaming
 from uqhole.data.readers import arrays, formats, images, tables
 from uqhole.data.readers.built_in import BUILT_IN, Split
@@ -19,12 +19,14 @@ from uqhole.data.readers.columns import Columns
 from uqhole.data.readers.dates import Calendar
 from uqhole.data.readers.in_memory import InMemory
 from uqhole.data.readers.memo import read_once
+from uqhole.data.readers.missing import doubtful_code
 from uqhole.data.readers.numerals import Mark
 from uqhole.data.readers.roles import group_column, numbered_groups, time_column
 from uqhole.data.readers.sheets import MISSING
 from uqhole.data.readers.style import Style
-from uqhole.data.readers.texts import Texts, text_columns
+from uqhole.data.readers.texts import Texts
 from uqhole.data.readers.totals import without_totals
+from uqhole.data.readers.usable import is_prose
 from uqhole.description import Tokens
 from uqhole.errors import UserError, listed, notify, require, suggestion
 from uqhole.storage.cache import cache_folder
@@ -74,6 +76,8 @@ class Reader:
     text: list[str] | None = None
     text_encoder: str | None = None
     tokens: Tokens | None = None
+    takes_slips: bool = False
+    """Whether a stray word among numbers makes a column categories, where it is otherwise an error."""
 
     def __hash__(self) -> int:
         return hash(repr(self))
@@ -109,6 +113,10 @@ class Reader:
             examples.labels is not None or use != "learn",
             f"{source} has no labels. Arrays need a `y`, "
             "and a folder needs every image in a class's subfolder.",
+        )
+        require(
+            self.columns or not self.style.missing,
+            f"data.missing applies to tables, and {source} is none. Put NaN in the place of each code.",
         )
         return self.respelt(examples, source) if use == "learn" else examples
 
@@ -185,20 +193,16 @@ class Reader:
         target = table.find(str(self.target), "data.target") if labelled else fold(self.target)
         others = self.columns.targets[1:] if self.columns else self.other_targets
         others = [table.find(name, "data.target") if labelled else fold(name) for name in others]
-        for name in (target, *others) if labelled and self.drop_unlabelled else ():
+        for name in (target, *others) if labelled and (self.drop_unlabelled or self.style.missing) else ():
             table = _with_labels(table, name)
         self.columns = self.columns or self._choose_columns(table, target, others, labelled)
         as_text = self.columns.coded_target or target in map(fold, self.categorical)
-        marks = self.columns.marks_in(
-            table, target if labelled and not as_text and table.is_numeric(target) else None
-        )
+        mark = self.columns.mark_of(table, target)
         labels = groups = times = None
         if labelled:
-            labels = (
-                _several(table, [target, *others])
-                if others
-                else table.labels(target, as_text, marks.get(target, "."))
-            )
+            labels = _several(table, [target, *others]) if others else table.labels(target, as_text, mark)
+            if self.style.missing is None and not self.keep_extremes and table.lines is not None:
+                self._refuse_codes(table, [target, *others], labels)
             if self.group and (group := fold(self.group)) in table.columns:
                 table.refuse(group, table.is_missing(group), "the group is missing. Fill it in.")
                 groups = table.words(group, bool(self.style.case_sensitive)).astype(str)
@@ -210,8 +214,8 @@ class Reader:
             with suppress(UserError):
                 labels = _several(table, [table.find(name, "") for name in (target, *others)])
         elif target in table.columns:
-            labels = _labels_to_show(table, target, as_text, self.columns.marks.get(target))
-        inputs, unknown = self.columns.encode(table, marks)
+            labels = _labels_to_show(table, target, as_text, mark)
+        inputs, unknown = self.columns.encode(table)
         if labelled and self.columns.numeric and (gappy := inputs[:, 0].isnan().numpy()).any():
             _notify_of_empty_rows(table.only(gappy), self.columns)
         origin = None if table.rows[-1] == table.size - 1 else torch.from_numpy(table.rows)
@@ -219,6 +223,18 @@ class Reader:
         return Examples(
             inputs, labels, groups, origin=origin, categorical=categorical, unknown=unknown, times=times
         )
+
+    def _refuse_codes(self, table: tables.Table, names: list[str], labels: np.ndarray) -> None:
+        """Stop at a quantity that a file may have written for a missing one."""
+        for name, own in zip(names, labels.reshape(len(labels), -1).T, strict=True):
+            is_quantity = own.dtype.kind in "if" and (self.regresses or len(np.unique(own)) > FEW_CLASSES)
+            if is_quantity and (code := doubtful_code(own)) is not None:
+                table.refuse(
+                    name,
+                    own == code,
+                    f"{{}} could be a code for a missing value. If it is, set data.missing to [{code:.12g}], "
+                    "which leaves its rows out. If it is a real value, set data.missing to [].",
+                )
 
     def _choose_columns(self, table: tables.Table, target: str, others: list[str], labelled: bool) -> Columns:
         if self.style.columns and list(table.columns) != list(map(fold, self.style.columns)):
@@ -228,8 +244,9 @@ class Reader:
             "ignore": [name for name in self.ignore if fold(name) not in map(fold, table.left_out)],
             "categorical": self.categorical,
             "numeric": self.numeric,
+            "missing": [name for name, _ in self.style.missing or () if name],
         }
-        group, ignore, categorical, numeric = (
+        group, ignore, categorical, numeric, _ = (
             [table.find(name, f"data.{role}") for name in names] for role, names in roles.items()
         )
         numeric += [target] * self.regresses
@@ -242,7 +259,9 @@ class Reader:
                 "and its rows stay on one side of each split. Otherwise set data.split to random."
             )
         if self.text is None:
-            texts = text_columns(table, [*spoken_for, *group, *ignore])
+            texts = [
+                n for n in sorted({*table.columns} - {*spoken_for, *group, *ignore}) if is_prose(table, n)
+            ]
         else:
             texts = [table.find(name, "data.text") for name in self.text]
         require(
@@ -263,6 +282,7 @@ class Reader:
             self.as_written,
             texts,
             labelled,
+            self.takes_slips,
         )
         if not time and self.split in (None, "time"):
             time = time_column(
@@ -336,7 +356,7 @@ def _with_labels(table: tables.Table, target: str) -> tables.Table:
     return table.only(kept)
 
 
-def _labels_to_show(table: tables.Table, target: str, as_text: bool, mark: Mark | None) -> np.ndarray:
+def _labels_to_show(table: tables.Table, target: str, as_text: bool, mark: Mark) -> np.ndarray:
     """Beside the predictions. They are not needed, so those that cannot be read stay as they are written."""
     with suppress(UserError):
         return table.labels(target, as_text, mark)

@@ -1,6 +1,5 @@
 """The second stage of a data set: which rows train, validate and test."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,13 +8,10 @@ import numpy as np
 import torch
 
 from uqhole.data.copies import Provenance, apart, equal_by_chance, repeats_in
-from uqhole.data.examples import Examples, Subset
-from uqhole.data.extremes import WildInputs
+from uqhole.data.examples import Subset
 from uqhole.data.labels import task_of
-from uqhole.data.readers.built_in import BUILT_IN
 from uqhole.data.reading import Sources
 from uqhole.data.region import Region
-from uqhole.data.screening import wild_inputs, with_tame_targets
 from uqhole.data.sources import SplitRule
 from uqhole.data.splits import (
     TrainingSplit,
@@ -55,7 +51,6 @@ class History:
     """What a checkpoint knows of the data that trained it. Unless it ``trains`` on, that data may be gone."""
 
     has_classes: bool
-    gap_codes: Collection[float]
     provenance: Provenance | None
     splits_copies: bool
     trains: bool
@@ -63,12 +58,11 @@ class History:
 
 @dataclass(eq=False)
 class Splits:
-    """``screens_inputs`` says whether wild inputs are looked for."""
+    """The parts of the training source, each worked out when it is first needed."""
 
     sources: Sources
     options: SplitOptions
     seed: int
-    screens_inputs: bool
     history: History | None = None
 
     @cached_property
@@ -91,14 +85,6 @@ class Splits:
         return self.history.has_classes if self.history else bool(self.classes)
 
     @cached_property
-    def wild_inputs(self) -> WildInputs:
-        """Found in the whole source, since one such cell in any split would wreck its figures."""
-        sources = self.sources
-        if sources.reader.keep_extremes or sources.is_built_in or not self.screens_inputs:
-            return WildInputs()
-        return wild_inputs(Subset.whole(sources.training), sources.reader.columns, sources.dataset)
-
-    @cached_property
     def training(self) -> TrainingSplit:
         sources, options, stratify = self.sources, self.options, bool(self.classes)
         pool = self._region.split(self._pool)[0] if self._region else self._pool
@@ -109,10 +95,10 @@ class Splits:
         split = split_pool(pool, options.train_size, val_size, self.seed, self.classes, self._has_copies)
         train = repeating(split.train, options.distinct, len(self.classes) if self.classes else 2)
         if not given or options.val_size == 0:
-            val = self._untrained(split.val, "val")
+            val = self._untrained(split.val, pool[~torch.isin(pool.rows, split.val.rows)], "val")
         else:
-            val = self._tame(given, sources.val or sources.dataset, self.wild_inputs.codes)
-            val = capped(hold_out(val, options.ood_classes)[0], options.val_size, "val_size", stratify)
+            val = hold_out(Subset.whole(given), options.ood_classes)[0]
+            val = capped(val, options.val_size, "val_size", stratify)
         if val.source.stamp and options.val_size is None and options.train_size is not None and len(val):
             # Reading slow inputs to validate on would outweigh a small subset's training.
             val = capped(val, max(len(train) // 5, FEWEST_STREAMED_VAL), "val_size", stratify)
@@ -120,7 +106,9 @@ class Splits:
 
     def test_and_held_out(self) -> tuple[Subset, Subset]:
         """The test set, and its examples of the classes that were kept out of training."""
-        test = self._untrained(self._own_split[1], "test") if self._splits_own_test else self._given_test()
+        test = (
+            self._untrained(*self._own_split[::-1], "test") if self._splits_own_test else self._given_test()
+        )
         test, held_out = hold_out(test, self.options.ood_classes)
         if self.options.ood_classes and not len(held_out):
             notify("The test set has no example of data.ood_classes, so there is no OOD set `held_out`.")
@@ -163,14 +151,14 @@ class Splits:
     def _splits_own_test(self) -> bool:
         return not self.sources.has_test and self.options.test_size != 0
 
-    @cached_property
-    def _usable(self) -> Subset:
-        return self._tame(self.sources.training, self.sources.dataset, self.wild_inputs.codes)
+    @property
+    def _whole(self) -> Subset:
+        return Subset.whole(self.sources.training)
 
     @cached_property
     def _own_split(self) -> tuple[Subset, Subset]:
-        pool, test = split_off_test(self._usable, self._test_seed, self.has_classes, self._has_copies)
-        if lost := len(self._usable) - len(pool) - len(test):
+        pool, test = split_off_test(self._whole, self._test_seed, self.has_classes, self._has_copies)
+        if lost := len(self._whole) - len(pool) - len(test):
             notify(
                 f"{self.sources.dataset}: to keep the test rows both later and of other groups, "
                 f"{lost:,} rows are left "
@@ -186,7 +174,7 @@ class Splits:
     def _pool(self) -> Subset:
         """What is neither test data nor of a held-out class."""
         options = self.options
-        pool = hold_out(self._own_split[0] if self._splits_own_test else self._usable, options.ood_classes)[0]
+        pool = hold_out(self._own_split[0] if self._splits_own_test else self._whole, options.ood_classes)[0]
         if not options.reserve or self.sources.val or "val" in self.sources.wrapped:
             return pool
         classes = np.unique(np.asarray(pool.labels)).tolist() if self.has_classes else None
@@ -208,11 +196,6 @@ class Splits:
             share is None or not self._withheld, "data.ood_region and data.ood_rows are both set. Remove one."
         )
         return self._withheld if share is None else Region(self._pool, share, self.has_classes)
-
-    def _tame(self, examples: Examples, source: str, codes: Collection[float]) -> Subset:
-        if self.has_classes or self.sources.reader.keep_extremes or source in BUILT_IN:
-            return Subset.whole(examples)
-        return with_tame_targets(examples, codes, source)
 
     @cached_property
     def _has_copies(self) -> bool:
@@ -236,10 +219,11 @@ class Splits:
         others = f" {options.ood_rows} {options.reserve}" if options.ood_rows or options.reserve else ""
         return f"{self.sources.training.digest} {deciding} {options.test_seed} {options.ood_region}{others}"
 
-    def _untrained(self, examples: Subset, what: str) -> Subset:
-        """Without the rows that the checkpoint was trained on, if its data or split has changed since."""
+    def _untrained(self, examples: Subset, rest: Subset, what: str) -> Subset:
+        """Leave out the rows that the checkpoint was trained on, unless they are still among the ``rest``."""
         stored = self.history and self.history.provenance
-        if not stored or (stored.own_split and stored.digest == self._digest):
+        is_same = stored and stored.own_split and stored.digest == self._digest
+        if not stored or (is_same and torch.isin(stored.trained, rest.keys).all()):
             return examples
         return stored.without_trained(examples, what, self.sources.dataset)
 
@@ -247,10 +231,9 @@ class Splits:
         sources, history = self.sources, self.history
         trains, name = not history or history.trains, sources.test or sources.dataset
         if sources.test is None and sources.wrapped:
-            test = self._tame(sources.wrapped["test"], name, ())
+            test = Subset.whole(sources.wrapped["test"])
         else:
-            codes = history.gap_codes if history else self.wild_inputs.codes
-            test = self._tame(sources.read(name, "learn"), name, codes)
+            test = Subset.whole(sources.read(name, "learn"))
             if sources.reader.group and trains:
                 check_groups_apart(sources.training, test.source, f"{sources.test} and {sources.dataset}")
         if sources.is_built_in and not sources.test:

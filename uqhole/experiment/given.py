@@ -9,12 +9,11 @@ from typing import Any
 import pandas as pd
 
 from uqhole.config.settings import Settings, flatten
-from uqhole.data.readers.identifiers import identifiers
 from uqhole.data.readers.in_memory import InMemory, as_source, as_sources, is_data, save
 from uqhole.data.readers.roles import group_column
 from uqhole.data.readers.style import Style
-from uqhole.data.readers.tables import Table
-from uqhole.data.readers.texts import is_prose
+from uqhole.data.readers.tables import Table, with_time_index
+from uqhole.data.readers.usable import is_prose, unusable_columns
 from uqhole.errors import UserError, UserNotice
 from uqhole.experiment.launch import SOURCES
 from uqhole.storage.checkpoints import Checkpoint
@@ -48,7 +47,7 @@ class DataFiles:
         return self._mapped(options, self._path)
 
     def leave_out(self, runs: Iterable[Settings]) -> None:
-        """What all these runs ignore, by their ``named`` options: as they say, or as an identifier."""
+        """What all these runs ignore, by their ``named`` options: as they say, or as unusable."""
         runs = list(runs) if self._frames else []
         if runs and runs[0].get("ckpt_path"):
             stored = Checkpoint.read(Path(runs[0]["ckpt_path"]).expanduser())
@@ -72,7 +71,7 @@ class DataFiles:
                 for name in _names(run, "target", "group", "time", "categorical", "numeric", "text")
             }
             found = [
-                _identifiers(
+                _unusable(
                     frame,
                     {*spoken_for, *ignored, "target"},
                     any(run.get("data.text") is None for run in runs),
@@ -122,6 +121,8 @@ class DataFiles:
             self._made.append(self.out)
         folder = Path(self.out).expanduser().absolute() / "data"
         before = {folder, *folder.rglob("*")} if folder.exists() else set()
+        if isinstance(source.content, pd.DataFrame):
+            source.content = with_time_index(source.content)
         titles = {str(title): fold(title) for title in getattr(source.content, "columns", ())}
         left_out = {title: self._left_out[name] for title, name in titles.items() if name in self._left_out}
         if self._kept and self._kept & set(titles.values()):
@@ -162,10 +163,10 @@ def _names(settings: Settings, *options: str) -> list[str]:
     ]
 
 
-def _identifiers(frame: InMemory, spoken_for: set[str], reads_text: bool) -> dict[str, str]:
+def _unusable(frame: InMemory, spoken_for: set[str], reads_text: bool) -> dict[str, str]:
     with warnings.catch_warnings(action="ignore", category=UserNotice):  # reading its copy will say the same
         table = Table(frame, Style())
-        found = {fold(title): reason for title, reason in identifiers(table, spoken_for).items()}
+        found = {fold(title): reason for title, reason in unusable_columns(table, spoken_for).items()}
         return {name: reason for name, reason in found.items() if not (reads_text and is_prose(table, name))}
 
 

@@ -1,6 +1,5 @@
 """Labelled rows and a pool, as the vectors that a kernel compares."""
 
-import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,9 +20,7 @@ from uqhole.data.preparation import Preparation
 from uqhole.data.preprocessing import TargetCoding
 from uqhole.data.readers.frames import as_frame, is_frame
 from uqhole.data.readers.in_memory import as_array, as_source, is_data
-from uqhole.data.readers.useless import mixed_columns, useless_columns
-from uqhole.data.screening import wild_inputs
-from uqhole.errors import UserNotice, require
+from uqhole.errors import require
 from uqhole.seeds import CPU, generator
 from uqhole.serving.labels import Labels
 from uqhole.serving.model import Model
@@ -99,10 +96,7 @@ def read_vectors(labelled: Any, pool: Any, target: Any, options: dict[str, Any])
         **{"split": "random"} | options,  # type: ignore[arg-type]
     )
     reader = replace(data.reader, drop_unlabelled=True)
-    if table := reader.table(source, "predict"):
-        roles = [*targets, *reader.ignore, *reader.categorical, *reader.numeric, *(reader.text or ())]
-        reader.ignore = [*reader.ignore, *useless_columns(table, roles)]
-        reader.categorical = [*reader.categorical, *mixed_columns(table, [*roles, *reader.ignore])]
+    table = reader.table(source, "predict")
     parts = [Subset.whole(reader.read(source, "train", "predict"))]
     if not is_empty(labelled):
         parts.append(Subset.whole(reader.read(as_source(labelled, "labelled", target), "test", "learn")))
@@ -111,10 +105,8 @@ def read_vectors(labelled: Any, pool: Any, target: Any, options: dict[str, Any])
         parts = [
             with_features(part, data.encoder, reader, cache_folder() / "features", CPU) for part in parts
         ]
-    with warnings.catch_warnings(action="ignore", category=UserNotice):
-        wild = wild_inputs(parts[0], reader.columns, source)
     scaling = Preparation.fit(
-        parts[0], reader, TargetCoding(), wild, data.standardise_each, data.encoder
+        parts[0], reader, TargetCoding(), True, data.standardise_each, data.encoder
     ).scaling
     vectors = []
     for part in parts:

@@ -21,8 +21,6 @@ from uqhole.data.preprocessing import TargetCoding
 from uqhole.data.readers.frames import as_frame, is_frame
 from uqhole.data.readers.in_memory import as_array, as_source
 from uqhole.data.readers.style import Style
-from uqhole.data.readers.useless import mixed_columns, useless_columns
-from uqhole.data.screening import wild_inputs
 from uqhole.data.sources import Reader, default_root
 from uqhole.description import Task
 from uqhole.errors import UserNotice, require
@@ -126,22 +124,21 @@ def adapt_estimator(model: Any, x: Any, y: Any, features: Any, keep_rows: bool) 
     target = y if isinstance(y, str) else str(getattr(y, "name", None) or "target")
     while is_frame(seen) and fold(target) in map(fold, seen.columns):
         target += "_"
-    reader = Reader(default_root(), target, sequences=False, streaming=Streaming(stream=False))
+    reader = Reader(
+        default_root(), target, sequences=False, streaming=Streaming(stream=False), takes_slips=True
+    )
     reader.style = Style(case_sensitive=True)  # as it is to the estimator
+    seen = (
+        seen.reset_index(drop=True) if isinstance(seen, pd.DataFrame) else seen
+    )  # no input of the estimator
     source = as_source((seen, np.arange(len(seen)) % 2), "x", target)
     with warnings.catch_warnings():  # they concern the kernel's inputs alone, and name options of `fit`
         warnings.simplefilter("ignore", UserNotice)
         reader.text = [TEXT] if answers.takes_texts else None
-        if (table := reader.table(source)) and not reader.text:
-            reader.ignore = [*useless_columns(table, [target])]
-            reader.categorical = mixed_columns(table, [target, *reader.ignore], share=0)
         examples = Subset.whole(reader.read(source, "train", "learn"))
-        wild = wild_inputs(examples, reader.columns, source)
     if reader.columns:
         reader.columns = replace(reader.columns, unused=[*reader.columns.unused, *map(fold, names)])
-    preparation = Preparation.fit(
-        examples, reader, TargetCoding(answers.classes, several=several), wild, None, None
-    )
+    preparation = Preparation.fit(examples, reader, TargetCoding(answers.classes, several=several))
     frames = Frames.fit(
         examples.inputs.flatten(1)[:, : -preparation.scaling.text or None].numpy(),
         reader.columns.frame_layout() if reader.columns else None,

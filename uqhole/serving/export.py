@@ -18,7 +18,7 @@ from uqhole.nn.buffers import as_numbers
 from uqhole.ranges import Ranges
 from uqhole.serving.inputs import Intake
 from uqhole.storage.files import replacing
-from uqhole.timestamps import to_days
+from uqhole.timestamps import is_impossible, to_days
 
 OUTPUTS = ("prediction", *UNCERTAINTIES, "probabilities", "each_epistemic", "each_probabilities")
 SUFFIXES = (".pt2", ".pt", ".pth", ".zip", "", ".onnx")
@@ -49,12 +49,15 @@ class _Program(nn.Module):
         # By promotion, since a cast would tie the program to the type of the example that it is traced on.
         x = inputs * torch.ones(1, dtype=torch.float64)
         x = x if self.places is None else x[:, self.places]
+        refused = [is_impossible(x[:, place], numbering) for place, numbering in self.numberings.items()]
         for place, numbering in self.numberings.items():
             days = to_days(x[:, place : place + 1], numbering)
             x = torch.cat([x[:, :place], days, x[:, place + 1 :]], 1)
         prepared = self.scaling(x) if self.scaling else x
         scores = self.method.likelihood.scores(self.sampler(prepared.to(self.method.dtype)), None)
         flagged = (scores["epistemic"] > self.threshold) | ~scores["total"].isfinite()
+        for rows in refused:
+            flagged = flagged | rows
         if self.ranges:
             flagged = flagged | self.ranges.outside(self.scaling.with_gaps(x) if self.scaling else x)
         return {name: scores[name] for name in OUTPUTS if name in scores} | {"flagged": flagged}

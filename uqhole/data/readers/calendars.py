@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import torch
 
 from uqhole import timestamps
 from uqhole.data.readers import dates
@@ -17,16 +18,12 @@ def _cells(table: Table, name: str) -> pd.Series:
     return table.columns[name].astype("string[pyarrow]").mask(table.is_missing(name), "")
 
 
-def _day_first(table: Table, name: str, stored: bool | None) -> bool | None:
-    days, months, doubtful = dates.orders(_cells(table, name))
-    if days.any():
-        table.refuse(name, months, "{} has the month first, and other dates the day. Write them all one way.")
-    if days.any() or months.any():
-        return bool(days.any())
-    known = stored if table.style.day_first is None else table.style.day_first
-    advice = "Set data.day_first to true or false."
-    table.refuse(name, doubtful & (known is None), f"{{}} could have the day or the month first. {advice}")
-    return known
+def _day_first(table: Table, name: str) -> bool | None:
+    """Tell whether the training file's dates have the day first, as the user says or as they show."""
+    if table.style.day_first is not None:
+        return table.style.day_first
+    days, months, _ = dates.orders(_cells(table, name))
+    return bool(days.sum() >= months.sum()) if days.any() or months.any() else None
 
 
 def numbering_of(table: Table, name: str, is_time: bool = False) -> str | None:
@@ -60,7 +57,7 @@ def calendar_of(table: Table, name: str) -> Calendar:
     )
     named = set(dates.offsets(cells).tolist()) - {""}
     zone = table.zones.get(name) or (None if len(named) > 1 else next(iter(named), ""))
-    calendar = Calendar(_day_first(table, name, None), first_year or Calendar.first_year, zone)
+    calendar = Calendar(_day_first(table, name), first_year or Calendar.first_year, zone)
     if first_year:
         return calendar
     days = read_days(table, name, calendar)
@@ -71,18 +68,25 @@ def read_days(table: Table, name: str, stored: Calendar) -> np.ndarray:
     """Since 1970, with NaN where a value is missing."""
     present = ~table.is_missing(name)
     if stored.numbering and table.is_numeric(name):
-        numbers = table.numbers(name)
-        values = timestamps.checked_days(numbers, stored.numbering)
-        wrong = present & np.isnan(values) & ~np.isin(numbers, timestamps.NO_DATE)
-        table.refuse(name, wrong, f"{{}} is not a date in {stored.numbering}. Correct it, or leave it empty.")
-        return values
+        numbers = torch.tensor(table.numbers(name))
+        wrong = timestamps.is_impossible(numbers, stored.numbering).numpy()
+        advice = "Correct it, or list it in data.missing."
+        table.refuse(name, wrong, f"{{}} is not a date in {stored.numbering}. {advice}")
+        return timestamps.to_days(numbers, stored.numbering).numpy()
     cells = _cells(table, name)
     first_year = table.style.first_year or stored.first_year
-    values = dates.to_days(
-        cells, Calendar(_day_first(table, name, stored.day_first), first_year, stored.zone)
-    )
+    day_first = stored.day_first if table.style.day_first is None else table.style.day_first
+    days, months, doubtful = dates.orders(cells)
+    if day_first is None:
+        problem = "{} could have the day or the month first. Set data.day_first to true or false."
+        table.refuse(name, doubtful, problem)
+    else:
+        own, usual = ("month", "day") if day_first else ("day", "month")
+        problem = f"{{}} has the {own} first, but the column is read with the {usual} first."
+        table.refuse(name, months if day_first else days, f"{problem} Write all of its dates one way.")
+    values = dates.to_days(cells, Calendar(day_first, first_year, stored.zone))
     dated = np.isfinite(values) & table.is_text(name)
-    table.refuse(name, present & ~dated, "{} is not a date. Correct it, or leave the cell empty.")
+    table.refuse(name, present & ~dated, "{} is not a date. Correct it, or list it in data.missing.")
     if stored.zone is None:
         problem = "{} has no time zone, and the training file has several. Add its own, as in 12:00+01:00."
         table.refuse(name, present & (dates.offsets(cells) == ""), problem)

@@ -15,15 +15,23 @@ from uqhole.data.labels import FEW_CLASSES, TRUTHS, case_counts
 from uqhole.data.readers import limits
 from uqhole.data.readers.calendars import calendar_of, numbering_of, read_days
 from uqhole.data.readers.dates import Calendar, as_time, look_like_dates
-from uqhole.data.readers.identifiers import ENOUGH_TO_JUDGE, identifiers, is_named_as_id, left_out_in_words
 from uqhole.data.readers.numerals import Mark
 from uqhole.data.readers.roles import is_birth
 from uqhole.data.readers.tables import Table
 from uqhole.data.readers.texts import Texts
+from uqhole.data.readers.usable import (
+    ENOUGH_TO_JUDGE,
+    is_mixed,
+    is_named_as_id,
+    left_out_in_words,
+    unusable_columns,
+)
 from uqhole.errors import Problems, listed, notify, require
 from uqhole.text import fold
 
 BLOCK_ROWS = 4096
+RARE, FEWEST_NAMED = "(rare)", 5
+"""Categories of fewer rows than that share one level, since their names could be one person's."""
 _DRESSED = r"[<>≤≥~]=? ?[-+]?[\d.,]+.{0,8}|[-+]?\d.*|[^\w\s] ?[\d.,]+"  # <0.5, 5 kg, ₹361
 _NAMED_UNIT = r"[a-zA-Z]{1,3}[$.]? [\d.,']+|[a-zA-Z]{1,2}\$[\d.,]+"  # CHF 361, but also lot 3
 
@@ -47,6 +55,8 @@ class Columns:
         recurring: The dates of which a model sees only what recurs.
         texts: The fields of any ``Texts``. Each such column is also among the ``numeric``, as 0 or a gap.
         targets: The titles of several targets.
+        left_out: Why each column that could not be used was left out, by its title.
+        decimal: The option that the marks were found under.
         group, time: The titles of the columns that the rows were split by.
     """
 
@@ -68,6 +78,8 @@ class Columns:
     time: str | None = None
     targets: list[str] = field(default_factory=list)
     texts: dict[str, Any] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    decimal: Mark | None = None
 
     @classmethod
     def of(
@@ -80,12 +92,25 @@ class Columns:
         as_written: bool = False,
         texts: Collection[str] = (),
         labelled: bool = True,
+        takes_slips: bool = False,
     ) -> "Columns":
         """``categorical`` and ``numeric`` are what the user said.
 
         So that a file's order does not count, columns are sorted by name, unless they stay ``as_written``.
         """
-        unused = {*unused, *_left_out(table, [*unused, *categorical, *numeric, *texts], unused)}
+        left_out = table.left_out | unusable_columns(
+            table, [*unused, *categorical, *numeric, *texts], takes_slips
+        )
+        left_out = {title: reason for title, reason in left_out.items() if reason}
+        unused, said = (
+            {*unused, *map(fold, [*table.left_out, *left_out])},
+            [left_out_in_words(*each) for each in left_out.items()],
+        )
+        require(
+            set(table.columns) - unused, " ".join([f"{table.path} has no column left to learn from.", *said])
+        )
+        for sentence in said:
+            notify(sentence)
         order, problems = [name for name in table.columns if name not in unused], Problems()
         numbers, categories, dates, durations, exact = [], {}, {}, [], []
         for name in order if as_written else sorted(order):
@@ -97,7 +122,7 @@ class Columns:
                 kind = (
                     "numbers"
                     if name in numeric and not table.is_duration(name)
-                    else _kind(table, name, declared, as_written)
+                    else _kind(table, name, declared, as_written, takes_slips)
                 )
                 if kind == "categories":
                     where, spellings = _where(table, name), set(table.words(name, exact=True))
@@ -150,6 +175,8 @@ class Columns:
             exact=exact,
             coded_target=coded,
             recurring=recurring,
+            left_out=left_out,
+            decimal=table.style.decimal,
             titles={name: table.titles[name] for name in order},
             types={n: _type(table, n, marks) for n in written if n != target}
             | {n: "category" if n in (*categorical, *table.declared) else "object" for n in categories},
@@ -175,6 +202,10 @@ class Columns:
     @property
     def gap_codes(self) -> list[int]:
         return [values.index("") if "" in values else -1 for values in self.categories.values()]
+
+    @property
+    def rare_codes(self) -> list[int]:
+        return [values.index(RARE) if RARE in values else -1 for values in self.categories.values()]
 
     def cycles(self, raw: Tensor) -> dict[int, dict[str, Any]]:
         """By its place, what recurs in each such date of these training inputs."""
@@ -203,16 +234,15 @@ class Columns:
             if name not in self.text_names
         }
 
-    def marks_in(self, table: Table, target: str | None = None) -> dict[str, Mark]:
-        names = [
-            n
-            for n in self.numeric
-            if n in table.columns and n not in (*self.dates, *self.durations, *self.text_names)
-        ]
-        return table.marks([*names, *([target] if target else [])], self.marks)
+    def mark_of(self, table: Table, name: str) -> Mark:
+        """Give a column's decimal mark. Training decides, unless the user has since set another."""
+        given = table.style.decimal
+        return (self.marks.get(name) if given in (None, self.decimal) else None) or given or "."
 
-    def encode(self, table: Table, marks: dict[str, Mark]) -> tuple[Tensor, dict[int, str]]:
-        """[rows, columns]: numbers, NaN where missing; then category codes, −1 if unknown; then text.
+    def encode(self, table: Table) -> tuple[Tensor, dict[int, str]]:
+        """[rows, columns]: numbers, NaN where missing; then category codes; then text.
+
+        An unknown category counts as a rare one or, where training had none, is −1.
 
         With it comes the first unknown category of each row that has one.
         """
@@ -230,7 +260,7 @@ class Columns:
                 elif name in self.categories:
                     columns.append(self._codes(table, name, unknown))
                 else:
-                    columns.append(table.numbers(name, marks.get(name, ".")))
+                    columns.append(table.numbers(name, self.mark_of(table, name)))
         problems.refuse()
         known = {*self.inputs, *self.unused, *table.indices}
         if extra := [title for name, title in table.titles.items() if name not in known]:
@@ -259,7 +289,9 @@ class Columns:
             unknown |= {
                 row: word for row, word in zip(rows.tolist(), written, strict=True) if row not in unknown
             }
-            if new := sorted(set(words[rows]) - {""}):
+            if RARE in places:
+                codes[rows[words[rows] != ""]] = places[RARE]
+            elif new := sorted(set(words[rows]) - {""}):
                 notify(
                     f"{_where(table, name)} has {listed(new)}, which the training file does not. "
                     "They count as none of its categories, and a prediction is flagged."
@@ -279,6 +311,7 @@ def _spellings(table: Table, name: str, categories: list[str], exact: bool) -> l
     cells = dict(zip(words, table.columns[name].iloc[words.index].tolist(), strict=True))
     if {str(cell).lower() for word, cell in cells.items() if word} <= set(TRUTHS):
         cells = {word: str(cell).lower() == "true" for word, cell in cells.items()}
+    cells[RARE] = RARE if table.is_text(name) else None
     return [cells[word] if word or str(cells[word]).lower() in ("none", "-") else None for word in categories]
 
 
@@ -297,22 +330,6 @@ def _where(table: Table, name: str) -> str:
     return f"{table.path}: the column {table.titles[name]!r}"
 
 
-def _left_out(table: Table, spoken_for: Collection[str], unused: Collection[str]) -> list[str]:
-    """The columns that are no inputs although the user did not say so. Each gets a notice."""
-    if indices := [name for name in table.indices if name in table.columns and name not in unused]:
-        notify(f"{table.path}: its index, {listed(indices)}, is left out. To use it, save reset_index().")
-    reasons = table.left_out | identifiers(table, spoken_for)
-    said = [left_out_in_words(title, reason) for title, reason in reasons.items() if reason]
-    names = [*indices, *map(fold, reasons)]
-    require(
-        set(table.columns) - {*unused, *names},
-        " ".join([f"{table.path} has no column left to learn from.", *said]),
-    )
-    for sentence in said:
-        notify(sentence)
-    return names
-
-
 def _has_text_labels(table: Table, target: str) -> bool:
     """Whether labels that read as numbers are text: by their zeros, or by their type in a frame."""
     if table.has_codes(target):
@@ -323,7 +340,7 @@ def _has_text_labels(table: Table, target: str) -> bool:
     return table.is_duration(target) or (is_typed and bool(present.str.isdigit().all()))
 
 
-def _kind(table: Table, name: str, declared: bool, as_written: bool) -> str:
+def _kind(table: Table, name: str, declared: bool, as_written: bool, takes_slips: bool) -> str:
     where, present = _where(table, name), table.present(name)
     require(len(present), f"{where} is empty. Leave it out with data.ignore.")
     if declared:
@@ -332,6 +349,12 @@ def _kind(table: Table, name: str, declared: bool, as_written: bool) -> str:
         notify(
             f"{where} has leading zeros, so it is read as codes, which are categories. If it holds "
             "quantities, list it in data.numeric."
+        )
+        return "categories"
+    if is_mixed(table, name, takes_slips):
+        notify(
+            f"{where} has words among its numbers, so it is read as categories. If the words mark gaps, list "
+            "them in data.missing."
         )
         return "categories"
     if table.is_numeric(name):
@@ -351,7 +374,10 @@ def _categories(table: Table, name: str, declared: bool, exact: bool, as_written
     """Sorted; ``as_written``, by their own spelling, which is the order of ``pandas.get_dummies``."""
     words = table.words(name, exact)
     spellings = dict(zip(words, table.words(name, exact=True), strict=True)) if as_written else {}
-    found = sorted(set(words), key=lambda word: spellings.get(word, word))
+    # A network that was trained elsewhere has an input for every category.
+    counts, fewest = Counter(words), 0 if as_written else min(FEWEST_NAMED, len(words) / 9)
+    named = {word if count >= fewest or word in ("", *TRUTHS) else RARE for word, count in counts.items()}
+    found = sorted(named, key=lambda word: spellings.get(word, word))
     require(
         len(found) <= limits.CATEGORIES,
         f"{_where(table, name)} has {len(found):,} different values, and the limit for categories is "
@@ -359,11 +385,11 @@ def _categories(table: Table, name: str, declared: bool, exact: bool, as_written
     )
     if declared or table.has_codes(name):
         return found
-    dressed = f"{_DRESSED}|{_NAMED_UNIT}" if len(found) > ENOUGH_TO_JUDGE / 2 else _DRESSED
+    dressed = f"{_DRESSED}|{_NAMED_UNIT}" if len(counts) > ENOUGH_TO_JUDGE / 2 else _DRESSED
     if pd.Series(words[words != ""], dtype=object).str.fullmatch(dressed).mean() > 0.5:
         notify(
-            f"{_where(table, name)} is read as categories, such as {listed(table.present(name)[:1])}. If it "
-            "holds numbers with units or limits, make them plain numbers; otherwise list it in "
+            f"{_where(table, name)} is read as categories, such as {listed(table.present(name).mode()[:1])}. "
+            "If it holds numbers with units or limits, make them plain numbers; otherwise list it in "
             "data.categorical."
         )
     return found

@@ -44,19 +44,21 @@ class Calendar:
     numbering: str | None = None
 
 
-def _sample(cells: pd.Series) -> pd.Series:
-    return cells.iloc[:: len(cells) // 200 + 1]
+def spread(cells: pd.Series) -> pd.Series:
+    """Take about 200 of the different cells, evenly from their sorted order, so the same in any order."""
+    distinct = cells.drop_duplicates().sort_values()
+    return distinct.iloc[:: len(distinct) // 200 + 1]
 
 
 def look_like_dates(cells: pd.Series) -> bool:
-    sample = _sample(cells)
+    sample = spread(cells)
     sample = sample.where(sample.str.contains(_DATE), "")
     return bool(2 * np.isfinite(to_days(sample, Calendar())).sum() > len(sample))
 
 
 def look_like_durations(cells: pd.Series) -> bool:
     """Times of day are not, though they give the same numbers."""
-    sample = _sample(cells)
+    sample = spread(cells)
     if not len(sample) or not sample.str.fullmatch(f"{_DAYS}|{_HOURS}").all():
         return False
     return bool(cells.str.contains(r"[DdP]|^(?:2[4-9]|[3-9]\d|\d{3,}):").any())

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from uqhole.data.readers.calendars import holds_dates
-from uqhole.data.readers.identifiers import ENOUGH_TO_JUDGE, is_named_as_id
 from uqhole.data.readers.tables import Table
+from uqhole.data.readers.usable import ENOUGH_TO_JUDGE, is_named_as_id
 from uqhole.errors import UserError
 
 FEWEST_PEOPLE = 8
@@ -47,15 +47,10 @@ def is_birth(title: str) -> bool:
 
 
 def time_column(days: dict[str, np.ndarray]) -> str | None:
-    """Of the columns of dates: one that the rows are in order of, or else the latest."""
+    """Of the columns of dates: the latest."""
     usable = {
         name: d
         for name, d in days.items()
         if np.isnan(d).mean() <= MOST_GAPS and len(np.unique(d[~np.isnan(d)])) > 4
     }
-
-    def merit(name: str) -> tuple[bool, float]:
-        steps = np.diff(usable[name][~np.isnan(usable[name])])
-        return bool((steps >= 0).all() or (steps <= 0).all()), float(np.nanmedian(usable[name]))
-
-    return max(usable, key=merit, default=None)
+    return max(sorted(usable), key=lambda name: np.nanmedian(usable[name]), default=None)

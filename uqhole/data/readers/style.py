@@ -7,6 +7,7 @@ from typing import Any
 
 from uqhole.data.readers.numerals import Mark
 from uqhole.errors import UserError, require
+from uqhole.text import fold
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Style:
     day_first: bool | None = None
     case_sensitive: bool | None = None
     first_year: int | None = None
+    missing: tuple[tuple[str, float | str], ...] | None = None
+    """Each code for a gap, after the folded name of its column, or after "" if it holds for all."""
     target: str | None = None
     later: bool = False
 
@@ -37,4 +40,8 @@ class Style:
             f"data.first_year is a year from 1700 to 2100, such as 1950, not {year}.",
         )
         given["columns"] = tuple(given.get("columns") or ())
+        if (missing := given.get("missing")) is not None and not isinstance(missing, tuple):
+            each = missing if isinstance(missing, Mapping) else {"": missing}
+            lists = {fold(name): own if isinstance(own, list) else [own] for name, own in each.items()}
+            given["missing"] = tuple((name, code) for name, own in lists.items() for code in own)
         return cls(**given)

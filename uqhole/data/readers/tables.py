@@ -19,6 +19,7 @@ from uqhole.data.readers.delimited import read_delimited
 from uqhole.data.readers.formats import reading
 from uqhole.data.readers.frames import typed_column, with_mark
 from uqhole.data.readers.in_memory import InMemory
+from uqhole.data.readers.missing import without_codes
 from uqhole.data.readers.numerals import Mark
 from uqhole.data.readers.sheets import MISSING, Sheet, blank_rows
 from uqhole.data.readers.style import Style
@@ -38,6 +39,7 @@ MARKS: tuple[Mark, Mark] = (".", ",")
 NO_LABEL = set(MISSING) - {"none", "-"}  # "None" is often a class's name
 LARGEST = 1e38  # that float32 holds
 _UNNAMED = re.compile(r"|unnamed: ?[\d.]+|__index_level_\d+__")
+ROW_TIME = "row time"  # the title of dates that have none
 _type_name = cache(str)  # which NumPy takes long to spell
 
 
@@ -49,13 +51,28 @@ def is_table(path: Path) -> bool:
     return uncompressed(path).suffix.lower() in _READERS
 
 
+def with_time_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """Make an index of dates the first column, unless a column holds those dates already."""
+    index, title = frame.index, str(frame.index.name or ROW_TIME)
+    if not isinstance(index, pd.DatetimeIndex) or fold(title) in map(fold, frame.columns):
+        return frame
+    return frame.reset_index(names=title)
+
+
 def _sheet(path: Path | InMemory, style: Style) -> Sheet:
     if isinstance(path, InMemory):
         frame: Any = path.content
         require(frame.size, f"{path} has no rows, or no columns.")
-        return Sheet(list(map(str, frame.columns)), frame)
+        dated = with_time_index(frame)
+        return Sheet(
+            list(map(str, dated.columns)), dated, indices=[] if dated is frame else [dated.columns[0]]
+        )
     with reading(path, "Save it again, such as CSV in UTF-8."):
         return _READERS.get(uncompressed(path).suffix.lower(), read_delimited)(path, style)
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    return column.astype("string[pyarrow]").fillna("").str.strip(_SPACE)
 
 
 class Table:
@@ -67,6 +84,7 @@ class Table:
     Attributes:
         declared: The columns whose type says that they are categories.
         indices: Those that a frame had as its index.
+        opaque: Those that hold lists, records or bytes.
         truths: Those whose type says that they are Booleans.
         types: The NumPy type of each that was given as numbers.
         zones: The time zone of each whose type has one.
@@ -94,11 +112,14 @@ class Table:
         self.zones: dict[str, str] = {}
         self.types: dict[str, str] = {}
         self.numberings: dict[str, str | None] = {}
-        self._opaque: list[str] = []
+        self.opaque: list[str] = []
         self._readable: dict[str, dict[Mark, np.ndarray]] = {}
         self._plain: dict[str, numerals.Plain] = {}
         header = sheet.header or self._names(sheet.cells.shape[1], target)
         columns = [column for _, column in sheet.cells.items()]
+        for place, title in enumerate(header if self.style.missing else ()):
+            if codes := [code for name, code in self.style.missing or () if name in ("", fold(title))]:
+                columns[place] = without_codes(columns[place], codes)
         plain = numerals.read_each(columns, MISSING)
         for place, title in enumerate(header):
             self._add(place, tidy(title), columns[place], plain[place])
@@ -124,6 +145,8 @@ class Table:
         return names
 
     def _add(self, place: int, title: str, column: pd.Series, plain: numerals.Plain | None) -> None:
+        if not place and _UNNAMED.fullmatch(fold(title)) and dates.look_like_dates(_as_text(column)):
+            title, self.indices = ROW_TIME, [*self.indices, ROW_TIME]
         name = fold(title)
         if isinstance(dtype := column.dtype, np.dtype) and dtype.kind in "iuf":
             self.types[name] = _type_name(dtype)
@@ -147,7 +170,7 @@ class Table:
             self.declared.append(name)
             column = pd.Series(np.asarray(column))
         if column.dtype == object and any(isinstance(v, bytes | list | dict | np.ndarray) for v in column):
-            self._opaque.append(name)
+            self.opaque.append(name)
             column = column.map(repr)
         column = typed_column(column)
         if column.dtype.kind in "iuf":
@@ -161,7 +184,7 @@ class Table:
         if plain:
             self._plain[name] = plain
         elif column.dtype.kind not in "iuf" and (is_bool_dtype(column) or not is_numeric_dtype(column)):
-            column = column.astype("string[pyarrow]").fillna("").str.strip(_SPACE)
+            column = _as_text(column)
         return column
 
     def only(self, kept: np.ndarray) -> "Table":
@@ -211,7 +234,7 @@ class Table:
 
     def present(self, name: str) -> pd.Series:
         require(
-            name not in self._opaque,
+            name not in self.opaque,
             f"{self.path}: the column {self.titles[name]!r} holds lists, records or bytes. Leave it out with "
             "data.ignore, or give each value a column.",
         )
@@ -238,14 +261,11 @@ class Table:
             values = self._plain[name].values
         elif self.is_text(name):
             missing, mark = self.is_missing(name), mark or self.marks([name]).get(name, ".")
-            otherwise = (
-                " or leave the cell empty; or, if the column holds categories, list it in data.categorical"
-            )
             cells, wrong = self.columns[name], ~missing & ~self._fits(name)[mark]
             if wrong.any():
                 cells = cells.str.lower().replace({word: str(number) for word, number in TRUTHS.items()})
                 wrong &= ~numerals.is_number(cells, mark)
-            self.refuse(name, wrong, f"{{}} is not a number. Correct it{otherwise if self.is_data else ''}.")
+            self.refuse(name, wrong, self._why_no_number(name, mark, wrong))
             values = numerals.to_numbers(cells.mask(missing), mark)
         else:
             values = np.asarray(self.columns[name].array, np.float64)
@@ -253,6 +273,15 @@ class Table:
             name, abs(values) > LARGEST, "{} is infinite or too large. Correct it, or leave the cell empty."
         )
         return values
+
+    def _why_no_number(self, name: str, mark: Mark, wrong: np.ndarray) -> str:
+        if wrong.any() and any(fits[wrong.argmax()] for fits in self._fits(name).values()):
+            advice = ", or set data.decimal if the whole file differs" if self.style.later else ""
+            return f"{{}} is not a number under the column's decimal mark, {mark!r}. Correct it{advice}."
+        advice = (
+            ", or list it in data.missing; or, if the column holds categories, list that in data.categorical"
+        )
+        return f"{{}} is not a number. Correct it{advice if self.is_data else ''}."
 
     def is_duration(self, name: str) -> bool:
         return self.needs_patterns(name) and dates.look_like_durations(self.present(name))
@@ -286,17 +315,14 @@ class Table:
             return (self.columns[name].str.lower() == "true").to_numpy(bool)
         return unify(self.columns[name].to_numpy(str))
 
-    def marks(self, names: Iterable[str], stored: dict[str, Mark] | None = None) -> dict[str, Mark]:
-        """The decimal mark of each of these columns of numbers, where anything tells it. Doubt is an error.
+    def marks(self, names: Iterable[str]) -> dict[str, Mark]:
+        """Find the decimal mark of each of these columns of numbers, where anything tells it.
 
-        A column's own numbers come first, where only one mark reads them. Then come the option, how the
-        training file was read (``stored``) unless this file is plainly written otherwise, and the other
-        columns.
+        A column's own numbers come first, where only one mark reads them. Then come the option and the other
+        columns. Doubt is an error.
         """
-        names, stored = list(filter(self.is_text, names)), stored or {}
+        names = list(filter(self.is_text, names))
         own = {name: mark for name in names if (mark := self._shown_mark(name))}
-        if any(stored.get(name, mark) != mark for name, mark in own.items()):
-            stored = {}
         shared = next(iter(own.values())) if len(set(own.values())) == 1 else None
         if against := [
             self.titles[name] for name, mark in own.items() if self.style.decimal not in (None, mark)
@@ -305,25 +331,8 @@ class Table:
                 f"{self.path}: data.decimal cannot read the columns {listed(against)}, "
                 "so the other mark does."
             )
-        if not (own or self.style.decimal or self.delimiter not in ("", ",")):
-            # Nothing here has a decimal comma, and text from a program seldom does.
-            for name in (name for name in names if stored.get(name) == ","):
-                self.refuse(
-                    name,
-                    self.columns[name].str.contains(".", regex=False).to_numpy(bool) & self._fits(name)["."],
-                    "{} would be thousands in the training file, which has decimal commas. Give it as a "
-                    "number, or write it with a comma.",
-                )
-        found: dict[str, Mark] = {}
-        for name in names:
-            if (
-                mark := own.get(name)
-                or self.style.decimal
-                or stored.get(name)
-                or self._guessed_mark(name, shared)
-            ):
-                found[name] = mark
-        return found
+        found = {n: own.get(n) or self.style.decimal or self._guessed_mark(n, shared) for n in names}
+        return {name: mark for name, mark in found.items() if mark}
 
     def _fits(self, name: str) -> dict[Mark, np.ndarray]:
         """The cells that are numbers under each decimal mark."""

@@ -1,37 +1,14 @@
-"""A table's columns of free text: which they are, and the numbers that stand for them."""
+"""A table's columns of free text: the numbers that stand for them."""
 
-from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
 from uqhole.data.readers import limits, sentences, words
-from uqhole.data.readers.dates import look_like_dates
-from uqhole.data.readers.identifiers import is_named_as_id, why_free_text
 from uqhole.data.readers.tables import Table
 from uqhole.description import Tokens
-from uqhole.errors import UserError, notify
-
-
-def is_prose(table: Table, name: str) -> bool:
-    title = table.titles[name]
-    if not table.needs_patterns(name) or is_named_as_id(title) or name in (*table.indices, *table.declared):
-        return False
-    with suppress(UserError):  # it holds lists
-        present = table.present(name)
-        return bool(
-            len(present)
-            and words.looks_like_prose(title, present)
-            and why_free_text(present, False)
-            and not look_like_dates(present)
-        )
-    return False
-
-
-def text_columns(table: Table, spoken_for: Collection[str]) -> list[str]:
-    return [name for name in sorted(table.columns) if name not in spoken_for and is_prose(table, name)]
+from uqhole.errors import notify
 
 
 def texts_in(table: Table, name: str) -> list[str]:
