@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sklearn.neighbors import KNeighborsRegressor
+from torch import nn
 
 import uqhole
 from tests.helpers import REPOSITORY, scored, stored_metrics
@@ -176,3 +178,42 @@ def test_a_stored_model_gives_every_column_that_it_gave(stored):
 def test_a_selection_and_a_check_of_format_2_redraw():
     for name in ("selection", "check"):
         assert "<img" in uqhole.write_report(shutil.copytree(MODELS / name, Path(name))).read_text()
+
+
+PUMPS = MODELS / "additions"
+
+
+def pump_model(name):
+    """The rows that a stored model of the pumps predicted, and any trained model that it needs."""
+    table = pd.read_csv(PUMPS / "pumps.csv")
+    rows, numbers, trained = table[["flow", "heat", "site"]], table[["flow", "heat"]], None
+    if name == "given_network":
+        trained = nn.Sequential(nn.Linear(2, 4), nn.Tanh(), nn.Linear(4, 2))
+        nn.utils.vector_to_parameters(torch.arange(22.0).sin(), trained.parameters())
+    if name == "given_neighbours":
+        trained = KNeighborsRegressor().fit(numbers[40:], table["power"][40:])
+    if name in ("given_network", "plain"):
+        rows = torch.tensor(numbers.to_numpy()).float() / 50
+    elif name in ("ridges", "xgboost", "given_neighbours"):
+        rows = numbers
+    return rows[:6], trained
+
+
+@pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
+@pytest.mark.parametrize("name", sorted(path.parent.name for path in PUMPS.glob("*/predicted.json")))
+def test_every_kind_of_model_predicts_what_it_did_also_once_it_is_saved_again(name):
+    (rows, trained), expected = pump_model(name), pd.read_json(PUMPS / name / "predicted.json", dtype=False)
+    model = uqhole.load(PUMPS / name, trained=trained)
+    for each in (model, uqhole.load(model.save("again"), trained=trained)):
+        found = each.predict(rows)[list(expected)]
+        pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
+@pytest.mark.parametrize("name", ["ensemble", "processes"])
+def test_a_run_of_format_2_is_tested_as_it_was_and_its_config_runs(name):
+    shutil.copy(PUMPS / "pumps.csv", ".")
+    run = shutil.copytree(PUMPS / name, Path("run"))
+    metrics = launch("test", [{"ckpt_path": run / "checkpoints/last.ckpt", "trainer.accelerator": "cpu"}])[1]
+    assert metrics["test/nll"] == pytest.approx(stored_metrics(run)["test/nll"], rel=1e-4)
+    assert uqhole.fit(run / "config.yaml").metrics["train_size"] == stored_metrics(run)["train_size"]

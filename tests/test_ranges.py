@@ -47,4 +47,5 @@ def test_running_extremes_are_those_of_all_the_batches():
     x, extremes = torch.randn(90, 4), Extremes()
     for batch in x.split(16):
         extremes.add(batch)
-    assert (extremes.ranges.low, extremes.ranges.high) == (x.amin(0).tolist(), x.amax(0).tolist())
+    assert extremes.ranges.low == pytest.approx(((10 * x.amin(0)).floor() / 10).tolist())
+    assert extremes.ranges.high == pytest.approx(((10 * x.amax(0)).ceil() / 10).tolist())

@@ -30,8 +30,8 @@ def rooms(count=300):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"CO2": 1e6}, "CO2 is 1e6; training had 412 to 2,029"),
-        ({"CO2": -1e38}, "CO2 is -1e38; training had 412 to 2,029"),
+        ({"CO2": 1e6}, "CO2 is 1e6; training had 410 to 2,030"),
+        ({"CO2": -1e38}, "CO2 is -1e38; training had 410 to 2,030"),
         ({"CO2": None}, "CO2 is missing; training had no gaps there"),
         ({"Room": "Attic"}, "Room is 'Attic', which training never had"),
         ({"Room": None}, "Room is missing; training had no gaps there"),
@@ -63,7 +63,7 @@ def test_a_category_that_only_the_test_rows_had_is_unknown():
     assert run.scores["flagged"][0]
     assert (
         uqhole.load(run.folder).predict(frame)["reason"][tested]
-        == "Room is 'cellar', which training never had"
+        == "Room is 'cellar', which training seldom or never had"
     )
 
 

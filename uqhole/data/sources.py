@@ -20,7 +20,6 @@ from uqhole.data.readers.dates import Calendar
 from uqhole.data.readers.in_memory import InMemory
 from uqhole.data.readers.memo import read_once
 from uqhole.data.readers.missing import doubtful_code
-from uqhole.data.readers.numerals import Mark
 from uqhole.data.readers.roles import group_column, numbered_groups, time_column
 from uqhole.data.readers.sheets import MISSING
 from uqhole.data.readers.style import Style
@@ -197,7 +196,11 @@ class Reader:
             table = _with_labels(table, name)
         self.columns = self.columns or self._choose_columns(table, target, others, labelled)
         as_text = self.columns.coded_target or target in map(fold, self.categorical)
-        mark = self.columns.mark_of(table, target)
+        mark = (
+            self.columns.mark_of(table, target)
+            if labelled and not as_text and table.is_numeric(target)
+            else "."
+        )
         labels = groups = times = None
         if labelled:
             labels = _several(table, [target, *others]) if others else table.labels(target, as_text, mark)
@@ -214,7 +217,7 @@ class Reader:
             with suppress(UserError):
                 labels = _several(table, [table.find(name, "") for name in (target, *others)])
         elif target in table.columns:
-            labels = _labels_to_show(table, target, as_text, mark)
+            labels = _labels_to_show(table, target, as_text, self.columns)
         inputs, unknown = self.columns.encode(table)
         if labelled and self.columns.numeric and (gappy := inputs[:, 0].isnan().numpy()).any():
             _notify_of_empty_rows(table.only(gappy), self.columns)
@@ -356,11 +359,12 @@ def _with_labels(table: tables.Table, target: str) -> tables.Table:
     return table.only(kept)
 
 
-def _labels_to_show(table: tables.Table, target: str, as_text: bool, mark: Mark) -> np.ndarray:
+def _labels_to_show(table: tables.Table, target: str, as_text: bool, columns: Columns) -> np.ndarray:
     """Beside the predictions. They are not needed, so those that cannot be read stay as they are written."""
     with suppress(UserError):
-        return table.labels(target, as_text, mark)
-    with suppress(UserError):
+        mark = "." if as_text else columns.mark_of(table, target)
+        with suppress(UserError):
+            return table.labels(target, as_text, mark)
         if not as_text and table.is_numeric(target):
             return table.numbers(target, mark)
     return table.columns[target].astype("string").fillna("").to_numpy(str)

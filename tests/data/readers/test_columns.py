@@ -1,7 +1,9 @@
 """What a column is taken for, and that the training file's decisions hold for every later one."""
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import ANY
 
 import numpy as np
 import pandas as pd
@@ -128,8 +130,8 @@ def test_labels_keep_their_zeros():
 
 
 def test_all_bad_columns_come_in_one_message():
-    frame = table(["1", "2", "oops"], target=["a", "b", ""], d=np.resize(["1", "2", "5%"], ROWS), e="")
-    with pytest.raises(UserError, match=r"'e' is empty.*'oops' is not.*'5%' is not.*data\.drop_unlabelled"):
+    frame = table([*"12" * 15, "oops"], target=["a", "b", ""], d=np.resize(["1", "2", "5%"], ROWS))
+    with pytest.raises(UserError, match=r"'oops' is not.*'5%' is not.*data\.drop_unlabelled"):
         read(frame)
 
 
@@ -158,8 +160,8 @@ def test_parquet_keeps_its_categories_and_ignores_what_it_is_told_to():
     frame.to_parquet("t.parquet")
     data = read(name="t.parquet", ignore=["blob", "tags"])[0]
     assert data.reader.columns.categories == {"c": ["10", "20", "30"]}
-    with pytest.raises(UserError, match=r"'blob' holds lists, records or bytes.*'tags' holds"):
-        read(name="t.parquet")
+    with pytest.warns(UserNotice, match="'(blob|tags)' is left out: it holds lists, records or bytes"):
+        assert read(name="t.parquet")[0].reader.columns == replace(data.reader.columns, left_out=ANY)
 
 
 @pytest.mark.parametrize(("encoding", "labels"), [("cp1251", ["да", "нет"]), ("shift_jis", ["犬", "猫"])])

@@ -56,7 +56,7 @@ class Columns:
         texts: The fields of any ``Texts``. Each such column is also among the ``numeric``, as 0 or a gap.
         targets: The titles of several targets.
         left_out: Why each column that could not be used was left out, by its title.
-        decimal: The option that the marks were found under.
+        decimal, delimiter: The option that the marks were found under, and the file's delimiter.
         group, time: The titles of the columns that the rows were split by.
     """
 
@@ -80,6 +80,7 @@ class Columns:
     texts: dict[str, Any] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     decimal: Mark | None = None
+    delimiter: str = ""
 
     @classmethod
     def of(
@@ -177,6 +178,7 @@ class Columns:
             recurring=recurring,
             left_out=left_out,
             decimal=table.style.decimal,
+            delimiter=table.delimiter,
             titles={name: table.titles[name] for name in order},
             types={n: _type(table, n, marks) for n in written if n != target}
             | {n: "category" if n in (*categorical, *table.declared) else "object" for n in categories},
@@ -235,9 +237,25 @@ class Columns:
         }
 
     def mark_of(self, table: Table, name: str) -> Mark:
-        """Give a column's decimal mark. Training decides, unless the user has since set another."""
-        given = table.style.decimal
-        return (self.marks.get(name) if given in (None, self.decimal) else None) or given or "."
+        """Give a column's decimal mark: the training file's, unless the user has since set another.
+
+        A file with another delimiter was saved in another way, and so must show its own mark.
+        """
+        if (given := table.style.decimal) not in (None, self.decimal):
+            return given
+        known = self.marks.get(name) or given
+        is_alike = table.delimiter in ("", self.delimiter) or (known == "," != table.delimiter)
+        if name not in table.columns or not table.is_text(name) or (known and is_alike):
+            return known or "."
+        if table.delimiter not in ("", ","):
+            for names in (
+                [name],
+                set(self.numeric) & set(table.columns),
+            ):  # its own cells, or else the others
+                if len(shown := {mark for n in names if (mark := table.shown_mark(n))}) == 1:
+                    return shown.pop()
+        table.refuse_doubtful(name, points_too=known == "," or table.delimiter == ";")
+        return "."
 
     def encode(self, table: Table) -> tuple[Tensor, dict[int, str]]:
         """[rows, columns]: numbers, NaN where missing; then category codes; then text.

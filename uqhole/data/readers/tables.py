@@ -145,7 +145,8 @@ class Table:
         return names
 
     def _add(self, place: int, title: str, column: pd.Series, plain: numerals.Plain | None) -> None:
-        if not place and _UNNAMED.fullmatch(fold(title)) and dates.look_like_dates(_as_text(column)):
+        is_index = _UNNAMED.fullmatch(fold(title)) and (not place or title == "__index_level_0__")
+        if is_index and dates.look_like_dates(_as_text(column)):
             title, self.indices = ROW_TIME, [*self.indices, ROW_TIME]
         name = fold(title)
         if isinstance(dtype := column.dtype, np.dtype) and dtype.kind in "iuf":
@@ -322,7 +323,7 @@ class Table:
         columns. Doubt is an error.
         """
         names = list(filter(self.is_text, names))
-        own = {name: mark for name in names if (mark := self._shown_mark(name))}
+        own = {name: mark for name in names if (mark := self.shown_mark(name))}
         shared = next(iter(own.values())) if len(set(own.values())) == 1 else None
         if against := [
             self.titles[name] for name, mark in own.items() if self.style.decimal not in (None, mark)
@@ -340,28 +341,37 @@ class Table:
             self._readable[name] = {mark: numerals.is_number(self.columns[name], mark) for mark in MARKS}
         return self._readable[name]
 
-    def _shown_mark(self, name: str) -> Mark | None:
+    def shown_mark(self, name: str) -> Mark | None:
+        """Give the decimal mark that alone reads some of a column's cells, if one does."""
         if name in self._plain:
             return "." if self._plain[name].shows_point else None
         point, comma = self._fits(name).values()
         points, commas = (point & ~comma).sum(), (comma & ~point).sum()
         return None if not (points or commas) else "." if points >= commas else ","
 
+    def refuse_doubtful(self, name: str, points_too: bool) -> None:
+        """Refuse a number such as 1,234, or perhaps 1.234, whose mark could also stand between thousands."""
+        if points_too or name not in self._plain:
+            has_mark = self.columns[name].str.contains("[.,]" if points_too else ",").to_numpy(bool)
+            problem = f"{{}} could have a decimal mark or a mark between thousands. {self._advice_on_marks}"
+            self.refuse(name, has_mark & self._fits(name)["."] & self._fits(name)[","], problem)
+
+    @property
+    def _advice_on_marks(self) -> str:
+        return "Set data.decimal to '.' or ','." if self.is_data else "Write plain numbers, as in 1200.0."
+
     def _guessed_mark(self, name: str, shared: Mark | None) -> Mark | None:
         if name in self._plain:  # it has no mark at all
             return shared
         cells, numbers = self.columns[name], self._fits(name)["."]
         points, commas = (cells.str.contains(mark, regex=False).to_numpy(bool) & numbers for mark in MARKS)
-        advice = "Set data.decimal to '.' or ','." if self.is_data else "Write plain numbers, as in 1200.0."
         if not shared:
-            doubtful = commas | (points & (self.delimiter == ";"))
-            self.refuse(
-                name, doubtful, f"{{}} could have a decimal mark or a mark between thousands. {advice}"
-            )
+            self.refuse_doubtful(name, points_too=self.delimiter == ";")
             return "." if points.any() else None
         if (thousands := commas if shared == "." else points).any():
             notify(
                 f"{self.path}: {listed(cells[thousands][:1])} in the column {self.titles[name]!r} is read as "
-                f"thousands, since other columns have the decimal mark {shared!r}. If it is not: {advice}"
+                f"thousands, since other columns have the decimal mark {shared!r}. If it is not: "
+                f"{self._advice_on_marks}"
             )
         return shared
