@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from uqhole.robust import coarse_steps
+
 QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 MOST_COLUMNS, MOST_CATEGORIES = 500, 20
 BELOW, EQUAL, MISSING = range(3)
@@ -32,11 +34,7 @@ class Profile:
         if x.dim() != 2 or x.shape[1] > MOST_COLUMNS:
             return None
         x, conditions = x.double(), []
-        edges = (
-            x[:, :numbers].nanquantile(x.new_tensor(QUANTILES), 0, interpolation="midpoint").T.tolist()
-            if numbers
-            else []
-        )
+        edges = _edges(x[:, :numbers]).T.tolist() if numbers else []
         for place in range(x.shape[1]):
             if place < numbers:
                 below = () if place in gaps_only else dict.fromkeys(edges[place])
@@ -62,3 +60,10 @@ class Profile:
         return torch.where(
             kinds == BELOW, cells <= values, torch.where(kinds == EQUAL, cells == values, cells.isnan())
         ).sum(0)
+
+
+def _edges(x: Tensor) -> Tensor:
+    """Returns the quantiles [quantiles, columns], rounded up so that they are no row's exact values."""
+    edges = x.nanquantile(x.new_tensor(QUANTILES), 0, interpolation="midpoint")
+    steps = coarse_steps(widths := edges[-1] - edges[0])
+    return ((edges / steps).ceil() * steps).where(widths > 0, edges)

@@ -132,11 +132,12 @@ def test_evaluate_sets_ours_beside_the_simple_baselines():
     linear = LogisticRegression(max_iter=500).fit(train, labels[0])
     model = mend(linear, train, labels[0])
     found, both = model.evaluate(test, labels[1], ood={"new": new}), np.r_[test, new]
-    is_new, scaler = np.arange(len(both)) >= len(test), StandardScaler().fit(train)
+    is_new = np.arange(len(both)) >= len(test)
+    scaled = [model._preparation.scaling(torch.tensor(rows)) for rows in (both, train)]
     scores = {
         "auroc": model.predict(both)["epistemic"],
         "auroc_max_softmax": -linear.predict_proba(both).clip(1e-7).max(1),
-        "auroc_nearest": pairwise_distances(scaler.transform(both), scaler.transform(train)).min(1),
+        "auroc_nearest": pairwise_distances(*scaled).min(1),
     }
     for name, score in scores.items():
         assert found[f"ood/new/{name}"] == pytest.approx(roc_auc_score(is_new, score), abs=2e-3)
@@ -159,7 +160,7 @@ def test_no_training_row_is_stored_unless_asked_for(keep_rows):
     model = mend(Ridge().fit(x, x[:, 0]), x, keep_rows=keep_rows)
     posterior = uqhole.load(model.save("stored")).method.posterior
     points = posterior["points"] / posterior["scales"] + posterior["centre"]
-    gaps = torch.cdist(torch.from_numpy(StandardScaler().fit_transform(x)), points).amin(1)
+    gaps = torch.cdist(model._preparation.scaling(torch.tensor(x)).double(), points).amin(1)
     assert (gaps < 1e-4).sum() == 72 * keep_rows  # the rest were spared, to set the threshold
     assert not pickle.loads(pickle.dumps(model))._neighbours.parts
 
@@ -341,3 +342,16 @@ def test_an_oversampled_models_probabilities_and_sets_are_those_of_the_real_rows
     assert found["prediction"].mean() > 0.2
     assert found["p_True"].mean() == pytest.approx(y.mean(), abs=0.015)
     assert found["conformal_set"][y[5000:]].str.contains("true").mean() > 0.83
+
+
+@pytest.mark.parametrize("levels", [["a", "b", "once", "twice", "new"], [10, 20, 30, 40, 50]])
+def test_a_rare_category_reaches_the_estimator_as_itself(levels):
+    kinds = pd.Categorical([*levels[:2] * 30, levels[2], *levels[3:4] * 2])
+    x = pd.DataFrame({"kind": kinds, "size": np.random.default_rng(0).normal(size=63)})
+    y = x["size"] + 5 * kinds.codes
+    strict = make_pipeline(make_column_transformer((OneHotEncoder(), ["kind"])), Ridge()).fit(x, y)
+    model = uqhole.load(mend(strict, x, y).save("stored"), trained=strict)
+    x.to_csv("rows.csv", index=False)
+    for rows in (x, "rows.csv", x.to_dict("records")):
+        np.testing.assert_allclose(model.predict(rows)["prediction"], strict.predict(x))
+    assert model.predict({"kind": levels[4], "size": 0})["flagged"].all()

@@ -82,9 +82,14 @@ def test_flags_are_typed_and_options_survive_a_change_of_class():
 )
 def test_other_models_fit_and_load_again(estimator):
     x, y = (values.numpy() for values in Blobs(200).tensors)
-    run = uqhole.fit(
-        {"model": "Estimator", "model.estimator": estimator, "model.members": 3, "data.dataset": (x, y)}
-    )
+    options = {"model": "Estimator", "model.estimator": estimator, "model.members": 3, "data.dataset": (x, y)}
+    if isinstance(estimator, SVC):  # whose support vectors are rows
+        with pytest.warns(uqhole.UserNotice, match="holds training rows"):
+            folder = uqhole.fit(options).folder
+        with pytest.raises(uqhole.UserError, match="keep_rows"):
+            uqhole.load(folder)
+        options["model.keep_rows"] = True
+    run = uqhole.fit(options)
     again = uqhole.load(run.folder).predict(x[run.scores["index"]])
     assert run.metrics["test/accuracy"] > 0.9 and run.metrics["samples"] == 3
     assert np.allclose(again["p_1"], run.scores["p_1"], atol=1e-6)

@@ -128,3 +128,15 @@ def test_thompson_sampling_picks_many_points(name):
         model.fit(x.numpy(), y.numpy())
     draws = model.model_.sample(np.random.default_rng(0).uniform(-4, 4, (200, x.shape[1])))[..., 0]
     assert len(draws.argmax(1).unique()) > 8 and draws.T.corrcoef().abs().median() < 0.6
+
+
+@pytest.mark.parametrize("visits", [4, 30])
+def test_no_point_spells_out_one_persons_categories(visits):
+    random = torch.Generator().manual_seed(0)
+    people = torch.randint(6, (40, 8), generator=random)
+    changing = torch.randn(40 * visits, 1, generator=random) / 10
+    x = torch.cat([torch.eye(6)[people].flatten(1).repeat_interleave(visits, 0), changing], 1).double()
+    posterior, _ = fitted(x, x[:, 0] + x[:, -1])
+    points = (posterior["points"] / posterior["scales"] + posterior["centre"])[:, :-1].view(-1, 8, 6)
+    assert (points.amax(2).amin(1) > 0.9).sum() == 0
+    assert (points.argmax(2)[:, None] == people).all(2).any(1).double().mean() < 0.25

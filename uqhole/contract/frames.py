@@ -9,6 +9,7 @@ import torch
 
 from uqhole import timestamps
 from uqhole.cycles import cycles_in, recurring
+from uqhole.robust import coarse_steps, robust_moments
 
 Form = Literal["given", "categories", "numbers"]
 """As they were given; with text in pandas' ``category`` type; or with no gaps, dates or text, and with a
@@ -37,7 +38,9 @@ class Frames:
     @classmethod
     def fit(cls, raw: np.ndarray, layout: dict[str, dict[str, Any]] | None) -> "Frames":
         some = raw[:: raw.size // MOST_VALUES + 1]
-        typical = np.nanmedian(np.where(np.isnan(some).all(0), 0, some), axis=0).tolist()
+        medians, _, spreads = robust_moments(torch.from_numpy(some.copy()))
+        steps = coarse_steps(spreads)  # since a median is one row's exact value
+        typical = ((medians / steps).round() * steps).where(spreads > 0, medians).tolist()
         seen = {}
         for place in (column["place"] for column in (layout or {}).values() if column["values"]):
             codes, counts = np.unique(raw[:, place].astype(int), return_counts=True)

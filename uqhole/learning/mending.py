@@ -74,7 +74,8 @@ def mend(
         samples: The number of functions that are drawn from the posterior.
         inducing: The most points that span the kernel: by default 1,000, or 500 for a network's features, and
             at least 10 a class.
-        keep_rows: Take training rows for those points, which the saved model then holds.
+        keep_rows: Let the saved model hold training data: take rows for those points, and store an estimator
+            even if it holds rows or rare texts.
         seed: Draws the points and the functions.
 
     Example:
@@ -116,6 +117,8 @@ def mend(
         neighbours = _fit(method, subject, _with_targets(subject, x, y, reading), seed, val is not None)
         plan = PostHocPlan(conformal_coverage=conformal_coverage, conformal_per_class=conformal_per_class)
         posthoc = None if val is None else _calibrate(method, subject, val, y, plan, neighbours)
+        if isinstance(subject, TrainedEstimator):
+            subject.examine(x, reading[0].inputs[:])
     model = MendedModel(method, subject, posthoc)
     model._neighbours = neighbours
     return model

@@ -29,6 +29,7 @@ from uqhole.likelihoods.base import ClassWeight
 from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.seeds import derive_seed
 from uqhole.storage.estimators import dump_estimators, is_packed, load_estimators
+from uqhole.storage.records import records_in
 
 BAGGED = (
     ensemble.RandomForestClassifier,
@@ -56,6 +57,8 @@ class Estimator(FittedMethod):
         classes: The number of classes. By default read from the data.
         task: By default the estimator's.
         class_weight: How much each class counts in the prediction: ``balanced``, or a number a class.
+        keep_rows: Store the fitted models even if they hold training rows or rare texts, as nearest
+            neighbours do. Otherwise a checkpoint leaves such models out, and cannot predict.
     """
 
     capabilities = Capabilities(exports=False)
@@ -72,12 +75,14 @@ class Estimator(FittedMethod):
         task: Task | None = None,
         class_weight: ClassWeight = None,
         prepared: bool = False,
+        keep_rows: bool = False,
     ) -> None:
         estimator = _instance(estimator)
         task = task or (_task_of(estimator) if is_estimator(estimator) else None)
         super().__init__(shape, classes, task)
         self.estimator, self.members, self.class_weight = estimator, members, class_weight
-        self.takes_raw = not prepared
+        self.takes_raw, self.keep_rows = not prepared, keep_rows
+        self.withheld = ""  # what the models hold, if that keeps them out of a checkpoint
         self.models: list[Any] = []
         self.reads_raw = False
         self.frames: Frames | None = None  # None if it was fitted to prepared inputs and targets
@@ -118,8 +123,12 @@ class Estimator(FittedMethod):
         drawn = self._fit_in_some_form(
             rows, labels, frames.choices(_takes_text(self.template)) if self.takes_raw else [None]
         )
+        self.withheld = "" if self.keep_rows else self._records(rows)
         if isinstance(self.likelihood, Gaussian):
             self.likelihood.set_noise(torch.tensor(self._noise(rows, labels, targets, drawn)))
+
+    def _records(self, rows: np.ndarray) -> str:
+        return records_in(self.models, self._inputs_for(rows), lambda x: [m.predict(x) for m in self.models])
 
     def _fit_in_some_form(
         self, rows: np.ndarray, labels: np.ndarray, choices: Sequence[Frames | None]
@@ -251,15 +260,28 @@ class Estimator(FittedMethod):
         return float(levels[np.argmax(fits)])
 
     def get_extra_state(self) -> dict[str, Any]:
-        models = torch.frombuffer(bytearray(dump_estimators(self.models)), dtype=torch.uint8)
+        if self.withheld:
+            notify(
+                f"model.estimator holds {self.withheld}, so it is left out of the checkpoint, which cannot "
+                "predict. To store it, set model.keep_rows."
+            )
+            return {"models": None}
         return {
-            "models": models,
+            "models": torch.frombuffer(bytearray(dump_estimators(self.models)), dtype=torch.uint8),
             "frames": self.frames and asdict(self.frames),
             "classes": self.classes,
             "reads_raw": self.reads_raw,
         }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
+        if state["models"] is None:  # a run restores its own checkpoint, and still has the models then
+            require(
+                self.models,
+                "This checkpoint leaves out model.estimator, which held training data. To store that, fit "
+                "again with model.keep_rows set.",
+            )
+            return
+        self.withheld = ""
         self.models = load_estimators(
             state["models"].cpu().numpy().tobytes(), partial(belongs_to, self.template)
         )

@@ -28,7 +28,7 @@ class GaussianProcess(FittedMethod):
         inducing: The most points that span the kernel. Every training row counts, whatever this is.
             By default 2,000; or with many classes 30 for each, up to 4,500.
         keep_rows: Take training rows for those points, which is exact up to ``inducing`` rows. The model then
-            holds them. By default each point is a mean of three rows.
+            holds them. By default each point is a mean of three rows that are no near copies.
         class_weight: How much each class counts in the prediction: ``balanced``, or a number a class.
     """
 

@@ -42,7 +42,7 @@ class MendedEstimator(Estimator):
         self.samples, self.inducing = samples, inducing
 
     def create(self) -> None:
-        options = ProcessOptions.of(self.description, self.inducing, self.samples, False, self.seed)
+        options = ProcessOptions.of(self.description, self.inducing, self.samples, self.keep_rows, self.seed)
         self.posterior = ProcessSampler(options.for_mending(on_features=False))
 
     def fit(self, x: Inputs, y: Tensor) -> None:

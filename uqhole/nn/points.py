@@ -11,6 +11,9 @@ from uqhole.nn.matern import distances
 
 OF_EACH_CLASS = 12
 APART = 1e3  # in the kernel's lengths: rows of two classes, which mix only where one has too few
+ALIKE = 0.05  # in a column's standard deviations: two values that may be one, measured twice
+MOST_SHARED = 2 / 3
+CANDIDATES, BLOCK_VALUES = 28, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -63,17 +66,50 @@ def digests(x: Tensor, random: torch.Generator) -> Tensor:
 
 
 def means_of_three(x: Tensor, labels: Tensor, count: int, random: torch.Generator) -> Tensor:
-    """``count`` points, each a mean of three different rows that are near, and of one class if it has three.
+    """Returns ``count`` points, each a mean of three rows that are near, but that are not one person's.
 
-    The weights are uneven, since the plain mean of three evenly spaced rows is the middle one.
+    The rows are of one class where it has such rows. Nothing says which rows are one person's, so
+    ``_partners`` goes by their values. Each value has uneven weights of its own, since the plain mean of
+    three evenly spaced rows is the middle one, and lines through whole rows would cross at those rows.
     """
     first = np.sort(np.unique(digests(x, random), return_index=True)[1])
     x, labels = x[first], labels[first]
     apart = _all_distances(x)
     seeds = _spread_out(apart, count)
-    near = (apart[seeds] + APART * (labels[seeds, None] != labels)).topk(min(3, len(x)), largest=False)
-    weights = 1 + torch.rand(near.indices.shape, generator=random).double()
-    return torch.einsum("pt,ptd->pd", weights / weights.sum(1, keepdim=True), x[near.indices])
+    # Neighbours at ever wider steps, which get past any number of visits at little cost.
+    ranks = np.unique(np.geomspace(1, len(x), CANDIDATES).round().astype(int)) - 1
+    near = (apart[seeds] + APART * (labels[seeds, None] != labels)).numpy().argsort(1)[:, ranks]
+    near[:, 0] = seeds
+    tolerance, median = ALIKE * x.std(0, correction=0), x.median(0).values
+    is_usual = (x - median).abs() <= tolerance
+    is_telling = ~(is_usual & (is_usual.sum(0) > len(x) / 2))
+    points = []
+    for part in torch.from_numpy(near).split(BLOCK_VALUES // x[0].numel() // len(ranks) + 1):
+        three = _partners(x[part], is_telling[part], tolerance)
+        weights = 1 + torch.rand(three.shape, generator=random).double()
+        points.append((weights * three).sum(1) / weights.sum(1))
+    return torch.cat(points)
+
+
+def _partners(near: Tensor, is_telling: Tensor, tolerance: Tensor) -> Tensor:
+    """Chooses [points, 3, width] from rows [points, candidates, width]: the first, and two unlike it.
+
+    A value is telling unless most rows have it. A row that repeats most of a chosen row's telling values is
+    passed over. A telling value that all three still share, within the ``tolerance``, is mixed with the
+    nearest one that differs. So that holds for any few columns, whatever the others do.
+    """
+    each, chosen = torch.arange(len(near)), [torch.zeros(len(near), dtype=torch.long)]
+    copies = torch.zeros(near.shape[:2])
+    for _ in range(2):
+        row, telling = near[each, chosen[-1], None], is_telling[each, chosen[-1], None]
+        copies += ((near == row) & telling).sum(2) > MOST_SHARED * telling.sum(2)
+        copies[each, chosen[-1]] = 3  # worse than a copy of both
+        chosen.append(copies.argmin(1))
+    first, second, third = (near[each, places] for places in chosen)
+    shares = ((near - first[:, None]).abs_() <= tolerance) & is_telling[:, :1]
+    differing = near.gather(1, shares.byte().argmin(1, keepdim=True))[:, 0]
+    is_exposed = shares[each, chosen[1]] & shares[each, chosen[2]]
+    return torch.stack([first, second, differing.where(is_exposed, third)], 1)
 
 
 def rows_as_points(x: Tensor, count: int) -> Tensor:

@@ -4,18 +4,14 @@ import base64
 import io
 import itertools
 import json
-import pickle
 import zipfile
 from collections.abc import Callable
-from contextlib import suppress
-from types import FunctionType
 from typing import Any
 
 from uqhole.errors import UserError, listed, require
 from uqhole.storage.boosters import STORED_BOOSTER, with_boosters, without_boosters
 
 PACKED = "skops:"
-_ROWS = ("_fit_X", "support_vectors_", "X_train_", "X_fit_", "X_", "component_indices_")
 
 
 def _skops() -> Any:
@@ -35,23 +31,6 @@ def dump_estimators(models: Any) -> bytes:
             "class in it at the top level of a module. uqhole.Classifier and Regressor need to store nothing."
         ) from error
     return content
-
-
-def holds_rows(model: Any) -> bool:
-    """Whether a part of it keeps training rows, as nearest neighbours and support vector machines do."""
-    found: list[Any] = []
-
-    class Searching(pickle.Pickler):  # which walks any object; nothing is kept
-        def reducer_override(self, part: Any) -> Any:
-            if isinstance(part, FunctionType):
-                return NotImplemented if part.__qualname__.isidentifier() else (int, ())
-            names = () if isinstance(part, type) else getattr(part, "__dict__", ())
-            found.extend(name for name in _ROWS if name in names)
-            return NotImplemented
-
-    with suppress(Exception):  # then it cannot be stored either
-        Searching(io.BytesIO()).dump(model)
-    return bool(found)
 
 
 def names_in(content: bytes) -> list[str]:

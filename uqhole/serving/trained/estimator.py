@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from uqhole.batch import CHUNK
 from uqhole.config.trust import Trust, may_hold
 from uqhole.contract.frames import Frames
 from uqhole.data.preparation import Preparation
+from uqhole.data.readers.columns import FEWEST_NAMED
 from uqhole.data.readers.in_memory import as_array
 from uqhole.data.readers.limits import CATEGORIES
 from uqhole.errors import UserError, listed, notify, require
@@ -26,7 +27,8 @@ from uqhole.serving.chunks import Chunk, Reading
 from uqhole.serving.inputs import Intake
 from uqhole.serving.trained.answers import Answers
 from uqhole.serving.trained.base import Trained, blaming, require_features, require_given, require_same
-from uqhole.storage.estimators import dump_estimators, holds_rows, load_estimators
+from uqhole.storage.estimators import dump_estimators, load_estimators
+from uqhole.storage.records import records_in
 from uqhole.text import fold
 from uqhole.timestamps import NO_DATE
 
@@ -35,7 +37,10 @@ PROBES = 200
 COMMON_WORDS = ("the", "a", "is", "not", "my", "to", "of", "and", "good", "what", "you", "with")
 
 Schema = dict[Any, dict[str, Any]]
-"""The ``type`` of each column that the estimator takes, and the ``categories`` of any that has them."""
+"""The ``type`` of each column that the estimator takes, and the ``categories`` or ``words`` of any with them.
+
+It names no value that few rows had. A category column that has such values has None for its ``categories``.
+"""
 
 
 def schema_of(frame: pd.DataFrame) -> Schema:
@@ -46,16 +51,18 @@ def schema_of(frame: pd.DataFrame) -> Schema:
             and dtype.categories.dtype.kind in "biufO"
             and not isinstance(dtype.categories, pd.IntervalIndex)
         ):
-            return {"type": "category", "categories": dtype.categories.tolist(), "ordered": dtype.ordered}
+            is_common = column.value_counts().min() >= FEWEST_NAMED
+            categories = dtype.categories.tolist() if is_common else None
+            return {"type": "category", "categories": categories, "ordered": dtype.ordered}
         if (
             dtype.kind == "O"
             and infer_dtype(column) == "string"
             and column.nunique() <= min(len(column) / 3, CATEGORIES)
         ):
-            gaps = column[column.isna()].tolist()
+            gaps, counts = column[column.isna()].tolist(), column.value_counts(sort=False)
             return {
                 "type": "text",
-                "words": column.dropna().unique().tolist(),
+                "words": counts.index[counts >= FEWEST_NAMED].tolist(),
                 "none": bool(gaps) and gaps[0] is None,
             }
         return {"type": {"M": "date", "m": "date", "O": "text"}.get(dtype.kind, "number")}
@@ -72,14 +79,24 @@ class TrainedEstimator(Trained):
 
     preparation: Preparation
     keeps_rows = False
+    withheld = ""
+    """Why the estimator is not to be saved."""
 
     def __init__(
         self, answers: Answers, preparation: Preparation, schema: Schema | None, frames: Frames, features: Any
     ) -> None:
-        self.answers, self.preparation, self.schema, self.frames = answers, preparation, schema, frames
+        self.answers, self.preparation, self.schema = answers, preparation, schema
+        self.frames = _without(frames, self._rare_codes)
         self.name, self.classes, self.features = answers.name, answers.classes, features
         self.several, self.has_labels = preparation.targets.several, answers.has_labels
         self._intake = Intake(preparation.describe(0), preparation)
+
+    @property
+    def _rare_codes(self) -> dict[int, int]:
+        """By a column's place, the level that its rare categories share, which the estimator never saw."""
+        columns = self.preparation.columns
+        found = enumerate(columns.rare_codes, len(columns.numeric)) if columns else ()
+        return {place: code for place, code in found if code >= 0}
 
     def as_frame(self, inputs: Any) -> Any:
         if self.features:
@@ -104,6 +121,12 @@ class TrainedEstimator(Trained):
         examples = self._intake.read(dense(seen))
         raw = examples.inputs[:]  # type: ignore[index]
         return examples, self._chunks(inputs if self.features else self._own_rows(inputs, raw), raw)
+
+    def examine(self, inputs: Any, raw: Tensor) -> None:
+        """Withholds the estimator from saved files if it holds records of these training inputs."""
+        rows = inputs if self.features else self._own_rows(self.as_frame(inputs), raw)
+        found = "" if self.keeps_rows else records_in(self.answers.model, rows, self.answers)
+        self.withheld = found and f"it holds {found}, which only keep_rows=True stores"
 
     def _chunks(self, rows: Any, raw: Tensor) -> Iterator[Chunk]:
         scaling = self.preparation.scaling
@@ -160,6 +183,7 @@ class TrainedEstimator(Trained):
             for title in (title for title in unread if self.schema[title]["type"] == "number"):
                 unread[title] = pd.Series(table.numbers(fold(title)), unread[title].index)
             made = self._made_rows(raw, pd.DataFrame(unread))
+            made = self._with_rare(made, raw, lambda title: table.columns[fold(title)])
             return self._with_placeholders(made, lambda title: table.columns[fold(title)])
         titles = {fold(title): title for title in inputs.columns} | {title: title for title in inputs.columns}
         absent = [title for title in self.schema if title not in titles and fold(title) not in titles]
@@ -179,6 +203,17 @@ class TrainedEstimator(Trained):
             own = own.copy()
             own[mistyped] = made[mistyped].set_axis(own.index)
         return self._with_categories(own)
+
+    def _with_rare(self, made: pd.DataFrame, raw: Tensor, given: Callable[[Any], pd.Series]) -> pd.DataFrame:
+        """Rare categories are one level to the kernel, but each is itself to the estimator."""
+        layout, codes = self.frames.layout or {}, self._rare_codes
+        for title in made:
+            if (place := layout.get(str(title).strip(), {}).get("place")) in codes:
+                cells, own = made[title].astype(object), given(title).reset_index(drop=True)
+                if infer_dtype(cells) in ("integer", "floating"):
+                    own = pd.to_numeric(own, errors="coerce")
+                made[title] = cells.mask((raw[:, place] == codes[place]).numpy(), own).infer_objects()
+        return self._with_categories(made)
 
     def _with_placeholders(self, made: pd.DataFrame, given: Callable[[Any], pd.Series]) -> pd.DataFrame:
         """A 0 or a 99991231 among numbered dates is a gap to the kernel, but a number to the estimator."""
@@ -212,7 +247,9 @@ class TrainedEstimator(Trained):
             if "words" in entry and not rows[title].isin(entry["words"]).all():
                 rows = rows.copy(deep=False)
                 rows[title] = _as_trained(rows[title], entry)
-            if entry["type"] == "category":
+            if entry["type"] == "category" and entry["categories"] is None:  # the caller's own
+                rows = rows.astype({title: "category"})
+            elif entry["type"] == "category":
                 known = pd.Index(entry["categories"])
                 codes = known.get_indexer(rows[title].astype(object))
                 rows = rows.copy(deep=False)
@@ -229,7 +266,9 @@ class TrainedEstimator(Trained):
             ranges.low, ranges.high
         )
         numbers[:, list(scaling.cycles)] = [scaling.mean[place] for place in scaling.cycles]
-        codes = [random.choice(np.flatnonzero(seen), PROBES) for seen in ranges.categories]
+        codes = [
+            random.choice(np.flatnonzero(seen) if any(seen) else 1, PROBES) for seen in ranges.categories
+        ]
         schema = self.schema or {}
         texts = self.preparation.columns.text_names if self.preparation.columns else []
         fillers = {title: [0 if schema[title]["type"] == "number" else ""] * PROBES for title in self._unread}
@@ -243,9 +282,8 @@ class TrainedEstimator(Trained):
             return None
 
     def state(self) -> dict[str, Any]:
-        probe, content = self._probe(), None
+        probe, content, why = self._probe(), None, self.withheld
         try:
-            why = "it holds training rows" if holds_rows(self.answers.model) and not self.keeps_rows else ""
             content = (
                 None
                 if why
@@ -287,6 +325,7 @@ class TrainedEstimator(Trained):
         if preparation.targets.several:
             answers.has_labels, answers.classes = state["has_labels"], None
         found = cls(answers, preparation, state["schema"], Frames(**state["frames"]), features)
+        found.withheld = "the folder that it came from left it out" if state["model"] is None else ""
         require(
             found.classes == preparation.targets.classes,
             f"`trained` is not the {name} that was mended: its classes differ. Give that one, "
@@ -294,6 +333,15 @@ class TrainedEstimator(Trained):
         )
         require_same(found._probe(), state["probe"], name, tolerance=1e-5)
         return found
+
+
+def _without(frames: Frames, codes: dict[int, int]) -> Frames:
+    """Returns frames that put another category in the place of these codes, where the column has one."""
+    seen, typical = dict(frames.seen), list(frames.typical)
+    for place, code in codes.items():
+        seen[place] = [own for own in seen[place] if own != code] or [code]
+        typical[place] = typical[place] if typical[place] in seen[place] else float(seen[place][0])
+    return replace(frames, seen=seen, typical=typical)
 
 
 def _as_trained(column: pd.Series, entry: dict[str, Any]) -> pd.Series:
