@@ -6,7 +6,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import torch
 from lightning.pytorch import LightningModule, Trainer, callbacks
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 from lightning.pytorch.utilities.exceptions import SIGTERMException
@@ -15,7 +14,8 @@ from uqhole.callbacks.evaluation import Evaluation
 from uqhole.config.resolved import Config
 from uqhole.config.trust import as_flag, needing_trust
 from uqhole.data.module import DataModule
-from uqhole.storage.files import FORMAT, replacing
+from uqhole.storage.checkpoints import write_tensors
+from uqhole.storage.files import FORMAT
 from uqhole.storage.migrations import RUN
 
 
@@ -25,12 +25,8 @@ class CheckpointWriter(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         if "://" in str(path):  # a user's ModelCheckpoint, on a remote file system
             super().save_checkpoint(checkpoint, path, storage_options)
-            return
-        with replacing(Path(path)) as scratch:
-            try:
-                torch.save(checkpoint, scratch)
-            except RuntimeError as error:  # how PyTorch reports a full disk
-                raise OSError(str(error).splitlines()[0]) from error
+        else:
+            write_tensors(Path(path), checkpoint)
 
 
 class Checkpointing(callbacks.Checkpoint):

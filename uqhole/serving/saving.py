@@ -4,13 +4,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from uqhole.contract.predictor import Predictor
 from uqhole.data.preparation import Preparation
 from uqhole.errors import require
 from uqhole.likelihoods.posthoc import PostHoc
-from uqhole.storage.files import replacing
+from uqhole.storage.checkpoints import write_tensors
 from uqhole.storage.folders import claimed, ledger_of
 from uqhole.storage.migrations import METHOD
 from uqhole.storage.runs import CHECKPOINT
@@ -40,6 +38,5 @@ def write_model(
             overwrite or not (folder / CHECKPOINT).exists(),
             f"{folder} already holds a model. Choose another folder, or add overwrite=True to replace it.",
         )
-        with replacing(folder / CHECKPOINT) as scratch:
-            torch.save(content, scratch)
+        write_tensors(folder / CHECKPOINT, content)
     return folder

@@ -14,8 +14,17 @@ from torch import nn
 
 from uqhole.description import DataDescription
 from uqhole.errors import UserError, require
-from uqhole.storage.files import check_format
+from uqhole.storage.files import check_format, replacing
 from uqhole.storage.migrations import CALIBRATION, METHOD, RUN, lift_checkpoint, lift_preprocessing
+
+
+def write_tensors(path: Path, content: Any) -> None:
+    """Write with ``torch.save``, whole or not at all."""
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        try:
+            torch.save(content, file)
+        except RuntimeError as error:  # PyTorch fails again as it closes the archive, which hides a full disk
+            raise error.__context__ or error from None
 
 
 def load_whole(file: Any, weights_only: bool = True) -> Any:

@@ -1,15 +1,17 @@
 """Result files. Each is written beside its place and renamed into it, so none is ever half there."""
 
+import glob
 import json
 import math
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import yaml
+from filelock import FileLock
 
 from uqhole.errors import UserError, require
 from uqhole.storage import ledger
@@ -35,17 +37,36 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A scratch path that takes the place of ``path`` if the block succeeds."""
+    """Give a scratch path that takes the place of ``path`` if the block succeeds."""
     scratch = path.with_name(f".{os.getpid()}.{path.name}")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        # Several processes may write one file. A killed one's scratch is known by the lock that it let go.
+        for other in path.parent.glob(f".*.{glob.escape(path.name)}"):
+            if other.name.removesuffix(path.name).strip(".").isdigit():
+                with suppress(OSError), _holding(other, timeout=0):
+                    pass
+        with _holding(scratch):
+            scratch.touch()
             yield scratch
             if open_ledger := ledger.current():
                 open_ledger.record(path)
             scratch.replace(path)
-        finally:
-            scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def _holding(scratch: Path, timeout: float = -1) -> Iterator[None]:
+    """Lock a scratch file for the block, and then remove both it and its lock."""
+    lock = Path(f"{scratch}.lock")
+    held = FileLock(lock).acquire(timeout)
+    try:
+        with held:
+            try:
+                yield
+            finally:
+                scratch.unlink(missing_ok=True)
+    finally:
+        lock.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

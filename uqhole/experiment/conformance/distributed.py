@@ -14,6 +14,7 @@ from uqhole.experiment.launch import launch
 from uqhole.experiment.trainer import quiet_lightning
 from uqhole.jobs.attempts import Failure
 from uqhole.jobs.workers import preload, run_locally
+from uqhole.storage.checkpoints import write_tensors
 
 TWO = {"devices": 2, "strategy": "ddp"}
 
@@ -33,7 +34,7 @@ def train_in_one_process(job: tuple[bytes, dict[str, str]]) -> None:
             "samples": samples_of(method, subject.test_batch()[0]),
             "nll": tested["test/nll"],
         }
-        torch.save(found, subject.folder / f"rank-{trainer.global_rank}.pt")
+        write_tensors(subject.folder / f"rank-{trainer.global_rank}.pt", found)
         if settings := subject.settings():
             two = {f"trainer.{name}": value for name, value in TWO.items()}
             launch("fit", [settings, two, {"out": subject.folder / "ddp"}])
