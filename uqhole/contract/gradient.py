@@ -87,7 +87,10 @@ class Method(Predictor):
 
     @abstractmethod
     def loss(self, x: Inputs, y: Tensor) -> Tensor:
-        """The mean loss of each network that trains, as [networks]. Their sum is minimised."""
+        """The mean loss of each network that trains, as [networks]. Their sum is minimised.
+
+        ``y`` has class probabilities [batch, classes] if a user's loader gives those.
+        """
 
     def batch_loss(self, batch: Batch) -> Tensor:
         return self.loss(batch.x, batch.y)
@@ -176,7 +179,9 @@ class Method(Predictor):
     def training_batch(self, batch: Any) -> Batch:
         if isinstance(batch, Batch):
             return batch
-        batch = super().training_batch(batch)
+        labels, batch = loaders.pair_of(batch)[1], super().training_batch(batch)
+        if self.likelihood.has_classes and labels.dim() > 1:  # the loss takes probabilities as they are
+            batch = batch._replace(y=labels.to(self.dtype))
         if not (self.trainer.current_epoch or self.takes_ids):
             self.extremes.add(magnitudes(batch.x))
         return (

@@ -25,6 +25,7 @@ from uqhole.description import DataDescription, Task
 from uqhole.errors import notify, require
 from uqhole.inputs import Inputs, leaves, mapped, rows_in
 from uqhole.likelihoods import LIKELIHOODS
+from uqhole.likelihoods.categorical import are_probabilities
 from uqhole.seeds import seeded
 
 FEW_CLASSES = 20
@@ -51,10 +52,12 @@ class Given:
                 f"model.{name} is {value}, but the data's is {actual[name]}. Correct it, or leave it out.",
             )
 
-    def describe(self, form: dict[str, Any], y: Tensor, size: int) -> DataDescription:
+    def describe(self, form: dict[str, Any], y: Tensor, size: int, several: bool = False) -> DataDescription:
+        """Describe the data. Rows of ``y`` that sum to 1 are classes, unless it has ``several`` targets."""
         require(y.isfinite().all(), "The training targets have NaN or an infinity. Remove those examples.")
         task = self.task or ("classification" if self.classes else _task_of(y))
-        names = [str(place) for place in range(y.shape[1])] if y.dim() > 1 else None
+        several = y.dim() > 1 and (several or task == "regression" or not are_probabilities(y))
+        names = [str(place) for place in range(y.shape[1])] if several else None
         found = DataDescription(form["shape"], 0, size, None, task, form["dtypes"], names)
         outputs, scale = LIKELIHOODS[found.kind].describe(y, self.classes)
         return replace(found, outputs=outputs, target_scale=scale)
@@ -186,6 +189,8 @@ class LoaderSet(TrainingSet):
         return ((x, targets(y, self.known)) for x, y in self._pairs())
 
     def given_labels(self) -> np.ndarray:
+        if self.known and self.known.kind == "classification":
+            return super().given_labels()
         return torch.cat([y.cpu() for _, y in self._pairs()]).numpy()
 
     def describe(self) -> DataDescription:
@@ -196,11 +201,12 @@ class LoaderSet(TrainingSet):
         for x, y in pairs:
             labels.append(y.cpu())
             form = form_of(x)
-            if given.classes and size:  # nothing more is to be learnt from a whole pass
+            if given.classes and size and y.dim() == 1:  # nothing more is to be learnt from a whole pass
                 break
         require(labels, "The training loader gives no batch.")
         y = torch.cat(labels)
-        return given.describe(form, y, size if given.classes and size else len(y))
+        several = bool(given.task and self.known and self.known.targets)  # as in an earlier fit
+        return given.describe(form, y, size if given.classes and size else len(y), several)
 
     def _stated_size(self) -> int | None:
         has_rows = isinstance(self.loader, DataLoader) and self.loader.batch_size
@@ -248,11 +254,12 @@ def check_plan(plan: BatchPlan) -> None:
 def _task_of(y: Tensor) -> Task:
     if y.dim() > 1:
         are_labels = bool(((y == 0) | (y == 1)).all())
-        require(
-            not (are_labels and (y.sum(1) == 1).all()),
-            "The labels are one-hot, so give their argmax. If they are independent labels, "
-            "give task='classification'.",
-        )
+        if not are_labels and are_probabilities(y):
+            notify(
+                "Each row of the targets sums to 1, so they are taken for class probabilities. "
+                "If they are quantities, give task='regression'."
+            )
+            return "classification"
         require(
             are_labels or y.is_floating_point(),
             "y has several whole numbers an example. If they are quantities, give task='regression'. "

@@ -26,10 +26,14 @@ POWER = 0.25
 """The order of the mean in ``centre``. The plain mean of probabilities is flattened by their own spread,
 which a posterior's replaces; and in their geometric mean, one sample's 0 rules a class out."""
 ROUNDING = 1e-12
+SUM_TOLERANCE = 0.02  # probabilities may come in half precision, or with two decimals
 
 
 class Categorical(Likelihood):
     """The outputs are logits, and the targets are class indices.
+
+    Labels may also be class probabilities [examples, classes]. ``nll`` takes those as they are, and all else
+    takes each row's likeliest class.
 
     Any ``class_weights`` in its calibration move the prediction, and leave the probabilities as they are.
     """
@@ -47,14 +51,14 @@ class Categorical(Likelihood):
 
     @staticmethod
     def describe(labels: Tensor, classes: int | None) -> tuple[int, None]:
-        classes = classes or int(labels.max()) + 1
+        classes = classes or (labels.shape[1] if labels.dim() > 1 else int(labels.max()) + 1)
         _check_labels(labels, classes)
         require(classes > 1, "The training data has one class only. If there are others, give `classes`.")
         return classes, None
 
     @staticmethod
     def targets(labels: Tensor, description: DataDescription) -> Tensor:
-        return labels.long()
+        return labels.float().argmax(1) if labels.dim() > 1 else labels.long()
 
     @staticmethod
     def check_labels(labels: Tensor, description: DataDescription) -> None:
@@ -64,8 +68,12 @@ class Categorical(Likelihood):
         return targets
 
     def nll(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        each = nn.functional.cross_entropy(outputs.mT, targets.expand(outputs.shape[:2]), reduction="none")
-        return each.mean(1)
+        spread = (
+            targets.expand_as(outputs).mT
+            if targets.is_floating_point()
+            else targets.expand(outputs.shape[:2])
+        )
+        return nn.functional.cross_entropy(outputs.mT, spread, reduction="none").mean(1)
 
     def guess_nll(self, targets: Tensor, description: DataDescription) -> float:
         return math.log(description.outputs)
@@ -174,7 +182,21 @@ class Categorical(Likelihood):
         )
 
 
+def are_probabilities(labels: Tensor) -> bool:
+    """Say whether each row is a distribution over classes, as one-hot, smoothed and mixup labels are."""
+    return labels.dim() == 2 and bool(
+        (labels >= 0).all() and ((labels.sum(1) - 1).abs() <= SUM_TOLERANCE).all()
+    )
+
+
 def _check_labels(labels: Tensor, classes: int) -> None:
+    if labels.dim() > 1:
+        require(
+            labels.shape[1] == classes and are_probabilities(labels),
+            f"Labels of the shape {list(labels.shape)} are not probabilities of {classes} classes. "
+            f"Give class indices, or rows of {classes} numbers that sum to 1.",
+        )
+        return
     wrong = labels[(labels < 0) | (labels >= classes) | (labels != labels.long())]
     require(
         not len(wrong),
