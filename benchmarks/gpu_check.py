@@ -22,9 +22,10 @@ import torch
 from torch import nn
 
 import uqhole
-from benchmarks import cases, ours
+from benchmarks import cases, ours, plain_trainer
 from benchmarks.measure import row, table
 from uqhole.data.features import features_of
+from uqhole.experiment.conformance.distributed import meeting_point
 from uqhole.experiment.launch import launch
 from uqhole.hole.plan import plan
 from uqhole.hole.sharing import run_together
@@ -135,13 +136,15 @@ class Checks:
     def two_processes(self) -> str:
         settings = self.base | {"trainer.devices": 2, "trainer.strategy": "ddp", "out": f"{self.folder}/ddp"}
         (config := self.folder / "ddp.yaml").write_text(json.dumps(settings))
-        command, local = (
-            [sys.executable, "-m", "uqhole", "fit", "--config", config],
-            {"MASTER_ADDR": "127.0.0.1"},
-        )
-        done = subprocess.run(command, capture_output=True, text=True, timeout=120, env=os.environ | local)
-        assert not done.returncode, done.stderr[-500:]
+        in_processes(["uqhole", "fit", "--config", config])
         return alike(json.loads((self.folder / "ddp/metrics.json").read_text()), self.fit()[1], 0.01)
+
+    def plain_trainer(self, name: str, processes: int) -> str:
+        """A user's own Trainer and loaders under DDP, against one process on the CPU."""
+        found = self.folder / f"{name}.json"
+        in_processes(["benchmarks.plain_trainer", name, self.images, self.device, processes, found])
+        expected = plain_trainer.tested(name, self.images, accelerator="cpu", devices=1)
+        return alike(json.loads(found.read_text()), expected, 0.4)  # DDP shuffles the batches
 
     def __iter__(self) -> Iterator[tuple[str, Check | None]]:
         """None for a check that this machine cannot run."""
@@ -173,6 +176,21 @@ class Checks:
         yield "stacked seeds, regression", partial(self.stacked_seeds, regression)
         yield "a sweep, three workers a GPU", self.shared_by_workers
         yield "DDP", self.two_processes if self.device == "cpu" or torch.cuda.device_count() > 1 else None
+        # With one GPU, a group of one process still sends its tensors through NCCL.
+        processes = 2 if self.device == "cpu" else min(torch.cuda.device_count(), 2)
+        for name in plain_trainer.METHODS:
+            check = partial(self.plain_trainer, name, processes)
+            yield f"{name}, DDP under a plain Trainer", check if processes else None
+
+
+def in_processes(module_and_arguments: list[Any]) -> None:
+    """Run a module that starts DDP on this machine."""
+    command, environment = (
+        [sys.executable, "-m", *map(str, module_and_arguments)],
+        os.environ | meeting_point(),
+    )
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, env=environment)
+    assert not done.returncode, done.stderr[-500:]
 
 
 def methods() -> dict[str, Any]:

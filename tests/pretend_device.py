@@ -3,18 +3,24 @@
 It enforces PyTorch's placement rules at the Python API, and runs the real numbers.
 """
 
+import os
 import platform
 from contextlib import ExitStack, contextmanager
+from tempfile import TemporaryDirectory
 from unittest import mock
 
 import torch
 from lightning.fabric.accelerators import MPSAccelerator
-from torch import Tensor
+from lightning.pytorch.strategies import DDPStrategy
+from torch import Tensor, distributed
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 CPU = torch.device("cpu")
 ACROSS = {"copy_", "_has_compatible_shallow_copy_type", "view_as", "expand_as", "__set__", "backward"}
+COLLECTIVES = ("all_gather", "all_gather_into_tensor", "all_reduce", "all_to_all", "broadcast", "gather")
+COLLECTIVES += ("reduce", "reduce_scatter", "scatter", "send", "recv")
+OF_OBJECTS = ("all_gather_object", "broadcast_object_list", "gather_object", "scatter_object_list")
 
 
 def on(t):
@@ -108,6 +114,40 @@ class Pretend(TorchFunctionMode):
         return self.mark(out) if there else out
 
 
+def as_nccl(name):
+    """The collective, with NCCL's rules. A pickled device tensor would arrive on its sender's GPU."""
+    collective = getattr(distributed, name)
+
+    def checked(*args, **kwargs):
+        tensors = [t for t in tree_leaves((args, kwargs)) if isinstance(t, Tensor)]
+        if name in OF_OBJECTS and any(map(on, tensors)):
+            raise RuntimeError(f"{name} would unpickle a tensor onto another process's GPU")
+        if name in COLLECTIVES and not all(map(on, tensors)):
+            raise RuntimeError(f"No backend type associated with device type cpu, in {name}")
+        if name in COLLECTIVES and not all(t.is_contiguous() for t in tensors):
+            raise ValueError(f"Tensors must be contiguous, in {name}")
+        return collective(*args, **kwargs)
+
+    return mock.Mock(side_effect=checked)
+
+
+@contextmanager
+def process_group():
+    """A group of one, which ``strategy="ddp"`` joins. DDP's wrapper is spared the GPU's streams."""
+    with (
+        TemporaryDirectory() as folder,
+        mock.patch.dict(os.environ, GLOO_SOCKET_IFNAME="lo0" if platform.system() == "Darwin" else "lo"),
+        mock.patch.object(DDPStrategy, "determine_ddp_device_ids", lambda self: None),
+        mock.patch.object(DDPStrategy, "_register_ddp_hooks", lambda self: None),
+    ):
+        distributed.init_process_group("gloo", init_method=f"file://{folder}/store", rank=0, world_size=1)
+        try:
+            yield
+        finally:
+            if distributed.is_initialized():
+                distributed.destroy_process_group()
+
+
 @contextmanager
 def pretending(kind):
     nothing, module = lambda *a, **k: None, getattr(torch, kind)
@@ -130,6 +170,8 @@ def pretending(kind):
                 "is_bf16_supported": lambda **k: True,
             }
             stack.enter_context(mock.patch("lightning.pytorch.accelerators.cuda._clear_cuda_memory"))
+            for name in (*COLLECTIVES, *OF_OBJECTS):
+                stack.enter_context(mock.patch.object(distributed, name, as_nccl(name)))
             for check in (name for name in dir(torch.optim.Optimizer) if "capture_health" in name):
                 stack.enter_context(mock.patch.object(torch.optim.Optimizer, check, nothing))
         else:

@@ -12,6 +12,7 @@ from uqhole.likelihoods.posthoc import PostHoc
 from uqhole.metrics.flat import metrics_of
 from uqhole.metrics.scoreboard import Scoreboard
 from uqhole.metrics.uncertainty import Scores
+from uqhole.processes import sharing
 
 
 class Evaluation(Callback):
@@ -62,9 +63,11 @@ class Evaluation(Callback):
 
     def _finish(self, method: Any) -> None:
         summarise = method.likelihood.summarise
-        logged, own = method.scoreboard.metrics(summarise), method.scoreboard.gathered()
+        with sharing(method.trainer):
+            logged, own = method.scoreboard.metrics(summarise), method.scoreboard.gathered()
+            added = self._added.gathered()
         self.panel = method.scoreboard.panels.get("test")
-        self.scores = {name: own.get(name, {}) | added for name, added in self._added.gathered().items()}
+        self.scores = {name: own.get(name, {}) | scores for name, scores in added.items()}
         self.metrics = metrics_of(self.scores, summarise) | logged
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:

@@ -18,6 +18,7 @@ from uqhole.metrics.flags import reference_of, threshold_of
 from uqhole.metrics.scoreboard import Scoreboard
 from uqhole.metrics.uncertainty import baseline_scores
 from uqhole.nn.modes import evaluating
+from uqhole.processes import copy_from_first, sharing
 from uqhole.ranges import Extremes
 from uqhole.seeds import seeded
 
@@ -57,6 +58,7 @@ class EvaluatedSampler(Sampler):
 
     def calibrate(self, held_out: Iterable[Batch]) -> None:
         """As a validation does, with no Trainer."""
+        self.scoreboard.clear()
         self.likelihood.calibrate(None)
         with torch.no_grad(), evaluating(self):
             self._start_calibrating(held_out)
@@ -105,7 +107,8 @@ class EvaluatedSampler(Sampler):
         self._share_buffers()
         if self._calibrates:
             self.likelihood.calibrate(None)
-            with torch.no_grad(), torch.autocast(self.device.type, enabled=False), evaluating(self):
+            in_full = torch.autocast(self.device.type, enabled=False)
+            with sharing(self.trainer), torch.no_grad(), in_full, evaluating(self):
                 self._start_calibrating(self._validation_batches())
 
     def _validation_batches(self) -> Iterator[Batch]:
@@ -128,9 +131,9 @@ class EvaluatedSampler(Sampler):
 
     def _share_buffers(self) -> None:
         # DDP shares buffers, such as BatchNorm's, only under automatic optimisation.
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
+        with sharing(self.trainer):
             for buffer in self.buffers():
-                torch.distributed.broadcast(buffer, src=0)
+                copy_from_first(buffer)
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         if isinstance(batch, Batch) and isinstance(batch.x, WithRaw):  # float64, which some devices lack
@@ -161,7 +164,8 @@ class EvaluatedSampler(Sampler):
 
     def on_validation_epoch_end(self) -> None:
         if self._calibrates:
-            self._calibrate_on_scores()
+            with sharing(self.trainer):
+                self._calibrate_on_scores()
         self._log_metrics()
 
     def on_test_epoch_end(self) -> None:
@@ -218,7 +222,8 @@ class EvaluatedSampler(Sampler):
         )
 
     def _log_metrics(self) -> None:
-        metrics = self.scoreboard.metrics(self.likelihood.summarise)
+        with sharing(self.trainer):
+            metrics = self.scoreboard.metrics(self.likelihood.summarise)
         self.scoreboard.clear()
         if metrics and not self.trainer.barebones:
             # Every process holds the whole result. Syncing it again only keeps Lightning from warning.

@@ -21,6 +21,7 @@ from uqhole.errors import listed, notify, require
 from uqhole.inputs import in_chunks, joined, magnitudes, placed
 from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.nn.buffers import load_any_shape
+from uqhole.processes import sharing
 from uqhole.ranges import Extremes
 from uqhole.seeds import seeded
 
@@ -44,13 +45,9 @@ def _callable_by_hand(fit: Callable[..., None]) -> Callable[..., Any]:
             # The samples are to be in the targets' units, so nothing is standardised.
             plain = ([0.0] * found.outputs, [1.0] * found.outputs) if found.targets else (0, 1)
             self.build(replace(found, target_scale=found.target_scale and plain), getattr(self, "seed", 0))
-        self.fit_to(
-            TensorSet(
-                x,
-                y.long() if self.description.task == "classification" else y.to(self.dtype),
-                self.description,
-            )
-        )
+        classifies = self.description.task == "classification"
+        y = self.likelihood.targets(y, self.description) if classifies else y.to(self.dtype)
+        self.fit_to(TensorSet(x, y, self.description))
         return self
 
     return wrapper
@@ -209,7 +206,8 @@ class FittedMethod(Predictor):
         limits = (self.rounds, trainer.max_epochs or 0, trainer.max_steps, int(endless))
         share = (self.current_epoch + 1) / min(limit for limit in limits if limit > 0)
         with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
-            self.fit_until(min(share, 1))
+            with sharing(trainer):
+                self.fit_until(min(share, 1))
             with seeded(self.seed, "loss", device=self.device):
                 shown = self.likelihood.scores(self.sample(batch.x), batch.y)["nll"].mean()
         optimiser: Any = self.optimizers()

@@ -1,15 +1,14 @@
 """Fitting a posterior's scale to validation rows that several processes share."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
-import torch
 from torch import Tensor
 
 from uqhole.batch import Batch
 from uqhole.inputs import Inputs, joined
 from uqhole.nn.process import Moments
 from uqhole.nn.readout import ProcessSampler
+from uqhole.processes import from_each
 
 
 def fit_scale(
@@ -21,10 +20,6 @@ def fit_scale(
         features, own = observe(batch.x)
         found = batch.rows, batch.y, own, *posterior.moments(features)
         parts.append([column[: batch.count].cpu() for column in found])
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        everyone: list[Any] = [None] * torch.distributed.get_world_size()
-        torch.distributed.all_gather_object(everyone, parts)
-        parts = [part for each in everyone for part in each]
-    rows, *columns = joined(parts)
+    rows, *columns = joined([part for each in from_each(parts) for part in each])
     labels, own, mean, variance = (column[rows.argsort()] for column in columns)
     posterior.fit_held_out(Moments(mean, variance), own, labels)

@@ -19,6 +19,7 @@ from uqhole.nn.dynamics import Dynamics, stiffness
 from uqhole.nn.mlp import MLP
 from uqhole.nn.prior import Prior
 from uqhole.nn.products import orthonormal
+from uqhole.processes import own_share
 from uqhole.seeds import derive_seed, generator, seeded
 
 BATCH = {"classification": 250, "regression": 500}
@@ -197,7 +198,7 @@ class LangevinEnsemble(FittedMethod):
     def _step(self, dynamics: Dynamics, step: int, size: float, settled: int) -> None:
         """``settled`` counts the steps since settling began, and is negative before."""
         (x, y), rows = self._training, self._rows(step)
-        own = rows[self.global_rank :: self.trainer.world_size if self._trainer else 1].to(x.device)
+        own = own_share(rows).to(x.device)
         slope = partial(self._slope, y.index_select(0, own), len(x) / len(rows))
         # A batch's noise heats the stiffest directions. Strong friction and shrinking steps drain that
         # before a state is kept, and leave the posterior as it is.

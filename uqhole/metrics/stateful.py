@@ -32,23 +32,6 @@ class ScoreTable(Metric):
         return {name: dim_zero_cat(getattr(self, f"column_{name}")) for name in self.columns}
 
 
-class ExampleScores(ScoreTable):
-    """Every example's scores, in the order of their ``row`` column however they were shared out."""
-
-    def update(self, scores: Scores) -> None:
-        self.append(scores)
-
-    def compute(self) -> Scores:
-        table = self.table()
-        order = table["row"].argsort()
-        return {name: column[order] for name, column in table.items()}
-
-    def gathered(self) -> Scores:
-        """Like ``compute``, which would squeeze the columns of a one-example set into scalars."""
-        with self.sync_context():
-            return ExampleScores.compute(self)
-
-
 class UncertaintyMetrics(ScoreTable):
     """Accuracy, NLL, Brier score, ECE and the three uncertainties, split by correct and wrong.
 

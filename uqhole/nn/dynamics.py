@@ -15,6 +15,7 @@ from torch import Tensor
 
 from uqhole.nn.chains import Chains
 from uqhole.nn.gradients import Slope, by_autograd, by_hand
+from uqhole.processes import add_up
 
 _ODD_BYTES, _BYTE_STD = 0x0101010101010101, math.sqrt((128**2 - 1) / 3)
 _CACHED = 2**16  # numbers that a CPU takes through the whole step before it turns to the next
@@ -38,9 +39,8 @@ class Dynamics:
     def advance(self, x: Tensor, slope: Slope, step: float, kept: float) -> None:
         """One step on a batch, whose gradient is summed over any processes. ``kept`` is a."""
         gradients = self._gradients(x, slope)
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            for gradient in gradients:
-                torch.distributed.all_reduce(gradient)
+        for gradient in gradients:
+            add_up(gradient)
         self._draw()
         heat = math.sqrt(1 - kept**2) / _BYTE_STD
         for (std, pieces), whole in zip(self._blocks, gradients, strict=True):
