@@ -131,17 +131,18 @@ class Extremes:
 
     def __init__(self, known: Ranges | None = None) -> None:
         self.found = known and (torch.tensor(known.low), torch.tensor(known.high))
+        self._known = known  # which would be rounded a second time
 
     def add(self, x: Tensor) -> None:
         lows, highs = extents(x.detach(), x.shape[1] if x.dim() == 2 else 1)
-        low, high = lows.amin(0), highs.amax(0)
+        low, high, self._known = lows.amin(0), highs.amax(0), None
         self.found = (
             (low.fmin(self.found[0].to(x)), high.fmax(self.found[1].to(x))) if self.found else (low, high)
         )
 
     @property
     def ranges(self) -> Ranges | None:
-        return Ranges.between(*self.found) if self.found else None
+        return self._known or (Ranges.between(*self.found) if self.found else None)
 
 
 def _without_outliers(x: Tensor) -> tuple[Tensor, dict[int, list[list[float]]]]:
