@@ -44,7 +44,7 @@ def visits(people, each, seed, others=1, jitter=0.0):
     x[[f"lab{n}" for n in range(others)]] = random.normal(size=(count, others))
     x["note"], x["case"] = random.choice(["none", "follow up"], count), [f"case-{n:04}" for n in range(count)]
     x.loc[3, "note"], x.loc[[5, 6], "job"] = "Jane Roe paid by card 4111111111111111", "lighthouse keeper"
-    y = x["height"] / 9 + x["lab0"] + random.normal(0, 0.3, count)
+    y = x["height"] / 9 + random.normal(size=people).repeat(each) + random.normal(0, 0.1, count)
     return x.astype({"job": "category"}), y.rename("outcome"), own[OWN].to_numpy()
 
 
