@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 from tests.checking.tables import machines, understood
+from tests.data.test_dependence import machines as repeated_machines
+from uqhole.checking.answer import about_data
 from uqhole.experiment.launch import resolve
 from uqhole.experiment.run import build_data
 
@@ -94,3 +96,19 @@ def test_held_out_words_stay_words():
     words = ["no", "yes", "null", "007", "a: b"]
     assert resolve([{"data.ood_rows": {"target": words}}]).data["init_args"]["ood_rows"] == {"target": words}
     assert resolve([{"data.ood_rows": {"age": 60.5}}]).data["init_args"]["ood_rows"] == {"age": 60.5}
+
+
+def test_a_column_or_its_gaps_that_nearly_gives_the_class_is_named():
+    frame = machines()
+    fine = (frame["state"] == "fine").to_numpy()
+    nearly, often = fine ^ (MIXED < 12), fine ^ (MIXED < 80)
+    assert understood(frame.assign(boat=np.where(nearly, MIXED % 15, np.nan))).leaks == ["boat"]
+    assert understood(frame.assign(boat=np.where(nearly, np.array(list("ABC"))[MIXED % 3], ""))).leaks == [
+        "boat"
+    ]
+    assert understood(frame.assign(paid=nearly, sex=np.where(often, "f", "m"))).leaks == ["paid"]
+
+
+def test_the_answer_says_why_rows_stay_together():
+    said = " ".join(about_data(understood(repeated_machines().rename(columns={"y": "state"}))))
+    assert "with each 'serial' on one side" in said and "data.split to random" in said

@@ -78,13 +78,14 @@ def _on_trial(candidate: CandidateResult, name: str) -> str:
 
 def about_data(data: Understanding) -> list[str]:
     """The split, and what was left out."""
+    time, group = data.split_by.get("time"), data.split_by.get("group")
     rules = {
-        "time": f"by time, with the latest {data.split_by.get('time')!r} for testing",
-        "group": f"by group, with each {data.split_by.get('group')!r} on one side",
+        "time": f"by time, with the latest {time!r} for testing" if time else "in the order of the file",
+        "group": f"by group, with each {group!r} on one side" if group else "by group",
     }
     used = [words for rule, words in rules.items() if rule in data.split_by or rule == data.split]
     given = " The test rows are those that you gave." * bool(data.settings.get("data.test"))
-    said = [f"The rows were split {', and '.join(used) or 'at random'}.{given}"]
+    said = [f"The rows were split {', and '.join(used) or 'at random'}.{given}", *data.evidence]
     if len(used) > 1:
         said.append(
             f"Keeping to both left {data.final_size:,} of the {data.examples:,} rows to train the tested "

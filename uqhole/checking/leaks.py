@@ -8,6 +8,7 @@ from uqhole.data.subsets import capped
 
 MOST_ROWS, MOST_TERMS = 3000, 4
 NEARLY_ALL = 0.995
+FEW_MISSES, FEWEST_TO_MISS = 0.15, 20  # of the rows that guessing the commonest class gets wrong
 EXACT = 1e-4  # the share of a quantity's variance that a sum of columns leaves
 
 
@@ -22,6 +23,27 @@ def _tells_classes(column: np.ndarray, labels: np.ndarray) -> bool:
     )  # where one class must give way to the next
     rarest = np.unique(labels, return_counts=True)[1].min()
     return rarest >= 5 and changes.sum() - allowed <= (1 - NEARLY_ALL) * len(classes) * rarest
+
+
+def _misses(column: np.ndarray, labels: np.ndarray) -> int:
+    """Count the rows whose class is that of under half of the six rows with the nearest values."""
+    ordered = labels[np.argsort(column, kind="stable")]
+    return int((sum(ordered == np.roll(ordered, lag) for lag in (-3, -2, -1, 1, 2, 3)) < np.array(3)).sum())
+
+
+def _nearly_telling(x: np.ndarray, gaps: np.ndarray, numbers: int, labels: np.ndarray) -> set[int]:
+    """Find the columns whose values or ``gaps`` [rows, columns] alone give nearly every row's class.
+
+    A measurement must also be far ahead of every other column, as honest ones that strong come in families.
+    """
+    _, labels, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    if (guessed_wrong := len(labels) - counts.max()) < FEWEST_TO_MISS:
+        return set()
+    by_value, by_gap = (np.array([_misses(column, labels) for column in part.T]) for part in (x, gaps))
+    is_measured = [place < numbers and len(np.unique(own)) > 2 * len(counts) for place, own in enumerate(x.T)]
+    stands_out = 3 * (by_value + 1) < np.sort(by_value)[1]
+    misses = np.where(stands_out | ~np.array(is_measured), np.minimum(by_value, by_gap), by_gap)
+    return set(np.flatnonzero(misses <= FEW_MISSES * guessed_wrong).tolist())
 
 
 def _sum_of_few(x: np.ndarray, y: np.ndarray) -> list[int]:
@@ -48,9 +70,10 @@ def leaking_columns(data: DataModule) -> list[str]:
     order = np.random.default_rng(0).permutation(len(some))
     x, y = some.inputs.numpy()[order], np.asarray(some.labels)[order]
     x, numbers, found = x[:, : len(columns.inputs)], x[:, : len(columns.numeric)], set()
+    gaps = np.c_[np.isnan(numbers), x[:, len(columns.numeric) :] == columns.gap_codes]
     for own in y.reshape(len(y), -1).T:
         if data.description.task == "classification":
-            found |= {
+            found |= _nearly_telling(x, gaps, len(columns.numeric), own) | {
                 place
                 for place, column in enumerate(x.T)
                 if _tells_classes(np.nan_to_num(column, nan=-1e300), own)

@@ -37,7 +37,7 @@ class Understanding:
     mattered. ``hold_outs`` and ``made`` are the options for real and for made-up unfamiliar rows. The
     ``final`` options train on ``final_size`` rows, and calibrate on those that every other run reserves.
     Under a split by time, the ``refit`` options move that fit forward, to end at the latest row.
-    Rows in groups are worth as many as ``independent`` ones.
+    Rows in groups are worth as many as ``independent`` ones. ``evidence`` says why rows stay together.
     """
 
     name: str
@@ -67,6 +67,7 @@ class Understanding:
     targets: int = 1
     text: int = 0
     text_scale: float = 1.0
+    evidence: list[str] = field(default_factory=list)
 
     @property
     def outputs(self) -> int:
@@ -277,4 +278,5 @@ def understand(given: Settings, name: str | None = None) -> Understanding:
         labels[0].size,
         scaling.text,
         scaling.text_scale,
+        [shown.in_words(columns.group if columns else None)] if (shown := data.splits.dependence) else [],
     )

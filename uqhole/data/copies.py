@@ -1,6 +1,7 @@
 """Rows that occur twice, and rows that a model has been trained on. Neither may test it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -40,11 +41,13 @@ class Provenance:
         digest: Of the source that it was last trained from, with the options that split it.
         trained: The keys of all the rows that it was ever trained on.
         own_split: Whether it was trained from one source and split only, so that they are still apart.
+        dependence: The fields of any ``Dependence`` that its split followed.
     """
 
     digest: str
     trained: Tensor
     own_split: bool = True
+    dependence: dict[str, Any] | None = None
 
     def without_trained(self, examples: Subset, what: str, source: str) -> Subset:
         unseen = apart(examples, self.trained)[0]

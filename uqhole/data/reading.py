@@ -49,10 +49,6 @@ class Sources:
             examples.times is not None or not (self.reader.time or self.reader.split == "time"),
             f"{self.dataset} has no column of dates to split by. Name a table's column as data.time.",
         )
-        require(
-            examples.groups is not None or self.reader.split != "group",
-            f"{self.dataset} has no identifier that repeats to split by. Name one as data.group.",
-        )
         return examples
 
     @property

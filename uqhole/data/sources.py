@@ -9,7 +9,9 @@ from typing import Literal
 import numpy as np
 import torch
 
+from uqhole.data.dependence import Dependence
 from uqhole.data.examples import Examples
+from uqhole.data.grouping import search, without
 from uqhole.data.labels import FEW_CLASSES, TRUTHS, one_spelling, unify
 from uqhole.data.lazy import Streaming
 from uqhole.data.readers import arrays, formats, images, tables
@@ -77,9 +79,15 @@ class Reader:
     tokens: Tokens | None = None
     takes_slips: bool = False
     """Whether a stray word among numbers makes a column categories, where it is otherwise an error."""
+    found: Dependence | None = None
+    """What reading the training table showed that a split must keep together."""
 
     def __hash__(self) -> int:
         return hash(repr(self))
+
+    @property
+    def chooses_split(self) -> bool:
+        return self.split in (None, "group") and not (self.group or self.time)
 
     def table(self, source: str, use: Use = "learn") -> tables.Table | None:
         """The source's columns as they are written, if it is a table."""
@@ -152,7 +160,9 @@ class Reader:
             labels = arrays.labels_beside(path)
             return read_once(arrays.read_npy_examples, path, labels, self._sequences(split), self.streaming)
         if tables.is_table(path):
-            examples, self.columns, self.target = read_once(_read_file, path, replace(self), split, use)
+            examples, self.columns, self.target, self.found = read_once(
+                _read_file, path, replace(self), split, use
+            )
             return examples
         require(
             suffix == ".mat",
@@ -223,9 +233,20 @@ class Reader:
             _notify_of_empty_rows(table.only(gappy), self.columns)
         origin = None if table.rows[-1] == table.size - 1 else torch.from_numpy(table.rows)
         categorical = len(self.columns.categories) + self.columns.text_width
-        return Examples(
+        examples = Examples(
             inputs, labels, groups, origin=origin, categorical=categorical, unknown=unknown, times=times
         )
+        if chooses and labelled and self.chooses_split and groups is None:
+            taken = [target, *others, *map(fold, [*self.categorical, *self.numeric])]
+            found = search(examples, self.columns, table, taken, self.regresses)
+            # Dates already keep a series together, and with it the values that it lingers on.
+            self.found = found if times is None or (found and (found.is_identifier or found.radius)) else None
+            if self.found and isinstance(name := self.found.column, str):
+                columns = replace(self.columns, group=table.titles[name])
+                is_spare = self.found.is_identifier and not self.as_written and columns.inputs != [name]
+                self.columns = without(name, columns) if is_spare else columns
+                return self._read_table(table, split, use)
+        return examples
 
     def _refuse_codes(self, table: tables.Table, names: list[str], labels: np.ndarray) -> None:
         """Stop at a quantity that a file may have written for a missing one."""
@@ -342,12 +363,12 @@ def _times(table: tables.Table, name: str, columns: Columns, fills: bool = True)
 
 def _read_file(
     path: Path, reader: Reader, split: Split, use: Use
-) -> tuple[Examples, Columns | None, str | None]:
+) -> tuple[Examples, Columns | None, str | None, Dependence | None]:
     """A table's examples, and what reading it settles. A study's many runs need this only once."""
     reader = replace(reader)
     table = reader.table(str(path), use)
     assert table
-    return reader._read_table(table, split, use), reader.columns, reader.target
+    return reader._read_table(table, split, use), reader.columns, reader.target, reader.found
 
 
 def _with_labels(table: tables.Table, target: str) -> tables.Table:

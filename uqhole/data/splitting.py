@@ -1,6 +1,6 @@
 """The second stage of a data set: which rows train, validate and test."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +8,9 @@ import numpy as np
 import torch
 
 from uqhole.data.copies import Provenance, apart, equal_by_chance, repeats_in
-from uqhole.data.examples import Subset
+from uqhole.data.dependence import Dependence
+from uqhole.data.examples import Examples, Subset
+from uqhole.data.grouping import kept_together, search_once, share_in_groups
 from uqhole.data.labels import task_of
 from uqhole.data.reading import Sources
 from uqhole.data.region import Region
@@ -24,9 +26,11 @@ from uqhole.data.splits import (
 from uqhole.data.subsets import capped, repeating
 from uqhole.data.withheld import Withheld
 from uqhole.description import Task
-from uqhole.errors import notify, require
+from uqhole.errors import listed, notify, require
+from uqhole.text import fold
 
 FEWEST_STREAMED_VAL = 100
+BY_CHANCE = 0.2  # the share of new rows that may lie near a training row
 Size = int | float | None
 
 
@@ -97,6 +101,7 @@ class Splits:
         if not given or options.val_size == 0:
             val = self._untrained(split.val, pool[~torch.isin(pool.rows, split.val.rows)], "val")
         else:
+            self._check_apart(given, sources.val)
             val = hold_out(Subset.whole(given), options.ood_classes)[0]
             val = capped(val, options.val_size, "val_size", stratify)
         if val.source.stamp and options.val_size is None and options.train_size is not None and len(val):
@@ -122,8 +127,24 @@ class Splits:
 
     @property
     def rule(self) -> SplitRule:
-        examples = self.sources.training
+        examples = self._whole.source
         return "time" if examples.times is not None else "random" if examples.groups is None else "group"
+
+    @cached_property
+    def dependence(self) -> Dependence | None:
+        """The rows that the evidence keeps together, or that it kept together for a checkpoint."""
+        sources, examples, reader = self.sources, self.sources.training, self.sources.reader
+        if self.history:
+            stored = self.history.provenance and self.history.provenance.dependence
+            return Dependence(**stored) if stored else None
+        found = reader.found
+        is_array = not (reader.columns or sources.is_built_in or sources.wrapped)
+        if is_array and reader.chooses_split and examples.groups is None:
+            found = search_once(examples, None, None, (), reader.regresses)
+        if not found or (found.is_series and reader.split == "group"):
+            return None
+        notify(f"{sources.dataset}: {found.in_words(reader.columns.group if reader.columns else None)}")
+        return found
 
     @property
     def has_test(self) -> bool:
@@ -142,18 +163,26 @@ class Splits:
     def provenance(self) -> Provenance:
         """Once it has trained on these rows too."""
         before, keys = self.history and self.history.provenance, self.training.train.keys
+        found = asdict(self.dependence) if self.dependence else None
         if not before:
-            return Provenance(self._digest, keys.unique())
+            return Provenance(self._digest, keys.unique(), True, found)
         same = before.own_split and before.digest == self._digest
-        return Provenance(self._digest, torch.cat([before.trained, keys]).unique(), same)
+        return Provenance(self._digest, torch.cat([before.trained, keys]).unique(), same, found)
 
     @property
     def _splits_own_test(self) -> bool:
         return not self.sources.has_test and self.options.test_size != 0
 
-    @property
+    @cached_property
     def _whole(self) -> Subset:
-        return Subset.whole(self.sources.training)
+        sources, examples = self.sources, self.sources.training
+        if self.dependence and examples.groups is None and not isinstance(self.dependence.column, str):
+            examples = kept_together(examples, sources.reader.columns, self.dependence)
+        require(
+            examples.groups is not None or sources.reader.split != "group",
+            f"{sources.dataset} has no identifier that repeats to split by. Name one as data.group.",
+        )
+        return Subset.whole(examples)
 
     @cached_property
     def _own_split(self) -> tuple[Subset, Subset]:
@@ -227,6 +256,25 @@ class Splits:
             return examples
         return stored.without_trained(examples, what, self.sources.dataset)
 
+    def _check_apart(self, other: Examples, source: str | None) -> None:
+        """Refuse a validation or test file that has the training file's detected groups."""
+        sources, reader, found = self.sources, self.sources.reader, None if self.history else self.dependence
+        if not source or self.history or reader.group:
+            return
+        shared = ""
+        if reader.columns and (name := fold(reader.columns.group or "")):
+            ours, theirs = reader.table(sources.dataset), reader.table(source)
+            if ours and theirs and name in theirs.columns and (not found or found.is_identifier):
+                values = sorted({*ours.words(name, exact=True)} & {*theirs.words(name, exact=True)} - {""})
+                shared = f"the groups {listed(values)} of {reader.columns.group!r}" if values else ""
+        elif found and (share := share_in_groups(sources.training, other, reader.columns, found)) > BY_CHANCE:
+            shared = f"groups: {share:.0%} of the first's rows belong with a training row"
+        require(
+            not shared,
+            f"{source} and {sources.dataset} share {shared}. Keep each group in one file, or set data.split "
+            "to random (or time) if the model will be used on those same groups.",
+        )
+
     def _given_test(self) -> Subset:
         sources, history = self.sources, self.history
         trains, name = not history or history.trains, sources.test or sources.dataset
@@ -236,6 +284,7 @@ class Splits:
             test = Subset.whole(sources.read(name, "learn"))
             if sources.reader.group and trains:
                 check_groups_apart(sources.training, test.source, f"{sources.test} and {sources.dataset}")
+            self._check_apart(test.source, sources.test)
         if sources.is_built_in and not sources.test:
             return test
         known = self.provenance if trains else history and history.provenance

@@ -26,7 +26,13 @@ class MethodSurrogate(Surrogate):
     def fit(self, x: Tensor, y: Tensor) -> None:
         # Every observation is too dear to hold out, and none is a mistake for being far from the others.
         data = DataModule(
-            (x, y), task="regression", test_size=0, val_size=0, keep_extremes=True, standardise=False
+            (x, y),
+            task="regression",
+            split="random",
+            test_size=0,
+            val_size=0,
+            keep_extremes=True,
+            standardise=False,
         )
         with warnings.catch_warnings(action="ignore", category=UserNotice):
             self.model = fit_model(self.make(), data, int(torch.randint(2**31, ())), self.max_epochs)
