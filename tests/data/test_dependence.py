@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.ensemble import ExtraTreesClassifier
 
+import uqhole
 from uqhole.data.module import DataModule
 from uqhole.errors import UserError, UserNotice, collecting
 
@@ -132,3 +133,15 @@ def test_a_checkpoint_keeps_the_split_that_it_was_trained_with(form, kind, split
     again.restore(state, trains=True)
     assert again.testing["test"].rows.equal(first.testing["test"].rows)
     assert again.training.train.inputs.equal(first.training.train.inputs)
+
+
+def test_a_frames_identifier_reaches_the_run_as_codes(tmp_path):
+    frame = machines(0.15)
+    frame = frame.assign(serial=frame["serial"].map("M{}".format)).groupby("serial").head(2)
+    options = {"model": "GaussianProcess", "data.dataset": frame, "data.target": "y"}
+    with pytest.raises(UserError, match="share the groups"):
+        uqhole.fit(options | {"data.test": frame[:9]}, out=tmp_path / "refused")
+    with pytest.warns(UserNotice, match="share a value of column 'serial'"):
+        uqhole.fit(options, out=tmp_path / "run")
+    (written,) = (tmp_path / "run" / "data").rglob("*.parquet")
+    assert not {*pd.read_parquet(written)["serial"]} & {*frame["serial"]}

@@ -49,7 +49,7 @@ def test_an_identifier_that_repeats_is_a_group_in_a_file_and_in_a_frame(title):
         == sorted(parts(frame)[2].index)
     )
     (stored,) = from_frame.folder.glob("data/*/train.parquet")
-    assert pd.read_parquet(stored)[title].dtype.kind in "if"
+    assert not {*pd.read_parquet(stored)[title]} & {*frame[title]}
     assert len(uqhole.load(from_file.folder).predict(plane(3))) == 3
 
 

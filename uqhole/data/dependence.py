@@ -58,13 +58,13 @@ def _points(x: np.ndarray, is_number: np.ndarray) -> np.ndarray:
 def _drop(z: np.ndarray, y: np.ndarray, groups: np.ndarray, errors: int = 3) -> float:
     """Measure what whole groups cost the best quick model, or 0 if so many standard ``errors`` cover it."""
     groups, distances, losses = pd.factorize(groups)[0], cdist(z, z, "sqeuclidean"), []
-    z, y = np.c_[z, np.ones(len(z))], (y - y.mean(0)) / (y.var(0).sum() ** 0.5 or 1)
+    z, y = z - z.mean(0), (y - y.mean(0)) / (y.var(0).sum() ** 0.5 or 1)
     for together in (np.arange(len(z)), groups):
         distances[together[:, None] == together] = np.inf
         nearest, ridge = np.argpartition(distances, range(10)), np.zeros_like(y)
         for out in (together % 5 == fold for fold in range(5)):
             ridge[out] = z[out] @ np.linalg.solve(z[~out].T @ z[~out] + np.eye(len(z.T)), z[~out].T @ y[~out])
-        guesses = [0, ridge, *(y[nearest[:, :count]].mean(1) for count in (1, 3, 10))]
+        guesses = [0, ridge, y[nearest[:, 0]] / 2, *(y[nearest[:, :count]].mean(1) for count in (1, 3, 10))]
         losses.append(min((((y - guess) ** 2).sum(1) for guess in guesses), key=np.sum))
     drop = (drops := losses[1] - losses[0]).mean()
     error = np.linalg.norm(np.bincount(groups, drops - drop)) / len(z)
@@ -105,19 +105,16 @@ def _shared(x: np.ndarray, is_number: np.ndarray, y: np.ndarray, fixed: float) -
         groups = pd.Series(pd.factorize(value_groups(x[:, place]))[0])
         rows = groups.groupby(groups).head(ROWS // 40).sort_values(kind="stable").index[:ROWS]
         part, own = x[rows], groups[rows].to_numpy()
+        is_smooth = is_number[place] and ((part[:, place] % 1 > 0).any() or beside[place] > same[place] / 2)
         used = (np.arange(len(x.T)) < inputs) & (np.arange(len(x.T)) != place)
-        # A category with an effect is an input. It is a group if the other inputs give it away,
+        # A value with an effect on many rows is a shop, whose fixed size does not make it a group, or a dose.
         if same[place] < fixed and len(x) >= ROWS_OF_A_CATEGORY * groups.nunique():
-            used &= (np.diff(part, axis=0)[np.diff(own) == 0] != 0).mean(
-                0
-            ) > 0.2  # which a shop's size does not count as
+            used &= ((np.diff(part, axis=0)[np.diff(own) == 0] != 0).mean(0) > 0.2) & (not is_smooth)
+        # The column itself is hidden, so that the other inputs must give a row's group away,
         drop = _drop(_points(part[:, used], is_number[used]), y[rows], own) if used.any() else 0
-        is_code = (
-            not (is_number[place] and (part[:, place] % 1 > 0).any()) and beside[place] < same[place] / 2
-        )
-        if is_code and place < inputs and same[place] >= fixed:  # or if each value simply has its own label.
+        if not is_smooth and place < inputs and same[place] >= fixed:  # unless each value has its own label.
             drop = max(drop, _drop(own[:, None] / len(own), y[rows], own))
-        yield Dependence(place, bool(is_code)), drop, own
+        yield Dependence(place, not is_smooth), drop, own
 
 
 def _near_copies(x: np.ndarray, is_number: np.ndarray, y: np.ndarray) -> Iterator[Trial]:
@@ -144,9 +141,11 @@ def _series(x: np.ndarray, is_number: np.ndarray, y: np.ndarray, among: np.ndarr
     x, y, groups = x[among[rows]], y[among[rows]], rows * BLOCKS // len(among)
     z = _scaled(x[:, is_number])
     near, far = ((z[lag:] - z[:-lag])[rows[lag:] - rows[:-lag] == lag] for lag in (1, 16))
-    ratio = abs(near).mean(0) / (abs(far).mean(0) + 1e-12)
-    # A reading drifts up and down. In a sorted table, a column jumps about, or else follows the key smoothly.
     moves, is_key = (near != 0).mean(0) > 0.5, _is_sorted(near)
+    # A reading drifts up and down. In a sorted table, a column jumps about while the key stays the same,
+    near, far = (abs(steps[~steps[:, is_key & ~moves].any(1)]) for steps in (near, far))
+    ratio = near.sum(0) * len(far) / (far.sum(0) * len(near) + 1e-12) if len(far) >= 50 else 1
+    # or else it follows the key smoothly.
     if (moves & ~is_key & (ratio < 0.65) & (ratio > 0.1 * (is_key & moves).any())).any():
         yield Dependence(), _drop(_points(x, is_number), y, groups, errors=2), groups
 

@@ -64,7 +64,9 @@ def without(name: str, columns: Columns) -> Columns:
 search_once = lru_cache(maxsize=1)(search)  # since a study's runs all read the same examples
 
 
-def kept_together(examples: Examples, columns: Columns | None, found: Dependence) -> Examples:
+def kept_together(
+    examples: Examples, columns: Columns | None, found: Dependence, has_classes: bool = False
+) -> Examples:
     """Give the examples the groups or the times that the split must respect."""
     x, is_number, _ = _measured(examples, columns)
     if found.radius:
@@ -72,10 +74,7 @@ def kept_together(examples: Examples, columns: Columns | None, found: Dependence
     if found.column is not None:
         return replace(examples, groups=value_groups(x[:, int(found.column)]))
     rows, labels = np.arange(len(x)), np.asarray(examples.labels)
-    if (
-        len(distinct := np.unique(labels)) <= len(x) / 20
-        and not np.isin(distinct, labels[: len(x) // 2]).all()
-    ):
+    if has_classes and not np.isin(labels, labels[: len(x) // 2]).all():
         return replace(examples, groups=rows * 2 * BLOCKS // len(x))  # as a class comes too late to train on
     return replace(examples, times=rows.astype(float))
 

@@ -177,7 +177,7 @@ class Splits:
     def _whole(self) -> Subset:
         sources, examples = self.sources, self.sources.training
         if self.dependence and examples.groups is None and not isinstance(self.dependence.column, str):
-            examples = kept_together(examples, sources.reader.columns, self.dependence)
+            examples = kept_together(examples, sources.reader.columns, self.dependence, self.has_classes)
         require(
             examples.groups is not None or sources.reader.split != "group",
             f"{sources.dataset} has no identifier that repeats to split by. Name one as data.group.",

@@ -9,8 +9,10 @@ from typing import Any
 import pandas as pd
 
 from uqhole.config.settings import Settings, flatten
+from uqhole.data.dependence import FEWEST_GROUPS
 from uqhole.data.readers.in_memory import InMemory, as_source, as_sources, is_data, save
 from uqhole.data.readers.roles import group_column
+from uqhole.data.readers.sheets import MISSING
 from uqhole.data.readers.style import Style
 from uqhole.data.readers.tables import Table, with_time_index
 from uqhole.data.readers.usable import is_prose, unusable_columns
@@ -36,7 +38,7 @@ class DataFiles:
         self._named = 0
         self._left_out: dict[str, str] = {}
         self._kept: set[str] | None = None
-        self._group: str | None = None  # an identifier that splits the rows, and is stored as numbers
+        self._codes: dict[str, dict[Any, str]] = {}  # of identifiers that may split the rows
 
     def named(self, options: Any) -> Any:
         """The options, nested or dotted, with a name in the place of each set of examples."""
@@ -63,6 +65,8 @@ class DataFiles:
                     *table["columns"]["categories"],
                     *map(fold, roles),
                 }
+                if (group := fold(table["columns"].get("group") or "")) not in self._kept:
+                    self._codes = {group: {}}
         elif runs:
             ignored = set.intersection(*(set(map(fold, _names(run, "ignore"))) for run in runs))
             spoken_for = {
@@ -83,12 +87,11 @@ class DataFiles:
             groups = any(
                 run.get("data.split") in (None, "group") and not run.get("data.group") for run in runs
             )
-            for frame in (frame for frame in self._frames if frame == TRAINING and groups):
-                with warnings.catch_warnings(action="ignore", category=UserNotice):
-                    self._group = group_column(Table(frame, Style()), {*map(fold, spoken_for), "target"})
             self._left_out |= {
                 n: why for each in found for n, why in each.items() if all(n in other for other in found)
             }
+            for frame in (frame for frame in self._frames if frame == TRAINING and groups):
+                self._codes = {name: {} for name in _possible_groups(frame, spoken_for, self._left_out)}
 
     def _mapped(
         self, options: Any, place: Callable[[str], str], option: str = "", in_grid: bool = False
@@ -128,12 +131,11 @@ class DataFiles:
         if self._kept and self._kept & set(titles.values()):
             left_out = {title: "" for title, name in titles.items() if name not in self._kept}
         for title in (
-            title for title in getattr(source.content, "columns", ()) if fold(title) == self._group
+            title for title in getattr(source.content, "columns", ()) if fold(title) in self._codes
         ):
-            if source == TRAINING:
-                codes = pd.Series(pd.factorize(source.content[title])[0], source.content.index)  # type: ignore[union-attr]
+            if source in (TRAINING, "val", "test"):
                 source.content = source.content.copy()
-                source.content[title] = codes.where(codes >= 0)
+                source.content[title] = _coded(source.content[title], self._codes[fold(title)])
                 left_out.pop(str(title), None)
             else:
                 left_out[str(title)] = ""
@@ -168,6 +170,23 @@ def _unusable(frame: InMemory, spoken_for: set[str], reads_text: bool) -> dict[s
         table = Table(frame, Style())
         found = {fold(title): reason for title, reason in unusable_columns(table, spoken_for).items()}
         return {name: reason for name, reason in found.items() if not (reads_text and is_prose(table, name))}
+
+
+def _possible_groups(frame: InMemory, spoken_for: set[str], left_out: Iterable[str]) -> list[str]:
+    """Find the column that is named like a group, or else the unused ones whose many values repeat."""
+    with warnings.catch_warnings(action="ignore", category=UserNotice):
+        table = Table(frame, Style())
+        if named := group_column(table, {*map(fold, spoken_for), "target"}):
+            return [named]
+    unused = {name: table.present(name) for name in left_out if name in {*table.columns} - {*table.opaque}}
+    return [name for name, own in unused.items() if FEWEST_GROUPS < own.nunique() < len(own) - FEWEST_GROUPS]
+
+
+def _coded(column: pd.Series, codes: dict[Any, str]) -> pd.Series:
+    """Replace each value by a code that is the same in every frame, and is never taken for a quantity."""
+    for value in column.dropna().unique():
+        codes.setdefault(value, value if str(value).strip().lower() in MISSING else f"group{len(codes)}")
+    return column.astype(object).map(codes)
 
 
 def option_in(layers: list[Any], name: str) -> Any:
