@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from scipy.special import ndtr
 from torch import Tensor
 
@@ -141,9 +142,11 @@ def assess(
     else:
         said = [f"This batch shows no drift from the training data: {shares}."]
     said.append(f"That test gives a false alarm on at most {FALSE_ALARMS:.0%} of batches.")
+    known = scores.get("labelled", torch.full([rows], "label" in scores))
+    labelled = {name: values[known] for name, values in scores.items()} if known.any() else {}
     promises, broken, checked = (
-        _promises(scores, flagged, posthoc, len(reference or ()) or 100)
-        if posthoc and "label" in scores
+        _promises(labelled, flagged[known.numpy()], posthoc, len(reference or ()) or 100)
+        if posthoc and labelled
         else ({}, [], [])
     )
     if checked:
@@ -153,7 +156,9 @@ def assess(
             else f"{'Even so, these' if drifted else 'The'} labels contradict no promise"
         )
         said.append(f"{verdict}: {', and '.join(checked)}.")
-    elif "label" not in scores:
+        if not known.all():
+            said.append(f"That rests on the {int(known.sum()):,} rows whose labels have arrived.")
+    elif not labelled:
         said.append("A change in the answers alone cannot be seen without labels.")
     return Drift(
         rows,

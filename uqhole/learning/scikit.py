@@ -16,7 +16,7 @@ from uqhole.config.plugins import options_of
 from uqhole.contract.predictor import Predictor
 from uqhole.data.labels import positions
 from uqhole.data.module import DataModule
-from uqhole.data.readers.frames import as_frame, is_frame
+from uqhole.data.readers.in_memory import as_rows
 from uqhole.description import Task
 from uqhole.errors import UserError, require, suggestion
 from uqhole.experiment.posthoc import PostHocPlan
@@ -66,7 +66,7 @@ class _Wrapper(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
+        tags.input_tags.allow_nan = tags.input_tags.three_d_array = tags.input_tags.sparse = True
         return tags
 
     def __sklearn_clone__(self) -> Self:
@@ -122,8 +122,9 @@ class _Wrapper(BaseEstimator):
 
     def _inputs(self, x: Any, reset: bool) -> Any:
         """A frame stays as it is. Served frames are matched by name, so their order is free."""
-        if is_frame(x):
-            x = as_frame(x)
+        with _as_value_errors():
+            x = as_rows(x if reset else self.model_._as_frame(x))
+        if isinstance(x, pd.DataFrame):
             if reset or not hasattr(self, "feature_names_in_"):
                 validate_data(self, x, reset=reset, skip_check_array=True)
             return x
@@ -157,7 +158,7 @@ class _Wrapper(BaseEstimator):
 
 
 class Classifier(ClassifierMixin, _Wrapper):
-    """A method as a scikit-learn classifier. It takes arrays, and frames with categories, dates and gaps.
+    """A method as a scikit-learn classifier. It takes arrays, sparse matrices, texts and any table.
 
     Args:
         method: A method, its class or its name. It is copied, and not itself fitted.

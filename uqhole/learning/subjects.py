@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 from torch import Tensor, nn
 
 from uqhole.contract.frames import Frames
@@ -18,8 +19,8 @@ from uqhole.data.examples import Examples, Subset
 from uqhole.data.lazy import Streaming
 from uqhole.data.preparation import Preparation
 from uqhole.data.preprocessing import TargetCoding
-from uqhole.data.readers.frames import as_frame, is_frame
-from uqhole.data.readers.in_memory import as_array, as_source
+from uqhole.data.readers.frames import are_texts, as_frame, is_frame
+from uqhole.data.readers.in_memory import as_array, as_rows, as_source
 from uqhole.data.readers.style import Style
 from uqhole.data.sources import Reader, default_root
 from uqhole.description import Task
@@ -29,7 +30,7 @@ from uqhole.serving.labels import columns_named
 from uqhole.serving.trained.answers import TEXT, Answers
 from uqhole.serving.trained.base import blaming
 from uqhole.serving.trained.batches import batches_of
-from uqhole.serving.trained.estimator import TrainedEstimator, dense, schema_of
+from uqhole.serving.trained.estimator import TrainedEstimator, schema_of
 from uqhole.serving.trained.network import TrainedNetwork
 from uqhole.text import fold
 
@@ -39,6 +40,7 @@ FEWEST_ROWS = 10
 def adapt_network(
     network: nn.Module, x: Any, y: Any, features: Any, task: Task | None
 ) -> tuple[TrainedNetwork, Reading]:
+    x = as_array(x) if sparse.issparse(x) else x
     is_whole = isinstance(x, Tensor | np.ndarray | tuple | Mapping) or is_frame(x)
     require(y is None or is_whole or isinstance(x, list), "A loader has its own labels. Leave y out.")
     require(not isinstance(y, str), "For a network, give the labels themselves, and x without their column.")
@@ -91,8 +93,8 @@ def adapt_estimator(model: Any, x: Any, y: Any, features: Any, keep_rows: bool) 
     )
     schema, named_by_y = None, columns_named(x, y)
     names = named_by_y or [str(name) for name in getattr(y, "columns", ())]
-    if not features and not is_frame(x) and np.ndim(x) == 1 and isinstance(next(iter(x), None), str):
-        x, answers.takes_texts = pd.DataFrame({TEXT: list(x)}), True
+    if not features and are_texts(x):
+        x, answers.takes_texts = as_rows(x), True
     if isinstance(x, pd.DataFrame) and not features:
         named = answers.columns
         x = (
@@ -102,7 +104,7 @@ def adapt_estimator(model: Any, x: Any, y: Any, features: Any, keep_rows: bool) 
         )
         schema = schema_of(x)
     with blaming("function `features`"):
-        seen = dense(features(x) if features else x)
+        seen = features(x) if features else x
     if not is_frame(seen):
         require(
             not isinstance(seen, str | Path),

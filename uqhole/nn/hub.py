@@ -1,7 +1,9 @@
 """Loading a Hugging Face model by its name, with a plain message where that fails."""
 
+import re
 from collections.abc import Callable
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from uqhole.errors import UserError
@@ -30,3 +32,18 @@ def from_hub(load: Callable[..., Any], name: str, option: str, revision: str | N
         ) from error
     finally:
         logging.set_verbosity(level)
+
+
+def cached_commit(name: str, cache: str | None) -> str | None:
+    """Return the commit of a model that has been downloaded to this cache. A local folder has none."""
+    if Path(name).expanduser().is_dir():
+        return None
+    lookup = import_text_library("huggingface_hub").try_to_load_from_cache
+    names = (name, name if "/" in name else f"sentence-transformers/{name}")
+    found = (lookup(own, "config.json", cache) for own in names)
+    return next((Path(path).parent.name for path in found if isinstance(path, str)), None)
+
+
+def prefix_of(name: str) -> str:
+    """Return what an encoder was trained to find before each text. For features, E5's is "query: "."""
+    return "query: " if re.search(r"(?i)\be5-(small|base|large)(?!.*instruct)", Path(name).name) else ""

@@ -14,6 +14,7 @@ from uqhole.nn.backbone import SplitNetwork
 from uqhole.nn.dropout import DropoutSite
 from uqhole.nn.hub import from_hub, import_text_library
 from uqhole.nn.pretrained import is_restoring
+from uqhole.nn.tokens import DIGITS, from_digits
 
 USUAL = "distilbert/distilbert-base-uncased"
 
@@ -29,6 +30,7 @@ class Transformer(SplitNetwork):
     """The mean of a text's last hidden states and any other columns; then dropout and a linear layer.
 
     It takes a table's text columns, which its own tokenizer reads; or a tokenizer's batches, as dictionaries.
+    Of several columns, the first is one segment of a pair, and the rest are the other.
 
     Args:
         shape: That of one input.
@@ -60,8 +62,21 @@ class Transformer(SplitNetwork):
             self.body.pooler = None
         self.body.requires_grad_(not frozen).train(not frozen)
         self.frozen, self.fine_tunes, self.length = frozen, not frozen, length
-        others = shape[0] - length if is_table else 0
-        self.dropout, self.last = DropoutSite(), nn.Linear(self.body.config.hidden_size + others, outputs)
+        self.hidden, self.columns = self.body.config.hidden_size, shape[0] if is_table else 0
+        others = max(self.columns - DIGITS * length, self.columns % length)
+        self.dropout, self.last = DropoutSite(), nn.Linear(self.hidden + others, outputs)
+        if "token_type_ids" in shape:
+            self.register_buffer("reads_segments", torch.tensor(True))
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
+        """Read inputs as the stored weights did, which may have had one digit an id, and no segments."""
+        if hasattr(self, "reads_segments"):
+            state.setdefault(f"{prefix}reads_segments", torch.tensor(False))
+        stored = state.get(f"{prefix}last.weight", self.last.weight).shape[1]
+        if stored != self.last.in_features and stored == self.hidden + self.columns - self.length:
+            self.last.in_features = stored
+            self.last.weight.data = self.last.weight.new_empty(self.last.out_features, stored)
+        super()._load_from_state_dict(state, prefix, *others)
 
     @classmethod
     def tokens_for(cls, name: str = USUAL, length: int = 128, **_: Any) -> Tokens:
@@ -71,11 +86,19 @@ class Transformer(SplitNetwork):
         if isinstance(x, Mapping):
             ids, others = x["input_ids"], []
             mask = x.get("attention_mask", torch.ones_like(ids))
+            segments = (
+                x["token_type_ids"] * self.reads_segments if hasattr(self, "reads_segments") else 0 * ids
+            )
         else:
-            ids, others = x[:, -self.length :].long(), [x[:, : -self.length]]
-            ids = ids[:, : max(int((ids >= 0).sum(1).max()), 1)]
+            count = self.last.in_features - self.hidden
+            (ids, segments), others = from_digits(x[:, count:], self.length), [x[:, :count]]
+            longest = self.length - int((ids >= 0).any(0).flip(0).long().argmax())
+            last_id = self.body.config.vocab_size - 1  # a network is also tried on made-up numbers
+            ids, segments = ids[:, :longest].clamp(max=last_id), segments[:, :longest]
             mask = (ids >= 0).long()
-        states = self.body(input_ids=ids.clamp(min=0), attention_mask=mask).last_hidden_state
+        has_segments = getattr(self.body.config, "type_vocab_size", 0) > 1
+        extra = {"token_type_ids": segments} if has_segments else {}
+        states = self.body(input_ids=ids.clamp(min=0), attention_mask=mask, **extra).last_hidden_state
         return torch.cat(
             [(states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True).clamp(min=1), *others], 1
         )

@@ -20,14 +20,15 @@ from uqhole.data.preparation import Preparation
 from uqhole.data.preprocessing import InputScaling
 from uqhole.data.readers import images
 from uqhole.data.readers.columns import Columns
-from uqhole.data.readers.frames import as_frame, as_record, is_frame, is_record
-from uqhole.data.readers.in_memory import as_array, as_source, is_data
+from uqhole.data.readers.frames import are_texts, as_frame, as_record, is_frame, is_record
+from uqhole.data.readers.in_memory import as_array, as_rows, as_source, is_data
 from uqhole.data.readers.tables import LARGEST, is_table
 from uqhole.data.sources import Reader, default_root
 from uqhole.description import DataDescription
 from uqhole.errors import listed, require
 from uqhole.inputs import Inputs, mapped
 from uqhole.seeds import CPU
+from uqhole.storage.checkpoints import Checkpoint
 from uqhole.text import fold
 
 NAME = "The input"
@@ -73,16 +74,24 @@ class Intake:
         check_inputs(x, self.description)
         return x
 
+    def takes_as_texts(self, inputs: Any) -> bool:
+        """Say whether these are one text or several, for a model whose only input that is.
+
+        The names of tables are no texts, and a series with named values is one row.
+        """
+        columns, texts = self.reader.columns, _as_list(inputs)
+        return bool(
+            columns
+            and columns.inputs == columns.text_names[:1]
+            and are_texts(texts)
+            and not all(is_table(Path(str(text)[-100:])) for text in texts)
+            and not (isinstance(texts, pd.Series) and columns.inputs[0] in map(fold, texts.index))
+        )
+
     def frame(self, inputs: Any) -> Any:
         """Any rows with named columns as a pandas frame, and anything else as it is."""
-        if (
-            (columns := self.reader.columns)
-            and columns.inputs == columns.text_names[:1]
-            and _are_texts(inputs)
-        ):
-            return pd.DataFrame(
-                {columns.titles[columns.inputs[0]]: [inputs] if isinstance(inputs, str) else inputs}
-            )
+        if (columns := self.reader.columns) and self.takes_as_texts(inputs):
+            return as_rows(_as_list(inputs)).set_axis([columns.titles[columns.inputs[0]]], axis=1)
         if is_record(inputs) and (self.reader.columns or not is_data(inputs)):
             record = as_record(inputs)
             used = self.reader.columns.inputs if self.reader.columns else list(map(fold, record))
@@ -186,16 +195,17 @@ class Intake:
         return Examples(torch.from_numpy(values.copy()), None)
 
 
-def _are_texts(inputs: Any) -> bool:
-    """One text or several, for a model whose only input that is. A table's name is no text."""
-    if isinstance(inputs, str):
-        return not is_table(Path(inputs[-100:]))
-    return (
-        isinstance(inputs, _SEQUENCES)
-        and np.ndim(inputs) == 1
-        and all(isinstance(text, str) or pd.isna(text) for text in inputs)
-        and not (isinstance(inputs, pd.Series) and inputs.index.dtype.kind == "O")
-    )
+def rows_for(checkpoint: Path, inputs: Any) -> Any:
+    """Turn rows in any form into the frame or the array that a run's model takes."""
+    preparation = Preparation.stored(Checkpoint.read(checkpoint).preprocessing)
+    if not (preparation.columns or isinstance(inputs, list)):
+        return inputs
+    intake = Intake(preparation.describe(0), preparation)
+    return intake._as_trained(intake.frame(inputs))
+
+
+def _as_list(inputs: Any) -> Any:
+    return [inputs] if isinstance(inputs, str) else list(inputs) if isinstance(inputs, tuple) else inputs
 
 
 def _is_column(value: Any) -> bool:

@@ -11,6 +11,7 @@ from uqhole.data.examples import Examples
 from uqhole.data.labels import positions
 from uqhole.data.readers.frames import as_frame, is_frame
 from uqhole.data.readers.in_memory import as_array
+from uqhole.data.readers.tables import NO_LABEL
 from uqhole.errors import listed, require, suggestion
 from uqhole.serving.chunks import Chunk
 from uqhole.text import fold
@@ -86,8 +87,20 @@ def coded(
     return torch.from_numpy(places)
 
 
+def have_arrived(labels: np.ndarray, classes: list[Any] | None) -> np.ndarray:
+    """Say for each row whether none of its labels is a gap, as a frame or a file spells one."""
+    gaps = pd.isna(labels)
+    if labels.dtype.kind in "OU":
+        spellings = NO_LABEL - {str(name).lower() for name in classes or ()}
+        gaps = gaps | np.isin(np.strings.lower(labels.astype(str)), list(spellings))
+    return ~gaps.any(tuple(range(1, labels.ndim)))
+
+
 class Labels:
-    """From ``y``; or else from the examples, or from a loader's batches."""
+    """From ``y``; or else from the examples, or from a loader's batches.
+
+    If it ``takes_gaps``, ``known`` marks the rows that have a label, and the others get a filler.
+    """
 
     def __init__(
         self,
@@ -97,9 +110,18 @@ class Labels:
         classes: list[Any] | None,
         several: list[str] | None = None,
         takes_new: bool = False,
+        takes_gaps: bool = False,
     ) -> None:
         given = examples.labels if y is None else given_labels(inputs, y, several)
-        self.all = None if given is None else coded(given, classes, several, takes_new)
+        self.known: Tensor | None = None
+        self.all: Tensor | None = None
+        if takes_gaps and given is not None and given.ndim:
+            self.known = torch.from_numpy(arrived := have_arrived(given, classes))
+            filler = np.zeros((1, len(several))) if several else np.array(classes or [0])[:1]
+            own = coded(given[arrived] if arrived.any() else filler, classes, several, takes_new)
+            self.all = own[(self.known.cumsum(0) - 1).clamp(min=0)]
+        elif given is not None:
+            self.all = coded(given, classes, several, takes_new)
         self.classes, self.several, self.taken = classes, several, 0
 
     def take(self, chunk: Chunk) -> Tensor:

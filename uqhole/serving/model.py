@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from uqhole.batch import CHUNK
@@ -117,10 +118,11 @@ class Model:
         """
         neighbours = self._neighbours if train is None else Neighbours.of(self._read(train)[1], self._vectors)
         board = Scoreboard()
+        ood = {"ood": ood} if self._intake.takes_as_texts(ood) else ood
         for name, inputs in {"test": x, **ood_by_name(ood)}.items():
             inputs = self._as_frame(inputs)
             require(not _is_empty(inputs), f"The {name} set has no rows.")
-            for chunk, outside, labels in self._labelled(inputs, y, needs_labels=name == "test"):
+            for chunk, outside, labels, _ in self._labelled(inputs, y, needs_labels=name == "test"):
                 samples = self._samples(chunk)
                 scores = self._scores(samples, chunk.prediction, labels) | self._baselines(chunk, labels)
                 scores["outside"] = torch.from_numpy(outside != "")
@@ -156,7 +158,7 @@ class Model:
     def monitor(self, x: Any, y: Any = None) -> Drift:
         """Whether a batch is still like the training data.
 
-        With labels, also whether the promises hold on it.
+        With labels, also whether the promises hold on the rows whose labels have arrived.
         """
         reference = self.method.references.get("served")
         profile = self._preparation.profile if self._preparation else None
@@ -172,13 +174,13 @@ class Model:
         """With the rows' counts under the profile."""
         require(not _is_empty(x := self._as_frame(x)), "The batch has no rows.")
         parts, counts, preparation = [], [], self._preparation
-        for chunk, outside, labels in self._labelled(x, y, needs_labels, takes_new=True):
+        for chunk, outside, labels, arrived in self._labelled(x, y, needs_labels, takes_new=True):
             is_new = labels < 0 if self.classes and labels is not None else None
             known = labels if is_new is None or labels is None else labels.clamp(min=0)
             scores = self._scores(self._samples(chunk), chunk.prediction, known)
             if is_new is not None:  # a class that training never had is never predicted, and in no set
                 scores |= {name: scores[name] & ~is_new for name in ("correct", "covered") if name in scores}
-            parts.append(to_keep(scores) | {"outside": torch.from_numpy(outside != "")})
+            parts.append(to_keep(scores) | {"outside": torch.from_numpy(outside != ""), "labelled": arrived})
             if preparation and preparation.profile:
                 counts.append(preparation.profile.count(preparation.scaling.with_gaps(chunk.raw)))
         return joined(parts), torch.stack(counts).sum(0) if counts else None
@@ -249,19 +251,23 @@ class Model:
 
     def _labelled(
         self, inputs: Any, y: Any, needs_labels: bool | None, takes_new: bool = False
-    ) -> Iterator[tuple[Chunk, np.ndarray, Tensor | None]]:
-        """Each chunk, with why its rows lie outside the training data, and their coded labels.
+    ) -> Iterator[tuple[Chunk, np.ndarray, Tensor | None, Tensor]]:
+        """Give each chunk, why its rows lie outside the training data, their labels, and which have one.
 
         If ``needs_labels`` is None, they are taken where the rows have them.
         """
         (examples, chunks), first = self._read(inputs), 0
-        read = partial(Labels, inputs, y, examples, self.classes, self.method.description.targets, takes_new)
-        if needs_labels is None and y is None:  # a column of labels that are not all known yet is no error
+        several, takes_gaps = self.method.description.targets, needs_labels is None
+        read = partial(Labels, inputs, y, examples, self.classes, several, takes_new, takes_gaps)
+        if needs_labels is None and y is None:  # labels that nobody asked for need not be readable
             with suppress(UserError):
                 needs_labels = read().all is not None
         labels = read() if needs_labels or (needs_labels is None and y is not None) else None
         for chunk in chunks:
-            yield chunk, self._reasons(chunk.raw, examples, first), labels.take(chunk) if labels else None
+            own, arrived = labels.take(chunk) if labels else None, torch.full([len(chunk.raw)], bool(labels))
+            if labels and labels.known is not None:
+                arrived = labels.known[first : first + len(arrived)]
+            yield chunk, self._reasons(chunk.raw, examples, first), own, arrived
             first += len(chunk.raw)
         if labels:
             labels.require_all_taken()
@@ -320,6 +326,8 @@ class Model:
 
 
 def _is_empty(inputs: Any) -> bool:
+    if sparse.issparse(inputs):
+        return not inputs.shape[0]
     return (
         isinstance(inputs, pd.DataFrame | np.ndarray | Tensor | list)
         and getattr(inputs, "ndim", 1) > 0

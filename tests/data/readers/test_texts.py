@@ -8,7 +8,12 @@ from sklearn.pipeline import make_pipeline
 
 import uqhole
 from tests.helpers import fitted, plane
-from uqhole.data.readers import words
+from uqhole.data.readers import sentences, words
+from uqhole.data.readers.in_memory import as_source
+from uqhole.data.readers.tables import Table
+from uqhole.data.readers.texts import Texts
+from uqhole.description import Tokens
+from uqhole.nn.transformer import Transformer
 
 TOPICS = {
     "card": "card pin blocked stolen contactless expired",
@@ -106,3 +111,79 @@ def test_accents_and_wide_letters_mean_the_same_in_either_encoding():
     model = uqhole.load(fitted(tickets(), {"model": "GaussianProcess"}).folder)
     found = model.predict(["my caf\u00e9 card", "my cafe\u0301 \uff43\uff41\uff52\uff44"])["epistemic"]
     assert found[0] == pytest.approx(found[1])
+
+
+def table_of(**columns):
+    return Table(as_source(pd.DataFrame(columns), "rows"))
+
+
+def test_unknown_chinese_words_are_flagged_and_stored_hashing_stays():
+    random = np.random.default_rng(0)
+    usual, foreign = (
+        ["请问", "今天", "我的", "怎么办", "谢谢", "着急", "已经", "还是"],
+        ["火山", "海洋", "足球", "电影", "音乐"],
+    )
+    y = random.integers(0, 2, 200)
+    texts = ["".join([*random.choice(usual, 6), ["银行卡", "贷款"][label]]) for label in y]
+    model = uqhole.Classifier(val_size=0.3).fit(texts, y).model_
+    assert model.predict(["".join(random.choice(foreign, 7)) for _ in range(20)])["flagged"].all()
+    rarity = words.fit_rarity(texts)
+    stored = Texts(names=["body"], width=words.WIDTH, rarities=[rarity])
+    np.testing.assert_array_equal(stored.encode(table_of(body=texts)), words.hashed(texts, rarity))
+
+
+def test_an_encoder_stays_on_the_cpu_and_pinned_in_its_own_cache(monkeypatch, tmp_path):
+    given, commit = [], "a" * 40
+    monkeypatch.setattr("sentence_transformers.SentenceTransformer", lambda _, **own: given.append(own))
+    monkeypatch.setenv("SENTENCE_TRANSFORMERS_HOME", str(tmp_path))
+    for name, content in (("refs/main", commit), (f"snapshots/{commit}/config.json", "{}")):
+        (path := tmp_path / "models--lab--encoder" / name).parent.mkdir(parents=True)
+        path.write_text(content)
+    assert sentences.revision_of("lab/encoder", True) == commit and given[0]["device"] == "cpu"
+
+
+@pytest.mark.parametrize(("name", "prefix"), [("intfloat/multilingual-e5-base", "query: "), (ENCODER, "")])
+def test_e5_gets_its_prefix_unless_it_was_stored_without(monkeypatch, name, prefix):
+    monkeypatch.setattr(sentences, "revision_of", lambda *_: None)
+    monkeypatch.setattr(sentences, "sentence_features", lambda _, __, texts: np.array(texts)[:, None])
+    table = table_of(body=["my card"])
+    assert Texts.fit(table, ["body"], name, None).encode(table).item() == f"{prefix}my card"
+    assert Texts(["body"], 1, [], name).encode(table).item() == "my card"
+
+
+def mean_state(network, batch):
+    states, mask = network.body(**batch).last_hidden_state, batch["attention_mask"][..., None]
+    return (states * mask).sum(1) / mask.sum(1)
+
+
+@torch.no_grad()
+def test_a_pair_keeps_its_ids_and_segments_in_any_precision():
+    first, second = ["zebulon lost a card", "why"], ["it was stolen", "the mortgage is overdue again"]
+    batch = dict(sentences._tokenizer(ENCODER, None)(first, second, padding=True, return_tensors="pt"))
+    table = table_of(a=first, b=second)
+    x = torch.from_numpy(Texts.fit(table, ["a", "b"], None, Tokens(ENCODER, 16)).encode(table))
+    of_table, of_batches = (
+        Transformer(shape=shape, outputs=2, name=ENCODER, length=16)
+        for shape in (x.shape[1:], dict.fromkeys(batch, (16,)))
+    )
+    right = mean_state(of_table, batch)
+    for found in (of_table.trunk(x), of_table.trunk(x.bfloat16().float()), of_batches.trunk(batch)):
+        torch.testing.assert_close(found, right)
+
+    # Weights that were trained with no segments go on without them.
+    of_batches.load_state_dict({k: v for k, v in of_batches.state_dict().items() if k != "reads_segments"})
+    plain = {key: batch[key] for key in ("input_ids", "attention_mask")}
+    torch.testing.assert_close(of_batches.trunk(batch), mean_state(of_batches, plain))
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("others", [1, 20, 60])
+def test_weights_that_were_trained_on_whole_ids_still_read_them(others):
+    table, numbers = table_of(a=["my card"], b=["was stolen"]), torch.randn(1, others)
+    ids = torch.from_numpy(Texts(["a", "b"], 16, [], ENCODER, None, True).encode(table))
+    network = Transformer(shape=(others + 16,), outputs=2, name=ENCODER, length=16).eval()
+    last = torch.nn.Linear(384 + others, 2)
+    network.load_state_dict(network.state_dict() | last.state_dict(prefix="last."))
+    batch = sentences._tokenizer(ENCODER, None)(["my card was stolen"], return_tensors="pt")
+    right = last(torch.cat([mean_state(network, batch), numbers], 1))
+    torch.testing.assert_close(network(torch.cat([numbers, ids], 1)), right)

@@ -11,13 +11,15 @@ import narwhals
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
+from scipy.sparse import issparse
 
 _NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
 
 
 def is_record(value: Any) -> bool:
     """Whether it is one row with named values: a dictionary, a named tuple, or a database's row."""
-    return isinstance(value, Mapping) or hasattr(value, "_asdict") or type(value).__name__ == "Row"
+    is_mapping = isinstance(value, Mapping) and not issparse(value)  # a DOK matrix is a dictionary
+    return is_mapping or hasattr(value, "_asdict") or type(value).__name__ == "Row"
 
 
 def as_record(value: Any) -> dict[Any, Any]:
@@ -30,6 +32,13 @@ def is_frame(value: Any) -> bool:
         return isinstance(value, pd.DataFrame) or bool(value.dtype.names)
     wrapped = narwhals.from_native(value, pass_through=True)
     return isinstance(wrapped, narwhals.DataFrame | narwhals.LazyFrame)
+
+
+def are_texts(value: Any) -> bool:
+    """Say whether it is a list, an array or a series of strings, which may have gaps."""
+    is_list = isinstance(value, list) or (hasattr(value, "dtype") and len(getattr(value, "shape", ())) == 1)
+    has_text = is_list and any(isinstance(cell, str) for cell in value)
+    return has_text and all(isinstance(cell, str) or pd.isna(cell) is True for cell in value)
 
 
 def as_frame(value: Any) -> pd.DataFrame:

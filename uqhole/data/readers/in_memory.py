@@ -7,18 +7,21 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from torch import Tensor
 
-from uqhole.data.readers.frames import as_frame, is_frame, is_record, typed_column
+from uqhole.data.readers.frames import are_texts, as_frame, is_frame, is_record, typed_column
+from uqhole.data.readers.limits import check_bytes
 from uqhole.data.readers.npy import file_of
 from uqhole.data.readers.sheets import LEFT_OUT
+from uqhole.data.readers.words import TEXT
 from uqhole.errors import listed, require
 from uqhole.storage.files import replacing
 
 Content: TypeAlias = pd.DataFrame | dict[str, np.ndarray]
 """What a table or an NPZ file would hold."""
 
-_ARRAYS = (pd.DataFrame, pd.Series, np.ndarray, Tensor)
+_ARRAYS = (pd.DataFrame, pd.Series, np.ndarray, Tensor, sparse.sparray, sparse.spmatrix)
 
 
 class InMemory(str):
@@ -28,15 +31,28 @@ class InMemory(str):
 
 
 def as_array(values: Any) -> np.ndarray:
+    if sparse.issparse(values):
+        size, shape = np.prod(values.shape, dtype=float) * max(values.dtype.itemsize, 4), list(values.shape)
+        check_bytes(int(size), f"Made dense, the sparse matrix of shape {shape}", "Use fewer columns.")
+        return values.toarray()
     if isinstance(values, Tensor):
         values = values.detach().cpu()
         values = values.float() if values.is_floating_point() and values.itemsize < 4 else values
     return values if file_of(values) else np.asarray(values)
 
 
+def as_rows(value: Any) -> Any:
+    """Turn any frame, records or texts into a pandas frame, and a sparse matrix into an array."""
+    if are_texts(value):
+        return pd.DataFrame({TEXT: value if isinstance(value, pd.Series) else list(value)})
+    if is_frame(value) or (isinstance(value, list) and is_data(value)):
+        return as_frame(value)
+    return as_array(value) if sparse.issparse(value) else value
+
+
 def is_data(value: Any) -> bool:
     """Whether it is one set of examples: a frame, records, an array, ``(x, y)``, or arrays by name."""
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and is_record(value):
         return _is_inputs(value.get("x"))
     if isinstance(value, tuple):
         return len(value) == 2 and _is_inputs(value[0]) and np.ndim(value[1]) > 0
@@ -46,17 +62,16 @@ def is_data(value: Any) -> bool:
 
 
 def _is_inputs(value: Any) -> bool:
-    return isinstance(value, _ARRAYS) or is_frame(value)
+    has_rows = isinstance(value, list) and value and (is_record(value[0]) or isinstance(value[0], list))
+    return bool(has_rows) or isinstance(value, _ARRAYS) or is_frame(value) or are_texts(value)
 
 
 def as_source(source: Any, name: str, target: Any = None) -> Any:
     """A path as text, or data in memory under this name."""
     if source is None or isinstance(source, str | Path):
         return str(source) if isinstance(source, Path) else source
-    require(
-        is_data(source),
-        f"{name} is a {type(source).__name__}. Give a path, a DataFrame, records, an array, or (x, y).",
-    )
+    advice = "Give a path, a DataFrame, records, texts, an array, or (x, y)."
+    require(is_data(source) or _is_inputs(source), f"{name} is a {type(source).__name__}. {advice}")
     named = InMemory(name)
     named.content = _content(source, name, target or "target")
     return named
@@ -75,14 +90,14 @@ def as_sources(sources: Any) -> list[str]:
 
 
 def _content(source: Any, name: str, target: Any) -> Content:
-    if isinstance(source, list | pd.Series) or is_frame(source):
-        return as_frame(source)
+    if isinstance(source, pd.Series) and (source.index.dtype.kind == "O" or not are_texts(source)):
+        return as_frame(source)  # one row
     if isinstance(source, tuple):
         source = {"x": source[0], "y": source[1]}
-    arrays = dict(source) if isinstance(source, Mapping) else {"x": source}
-    if not is_frame(arrays["x"]):
+    arrays = dict(source) if isinstance(source, Mapping) and is_record(source) else {"x": source}
+    arrays["x"] = frame = as_rows(arrays["x"])
+    if not is_frame(frame):
         return {str(key): _without_objects(as_array(values)) for key, values in arrays.items()}
-    frame = as_frame(arrays["x"])
     if "y" in arrays:
         y = arrays["y"]
         values = as_array(y)

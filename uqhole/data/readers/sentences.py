@@ -2,15 +2,16 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Sequence
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from uqhole.errors import notify
-from uqhole.nn.hub import from_hub, import_text_library
+from uqhole.nn.hub import cached_commit, from_hub, import_text_library
+from uqhole.nn.tokens import as_digits
 from uqhole.storage import cache as stored
 
 FEWEST_CACHED = 200  # so that serving writes nothing
@@ -18,31 +19,20 @@ FEWEST_CACHED = 200  # so that serving writes nothing
 
 @cache
 def _encoder(name: str, revision: str | None) -> Any:
-    return from_hub(
-        import_text_library("sentence_transformers").SentenceTransformer, name, "data.text_encoder", revision
-    )
+    load = partial(import_text_library("sentence_transformers").SentenceTransformer, device="cpu")
+    return from_hub(load, name, "data.text_encoder", revision)
 
 
 @cache
 def _tokenizer(name: str, revision: str | None) -> Any:
-    return from_hub(
-        import_text_library("transformers").AutoTokenizer.from_pretrained,
-        name,
-        "model.backbone.name",
-        revision,
-    )
+    load = import_text_library("transformers").AutoTokenizer.from_pretrained
+    return from_hub(load, name, "model.backbone.name", revision)
 
 
 def revision_of(name: str, is_encoder: bool) -> str | None:
     """The commit that the hub serves under this name now. A local folder has none."""
     (_encoder if is_encoder else _tokenizer)(name, None)
-    if Path(name).expanduser().is_dir():
-        return None
-    lookup = import_text_library("huggingface_hub").try_to_load_from_cache
-    found = (
-        lookup(own, "config.json") for own in (name, name if "/" in name else f"sentence-transformers/{name}")
-    )
-    return next((Path(path).parent.name for path in found if isinstance(path, str)), None)
+    return cached_commit(name, os.environ.get("SENTENCE_TRANSFORMERS_HOME") if is_encoder else None)
 
 
 def _announce_cuts(tokenizer: Any, texts: Sequence[str], most: int, name: str) -> None:
@@ -64,12 +54,12 @@ def sentence_features(name: str, revision: str | None, texts: Sequence[str]) -> 
     return stored.cached(compute, key, stored.cache_folder() / "features")
 
 
-def token_ids(name: str, revision: str | None, length: int, texts: Sequence[str]) -> np.ndarray:
-    """[texts, length], with −1 after each text's end."""
-    tokenizer, ids = _tokenizer(name, revision), np.full((len(texts), length), -1, np.float32)
-    _announce_cuts(tokenizer, texts, length, name)
-    for row, own in zip(
-        ids, tokenizer(list(texts), truncation=True, max_length=length)["input_ids"], strict=True
-    ):
-        row[: len(own)] = own
-    return ids
+def token_ids(name: str, revision: str | None, length: int, digits: int, *pair: list[str]) -> np.ndarray:
+    """Tokenize one list of texts, or a pair of lists, into [texts, digits · length]: see ``as_digits``."""
+    tokenizer, ids = _tokenizer(name, revision), np.full((len(pair[0]), length), -1)
+    _announce_cuts(tokenizer, list(map("\n".join, zip(*pair, strict=True))), length, name)
+    found, segments = tokenizer(*pair, truncation=True, max_length=length), np.zeros_like(ids)
+    for key, block in (("input_ids", ids), ("token_type_ids", segments))[: len(pair)]:
+        for row, own in enumerate(found.get(key, ())):
+            block[row, : len(own)] = own
+    return as_digits(ids, segments == 1, digits)

@@ -9,6 +9,8 @@ from uqhole.data.readers import limits, sentences, words
 from uqhole.data.readers.tables import Table
 from uqhole.description import Tokens
 from uqhole.errors import notify
+from uqhole.nn.hub import prefix_of
+from uqhole.nn.tokens import DIGITS
 
 
 def texts_in(table: Table, name: str) -> list[str]:
@@ -25,7 +27,7 @@ def texts_in(table: Table, name: str) -> list[str]:
 class Texts:
     """Each column is hashed with its ``rarities``; or a ``model`` at a ``revision`` encodes it.
 
-    If that ``tokenizes``, the columns are joined. ``width`` counts all their numbers.
+    If that ``tokenizes``, an id has so many ``digits``. ``width`` counts all the columns' numbers.
     """
 
     names: list[str]
@@ -34,18 +36,21 @@ class Texts:
     model: str | None = None
     revision: str | None = None
     tokenizes: bool = False
+    digits: int = 1
+    prefix: str = ""
+    spaced: bool = False
 
     @classmethod
     def fit(cls, table: Table, names: list[str], encoder: str | None, tokens: Tokens | None) -> "Texts":
-        if not (encoder or tokens):
-            return cls(
-                names, words.WIDTH * len(names), [words.fit_rarity(texts_in(table, name)) for name in names]
-            )
         if tokens:
-            return cls(names, tokens.length, [], tokens.name, sentences.revision_of(tokens.name, False), True)
-        revision = sentences.revision_of(str(encoder), True)
-        width = sentences.sentence_features(str(encoder), revision, ["a"]).shape[1]
-        return cls(names, width * len(names), [], encoder, revision)
+            revision = sentences.revision_of(tokens.name, False)
+            return cls(names, DIGITS * tokens.length, [], tokens.name, revision, True, DIGITS)
+        if not encoder:
+            rarities = [words.fit_rarity([*map(words.spaced, texts_in(table, name))]) for name in names]
+            return cls(names, words.WIDTH * len(names), rarities, spaced=True)
+        revision = sentences.revision_of(encoder, True)
+        width = sentences.sentence_features(encoder, revision, ["a"]).shape[1]
+        return cls(names, width * len(names), [], encoder, revision, prefix=prefix_of(encoder))
 
     def plain(self) -> dict[str, Any]:
         return asdict(self)
@@ -53,13 +58,13 @@ class Texts:
     def encode(self, table: Table) -> np.ndarray:
         """[rows, width]."""
         limits.check_bytes(8 * table.size * self.width, f"The text of {table.path}", "Use fewer rows.")
-        each = [texts_in(table, name) for name in self.names]
+        each = [[self.prefix + text for text in texts_in(table, name)] for name in self.names]
         if not self.model:
-            return np.hstack(
-                [words.hashed(texts, rarity) for texts, rarity in zip(each, self.rarities, strict=True)]
-            )
+            each = [[*map(words.spaced, texts)] for texts in each] if self.spaced else each
+            return np.hstack([*map(words.hashed, each, self.rarities)])
         if self.tokenizes:
-            return sentences.token_ids(
-                self.model, self.revision, self.width, ["\n".join(row) for row in zip(*each, strict=True)]
-            )
+            apart = int(self.digits > 1)  # one digit has no room for a segment
+            pair = [*each[:apart], ["\n".join(row) for row in zip(*each[apart:], strict=True)]]
+            length = self.width // self.digits
+            return sentences.token_ids(self.model, self.revision, length, self.digits, *filter(None, pair))
         return np.hstack([sentences.sentence_features(self.model, self.revision, texts) for texts in each])

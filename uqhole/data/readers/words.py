@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+TEXT = "text"  # the column that a list of texts becomes
 WIDTH, BUCKETS = 2048, 2**16
 LONGEST = 20_000  # characters
 FEWEST_TEXTS = 3  # in which a word must occur to be remembered, so that a rare one such as a name is not
@@ -35,7 +36,12 @@ def looks_like_prose(title: str, present: pd.Series) -> bool:
     """
     some = [str(cell) for cell in present.iloc[:: len(present) // 200 + 1].tolist()]
     words = [len(re.findall(r"[^\W\d]{2,}", text)) + len(re.findall(_UNSPACED, text)) / 2 for text in some]
-    return bool(np.mean(words) >= 3) and not re.search(_PERSONAL, title)
+    return title == TEXT or (bool(np.mean(words) >= 3) and not re.search(_PERSONAL, title))
+
+
+def spaced(text: str) -> str:
+    """Make each Chinese or Japanese character a word. A run of them is a sentence, which seldom recurs."""
+    return re.sub(r"[\u3040-\u30ff\u3400-\u9fff]", r" \g<0> ", text)
 
 
 def _counts(texts: Sequence[str]) -> list[Any]:
