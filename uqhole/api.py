@@ -130,7 +130,7 @@ def select(
     """The pool's rows to label next, best first, with its index kept. None copies another or a labelled row.
 
     Args:
-        labelled: A frame, a path or ``(x, y)``; or None, if there are no labels yet.
+        labelled: A table, a path or ``(x, y)``, in which a gap means no label; or None.
         pool: The rows to choose from, in the same form and without labels.
         count: How many to choose.
         target: The labelled table's column of labels.
@@ -150,7 +150,8 @@ def select(
     )
     found = selecting.vectors_of(labelled, pool, target, model, dict(data or {}))
     runs = selecting.replay(found, seed) if backtest else None
-    chosen = selecting.chosen_rows(found, int(count), seed)
+    places = selecting.chosen_places(found, int(count), seed)
+    chosen, written = found.rows.iloc[places], found.written.iloc[places]
     if out or backtest:
         with claimed(out, "select") as folder:
             make_room(folder, "selection", overwrite, [labelled, pool])
@@ -159,7 +160,7 @@ def select(
             )
             write_csv(
                 folder / "selected.csv",
-                chosen.reset_index(drop=True).assign(**{index: list(chosen.index)})[[index, *chosen]],
+                written.reset_index(drop=True).assign(**{index: list(chosen.index)})[[index, *chosen]],
             )
             if runs is not None:
                 write_csv(
@@ -196,10 +197,13 @@ def predict(
     out: str | Path | None = None,
     trust: str | list[str] | None = None,
 ) -> RunResult:
-    """Predict for a path, frame or array, as ``uqhole predict`` does. See the result's ``scores``.
+    """Predict for a path or for rows in any form, as ``uqhole predict`` does. See the result's ``scores``.
 
     ``trust`` names your modules or classes that the checkpoint may import, as for ``uqhole.load``.
     """
+    from uqhole.serving.inputs import rows_for
+
+    inputs = inputs if isinstance(inputs, str | Path) else rows_for(Path(checkpoint).expanduser(), inputs)
     given = {"ckpt_path": checkpoint, "data.predict": inputs} | ({"trust": trust} if trust else {})
     return _run("predict", [overrides or {}, given], out)
 

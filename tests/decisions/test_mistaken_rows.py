@@ -1,7 +1,6 @@
 """What people really hand to ``limit_error``, ``monitor`` and ``select``."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
@@ -60,9 +59,3 @@ def test_a_partly_labelled_file_is_both_the_labelled_rows_and_the_pool():
     )
     chosen = uqhole.select("sheet.csv", "sheet.csv", 10, target="target")
     assert len(chosen) == 10 and chosen.index.min() >= 50
-
-
-def test_a_sampled_row_counter_is_known_by_its_dates():
-    days = pd.date_range("2020-01-01", periods=4000)
-    rows = plane(4000).assign(instant=range(4000), day=days).sample(300, random_state=0)
-    assert "instant" in uqhole.DataModule(rows).preparation.columns.unused

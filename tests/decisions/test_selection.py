@@ -2,10 +2,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars
 import pytest
 import torch
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
+from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset
 
 import uqhole
 from tests.helpers import plane
@@ -89,3 +91,85 @@ def test_the_command_writes_the_rows_and_a_backtest(capsys, refusal):
     assert runs.groupby("rule")["score"].mean().idxmax() == "select"
     assert "On your labelled rows" in capsys.readouterr().out and "<img" in Path("o/report.html").read_text()
     assert "--overwrite" in refusal(*command)
+
+
+def test_a_files_rows_come_back_cell_for_cell_and_its_totals_never():
+    random = np.random.default_rng(0)
+    amounts, counts = random.uniform(-50, 900, 30).round(2), random.integers(1, 9, 30)
+    cells = pd.DataFrame(
+        {
+            "city": [*random.choice(["Paris", "Lyon"], 30), "Total"],
+            "account": [*map(str, random.integers(10**17, 10**18, 30)), ""],
+            "amount": [f"{amount:+.2f}" for amount in (*amounts, amounts.sum())],
+            "count": [*map(str, counts), str(counts.sum())],
+        }
+    )
+    cells.to_csv("pool.csv", index=False)
+    with pytest.warns(uqhole.UserNotice):
+        chosen = uqhole.select(None, "pool.csv", 31, out="o")
+    written = pd.read_csv("o/selected.csv", dtype=str).drop(columns="index")
+    assert sorted(chosen.index) == list(range(30))
+    np.testing.assert_array_equal(written, cells.loc[chosen.index])
+    assert chosen["account"].tolist() == list(map(int, written["account"]))
+    np.testing.assert_array_equal(chosen["amount"], amounts[chosen.index])
+
+
+@pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
+def test_long_numbers_with_gaps_and_an_extra_column_stay_in_records():
+    labelled = plane(30)
+    pool = plane(20, seed=1).drop(columns="target").to_dict("records")
+    pool = [row | {"account": 10**17 + n if n else None} for n, row in enumerate(pool)]
+    for form in (pool, polars.DataFrame(pool)):
+        chosen = uqhole.select(labelled, form, 20).sort_index()
+        assert chosen["account"][1:].tolist() == [row["account"] for row in pool[1:]]
+
+
+@pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
+def test_a_float32_copy_of_a_labelled_row_is_not_chosen():
+    rows = plane(40).assign(a=lambda own: 51.5 + own["a"] / 100)
+    x, y = rows.drop(columns="target"), rows["target"]
+    for model in (None, uqhole.Regressor().fit(x, y).model_):
+        for known, pool in ((x, x.astype("float32")), (x.astype("float32"), x)):
+            chosen = uqhole.select((known[:30], y[:30]), pool, 40, model=model)
+            assert sorted(chosen.index) == list(range(30, 40))
+
+
+@pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
+@pytest.mark.parametrize("mark", [-1, np.nan])
+def test_rows_with_no_label_are_no_class_and_may_be_chosen(mark):
+    x = plane(80).drop(columns="target").to_numpy()
+    y = (x[:, 0] > 0).astype(int)
+    for model in (None, uqhole.mend(LogisticRegression().fit(x, y), x, y)):
+        for count in (0, 30):
+            partial = np.where(np.arange(80) < count, y, mark)
+            right = uqhole.select((x[:count], y[:count]), x, 8, model=model)
+            assert uqhole.select((x, partial), x, 8, model=model).index.equals(right.index)
+    empty = pd.DataFrame(x, columns=list("abc")).assign(target=mark)
+    assert uqhole.select(empty, empty, 8).index.equals(uqhole.select(None, empty, 8).index)
+
+
+@pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
+@pytest.mark.parametrize("classes", [[-1, 1], [-1, 0, 1]])
+def test_minus_one_stays_a_class_where_it_may_be_one(classes):
+    x = plane(40).drop(columns="target").to_numpy()
+    assert sorted(uqhole.select((x[:30], np.resize(classes, 30)), x, 40).index) == list(range(30, 40))
+
+
+def test_a_loaders_rows_are_known_by_their_places_in_its_data_set():
+    x = torch.randn(120, 4)
+    y, rows = (x[:, 0] > 0).long(), TensorDataset(x)
+    model = uqhole.mend(torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Linear(8, 2)), x[:40], y[:40])
+
+    def chosen(pool):
+        return uqhole.select((x[:40], y[:40]), pool, 6, model=model).index.tolist()
+
+    assert chosen(DataLoader(rows, 7, shuffle=True, drop_last=True)) == chosen(x)
+    some = DataLoader(rows, 7, sampler=SubsetRandomSampler(range(60, 120)))
+    assert chosen(some) == [60 + place for place in chosen(x[60:])]
+
+
+def test_a_sorted_quantity_tells_rows_apart_and_a_few_texts_are_no_categories():
+    pool = pd.DataFrame({"dose": 5 * np.arange(200), "sex": ["f", "m"] * 100})
+    assert len(uqhole.select(None, pool, 50)) == 50
+    with pytest.warns(uqhole.UserNotice, match="free text"):
+        assert len(uqhole.select(None, ["lost card", "new loan", "high fee"], 3)) == 3

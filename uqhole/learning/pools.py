@@ -1,8 +1,9 @@
 """Labelled rows and a pool, as the vectors that a kernel compares."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,54 +13,95 @@ from torch import Tensor
 from uqhole.batch import CHUNK
 from uqhole.config.plugins import options_of
 from uqhole.config.settings import check_names
-from uqhole.data.examples import Subset
+from uqhole.data.examples import Examples, Subset
 from uqhole.data.features import with_features
-from uqhole.data.labels import task_of
+from uqhole.data.labels import label_key, task_of
 from uqhole.data.module import DataModule
 from uqhole.data.preparation import Preparation
 from uqhole.data.preprocessing import TargetCoding
-from uqhole.data.readers.frames import as_frame, is_frame
-from uqhole.data.readers.in_memory import as_array, as_source, is_data
-from uqhole.errors import require
+from uqhole.data.readers.frames import are_texts
+from uqhole.data.readers.in_memory import as_array, as_rows, as_source
+from uqhole.data.readers.tables import NO_LABEL, Table
+from uqhole.data.readers.words import TEXT
+from uqhole.data.sources import Reader
+from uqhole.errors import listed, notify, require
+from uqhole.learning.offered import in_order, rows_in_file, rows_in_memory
 from uqhole.seeds import CPU, generator
-from uqhole.serving.labels import Labels
+from uqhole.serving.chunks import Chunk
+from uqhole.serving.labels import coded, given_labels, have_arrived
 from uqhole.serving.model import Model
 from uqhole.storage.cache import cache_folder
 from uqhole.text import fold
 
 MOST_WEIGHTED = 200  # a wider array is taken for an encoder's features, in one unit
+ROUNDING = 2e-5  # of a vector's largest number, by which a network's features differ between batches
 
 
 @dataclass(frozen=True)
 class Vectors:
-    """``y`` has class places, or standardised quantities.
+    """The labelled rows ``x`` and ``y``, and the ``pool``. ``y`` has class places, or standardised numbers.
 
-    ``rows`` are the pool's, as the user will get them.
+    Attributes:
+        fresh: The places in the pool that may be chosen: no copy of a labelled row, or of an earlier one.
+        rows: The pool's, as the user will get them, and ``written`` as a file will.
     """
 
     x: Tensor
     y: Tensor
     pool: Tensor
+    fresh: np.ndarray
     rows: pd.DataFrame
+    written: pd.DataFrame
     inputs: str
 
     @property
     def classifies(self) -> bool:
         return not self.y.is_floating_point()
 
-    def without_copies(self) -> np.ndarray:
-        """The pool's places, but for copies of a labelled row or of an earlier one."""
-        key = torch.rand(self.pool.shape[1], dtype=torch.float64, generator=generator("copies"))
-        known, own = (
-            torch.cat([(part * key).sum(1) for part in x.split(CHUNK)]).numpy() for x in (self.x, self.pool)
-        )
-        first = np.sort(np.unique(own, return_index=True)[1])
-        return first[~np.isin(own[first], known)]
+
+class _Rows(NamedTuple):
+    """The ``vectors`` [rows, width], and a table's ``raw`` inputs."""
+
+    vectors: Tensor
+    raw: Tensor | None
+
+    def only(self, kept: np.ndarray) -> "_Rows":
+        return self if kept.all() else _Rows(self.vectors[kept], None if self.raw is None else self.raw[kept])
+
+    @property
+    def keys(self) -> np.ndarray:
+        key = torch.rand(self.vectors.shape[1], dtype=torch.float64, generator=generator("copies"))
+        return torch.cat([(part * key).sum(1) for part in self.vectors.split(CHUNK)]).numpy()
+
+    def are_among(self, others: "_Rows") -> np.ndarray:
+        """Say whether each row is one of the others, but for rounding: to float32, or in another batch."""
+        if not len(others.vectors):
+            return np.zeros(len(self.vectors), bool)
+        order = (theirs := others.keys).argsort()
+        nearest = order[np.searchsorted((theirs[order][1:] + theirs[order][:-1]) / 2, self.keys)]
+        noise = ROUNDING * float(others.vectors.abs().amax(1).median())
+        pairs = zip(self.vectors.split(CHUNK), torch.from_numpy(nearest).split(CHUNK), strict=True)
+        found = torch.cat([(own - others.vectors[at]).abs().amax(1) <= noise for own, at in pairs])
+        if self.raw is not None and others.raw is not None:
+            high, low = (extreme.reduce(self.raw.numpy()) for extreme in (np.fmax, np.fmin))
+            blurs = torch.from_numpy((high > low) & (abs(high) > 1e5 * (high - low)))  # as serial numbers do
+            rounded = (
+                torch.cat([x.float(), (x[:, blurs] - x[:, blurs].float()).float()], 1)
+                for x in (self.raw, others.raw)
+            )
+            found |= torch.isin(*(Examples(x, None).keys for x in rounded))
+        return found.numpy()
+
+    def fresh(self, labelled: "_Rows") -> np.ndarray:
+        first = np.sort(np.unique(self.keys, return_index=True)[1])
+        return first[~self.are_among(labelled)[first]]
 
 
 def is_empty(labelled: Any) -> bool:
     rows = labelled[0] if isinstance(labelled, tuple) and labelled else labelled
-    return rows is None or (not isinstance(rows, str | Path) and hasattr(rows, "__len__") and not len(rows))
+    if hasattr(rows, "shape"):
+        return not rows.shape[0]
+    return rows is None or (isinstance(rows, list | tuple) and not rows)
 
 
 def _coded(labels: np.ndarray, classifies: bool) -> Tensor:
@@ -70,11 +112,51 @@ def _coded(labels: np.ndarray, classifies: bool) -> Tensor:
     return torch.from_numpy((labels - labels.mean(0)) / np.where(labels.std(0) > 0, labels.std(0), 1))
 
 
-def _rows_of(pool: Any, count: int) -> pd.DataFrame:
-    if is_frame(pool) or (isinstance(pool, list) and is_data(pool)):
-        return as_frame(pool)
-    is_matrix = isinstance(pool, np.ndarray | Tensor) and pool.ndim == 2
-    return pd.DataFrame(as_array(pool), copy=False) if is_matrix else pd.DataFrame(index=range(count))
+def _minus_ones(labels: np.ndarray) -> np.ndarray:
+    """Find −1, which is scikit-learn's mark for no label."""
+    return np.array([label_key(label) == "-1" for label in labels.tolist()], bool)
+
+
+def _unlabelled(labels: np.ndarray, task: Any, covers_pool: bool) -> np.ndarray:
+    """Find the rows whose −1 can only mean that they have no label.
+
+    If the labelled rows cover the pool, those are all that there is to choose from.
+    """
+    marked = _minus_ones(labels)
+    others = set(map(label_key, np.unique(labels[~marked]).tolist()))
+    if not marked.any() or others == {"1"} or any(other.startswith("-") for other in others):
+        return np.zeros_like(marked)
+    if not covers_pool and others <= {"0", "1"}:
+        notify("The label −1 is read as a class. If it marks rows with no label, make it a gap, such as NaN.")
+    elif covers_pool or task_of(labels[~marked], task, "labelled") == "classification":
+        notify(f"The label −1 is read as no label, in {marked.sum():,} of {len(marked):,} rows.")
+        return marked
+    return np.zeros_like(marked)
+
+
+def _labelled_source(labelled: Any, target: Any, reader: Reader) -> tuple[str | None, Table | None]:
+    """Return the source and any table of the labelled rows, or None while no label has arrived."""
+    if isinstance(labelled, tuple) and len(labelled) == 2 and not is_empty(labelled):
+        x, y = as_rows(labelled[0]), as_array(labelled[1])
+        if not (known := have_arrived(y, None)).any():
+            return None, None
+        if not (known.all() or isinstance(x, pd.DataFrame)) and len(x) == len(y):
+            labelled = as_array(x)[known], y[known]
+    if is_empty(labelled):
+        return None, None
+    source = as_source(labelled, "labelled", target)
+    table, names = reader.table(source, "predict"), [reader.target or "target", *reader.other_targets]
+    if table and any(table.is_missing(table.find(name, "target"), NO_LABEL).all() for name in names):
+        return None, None
+    return source, table
+
+
+def _own_rows(pool: Any, table: Table | None, target: str | None, count: int) -> tuple[pd.DataFrame, ...]:
+    """Return the rows as the user gets them, and as they are written: of a table, those that it kept."""
+    if table and isinstance(pool, str | Path):
+        return rows_in_file(table, target)
+    rows = rows_in_memory(pool, count)
+    return (rows.iloc[table.rows] if table and table.size < len(rows) else rows,) * 2
 
 
 def read_vectors(labelled: Any, pool: Any, target: Any, options: dict[str, Any]) -> Vectors:
@@ -87,19 +169,31 @@ def read_vectors(labelled: Any, pool: Any, target: Any, options: dict[str, Any])
         list(options_of(DataModule)),
         "DataModule",
     )
-    if is_frame(pool):
-        rows = as_frame(pool)
-        pool = rows.drop(columns=[title for title in rows if fold(title) in map(fold, targets)])
+    inputs = as_rows(pool)
+    if isinstance(inputs, pd.DataFrame):
+        inputs = inputs.drop(columns=[title for title in inputs if fold(title) in map(fold, targets)])
     data = DataModule(
-        source := as_source(pool, "pool", target),
+        source := as_source(inputs, "pool", target),
         target=target,
         **{"split": "random"} | options,  # type: ignore[arg-type]
     )
     reader = replace(data.reader, drop_unlabelled=True)
-    table = reader.table(source, "predict")
-    parts = [Subset.whole(reader.read(source, "train", "predict"))]
-    if not is_empty(labelled):
-        parts.append(Subset.whole(reader.read(as_source(labelled, "labelled", target), "test", "learn")))
+    labelled, theirs = _labelled_source(labelled, target, reader)
+    table = reader.table(source, "detect")
+    if table and theirs:
+        extra = [
+            title
+            for name, title in table.titles.items()
+            if name not in (*theirs.columns, *map(fold, targets))
+        ]
+        reader.ignore = [*reader.ignore, *extra]
+        if extra:
+            notify(f"The labelled rows lack the pool's columns {listed(extra)}, so those are not compared.")
+    if are_texts(pool):
+        reader.text = [TEXT]
+    parts = [Subset.whole(reader.read(source, "train", "detect"))]
+    if labelled:
+        parts.append(Subset.whole(reader.read(labelled, "test", "learn")))
     files = parts[0].files
     if data.encoder:
         parts = [
@@ -108,71 +202,81 @@ def read_vectors(labelled: Any, pool: Any, target: Any, options: dict[str, Any])
     scaling = Preparation.fit(
         parts[0], reader, TargetCoding(), True, data.standardise_each, data.encoder
     ).scaling
-    vectors = []
+    read = []
     for part in parts:
-        scaling.check(part.source.inputs, "labelled")
-        raw = part.batches((places, places) for places in torch.arange(len(part)).split(4 * CHUNK))
-        vectors.append(torch.cat([scaling(some).flatten(1) for some in raw]))
-    if table and isinstance(pool, str | Path):
-        # Numbers as numbers, so that a CSV file does not take a minus sign for the start of a formula.
-        known = reader.columns
-        assert known
-        numbers = [
-            name for name in known.numeric if name not in (*known.dates, *known.durations, *known.text_names)
-        ]
-        cells = {name: column.to_numpy() for name, column in table.columns.items()}
-        cells |= {name: table.numbers(name, known.marks.get(name, ".")) for name in numbers}
-        cells |= {name: cells[name].astype(int) for name in numbers if known.types.get(name) == "int64"}
-        rows = pd.DataFrame({table.titles[name]: column for name, column in cells.items()}, table.rows)
-    elif not is_frame(pool):
-        rows = _rows_of(pool, len(parts[0])) if files is None else pd.DataFrame({"file": files})
-    kind = (
-        "directions"
-        if data.encoder
-        else "columns"
-        if table or (len(scaling.mean) <= MOST_WEIGHTED and scaling.kind == "numbers")
-        else "vectors"
+        scaling.check(raw := part.source.inputs, "labelled")
+        batches = part.batches((places, places) for places in torch.arange(len(part)).split(4 * CHUNK))
+        vectors = torch.cat([scaling(some).flatten(1) for some in batches])
+        read.append(_Rows(vectors, raw if isinstance(raw, Tensor) and raw.dim() == 2 else None))
+    own, known = read[0], read[-1]
+    y = torch.zeros(0)
+    labels = np.asarray(parts[1].labels) if labelled else np.zeros(0)
+    if not labelled:
+        known = _Rows(own.vectors[:0], None)
+    elif labels.ndim == 1 and _minus_ones(labels).any():
+        kept = ~_unlabelled(labels, data.task, bool(own.are_among(known).all()))
+        known, labels = known.only(kept), labels[kept]
+    if len(labels):
+        y = _coded(labels, task_of(labels, data.task, "labelled") == "classification")
+    rows, written = (
+        _own_rows(pool, table, reader.target, len(parts[0]))
+        if files is None
+        else (pd.DataFrame({"file": files}),) * 2
     )
-    kind = "vectors" if scaling.text else kind
-    if len(parts) == 1:
-        return Vectors(vectors[0][:0], torch.zeros(0), vectors[0], rows, kind)
-    labels = np.asarray(parts[1].labels)
-    return Vectors(
-        vectors[1],
-        _coded(labels, task_of(labels, data.task, "labelled") == "classification"),
-        vectors[0],
-        rows,
-        kind,
-    )
+    are_columns = table or (len(scaling.mean) <= MOST_WEIGHTED and scaling.kind == "numbers")
+    kind = "directions" if data.encoder else "columns" if are_columns and not scaling.text else "vectors"
+    return Vectors(known.vectors, y, own.vectors, own.fresh(known), rows, written, kind)
+
+
+def _as_seen(model: Model, chunks: Iterable[Chunk]) -> tuple[_Rows, list[Tensor]]:
+    """Return the rows as the model's kernel sees them, with any labels that a loader gave."""
+    vectors, raw, labels = [], [], []
+    for chunk in chunks:
+        vectors.append(model._vectors(chunk).float())
+        if model._preparation and chunk.raw.dim() == 2 and not model._preparation.scaling.tree:
+            raw.append(chunk.raw)
+        if chunk.labels is not None:
+            labels.append(chunk.labels)
+    return _Rows(torch.cat(vectors), torch.cat(raw) if raw else None), labels
 
 
 def model_vectors(model: Model, labelled: Any, pool: Any, target: Any) -> Vectors:
     """What the model's own kernel sees: for a mended network, its features."""
     require(isinstance(model, Model), "`model` must be one that uqhole.mend or uqhole.load returned.")
-    own = torch.cat([model._vectors(chunk).float() for chunk in model._read(pool)[1]])
-    x, y = (
-        [own[:0]],
-        [torch.zeros(0, dtype=torch.long if model.classes else torch.float64)][: is_empty(labelled)],
+    pool, places = in_order(pool)
+    inputs, reader = model._as_frame(pool), model._intake.reader
+    own, table = _as_seen(model, model._read(inputs)[1])[0], None
+    if isinstance(inputs, pd.DataFrame | str | Path):
+        source, count = as_source(inputs, "pool"), len(own.vectors)
+        if (table := reader.table(source, "detect")) and table.size < count:  # less blank rows and totals
+            own = own.only(np.isin(reader.table(source, "predict").rows, table.rows))  # type: ignore[union-attr]
+    rows, written = _own_rows(
+        inputs if isinstance(pool, Mapping) else pool, table, reader.target, len(own.vectors)
     )
+    if places:
+        rows = written = rows.set_axis(places)
+    known, y, about = _Rows(own.vectors[:0], None), torch.zeros(0), model.method.description
     if not is_empty(labelled):
         inputs, given = labelled if isinstance(labelled, tuple) else (labelled, target)
         examples, chunks = model._read(inputs := model._as_frame(inputs))
-        labels = Labels(
-            inputs,
-            given if not isinstance(inputs, str | Path) else None,
-            examples,
-            model.classes,
-            model.method.description.targets,
+        known, batches = _as_seen(model, chunks)
+        if given is not None and not isinstance(labelled, str | Path):
+            labels = given_labels(inputs, given, about.targets)
+        else:
+            require(
+                batches or examples.labels is not None, "The labelled rows have no labels. Name the target."
+            )
+            labels = as_array(torch.cat(batches) if batches else examples.labels)
+        require(
+            labels.shape[:1] == (len(known.vectors),),
+            f"There are {labels.size:,} labels for {len(known.vectors):,} rows.",
         )
-        for chunk in chunks:
-            x.append(model._vectors(chunk).float())
-            y.append(labels.take(chunk))
-    labels_ = torch.cat(y)
-    coded = (
-        _coded(labels_.numpy(), model.method.description.task == "classification")
-        if len(labels_)
-        else labels_
-    )
-    return Vectors(
-        torch.cat(x), coded, own, _rows_of(pool, len(own)), "columns" if model._preparation else "vectors"
-    )
+        kept = have_arrived(labels, model.classes)
+        if model.classes and not _minus_ones(np.array(model.classes)).any():
+            kept &= ~_minus_ones(labels)
+        known = known.only(kept)
+        if kept.any():
+            y = coded(labels[kept], model.classes, about.targets)
+            y = _coded(y.numpy(), about.task == "classification")
+    kind = "columns" if model._preparation else "vectors"
+    return Vectors(known.vectors, y, own.vectors, own.fresh(known), rows, written, kind)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
@@ -27,20 +28,20 @@ def vectors_of(
     )
 
 
-def chosen_rows(found: Vectors, count: int, seed: int) -> pd.DataFrame:
-    fresh = found.without_copies()
+def chosen_places(found: Vectors, count: int, seed: int) -> np.ndarray:
+    fresh = found.fresh
     if len(fresh) < count:
         notify(
             f"The pool has only {len(fresh):,} different rows that are not labelled yet, "
             "so those are all chosen."
         )
     if not len(fresh):
-        return found.rows[:0]
+        return fresh
     pool = found.pool if len(fresh) == len(found.pool) else found.pool[fresh]
     places = Selector(found.inputs, found.classifies, seed).choose(
         found.x, found.y, pool, min(count, len(fresh))
     )
-    return found.rows.iloc[fresh[places.numpy()]]
+    return fresh[places.numpy()]
 
 
 def replay(found: Vectors, seed: int) -> pd.DataFrame:
