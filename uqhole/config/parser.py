@@ -13,7 +13,6 @@ import yaml
 from jsonargparse import ActionConfigFile
 from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser
-from torch.optim import Adam
 
 from uqhole.config.naming import from_plain, is_estimator
 from uqhole.config.plugins import CLASS_OPTIONS, full_path, import_class, options_of
@@ -110,22 +109,13 @@ def _add_run_options(parser: LightningArgumentParser) -> None:
     add("--conformal_per_class", type=bool, default=False, help="Give that coverage within each class.")
 
 
-def for_this_torch(options: Any) -> Any:
-    """Without a default that newer versions' Adam writes into configs, and that PyTorch 2.6 lacks."""
-    name = "decoupled_weight_decay"
-    if not isinstance(options, dict) or name in options_of(Adam):
-        return options
-    kept = (key for key in options if not (str(key).endswith(name) and options[key] is False))
-    return {key: for_this_torch(options[key]) for key in kept}
-
-
 def help_text() -> str:
     return _parser().format_help()
 
 
 def parse(settings: Settings, flags: Sequence[str] = ()) -> Config:
     """``flags`` are those in jsonargparse's own syntax, such as ``--trainer.callbacks+`` and ``--help``."""
-    settings = _with_default_classes(merge(DEFAULTS, for_this_torch(settings)))
+    settings = _with_default_classes(merge(DEFAULTS, settings))
     _check_names(settings)
     if isinstance(target := settings.get("data.target"), str) and re.fullmatch(
         r"\[.*\]", target
@@ -181,7 +171,7 @@ def _parsed(section: str, content: dict[str, Any]) -> dict[str, Any]:
 
 def instantiate(section: str, content: Section) -> Any:
     """The method, the data, or the Trainer's arguments."""
-    parser, content = _section_parser(section), deepcopy(for_this_torch(content))
+    parser, content = _section_parser(section), deepcopy(content)
     # A resolved section that holds no class needs no parser.
     if section == "trainer" and content.keys() >= _TRAINER_DEFAULTS.keys() and _is_flat(content):
         return content

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from uqhole.config.parser import for_this_torch, parse
+from uqhole.config.parser import parse
 from uqhole.config.plugins import CLASS_OPTIONS, import_class
 from uqhole.config.resolved import Config
 from uqhole.config.settings import Settings, flatten
@@ -40,7 +40,7 @@ def inherited_settings(checkpoint: Checkpoint) -> Settings:
     settings = flatten(sections | {"trainer": trainer, "data.seed": data_seed})
     if config.get("weights"):  # they are not inherited, but the default that they chose must be
         settings["data.standardise"] = bool(settings.get("data.standardise"))
-    return for_this_torch(settings)
+    return settings
 
 
 def require_trusted_run(checkpoint: Checkpoint, layers: Sequence[Settings], with_source: bool) -> None:
