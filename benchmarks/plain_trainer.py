@@ -33,7 +33,9 @@ def tested(name: str, data: str, devices: int, **placement: Any) -> Mapping[str,
         DataLoader(TensorDataset(x[rows], y[rows]), BATCH // devices)
         for rows in (slice(320), slice(320, 401), slice(401, None))
     )
-    quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar"), False)
+    quiet = dict.fromkeys(
+        ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False
+    )
     with quiet_lightning():
         seed_everything(0)
         method, trainer = (
