@@ -39,7 +39,7 @@ def test_training_reaches_the_smoothed_probabilities_and_not_their_likeliest_cla
 @pytest.mark.parametrize("name", QUICK)
 def test_every_method_takes_them_for_classes_and_validates_on_the_likeliest(name):
     options = QUICK[name] | ({"length": 0.02} if name == "LangevinEnsemble" else {})
-    method = fitted(getattr(uqhole, name)(**options), SMOOTHED, val=SMOOTHED)
+    method = fitted(getattr(uqhole, name)(**options), SMOOTHED, val=SMOOTHED, epochs=2)
     assert (method.description.kind, method.description.outputs) == ("classification", 3)
     soft = float(method.trainer.callback_metrics["val/nll"])
     (hard,) = method.trainer.validate(method, DataLoader(TensorDataset(X, Y), 60), verbose=False)
