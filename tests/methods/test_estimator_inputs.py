@@ -133,7 +133,7 @@ def test_a_model_that_takes_only_numbers_gets_dummies_and_any_row_gets_an_answer
     frame, price = houses()
     frame.loc[3, "Size"] = np.nan
     ours = Regressor(Estimator(linear_model.LinearRegression(), members=1), val_size=0).fit(frame, price)
-    dummies = pd.get_dummies(frame.fillna({"Size": frame["Size"].median()}))
+    dummies = pd.get_dummies(frame.fillna({"Size": frame["Size"].median().round()}))  # as it is stored
     assert ours.model_.method.models[0].feature_names_in_.tolist() == dummies.columns.tolist()
     np.testing.assert_allclose(
         ours.predict(frame), linear_model.LinearRegression().fit(dummies, price).predict(dummies), rtol=1e-5

@@ -95,6 +95,12 @@ def test_few_levels_and_sparse_rows_are_no_records_by_themselves():
     assert not found(Ridge(), sparse.csr_matrix(x), y) and found(SVR(), sparse.csr_matrix(x), y)
 
 
+@pytest.mark.parametrize("width", [1, 30])
+def test_thresholds_at_the_datas_own_values_are_no_rows(width):
+    x = np.random.default_rng(0).normal(size=(2000, width))
+    assert not found(ensemble.HistGradientBoostingRegressor(max_iter=2), x, x[:, 0])
+
+
 def test_a_cluster_of_one_persons_visits_is_a_record():
     random = np.random.default_rng(0)
     x = np.c_[random.normal(size=(12, 3)).repeat(30, 0), random.normal(0, 0.1, (360, 6))]

@@ -41,7 +41,7 @@ def records_in(model: Any, rows: Any, predict: Callable[[Any], Any]) -> str:
         return "what may be training rows"
     for view in views:
         for table in [*tables, *(own.T for own in tables)]:
-            is_alike = table.shape[1] == view.shape[1] and table.shape[0] > 1  # and not, say, their medians
+            is_alike = table.shape[1] == view.shape[1] and not _is_by_column(table)
             if is_alike and (_has_rows(table, view) or _has_values(table, view)):
                 return "training rows"
             if table.shape[0] == count and _is_image(table, some, view):
@@ -164,6 +164,12 @@ def _views(parts: Iterable[Any], rows: Any, predict: Callable[[Any], Any]) -> li
     return list(views.values())
 
 
+def _is_by_column(table: Any) -> bool:
+    """Whether it describes each column alone, as medians or sorted thresholds do, and so links no values."""
+    count = table.shape[0]
+    return count == 1 or (count >= FEWEST_EQUAL and (table[1:] - table[:-1]).min() >= 0)
+
+
 def _has_rows(table: Any, view: Any) -> bool:
     """Whether several different rows of the table are whole rows of the view."""
     weights = np.random.default_rng(0).uniform(1, 2, (view.shape[1], 3))
@@ -192,9 +198,10 @@ def _has_values(table: Any, view: Any) -> bool:
         1,
     )
     surprise = np.log(len(view) / having.clip(1)) * ((having > 0) & (table != 0))
-    enough = math.log(len(view)) + 1
+    # Counts and other whole numbers meet many rows' values by chance, but not mostly one row's.
+    enough = np.maximum(math.log(len(view)) + 1, surprise.sum(1) / 2)
     return any(
-        (np.isclose(view, table[row], CLOSE, 0) @ surprise[row]).max() > enough
+        (np.isclose(view, table[row], CLOSE, 0) @ surprise[row]).max() > enough[row]
         for row in np.flatnonzero(surprise.sum(1) > enough)[:MOST_SOUGHT]
     )
 
