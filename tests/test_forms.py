@@ -96,6 +96,12 @@ def test_select(name):
         np.testing.assert_array_equal(chosen, uqhole.select((plain, y), plain_pool, 5, model=model))
 
 
+def test_a_list_of_texts_stands_for_a_tables_only_input():
+    labelled, pool = TEXTS[:80].rename(columns={"text": "Body"}), parts("texts")[2]
+    right = uqhole.select(TEXTS[:80], pool, 5)
+    pd.testing.assert_frame_equal(uqhole.select(labelled, pool, 5), right)
+
+
 def test_a_sparse_matrix_beyond_the_memory_limit_is_refused():
     x, y = sparse.eye(100_000, format="csr"), np.arange(100_000) % 2
     for call in (

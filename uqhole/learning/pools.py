@@ -179,6 +179,10 @@ def read_vectors(labelled: Any, pool: Any, target: Any, options: dict[str, Any])
     )
     reader = replace(data.reader, drop_unlabelled=True)
     labelled, theirs = _labelled_source(labelled, target, reader)
+    if are_texts(pool):  # which stand for the labelled rows' only input, whatever that is called
+        others = set(theirs.columns) - {*map(fold, [*targets, *reader.ignore])} if theirs else set()
+        reader.text = [*others] if len(others) == 1 else [TEXT]
+        source = as_source(inputs.set_axis(reader.text, axis=1), "pool", target)
     table = reader.table(source, "detect")
     if table and theirs:
         extra = [
@@ -189,8 +193,6 @@ def read_vectors(labelled: Any, pool: Any, target: Any, options: dict[str, Any])
         reader.ignore = [*reader.ignore, *extra]
         if extra:
             notify(f"The labelled rows lack the pool's columns {listed(extra)}, so those are not compared.")
-    if are_texts(pool):
-        reader.text = [TEXT]
     parts = [Subset.whole(reader.read(source, "train", "detect"))]
     if labelled:
         parts.append(Subset.whole(reader.read(labelled, "test", "learn")))
