@@ -39,7 +39,7 @@ def search(
     inputs, labels = len(names), np.asarray(examples.labels).reshape(len(x), -1)[:, 0]
     if table and columns:
         for name in columns.categories:  # as written, since the inputs pool rare ones
-            words = np.where(table.is_missing(name), None, table.words(name, name in columns.exact))
+            words = pd.Series(table.words(name, name in columns.exact)).mask(table.is_missing(name))
             x[:, names.index(name)] = _codes(words, sort=True)
         names += sorted(set(table.columns).intersection(columns.unused) - {*taken, *table.opaque})
         x = np.column_stack(

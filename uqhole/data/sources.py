@@ -241,10 +241,10 @@ class Reader:
             found = search(examples, self.columns, table, taken, self.regresses)
             # Dates already keep a series together, and with it the values that it lingers on.
             self.found = found if times is None or (found and (found.is_identifier or found.radius)) else None
-            if self.found and isinstance(name := self.found.column, str):
-                columns = replace(self.columns, group=table.titles[name])
-                is_spare = self.found.is_identifier and not self.as_written and columns.inputs != [name]
-                self.columns = without(name, columns) if is_spare else columns
+            if self.found and isinstance(key := self.found.column, str):
+                columns = replace(self.columns, group=table.titles[key])
+                is_spare = self.found.is_identifier and not self.as_written and columns.inputs != [key]
+                self.columns = without(key, columns) if is_spare else columns
                 return self._read_table(table, split, use)
         return examples
 
