@@ -57,7 +57,8 @@ class Ranges:
         """To raw inputs, whose last columns hold the codes of categories with this many ``levels``."""
         count = x.shape[1] - len(levels) if x.dim() == 2 else x.shape[2] if x.dim() == 3 else 1
         lows, highs = (e if e.is_floating_point() else e.float() for e in extents(x, count))
-        gaps, outliers = lows.isnan().any(0).tolist(), {}
+        gaps = lows.isnan().any(0).tolist()
+        outliers: dict[int, list[list[float]]] = {}
         if x.dim() == 2:
             lows, outliers = _without_outliers(lows)
             highs = lows

@@ -1,6 +1,7 @@
 """Dates that are written as numbers: 20240131, a spreadsheet's 45322, or Unix time."""
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -77,12 +78,21 @@ def to_numbers(days: np.ndarray, numbering: str) -> np.ndarray:
     return numbers
 
 
+def _words_of(title: str) -> str:
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", title).strip().lower()
+
+
+def may_be_dates(title: str, numbers: Callable[[], np.ndarray]) -> bool:
+    """Tell whether numbers that ``numbering_of`` leaves alone hint at dates by their title and their range."""
+    return bool(re.search(_NAMED, _words_of(title)) and numbering_of("date", numbers()))
+
+
 def numbering_of(title: str, numbers: np.ndarray) -> str | None:
     """Name the way in which a column of numbers spells dates, if it does.
 
     Few quantities spell a calendar's days. Many lie in the range of a count, so there the title must agree.
     """
-    words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", title).strip().lower()
+    words = _words_of(title)
     is_named = re.search(_NAMED, words)
     if not (is_named or ((numbers >= 1900_01_01) & (numbers <= 2099_12_31)).any()):
         return None

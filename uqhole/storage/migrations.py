@@ -23,7 +23,7 @@ _FIRST_YEAR = 1976  # two-digit years were read as those within 50 years of the 
 
 def lift_checkpoint(content: dict[str, Any]) -> dict[str, Any]:
     record = content.get(RUN, content.get(METHOD))
-    if not record or record["format"] == FORMAT:
+    if not record or record["format"] > 1:  # whatever format 3 adds has a default that means the old way
         return content
     model = record["config"]["model"] if RUN in content else record
     if model.get("init_args", {}).get("class_weight"):
@@ -98,7 +98,7 @@ def _with_arguments(entry: dict[str, Any], changes: dict[str, Any]) -> dict[str,
 
 def lift_preprocessing(state: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
     """A DataModule's state, which had these ``options``."""
-    if state.get("format") == FORMAT:
+    if state.get("format", 1) > 1:
         return state
     table = state["table"] and state["table"] | {"columns": _lift_columns(state["table"]["columns"])}
     categories = list(table["columns"]["categories"].values()) if table else []

@@ -55,3 +55,15 @@ def test_rare_categories_share_a_level_that_has_no_name_of_theirs():
     data = DataModule(NOISE.assign(town=towns), split="random")
     assert data.preparation.columns.spellings == {"town": ["(rare)", "Oban", "Wick"]}
     assert data.scaling.outside(data.sources.training.inputs).tolist() == (ROWS >= 294).tolist()
+
+
+@pytest.mark.parametrize(
+    ("column", "said"),
+    [
+        ({"day": 45_000 + ROWS % 90}, "If it holds dates"),
+        ({"town": ["Oslo"] * 299 + ["Oslo."]}, "as in row 300"),
+    ],
+)
+def test_a_column_that_may_be_meant_otherwise_is_named(column, said):
+    with pytest.warns(UserNotice, match=said):
+        assert DataModule(NOISE.assign(**column), split="random").digest

@@ -28,6 +28,7 @@ from uqhole.data.readers.usable import (
 )
 from uqhole.errors import Problems, listed, notify, require
 from uqhole.text import fold
+from uqhole.timestamps import may_be_dates
 
 BLOCK_ROWS = 4096
 RARE, FEWEST_NAMED = "(rare)", 5
@@ -377,6 +378,8 @@ def _kind(table: Table, name: str, declared: bool, as_written: bool, takes_slips
         return "categories"
     if table.is_numeric(name):
         if as_written or not (numbering := numbering_of(table, name)):
+            if not as_written and may_be_dates(table.titles[name], lambda: table.numbers(name)):
+                notify(f"{where} is read as quantities. If it holds dates, name it as data.time.")
             return "numbers"
         notify(f"{where} is read as dates, in {numbering}. If it holds quantities, list it in data.numeric.")
         return "dates"
@@ -401,6 +404,12 @@ def _categories(table: Table, name: str, declared: bool, exact: bool, as_written
         f"{_where(table, name)} has {len(found):,} different values, and the limit for categories is "
         f"{limits.CATEGORIES:,}. Leave it out with data.ignore.",
     )
+    if RARE in named:
+        first = table.rows[~pd.Series(words).isin(named)][0] + 1
+        notify(
+            f"{_where(table, name)} has values that very few rows share, as in row {first}. They count as one "
+            "category, whose rows are flagged. If they are misspellings, correct them."
+        )
     if declared or table.has_codes(name):
         return found
     dressed = f"{_DRESSED}|{_NAMED_UNIT}" if len(counts) > ENOUGH_TO_JUDGE / 2 else _DRESSED
