@@ -83,7 +83,7 @@ def _words_of(title: str) -> str:
 
 
 def may_be_dates(title: str, numbers: Callable[[], np.ndarray]) -> bool:
-    """Tell whether numbers that ``numbering_of`` leaves alone hint at dates by their title and their range."""
+    """Tell whether numbers that ``numbering_of`` leaves alone hint at dates by their title and range."""
     return bool(re.search(_NAMED, _words_of(title)) and numbering_of("date", numbers()))
 
 

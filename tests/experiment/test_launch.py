@@ -25,7 +25,7 @@ def test_the_stored_files_agree_with_each_other():
         {"save_samples": True, "data.ood_classes": [0], "data.ood": [write_images("file.mat")]}
     )
     assert stored_metrics(folder) == metrics
-    facts = {"format": 2, "method": "DeepEnsemble", "seed": 0, "train_size": 100, "samples": 10, "steps": 12}
+    facts = {"format": 3, "method": "DeepEnsemble", "seed": 0, "train_size": 100, "samples": 10, "steps": 12}
     assert facts.items() <= metrics.items()
     assert metrics["parameters"] == 65 * 128 + 129 * 64 + 65 * 9
     scores, samples = pd.read_csv(folder / "scores.csv"), np.load(folder / "samples.npz")

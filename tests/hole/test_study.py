@@ -41,7 +41,7 @@ def test_a_cell_is_a_fit_and_its_config_repeats_it(capsys):
         assert scored(repeated) == scored(by_hand)
         assert not (cell / "checkpoints").exists()
     stored = json.loads(Path("out/diagnosis.json").read_text())
-    assert uqhole.diagnose(table).items() <= stored.items() and stored["format"] == 2
+    assert uqhole.diagnose(table).items() <= stored.items() and stored["format"] == 3
     assert stored["variants"]["dropout"]["findings"]["ood"][:40] in capsys.readouterr().out
 
     boxes = (

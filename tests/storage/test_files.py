@@ -17,7 +17,7 @@ def test_a_failed_write_leaves_the_old_file_and_no_other():
     with pytest.raises(KeyboardInterrupt), replacing(Path("a.json")) as scratch:
         scratch.write_text("half")
         raise KeyboardInterrupt
-    assert read_json(Path("a.json")) == {"format": 2, "x": None}
+    assert read_json(Path("a.json")) == {"format": 3, "x": None}
     assert list(Path().iterdir()) == [Path("a.json")]
 
 

@@ -16,7 +16,7 @@ from filelock import FileLock
 from uqhole.errors import UserError, require
 from uqhole.storage import ledger
 
-FORMAT = 2
+FORMAT = 3
 """The version of result folders and checkpoints."""
 
 YAML_MARK = "# Written by uqhole, format"

@@ -407,8 +407,8 @@ def _categories(table: Table, name: str, declared: bool, exact: bool, as_written
     if RARE in named:
         first = table.rows[~pd.Series(words).isin(named)][0] + 1
         notify(
-            f"{_where(table, name)} has values that very few rows share, as in row {first}. They count as one "
-            "category, whose rows are flagged. If they are misspellings, correct them."
+            f"{_where(table, name)} has values that very few rows share, as in row {first}. They count as "
+            "one category, whose rows are flagged. If they are misspellings, correct them."
         )
     if declared or table.has_codes(name):
         return found
