@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 import uqhole
 from tests.checking.tables import machines
@@ -206,3 +207,11 @@ def test_several_labels_beside_text_get_an_answer(quick):
     )
     assert "mended linear" in result.variants and "text_encoder" in result.answer and not result.failed
     assert (result.model.predict(frame)["prediction_old"] == frame["old"]).mean() > 0.9
+
+
+def test_an_estimator_that_holds_training_rows_is_judged_and_a_model_that_loads_is_handed_over(quick):
+    result = uqhole.check(machines(), "state", estimator=SVC(), minutes=0.1, out="o")
+    assert not result.variants["yours, mended"]["is_storable"]
+    assert "would hold training data" in result.points["Model"]
+    later = machines(200, seed=1)
+    assert (uqhole.load("o").predict(later)["prediction"] == later["state"]).mean() > 0.85

@@ -134,12 +134,14 @@ def nothing_learnt(data: Understanding, candidate_results: dict[str, CandidateRe
 
 def nothing_passes(data: Understanding, candidate_results: dict[str, CandidateResult]) -> list[str]:
     usable = [s for s in candidate_results.values() if s.learnt]
-    sound = max((s for s in usable if s.passes), key=lambda s: s.score, default=None)
+    sound = max((s for s in usable if s.passes and s.is_storable), key=lambda s: s.score, default=None)
     opening = _on_trial(next(iter(candidate_results.values())), data.name)
     if not sound:
         return [
             opening,
-            "No method that was tried both learns this data and passes the tests, so none is recommended.",
+            "No method that was tried both learns this data and passes the tests, so none is recommended."
+            if not any(s.passes for s in usable)
+            else "No method that passes the tests can be stored, so none is recommended.",
             "More examples, or more --minutes, can decide tests that are open, but not mend one that failed.",
         ]
     best = max(usable, key=lambda s: s.score)
@@ -148,6 +150,16 @@ def nothing_passes(data: Understanding, candidate_results: dict[str, CandidateRe
         f"No model is recommended, because none is both sound and as accurate as {best.called}.",
         f"The nearest is {sound.called}, which {_tally(sound)}, but gives up "
         f"{_difference(best.score - sound.score, data.measure)} on validation data.",
+    ]
+
+
+def about_withheld(called: Sequence[str]) -> list[str]:
+    """Say why these candidates, which would have been chosen, are not handed over."""
+    if not called:
+        return []
+    return [
+        f"The choice would have been {called[0]}, but its file would hold training data. To store it all "
+        "the same, fit it with model.keep_rows set."
     ]
 
 

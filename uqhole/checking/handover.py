@@ -16,6 +16,7 @@ from uqhole.data.readers.built_in import BUILT_IN
 from uqhole.data.readers.dates import as_time
 from uqhole.decisions.deferral import ErrorLimit
 from uqhole.errors import require
+from uqhole.methods.estimator import leaves_out_estimator
 from uqhole.storage.checkpoints import Checkpoint
 from uqhole.storage.files import read_csv, read_json, replacing, writing
 from uqhole.storage.ledger import FILES, LEDGER, Ledger, kept
@@ -163,6 +164,12 @@ def clear_model(folder: Path) -> None:
         for empty in (model / "checkpoints", model / "figures", model):
             with suppress(OSError):  # it holds something of the user's
                 empty.rmdir()
+
+
+def can_predict(cell: Path) -> bool:
+    """Say whether a cell's checkpoint has all of its model, which one that holds training data has not."""
+    content = Checkpoint.read(cell / CHECKPOINT, run_only=False).content
+    return not leaves_out_estimator(content["state_dict"])
 
 
 def hand_over(cell: Path, folder: Path) -> Path:

@@ -26,6 +26,7 @@ from uqhole.checking.choice import (
 from uqhole.checking.forecast import forecast, in_words
 from uqhole.checking.handover import (
     about_refit,
+    can_predict,
     clear_model,
     figures_in_use,
     figures_on_test,
@@ -269,6 +270,10 @@ class Check:
     def _choose(self, results: dict[str, CandidateResult]) -> dict[str, str]:
         return choose(results, self.data.measure, [candidate.name for candidate in self.brought])
 
+    def _chosen(self, results: dict[str, CandidateResult]) -> Candidate | None:
+        outcomes = self._choose(results)
+        return next((c for c in self.plan.candidates if outcomes[c.name] == "chosen"), None)
+
     def _compare(self) -> tuple[answer.Points, str | None, dict[str, Any]]:
         data, plan = self.data, self.plan
         self._first_score()
@@ -280,8 +285,12 @@ class Check:
         for candidate in plan.candidates:
             results[candidate.name].is_storable = candidate.is_storable
         self._judge(results)
-        outcomes = self._choose(results)
-        chosen = next((c for c in plan.candidates if outcomes[c.name] == "chosen"), None)
+        withheld = []
+        # Only the last fit shows whether a model holds training data, which keeps it out of its checkpoint.
+        while (chosen := self._chosen(results)) and not can_predict(self._last_fits(chosen)[0][-1]["folder"]):
+            results[chosen.name].is_storable = False
+            withheld.append(chosen.called)
+        outcomes, kept_back = self._choose(results), answer.about_withheld(withheld)
         variants = {
             name: {
                 "outcome": outcomes[name],
@@ -296,12 +305,13 @@ class Check:
         if not any(candidate.learnt for candidate in results.values()):
             return {answer.VERDICT: answer.nothing_learnt(data, results)}, None, found
         if not chosen:
-            return {answer.VERDICT: answer.nothing_passes(data, results)}, None, found
+            return {answer.VERDICT: answer.nothing_passes(data, results) + kept_back}, None, found
 
         tested, found["yardstick"] = self._test(chosen)
         variants[chosen.name]["test"], result = tested, results[chosen.name]
         shifts = found["shifts"] = about_shifts(data, result, tested, self._cell.final["conformal_coverage"])
         points = answer.recommendation(data, results, chosen.name, tested, found["yardstick"], bool(shifts))
+        points["Model"] += kept_back
         own = self._grid[
             (self._grid["variant"] == chosen.name) & (self._grid["size_rank"] == len(chosen.sizes))
         ]
@@ -312,23 +322,30 @@ class Check:
             points["More data"] = [found["forecast"]["text"]]
         return {answer.FIRST: shifts} | points, chosen.name, found
 
-    def _test(self, chosen: Candidate) -> tuple[dict[str, Any], dict[str, Any] | None]:
-        """Hand the model over, and give its figures and the yardstick's."""
-        plan, cells = self.plan, self.folder / "cells"
-        runs = plan.final(chosen)
-        rows = self._run("Testing, now that the choice is made", runs + plan.yardstick_fits, chosen.name)
+    def _last_fits(self, chosen: Candidate) -> tuple[list[Any], list[Any]]:
+        """Give the rows of the chosen model's fits, whose last is to be shipped, and of the yardstick's."""
+        runs = self.plan.final(chosen)
+        rows = self._run("Testing, now that the choice is made", runs + self.plan.yardstick_fits, chosen.name)
+        rows["folder"] = [self.folder / "cells" / key for key in rows["cell"]]
         fits, others = rows[: len(runs)].to_dict("records"), rows[len(runs) :].to_dict("records")
         for fit in fits:
             require(fit["status"] == "done", f"The chosen model failed its last fit: {fit['error']}")
+        return fits, others
+
+    def _test(self, chosen: Candidate) -> tuple[dict[str, Any], dict[str, Any] | None]:
+        """Hand the model over, and give its figures and the yardstick's."""
+        plan, (fits, others) = self.plan, self._last_fits(chosen)
         self.notices += [notice for notice in fits[-1]["notices"] if notice not in self.notices]
-        own, shipped = cells / fits[0]["cell"], hand_over(cells / fits[-1]["cell"], self.folder)
+        own, shipped = fits[0]["folder"], hand_over(fits[-1]["folder"], self.folder)
         trials = [
             run
             for run in (*plan.trials, *plan.hold_outs)
             if run.candidate is chosen and run.seed == plan.seeds[0]
         ]
         with warnings.catch_warnings(action="ignore", category=UserNotice):
-            final, *tried = (build_data(cell.config) for cell in self._cells([runs[0], *trials]))
+            final, *tried = (
+                build_data(cell.config) for cell in self._cells([plan.final(chosen)[0], *trials])
+            )
             tested = figures_on_test(own) | figures_in_use(own, final)
             tested["refit"] = about_refit(shipped) if self.data.refit else None
             tested["nearest"] = nearest_neighbour_aurocs(final)
@@ -336,7 +353,7 @@ class Check:
                 name: auroc for data in tried for name, auroc in nearest_neighbour_aurocs(data).items()
             }
         return tested, next(
-            (figures_on_test(cells / run["cell"]) for run in others if run["status"] == "done"), None
+            (figures_on_test(run["folder"]) for run in others if run["status"] == "done"), None
         )
 
     def _limits(self) -> list[str]:

@@ -289,6 +289,11 @@ class Estimator(FittedMethod):
         self.reads_raw = state["reads_raw"]
 
 
+def leaves_out_estimator(state_dict: dict[str, Any]) -> bool:
+    """Say whether a method's stored state lacks an estimator that was withheld, and so cannot predict."""
+    return any(isinstance(state, dict) and state.get("models", ()) is None for state in state_dict.values())
+
+
 def unfitted(estimator: Any) -> Any:
     """CatBoost's options do not survive ``clone``, and a deep copy of a fitted one could not be set."""
     is_catboost = type(estimator).__module__.startswith("catboost")
