@@ -17,7 +17,7 @@ from uqhole.batch import CHUNK
 from uqhole.config.trust import Trust, may_hold
 from uqhole.contract.frames import Frames
 from uqhole.data.preparation import Preparation
-from uqhole.data.readers.columns import FEWEST_NAMED
+from uqhole.data.readers.columns import FEWEST_NAMED, RARE
 from uqhole.data.readers.in_memory import as_array
 from uqhole.data.readers.limits import CATEGORIES
 from uqhole.errors import UserError, listed, notify, require
@@ -39,7 +39,8 @@ COMMON_WORDS = ("the", "a", "is", "not", "my", "to", "of", "and", "good", "what"
 Schema = dict[Any, dict[str, Any]]
 """The ``type`` of each column that the estimator takes, and the ``categories`` or ``words`` of any with them.
 
-It names no value that few rows had. A category column that has such values has None for its ``categories``.
+As it is saved, it names no value that few rows had. None then stands in each such category's place, and
+``by_name`` says whether the estimator goes by the categories' names, and not by their places.
 """
 
 
@@ -51,9 +52,7 @@ def schema_of(frame: pd.DataFrame) -> Schema:
             and dtype.categories.dtype.kind in "biufO"
             and not isinstance(dtype.categories, pd.IntervalIndex)
         ):
-            is_common = column.value_counts().min() >= FEWEST_NAMED
-            categories = dtype.categories.tolist() if is_common else None
-            return {"type": "category", "categories": categories, "ordered": dtype.ordered}
+            return {"type": "category", "categories": dtype.categories.tolist(), "ordered": dtype.ordered}
         if (
             dtype.kind == "O"
             and infer_dtype(column) == "string"
@@ -86,6 +85,7 @@ class TrainedEstimator(Trained):
         self, answers: Answers, preparation: Preparation, schema: Schema | None, frames: Frames, features: Any
     ) -> None:
         self.answers, self.preparation, self.schema = answers, preparation, schema
+        self._saved_schema = schema
         self.frames = _without(frames, self._rare_codes)
         self.name, self.classes, self.features = answers.name, answers.classes, features
         self.several, self.has_labels = preparation.targets.several, answers.has_labels
@@ -127,6 +127,26 @@ class TrainedEstimator(Trained):
         rows = inputs if self.features else self._own_rows(self.as_frame(inputs), raw)
         found = "" if self.keeps_rows else records_in(self.answers.model, rows, self.answers)
         self.withheld = found and f"it holds {found}, which only keep_rows=True stores"
+        if self.schema and not self.keeps_rows:
+            self._saved_schema = {
+                title: entry | self._without_rare(rows, title) if entry["type"] == "category" else entry
+                for title, entry in self.schema.items()
+            }
+
+    def _without_rare(self, rows: pd.DataFrame, title: Any) -> dict[str, Any]:
+        """Give what a saved schema says in the place of a column's categories, if some of them are rare."""
+        counts = rows[title].value_counts(sort=False)
+        if (counts >= FEWEST_NAMED).all():
+            return {}
+        some = rows.groupby(title, observed=True).head(PROBES).sample(frac=1, random_state=0)[:ROWS]
+        reordered = some.copy()
+        reordered[title] = some[title].cat.reorder_categories(np.roll(counts.index.categories, 1))
+        try:
+            by_name = torch.allclose(self.answers(some)[0], self.answers(reordered)[0], equal_nan=True)
+        except UserError:
+            by_name = False
+        named = [value if count >= FEWEST_NAMED else None for value, count in counts.items()]
+        return {"categories": named, "by_name": by_name}
 
     def _chunks(self, rows: Any, raw: Tensor) -> Iterator[Chunk]:
         scaling = self.preparation.scaling
@@ -247,10 +267,8 @@ class TrainedEstimator(Trained):
             if "words" in entry and not rows[title].isin(entry["words"]).all():
                 rows = rows.copy(deep=False)
                 rows[title] = _as_trained(rows[title], entry)
-            if entry["type"] == "category" and entry["categories"] is None:  # the caller's own
-                rows = rows.astype({title: "category"})
-            elif entry["type"] == "category":
-                known = pd.Index(entry["categories"])
+            if entry["type"] == "category":
+                known = pd.Index(_categories_for(rows[title], entry))
                 codes = known.get_indexer(rows[title].astype(object))
                 rows = rows.copy(deep=False)
                 rows[title] = pd.Categorical.from_codes(codes, known, entry["ordered"])
@@ -302,7 +320,12 @@ class TrainedEstimator(Trained):
                 f"The {self.name} is not saved, since {why}. Give it again: uqhole.load(folder, "
                 "trained=model)."
             )
-        known = {"name": self.name, "schema": self.schema, "frames": asdict(self.frames), "probe": probe}
+        known = {
+            "name": self.name,
+            "schema": self._saved_schema,
+            "frames": asdict(self.frames),
+            "probe": probe,
+        }
         return {
             "kind": "estimator",
             "model": content,
@@ -342,6 +365,21 @@ def _without(frames: Frames, codes: dict[int, int]) -> Frames:
         seen[place] = [own for own in seen[place] if own != code] or [code]
         typical[place] = typical[place] if typical[place] in seen[place] else float(seen[place][0])
     return replace(frames, seen=seen, typical=typical)
+
+
+def _categories_for(column: pd.Series, entry: dict[str, Any]) -> list[Any]:
+    """Give the training categories, with what the column shows of any that a saved schema does not name."""
+    known = entry["categories"]
+    if "by_name" not in entry:
+        return known
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        own = column.cat.categories.tolist()
+        if len(own) == len(known) and all(name in (None, its) for name, its in zip(known, own, strict=True)):
+            return own
+    if not entry["by_name"]:  # each named category keeps its code, and a rare one counts as unknown
+        return [f"{RARE} {place}" if name is None else name for place, name in enumerate(known)]
+    given = column.dropna().astype(object).convert_dtypes().tolist()  # a file's whole numbers come as floats
+    return [name for name in dict.fromkeys([*known, *given]) if name not in (None, RARE)]
 
 
 def _as_trained(column: pd.Series, entry: dict[str, Any]) -> pd.Series:
