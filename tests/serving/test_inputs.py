@@ -10,6 +10,7 @@ import pandas as pd
 import polars
 import pyarrow
 import pytest
+import torch
 from PIL import Image
 
 import uqhole
@@ -192,3 +193,35 @@ def test_a_frame_of_plain_numbers_is_read_at_once_and_as_the_reader_would(monkey
     for wrong, message in ((rows.assign(b=np.inf), "infinite"), (rows[["c", "b", "A", "A"]], "two columns")):
         with pytest.raises(uqhole.UserError, match=message):
             model.predict(wrong)
+
+
+def table_with_codes():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(120, 2)), columns=["wind", "heat"])
+    frame["target"] = frame["wind"] + frame["heat"]
+    frame.loc[::10, "wind"] = -999
+    return frame
+
+
+def exported_predictions(model, rows):
+    program = torch.export.load(model.export("model.pt2")).module()
+    return program(torch.tensor(rows, dtype=torch.float64))["prediction"].numpy()
+
+
+@pytest.mark.parametrize("missing", [[-999, "n.d."], {"Wind": [-999]}])
+def test_a_named_code_is_a_gap_in_every_form_of_row_and_once_exported(missing):
+    options = {"model": "GaussianProcess", "data.dataset": table_with_codes(), "data.missing": missing}
+    model = uqhole.load(uqhole.fit(overrides=options).folder)
+    row = {"wind": -999.0, "heat": 0.5}
+    as_gap = model.predict(row | {"wind": np.nan})["prediction"].item()
+    for given in (row, pd.DataFrame([row]), [[-999, 0.5]]):
+        assert model.predict(given)["prediction"].item() == pytest.approx(as_gap)
+    assert exported_predictions(model, [[-999, 0.5]]) == pytest.approx([as_gap], abs=1e-4)
+
+
+def test_an_unknown_category_is_a_rare_one_once_exported_too():
+    frame = table_with_codes().drop(columns="wind").assign(site=["a", "b"] * 58 + ["c", "d", "e", "f"])
+    frame.loc[116:, "target"] += 5
+    model = uqhole.load(uqhole.fit(overrides={"model": "GaussianProcess", "data.dataset": frame}).folder)
+    served = model.predict([{"heat": -1.0, "site": "z"}, {"heat": 0.5, "site": "z"}])["prediction"]
+    assert exported_predictions(model, [[-1, -1], [0.5, -1]]) == pytest.approx(served.to_numpy(), abs=1e-4)

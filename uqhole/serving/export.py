@@ -4,10 +4,12 @@ import io
 import json
 import math
 import warnings
+from collections import defaultdict
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
@@ -18,6 +20,7 @@ from uqhole.nn.buffers import as_numbers
 from uqhole.ranges import Ranges
 from uqhole.serving.inputs import Intake
 from uqhole.storage.files import replacing
+from uqhole.storage.old_scaling import without_stand_ins
 from uqhole.timestamps import is_impossible, to_days
 
 OUTPUTS = ("prediction", *UNCERTAINTIES, "probabilities", "each_epistemic", "each_probabilities")
@@ -35,7 +38,11 @@ class _Program(nn.Module):
         self.places: list[int] | None = None
         self.columns: list[str] | None = None
         self.numberings: dict[int, str] = {}
+        self.missing_codes = _missing_codes(intake)
+        self.unknown_as: list[int] = []  # what −1 is read as in each column, if any has a rare level
         if columns := intake.reader.columns:
+            if max(columns.rare_codes, default=-1) >= 0:
+                self.unknown_as = [-1] * len(columns.numeric) + columns.rare_codes
             inside = columns.inputs
             self.columns = columns.order or inside
             self.places = [self.columns.index(name) for name in inside]
@@ -49,6 +56,9 @@ class _Program(nn.Module):
         # By promotion, since a cast would tie the program to the type of the example that it is traced on.
         x = inputs * torch.ones(1, dtype=torch.float64)
         x = x if self.places is None else x[:, self.places]
+        x = without_stand_ins(x, self.missing_codes)
+        if self.unknown_as:
+            x = torch.where(x == -1, x.new_tensor(self.unknown_as), x)
         refused = [is_impossible(x[:, place], numbering) for place, numbering in self.numberings.items()]
         for place, numbering in self.numberings.items():
             days = to_days(x[:, place : place + 1], numbering)
@@ -61,6 +71,17 @@ class _Program(nn.Module):
         if self.ranges:
             flagged = flagged | self.ranges.outside(self.scaling.with_gaps(x) if self.scaling else x)
         return {name: scores[name] for name in OUTPUTS if name in scores} | {"flagged": flagged}
+
+
+def _missing_codes(intake: Intake) -> dict[int, list[float]]:
+    """Give the numbers that ``data.missing`` names, by the place of each numeric input that has any."""
+    columns, found = intake.reader.columns, defaultdict(list)
+    for column, code in intake.reader.style.missing or ():
+        number = float(pd.to_numeric(code, errors="coerce"))  # a word gives NaN, which equals no input
+        for place, name in enumerate(columns.numeric if columns else ()):
+            if column in ("", name):
+                found[place].append(number)
+    return dict(found)
 
 
 def _as_program(exported: torch.export.ExportedProgram, about: str) -> bytes:

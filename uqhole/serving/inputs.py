@@ -118,11 +118,11 @@ class Intake:
 
     @cached_property
     def _number_titles(self) -> list[str] | None:
-        """Of a table's inputs, in the model's order, if they are all plain numbers."""
+        """Of a table's inputs, in the model's order, if they are all plain numbers with no codes for gaps."""
         own = self.reader.columns
         if not own or own.categories or own.dates or own.durations or own.texts or not own.titles:
             return None
-        return [own.titles[name] for name in own.numeric]
+        return None if self.reader.style.missing else [own.titles[name] for name in own.numeric]
 
     def _plain_numbers(self, inputs: Any) -> Examples | None:
         """A frame of those very columns, as numbers, needs none of the reader's work on each column."""

@@ -1,4 +1,7 @@
-"""The gaps that a model of format 2 made in its inputs. It was trained with them, and so it keeps them."""
+"""The gaps that a model of format 2 made in its inputs. It was trained with them, and so it keeps them.
+
+An exported program makes the gaps that ``data.missing`` names in the same way.
+"""
 
 import math
 
