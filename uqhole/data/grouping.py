@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from uqhole.data.dependence import BLOCKS, Dependence, find_dependence, near_groups, value_groups
 from uqhole.data.examples import Examples
 from uqhole.data.readers.columns import Columns
 from uqhole.data.readers.tables import Table
+from uqhole.metrics.dependence import BLOCKS, Dependence, find_dependence, near_groups, value_groups
 
 
 def _measured(examples: Examples, columns: Columns | None) -> tuple[np.ndarray, np.ndarray, list[Any]]:

@@ -9,7 +9,6 @@ from typing import Literal
 import numpy as np
 import torch
 
-from uqhole.data.dependence import Dependence
 from uqhole.data.examples import Examples
 from uqhole.data.grouping import search, without
 from uqhole.data.labels import FEW_CLASSES, TRUTHS, one_spelling, unify
@@ -30,6 +29,7 @@ from uqhole.data.readers.totals import without_totals
 from uqhole.data.readers.usable import is_prose
 from uqhole.description import Tokens
 from uqhole.errors import UserError, listed, notify, require, suggestion
+from uqhole.metrics.dependence import Dependence
 from uqhole.storage.cache import cache_folder
 from uqhole.text import fold
 

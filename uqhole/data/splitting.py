@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from uqhole.data.copies import Provenance, apart, equal_by_chance, repeats_in
-from uqhole.data.dependence import Dependence
 from uqhole.data.examples import Examples, Subset
 from uqhole.data.grouping import kept_together, search_once, share_in_groups
 from uqhole.data.labels import task_of
@@ -27,6 +26,7 @@ from uqhole.data.subsets import capped, repeating
 from uqhole.data.withheld import Withheld
 from uqhole.description import Task
 from uqhole.errors import listed, notify, require
+from uqhole.metrics.dependence import Dependence
 from uqhole.text import fold
 
 FEWEST_STREAMED_VAL = 100

@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 
 from uqhole.config.settings import Settings, flatten
-from uqhole.data.dependence import FEWEST_GROUPS
 from uqhole.data.readers.in_memory import InMemory, as_source, as_sources, is_data, save
 from uqhole.data.readers.roles import group_column
 from uqhole.data.readers.sheets import MISSING
@@ -18,6 +17,7 @@ from uqhole.data.readers.tables import Table, with_time_index
 from uqhole.data.readers.usable import is_prose, unusable_columns
 from uqhole.errors import UserError, UserNotice
 from uqhole.experiment.launch import SOURCES
+from uqhole.metrics.dependence import FEWEST_GROUPS
 from uqhole.storage.checkpoints import Checkpoint
 from uqhole.storage.folders import fresh_folder
 from uqhole.text import fold
