@@ -13,10 +13,6 @@ from uqhole.errors import notify, require
 from uqhole.repeats import repeats_by_chance
 
 
-def repeats_in(keys: Tensor) -> int:
-    return len(keys) - len(keys.unique())
-
-
 def equal_by_chance(examples: Examples) -> bool:
     """Whether its equal inputs are to be expected, and so are no copies."""
     return examples.inputs.dim() == 2 and repeats_by_chance(manageable(Subset.whole(examples)).inputs)
@@ -29,8 +25,7 @@ def originals(examples: Subset) -> Subset:
 
 def apart(examples: Subset, keys: Tensor) -> tuple[Subset, Subset]:
     """Those without and those with one of these keys."""
-    has = torch.isin(examples.keys, keys)
-    return examples[~has], examples[has]
+    return examples.partition(torch.isin(examples.keys, keys))
 
 
 @dataclass(frozen=True)

@@ -118,12 +118,21 @@ class Subset:
     def __getitem__(self, which: Tensor | slice) -> "Subset":
         return Subset(self.source, self.rows[which])
 
+    def partition(self, mask: Tensor | np.ndarray) -> tuple["Subset", "Subset"]:
+        """Give the examples outside a mask, and those in it."""
+        mask = torch.as_tensor(mask)
+        return self[~mask], self[mask]
+
     def in_order(self) -> "Subset":
         return Subset(self.source, self.rows.sort().values)
 
     @property
     def inputs(self) -> Tensor:
-        return next(self.batches([(torch.arange(len(self)), self.rows)]))
+        return next(self.at([torch.arange(len(self))]))
+
+    def at(self, places: Iterable[Tensor]) -> Iterator[Tensor]:
+        """Read the inputs at each set of places, with the same draw of any random transforms every time."""
+        return self.batches((own, self.rows[own]) for own in places)
 
     def batches(self, requests: Iterable[Request]) -> Iterator[Tensor]:
         """The inputs at each request's places in this subset."""

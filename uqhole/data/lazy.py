@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -111,9 +112,9 @@ class LazyInputs:
                 batch[start : start + step] = torch.from_numpy(piece)
             yield batch
 
-    def _pieces(self, requests: list[Any]) -> Iterator[Any]:
-        reader: Any = _Pieces(self.read, requests)
-        workers = min(self.workers, len(requests))
+    def _pieces(self, requests: Any) -> Iterator[np.ndarray | UserError]:
+        """Read a list of requests in turn. A worker calls ``collate_fn`` on each."""
+        read, workers = partial(_read_piece, self.read), min(self.workers, len(requests))
         forks = "fork" if workers and sys.platform == "linux" else None
         if forks:
             release_freed()  # or each worker would keep a copy of what this process then writes over
@@ -123,30 +124,18 @@ class LazyInputs:
         try:
             with warnings.catch_warnings(action="ignore"):  # of more workers than cores, and of forking
                 options: dict[str, Any] = {"multiprocessing_context": forks, "generator": torch.Generator()}
-                return iter(DataLoader(reader, None, num_workers=workers, collate_fn=_as_is, **options))
+                return iter(DataLoader(requests, None, num_workers=workers, collate_fn=read, **options))
         finally:
             process.daemon = daemon
 
 
-@dataclass
-class _Pieces:
-    read: Callable[[list[int], list[int]], np.ndarray]
-    requests: list[tuple[np.ndarray, np.ndarray]]
-
-    def __len__(self) -> int:
-        return len(self.requests)
-
-    def __getitem__(self, place: int) -> np.ndarray | UserError:
-        rows, seeds = self.requests[place]
-        try:
-            return self.read(rows.tolist(), seeds.tolist())
-        except UserError as error:  # raised in a worker, it would come back inside a traceback
-            return error
-
-
-def _as_is(piece: Any) -> Any:
-    """Tensors would travel through shared memory, of which containers have little."""
-    return piece
+def _read_piece(read: Callable[..., np.ndarray], request: Any) -> np.ndarray | UserError:
+    """Give an array, since tensors would travel through shared memory, of which containers have little."""
+    rows, seeds = request
+    try:
+        return read(rows.tolist(), seeds.tolist())
+    except UserError as error:  # raised in a worker, it would come back inside a traceback
+        return error
 
 
 def numbered(name: str, count: int) -> Tensor:

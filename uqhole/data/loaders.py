@@ -55,17 +55,13 @@ class Preprocessed:
         return (self.scaling.for_method(raw, self.keeps_raw) for raw in self.examples.batches(requests))
 
     def held_if_small(self, device: torch.device | str) -> "Tensor | Preprocessed":
+        if self.examples.source.is_random or self.keeps_raw or self.scaling.tree:
+            return self
         room = limits.SMALL_BYTES if str(device) == "cpu" else limits.HELD_BYTES
-        is_small = 4 * len(self) * math.prod(self.scaling.shape) <= room
-        return (
-            self.whole(device)
-            if is_small and not (self.examples.source.is_random or self.keeps_raw or self.scaling.tree)
-            else self
-        )
+        return self.whole(device) if 4 * len(self) * math.prod(self.scaling.shape) <= room else self
 
     def at(self, places: Iterable[Tensor]) -> Iterator[Tensor]:
-        """With the same draw of any random transforms, every time."""
-        return self.batches((own, self.examples.rows[own]) for own in places)
+        return (self.scaling.for_method(raw, self.keeps_raw) for raw in self.examples.at(places))
 
     def whole(self, device: torch.device | str) -> Tensor:
         inputs, parts = torch.empty(len(self), *self.scaling.shape), torch.arange(len(self)).split(CHUNK)
@@ -176,9 +172,8 @@ class TrainingBatches(TrainingSet):
         if isinstance(inputs, Tensor):
             return (inputs.index_select(0, rows[..., part].flatten()) for part in parts)
         # By the place in the epoch, so that no number of workers or processes changes a transform's draw.
-        seeds = derive_seed(self.plan.seed, "transforms", self.epoch) + torch.arange(rows.numel()).view_as(
-            rows
-        )
+        first = derive_seed(self.plan.seed, "transforms", self.epoch)
+        seeds = first + torch.arange(rows.numel()).view_as(rows)
         return inputs.batches((rows[..., part].flatten(), seeds[..., part].flatten()) for part in parts)
 
     def _draw_epoch(self, member: int) -> Tensor:
@@ -213,13 +208,7 @@ class EvaluationBatches(NamedSet):
     def __iter__(self) -> Iterator[Batch]:
         parts = list(self.shard.parts(len(self.examples), self.batch_size))
         places = [torch.arange(part.start, part.stop) for part, _ in parts]
-        inputs = self.examples.batches((own, self.examples.rows[own]) for own in places)
-        for (part, count), rows, raw in zip(parts, places, inputs, strict=True):
+        for (part, count), rows, raw in zip(parts, places, self.examples.at(places), strict=True):
+            x = self.scaling.for_method(raw, self.keeps_raw)
             y = rows if self.targets is None else self.targets[part]
-            yield Batch(
-                self.scaling.for_method(raw, self.keeps_raw),
-                y,
-                rows,
-                count,
-                outside=self.scaling.outside(raw),
-            )
+            yield Batch(x, y, rows, count, outside=self.scaling.outside(raw))

@@ -188,11 +188,8 @@ class DataModule(LightningDataModule, DescribedData):
         self.source, self.version, self.seed, self.task = source, version, seed, task
         self.val, self.test = as_source(val, "data.val", target), as_source(test, "data.test", target)
         self.predict = as_source(predict, "data.predict", target)
-        self.encoder, self.standardise_each, self.test_on_validation = (
-            encoder,
-            standardise_each,
-            test_on_validation,
-        )
+        self.encoder, self.standardise_each = encoder, standardise_each
+        self.test_on_validation = test_on_validation
         self.batch_size, self.eval_batch_size, self.augment = batch_size, eval_batch_size, augment or []
         self.device: torch.device | None = None
         require((workers or 0) >= 0, f"data.workers cannot be negative: {workers}.")

@@ -89,17 +89,8 @@ class InputScaling:
             "data.standardise_each would leave nothing of an input with under three numbers. Remove it.",
         )
         std = std.where(std > 0, 1)
-        shape = list(inputs.shape[1:])
-        return cls(
-            shape,
-            pixels,
-            mean.tolist(),
-            std.tolist(),
-            fill.tolist(),
-            levels,
-            on_its_own,
-            knee=KNEE if robust else None,
-        )
+        shape, knee = list(inputs.shape[1:]), KNEE if robust else None
+        return cls(shape, pixels, mean.tolist(), std.tolist(), fill.tolist(), levels, on_its_own, knee=knee)
 
     def with_ranges(self, inputs: Tensor, columns: Columns | None) -> "InputScaling":
         """Add the ranges of these training inputs. A rare category counts as one that they never had."""
@@ -169,9 +160,9 @@ class InputScaling:
         if self.tree:
             return Tree(**self.tree).unpack(inputs)
         if self.text:
-            others = self._features(within_limits(self.with_gaps(inputs), self.limits))
-            return torch.cat([others, self.text_scale * inputs[:, -self.text :].float()], 1)
-        inputs = within_limits(self.with_gaps(inputs), self.limits)
+            text = self.text_scale * inputs[:, -self.text :].float()
+            return torch.cat([self._features(self._known(inputs)), text], 1)
+        inputs = self._known(inputs)
         if inputs.dim() == 2:
             return self._features(inputs)
         if inputs.dim() == 3:  # sequences
@@ -186,11 +177,10 @@ class InputScaling:
         return self._on_its_own(images.sub_(mean).div_(std))
 
     def for_method(self, inputs: Tensor, keeps_raw: bool) -> Inputs:
-        return (
-            WithRaw(self(inputs), within_limits(self.with_gaps(inputs), self.limits))
-            if keeps_raw
-            else self(inputs)
-        )
+        return WithRaw(self(inputs), self._known(inputs)) if keeps_raw else self(inputs)
+
+    def _known(self, inputs: Tensor) -> Tensor:
+        return within_limits(self.with_gaps(inputs), self.limits)
 
     def _features(self, inputs: Tensor) -> Tensor:
         numeric, codes = inputs[:, : len(self.mean)], inputs[:, len(self.mean) :]
@@ -198,9 +188,8 @@ class InputScaling:
         one_hot = [codes[:, place, None] == torch.arange(count) for place, count in enumerate(self.levels)]
         gaps = [numeric[:, place, None].isnan() for place in self.stand_ins]
         if self.cycles:
-            standardised = standardised * inputs.new_tensor(
-                [place not in self.cycles for place in range(len(self.mean))]
-            )
+            is_plain = [place not in self.cycles for place in range(len(self.mean))]
+            standardised = standardised * inputs.new_tensor(is_plain)
         turns = [recurring(numeric[:, place], cycles) for place, cycles in self.cycles.items()]
         return torch.cat([standardised.clamp(-LARGEST, LARGEST), *one_hot, *gaps, *turns], dim=1).float()
 

@@ -50,11 +50,8 @@ def reasons(x: Tensor, ranges: Ranges, columns: Columns | None, unknown: Mapping
     found, count = np.full(len(x), "", object), len(ranges.lower)
     faults, ends = ranges.faults(x), [end.numpy() for end in extents(x, count)]
     for kind, mask in faults.items():
-        rows = np.flatnonzero(mask.numpy().any(1) & (found == ""))
-        for row, place in zip(
-            rows.tolist(), mask.numpy()[rows].argmax(1).tolist() if len(rows) else (), strict=True
-        ):
-            place += count * (kind == "unknown")
+        for row in np.flatnonzero(mask.numpy().any(1) & (found == "")).tolist():
+            place = int(mask.numpy()[row].argmax()) + count * (kind == "unknown")
             name = input_name(place, columns, 4 if count == 1 and x.dim() > 2 else x.dim())
             if kind == "blank":
                 found[row] = "every input is missing"
@@ -65,13 +62,8 @@ def reasons(x: Tensor, ranges: Ranges, columns: Columns | None, unknown: Mapping
                 usual = f"had {least} to {most}" if values[1] < values[2] else f"averaged {least}"
                 usual += ", apart from outliers" if place in ranges.outliers else ""
                 found[row] = f"{name} is {value}; training {usual}"
-            elif kind == "unknown" and (word := _category(x[row], place, columns, unknown.get(row))):
-                often = (
-                    "seldom or never"
-                    if columns and RARE in columns.categories[columns.inputs[place]]
-                    else "never"
-                )
-                found[row] = f"{name} is {word[:60]!r}, which training {often} had"
+            elif kind == "unknown" and (category := _category(x[row], place, columns, unknown.get(row))):
+                found[row] = f"{name} is {category}"
             else:
                 found[row] = f"{name} is missing; training had no gaps there"
     return found
@@ -90,7 +82,10 @@ def reasons_for(
 
 
 def _category(row: Tensor, place: int, columns: Columns | None, unknown: str | None) -> str:
+    """Name a row's unfamiliar category and how often training had it, or give "" for a gap."""
     assert columns
-    code = int(row[place])
-    word = "" if code < 0 else columns.categories[columns.inputs[place]][code]
-    return unknown or word if code < 0 or word == RARE else word
+    code, known = int(row[place]), columns.categories[columns.inputs[place]]
+    word = "" if code < 0 else known[code]
+    if unknown and (code < 0 or word == RARE):
+        word = unknown
+    return word and f"{word[:60]!r}, which training {'seldom or never' if RARE in known else 'never'} had"

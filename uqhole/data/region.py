@@ -38,9 +38,7 @@ class Region:
         self.medians = {c: np.median(places[labels == c]) for c in np.unique(labels)} if has_classes else {}
 
     def _places(self, examples: Subset) -> np.ndarray:
-        parts = examples.batches(
-            (at, examples.rows[at]) for at in torch.arange(len(examples)).split(self.step)
-        )
+        parts = examples.at(torch.arange(len(examples)).split(self.step))
         centred = (_numbers(part, examples.source.categorical) - self.centre for part in parts)
         return torch.cat([part.nan_to_num() @ self.axis for part in centred]).numpy()
 
@@ -50,4 +48,4 @@ class Region:
         inside = places > self.edge
         for label, median in self.medians.items():
             inside &= (examples.labels != label) | (places > median)
-        return examples[torch.from_numpy(~inside)], examples[torch.from_numpy(inside)]
+        return examples.partition(inside)

@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -44,11 +44,8 @@ def default_root() -> Path:
 
 def short_name(source: str) -> str:
     """What results call a source: its built-in name, or its file's stem."""
-    return (
-        str(source)
-        if isinstance(source, InMemory) or source in BUILT_IN
-        else tables.uncompressed(Path(source)).stem
-    )
+    is_name = isinstance(source, InMemory) or source in BUILT_IN
+    return str(source) if is_name else tables.uncompressed(Path(source)).stem
 
 
 @dataclass
@@ -110,12 +107,15 @@ class Reader:
 
     def read(self, source: str, split: Split, use: Use = "detect") -> Examples:
         """One split of a built-in set, or all of a file, a folder or data in memory."""
-        if isinstance(source, InMemory):
-            examples = self._read_held(source, split, use)
+        sequences = self.sequences if split == "train" else bool(self.sequences)  # a guess is announced once
+        if isinstance(source, InMemory) and (table := self.table(source, use)):
+            examples = self._read_table(table, split, use)
+        elif isinstance(source, InMemory):
+            examples = arrays.read_examples(source, self.group, sequences, self.streaming, source.content)
         elif source in BUILT_IN:
             examples = BUILT_IN[source](split, self.root)
         else:
-            examples = self._read_path(source, split, use)
+            examples = self._read_path(self._locate(source), split, use, sequences)
         require(
             examples.labels is not None or use != "learn",
             f"{source} has no labels. Arrays need a `y`, "
@@ -134,19 +134,7 @@ class Reader:
         spelt = one_spelling(labels, source, self.style.case_sensitive)
         return examples if (spelt == labels).all() else replace(examples, labels=spelt)
 
-    def _read_held(self, source: InMemory, split: Split, use: Use) -> Examples:
-        if table := self.table(source, use):
-            return self._read_table(table, split, use)
-        return arrays.read_examples(
-            source, self.group, self._sequences(split), self.streaming, source.content
-        )
-
-    def _sequences(self, split: Split) -> bool | None:
-        """The guess is announced for the training data alone."""
-        return self.sequences if split == "train" else bool(self.sequences)
-
-    def _read_path(self, source: str, split: Split, use: Use) -> Examples:
-        path = self._locate(source)
+    def _read_path(self, path: Path, split: Split, use: Use, sequences: bool | None) -> Examples:
         suffix = path.suffix.lower()
         if path.is_dir():
             require(self.image_size > 0, f"data.image_size must be at least 1, not {self.image_size}.")
@@ -155,10 +143,10 @@ class Reader:
         if suffix in images.SUFFIXES and split != "train":
             return images.read_each([path], self.image_size, self.interpolation)
         if suffix == ".npz":
-            return read_once(arrays.read_examples, path, self.group, self._sequences(split), self.streaming)
+            return read_once(arrays.read_examples, path, self.group, sequences, self.streaming)
         if self._is_array(path, split):
             labels = arrays.labels_beside(path)
-            return read_once(arrays.read_npy_examples, path, labels, self._sequences(split), self.streaming)
+            return read_once(arrays.read_npy_examples, path, labels, sequences, self.streaming)
         if tables.is_table(path):
             examples, self.columns, self.target, self.found = read_once(
                 _read_file, path, replace(self), split, use
@@ -206,13 +194,9 @@ class Reader:
             table = _with_labels(table, name)
         self.columns = self.columns or self._choose_columns(table, target, others, labelled)
         as_text = self.columns.coded_target or target in map(fold, self.categorical)
-        mark = (
-            self.columns.mark_of(table, target)
-            if labelled and not as_text and table.is_numeric(target)
-            else "."
-        )
         labels = groups = times = None
         if labelled:
+            mark = self.columns.mark_of(table, target) if not as_text and table.is_numeric(target) else "."
             labels = _several(table, [target, *others]) if others else table.labels(target, as_text, mark)
             if self.style.missing is None and not self.keep_extremes and table.lines is not None:
                 self._refuse_codes(table, [target, *others], labels)
@@ -223,6 +207,7 @@ class Reader:
                 groups = numbered_groups(table, fold(self.columns.group or ""))
             if split == "train" and self.columns.time:
                 times = _times(table, fold(self.columns.time), self.columns)
+                times = np.nan_to_num(times, nan=np.nanmin(times))  # a row with no time is the earliest
         elif others:
             with suppress(UserError):
                 labels = _several(table, [table.find(name, "") for name in (target, *others)])
@@ -283,9 +268,8 @@ class Reader:
                 "and its rows stay on one side of each split. Otherwise set data.split to random."
             )
         if self.text is None:
-            texts = [
-                n for n in sorted({*table.columns} - {*spoken_for, *group, *ignore}) if is_prose(table, n)
-            ]
+            free = sorted({*table.columns} - {*spoken_for, *group, *ignore})
+            texts = [name for name in free if is_prose(table, name)]
         else:
             texts = [table.find(name, "data.text") for name in self.text]
         require(
@@ -309,16 +293,14 @@ class Reader:
             self.takes_slips,
         )
         if not time and self.split in (None, "time"):
-            time = time_column(
-                {name: _times(table, name, columns, fills=False) for name in columns.recurring}
-            )
+            time = time_column({name: _times(table, name, columns) for name in columns.recurring})
             if time:
                 notify(
                     f"{table.path}: the latest rows by {table.titles[time]!r} are held out, as the model "
                     "will be used on later ones. Otherwise set data.split to random."
                 )
         if texts:
-            columns = replace(columns, texts=Texts.fit(table, texts, self.text_encoder, self.tokens).plain())
+            columns = replace(columns, texts=asdict(Texts.fit(table, texts, self.text_encoder, self.tokens)))
             notify(
                 f"{table.path}: the columns {listed(table.titles[name] for name in texts)} are read as free "
                 "text. To leave them out, set data.text to []."
@@ -334,31 +316,21 @@ class Reader:
 
 def _several(table: tables.Table, names: list[str]) -> np.ndarray:
     """[rows, targets]."""
-    marks = table.marks([name for name in names if table.is_numeric(name)])
-    each = [table.labels(name, False, marks.get(name, ".")) for name in names]
-    for place, (name, own) in enumerate(zip(names, each, strict=True)):
+    marks = table.marks(filter(table.is_numeric, names))
+    known, each = {"no": 0, "yes": 1} | TRUTHS, []
+    for name in names:
+        own = table.labels(name, False, marks.get(name, "."))
         if own.dtype.kind == "U":
-            known = {"no": 0, "yes": 1} | TRUTHS
-            table.refuse(
-                name,
-                ~np.isin(np.strings.lower(own), list(known)),
-                "{} is text, but several targets must be numbers, or yes and no.",
-            )
-            each[place] = np.array([known[word.lower()] for word in own])
+            own = np.array([known.get(word.lower(), -1) for word in own])
+            table.refuse(name, own < 0, "{} is text, but several targets must be numbers, or yes and no.")
+        each.append(own)
     return unify(np.stack(each, 1) * 1)
 
 
-def _times(table: tables.Table, name: str, columns: Columns, fills: bool = True) -> np.ndarray:
-    """If it ``fills``, a row with no time counts as the earliest."""
-    if table.is_numeric(name) and name not in columns.dates:
-        times = table.numbers(name, table.marks([name]).get(name, "."))
-    else:
-        times = read_days(
-            table,
-            name,
-            Calendar(**columns.dates[name]) if name in columns.dates else calendar_of(table, name),
-        )
-    return np.nan_to_num(times, nan=np.nanmin(times)) if fills else times
+def _times(table: tables.Table, name: str, columns: Columns) -> np.ndarray:
+    if name in columns.dates:
+        return read_days(table, name, Calendar(**columns.dates[name]))
+    return table.numbers(name) if table.is_numeric(name) else read_days(table, name, calendar_of(table, name))
 
 
 def _read_file(

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from uqhole.data.copies import apart, originals
-from uqhole.data.examples import Examples, Subset
+from uqhole.data.examples import Subset
 from uqhole.data.labels import label_key, positions
 from uqhole.data.subsets import count_of, shuffled
 from uqhole.errors import listed, require
@@ -35,8 +35,7 @@ def _split_groups(examples: Subset, count: int, *stream: int | str) -> tuple[Sub
     )
     order = torch.randperm(len(sizes), generator=generator(*stream)).numpy()
     taken = abs(sizes[order].cumsum()[:-1] - count).argmin() + 1
-    aside = torch.from_numpy(np.isin(which, order[:taken]))
-    return examples[~aside], examples[aside]
+    return examples.partition(np.isin(which, order[:taken]))
 
 
 def _split_latest(examples: Subset, count: int, *stream: int | str) -> tuple[Subset, Subset]:
@@ -49,22 +48,19 @@ def _split_latest(examples: Subset, count: int, *stream: int | str) -> tuple[Sub
     require(len(moments) > 1, "data.time has too few different times to split by. Set data.split to random.")
     if examples.groups is None:
         start = moments[1 + abs(len(times) - counts.cumsum()[:-1] - count).argmin()]
-        return examples[torch.from_numpy(times < start)], examples[torch.from_numpy(times >= start)]
+        return examples.partition(times >= start)
     _, which, sizes = np.unique(examples.groups, return_inverse=True, return_counts=True)
     order = torch.randperm(len(sizes), generator=generator(*stream)).numpy()
     order = order[np.argsort(-(np.bincount(which, times) / sizes)[order], kind="stable")]
-    best: tuple[float, np.ndarray, np.ndarray] | None = None
+    best, sides = 0.0, []
     for widening in (1, 1.25, 1.5, 2):
         aside = np.isin(which, order[: abs(sizes[order].cumsum()[:-1] - widening * count).argmin() + 1])
         for start in np.quantile(times[aside], np.linspace(0, 0.8, 9), method="higher"):
             early, late = ~aside & (times < start), aside & (times >= start)
-            if not best or early.sum() * math.sqrt(min(late.sum(), count)) > best[0]:
-                best = early.sum() * math.sqrt(min(late.sum(), count)), early, late
-    assert best
-    require(
-        best[0], "No split keeps both the groups and the times apart. Set data.split to group or to time."
-    )
-    return examples[torch.from_numpy(best[1])], examples[torch.from_numpy(best[2])]
+            if (merit := early.sum() * math.sqrt(min(late.sum(), count))) > best:
+                best, sides = merit, [early, late]
+    require(sides, "No split keeps both the groups and the times apart. Set data.split to group or to time.")
+    return examples[torch.from_numpy(sides[0])], examples[torch.from_numpy(sides[1])]
 
 
 def _set_aside(examples: Subset, count: int, *stream: int | str) -> tuple[Subset, Subset]:
@@ -84,17 +80,9 @@ def split_off_test(examples: Subset, seed: int, stratify: bool, copies: bool) ->
 
 def hold_out(examples: Subset, classes: list[Any]) -> tuple[Subset, Subset]:
     """The examples outside these classes, and those in them."""
-    assert examples.labels is not None
-    held = torch.from_numpy(
-        positions(examples.labels, classes) >= 0 if classes else np.zeros(len(examples), bool)
-    )
-    return examples[~held], examples[held]
-
-
-def check_groups_apart(train: Examples, test: Examples, sources: str) -> None:
-    if train.groups is not None and test.groups is not None:
-        shared = np.intersect1d(train.groups.astype(str), test.groups.astype(str))
-        require(not len(shared), f"{sources} share the groups {listed(shared)}. Keep each group in one file.")
+    if not classes:
+        return examples, examples[:0]
+    return examples.partition(positions(np.asarray(examples.labels), classes) >= 0)
 
 
 def classes_to_learn(labels: np.ndarray, held_out: list[Any], source: str, fewest: int = 2) -> list[Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from uqhole.data.copies import Provenance, apart, equal_by_chance, repeats_in
+from uqhole.data.copies import Provenance, apart, equal_by_chance
 from uqhole.data.examples import Examples, Subset
 from uqhole.data.grouping import kept_together, search_once, share_in_groups
 from uqhole.data.labels import task_of
@@ -16,7 +16,6 @@ from uqhole.data.region import Region
 from uqhole.data.sources import SplitRule
 from uqhole.data.splits import (
     TrainingSplit,
-    check_groups_apart,
     classes_to_learn,
     hold_out,
     split_off_test,
@@ -74,11 +73,8 @@ class Splits:
         """The classes to learn, in the outputs' order; None for regression."""
         labels: Any = self.sources.training.labels
         dataset, held_out = self.sources.dataset, self.options.ood_classes
-        held_out = (
-            [*held_out, *self._withheld.values]
-            if self._withheld and self._withheld.place is None
-            else held_out
-        )
+        if self._withheld and self._withheld.place is None:
+            held_out = [*held_out, *self._withheld.values]
         if task_of(labels, self.options.task, dataset) == "classification" and labels.ndim == 1:
             return classes_to_learn(labels, held_out, dataset, fewest=1 if self.options.test_size == 0 else 2)
         require(not held_out, "Regression has no classes to hold out. Remove data.ood_classes.")
@@ -214,9 +210,8 @@ class Splits:
     @cached_property
     def _withheld(self) -> Withheld | None:
         _ = self.sources.training  # which settles the columns
-        return (
-            Withheld.of(self.options.ood_rows, self.sources.reader.columns) if self.options.ood_rows else None
-        )
+        option = self.options.ood_rows
+        return Withheld.of(option, self.sources.reader.columns) if option else None
 
     @cached_property
     def _region(self) -> Region | Withheld | None:
@@ -232,7 +227,7 @@ class Splits:
         examples = self.sources.training
         if self.sources.is_built_in or self.splits_copies or self.rule != "random":
             return False
-        repeats = repeats_in(examples.keys)
+        repeats = len(examples) - len(examples.keys.unique())
         found = bool(repeats) and not equal_by_chance(examples)
         if found and 20 * repeats > len(examples):
             notify(
@@ -257,10 +252,15 @@ class Splits:
         return stored.without_trained(examples, what, self.sources.dataset)
 
     def _check_apart(self, other: Examples, source: str | None) -> None:
-        """Refuse a validation or test file that has the training file's detected groups."""
-        sources, reader, found = self.sources, self.sources.reader, None if self.history else self.dependence
-        if not source or self.history or reader.group:
+        """Refuse a validation or test file that has the training file's groups, given or detected."""
+        sources, reader, history = self.sources, self.sources.reader, self.history
+        if source and reader.group and other.groups is not None and (not history or history.trains):
+            both = np.intersect1d(np.asarray(sources.training.groups, str), other.groups.astype(str))
+            problem = f"{source} and {sources.dataset} share the groups {listed(both)}."
+            require(not len(both), f"{problem} Keep each group in one file.")
+        if not source or history or reader.group:
             return
+        found = self.dependence
         shared = ""
         if reader.columns and (name := fold(reader.columns.group or "")):
             ours, theirs = reader.table(sources.dataset), reader.table(source)
@@ -282,8 +282,6 @@ class Splits:
             test = Subset.whole(sources.wrapped["test"])
         else:
             test = Subset.whole(sources.read(name, "learn"))
-            if sources.reader.group and trains:
-                check_groups_apart(sources.training, test.source, f"{sources.test} and {sources.dataset}")
             self._check_apart(test.source, sources.test)
         if sources.is_built_in and not sources.test:
             return test

@@ -63,9 +63,8 @@ class Tree:
             values, shape = next(parts)
             values = values.reshape(len(rows), *shape)
             if shape:
-                values = values[
-                    :, : int((~values.isnan()).reshape(len(rows), shape[0], -1).any(2).sum(1).max())
-                ]
+                lengths = (~values.isnan()).reshape(len(rows), shape[0], -1).any(2).sum(1)
+                values = values[:, : int(lengths.max())]
             return values.nan_to_num().to(getattr(torch, dtype))
 
         return mapped(part, self.dtypes)

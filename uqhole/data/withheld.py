@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from uqhole.data.examples import Subset
 from uqhole.data.labels import positions
@@ -27,8 +26,9 @@ class Withheld:
     def of(cls, option: dict[str, Any], columns: Columns | None) -> "Withheld":
         require(len(option) == 1, "data.ood_rows names one column, as in {island: [Dream]} or {age: 60}.")
         ((title, values),) = option.items()
+        several = values if isinstance(values, list) else [values]
         if title == TARGET:
-            return cls("held_out_class", None, values if isinstance(values, list) else [values])
+            return cls("held_out_class", None, several)
         name, inputs = fold(title), columns.inputs if columns else []
         require(
             name in inputs, f"data.ood_rows names {title!r}, but the inputs are {listed([TARGET, *inputs])}."
@@ -41,10 +41,7 @@ class Withheld:
             )
             return cls("held_out_region", inputs.index(name), values)
         known = columns.categories[name]
-        words = [
-            str(v) if name in columns.exact else fold(str(v))
-            for v in (values if isinstance(values, list) else [values])
-        ]
+        words = [str(value) if name in columns.exact else fold(str(value)) for value in several]
         by_value = {value_of(word): word for word in known}  # YAML reads the code 1e3 as a number
         words = [word if word in known else by_value.get(value_of(word), word) for word in words]
         require(
@@ -59,4 +56,4 @@ class Withheld:
         else:
             column = examples.inputs[:, self.place].numpy()
             inside = np.isin(column, self.values) if isinstance(self.values, list) else column >= self.values
-        return examples[torch.from_numpy(~inside)], examples[torch.from_numpy(inside)]
+        return examples.partition(inside)

@@ -12,7 +12,6 @@ import pytest
 import uqhole
 from tests.helpers import fit
 from uqhole import DataModule, UserError, UserNotice
-from uqhole.data.readers.columns import BLOCK_ROWS
 from uqhole.errors import collecting
 
 pytestmark = pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
@@ -177,7 +176,7 @@ def test_unicode_needs_no_option(encoding):
     assert data.classes == ["é", "да"] and not notices
 
 
-def test_a_table_of_several_blocks_keeps_every_value_in_its_place():
-    values = np.random.default_rng(0).normal(size=(2 * BLOCK_ROWS + 1, 3))
+def test_a_long_table_keeps_every_value_in_its_place():
+    values = np.random.default_rng(0).normal(size=(10_000, 3))
     _, inputs, _ = read(pd.DataFrame(values, columns=list("abc")).assign(target=values[:, 0] > 0))
     np.testing.assert_array_equal(inputs, values)

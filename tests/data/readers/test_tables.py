@@ -159,8 +159,9 @@ def test_a_group_is_on_one_side_of_every_split(seed):
     sides = [set(part.groups) for part in (data.training.train, data.training.val, data.testing["test"])]
     assert all(sides) and sum(map(len, sides)) == len(set.union(*sides)) == 15
     assert data.description.shape == (5,)
-    with pytest.raises(UserError, match="share the groups 's0'"):
-        opened("t.csv", group="site", test="t.csv")
+    for option in ("test", "val"):
+        with pytest.raises(UserError, match="share the groups 's0'"):
+            opened("t.csv", group="site", **{option: "t.csv"})
 
 
 def test_held_out_classes_and_noise_are_ood():

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -90,16 +90,10 @@ def as_inputs(x: np.ndarray, what: str, sequences: bool | None = False) -> Tenso
     return torch.from_numpy(np.ascontiguousarray(arranged(x, sequences, is_whole=True)))
 
 
-@dataclass(frozen=True)
-class _Rows:
-    x: Any
-    what: str
-    sequences: bool | None
-
-    def __call__(self, rows: list[int], seeds: list[int]) -> np.ndarray:
-        values = self.x[rows]
-        require_finite(values, self.what, values.ndim == 2, rows)
-        return arranged(values, self.sequences)
+def _read_rows(x: Any, what: str, sequences: bool | None, rows: list[int], seeds: list[int]) -> np.ndarray:
+    values = x[rows]
+    require_finite(values, what, values.ndim == 2, rows)
+    return arranged(values, sequences)
 
 
 def _inputs(
@@ -111,10 +105,8 @@ def _inputs(
         limits.check_bytes(size, what, "Set data.stream to true.")
         return as_inputs(x, what, sequences)
     check_form(x, what, sequences)
-    read, names = (
-        _Rows(x, what, sequences),
-        numbered(str(file.resolve().parts[-2:]), len(x)) if file else None,
-    )
+    read = partial(_read_rows, x, what, sequences)
+    names = numbered(str(file.resolve().parts[-2:]), len(x)) if file else None
     like = torch.from_numpy(read([0], [0]))
     return LazyInputs(read, torch.arange(len(x)), like, names=names, workers=streaming.processes(0))
 

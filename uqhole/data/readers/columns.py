@@ -30,7 +30,6 @@ from uqhole.errors import Problems, listed, notify, require
 from uqhole.text import fold
 from uqhole.timestamps import may_be_dates
 
-BLOCK_ROWS = 4096
 RARE, FEWEST_NAMED = "(rare)", 5
 """Categories of fewer rows than that share one level, since their names could be one person's."""
 _DRESSED = r"[<>≤≥~]=? ?[-+]?[\d.,]+.{0,8}|[-+]?\d.*|[^\w\s] ?[\d.,]+"  # <0.5, 5 kg, ₹361
@@ -100,20 +99,15 @@ class Columns:
 
         So that a file's order does not count, columns are sorted by name, unless they stay ``as_written``.
         """
-        left_out = table.left_out | unusable_columns(
-            table, [*unused, *categorical, *numeric, *texts], takes_slips
-        )
-        left_out = {title: reason for title, reason in left_out.items() if reason}
-        unused, said = (
-            {*unused, *map(fold, [*table.left_out, *left_out])},
-            [left_out_in_words(*each) for each in left_out.items()],
-        )
-        require(
-            set(table.columns) - unused, " ".join([f"{table.path} has no column left to learn from.", *said])
-        )
+        spoken_for = [*unused, *categorical, *numeric, *texts]
+        reasons = table.left_out | unusable_columns(table, spoken_for, takes_slips)
+        left_out = {title: reason for title, reason in reasons.items() if reason}
+        unused = {*unused, *map(fold, reasons)}
+        said = [left_out_in_words(*each) for each in left_out.items()]
+        order, problems = [name for name in table.columns if name not in unused], Problems()
+        require(order, " ".join([f"{table.path} has no column left to learn from.", *said]))
         for sentence in said:
             notify(sentence)
-        order, problems = [name for name in table.columns if name not in unused], Problems()
         numbers, categories, dates, durations, exact = [], {}, {}, [], []
         for name in order if as_written else sorted(order):
             if name in texts:
@@ -249,10 +243,7 @@ class Columns:
         if name not in table.columns or not table.is_text(name) or (known and is_alike):
             return known or "."
         if table.delimiter not in ("", ","):
-            for names in (
-                [name],
-                set(self.numeric) & set(table.columns),
-            ):  # its own cells, or else the others
+            for names in ([name], set(self.numeric) & set(table.columns)):  # its own cells, or else all
                 if len(shown := {mark for n in names if (mark := table.shown_mark(n))}) == 1:
                     return shown.pop()
         table.refuse_doubtful(name, points_too=known == "," or table.delimiter == ";")
@@ -287,7 +278,7 @@ class Columns:
                 f"{table.path}: the model was not trained on the columns {listed(extra)}, "
                 "so they are left out."
             )
-        values = _side_by_side(columns)
+        values = np.column_stack(columns)
         if self.texts:  # in float32, unless there are numbers that may need more
             exact = np.float32 if len(self.numeric) == len(self.text_names) else np.float64
             values = np.hstack([values, Texts(**self.texts).encode(table)], dtype=exact)
@@ -298,16 +289,13 @@ class Columns:
         places = {word: place for place, word in enumerate(known)}
         if others := set(words) - set(places):
             shared = Counter(map(value_of, known))
-            by_value = {
-                value: place for word, place in places.items() if shared[value := value_of(word)] == 1
-            }
+            by_value = {value_of(word): places[word] for word in known if shared[value_of(word)] == 1}
             places |= {word: by_value.get(value_of(word), -1) for word in others}
         codes = np.array([places[word] for word in words])
         if len(rows := np.flatnonzero(codes < 0)):
             written = table.words(name, exact=True)[rows]
-            unknown |= {
-                row: word for row, word in zip(rows.tolist(), written, strict=True) if row not in unknown
-            }
+            for row, word in zip(rows.tolist(), written, strict=True):
+                unknown.setdefault(row, word)
             if RARE in places:
                 codes[rows[words[rows] != ""]] = places[RARE]
             elif new := sorted(set(words[rows]) - {""}):
@@ -420,12 +408,3 @@ def _categories(table: Table, name: str, declared: bool, exact: bool, as_written
             "data.categorical."
         )
     return found
-
-
-def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:
-    """[rows, columns], filled in blocks that stay in the cache, which is several times faster."""
-    values = np.empty((len(columns[0]), len(columns)))
-    for start in range(0, len(values), BLOCK_ROWS):
-        rows = slice(start, start + BLOCK_ROWS)
-        np.stack([column[rows] for column in columns], axis=1, out=values[rows])
-    return values

@@ -115,10 +115,8 @@ def read_delimited(path: Path, style: Style) -> Sheet:
     delimiter = declared[1] if declared else _delimiter(sample)
     content = (_spaced(text) if delimiter == " " else text).encode()
     del text
-    require(
-        len(content) <= limits.TABLE_CELLS or _cell_count(content, delimiter) <= limits.TABLE_CELLS,
-        f"{path} has over {limits.TABLE_CELLS:,} cells. Use fewer, or NPZ.",
-    )
+    count = content.count(delimiter.encode()) + content.count(b"\n")
+    require(count <= limits.TABLE_CELLS, f"{path} has over {limits.TABLE_CELLS:,} cells. Use fewer, or NPZ.")
 
     try:
         blanks: Blanks = {}
@@ -156,13 +154,6 @@ def _with_blanks(sheet: Sheet, blanks: Blanks) -> Sheet:
     lines = np.union1d(sheet.lines, np.array(gaps, int))
     cells = sheet.cells.set_axis(sheet.lines).reindex(lines, fill_value="").reset_index(drop=True)
     return replace(sheet, cells=cells, lines=lines, rows=np.union1d(lines, list(blanks)).searchsorted(lines))
-
-
-def _cell_count(content: bytes, delimiter: str) -> int:
-    """In blocks that stay in the cache; ``bytes.count`` is several times slower."""
-    blocks = np.array_split(np.frombuffer(content, np.uint8), len(content) // 2**18 + 1)
-    ends = (delimiter.encode()[-1], ord("\n"))
-    return sum(int(np.count_nonzero(block == end)) for block in blocks for end in ends)
 
 
 def _plain_body(content: bytes, delimiter: str, line: int, width: int, blanks: Blanks) -> Body | None:
@@ -203,20 +194,18 @@ def _quotes_whole_cells(content: bytes, mark: str) -> bool:
 def _any_body(rows: Iterator[tuple[int, list[str]]], top: list[str], path: Path) -> Body:
     chunks, lines = [], []
     while chunk := list(itertools.islice(rows, CHUNK_CELLS // len(top) + 1)):
-        for line, row in chunk:
-            if len(row) != len(top):
-                _refuse_ragged(path, line, row, top)
         lines += [line for line, _ in chunk]
-        values = [row if len(row) == len(top) else (row + [""] * len(top))[: len(top)] for _, row in chunk]
+        values = [row if len(row) == len(top) else _evened(row, top, path, line) for line, row in chunk]
         chunks.append(pd.DataFrame(values, dtype="string[pyarrow]"))
     return pd.concat(chunks, ignore_index=True), np.array(lines)
 
 
-def _refuse_ragged(path: Path, line: int, row: list[str], header: list[str]) -> None:
-    """Rows may differ from the header only by empty cells at the end."""
+def _evened(row: list[str], header: list[str], path: Path, line: int) -> list[str]:
+    """Give a row the header's width. They may differ only by empty cells at the end."""
     longer = row if len(row) > len(header) else header
     require(
         not "".join(longer[min(len(row), len(header)) :]).strip(),
         f"{path}, line {line}, has {len(row)} cells where the first has {len(header)}. "
         "Complete or remove the line, and put quotation marks round a value that holds the delimiter.",
     )
+    return (row + [""] * len(header))[: len(header)]

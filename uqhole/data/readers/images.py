@@ -2,8 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -68,39 +68,32 @@ def to_pixels(image: Image.Image, side: int | None = None, interpolation: str = 
     return np.stack([values] * 3, dtype=np.float64) if deep else values.transpose(2, 0, 1)
 
 
-def _read(path: Path, side: int, interpolation: str) -> np.ndarray:
-    with reading(path, "Replace or remove it."), Image.open(path, formats=FORMATS) as image:
+def _read(source: Path | Image.Image, side: int, interpolation: str) -> np.ndarray:
+    if isinstance(source, Image.Image):
+        return to_pixels(source, side, interpolation)
+    with reading(source, "Replace or remove it."), Image.open(source, formats=FORMATS) as image:
         return to_pixels(image, side, interpolation)
 
 
-@dataclass(frozen=True)
-class _Files:
-    paths: tuple[Path, ...]
-    side: int
-    interpolation: str
-    dtype: np.dtype
-
-    def one(self, row: int) -> np.ndarray:
-        return _read(self.paths[row], self.side, self.interpolation)
-
-    def __call__(self, rows: list[int], seeds: list[int]) -> np.ndarray:
-        images = [self.one(row) for row in rows]
-        for row, image in zip(rows, images, strict=True):
-            require(
-                image.itemsize <= self.dtype.itemsize,
-                f"{self.paths[row]} has more than 8 bits, and {self.paths[0]} has not. Save them alike, "
-                "or set data.stream to false.",
-            )
-        return np.stack(images, dtype=self.dtype)
+def _read_rows(
+    read: Callable[..., np.ndarray], paths: Sequence[Path], dtype: np.dtype, rows: list[int], seeds: list[int]
+) -> np.ndarray:
+    images = [read(paths[row]) for row in rows]
+    for row, image in zip(rows, images, strict=True):
+        require(
+            image.itemsize <= dtype.itemsize,
+            f"{paths[row]} has more than 8 bits, and {paths[0]} has not. Save them alike, "
+            "or set data.stream to false.",
+        )
+    return np.stack(images, dtype=dtype)
 
 
-def _all_pixels(files: _Files, what: str) -> Tensor:
-    shape, advice = (len(files.paths), 3, files.side, files.side), "Set data.stream to true."
+def _all_pixels(read: Callable[..., np.ndarray], paths: Sequence[Path], what: str) -> Tensor:
     pixels = np.empty(0, bool)
-    for row in range(len(files.paths)):
-        values = files.one(row)
+    for row, values in enumerate(map(read, paths)):
         if not row or values.itemsize > pixels.itemsize:
-            limits.check_bytes(len(files.paths) * values.nbytes, what, advice)
+            limits.check_bytes(len(paths) * values.nbytes, what, "Set data.stream to true.")
+            shape = (len(paths), *values.shape)
             pixels = pixels.astype(values.dtype) if row else np.empty(shape, values.dtype)
         pixels[row] = values
     return torch.from_numpy(pixels)
@@ -114,12 +107,7 @@ def _content_key(path: Path) -> int:
 
 def read_each(images: Sequence[Path | Image.Image], side: int, interpolation: str) -> Examples:
     """Files or opened images, as they would be read from a folder."""
-    pixels = [
-        to_pixels(image, side, interpolation)
-        if isinstance(image, Image.Image)
-        else _read(image, side, interpolation)
-        for image in images
-    ]
+    pixels = [_read(image, side, interpolation) for image in images]
     files = np.array(list(map(str, images))) if all(isinstance(image, Path) for image in images) else None
     return Examples(torch.from_numpy(np.stack(pixels)), None, files=files)
 
@@ -134,14 +122,14 @@ def read_folder(folder: Path, side: int, interpolation: str, streaming: Streamin
         f"such as {folder / names[0].parts[0]}.",
     )
     limits.check_bytes(12 * side**2 * 128, f"A batch of {folder}, at data.image_size {side},", "Lower it.")
-    files = _Files(paths, side, interpolation, np.dtype(np.uint8))
-    first = files.one(0)
+    read = partial(_read, side=side, interpolation=interpolation)
+    first = read(paths[0])
     pixels: Tensor | LazyInputs
     if streaming.applies(len(paths) * first.nbytes):
         known = [f"{folder.resolve().name}/{name.as_posix()}" for name in names]
         contents = torch.tensor([_content_key(path) for path in paths])
         pixels = LazyInputs(
-            replace(files, dtype=first.dtype),
+            partial(_read_rows, read, paths, first.dtype),
             torch.arange(len(paths)),
             torch.from_numpy(first[None].copy()),
             hashlib.sha256(interpolation.encode() + contents.numpy().tobytes()).hexdigest(),
@@ -150,6 +138,6 @@ def read_folder(folder: Path, side: int, interpolation: str, streaming: Streamin
             contents=contents,
         )
     else:
-        pixels = _all_pixels(files, f"{folder}, at data.image_size {side},")
+        pixels = _all_pixels(read, paths, f"{folder}, at data.image_size {side},")
     labels = unify(np.array(classes)) if len(classes) == len(paths) else None
     return Examples(pixels, labels, files=np.array([name.as_posix() for name in names]))

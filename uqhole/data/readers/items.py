@@ -4,14 +4,14 @@ import hashlib
 import io
 import math
 import random
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import cloudpickle
 import numpy as np
 import torch
+from lightning.pytorch.utilities.seed import isolate_rng
 from PIL import Image
 from torch import Tensor
 from torch.utils.data import ConcatDataset, Subset, TensorDataset
@@ -63,17 +63,6 @@ def _seed(seed: int) -> None:
     random.seed(seed)
 
 
-@contextmanager
-def _generators_restored() -> Iterator[None]:
-    states = torch.get_rng_state(), np.random.get_state(), random.getstate()
-    try:
-        yield
-    finally:
-        torch.set_rng_state(states[0])
-        np.random.set_state(states[1])
-        random.setstate(states[2])
-
-
 @dataclass(frozen=True)
 class _Items:
     item: Callable[[int], Any]
@@ -82,7 +71,7 @@ class _Items:
 
     def pairs(self, rows: list[int], seeds: list[int]) -> list[tuple[np.ndarray, np.ndarray]]:
         pairs = []
-        with _generators_restored():
+        with isolate_rng(include_cuda=False):
             for row, seed in zip(rows, seeds, strict=True):
                 _seed(seed)
                 pairs.append(pair_of(self.item(row), row, self.shape))
@@ -147,7 +136,7 @@ def _can_be_shared(dataset: Any) -> bool:
 def randomness(item: Callable[[int], Any], rows: list[int]) -> tuple[bool, bool]:
     """Whether some of these rows draw from the global generators, and whether from one of their own."""
     draws = has_generator = False
-    with _generators_restored():
+    with isolate_rng(include_cuda=False):
         for row in rows[:: len(rows) // 2 + 1]:
             seen = []
             for _ in range(2):
@@ -161,11 +150,9 @@ def randomness(item: Callable[[int], Any], rows: list[int]) -> tuple[bool, bool]
 
 def _shows_copies(items: _Items, rows: list[int]) -> bool:
     """In a sample of 4·√N rows. If a share f of all the rows have a copy, it holds 8·f pairs on average."""
-    count = min(4 * math.isqrt(len(rows)), len(rows))
-    some = [
-        rows[place] for place in torch.randperm(len(rows), generator=generator("copies"))[:count].tolist()
-    ]
-    return len({hashlib.sha256(items([row], [row]).tobytes()).digest() for row in some}) < count
+    places = torch.randperm(len(rows), generator=generator("copies"))[: 4 * math.isqrt(len(rows))]
+    some = [rows[place] for place in places.tolist()]
+    return len({hashlib.sha256(items([row], [row]).tobytes()).digest() for row in some}) < len(some)
 
 
 def stream(

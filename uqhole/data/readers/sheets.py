@@ -83,6 +83,11 @@ def top_row(rows: list[list[str]]) -> int:
     return 0
 
 
+def _run_in_order(cells: np.ndarray) -> bool:
+    steps = pd.to_numeric(pd.Series(cells).str.replace(",", "."), errors="coerce").diff()[1:]
+    return len(steps) > 1 and bool((steps > 0).all() or (steps < 0).all())
+
+
 def is_header(rows: list[list[str]], names: tuple[str, ...], path: Path) -> bool:
     """Whether the first row names the columns, rather than holding values like those below it.
 
@@ -94,10 +99,8 @@ def is_header(rows: list[list[str]], names: tuple[str, ...], path: Path) -> bool
     below = [row for row in rows[1:] if row != rows[0]]
     grid = np.array([[*map(str.strip, row), *[""] * len(top)][: len(top)] for row in [top, *below]], object)
     flat = pd.Series(grid.ravel(), dtype="string[pyarrow]")
-    numbers, gaps = (
-        numerals.looks_numeric(flat).reshape(grid.shape),
-        flat.str.lower().isin(MISSING).to_numpy(bool).reshape(grid.shape),
-    )
+    numbers = numerals.looks_numeric(flat).reshape(grid.shape)
+    gaps = flat.str.lower().isin(MISSING).to_numpy(bool).reshape(grid.shape)
     numeric = 2 * numbers[1:].sum(0) > (~gaps[1:]).sum(0)
     if not below:
         return not numbers[0].any()
@@ -105,15 +108,10 @@ def is_header(rows: list[list[str]], names: tuple[str, ...], path: Path) -> bool
         return True
     if names:
         return False
-    values = pd.to_numeric(pd.Series(grid[0, numbers[0]]).str.replace(",", "."), errors="coerce")
     # Years, wavelengths or pandas' own numbers run in order, as the rows below them do not.
-    second = pd.to_numeric(pd.Series(grid[1, numbers[0]]).str.replace(",", "."), errors="coerce")
-    in_order = [
-        len(v) > 2 and v.is_unique and (v.is_monotonic_increasing or v.is_monotonic_decreasing)
-        for v in (values, second)
-    ]
-    if in_order[0] and (not in_order[1] or len(values) > 5):
-        if not (~numbers[0]).any():
+    first, second = grid[:2, numbers[0]]
+    if _run_in_order(first) and (len(first) > 5 or not _run_in_order(second)):
+        if numbers[0].all():
             notify(
                 f"{path}: the first row's numbers are taken for a header. If they are data, "
                 "give data.columns."

@@ -1,7 +1,6 @@
 """A table's columns of free text: the numbers that stand for them."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -51,9 +50,6 @@ class Texts:
         revision = sentences.revision_of(encoder, True)
         width = sentences.sentence_features(encoder, revision, ["a"]).shape[1]
         return cls(names, width * len(names), [], encoder, revision, prefix=prefix_of(encoder))
-
-    def plain(self) -> dict[str, Any]:
-        return asdict(self)
 
     def encode(self, table: Table) -> np.ndarray:
         """[rows, width]."""

@@ -29,13 +29,12 @@ _PERSONAL = r"(?i)(name|address|e-?mail|phone|url|path)s?$"
 _UNSPACED = r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]"  # Thai, Japanese and Chinese
 
 
-def looks_like_prose(title: str, present: pd.Series) -> bool:
+def looks_like_prose(title: str, sample: pd.Series) -> bool:
     """Of a column with too many different values to be categories.
 
     People's names and addresses are no input.
     """
-    some = [str(cell) for cell in present.iloc[:: len(present) // 200 + 1].tolist()]
-    words = [len(re.findall(r"[^\W\d]{2,}", text)) + len(re.findall(_UNSPACED, text)) / 2 for text in some]
+    words = [len(re.findall(r"[^\W\d]{2,}", text)) + len(re.findall(_UNSPACED, text)) / 2 for text in sample]
     return title == TEXT or (bool(np.mean(words) >= 3) and not re.search(_PERSONAL, title))
 
 
@@ -68,10 +67,8 @@ def _folding(rarity: str) -> tuple[np.ndarray, list[Any]]:
         zlib.decompressobj().decompress(base64.b64decode(rarity), len(_KINDS) * BUCKETS), np.uint8
     )
     random = np.random.RandomState(0)  # whose numbers no release changes
-    places, signs = (
-        random.randint(WIDTH, size=(len(_KINDS), BUCKETS)),
-        random.choice([-1.0, 1.0], (len(_KINDS), BUCKETS)),
-    )
+    places = random.randint(WIDTH, size=(len(_KINDS), BUCKETS))
+    signs = random.choice([-1.0, 1.0], places.shape)
     each = zip(signs, places, strict=True)
     return weights.reshape(len(_KINDS), -1), [
         sparse.csr_matrix((sign, (np.arange(BUCKETS), place)), (BUCKETS, WIDTH)) for sign, place in each

@@ -59,8 +59,10 @@ def _drawn_rows(loader: DataLoader) -> tuple[list[int], Tensor | None]:
     return distinct.tolist(), counts.double() if len(distinct) < len(drawn) else None
 
 
-def _collated(collate: Callable[[list[Any]], Any], items: Iterable[Any]) -> Iterable[Any]:
-    """All at once, so that any padding is the same."""
+def _collated(collate: Callable[[list[Any]], Any] | None, items: Iterable[Any]) -> Iterable[Any]:
+    """Pass the items through any ``collate`` all at once, so that any padding is the same."""
+    if collate is None:
+        return items
     batch = collate(list(items))
     require(
         isinstance(batch, tuple | list), "data.source: its collate_fn must give a pair (inputs, targets)."
@@ -68,7 +70,7 @@ def _collated(collate: Callable[[list[Any]], Any], items: Iterable[Any]) -> Iter
     return zip(*batch, strict=True)
 
 
-def _collated_alone(collate: Callable[[list[Any]], Any], dataset: Any, row: int) -> Any:
+def _collated_alone(collate: Callable[[list[Any]], Any] | None, dataset: Any, row: int) -> Any:
     return next(iter(_collated(collate, [dataset[row]])))
 
 
@@ -142,11 +144,12 @@ def _packed(splits: dict[str, Any]) -> dict[str, Examples]:
         return splits
     tree = Tree.of([x for pairs in splits.values() for x, _ in pairs])
     limits.check_bytes(8 * sum(map(len, splits.values())) * sum(map(math.prod, tree.shapes)), "data.source")
-    packed = {name: tree.pack([x for x, _ in pairs]) for name, pairs in splits.items()}
-    labels = {
-        name: as_labels(np.stack([y for _, y in pairs]), len(pairs), TARGET) for name, pairs in splits.items()
-    }
-    return {name: Examples(x, labels[name], categorical=x.shape[1], tree=tree) for name, x in packed.items()}
+    packed = {}
+    for name, pairs in splits.items():
+        inputs, targets = zip(*pairs, strict=True)
+        x, labels = tree.pack(inputs), as_labels(np.stack(targets), len(pairs), TARGET)
+        packed[name] = Examples(x, labels, categorical=x.shape[1], tree=tree)
+    return packed
 
 
 def _read(source: Any, split: str, sequences: bool | None, streaming: Streaming) -> Any:
@@ -156,9 +159,9 @@ def _read(source: Any, split: str, sequences: bool | None, streaming: Streaming)
     collates = loader is not None and loader.batch_sampler is not None
     collate = source.collate_fn if collates and source.collate_fn is not default_collate else None
     if isinstance(dataset, IterableDataset):
-        examples = _gather(_collated(collate, dataset) if collate else dataset, 0, sequences)
+        examples = _gather(_collated(collate, dataset), 0, sequences)
         if split == "train" and streaming.stream is None:
-            _refuse_fresh_draws(examples, _collated(collate, dataset) if collate else dataset, sequences)
+            _refuse_fresh_draws(examples, _collated(collate, dataset), sequences)
         return examples
     require(
         loader is not None or (isinstance(source, Dataset) and isinstance(source, Sized)),
@@ -173,19 +176,19 @@ def _read(source: Any, split: str, sequences: bool | None, streaming: Streaming)
             weights is None, "data.source has several inputs and a weighted sampler. Use a plain Trainer."
         )
         return [_as_tree(dataset[row], collate) for row in rows]
-    x, _ = pair_of(next(iter(_collated(collate, [first]))) if collate else first, 0, None)
+    x, _ = pair_of(next(iter(_collated(collate, [first]))), 0, None)
     torch.set_rng_state(after)
-    item = partial(_collated_alone, collate, dataset) if collate else dataset.__getitem__
+    item = partial(_collated_alone, collate, dataset)
     redraws = split == "train" and streaming.stream is None and any(randomness(item, rows))
     if redraws or streaming.applies(len(rows) * x.nbytes):
         workers = None if loader is None else loader.num_workers
         return replace(stream(dataset, item, rows, x, split, sequences, streaming, workers), weights=weights)
     items = chain([first], (dataset[row] for row in rows[1:]))
-    examples = _gather(_collated(collate, items) if collate else items, len(rows), sequences)
-    return replace(examples, weights=weights)
+    return replace(_gather(_collated(collate, items), len(rows), sequences), weights=weights)
 
 
 def _defines(module: LightningDataModule, hook: str) -> bool:
+    """Tell whether a module has its own hook. Lightning's ``is_overridden`` fails on a partial of a class."""
     return hook in vars(module) or getattr(type(module), hook) is not getattr(LightningDataModule, hook)
 
 
@@ -206,9 +209,9 @@ def read_source(
         source.setup("fit")
         splits = {"train": _read(source.train_dataloader(), "train", sequences, streaming)}
         with seeded("validation"):
-            if _defines(source, "val_dataloader") and (loader := source.val_dataloader()) not in (None, []):
-                loader = loader[0] if isinstance(loader, list) else loader
-                splits["val"] = _read(loader, "val", bool(sequences), streaming)
+            if _defines(source, "val_dataloader") and (val := source.val_dataloader()) not in (None, []):
+                val = val[0] if isinstance(val, list) else val
+                splits["val"] = _read(val, "val", bool(sequences), streaming)
         if _defines(source, "test_dataloader"):
             source.setup("test")
             splits["test"] = _read(source.test_dataloader(), "test", bool(sequences), streaming)
