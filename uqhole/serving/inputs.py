@@ -197,7 +197,7 @@ class Intake:
 
 def rows_for(checkpoint: Path, inputs: Any) -> Any:
     """Turn rows in any form into the frame or the array that a run's model takes."""
-    preparation = Preparation.stored(Checkpoint.read(checkpoint).preprocessing)
+    preparation = Preparation.stored(Checkpoint.read(checkpoint).record["preprocessing"])
     if not (preparation.columns or isinstance(inputs, list)):
         return inputs
     intake = Intake(preparation.describe(0), preparation)
