@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import uqhole
-from uqhole.description import DataDescription
+from uqhole.core.description import DataDescription
 
 CHAINS = 10
 BATCH = 250

@@ -25,11 +25,11 @@ import uqhole
 from benchmarks import cases, ours, plain_trainer
 from benchmarks.measure import row, table
 from uqhole.data.features import features_of
-from uqhole.experiment.conformance.distributed import meeting_point
-from uqhole.experiment.launch import launch
-from uqhole.hole.plan import plan
-from uqhole.hole.sharing import run_together
-from uqhole.hole.spec import Sweep
+from uqhole.runs.conformance.distributed import meeting_point
+from uqhole.runs.launch import launch
+from uqhole.studies.sweep.plan import plan
+from uqhole.studies.sweep.sharing import run_together
+from uqhole.studies.sweep.spec import Sweep
 
 Check = Callable[[], str]
 QUICK = {

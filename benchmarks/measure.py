@@ -32,7 +32,7 @@ def peak_megabytes(device: str = "cpu") -> float:
 
 def product_peak(device: str) -> float:
     """The best float32 rate, in operations a second, of either product library at any of a few sizes."""
-    from uqhole.nn.products import product
+    from uqhole.backbones.products import product
 
     rates = []
     for size in (512, 1024, 2048):

@@ -9,10 +9,10 @@ import yaml
 
 from benchmarks import cases
 from benchmarks.measure import synchronise
-from uqhole.experiment.launch import resolve
-from uqhole.experiment.trainer import quiet_lightning
-from uqhole.experiment.training import Fit
-from uqhole.jobs import process_tuning  # noqa: F401  as the command line does
+from uqhole.runs.jobs import process_tuning  # noqa: F401  as the command line does
+from uqhole.runs.launch import resolve
+from uqhole.runs.trainer import quiet_lightning
+from uqhole.runs.training import Fit
 
 SGD = {"model.optimizer": "SGD", "model.optimizer.lr": cases.RATE, "model.optimizer.momentum": cases.MOMENTUM}
 

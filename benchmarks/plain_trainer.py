@@ -16,7 +16,7 @@ from lightning.pytorch.utilities import rank_zero_only
 from torch.utils.data import DataLoader, TensorDataset
 
 import uqhole
-from uqhole.experiment.trainer import quiet_lightning
+from uqhole.runs.trainer import quiet_lightning
 
 # Between them they send gradients, scores, buffers, held-out moments and the chains' own sums.
 METHODS: dict[str, dict[str, Any]] = {

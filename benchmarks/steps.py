@@ -10,10 +10,10 @@ from lightning.pytorch import LightningModule, Trainer
 from torch import nn
 
 from benchmarks import cases
-from uqhole.experiment.launch import resolve
-from uqhole.experiment.trainer import quiet_lightning
-from uqhole.experiment.training import Fit
-from uqhole.jobs import process_tuning  # noqa: F401  as the command line does
+from uqhole.runs.jobs import process_tuning  # noqa: F401  as the command line does
+from uqhole.runs.launch import resolve
+from uqhole.runs.trainer import quiet_lightning
+from uqhole.runs.training import Fit
 
 WIDTHS = (64, 32, 16, 8)
 STEPS = 1000

@@ -9,10 +9,10 @@ from gpytorch.mlls import ExactMarginalLogLikelihood
 from torch import nn
 
 from uqhole import Predictive, Surrogate
-from uqhole.bo.run import search_pool
-from uqhole.bo.spec import Study
-from uqhole.bo.study import plan
-from uqhole.bo.surrogates.gp import GaussianProcess, new_model
+from uqhole.studies.bo.run import search_pool
+from uqhole.studies.bo.spec import Study
+from uqhole.studies.bo.study import plan
+from uqhole.studies.bo.surrogates.gp import GaussianProcess, new_model
 
 PLAIN = {"gp": "PlainGP", "ensemble": "PlainEnsemble"}
 

@@ -12,11 +12,11 @@ from hypothesis import settings
 from matplotlib.figure import Figure
 from torchvision.datasets import utils
 
-import uqhole.jobs.process_tuning  # noqa: F401
+import uqhole.runs.jobs.process_tuning  # noqa: F401
 from tests import helpers, quick_trainers  # noqa: F401
 from uqhole.cli import main
-from uqhole.jobs.workers import preload
-from uqhole.report import page
+from uqhole.runs.jobs.workers import preload
+from uqhole.studies.report import page
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -60,7 +60,7 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
 def few_figures(request, monkeypatch):
     """Drawing a fit's figures takes longer than a small fit, so only tests that look at one get figures."""
     if not request.node.get_closest_marker("draws"):
-        monkeypatch.setattr("uqhole.report.run.run_page", lambda folder: "<!doctype html>")
+        monkeypatch.setattr("uqhole.studies.report.run.run_page", lambda folder: "<!doctype html>")
         monkeypatch.setattr("uqhole.plots.curves.run_figures", lambda sets: {})
         drawn = page._drawn  # other reports make their figures, and save an empty one in the place of each
         monkeypatch.setattr(

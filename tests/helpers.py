@@ -12,10 +12,10 @@ import scipy.io
 import torch
 
 import uqhole
-from uqhole.description import DataDescription
-from uqhole.experiment.launch import launch, resolve
-from uqhole.experiment.trainer import quiet_lightning
-from uqhole.experiment.training import Fit
+from uqhole.core.description import DataDescription
+from uqhole.runs.launch import launch, resolve
+from uqhole.runs.trainer import quiet_lightning
+from uqhole.runs.training import Fit
 
 REPOSITORY = Path(__file__).parents[1]
 UQHOLE = [sys.executable, "-m", "uqhole"]

@@ -3,8 +3,14 @@
 import importlib
 
 for module in (
-    *("uqhole.checking.trials", "uqhole.bo.run", "uqhole.bo.surrogates.gp", "uqhole.cli.run", "uqhole.api"),
-    *("uqhole.experiment.conformance", "uqhole.methods.estimator", "uqhole.plots.curves"),
+    *(
+        "uqhole.studies.check.trials",
+        "uqhole.studies.bo.run",
+        "uqhole.studies.bo.surrogates.gp",
+        "uqhole.cli.run",
+        "uqhole.api",
+    ),
+    *("uqhole.runs.conformance", "uqhole.methods.estimator", "uqhole.plots.curves"),
     *("skops.io", "sklearn.impute", "sklearn.datasets", "torch.utils.tensorboard", "tests.quick_trainers"),
 ):
     importlib.import_module(module)

@@ -16,12 +16,12 @@ import uqhole
 from tests.helpers import REPOSITORY, scored, stored_metrics
 from uqhole.config.parser import parse
 from uqhole.config.settings import flatten
-from uqhole.experiment.inheritance import interrupted
-from uqhole.experiment.launch import launch
-from uqhole.hole.plan import plan
-from uqhole.hole.spec import Sweep
+from uqhole.runs.inheritance import interrupted
+from uqhole.runs.launch import launch
 from uqhole.storage.checkpoints import Checkpoint
 from uqhole.storage.means import read_means
+from uqhole.studies.sweep.plan import plan
+from uqhole.studies.sweep.spec import Sweep
 
 FIXTURES = REPOSITORY / "tests/fixtures"
 RUNS = sorted(path.parent.relative_to(FIXTURES) for path in FIXTURES.glob("*/*/metrics.json"))

@@ -13,9 +13,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import uqhole
-from tests.data.readers.test_texts import tickets
+from tests.data.text.test_texts import tickets
 from tests.helpers import plane
-from uqhole.checking.study import Check
+from uqhole.studies.check.study import Check
 
 pytestmark = pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
 TEXTS = tickets(120, topics=("card", "loan")).set_axis(["text", "target"], axis=1)

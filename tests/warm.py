@@ -7,8 +7,8 @@ import os
 from contextlib import closing, redirect_stdout
 
 from uqhole.cli import main
-from uqhole.experiment.conformance.distributed import meeting_point
-from uqhole.jobs.workers import run_locally, start_method
+from uqhole.runs.conformance.distributed import meeting_point
+from uqhole.runs.jobs.workers import run_locally, start_method
 
 
 def _command(job):

@@ -16,17 +16,17 @@ from uqhole.config.settings import flatten, merge
 from uqhole.config.yaml_text import read_yaml
 from uqhole.data.readers.in_memory import as_source, is_data
 from uqhole.errors import UserError, collecting, require
-from uqhole.jobs.executor import Workers
-from uqhole.report.results import CalibrationResult, CheckResult, RunResult, StudyResult, SweepResult
-from uqhole.report.run import add_run_report, write_run_report
+from uqhole.runs.jobs.executor import Workers
 from uqhole.storage.files import write_csv
 from uqhole.storage.folders import claimed
 from uqhole.storage.ledger import Ledger, kept
 from uqhole.storage.runs import make_room
+from uqhole.studies.report.results import CalibrationResult, CheckResult, RunResult, StudyResult, SweepResult
+from uqhole.studies.report.run import add_run_report, write_run_report
 
 if TYPE_CHECKING:
-    from uqhole.experiment.run import Command
-    from uqhole.hole.spec import Sweep
+    from uqhole.runs.run import Command
+    from uqhole.studies.sweep.spec import Sweep
 
 Options = Mapping[str, Any]
 
@@ -36,9 +36,9 @@ def _flat(layers: Iterable[Options]) -> dict[str, Any]:
 
 
 def _run(command: "Command", layers: list[Options], out: str | Path | None) -> RunResult:
-    from uqhole.experiment.given import DataFiles, option_in
-    from uqhole.experiment.launch import launch
-    from uqhole.experiment.trainer import is_first_process
+    from uqhole.runs.given import DataFiles, option_in
+    from uqhole.runs.launch import launch
+    from uqhole.runs.trainer import is_first_process
 
     files = DataFiles(out or option_in(layers, "out"), command, option_in(layers, "data.target"))
     with files.kept_unless_refused():
@@ -84,10 +84,10 @@ def check(
         result.model.predict(new_rows)
         ```
     """
-    Workers(workers).preload("uqhole.checking.trials")
-    from uqhole.checking.study import Check
-    from uqhole.experiment.given import DataFiles, option_in
-    from uqhole.report.check import write_check_report
+    Workers(workers).preload("uqhole.studies.check.trials")
+    from uqhole.runs.given import DataFiles, option_in
+    from uqhole.studies.check.study import Check
+    from uqhole.studies.report.check import write_check_report
 
     content = read_yaml(Path(config)) if isinstance(config, str | Path) else config or {}
     ood = [ood] if isinstance(ood, str | Path) else ood
@@ -141,7 +141,7 @@ def select(
         out: A folder for ``selected.csv``. By default nothing is written, unless there is a backtest.
         overwrite: Whether to replace a selection that is there.
     """
-    from uqhole.learning import selecting
+    from uqhole.studies.selection import selecting
 
     is_whole = isinstance(count, Integral) and not isinstance(count, bool)
     require(
@@ -166,7 +166,7 @@ def select(
                 write_csv(
                     folder / "backtest.csv", runs.assign(measure="accuracy" if found.classifies else "R²")
                 )
-                resolve_name("uqhole.report.selection:write_selection_report")(folder)
+                resolve_name("uqhole.studies.report.selection:write_selection_report")(folder)
         chosen.attrs["folder"] = str(folder)
     return chosen
 
@@ -201,7 +201,7 @@ def predict(
 
     ``trust`` names your modules or classes that the checkpoint may import, as for ``uqhole.load``.
     """
-    from uqhole.serving.inputs import rows_for
+    from uqhole.adapters.intake import rows_for
 
     inputs = inputs if isinstance(inputs, str | Path) else rows_for(Path(checkpoint).expanduser(), inputs)
     given = {"ckpt_path": checkpoint, "data.predict": inputs} | ({"trust": trust} if trust else {})
@@ -220,7 +220,7 @@ def audit(
         out: The result folder. By default a fresh one under ``logs/``.
         overwrite: Whether to replace the results that are there.
     """
-    from uqhole.auditing.scoring import Audit, by_name
+    from uqhole.studies.audit.scoring import Audit, by_name
 
     require(not isinstance(file, pd.DataFrame), "For a table of prediction files, call uqhole.audit_grid.")
     with collecting([]) as notices:
@@ -237,8 +237,8 @@ def audit_grid(
     table: str | Path | pd.DataFrame, *, out: str | Path | None = None, overwrite: bool = False
 ) -> SweepResult:
     """The verdict and the report on a table of prediction files, as ``uqhole audit TABLE`` gives them."""
-    from uqhole.hole import audits
-    from uqhole.report.sweep import write_sweep_report
+    from uqhole.studies.report.sweep import write_sweep_report
+    from uqhole.studies.sweep import audits
 
     source = as_source(table, "The table") if isinstance(table, pd.DataFrame) else Path(table)
     require(not isinstance(source, Path) or source.is_file(), f"There is no file {source}. Check the path.")
@@ -258,7 +258,7 @@ def audit_grid(
 
 
 def read_sweep(config: str | Path | Options | None, overrides: Options | None) -> "Sweep":
-    from uqhole.hole.spec import Sweep
+    from uqhole.studies.sweep.spec import Sweep
 
     layers = [flatten(overrides or {})]
     if isinstance(config, Mapping):
@@ -288,11 +288,11 @@ def sweep(
         keep_checkpoints: Whether each cell keeps its checkpoint.
     """
     pool = Workers(workers, scheduler)
-    pool.preload("uqhole.hole.sharing")
-    from uqhole.experiment.given import DataFiles, option_in
-    from uqhole.hole.plan import plan
-    from uqhole.hole.study import run_study
-    from uqhole.report.sweep import write_sweep_report
+    pool.preload("uqhole.studies.sweep.sharing")
+    from uqhole.runs.given import DataFiles, option_in
+    from uqhole.studies.report.sweep import write_sweep_report
+    from uqhole.studies.sweep.plan import plan
+    from uqhole.studies.sweep.study import run_study
 
     content = read_yaml(Path(config)) if isinstance(config, str | Path) else config or {}
     layers = [content.get("base"), overrides]
@@ -321,10 +321,10 @@ def bo_study(
     ``config`` is a study file, or its content; by default a small study. The rest is as for ``sweep``.
     """
     pool = Workers(workers, scheduler)
-    pool.preload("uqhole.bo.run")
-    from uqhole.bo import study as bo
-    from uqhole.bo.spec import Study
-    from uqhole.report.bo import write_bo_report
+    pool.preload("uqhole.studies.bo.run")
+    from uqhole.studies.bo import study as bo
+    from uqhole.studies.bo.spec import Study
+    from uqhole.studies.report.bo import write_bo_report
 
     if isinstance(config, Mapping):
         study = Study.of(dict(config))
@@ -341,8 +341,8 @@ def check_calibration(
     table: str | Path, *, out: str | Path | None = None, overwrite: bool = False
 ) -> CalibrationResult:
     """Test a table of ``y``, ``mean`` and ``std`` against a perfect model, as ``uqhole calibration`` does."""
-    from uqhole.calibration.table import Assessment
-    from uqhole.report.calibration import write_calibration_report
+    from uqhole.studies.calibration.table import Assessment
+    from uqhole.studies.report.calibration import write_calibration_report
 
     assessment = Assessment.read(Path(table))
     with claimed(out, "calibration") as folder:
@@ -353,8 +353,8 @@ def check_calibration(
 
 
 def simulate_calibration(out: str | Path | None, overwrite: bool) -> tuple[Path, list[dict[str, Any]]]:
-    from uqhole.calibration.simulation import write_simulation
-    from uqhole.report.calibration import write_simulation_report
+    from uqhole.studies.calibration.simulation import write_simulation
+    from uqhole.studies.report.calibration import write_simulation_report
 
     with claimed(out, "calibration") as folder:
         make_room(folder, "calibration", overwrite)
@@ -381,7 +381,7 @@ def write_report(folder: str | Path) -> Path:
         if (folder / marker).is_file():
             try:
                 with kept(folder):
-                    return resolve_name(f"uqhole.report.{write}")(folder)
+                    return resolve_name(f"uqhole.studies.report.{write}")(folder)
             except KeyError as error:
                 raise UserError(f"The results in {folder} lack {error}. Run their command again.") from error
     raise UserError(

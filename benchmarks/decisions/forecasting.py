@@ -7,8 +7,8 @@ import pandas as pd
 import torch
 
 from benchmarks.decisions.selecting import class_tables, quantity_tables
-from uqhole.checking.forecast import forecast
-from uqhole.decisions.selection import Selector, score
+from uqhole.model.decisions.selection import Selector, score
+from uqhole.studies.check.forecast import forecast
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ from benchmarks.measure import row, table
 from benchmarks.mending.tables import CLASSES, TABLES
 from uqhole.data.features import features_of
 from uqhole.data.sources import Reader, default_root
-from uqhole.decisions.selection import Selector, score
+from uqhole.model.decisions.selection import Selector, score
 
 SEEDS, BATCHES, POOL = 5, 6, 1500
 MULTIPLES = (0.5, 1, 1.5, 2, 3, 4)  # of the labels, at which random choice is measured
@@ -50,7 +50,7 @@ def quantity_tables():
 
 
 def feature_sets():
-    from uqhole.data.readers.sentences import sentence_features
+    from uqhole.data.text.sentences import sentence_features
 
     texts = (
         pd.read_csv(TABLES / "text/banking77_train.csv").drop_duplicates("text").sample(4000, random_state=0)

@@ -11,7 +11,7 @@ import torch
 from benchmarks.measure import row, table
 from benchmarks.verdict.grids import mean_overconfidence, verdicts
 from benchmarks.verdict.worlds import CHEATS, HONEST
-from uqhole.verdicts.findings import CHECKS
+from uqhole.metrics.verdicts.findings import CHECKS
 
 
 def main() -> None:

@@ -7,13 +7,13 @@ import torch
 
 import uqhole
 from benchmarks.verdict.worlds import CLASSES, SIZES, World
-from uqhole.hole.promises import with_overconfidence
 from uqhole.likelihoods import Categorical, Gaussian
 from uqhole.metrics.flat import metrics_of
 from uqhole.metrics.panel import panel_of
 from uqhole.metrics.promise import Means
 from uqhole.metrics.summaries import summarise_classification, summarise_regression
 from uqhole.metrics.uncertainty import classification_scores, regression_scores
+from uqhole.studies.sweep.promises import with_overconfidence
 
 CAPACITIES = (20, 40)
 SEEDS = 3

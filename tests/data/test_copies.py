@@ -6,7 +6,7 @@ import pytest
 
 from tests.helpers import fit
 from uqhole import DataModule
-from uqhole.experiment.launch import launch
+from uqhole.runs.launch import launch
 
 MEMORISE = {"model.members": 1, "model.optimizer.lr": 0.01, "trainer.max_epochs": 30, "data.train_size": None}
 pytestmark = pytest.mark.filterwarnings("ignore::uqhole.UserNotice")

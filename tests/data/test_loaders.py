@@ -2,7 +2,7 @@ import pytest
 import torch
 from torchvision.transforms import functional
 
-from uqhole.batch import BatchPlan
+from uqhole.core.batch import BatchPlan
 from uqhole.data.augmentation import Augmentation
 from uqhole.data.loaders import Shard, TrainingBatches
 

@@ -8,7 +8,7 @@ import torch
 import uqhole
 from tests.helpers import LINEAR, fitted, plane
 from uqhole import DataModule
-from uqhole.cycles import cycles_in, recurring
+from uqhole.core.cycles import cycles_in, recurring
 
 pytestmark = pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
 MIXED = np.random.default_rng(0).permutation(400)

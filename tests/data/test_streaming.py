@@ -197,7 +197,7 @@ def test_every_method_takes_streamed_data(name):
 
 
 def test_a_method_that_needs_all_inputs_at_once_refuses_too_many(monkeypatch):
-    monkeypatch.setattr("uqhole.contract.fitted.MOST_BYTES", 1000)
+    monkeypatch.setattr("uqhole.methods.base.fitted.MOST_BYTES", 1000)
     with pytest.raises(UserError, match="holds its training set in memory"):
         fit(LAZY, {"model": "LangevinEnsemble"})
 

@@ -11,7 +11,7 @@ from sklearn.metrics import r2_score
 import uqhole
 from tests.helpers import TINY, fitted, plane, scored
 from tests.methods.built_in import QUICK, can, quick
-from uqhole.description import DataDescription
+from uqhole.core.description import DataDescription
 from uqhole.likelihoods.several import Labels, Quantities
 
 NAMES = ["up", "big"]

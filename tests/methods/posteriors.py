@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from uqhole.description import DataDescription
+from uqhole.core.description import DataDescription
 
 
 def wave(count, seed=0):

@@ -6,7 +6,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import uqhole
 from tests.helpers import BRISK, built, fit
-from uqhole.experiment.launch import launch
+from uqhole.runs.launch import launch
 
 SLOW = {"trainer.max_epochs": 40, "model.optimizer.lr": 0.02, "model.backbone.hidden": [8]}
 

@@ -3,7 +3,7 @@ import torch
 
 import uqhole
 from tests.helpers import SGD, built, prepare, train
-from uqhole.nn.members import StackedMLP
+from uqhole.backbones.members import StackedMLP
 
 
 def test_each_member_settles_on_the_closed_form_for_its_own_class():

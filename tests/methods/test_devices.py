@@ -7,7 +7,7 @@ import uqhole
 from tests.helpers import SGD, built, fit, scored
 from tests.methods.built_in import QUICK, can, quick
 from tests.pretend_device import TF32, pretending
-from uqhole.nn.pretrained import resized
+from uqhole.backbones.pretrained import resized
 
 SHORT = {"trainer.max_epochs": 2, "trainer.logger": False, "data.train_size": 64, "conformal_coverage": 0.8}
 RANDOM = ("MCDropout",)  # its masks on the CPU come by another route

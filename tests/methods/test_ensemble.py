@@ -4,7 +4,7 @@ from torch import nn
 
 from tests.helpers import SGD, built, prepare, train
 from uqhole import DeepEnsemble, UserError
-from uqhole.nn.members import Members, StackedMLP
+from uqhole.backbones.members import Members, StackedMLP
 
 EXACT = {"trainer.precision": "64-true", "model.members": 3, "model.backbone.hidden": [8, 6]}
 GENERAL = {"model.backbone": "tests.plugins.PlainMLP"}

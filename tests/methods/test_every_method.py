@@ -6,7 +6,7 @@ import torch
 import uqhole
 from tests.helpers import SGD, fit, flags, prepare, scored, train, weights
 from tests.methods.built_in import QUICK, STEPPING, can, quick
-from uqhole.experiment.launch import launch
+from uqhole.runs.launch import launch
 
 BACKBONES = {
     "mlp": {},

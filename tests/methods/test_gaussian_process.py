@@ -8,8 +8,8 @@ from sklearn.metrics import roc_auc_score
 
 import uqhole
 from tests.methods.posteriors import wave
-from uqhole.nn.points import RowSample
-from uqhole.nn.process import ProcessOptions, ProcessPosterior
+from uqhole.posteriors.points import RowSample
+from uqhole.posteriors.process import ProcessOptions, ProcessPosterior
 
 
 def surface(count, seed=0):

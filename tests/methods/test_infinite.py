@@ -7,7 +7,7 @@ from sklearn.gaussian_process.kernels import PairwiseKernel, WhiteKernel
 from tests.helpers import built, fit
 from tests.methods.posteriors import fitted, network_kernel, wave
 from uqhole import InfiniteNetwork, UserError
-from uqhole.nn.hamiltonian import r_hat
+from uqhole.posteriors.hamiltonian import r_hat
 
 
 def test_regression_and_its_noise_level_are_scikit_learns():

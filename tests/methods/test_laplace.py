@@ -10,9 +10,9 @@ from torch.utils.data import DataLoader, TensorDataset
 import uqhole
 from tests import plugins
 from tests.helpers import built, fit, scored, weights
-from uqhole.description import DataDescription
-from uqhole.experiment.launch import launch
+from uqhole.core.description import DataDescription
 from uqhole.methods.laplace import _posterior
+from uqhole.runs.launch import launch
 
 DRAWS = 40_000
 

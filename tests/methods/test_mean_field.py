@@ -7,10 +7,10 @@ from lightning.pytorch import Trainer
 from tests import plugins
 from tests.helpers import built, prepare, train
 from uqhole import MeanFieldVI
-from uqhole.batch import Batch
-from uqhole.experiment.trainer import quiet_lightning
+from uqhole.core.batch import Batch
 from uqhole.likelihoods.categorical import Categorical
-from uqhole.nn.variational import draw_once, kl_divergence
+from uqhole.posteriors.variational import draw_once, kl_divergence
+from uqhole.runs.trainer import quiet_lightning
 
 NOISE, PRIOR = 0.5, 0.4
 

@@ -88,7 +88,7 @@ def test_the_trainers_clipping_and_accumulation_give_what_plain_pytorch_does(by)
     x, y = Blobs(40).tensors
     sgd = partial(torch.optim.SGD, lr=0.1)
     method = DeepEnsemble(members=2, backbone=Affine, optimizer=sgd)
-    method.build(uqhole.description.DataDescription((4,), 2, 40))
+    method.build(uqhole.core.description.DataDescription((4,), 2, 40))
     alone = method.new_network(1)
     options = {"gradient_clip_val": 0.05, "gradient_clip_algorithm": by, "accumulate_grad_batches": 2}
     trainer(max_epochs=1, **options).fit(method, loader(x, y))

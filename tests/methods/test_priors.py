@@ -5,7 +5,7 @@ import torch
 
 import uqhole
 from tests.helpers import SGD, built, prepare, train
-from uqhole.description import DataDescription
+from uqhole.core.description import DataDescription
 
 PRIORS = SGD | {"model": "RandomisedPriorEnsemble", "model.members": 3, "model.prior_hidden": [8]}
 

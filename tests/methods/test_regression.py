@@ -10,7 +10,7 @@ from sklearn import metrics
 
 import uqhole
 from tests.helpers import SGD, SMALL, fit, scored, train
-from tests.hole.sweeps import write_sweep
+from tests.studies.sweep.sweeps import write_sweep
 from uqhole.cli import main
 from uqhole.metrics.summaries import summarise_regression
 from uqhole.metrics.uncertainty import regression_scores

@@ -15,7 +15,7 @@ from tests import zoo
 from tests.helpers import built, fit, weights
 from tests.methods.built_in import QUICK, STEPPING
 from uqhole import UserError, UserNotice
-from uqhole.nn import variational
+from uqhole.posteriors import variational
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 NETWORKS = [name for name, found in vars(zoo).items() if isinstance(found, type) and name != "Plain"]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import REPOSITORY, SMALL, fit, flags, stored_metrics
-from tests.hole.sweeps import finished_cells, write_sweep
+from tests.studies.sweep.sweeps import finished_cells, write_sweep
 from uqhole import UserError, load
 from uqhole.cli import main
 

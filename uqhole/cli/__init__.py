@@ -80,7 +80,7 @@ def main(arguments: list[str] | None = None) -> int:
             f"There is no command {command!r}.{suggestion(command, COMMANDS)} `uqhole --help` lists them.",
         )
         with plain_endings(_tell), _plain_notices():
-            import_module("uqhole.jobs.process_tuning")
+            import_module("uqhole.runs.jobs.process_tuning")
             return import_module(f"uqhole.cli.{COMMANDS[command][0]}").main(command, flags)
     except UserError as error:
         _tell(f"error: {error}")

@@ -22,7 +22,7 @@ def main(command: str, flags: list[str]) -> int:
     add_switch(parser, "--overwrite", "replace the results already in --out")
     options = parser.parse_args(flags)
     from uqhole import api
-    from uqhole.data.readers.tables import is_table
+    from uqhole.data.tables.table import is_table
 
     if is_table(Path(options.file)) and not options.file.lower().endswith(".npy"):
         require(not options.ood, "A table names its OOD files in a column called `ood`. Drop --ood.")

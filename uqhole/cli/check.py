@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 
 from uqhole.cli.switches import add_switch
 from uqhole.errors import require
-from uqhole.jobs.workers import preload
+from uqhole.runs.jobs.workers import preload
 
 
 def columns(text: str) -> str | list[str]:
@@ -47,7 +47,7 @@ def apart(flags: list[str], parser: ArgumentParser) -> tuple[list[str], list[str
 def main(command: str, flags: list[str]) -> int:
     ours, theirs = apart(flags, parser := _parser())
     options = parser.parse_args(ours)
-    preload("uqhole.checking.trials")  # beside this process's own imports, which take as long
+    preload("uqhole.studies.check.trials")  # beside this process's own imports, which take as long
     from uqhole import api
     from uqhole.config.settings import from_flags, merge
 

@@ -12,9 +12,9 @@ def main(command: Any, flags: list[str]) -> int:
         raise SystemExit(0)
     from uqhole.cli.tables import print_metrics
     from uqhole.config.settings import from_flags
-    from uqhole.decisions.deferral import ErrorLimit
-    from uqhole.experiment.launch import launch
-    from uqhole.experiment.trainer import is_first_process
+    from uqhole.model.decisions.deferral import ErrorLimit
+    from uqhole.runs.launch import launch
+    from uqhole.runs.trainer import is_first_process
 
     folder, metrics = launch(command, *from_flags(flags))
     if is_first_process():
@@ -32,7 +32,7 @@ def main(command: Any, flags: list[str]) -> int:
             print(textwrap.fill(metrics["drift"]["sentence"], 100))
         print(f"Results are in {folder / 'scores.csv' if command == 'predict' else folder}")
         if command == "fit":
-            from uqhole.report.run import add_run_report  # matplotlib is slow to import
+            from uqhole.studies.report.run import add_run_report  # matplotlib is slow to import
 
             print(f"Report: {add_run_report(folder)}")
     return 0

@@ -49,7 +49,7 @@ def main(command: str, flags: list[str]) -> int:
     folder = Path(chosen.attrs["folder"])
     print(f"The {len(chosen):,} rows to label next, best first, are in {folder / 'selected.csv'}")
     if options["backtest"]:
-        from uqhole.report.selection import backtest_in_words
+        from uqhole.studies.report.selection import backtest_in_words
 
         print(textwrap.fill(backtest_in_words(folder), 100), f"Report: {folder / 'report.html'}", sep="\n")
     return 0

@@ -8,7 +8,7 @@ from uqhole.cli.studies import add_study_options, finish
 from uqhole.cli.switches import add_switch
 from uqhole.cli.tables import print_verdicts
 from uqhole.errors import require
-from uqhole.jobs.workers import available_cores, preload
+from uqhole.runs.jobs.workers import available_cores, preload
 
 
 def _parser() -> ArgumentParser:
@@ -36,8 +36,8 @@ def _duration(seconds: float) -> str:
 
 def _list_cells(config: str | None, overrides: dict[str, Any], out: str | None, checkpoints: bool) -> None:
     from uqhole.api import read_sweep
-    from uqhole.hole.cells import CellStore
-    from uqhole.hole.plan import plan, with_references
+    from uqhole.studies.sweep.cells import CellStore
+    from uqhole.studies.sweep.plan import plan, with_references
 
     cells = with_references(plan(read_sweep(config, overrides)))
     left = {
@@ -59,7 +59,7 @@ def main(command: str, flags: list[str]) -> int:
     config, *extra = options.config or [None]
     require(not extra, "sweep takes one --config. Its `base` may name a fit config.")
     if not (options.dry_run or options.scheduler):
-        preload("uqhole.hole.sharing")  # beside this process's own imports, which take as long
+        preload("uqhole.studies.sweep.sharing")  # beside this process's own imports, which take as long
     from uqhole import api
     from uqhole.config.settings import from_flags, merge
 

@@ -7,8 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from uqhole.hole.remedies import gathered
-from uqhole.verdicts.findings import CHECKS, headline, remarks_on_run
+from uqhole.metrics.verdicts.findings import CHECKS, headline, remarks_on_run
+from uqhole.studies.sweep.remedies import gathered
 
 
 def _console() -> Console:

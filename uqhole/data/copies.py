@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from uqhole.core.repeats import repeats_by_chance
 from uqhole.data.examples import Examples, Subset
 from uqhole.data.subsets import manageable
 from uqhole.errors import notify, require
-from uqhole.repeats import repeats_by_chance
 
 
 def equal_by_chance(examples: Examples) -> bool:

@@ -12,12 +12,12 @@ from rich.console import Console
 from rich.progress import track
 from torchvision.transforms.functional import normalize
 
+from uqhole.backbones.pretrained import import_timm, resized
+from uqhole.core.seeds import seeded
 from uqhole.data.examples import Examples, Subset, are_pixels
 from uqhole.data.lazy import LazyInputs
 from uqhole.data.sources import Reader
 from uqhole.errors import UserError, require
-from uqhole.nn.pretrained import import_timm, resized
-from uqhole.seeds import seeded
 from uqhole.storage.cache import cached
 
 BATCH = 64

@@ -10,8 +10,8 @@ import pandas as pd
 import torch
 
 from uqhole.data.examples import Examples
-from uqhole.data.readers.columns import Columns
-from uqhole.data.readers.tables import Table
+from uqhole.data.tables.columns import Columns
+from uqhole.data.tables.table import Table
 from uqhole.metrics.dependence import BLOCKS, Dependence, find_dependence, near_groups, value_groups
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqhole.description import Task
+from uqhole.core.description import Task
+from uqhole.core.text import fold, tidy
 from uqhole.errors import UserError, listed, notify, require
-from uqhole.text import fold, tidy
 
 FEW_CLASSES = 20
 

@@ -14,10 +14,10 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from uqhole.core.heap import release_freed
+from uqhole.core.seeds import derive_seed
 from uqhole.data.readers import limits
 from uqhole.errors import UserError
-from uqhole.jobs.heap import release_freed
-from uqhole.seeds import derive_seed
 
 PIECE_BYTES = 8_000_000  # that a worker reads at a time, so that what waits in the queues stays small
 MOST_WORKERS = 8

@@ -10,16 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uqhole.batch import CHUNK, Batch, BatchPlan, NamedSet, Pairs, TrainingSet
+from uqhole.core.batch import CHUNK, Batch, BatchPlan, NamedSet, Pairs, TrainingSet
+from uqhole.core.description import DataDescription
+from uqhole.core.inputs import Inputs
+from uqhole.core.seeds import derive_seed, generator
 from uqhole.data.augmentation import Augmentation
 from uqhole.data.examples import Subset
 from uqhole.data.lazy import Request
 from uqhole.data.preprocessing import InputScaling
 from uqhole.data.readers import limits
-from uqhole.description import DataDescription
 from uqhole.errors import require
-from uqhole.inputs import Inputs
-from uqhole.seeds import derive_seed, generator
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,11 @@ from lightning.pytorch import LightningDataModule
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from uqhole.batch import BatchPlan
+from uqhole.backbones.pretrained import Timm
+from uqhole.core.batch import BatchPlan
+from uqhole.core.description import DataDescription, DescribedData, Picture, Task, Tokens
+from uqhole.core.seeds import CPU, derive_seed
+from uqhole.core.text import fold
 from uqhole.data.augmentation import Augmentation
 from uqhole.data.copies import Provenance
 from uqhole.data.examples import Subset
@@ -23,20 +27,16 @@ from uqhole.data.preparation import Preparation
 from uqhole.data.preprocessing import InputScaling, TargetCoding
 from uqhole.data.readers import limits
 from uqhole.data.readers.in_memory import as_source, as_sources
-from uqhole.data.readers.style import Style
 from uqhole.data.reading import WRAPPED, Sources
 from uqhole.data.sources import Reader, SplitRule, default_root, short_name
 from uqhole.data.splits import TrainingSplit
 from uqhole.data.splitting import History, Size, SplitOptions, Splits
 from uqhole.data.subsets import manageable
+from uqhole.data.tables.style import Style
 from uqhole.data.unfamiliar import OODOptions
-from uqhole.description import DataDescription, DescribedData, Picture, Task, Tokens
 from uqhole.errors import notify, require
-from uqhole.nn.pretrained import Timm
-from uqhole.seeds import CPU, derive_seed
 from uqhole.storage.cache import cache_folder
 from uqhole.storage.migrations import lift_preprocessing
-from uqhole.text import fold
 
 DIGITS_HELD_OUT = [8, 9]
 if TYPE_CHECKING:

@@ -3,16 +3,16 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from uqhole.core.description import DataDescription
+from uqhole.core.profiles import Profile
 from uqhole.data.examples import Subset
 from uqhole.data.lazy import Streaming
 from uqhole.data.preprocessing import InputScaling, TargetCoding
-from uqhole.data.readers.columns import Columns
-from uqhole.data.readers.style import Style
 from uqhole.data.sources import Reader, default_root
 from uqhole.data.subsets import manageable
+from uqhole.data.tables.columns import Columns
+from uqhole.data.tables.style import Style
 from uqhole.data.trees import Tree
-from uqhole.description import DataDescription
-from uqhole.profiles import Profile
 from uqhole.storage.files import FORMAT
 
 PROFILED_ROWS = 5000

@@ -10,16 +10,16 @@ from torch import Tensor
 from torch.nn.functional import layer_norm
 from torchvision.transforms.functional import resize, rgb_to_grayscale
 
-from uqhole.cycles import recurring, width_of
+from uqhole.core.cycles import recurring, width_of
+from uqhole.core.inputs import Inputs, WithRaw, magnitudes
+from uqhole.core.ranges import Ranges
+from uqhole.core.robust import BLOCK_VALUES, KNEE, ORDINARY, coarse_steps, robust_moments, with_log_tails
 from uqhole.data.examples import are_pixels
 from uqhole.data.labels import positions
 from uqhole.data.lazy import LazyInputs
-from uqhole.data.readers.columns import Columns
+from uqhole.data.tables.columns import Columns
 from uqhole.data.trees import Tree
 from uqhole.errors import UserError, listed, require, suggestion
-from uqhole.inputs import Inputs, WithRaw, magnitudes
-from uqhole.ranges import Ranges
-from uqhole.robust import BLOCK_VALUES, KNEE, ORDINARY, coarse_steps, robust_moments, with_log_tails
 from uqhole.storage.old_scaling import within_limits, without_stand_ins
 
 LARGEST = 1e30  # so that a standardised value is finite in float32

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from uqhole.batch import CHUNK
+from uqhole.core.batch import CHUNK
+from uqhole.core.ranges import Ranges, extents
 from uqhole.data.examples import Subset
 from uqhole.data.preprocessing import InputScaling
-from uqhole.data.readers.columns import RARE, Columns
-from uqhole.data.readers.dates import as_time
-from uqhole.ranges import Ranges, extents
+from uqhole.data.tables.columns import RARE, Columns
+from uqhole.data.tables.dates import as_time
 
 
 def spelt(value: float, digits: int = 3) -> str:

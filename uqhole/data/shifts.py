@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torchvision.transforms.functional import InterpolationMode, rotate
 
+from uqhole.core.robust import robust_moments
+from uqhole.core.seeds import generator
 from uqhole.data.examples import Subset
 from uqhole.errors import require
-from uqhole.robust import robust_moments
-from uqhole.seeds import generator
 
 
 def _with_inputs(examples: Subset, inputs: Tensor) -> Subset:

@@ -9,29 +9,30 @@ from typing import Literal
 import numpy as np
 import torch
 
+from uqhole.core.description import Tokens
+from uqhole.core.text import fold
 from uqhole.data.examples import Examples
 from uqhole.data.grouping import search, without
 from uqhole.data.labels import FEW_CLASSES, TRUTHS, one_spelling, unify
 from uqhole.data.lazy import Streaming
-from uqhole.data.readers import arrays, formats, images, tables
+from uqhole.data.readers import arrays, formats, images
 from uqhole.data.readers.built_in import BUILT_IN, Split
-from uqhole.data.readers.calendars import calendar_of, numbering_of, read_days
-from uqhole.data.readers.columns import Columns
-from uqhole.data.readers.dates import Calendar
 from uqhole.data.readers.in_memory import InMemory
 from uqhole.data.readers.memo import read_once
-from uqhole.data.readers.missing import doubtful_code
-from uqhole.data.readers.roles import group_column, numbered_groups, time_column
-from uqhole.data.readers.sheets import MISSING
-from uqhole.data.readers.style import Style
-from uqhole.data.readers.texts import Texts
-from uqhole.data.readers.totals import without_totals
-from uqhole.data.readers.usable import is_prose
-from uqhole.description import Tokens
+from uqhole.data.tables import table as tables
+from uqhole.data.tables.calendars import calendar_of, numbering_of, read_days
+from uqhole.data.tables.columns import Columns
+from uqhole.data.tables.dates import Calendar
+from uqhole.data.tables.missing import doubtful_code
+from uqhole.data.tables.roles import group_column, numbered_groups, time_column
+from uqhole.data.tables.sheets import MISSING
+from uqhole.data.tables.style import Style
+from uqhole.data.tables.totals import without_totals
+from uqhole.data.tables.usable import is_prose
+from uqhole.data.text.texts import Texts
 from uqhole.errors import UserError, listed, notify, require, suggestion
 from uqhole.metrics.dependence import Dependence
 from uqhole.storage.cache import cache_folder
-from uqhole.text import fold
 
 Use = Literal["learn", "detect", "predict"]
 """What examples are read for. To learn from or to score, they need labels. To predict, every row counts."""

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from uqhole.core.seeds import generator
+from uqhole.core.text import fold
 from uqhole.data.copies import apart, originals
 from uqhole.data.examples import Subset
 from uqhole.data.labels import label_key, positions
 from uqhole.data.subsets import count_of, shuffled
 from uqhole.errors import listed, require
-from uqhole.seeds import generator
-from uqhole.text import fold
 
 TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.1

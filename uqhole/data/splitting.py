@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from uqhole.core.description import Task
+from uqhole.core.text import fold
 from uqhole.data.copies import Provenance, apart, equal_by_chance
 from uqhole.data.examples import Examples, Subset
 from uqhole.data.grouping import kept_together, search_once, share_in_groups
@@ -23,10 +25,8 @@ from uqhole.data.splits import (
 )
 from uqhole.data.subsets import capped, repeating
 from uqhole.data.withheld import Withheld
-from uqhole.description import Task
 from uqhole.errors import listed, notify, require
 from uqhole.metrics.dependence import Dependence
-from uqhole.text import fold
 
 FEWEST_STREAMED_VAL = 100
 BY_CHANCE = 0.2  # the share of new rows that may lie near a training row

@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
+from uqhole.core.seeds import generator
 from uqhole.data.examples import Subset
 from uqhole.data.readers import limits
 from uqhole.errors import require
-from uqhole.seeds import generator
 
 SLOW_ROWS = 5000
 

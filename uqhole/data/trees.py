@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from uqhole.core.inputs import Inputs, leaves, mapped
 from uqhole.errors import require
-from uqhole.inputs import Inputs, leaves, mapped
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from uqhole.core.text import fold
 from uqhole.data.examples import Subset
 from uqhole.data.labels import positions
-from uqhole.data.readers.columns import Columns, value_of
+from uqhole.data.tables.columns import Columns, value_of
 from uqhole.errors import listed, require
-from uqhole.text import fold
 
 TARGET = "target"
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias
 import numpy as np
 from torch import Tensor
 
-from uqhole.description import DataDescription
+from uqhole.core.description import DataDescription
 from uqhole.errors import require
 from uqhole.metrics.uncertainty import Scores
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from uqhole.description import DataDescription
+from uqhole.core.description import DataDescription
 from uqhole.errors import require
 from uqhole.likelihoods.base import ClassWeight, Likelihood, numpy_columns
 from uqhole.metrics.promise import FLOOR

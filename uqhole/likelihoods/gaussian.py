@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from uqhole.description import DataDescription
+from uqhole.core.description import DataDescription
 from uqhole.likelihoods.base import Likelihood, numpy_columns
 from uqhole.metrics.noise import held_out_narrowing, held_out_noise
 from uqhole.metrics.promise import FLOOR

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from uqhole.description import DataDescription
+from uqhole.core.description import DataDescription
 from uqhole.errors import require
 from uqhole.likelihoods.base import ClassWeight, Likelihood, numpy_columns
 from uqhole.likelihoods.categorical import Categorical

@@ -1,1 +1,1 @@
-"""One method a file, and nothing else. What they share is in ``contract`` and ``nn``."""
+"""One method a file, and nothing else. What they share is in ``base``."""

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from uqhole.contract.capabilities import Capabilities
 from uqhole.errors import notify, require
 from uqhole.likelihoods.categorical import Categorical
+from uqhole.methods.base.capabilities import Capabilities
 from uqhole.methods.ensemble import DeepEnsemble
 
 USUAL_MEMBERS, MOST_MEMBERS = 10, 30

@@ -5,13 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from uqhole.contract.capabilities import Capabilities
-from uqhole.contract.gradient import Method
+from uqhole.backbones.backbone import SplitNetwork
+from uqhole.backbones.dropout import DropoutSite
+from uqhole.backbones.mlp import MLP
+from uqhole.backbones.modes import dropout_on, thaw_dropout
 from uqhole.errors import require
-from uqhole.nn.backbone import SplitNetwork
-from uqhole.nn.dropout import DropoutSite
-from uqhole.nn.mlp import MLP
-from uqhole.nn.modes import dropout_on, thaw_dropout
+from uqhole.methods.base.capabilities import Capabilities
+from uqhole.methods.base.gradient import Method
 
 
 class MCDropout(Method):

@@ -5,13 +5,13 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from uqhole.batch import BatchPlan
-from uqhole.contract.capabilities import Capabilities
-from uqhole.contract.gradient import Method
-from uqhole.contract.optimisers import is_elementwise
+from uqhole.backbones.members import Members, StackedMLP
+from uqhole.backbones.mlp import MLP
+from uqhole.core.batch import BatchPlan
 from uqhole.errors import require
-from uqhole.nn.members import Members, StackedMLP
-from uqhole.nn.mlp import MLP
+from uqhole.methods.base.capabilities import Capabilities
+from uqhole.methods.base.gradient import Method
+from uqhole.methods.base.optimisers import is_elementwise
 
 
 class DeepEnsemble(Method):

@@ -6,9 +6,9 @@ from typing import Any
 
 from torch import Tensor
 
-from uqhole.batch import BatchPlan
-from uqhole.contract.capabilities import Capabilities
+from uqhole.core.batch import BatchPlan
 from uqhole.errors import require
+from uqhole.methods.base.capabilities import Capabilities
 from uqhole.methods.ensemble import DeepEnsemble
 
 

@@ -14,20 +14,20 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 from torch import Tensor
 
+from uqhole.adapters.frames import Frames
 from uqhole.config.naming import from_plain, is_estimator
 from uqhole.config.plugins import import_class
 from uqhole.config.trust import belongs_to
-from uqhole.contract.capabilities import Capabilities
-from uqhole.contract.fitted import FittedMethod
-from uqhole.contract.frames import Frames
-from uqhole.contract.resampling import Resample, resample
-from uqhole.description import DataDescription, Task
+from uqhole.core.description import DataDescription, Task
+from uqhole.core.inputs import Inputs, WithRaw, prepared
+from uqhole.core.seeds import derive_seed
 from uqhole.errors import UserError, listed, notify, require
-from uqhole.inputs import Inputs, WithRaw, prepared
 from uqhole.likelihoods import LIKELIHOODS
 from uqhole.likelihoods.base import ClassWeight
 from uqhole.likelihoods.gaussian import Gaussian
-from uqhole.seeds import derive_seed
+from uqhole.methods.base.capabilities import Capabilities
+from uqhole.methods.base.fitted import FittedMethod
+from uqhole.methods.base.resampling import Resample, resample
 from uqhole.storage.estimators import dump_estimators, is_packed, load_estimators
 from uqhole.storage.records import records_in
 

@@ -4,16 +4,16 @@ from typing import Any
 
 from torch import Tensor
 
-from uqhole.batch import TrainingSet
-from uqhole.contract.capabilities import Capabilities
-from uqhole.contract.fitted import FittedMethod
-from uqhole.contract.loaders import TensorSet
-from uqhole.description import DataDescription
+from uqhole.core.batch import TrainingSet
+from uqhole.core.description import DataDescription
 from uqhole.errors import require
 from uqhole.likelihoods.base import ClassWeight
 from uqhole.likelihoods.gaussian import Gaussian
-from uqhole.nn.process import ProcessOptions
-from uqhole.nn.readout import ProcessSampler
+from uqhole.methods.base.capabilities import Capabilities
+from uqhole.methods.base.fitted import FittedMethod
+from uqhole.methods.base.loaders import TensorSet
+from uqhole.posteriors.process import ProcessOptions
+from uqhole.posteriors.readout import ProcessSampler
 
 USUAL_POINTS, POINTS_A_CLASS, MOST_USUAL_POINTS = 2000, 30, 4500
 

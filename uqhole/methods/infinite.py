@@ -7,16 +7,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from uqhole.contract.fitted import FittedMethod
+from uqhole.core.seeds import generator
 from uqhole.errors import notify, require
 from uqhole.likelihoods.base import ClassWeight
 from uqhole.likelihoods.gaussian import Gaussian
+from uqhole.methods.base.fitted import FittedMethod
 from uqhole.metrics.uncertainty import in_float64
-from uqhole.nn.evidence import likeliest_noise
-from uqhole.nn.hamiltonian import draw_posterior, r_hat
-from uqhole.nn.paths import deviations, functions_for
-from uqhole.nn.prior import Prior, paired_noise, through
-from uqhole.seeds import generator
+from uqhole.posteriors.evidence import likeliest_noise
+from uqhole.posteriors.hamiltonian import draw_posterior, r_hat
+from uqhole.posteriors.paths import deviations, functions_for
+from uqhole.posteriors.prior import Prior, paired_noise, through
 
 MOST_EXAMPLES = 5000
 WARM_UP = 30

@@ -8,19 +8,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from uqhole.contract.fitted import FittedMethod
-from uqhole.description import DataDescription
+from uqhole.backbones.backbone import Backbone
+from uqhole.backbones.mlp import MLP
+from uqhole.backbones.products import orthonormal
+from uqhole.core.description import DataDescription
+from uqhole.core.processes import own_share
+from uqhole.core.seeds import derive_seed, generator, seeded
 from uqhole.errors import notify, require
 from uqhole.likelihoods.base import ClassWeight
 from uqhole.likelihoods.gaussian import Gaussian
-from uqhole.nn.backbone import Backbone
-from uqhole.nn.chains import Chains, in_span
-from uqhole.nn.dynamics import Dynamics, stiffness
-from uqhole.nn.mlp import MLP
-from uqhole.nn.prior import Prior
-from uqhole.nn.products import orthonormal
-from uqhole.processes import own_share
-from uqhole.seeds import derive_seed, generator, seeded
+from uqhole.methods.base.fitted import FittedMethod
+from uqhole.posteriors.chains import Chains, in_span
+from uqhole.posteriors.dynamics import Dynamics, stiffness
+from uqhole.posteriors.prior import Prior
 
 BATCH = {"classification": 250, "regression": 500}
 CAUTION = 1.5  # the step, times the root of the largest curvature. Beyond 2 it is unstable

@@ -5,17 +5,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from uqhole.batch import Pairs
-from uqhole.contract.capabilities import Capabilities
-from uqhole.contract.post_training import PostTrainingMethod
+from uqhole.backbones.backbone import trial_outputs
+from uqhole.backbones.modes import uncompiled
+from uqhole.core.batch import Pairs
+from uqhole.core.inputs import Inputs
+from uqhole.core.seeds import generator
 from uqhole.errors import require
-from uqhole.inputs import Inputs
 from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.likelihoods.several import Labels, Quantities
+from uqhole.methods.base.capabilities import Capabilities
+from uqhole.methods.base.post_training import PostTrainingMethod
 from uqhole.metrics.uncertainty import in_float64
-from uqhole.nn.backbone import trial_outputs
-from uqhole.nn.modes import uncompiled
-from uqhole.seeds import generator
 
 
 class LastLayerLaplace(PostTrainingMethod):

@@ -5,13 +5,13 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from uqhole.batch import Batch
-from uqhole.contract.capabilities import Capabilities
-from uqhole.contract.gradient import Method
+from uqhole.backbones.pretrained import restoring
+from uqhole.core.batch import Batch
+from uqhole.core.seeds import seeded
 from uqhole.errors import require
-from uqhole.nn.pretrained import restoring
-from uqhole.nn.variational import draw_once, kl_divergence, make_variational
-from uqhole.seeds import seeded
+from uqhole.methods.base.capabilities import Capabilities
+from uqhole.methods.base.gradient import Method
+from uqhole.posteriors.variational import draw_once, kl_divergence, make_variational
 
 
 class MeanFieldVI(Method):

@@ -9,15 +9,15 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from uqhole.batch import Batch, Pairs
-from uqhole.contract.capabilities import Capabilities
-from uqhole.contract.fitted import FittedMethod
-from uqhole.description import DataDescription
+from uqhole.core.batch import Batch, Pairs
+from uqhole.core.description import DataDescription
+from uqhole.core.inputs import joined
 from uqhole.errors import UserError
-from uqhole.inputs import joined
+from uqhole.methods.base.capabilities import Capabilities
+from uqhole.methods.base.fitted import FittedMethod
 from uqhole.metrics.flags import threshold_of
-from uqhole.nn.process import Moments
-from uqhole.nn.readouts import mending_sampler
+from uqhole.posteriors.process import Moments
+from uqhole.posteriors.readouts import mending_sampler
 
 FEWEST_FOR_THRESHOLD = 5
 

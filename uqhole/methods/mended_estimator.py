@@ -7,14 +7,14 @@ from sklearn.base import BaseEstimator
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from torch import Tensor
 
-from uqhole.batch import Batch
-from uqhole.contract.capabilities import Capabilities
-from uqhole.contract.held_out import fit_scale
-from uqhole.inputs import Inputs, mapped, prepared
+from uqhole.core.batch import Batch
+from uqhole.core.inputs import Inputs, mapped, prepared
+from uqhole.methods.base.capabilities import Capabilities
+from uqhole.methods.base.held_out import fit_scale
 from uqhole.methods.estimator import Estimator
 from uqhole.metrics.uncertainty import log_mean_of
-from uqhole.nn.process import ProcessOptions
-from uqhole.nn.readout import ProcessSampler
+from uqhole.posteriors.process import ProcessOptions
+from uqhole.posteriors.readout import ProcessSampler
 
 
 class MendedEstimator(Estimator):

@@ -6,13 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from uqhole.batch import Batch
-from uqhole.contract.capabilities import Capabilities
+from uqhole.backbones.members import StackedMLP
+from uqhole.backbones.mlp import MLP
+from uqhole.core.batch import Batch
+from uqhole.core.seeds import seeded
 from uqhole.errors import require
+from uqhole.methods.base.capabilities import Capabilities
 from uqhole.methods.ensemble import DeepEnsemble
-from uqhole.nn.members import StackedMLP
-from uqhole.nn.mlp import MLP
-from uqhole.seeds import seeded
 
 
 class RandomisedPriorEnsemble(DeepEnsemble):

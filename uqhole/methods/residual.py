@@ -9,21 +9,21 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from uqhole.batch import Batch, Pairs
-from uqhole.contract.capabilities import Capabilities
-from uqhole.contract.held_out import fit_scale
-from uqhole.contract.post_training import PosteriorMethod
-from uqhole.contract.predictor import Predictor
-from uqhole.description import DataDescription
+from uqhole.backbones.features import last_features
+from uqhole.backbones.modes import evaluating
+from uqhole.core.batch import Batch, Pairs
+from uqhole.core.description import DataDescription
+from uqhole.core.inputs import Inputs, placed, prepared
 from uqhole.errors import require
-from uqhole.inputs import Inputs, placed, prepared
+from uqhole.methods.base.capabilities import Capabilities
+from uqhole.methods.base.held_out import fit_scale
+from uqhole.methods.base.post_training import PosteriorMethod
+from uqhole.methods.base.predictor import Predictor
 from uqhole.methods.ensemble import DeepEnsemble
 from uqhole.metrics.uncertainty import in_float64
-from uqhole.nn.features import last_features
-from uqhole.nn.modes import evaluating
-from uqhole.nn.prior import Prior
-from uqhole.nn.readouts import mending_sampler
-from uqhole.nn.relu_posterior import ReluPosterior
+from uqhole.posteriors.prior import Prior
+from uqhole.posteriors.readouts import mending_sampler
+from uqhole.posteriors.relu_posterior import ReluPosterior
 from uqhole.storage.spool import Spool
 
 

@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from uqhole.batch import Pairs
-from uqhole.contract.capabilities import Capabilities
-from uqhole.contract.post_training import PostTrainingMethod
+from uqhole.backbones.mlp import MLP
+from uqhole.core.batch import Pairs
+from uqhole.core.seeds import generator
 from uqhole.errors import require
-from uqhole.nn.mlp import MLP
-from uqhole.seeds import generator
+from uqhole.methods.base.capabilities import Capabilities
+from uqhole.methods.base.post_training import PostTrainingMethod
 
 BATCH_SIZE = 128
 LEARNING_RATE = 0.05

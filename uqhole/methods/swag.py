@@ -9,14 +9,14 @@ from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 from torch.optim import Optimizer
 
-from uqhole.batch import Pairs
-from uqhole.contract.capabilities import Capabilities
-from uqhole.contract.post_training import PostTrainingMethod
+from uqhole.backbones.modes import dropout_on, learning_norms
+from uqhole.backbones.swapping import swapped
+from uqhole.core.batch import Pairs
+from uqhole.core.inputs import rows_in
+from uqhole.core.seeds import generator, seeded
 from uqhole.errors import notify, require
-from uqhole.inputs import rows_in
-from uqhole.nn.modes import dropout_on, learning_norms
-from uqhole.nn.swapping import swapped
-from uqhole.seeds import generator, seeded
+from uqhole.methods.base.capabilities import Capabilities
+from uqhole.methods.base.post_training import PostTrainingMethod
 
 KEPT_WEIGHTS = 50_000_000
 

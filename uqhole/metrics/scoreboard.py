@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import Tensor, nn
 
+from uqhole.core.processes import from_each
 from uqhole.errors import require
 from uqhole.metrics.flat import metrics_of, to_keep
 from uqhole.metrics.panel import first_in_line, panel_room
 from uqhole.metrics.uncertainty import Scores
-from uqhole.processes import from_each
 
 
 class Table:

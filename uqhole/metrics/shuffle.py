@@ -9,9 +9,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from uqhole.core.seeds import generator
 from uqhole.metrics.ranking import placements, standard_error
 from uqhole.metrics.uncertainty import in_float64, mutual_information
-from uqhole.seeds import generator
 
 SHUFFLED_ROWS = 20_000  # in all, so that a small set, whose shuffles differ most, gets the most
 SHUFFLES = (4, 32)

@@ -12,7 +12,7 @@ import torch
 from lightning.fabric.utilities.cloud_io import get_filesystem
 from torch import nn
 
-from uqhole.description import DataDescription
+from uqhole.core.description import DataDescription
 from uqhole.errors import UserError, require
 from uqhole.storage.files import check_format, replacing
 from uqhole.storage.migrations import CALIBRATION, METHOD, RUN, lift_checkpoint, lift_preprocessing

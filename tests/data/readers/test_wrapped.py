@@ -17,7 +17,7 @@ from torchvision.datasets import FakeData
 from tests.helpers import fit
 from tests.plugins import Blobs, BlobsModule
 from uqhole import DataModule, UserError, predict
-from uqhole.experiment.launch import launch
+from uqhole.runs.launch import launch
 
 
 @pytest.mark.parametrize(("source", "tested"), [("Blobs", 40), ("BlobsModule", 50)])

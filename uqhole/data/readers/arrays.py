@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from uqhole.core.text import fold
 from uqhole.data.examples import Examples
 from uqhole.data.labels import unify
 from uqhole.data.lazy import PIECE_BYTES, LazyInputs, Streaming, numbered
 from uqhole.data.readers import limits
 from uqhole.data.readers.npy import Leaves, file_of, read_npy, read_npz
 from uqhole.errors import listed, notify, require
-from uqhole.text import fold
 
 CHANNELS = (1, 3, 4)
 

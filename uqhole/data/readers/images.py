@@ -11,6 +11,7 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
+from uqhole.core.seeds import derive_seed
 from uqhole.data.examples import Examples
 from uqhole.data.labels import unify
 from uqhole.data.lazy import LazyInputs, Streaming
@@ -18,7 +19,6 @@ from uqhole.data.readers import limits
 from uqhole.data.readers.arrays import require_finite
 from uqhole.data.readers.formats import reading
 from uqhole.errors import listed, notify, require
-from uqhole.seeds import derive_seed
 
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")

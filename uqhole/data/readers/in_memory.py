@@ -10,11 +10,11 @@ import pandas as pd
 from scipy import sparse
 from torch import Tensor
 
-from uqhole.data.readers.frames import are_texts, as_frame, is_frame, is_record, typed_column
 from uqhole.data.readers.limits import check_bytes
 from uqhole.data.readers.npy import file_of
-from uqhole.data.readers.sheets import LEFT_OUT
-from uqhole.data.readers.words import TEXT
+from uqhole.data.tables.frames import are_texts, as_frame, is_frame, is_record, typed_column
+from uqhole.data.tables.sheets import LEFT_OUT
+from uqhole.data.text.words import TEXT
 from uqhole.errors import listed, require
 from uqhole.storage.files import replacing
 

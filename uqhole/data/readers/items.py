@@ -16,14 +16,14 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import ConcatDataset, Subset, TensorDataset
 
-from uqhole.batch import require_pair
+from uqhole.core.batch import require_pair
+from uqhole.core.seeds import generator
 from uqhole.data.examples import Examples
 from uqhole.data.lazy import LazyInputs, Streaming, numbered
 from uqhole.data.readers import limits
 from uqhole.data.readers.arrays import arranged, as_labels, check_form, require_finite
 from uqhole.data.readers.images import to_pixels
 from uqhole.errors import notify, require
-from uqhole.seeds import generator
 
 PROBES = 8
 INPUT, TARGET = "data.source's input", "data.source's target"

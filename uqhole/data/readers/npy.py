@@ -10,10 +10,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from uqhole.core.text import fold
 from uqhole.data.readers import limits
 from uqhole.data.readers.formats import reading
 from uqhole.errors import require
-from uqhole.text import fold
 
 Leaves = Callable[[int], bool]
 """Whether an array of this many bytes is left on disk."""

@@ -24,7 +24,9 @@ from torch.utils.data import (
     default_collate,
 )
 
-from uqhole.batch import BATCH_HOOKS, LABEL_KEYS
+from uqhole.core.batch import BATCH_HOOKS, LABEL_KEYS
+from uqhole.core.inputs import Inputs
+from uqhole.core.seeds import seeded
 from uqhole.data.examples import Examples
 from uqhole.data.lazy import Streaming
 from uqhole.data.readers import limits
@@ -32,8 +34,6 @@ from uqhole.data.readers.arrays import as_inputs, as_labels
 from uqhole.data.readers.items import INPUT, PROBES, TARGET, pair_of, randomness, stream
 from uqhole.data.trees import Tree
 from uqhole.errors import listed, notify, require
-from uqhole.inputs import Inputs
-from uqhole.seeds import seeded
 
 _OVERHEAD = 200  # bytes that Python spends on each example while they are gathered
 

@@ -1,8 +1,0 @@
-import pytest
-
-from tests.bo.studies import SURROGATES
-
-
-@pytest.fixture(params=list(SURROGATES))
-def surrogate(request):
-    return SURROGATES[request.param]

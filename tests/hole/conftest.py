@@ -1,7 +1,0 @@
-import pytest
-
-
-@pytest.fixture
-def no_figures(monkeypatch):
-    """Drawing takes longer than a small sweep, and has tests of its own."""
-    monkeypatch.setattr("uqhole.report.sweep.write_sweep_report", lambda folder: None)

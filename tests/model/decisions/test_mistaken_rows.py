@@ -1,0 +1,61 @@
+"""What people really hand to ``limit_error``, ``monitor`` and ``select``."""
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+import uqhole
+from tests.data.text.test_texts import tickets
+from tests.helpers import plane, served
+
+pytestmark = pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
+X, PROCESS = list("abc"), {"model": "GaussianProcess"}
+
+
+def signs(seed):
+    return plane(seed=seed).assign(target=lambda rows: np.where(rows["target"] > 0, "up", "down"))
+
+
+def test_an_error_limit_refuses_the_training_rows():
+    train, new = signs(0), signs(1)
+    x, y = train[X], train["target"]
+    mended = uqhole.mend(LogisticRegression().fit(x, y), x, y)
+    for model in (served(train, PROCESS), uqhole.Classifier().fit(x, y).model_, mended):
+        with pytest.raises(uqhole.UserError, match="are training rows"):
+            model.limit_error(0.1, train, "target")
+        assert model.limit_error(0.1, new, "target").automated > 0.7
+
+
+def test_several_quantities_are_matched_by_name_and_have_a_tolerance_each():
+    train, new = (plane(seed=n).assign(big=lambda rows: 1000 * rows["target"]) for n in (0, 1))
+    model = uqhole.Regressor().fit(train[X], train[["target", "big"]]).model_
+    assert model.evaluate(new[X], new[["big", "target"]])["test/r2"] > 0.95
+    limit = model.limit_error(0.1, new, ["big", "target"], tolerance={"big": 800, "target": 0.8})
+    assert limit.tolerance == [0.8, 800] and limit.automated > 0.7
+    assert not model.limit_error(0.1, new, ["big", "target"], tolerance=[800, 0.8]).automated
+    with pytest.raises(uqhole.UserError, match="one for each of the 2"):
+        model.limit_error(0.1, new, ["big", "target"], tolerance=[1, 2, 3])
+
+
+def test_a_new_class_counts_against_the_coverage():
+    train, new = signs(0), signs(1)
+    model = uqhole.Classifier(conformal_coverage=0.9).fit(train[X], train["target"]).model_
+    sets = model.predict(new)["conformal_set"]
+    new.loc[:199, "target"] = "sideways"
+    found = model.monitor(new, "target")
+    covered = [label in inside for label, inside in zip(new["target"], sets, strict=True)]
+    assert found.broken == ["coverage"] and found.promises["coverage"] == pytest.approx(np.mean(covered))
+
+
+def test_texts_that_go_missing_are_drift():
+    train = tickets().assign(size=lambda rows: np.arange(len(rows)) % 7)
+    train.loc[:3, "Body"] = ""
+    assert served(train, PROCESS).monitor(train[::2].assign(Body="")).columns == ["Body"]
+
+
+def test_a_partly_labelled_file_is_both_the_labelled_rows_and_the_pool():
+    signs(0).assign(target=lambda rows: rows["target"].where(rows.index < 50)).to_csv(
+        "sheet.csv", index=False
+    )
+    chosen = uqhole.select("sheet.csv", "sheet.csv", 10, target="target")
+    assert len(chosen) == 10 and chosen.index.min() >= 50

@@ -1,0 +1,85 @@
+"""What a mend needs of a trained model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from uqhole.adapters.chunks import Reading
+from uqhole.data.preparation import Preparation
+from uqhole.errors import UserError, require
+
+SMALLEST_PROBABILITY = 1e-7
+
+
+class Trained(ABC):
+    """It reads a caller's inputs into chunks of ``Observed``, whose quantities are in the user's units."""
+
+    name: str
+    classes: list[Any] | None
+    several: list[str] | None = None
+    """The names of its targets, if it has several."""
+    has_labels = False
+    """Whether those are labels, and its outputs their logits."""
+    preparation: Preparation | None = None
+
+    @property
+    def task(self) -> str:
+        return "classification" if self.classes or self.has_labels else "regression"
+
+    @abstractmethod
+    def read(self, inputs: Any) -> Reading: ...
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """Plain values: the model, or enough to recognise it."""
+
+    def as_frame(self, inputs: Any) -> Any:
+        return inputs
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:  # each library has its own types
+        said = " ".join(str(error).split())[:400]
+        raise UserError(f"The {name} cannot take these inputs: {type(error).__name__}: {said}") from error
+
+
+def require_given(model: Any, name: str) -> None:
+    require(
+        model is not None,
+        f"This folder does not hold the {name} that was mended. Give it again: uqhole.load(folder, "
+        "trained=model).",
+    )
+
+
+def require_features(features: Any, was_function: bool) -> None:
+    require(
+        callable(features) == was_function,
+        "This model was mended with a function as `features`. Give it again: uqhole.load(folder, "
+        "features=...)."
+        if was_function
+        else "This model finds its own features. Leave `features` out.",
+    )
+
+
+def require_same(found: Tensor | None, stored: Tensor | None, name: str, tolerance: float) -> None:
+    """Of two models' outputs on the same made-up inputs."""
+    require(
+        stored is None
+        or (
+            found is not None
+            and found.shape == stored.shape
+            and torch.allclose(
+                found, stored, 0, tolerance * float(stored.nan_to_num().abs().max()), equal_nan=True
+            )
+        ),
+        f"`trained` is not the {name} that was mended: its outputs differ. Give that one, or mend this one.",
+    )

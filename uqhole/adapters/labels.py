@@ -1,0 +1,137 @@
+"""The labels that come with a caller's inputs, in the form that a model's scores need."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from uqhole.adapters.chunks import Chunk
+from uqhole.core.text import fold
+from uqhole.data.examples import Examples
+from uqhole.data.labels import positions
+from uqhole.data.readers.in_memory import as_array
+from uqhole.data.tables.frames import as_frame, is_frame
+from uqhole.data.tables.table import NO_LABEL
+from uqhole.errors import listed, require, suggestion
+
+
+def columns_named(inputs: Any, y: Any) -> list[str]:
+    """Where ``y`` is the name of a column, or a list of names."""
+    are_names = (
+        isinstance(y, list)
+        and isinstance(inputs, pd.DataFrame)
+        and y
+        and all(isinstance(n, str) and n in inputs for n in y)
+    )
+    return [y] if isinstance(y, str) else y if are_names else []
+
+
+def given_labels(inputs: Any, y: Any, several: list[str] | None = None) -> np.ndarray:
+    """``y`` itself, or the inputs' column of that name. Columns that name the ``several`` get their order."""
+    is_table = isinstance(inputs, pd.DataFrame)
+    if named := columns_named(inputs, y):
+        titles = list(map(str, inputs)) if is_table else []
+        for name in named:
+            require(
+                name in titles,
+                f"The rows have no column {name!r} to take the labels from.{suggestion(name, titles)}",
+            )
+        y = inputs[y]
+    elif is_table and isinstance(y, pd.Series | pd.DataFrame):
+        require(
+            y.index.equals(inputs.index) or set(y.index) != set(inputs.index),
+            "x and y have the same rows in different orders. Align them: y.loc[x.index].",
+        )
+    if several and is_frame(y):
+        y = as_frame(y)
+        by_name = {fold(title): title for title in y}
+        if set(by_name) >= set(map(fold, several)):
+            y = y[[by_name[fold(name)] for name in several]]
+    return as_array(y)
+
+
+def coded(
+    labels: np.ndarray, classes: list[Any] | None, several: list[str] | None = None, takes_new: bool = False
+) -> Tensor:
+    """Places among the classes, with −1 for a new one; or quantities, or several targets, in float64."""
+    if several:
+        require(
+            labels.shape[1:] == (len(several),),
+            f"The labels have the shape {list(labels.shape)}, but the model has {len(several)} targets.",
+        )
+        return torch.stack([coded(own, None) for own in labels.T], 1)
+    if classes and labels.shape[1:] == (len(classes),) and labels.dtype.kind in "biuf":
+        require(np.allclose(labels.sum(1), 1), "The rows have several labels each, and a model predicts one.")
+        return torch.from_numpy(labels.argmax(1))
+    require(
+        labels.ndim and labels.size == len(labels),
+        f"The labels have the shape {list(labels.shape)}, but must be one value for each row.",
+    )
+    require(not pd.isna(labels).any(), "A label is missing. Fill it in, or remove the row.")
+    labels = np.array(labels.ravel().tolist()) if labels.dtype.hasobject else labels.ravel()
+    if not classes:
+        require(
+            labels.dtype.kind in "biuf" and np.isfinite(labels).all(),
+            "The model predicts a quantity, so its labels must be finite numbers.",
+        )
+        return torch.from_numpy(labels.astype(float))
+    places = pd.Index(classes).get_indexer(pd.Index(labels))
+    places = places if (places >= 0).all() else np.where(places >= 0, places, positions(labels, classes))
+    require(
+        takes_new or (places >= 0).all(),
+        f"The labels {listed(np.unique(labels[places < 0]))} are not among the model's classes, "
+        f"{listed(classes)}. Correct them, or give those rows as OOD data.",
+    )
+    return torch.from_numpy(places)
+
+
+def have_arrived(labels: np.ndarray, classes: list[Any] | None) -> np.ndarray:
+    """Say for each row whether none of its labels is a gap, as a frame or a file spells one."""
+    gaps = pd.isna(labels)
+    if labels.dtype.kind in "OU":
+        spellings = NO_LABEL - {str(name).lower() for name in classes or ()}
+        gaps = gaps | np.isin(np.strings.lower(labels.astype(str)), list(spellings))
+    return ~gaps.any(tuple(range(1, labels.ndim)))
+
+
+class Labels:
+    """From ``y``; or else from the examples, or from a loader's batches.
+
+    If it ``takes_gaps``, ``known`` marks the rows that have a label, and the others get a filler.
+    """
+
+    def __init__(
+        self,
+        inputs: Any,
+        y: Any,
+        examples: Examples,
+        classes: list[Any] | None,
+        several: list[str] | None = None,
+        takes_new: bool = False,
+        takes_gaps: bool = False,
+    ) -> None:
+        given = examples.labels if y is None else given_labels(inputs, y, several)
+        self.known: Tensor | None = None
+        self.all: Tensor | None = None
+        if takes_gaps and given is not None and given.ndim:
+            self.known = torch.from_numpy(arrived := have_arrived(given, classes))
+            filler = np.zeros((1, len(several))) if several else np.array(classes or [0])[:1]
+            own = coded(given[arrived] if arrived.any() else filler, classes, several, takes_new)
+            self.all = own[(self.known.cumsum(0) - 1).clamp(min=0)]
+        elif given is not None:
+            self.all = coded(given, classes, several, takes_new)
+        self.classes, self.several, self.taken = classes, several, 0
+
+    def take(self, chunk: Chunk) -> Tensor:
+        if self.all is None:
+            require(chunk.labels is not None, "These rows have no labels. Give them as y.")
+            return coded(as_array(chunk.labels), self.classes, self.several)
+        first, self.taken = self.taken, self.taken + len(chunk.raw)
+        require(self.taken <= len(self.all), f"There are {len(self.all):,} labels, and more rows than that.")
+        return self.all[first : self.taken]
+
+    def require_all_taken(self) -> None:
+        count = self.taken if self.all is None else len(self.all)
+        require(count == self.taken, f"There are {count:,} labels for {self.taken:,} rows.")

@@ -1,0 +1,1 @@
+"""The networks that methods train, and what runs them."""

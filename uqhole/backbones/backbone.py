@@ -1,0 +1,154 @@
+"""What a backbone is, and how one is built for a data set."""
+
+import inspect
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from typing import Any, Protocol
+
+import torch
+from lightning.pytorch import LightningModule
+from lightning.pytorch.utilities.model_helpers import is_overridden
+from torch import Tensor, nn
+
+from uqhole.backbones.modes import evaluating, start_training, uncompiled
+from uqhole.core.batch import BATCH_HOOKS
+from uqhole.core.inputs import Inputs
+from uqhole.errors import UserError, notify, require
+
+
+class Backbone(Protocol):
+    """Builds a fresh network from inputs [batch, *shape] to [batch, outputs]."""
+
+    def __call__(self, *, shape: tuple[int, ...], outputs: int) -> nn.Module: ...
+
+
+class SplitNetwork(nn.Module):
+    """A network cut at its first dropout, so that many passes can share the ``trunk``."""
+
+    def trunk(self, x: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def head(self, features: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.trunk(x))
+
+
+def build_network(backbone: Backbone, shape: Any, outputs: int, blank: Inputs) -> nn.Module:
+    """A fresh network, tried on a ``blank`` batch so that a misfit shows before training does."""
+    try:
+        network = backbone(shape=shape, outputs=outputs)
+    except TypeError as error:
+        own = " Inputs with several tensors need a backbone of your own." * (not isinstance(blank, Tensor))
+        raise UserError(
+            f"model.backbone cannot be built: {error}. Its constructor must take `shape` and `outputs`.{own}"
+        ) from error
+    name = type(network).__name__
+    start_training(network)
+    for layer in _lookups(network):
+        layer.register_forward_pre_hook(_as_ids)
+    if not isinstance(blank, Tensor):
+        network.register_forward_pre_hook(_as_arguments, with_kwargs=True)
+    if not isinstance(network, SplitNetwork):
+        network.register_forward_hook(_as_logits)
+    try:
+        logits = trial_outputs(network, blank)
+    except (RuntimeError, ValueError, IndexError, AssertionError) as error:
+        windows = " If the inputs are [steps, sensors], set data.sequences to true." * (
+            isinstance(blank, Tensor) and len(shape) == 3 and shape[0] == 1
+        )
+        raise UserError(
+            f"The backbone {name} does not fit inputs of shape "
+            f"{list(shape) if isinstance(shape, tuple) else shape}: {error}. "
+            f"Size its layers from its `shape` argument.{windows}"
+        ) from error
+    found = list(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
+    require(
+        found == [2, outputs],
+        f"The backbone {name} turned 2 examples into {found}, not a tensor of shape [2, {outputs}]. "
+        "Size its last layer from its `outputs` argument."
+        + " An output for each pixel or each token is not supported."
+        * (isinstance(logits, Tensor) and logits.dim() > 2),
+    )
+    if not isinstance(network, SplitNetwork):
+        network.register_forward_hook(_require_tensor)
+    return network
+
+
+def trial_outputs(network: nn.Module, x: Inputs) -> Tensor:
+    with torch.no_grad(), evaluating(network), uncompiled():
+        return network(x)
+
+
+def ends_in_softmax(network: nn.Module, blank: Inputs) -> bool:
+    outputs = trial_outputs(network, blank)
+    return outputs.shape[1] > 1 and bool((outputs >= 0).all() and (outputs.sum(1) - 1).abs().max() < 1e-5)
+
+
+def unused_hooks(network: nn.Module) -> list[str]:
+    """Those by which a LightningModule would change its own data or loss."""
+    if not isinstance(network, LightningModule):
+        return []
+    if is_overridden("configure_optimizers", network) and not is_overridden("training_step", network):
+        notify("The backbone's own configure_optimizers is not called. Set model.optimizer.")
+    return [hook for hook in ("training_step", *BATCH_HOOKS) if is_overridden(hook, network)]
+
+
+def looks_up_inputs(network: nn.Module, blank: Tensor) -> bool:
+    """Whether inputs reach an embedding as they are, which then takes them for ids."""
+    seen: list[Tensor] = []
+    with ExitStack() as hooks:
+        for layer in (layers := _lookups(network)):
+            hooks.enter_context(layer.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[:1])))
+        for value in (0, 1) if layers else ():
+            with suppress(IndexError):
+                trial_outputs(network, blank + value)
+    pairs = zip(seen[: len(seen) // 2], seen[len(seen) // 2 :], strict=False)
+    return any(low.shape == high.shape and bool((high - low == 1).any()) for low, high in pairs)
+
+
+def _lookups(network: nn.Module) -> list[nn.Module]:
+    return [layer for layer in network.modules() if isinstance(layer, nn.Embedding | nn.EmbeddingBag)]
+
+
+def _as_ids(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """Batches are floats throughout, which hold ids up to 16 million exactly."""
+    return (inputs[0].long(), *inputs[1:]) if inputs and inputs[0].is_floating_point() else inputs
+
+
+def _as_arguments(network: nn.Module, given: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    return call_of(network, given[0]) if len(given) == 1 and not keywords else None
+
+
+def call_of(network: nn.Module, x: Inputs) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Several tensors are ``forward``'s arguments where they fit those, and otherwise its one argument."""
+    if isinstance(x, Tensor):
+        return (x,), {}
+    arguments, keywords = ((), dict(x)) if isinstance(x, Mapping) else (tuple(x), {})
+    try:
+        inspect.signature(network.forward).bind(*arguments, **keywords)
+    except TypeError:
+        return (x,), {}
+    return arguments, keywords
+
+
+def logits_of(outputs: Any) -> Any:
+    return (
+        outputs.get("logits", outputs)
+        if isinstance(outputs, Mapping)
+        else getattr(outputs, "logits", outputs)
+    )
+
+
+def _as_logits(_: nn.Module, __: object, outputs: Any) -> Any:
+    """Not of a named tuple, such as Inception's, whose other outputs need a loss too."""
+    return None if isinstance(outputs, Tensor | tuple) else logits_of(outputs)
+
+
+def _require_tensor(network: nn.Module, _: object, outputs: object) -> None:
+    require(
+        isinstance(outputs, Tensor),
+        f"The backbone {type(network).__name__} returns a {type(outputs).__name__} in training mode. Return "
+        "the logits alone; for torchvision's GoogLeNet and Inception, set aux_logits=False.",
+    )

@@ -1,0 +1,118 @@
+"""What passes between data and methods, which do not import each other."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uqhole.core.description import DataDescription
+from uqhole.core.inputs import Inputs
+from uqhole.errors import require
+
+Pairs = Iterable[tuple[Inputs, Tensor]]
+"""Batches of inputs and targets."""
+
+CHUNK = 512
+"""Training examples that go through a network at a time, outside training."""
+
+
+BATCH_HOOKS = ("on_before_batch_transfer", "on_after_batch_transfer")
+"""Where Lightning lets a module change each batch."""
+LABEL_KEYS = ("labels", "label", "y", "target", "targets")
+"""Where a batch that is a dictionary may hold its labels."""
+
+
+def require_pair(parts: int, what: str, advice: str = "Join the inputs into one tensor") -> None:
+    require(
+        parts <= 2,
+        f"{what} has {parts} parts, and a model takes one input and one target. {advice}, and leave out "
+        "anything else, such as an index.",
+    )
+
+
+class Batch(NamedTuple):
+    """One process's part of a batch.
+
+    ``x`` is [batch, *shape], or a tree of such, and ``y`` is [batch]; both gain a leading [members] axis when
+    each member has batches of its own. ``rows`` gives each example's place in its set.
+    ``count`` is the number of real examples: a process with none gets one filler and a count of 0.
+    ``weight`` scales the mean loss so that processes and accumulated batches add up to one batch.
+    In evaluation, ``outside`` marks the examples that lie outside the training data.
+    """
+
+    x: Inputs
+    y: Tensor
+    rows: Tensor
+    count: int  # type: ignore[assignment]
+    weight: float = 1.0
+    outside: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class BatchPlan:
+    """How a method wants its training batches drawn.
+
+    ``members`` is None when all networks share each batch. Otherwise each has an order of its own
+    and, with ``bootstrap``, its own resample of the training set.
+    """
+
+    seed: int = 0
+    accumulate: int = 1
+    members: int | None = None
+    bootstrap: bool = False
+
+
+class TrainingSet(ABC):
+    """What a method may ask of its training data, beside the Trainer's batches.
+
+    Attributes:
+        has_ranges: Whether its evaluation batches say which rows lie ``outside`` it.
+        table: If it is a table, how raw inputs become a frame again: see ``Columns.frame_layout``.
+    """
+
+    has_ranges = False
+    table: dict[str, Any] | None = None
+
+    @property
+    def constant_rows(self) -> bool:
+        """Whether a batch's ``rows`` stand for the same inputs in every epoch."""
+        return False
+
+    @property
+    def is_random(self) -> bool:
+        """Whether augmentation or random transforms change the inputs from epoch to epoch."""
+        return False
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether batches draw some examples more often than ``in_order`` has them."""
+        return False
+
+    @abstractmethod
+    def describe(self) -> DataDescription: ...
+
+    @abstractmethod
+    def follow(self, plan: BatchPlan) -> None:
+        """Draw the coming epoch's batches as the method wants them."""
+
+    @abstractmethod
+    def in_order(self) -> Pairs:
+        """Every example, in the same order in every process. It can be gone through again."""
+
+    def labels(self) -> Tensor:
+        """The targets alone, in that order."""
+        return torch.cat([y for _, y in self.in_order()])
+
+    def given_labels(self) -> np.ndarray:
+        """The same as the user gave them."""
+        return self.labels().cpu().numpy()
+
+
+class NamedSet:
+    """Batches to evaluate that say what they are: val, test, predict, or the name of an OOD set."""
+
+    name: str

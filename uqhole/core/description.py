@@ -1,0 +1,104 @@
+"""What a method needs to know about a data set, and what it needs of one."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import torch
+
+from uqhole.core.inputs import Inputs, mapped
+
+Task = Literal["classification", "regression"]
+
+
+@dataclass(frozen=True)
+class DataDescription:
+    """The shape of one input, the number of classes, and the number of training examples.
+
+    Regression has one output and a ``target_scale``: the mean and standard deviation that turn
+    a batch's standardised targets back into the user's units.
+    If an input is a tree of tensors, ``shape`` is a tree of their shapes, and ``dtypes`` one of their types.
+    Several ``targets`` have their names here, an output each, and lists in their ``target_scale``.
+    """
+
+    shape: Any
+    outputs: int
+    size: int
+    target_scale: Any = None
+    task: str = ""
+    dtypes: Any = None
+    targets: list[str] | None = None
+    text: int = 0
+    """How many of an input's last numbers stand for its texts."""
+    has_tokens: bool = False
+    """Whether those are token ids."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(
+            self, "task", self.task or ("regression" if self.target_scale else "classification")
+        )
+
+    @property
+    def kind(self) -> str:
+        """The name of its likelihood."""
+        return (
+            {"classification": "labels", "regression": "quantities"}[self.task] if self.targets else self.task
+        )
+
+    def of_target(self, place: int) -> "DataDescription":
+        """As if that one of its ``targets`` were the only one."""
+        scale = self.target_scale and (self.target_scale[0][place], self.target_scale[1][place])
+        return replace(self, outputs=1 if scale else 2, target_scale=scale, targets=None)
+
+    def blank(self, rows: int = 2) -> Inputs:
+        """A batch to try a network on: zeros, and ones for ids and masks."""
+        if self.dtypes is None:
+            return torch.zeros(rows, *self.shape)
+
+        def part(name: str, shape: tuple[int, ...]) -> torch.Tensor:
+            dtype = getattr(torch, name)
+            return (
+                torch.zeros(rows, *shape)
+                if dtype.is_floating_point
+                else torch.ones(rows, *shape, dtype=dtype)
+            )
+
+        return mapped(part, self.dtypes, self.shape)
+
+    def is_like(self, other: "DataDescription") -> bool:
+        """Whether one model could serve both."""
+        return (len(self.shape), self.kind, self.outputs) == (len(other.shape), other.kind, other.outputs)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """How a pretrained model's images were resized, and the statistics of their channels, from 0 to 1."""
+
+    side: int
+    interpolation: str
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """The tokenizer that a pretrained model reads text by, and the most tokens that it is given."""
+
+    name: str
+    length: int
+
+
+class DescribedData:
+    """Data that knows its own description, so that a method need not read it through.
+
+    While it ``keeps_raw``, its batches hold ``WithRaw`` inputs.
+    """
+
+    seed: int | None
+    keeps_raw = False
+
+    @property
+    def description(self) -> DataDescription:
+        raise NotImplementedError
+
+    def prepare_for(self, wanted: Picture | Tokens | None) -> None:
+        """Prepare images or text for a pretrained network, if the model has one."""

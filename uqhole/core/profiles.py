@@ -1,0 +1,69 @@
+"""How the training rows were spread over each column, to set later batches against."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from uqhole.core.robust import coarse_steps
+
+QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
+MOST_COLUMNS, MOST_CATEGORIES = 500, 20
+BELOW, EQUAL, MISSING = range(3)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Conditions on raw inputs, each with its column's place, its kind and its value.
+
+    ``counts`` are how many of the ``rows`` met each.
+    """
+
+    places: list[int]
+    kinds: list[int]
+    values: list[float]
+    counts: list[int]
+    rows: int
+
+    @classmethod
+    def fit(cls, x: Tensor, numbers: int, gaps_only: list[int]) -> "Profile | None":
+        """To raw rows, whose first columns are ``numbers``, and whose others are codes.
+
+        Of dates and texts, it watches the ``gaps_only``.
+        """
+        if x.dim() != 2 or x.shape[1] > MOST_COLUMNS:
+            return None
+        x, conditions = x.double(), []
+        edges = _edges(x[:, :numbers]).T.tolist() if numbers else []
+        for place in range(x.shape[1]):
+            if place < numbers:
+                below = () if place in gaps_only else dict.fromkeys(edges[place])
+                conditions += [*((place, BELOW, edge) for edge in below), (place, MISSING, 0.0)]
+            else:
+                codes, counts = x[:, place].unique(return_counts=True)
+                conditions += [
+                    (place, EQUAL, code)
+                    for code in codes[counts.argsort(descending=True)[:MOST_CATEGORIES]].tolist()
+                ]
+        places, kinds, values = map(list, zip(*conditions, strict=True)) if conditions else ([], [], [])
+        return cls(places, kinds, values, cls(places, kinds, values, [], 0).count(x).tolist(), len(x))
+
+    def count(self, x: Tensor) -> Tensor:
+        """How many of these rows meet each condition."""
+        # In float32, as an array may have been read, so that a value meets the same conditions in either
+        # type.
+        cells, values, kinds = (
+            x[:, self.places].float(),
+            torch.tensor(self.values).float(),
+            torch.tensor(self.kinds),
+        )
+        return torch.where(
+            kinds == BELOW, cells <= values, torch.where(kinds == EQUAL, cells == values, cells.isnan())
+        ).sum(0)
+
+
+def _edges(x: Tensor) -> Tensor:
+    """Returns the quantiles [quantiles, columns], rounded up so that they are no row's exact values."""
+    edges = x.nanquantile(x.new_tensor(QUANTILES), 0, interpolation="midpoint")
+    steps = coarse_steps(widths := edges[-1] - edges[0])
+    return ((edges / steps).ceil() * steps).where(widths > 0, edges)

@@ -1,0 +1,56 @@
+"""The columns that say how a table must be split: whose rows belong together, and when each was recorded."""
+
+import re
+from collections.abc import Collection
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from uqhole.data.tables.calendars import holds_dates
+from uqhole.data.tables.table import Table
+from uqhole.data.tables.usable import ENOUGH_TO_JUDGE, is_named_as_id
+from uqhole.errors import UserError
+
+FEWEST_PEOPLE = 8
+LEAST_REPEATS, MOST_GAPS = 0.05, 0.2  # as shares of the rows
+_PERSON = r"(?i)(patient|subject|participant|person|customer|client|user)[ _-]?(id|no|nr|num|number|code)?"
+
+
+def group_column(table: Table, spoken_for: Collection[str]) -> str | None:
+    """The identifier that repeats; of several, the one with the largest groups."""
+    counts = {}
+    for name in (name for name in table.columns if name not in spoken_for):
+        title = table.titles[name]
+        is_person = re.fullmatch(_PERSON, title)
+        with suppress(UserError):  # it holds lists, which reading it will report
+            if is_person or (is_named_as_id(title) and not holds_dates(table, name)):
+                present = table.present(name)
+                least = FEWEST_PEOPLE if is_person else ENOUGH_TO_JUDGE + 1
+                if least <= (distinct := present.nunique()) <= (1 - LEAST_REPEATS) * len(present):
+                    counts[name] = distinct
+    return min(counts, key=counts.__getitem__, default=None)
+
+
+def numbered_groups(table: Table, name: str) -> np.ndarray:
+    """By first appearance, so that the identifiers themselves need not be kept.
+
+    A gap is a group of its own.
+    """
+    codes = pd.factorize(table.words(name, exact=True))[0]
+    return np.where(table.is_missing(name), -1 - np.arange(len(codes)), codes)
+
+
+def is_birth(title: str) -> bool:
+    """Such a date is an age, which new rows share with old ones."""
+    return bool(re.search(r"(?i)birth|born|(^|[\W_])dob($|[\W_])", title))
+
+
+def time_column(days: dict[str, np.ndarray]) -> str | None:
+    """Of the columns of dates: the latest."""
+    usable = {
+        name: d
+        for name, d in days.items()
+        if np.isnan(d).mean() <= MOST_GAPS and len(np.unique(d[~np.isnan(d)])) > 4
+    }
+    return max(sorted(usable), key=lambda name: np.nanmedian(usable[name]), default=None)

@@ -1,0 +1,281 @@
+"""A user's own DataLoader of ``(x, y)``, as the batches and the training set that methods work with."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.pytorch import Trainer
+from lightning.pytorch.overrides.distributed import UnrepeatedDistributedSampler
+from lightning.pytorch.utilities.data import sized_len
+from torch import Tensor
+from torch.utils.data import (
+    DataLoader,
+    DistributedSampler,
+    IterableDataset,
+    RandomSampler,
+    WeightedRandomSampler,
+)
+
+from uqhole.core.batch import LABEL_KEYS, Batch, BatchPlan, Pairs, TrainingSet, require_pair
+from uqhole.core.description import DataDescription, Task
+from uqhole.core.inputs import Inputs, leaves, mapped, rows_in
+from uqhole.core.seeds import seeded
+from uqhole.errors import notify, require
+from uqhole.likelihoods import LIKELIHOODS
+from uqhole.likelihoods.categorical import are_probabilities
+
+FEW_CLASSES = 20
+PROBES = 8  # draws of one example, of which a random flip changes about half
+
+
+@dataclass(frozen=True)
+class Given:
+    """What the user said of the data. The rest is read from it."""
+
+    shape: tuple[int, ...] | None = None
+    classes: int | None = None
+    task: str | None = None
+
+    def check(self, found: DataDescription) -> None:
+        actual = {
+            "shape": found.shape if found.dtypes else tuple(found.shape),
+            "classes": found.outputs,
+            "task": found.task,
+        }
+        for name, value in vars(self).items():
+            require(
+                value in (None, actual[name]),
+                f"model.{name} is {value}, but the data's is {actual[name]}. Correct it, or leave it out.",
+            )
+
+    def describe(self, form: dict[str, Any], y: Tensor, size: int, several: bool = False) -> DataDescription:
+        """Describe the data. Rows of ``y`` that sum to 1 are classes, unless it has ``several`` targets."""
+        require(y.isfinite().all(), "The training targets have NaN or an infinity. Remove those examples.")
+        task = self.task or ("classification" if self.classes else _task_of(y))
+        several = y.dim() > 1 and (several or task == "regression" or not are_probabilities(y))
+        names = [str(place) for place in range(y.shape[1])] if several else None
+        found = DataDescription(form["shape"], 0, size, None, task, form["dtypes"], names)
+        outputs, scale = LIKELIHOODS[found.kind].describe(y, self.classes)
+        return replace(found, outputs=outputs, target_scale=scale)
+
+
+def _as_pair(batch: Any) -> Any:
+    """A dictionary that holds its labels under a usual key, as a tokenizer's batches do."""
+    key = next((key for key in LABEL_KEYS if key in batch), None) if isinstance(batch, Mapping) else None
+    return ({name: part for name, part in batch.items() if name != key}, batch[key]) if key else batch
+
+
+def inputs_of(batch: Any) -> Inputs:
+    batch = _as_pair(batch)
+    x: Any = batch[0] if isinstance(batch, tuple | list) and batch else batch
+    parts = leaves(x)
+    odd = next((part for part in parts if not (isinstance(part, Tensor) and part.dim())), x)
+    require(
+        parts and all(isinstance(part, Tensor) and part.dim() for part in parts),
+        f"A batch must be a pair of tensors (x, y), not a {type(odd).__name__}. Give the loader a "
+        "collate_fn.",
+    )
+    require_pair(
+        len(batch) if isinstance(batch, tuple | list) else 1, "A batch", "Group the inputs as ((a, b), y)"
+    )
+    return x[:, None] if isinstance(x, Tensor) and x.dim() == 1 else x
+
+
+def form_of(x: Inputs) -> dict[str, Any]:
+    """The ``shape`` and the ``dtypes`` of a description."""
+    dtypes = mapped(lambda part: str(part.dtype).removeprefix("torch."), x)
+    return {
+        "shape": mapped(lambda part: tuple(part.shape[1:]), x),
+        "dtypes": None if isinstance(x, Tensor) else dtypes,
+    }
+
+
+def check_inputs(x: Inputs, description: DataDescription) -> None:
+    """They must have the model's tensors and axes. Their lengths may differ from batch to batch."""
+    if isinstance(x, Tensor) and description.dtypes is None:
+        found, wanted = list(x.shape[1:]), list(description.shape)
+        fits = len(found) == len(wanted)
+    else:
+        found, wanted = form_of(x)["shape"], description.shape
+        fits = _axes(x) == _axes(description.blank())
+    require(fits, f"The inputs have the shape {found}, but the model takes {wanted}.")
+
+
+def _axes(x: Inputs) -> Any:
+    if isinstance(x, Mapping):
+        return {key: _axes(part) for key, part in x.items()}
+    return x.dim() if isinstance(x, Tensor) else [_axes(part) for part in x]
+
+
+def pair_of(batch: Any) -> tuple[Inputs, Tensor]:
+    x = inputs_of(batch := _as_pair(batch))
+    rows = rows_in(x)
+    require(
+        isinstance(batch, tuple | list) and len(batch) > 1 and isinstance(batch[1], Tensor),
+        "A batch must be a pair of tensors (x, y), where y has class indices or numbers to predict.",
+    )
+    y = batch[1]
+    require(
+        y.dim() in (1, 2) and len(y) == rows,
+        f"y has the shape {list(y.shape)}, but must be [{rows}], or [{rows}, targets]. "
+        + "A target for each pixel or each token is not supported." * (y.dim() > 2),
+    )
+    return x, y.flatten() if y.numel() == rows else y
+
+
+def evaluation_batch(x: Inputs, y: Tensor | None, loader: Any, seen: int, trainer: Trainer) -> Batch:
+    """The batch that follows ``seen`` examples. What a DistributedSampler padded with does not count."""
+    rows = (
+        torch.arange(seen, seen + rows_in(x), device=leaves(x)[0].device) * trainer.world_size
+        + trainer.global_rank
+    )
+    sampler = getattr(loader, "sampler", None)
+    if not isinstance(sampler, DistributedSampler):
+        sampler = getattr(getattr(loader, "batch_sampler", None), "sampler", None)
+    pads = isinstance(sampler, DistributedSampler) and not isinstance(sampler, UnrepeatedDistributedSampler)
+    count = int((rows < len(sampler.dataset)).sum()) if pads else len(rows)  # type: ignore[union-attr, arg-type]
+    return Batch(x, rows if y is None else y, rows, count)
+
+
+class LoaderSet(TrainingSet):
+    """A loader as it was before Lightning shared it out between processes."""
+
+    def __init__(self, loader: Any, trainer: Trainer, given: Given, known: DataDescription | None) -> None:
+        require(
+            not isinstance(loader, Iterator),
+            "The training data can be read only once, and must be read again. Give a DataLoader.",
+        )
+        self.trainer, self.given, self.known = trainer, given, known
+        samples_all = type(getattr(loader, "sampler", None)) in (RandomSampler, DistributedSampler)
+        if type(loader) is DataLoader and loader.batch_size and samples_all:
+            options = {
+                name: getattr(loader, name) for name in ("num_workers", "collate_fn", "worker_init_fn")
+            }
+            loader = DataLoader(loader.dataset, loader.batch_size, **options)
+        self.loader = loader
+
+    @property
+    def is_random(self) -> bool:
+        dataset: Any = getattr(self.loader, "dataset", None)
+        if not isinstance(self.loader, DataLoader) or isinstance(dataset, IterableDataset):
+            return False
+        drawn = []
+        for draw in range(PROBES):
+            with seeded("probe", draw):
+                drawn.append(
+                    inputs_of(
+                        self.loader.collate_fn([dataset[0]] if self.loader.batch_sampler else dataset[0])
+                    )
+                )
+        return not all(torch.equal(x.nan_to_num(), drawn[0].nan_to_num()) for x in drawn)
+
+    @property
+    def is_weighted(self) -> bool:
+        return isinstance(getattr(self.loader, "sampler", None), WeightedRandomSampler)
+
+    def follow(self, plan: BatchPlan) -> None:
+        check_plan(plan)
+
+    def in_order(self) -> Pairs:
+        return self
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        assert self.known
+        targets = LIKELIHOODS[self.known.kind].targets
+        return ((x, targets(y, self.known)) for x, y in self._pairs())
+
+    def given_labels(self) -> np.ndarray:
+        if self.known and self.known.kind == "classification":
+            return super().given_labels()
+        return torch.cat([y.cpu() for _, y in self._pairs()]).numpy()
+
+    def describe(self) -> DataDescription:
+        given = self.given
+        labels, form = [], {}
+        size = self._stated_size()
+        pairs = self._pairs()
+        for x, y in pairs:
+            labels.append(y.cpu())
+            form = form_of(x)
+            if given.classes and size and y.dim() == 1:  # nothing more is to be learnt from a whole pass
+                break
+        require(labels, "The training loader gives no batch.")
+        y = torch.cat(labels)
+        several = bool(given.task and self.known and self.known.targets)  # as in an earlier fit
+        return given.describe(form, y, size if given.classes and size else len(y), several)
+
+    def _stated_size(self) -> int | None:
+        has_rows = isinstance(self.loader, DataLoader) and self.loader.batch_size
+        return sized_len(self.loader.sampler) if has_rows else None
+
+    def _pairs(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """Through the hooks that Lightning applies. A stream is read as far as training would read it."""
+        trainer = self.trainer
+        most = math.inf
+        if sized_len(self.loader) is None:
+            limits = (trainer.limit_train_batches, trainer.max_steps * trainer.accumulate_grad_batches)
+            most = min((n for n in limits if isinstance(n, int) and n > 0), default=most)
+        hooks = getattr(trainer, "datamodule", None) or trainer.lightning_module
+        with seeded("training set"):  # the same draws in every process, and none taken from training's
+            for batch in islice(self.loader, None if most == math.inf else int(most)):
+                yield pair_of(trainer.strategy.batch_to_device(hooks.on_before_batch_transfer(batch, 0)))
+
+
+@dataclass
+class TensorSet(TrainingSet):
+    """Inputs and targets that are given whole."""
+
+    x: Tensor
+    y: Tensor
+    description: DataDescription
+
+    def describe(self) -> DataDescription:
+        return self.description
+
+    def follow(self, plan: BatchPlan) -> None:
+        check_plan(plan)
+
+    def in_order(self) -> Pairs:
+        return [(self.x, self.y)]
+
+
+def check_plan(plan: BatchPlan) -> None:
+    require(
+        plan.members is None,
+        "own_order and bootstrap draw batches for each member, which a DataLoader cannot. "
+        "Train on uqhole.DataModule(source=your_dataset), or leave them off.",
+    )
+
+
+def _task_of(y: Tensor) -> Task:
+    if y.dim() > 1:
+        are_labels = bool(((y == 0) | (y == 1)).all())
+        if not are_labels and are_probabilities(y):
+            notify(
+                "Each row of the targets sums to 1, so they are taken for class probabilities. "
+                "If they are quantities, give task='regression'."
+            )
+            return "classification"
+        require(
+            are_labels or y.is_floating_point(),
+            "y has several whole numbers an example. If they are quantities, give task='regression'. "
+            "A class for each token is not supported.",
+        )
+        return "classification" if are_labels else "regression"
+    distinct = y.unique().tolist()
+    if y.is_floating_point():
+        if distinct != [0, 1]:
+            return "regression"
+        notify(
+            "The targets are all 0.0 or 1.0, so they are taken for classes. If not, give task='regression'."
+        )
+    require(
+        distinct[-1] < max(FEW_CLASSES, 2 * len(distinct)) and len(distinct) <= max(FEW_CLASSES, len(y) / 2),
+        f"The targets are {len(distinct):,} different whole numbers up to {distinct[-1]}, which could be "
+        "classes or a quantity. Give the method task='classification' or task='regression'.",
+    )
+    return "classification"

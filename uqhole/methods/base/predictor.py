@@ -1,0 +1,195 @@
+"""The one contract: a method that any Trainer can set up, and that its checkpoint alone makes again."""
+
+from abc import abstractmethod
+from dataclasses import asdict, replace
+from typing import Any, Self
+
+import torch
+from lightning.pytorch import LightningModule, Trainer
+
+from uqhole.backbones.pretrained import restoring
+from uqhole.config.naming import path_of, to_plain
+from uqhole.config.trust import Trust, trusting
+from uqhole.core.batch import Batch, TrainingSet
+from uqhole.core.description import DataDescription, DescribedData
+from uqhole.core.inputs import rows_in
+from uqhole.core.ranges import Extremes, Ranges
+from uqhole.errors import require
+from uqhole.methods.base import loaders
+from uqhole.methods.base.arguments import remake, wanted_inputs
+from uqhole.methods.base.evaluation import EvaluatedSampler
+from uqhole.methods.base.optimisers import Stepping
+from uqhole.storage.checkpoints import Checkpoint
+from uqhole.storage.files import FORMAT
+from uqhole.storage.migrations import CALIBRATION, METHOD
+
+
+class Predictor(EvaluatedSampler):
+    """Any method. Configs, evaluation, sweeps and serving see only its ``sample``, likelihood and size.
+
+    It has two kinds: a ``Method`` takes gradient steps, and a ``FittedMethod`` is fitted in one call.
+    """
+
+    loss_curve: dict[int, dict[str, float]] | None = None
+    """If it is set, it keeps what is logged in training, by step."""
+
+    def __init__(self, given: loaders.Given) -> None:
+        super().__init__(given)
+        self.automatic_optimization = False
+        self.train_loss: float | None = None
+        self._being_vetted = self._read_from_loader = False
+
+    # Lightning refuses a Trainer that clips or accumulates for a module under manual optimisation, as it
+    # cannot do either itself. Methods see to both, so they pass as automatic from being attached to `setup`.
+    @LightningModule.trainer.setter  # type: ignore[attr-defined]
+    def trainer(self, trainer: Trainer | None) -> None:
+        LightningModule.trainer.fset(self, trainer)  # type: ignore[attr-defined]
+        if trainer and trainer.state.fn == "fit":
+            self._being_vetted = Stepping.of(trainer) != Stepping()
+
+    @property
+    def automatic_optimization(self) -> bool:
+        return self._automatic_optimization or self._being_vetted
+
+    @automatic_optimization.setter
+    def automatic_optimization(self, automatic: bool) -> None:
+        self._automatic_optimization = automatic
+
+    def training_set(self, given: loaders.Given | None = None) -> TrainingSet:
+        """The data that the Trainer fits on."""
+        loader = self.trainer.train_dataloader
+        if not isinstance(loader, TrainingSet):
+            # Lightning has no public way to the loader before training starts, or before it is sharded.
+            loader = self.trainer.fit_loop._data_source.dataloader()
+        if isinstance(loader, TrainingSet):
+            return loader
+        return loaders.LoaderSet(
+            loader, self.trainer, given or self._given, self.description if self.is_built else None
+        )
+
+    def setup(self, stage: str) -> None:
+        self._being_vetted = False
+        self.scoreboard.clear()
+        data = getattr(self.trainer, "datamodule", None)
+        if isinstance(data, DescribedData):
+            data.keeps_raw = self.takes_raw
+        if self.is_built and stage != "fit":
+            return
+        if isinstance(data, DescribedData):
+            data.prepare_for(wanted_inputs(self.hparams))
+        if self.is_built:
+            self.adapt()
+        elif isinstance(data, DescribedData):
+            self.build(data.description, data.seed or 0)
+        elif stage == "fit":
+            self._read_from_loader = True
+            # From PyTorch's own generator, so that seed_everything has its usual effect.
+            self.build(
+                *self.trainer.strategy.broadcast((self.described(self._given), int(torch.randint(2**31, ()))))
+            )
+
+    def described(self, given: loaders.Given) -> DataDescription:
+        """The data that the Trainer is about to fit on."""
+        data = getattr(self.trainer, "datamodule", None)
+        return data.description if isinstance(data, DescribedData) else self.training_set(given).describe()
+
+    @abstractmethod
+    def adapt(self) -> None:
+        """Get ready for a fit although it is built, since the data may not be what it was built for."""
+
+    def training_batch(self, batch: Any) -> Batch:
+        if isinstance(batch, Batch):
+            return batch
+        x, y = self._inputs(batch), self.likelihood.targets(loaders.pair_of(batch)[1], self.description)
+        return Batch(x, y, torch.arange(rows_in(x)), rows_in(x))
+
+    def log_loss(self, **others: float) -> None:
+        """Straight to the loggers: ``self.log`` costs as much as a small subset's whole epoch."""
+        trainer = self.trainer
+        if self.train_loss is None:
+            return
+        values = {"train/loss": self.train_loss, "epoch": trainer.current_epoch}
+        values |= {f"train/{name}": value for name, value in others.items()}
+        if self.loss_curve is not None:
+            self.loss_curve[trainer.global_step - 1] = values
+        if not trainer.barebones:
+            trainer.progress_bar_metrics["train/loss"] = self.train_loss
+            for logger in trainer.loggers:
+                logger.log_metrics(values, trainer.global_step - 1)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self._require_built()
+        path = path_of(type(self)) or f"{type(self).__module__}.{type(self).__name__}"
+        checkpoint["hyper_parameters"] = to_plain(self.hparams) | {"_class_path": path}  # LightningCLI's key
+        checkpoint[METHOD] = {
+            "format": FORMAT,
+            "class_path": path,
+            "init_args": to_plain(self.given_arguments, exact=True),
+            "description": asdict(self.description),
+            "seed": self.seed,
+        }
+        checkpoint["train_loss"] = self.train_loss
+        checkpoint[CALIBRATION] = {
+            "threshold": self.threshold,
+            "served_threshold": self.served_threshold,
+            "references": self.references,
+            "likelihood": self.likelihood.calibration,
+            "ranges": (ranges := self.extremes.ranges) and asdict(ranges),
+        }
+
+    def restore_calibration(self, stored: Checkpoint) -> None:
+        found = stored.calibration
+        self.threshold, self.awaits_calibration = found["threshold"], False
+        self.served_threshold, self.references = found.get("served_threshold"), found.get("references", {})
+        self.likelihood.calibration = dict(found["likelihood"])
+        self.extremes = Extremes(found["ranges"] and Ranges(**found["ranges"]))
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        stored = Checkpoint.of(checkpoint)
+        # Lightning goes on to load this very dictionary.
+        checkpoint["state_dict"], self.train_loss = stored.content["state_dict"], checkpoint.get("train_loss")
+        if stored.has_method:
+            found = stored.description, stored.seed
+            if (
+                self.is_built and self._trainer and self.trainer.state.fn == "fit"
+            ):  # it may resume on more data
+                found = replace(stored.description, size=self.description.size), stored.seed
+            if not self.is_built or (self._read_from_loader and found != (self.description, self.seed)):
+                with restoring():
+                    self.build(*found)
+            self.restore_calibration(stored)
+            if stored.in_float64(self) and (self._trainer is None or self.trainer.precision == "64-true"):
+                self.double()  # a Trainer would do so only after the weights have lost their digits
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls,
+        checkpoint_path: Any,
+        map_location: Any = None,
+        hparams_file: None = None,
+        strict: bool | None = None,
+        weights_only: bool | None = None,
+        trust: Trust = None,
+        **overrides: Any,
+    ) -> Self:
+        """The trained method, in evaluation mode, from a plain Trainer's checkpoint or a run's.
+
+        It is on the CPU unless ``map_location`` names a device. Keywords replace the stored arguments.
+        ``trust`` names your modules or classes that the checkpoint may import, as for ``uqhole.load``.
+        """
+        require(hparams_file is None, "The checkpoint holds the arguments. Give any changes as keywords.")
+        stored = Checkpoint.read(checkpoint_path, weights_only is not False, run_only=False)
+        method = cls.restored(stored, overrides, trust, strict is not False)
+        return method.to(map_location) if isinstance(map_location, str | int | torch.device) else method
+
+    @classmethod
+    def restored(
+        cls, stored: Checkpoint, overrides: dict[str, Any], trust: Trust, strict: bool = True
+    ) -> Self:
+        method = remake(cls, stored, overrides, trust)
+        with restoring(strict):
+            method.build(stored.description, stored.seed)
+        method.on_load_checkpoint(stored.content)
+        with trusting(trust):
+            stored.restore(method, strict)
+        return method.eval()

@@ -1,0 +1,177 @@
+"""The core of the contract: samples, a likelihood and a size, built once the data is known."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+from lightning.pytorch import LightningModule
+from torch import Tensor, nn
+
+from uqhole.backbones.backbone import (
+    SplitNetwork,
+    build_network,
+    ends_in_softmax,
+    looks_up_inputs,
+    unused_hooks,
+)
+from uqhole.backbones.mlp import MLP
+from uqhole.backbones.modes import refreeze
+from uqhole.config.naming import to_plain
+from uqhole.core.batch import BATCH_HOOKS, Batch, Pairs
+from uqhole.core.description import DataDescription
+from uqhole.core.inputs import Inputs
+from uqhole.core.seeds import seeded
+from uqhole.errors import listed, require
+from uqhole.likelihoods import LIKELIHOODS
+from uqhole.likelihoods.base import ClassWeight, Likelihood
+from uqhole.methods.base.arguments import constructor_calls
+from uqhole.methods.base.capabilities import Capabilities
+from uqhole.methods.base.loaders import Given
+
+StartFrom = Callable[[nn.Module, int], None]
+
+
+class Sampler(LightningModule, ABC):
+    """A model, apart from how it is fitted, evaluated or stored."""
+
+    capabilities: ClassVar[Capabilities] = Capabilities()
+    posterior_options: ClassVar[tuple[str, ...]] = ()
+    """Options that act through ``fit_posterior``, so that a change to one calls for that again."""
+    training_options: ClassVar[tuple[str, ...]] = ()
+    """Options, beside the optimiser and the scheduler, that do nothing once training is over."""
+
+    noise: Any = "constant"
+    class_weight: ClassWeight = None
+    takes_ids = False
+    """Whether its network looks the inputs up in an embedding."""
+    is_random = True
+    """Whether ``sample`` may draw random numbers."""
+    takes_raw = False
+    """Whether it does its own preprocessing, and wants ``WithRaw`` inputs from our DataModule."""
+
+    # Set by `build`.
+    description: DataDescription
+    seed: int
+    network_count: int
+    network_parameters: int
+    likelihood: Likelihood
+    _ends_in_softmax = False
+    _unused_hooks: Sequence[str] = ()
+    _start_from: StartFrom | None = None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "capabilities" not in vars(cls):
+            cls.capabilities = replace(cls.capabilities, plain_loss=False)
+
+    def __init__(self, given: Given) -> None:
+        super().__init__()
+        self._given = given
+        calls = constructor_calls(self)
+        self.given_arguments = calls[-1]
+        # As plain values, which `save_hyperparameters` would not make them, so that weights_only loads them.
+        self.save_hyperparameters({})
+        arguments = {name: value for call in calls for name, value in call.items() if value is not given}
+        self.hparams.update(to_plain(arguments))
+        self._hparams_initial = deepcopy(self.hparams)
+
+    @abstractmethod
+    def sample(self, x: Inputs) -> Tensor:
+        """Plausible outputs for inputs [batch, *shape], as [samples, batch, outputs]."""
+
+    def create(self) -> None:
+        """Check the options, and make any networks with ``new_network``."""
+
+    def fit_posterior(self, training: Pairs) -> None:
+        """Learn what finished weights do not hold, such as a posterior around them."""
+
+    def fit_held_out(self, held_out: Iterable[Batch]) -> None:
+        """Choose what only validation rows can show. Each process is given its own share of them."""
+
+    def baseline(self, x: Inputs) -> Tensor | None:
+        """The outputs [batch, outputs] of the model beneath, if the samples are drawn round one."""
+        return None
+
+    def diagnostics(self) -> dict[str, float]:
+        """Facts about the fit, for ``metrics.json``."""
+        return {}
+
+    def forward(self, x: Inputs) -> Tensor:
+        return self.sample(x)
+
+    @property
+    def is_built(self) -> bool:
+        return hasattr(self, "likelihood")
+
+    @property
+    def needs_validation(self) -> bool:
+        """Whether validation rows change its scores, and not only its threshold."""
+        return self.likelihood.has_noise or type(self).fit_held_out is not Sampler.fit_held_out
+
+    @property
+    def outputs(self) -> int:
+        """The last axis of a sample: the classes, the mean, or the mean and the noise."""
+        return LIKELIHOODS[self.description.kind].outputs(self.description, self.noise)
+
+    def build(self, description: DataDescription, seed: int = 0) -> None:
+        """Make the model and its likelihood, now that the data is known."""
+        kind, name = LIKELIHOODS[description.kind], type(self).__name__
+        self._given.check(description)
+        kind.check_class_weight(self.class_weight, description)
+        require(
+            self.capabilities.regresses or kind.has_classes,
+            f"{name} only classifies, and one target. For regression or several targets, use DeepEnsemble.",
+        )
+        require(
+            self.capabilities.takes_trees or description.dtypes is None,
+            f"{name} takes one tensor as its input. Join the tensors into one, or use DeepEnsemble.",
+        )
+        self.description, self.seed, self.network_count, self.network_parameters = description, seed, 0, 0
+        self._modules.pop("likelihood", None)  # of an earlier build
+        with seeded(seed, "create"):
+            self.create()
+        if not self.network_count:
+            self.network_parameters = sum(p.numel() for p in self.parameters())
+        self.likelihood = kind.of(description, max(self.network_count, 1), self.noise)
+
+    def start_from(self, initialise: StartFrom) -> None:
+        """Have ``initialise(network, index)`` set the weights of each network that is built from now on."""
+        self._start_from = initialise
+
+    def new_network(self, index: int = 0, outputs: int | None = None) -> nn.Module:
+        """A fresh backbone whose initial weights depend only on the seed and ``index``."""
+        backbone, blank = getattr(self, "backbone", MLP), self.description.blank()
+        with seeded(self.seed, "network", index):
+            network = build_network(backbone, self.description.shape, outputs or self.outputs, blank)
+            if not index and not isinstance(network, SplitNetwork):
+                self.takes_ids = isinstance(blank, Tensor) and looks_up_inputs(network, blank)
+                self._ends_in_softmax = ends_in_softmax(network, blank)
+                self._unused_hooks = unused_hooks(network)
+        if self._start_from:
+            self._start_from(network, index)
+        self.network_count = max(self.network_count, index + 1)
+        self.network_parameters = sum(p.numel() for p in network.parameters())
+        return network
+
+    def check_backbone(self, trains: bool = True) -> None:
+        """Not part of ``build``, so that a checkpoint of such a network still opens."""
+        require(
+            not self._ends_in_softmax,
+            "The backbone ends in a softmax, but its outputs are taken for logits. Remove the softmax.",
+        )
+        unused = [hook for hook in self._unused_hooks if trains or hook in BATCH_HOOKS]
+        require(
+            not unused,
+            f"The backbone is a LightningModule, and its {listed(unused)} would not be called. Give the "
+            "network inside it as the backbone; or train it yourself, and give its --weights to ResidualGP.",
+        )
+
+    def train(self, mode: bool = True) -> Self:
+        refreeze(super().train(mode))
+        return self
+
+    def weigh_classes(self, targets: Callable[[], Tensor]) -> None:
+        """Have ``class_weight`` move the predictions. ``targets`` gives the training set's, on demand."""
+        self.likelihood.weigh_classes(self.class_weight, targets, self.description.outputs)

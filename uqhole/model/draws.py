@@ -1,0 +1,110 @@
+"""Sampling in which a row's result depends on that row alone.
+
+A sampled method draws random numbers for the whole batch, so a row's share of them depends on its place.
+Here the numbers are drawn once, for a single row, and every row gets those.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+from uqhole.core.inputs import Inputs, in_chunks, mapped
+from uqhole.core.seeds import CPU, generator, seeded
+from uqhole.methods.base.sampler import Sampler
+
+# Sampling switches modules' modes, and PyTorch has one random generator and one cache of drawn weights.
+sampling = threading.RLock()
+
+_DROPOUTS = (functional.dropout, functional.dropout1d, functional.dropout2d, functional.dropout3d)
+_LIKE = (torch.randn_like, torch.rand_like)
+_SIZED = (torch.randn, torch.rand)
+
+
+class _Draws(TorchFunctionMode):
+    """Notes each draw in ``drawn``; or, given ``replayed``, takes each from there."""
+
+    def __init__(self, replayed: Iterator[Tensor] | None = None) -> None:
+        super().__init__()
+        self.replayed = replayed
+        self.drawn: list[Tensor] = []
+
+    def _next(self, draw: Callable[[], Tensor]) -> Tensor:
+        if self.replayed:
+            return next(self.replayed)
+        self.drawn.append(draw())
+        return self.drawn[-1]
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        # On the CPU, where the model is served, so that calibrating on another device sees the same draws.
+        if func in _DROPOUTS and kwargs["training"]:
+            return args[0] * self._next(lambda: func(torch.ones_like(args[0], device=CPU), **kwargs)).to(
+                args[0].device
+            )
+        if func in _LIKE:
+            drawn = self._next(
+                lambda: func(torch.empty_like(args[0], device=CPU), **kwargs | {"device": CPU})
+            )
+            return drawn.to(args[0].device).expand_as(args[0]).clone()
+        if func in _SIZED and args:
+            return self._next(lambda: func(*args, **kwargs)).expand(*args).clone()
+        return func(*args, **kwargs)
+
+
+class SteadySampler:
+    """A method's ``sample`` with fixed draws. Where that leaves rows dependent, they go one by one."""
+
+    def __init__(self, method: Sampler, only_if_random: bool = False) -> None:
+        self.method = method
+        self.drawn: list[Tensor] = []
+        self.takes_batches = True
+        # One that takes raw rows is not PyTorch's, and might refuse made-up ones.
+        if method.is_random and not method.takes_raw:
+            self._try_draws(only_if_random)
+
+    def _try_draws(self, only_if_random: bool) -> None:
+        method, random = self.method, generator("trial")
+        trial = mapped(
+            lambda part: (
+                torch.randn(part.shape, generator=random).to(method.dtype)
+                if part.is_floating_point()
+                else part
+            ),
+            method.description.blank(3),
+        )
+        trial = mapped(lambda part: part.to(method.device), trial)
+        rows = in_chunks(trial, 1)
+        with torch.no_grad(), seeded(method.seed, "sample"):
+            with _Draws() as draws:
+                method.sample(rows[0])
+            self.drawn, self.takes_batches = draws.drawn, False
+            if only_if_random and not self.drawn:
+                return
+            before = torch.get_rng_state()
+            with suppress(RuntimeError, StopIteration):  # the draws do not fit a batch
+                together, apart = self._replay(trial), torch.cat([self._replay(x) for x in rows], 1)
+                alike = torch.allclose(together, apart, rtol=1e-3, atol=1e-4 * float(apart.abs().max()))
+                self.takes_batches = alike and torch.equal(before, torch.get_rng_state())
+
+    def _replay(self, x: Inputs) -> Tensor:
+        if not self.drawn:
+            return self.method.sample(x)
+        with _Draws(iter(self.drawn)):
+            return self.method.sample(x)
+
+    def _alone(self, row: Inputs) -> Tensor:
+        with seeded(self.method.seed, "sample"):
+            return self.method.sample(row)
+
+    def __call__(self, x: Inputs) -> Tensor:
+        return (
+            self._replay(x)
+            if self.takes_batches
+            else torch.cat([self._alone(row) for row in in_chunks(x, 1)], 1)
+        )

@@ -1,0 +1,94 @@
+"""What ``Model.evaluate`` reports: a run's metrics, the simple baselines, and the verdicts on one model."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from uqhole.core.description import DataDescription
+from uqhole.core.seeds import generator
+from uqhole.data.readers.in_memory import is_data
+from uqhole.errors import listed, require
+from uqhole.likelihoods.base import Likelihood
+from uqhole.metrics.calibration import expected_calibration_error
+from uqhole.metrics.flat import RESERVED_NAMES
+from uqhole.metrics.scoreboard import Scoreboard
+from uqhole.metrics.uncertainty import Scores
+from uqhole.metrics.verdicts.checks import Grid
+
+OF_ONE_MODEL = ("ood", "errors", "informative")
+MOST_VALUES = 50_000_000
+
+
+class Neighbours:
+    """Training vectors, for the distance to the nearest. No copy or pickle takes them along."""
+
+    def __init__(self) -> None:
+        self.parts: list[Tensor] = []
+        self.seen, self.every = 0, 1
+
+    @classmethod
+    def of(cls, chunks: Iterable[Any], vectors: Callable[[Any], Tensor]) -> "Neighbours":
+        found = cls()
+        for chunk in chunks:
+            found.add(vectors(chunk))
+        return found
+
+    def share_of_copies(self, vectors: list[Tensor]) -> float:
+        """The share of these that are training rows, less that of training rows that repeat anyway."""
+        key = torch.rand(vectors[0].shape[1], dtype=torch.float64, generator=generator("rows"))
+        train, some = (
+            torch.cat([(part.float().double() * key).sum(1) for part in parts])
+            for parts in (self.parts, vectors)
+        )
+        counts = train.unique(return_counts=True)[1]
+        return float(torch.isin(some, train).double().mean() - counts[counts > 1].sum() / len(train))
+
+    def add(self, vectors: Tensor) -> None:
+        """Beyond ``MOST_VALUES`` it keeps every second row, then every fourth, and so on."""
+        self.parts.append(vectors[-self.seen % self.every :: self.every].float())
+        self.seen += len(vectors)
+        if self.seen // self.every * vectors.shape[1] > MOST_VALUES:
+            self.parts, self.every = [torch.cat(self.parts)[::2].clone()], 2 * self.every
+
+    def scores(self, vectors: Tensor) -> Scores:
+        found = [torch.cdist(vectors.double(), part.double()).amin(1) for part in self.parts if len(part)]
+        return {"nearest": torch.stack(found).amin(0)} if found else {}
+
+    def __reduce__(self) -> Any:
+        return Neighbours, ()
+
+
+def ood_by_name(ood: Any) -> dict[str, Any]:
+    if not isinstance(ood, Mapping):
+        several = isinstance(ood, list | tuple) and not is_data(ood)
+        sets = list(ood) if several else [] if ood is None else [ood]
+        names = ["ood"] if len(sets) == 1 else [f"ood_{n + 1}" for n in range(len(sets))]
+        ood = {
+            Path(s).stem if isinstance(s, str | Path) else name: s
+            for name, s in zip(names, sets, strict=True)
+        }
+        require(len(ood) == len(sets), "Two OOD files have one name. Give a dictionary by name.")
+    odd = [name for name in map(str, ood) if name in RESERVED_NAMES[:3] or not name or "/" in name]
+    require(not odd, f"An OOD set cannot be called {listed(odd)}. Rename it.")
+    return {str(name): inputs for name, inputs in ood.items()}
+
+
+def summary(board: Scoreboard, likelihood: Likelihood, description: DataDescription) -> dict[str, Any]:
+    sets, metrics = board.gathered(), dict(board.metrics(likelihood.summarise))
+    for name, scores in sets.items():
+        metrics[f"{name if name == 'test' else f'ood/{name}'}/flagged"] = float(
+            scores["flagged"].double().mean()
+        )
+    if "own_nll" in (test := sets["test"]):
+        metrics["test/own_nll"] = float(test["own_nll"].mean())
+        metrics["test/own_ece"] = float(
+            expected_calibration_error(test["own_confidence"], test["own_correct"])
+        )
+    facts = {"task": description.task, "outputs": description.outputs, "train_size": description.size}
+    metrics = facts | {"test_size": len(test["total"])} | metrics  # type: ignore[assignment]
+    checks = Grid.of(pd.DataFrame([metrics | {"parameters": 0, "seed": 0}])).checks()
+    return metrics | {"verdicts": {name: checks[name].verdict for name in OF_ONE_MODEL}}

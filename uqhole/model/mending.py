@@ -1,0 +1,240 @@
+"""A posterior round a model that is already trained."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from uqhole.adapters.base import Trained
+from uqhole.adapters.choice import FEWEST_ROWS, adapt_estimator, adapt_network
+from uqhole.adapters.chunks import Chunk, Reading
+from uqhole.adapters.estimator import TrainedEstimator
+from uqhole.adapters.labels import Labels, columns_named
+from uqhole.adapters.network import INPUTS, TrainedNetwork
+from uqhole.core.batch import Batch
+from uqhole.core.description import DataDescription, Task
+from uqhole.core.inputs import joined
+from uqhole.core.seeds import seeded
+from uqhole.data.readers.in_memory import is_data
+from uqhole.data.reasons import spelt
+from uqhole.data.tables.frames import as_frame, is_frame
+from uqhole.errors import notify, require
+from uqhole.likelihoods import LIKELIHOODS
+from uqhole.likelihoods.posthoc import PostHoc
+from uqhole.methods.mended import Mended, Observed, standardised
+from uqhole.metrics.flags import reference_of, threshold_of
+from uqhole.model.evaluation import Neighbours
+from uqhole.model.mended import MendedModel
+from uqhole.model.model import Model
+from uqhole.model.posthoc import PostHocPlan
+from uqhole.runs.fitting import fit_posthoc
+from uqhole.storage.spool import Spool
+
+TABLE_POINTS, NETWORK_POINTS, POINTS_A_CLASS = 1000, 500, 10
+
+
+def mend(
+    trained: Any,
+    x: Any,
+    y: Any = None,
+    *,
+    val: Any = None,
+    features: Any = None,
+    task: Task | None = None,
+    classes: Sequence[Any] | None = None,
+    conformal_coverage: float | None = 0.9,
+    conformal_per_class: bool = False,
+    samples: int = 100,
+    inducing: int | None = None,
+    keep_rows: bool = False,
+    seed: int = 0,
+) -> Model:
+    """Give a trained model sound epistemic uncertainty. Its weights and its predictions stay as they are.
+
+    Args:
+        trained: A fitted scikit-learn estimator or Pipeline; an XGBoost, LightGBM or CatBoost model; or a
+            torch module, which runs on its own device.
+        x: The inputs that it was trained on, as it takes them: a frame or an array, or for a network also a
+            DataLoader or a Dataset.
+        y: Their labels, or the name of their column. A loader has its own. By default the model's
+            predictions.
+        val: Rows that it was not trained on, as ``(x, y)`` or a loader. They set the scale of the
+            uncertainty, the threshold for flagging, and the conformal limits.
+        features: What the kernel sees. By default an estimator's inputs, and the inputs of a network's last
+            layer. Otherwise a function of the inputs; or for a network, ``"inputs"``, or a module or its
+            name, whose outputs are taken.
+        task: Whether a network's single output is a logit or a quantity. By default its labels tell.
+        classes: The names of a network's classes, in its outputs' order, if the labels are those names.
+        conformal_coverage: That of the sets or intervals, which need a labelled ``val``. None leaves them
+            out.
+        conformal_per_class: Give that coverage within each class, and not only on average.
+        samples: The number of functions that are drawn from the posterior.
+        inducing: The most points that span the kernel: by default 1,000, or 500 for a network's features, and
+            at least 10 a class.
+        keep_rows: Let the saved model hold training data: take rows for those points, and store an estimator
+            even if it holds rows or rare texts.
+        seed: Draws the points and the functions.
+
+    Example:
+        ```python
+        model = uqhole.mend(pipeline, x, y, val=(x_val, y_val))
+        model.predict(new_rows)
+        ```
+    """
+    require(
+        task in (None, "classification", "regression"), f"task is classification or regression, not {task!r}."
+    )
+    with seeded(seed, "mend"):  # which fixes a loader's order, and leaves the caller's random numbers alone
+        if isinstance(trained, nn.Module):
+            subject, reading = adapt_network(
+                trained, x, y, features, "classification" if classes is not None else task
+            )
+            if classes is not None:
+                subject.name_classes(np.asarray(classes).tolist())
+        else:
+            x, y = x if y is None and isinstance(x, tuple) and is_data(x) else (x, y)
+            x = as_frame(x) if is_frame(x) or (isinstance(x, list) and is_data(x)) else x
+            subject = adapt_estimator(trained, x, y, features, keep_rows)  # type: ignore[assignment]
+            reading = subject.read(x)
+        require(
+            task in (None, subject.task),
+            f"The {subject.name} is not a model for {task}. Leave `task` out.",
+        )
+        on_features = isinstance(subject, TrainedNetwork) and subject.layout.tap != INPUTS
+        usual = min(
+            max(NETWORK_POINTS if on_features else TABLE_POINTS, POINTS_A_CLASS * len(subject.classes or ())),
+            4000,
+        )
+        method = Mended(
+            "features" if on_features else "inputs",
+            usual if inducing is None else inducing,
+            samples,
+            keep_rows,
+        )
+        neighbours = _fit(method, subject, _with_targets(subject, x, y, reading), seed, val is not None)
+        plan = PostHocPlan(conformal_coverage=conformal_coverage, conformal_per_class=conformal_per_class)
+        posthoc = None if val is None else _calibrate(method, subject, val, y, plan, neighbours)
+        if isinstance(subject, TrainedEstimator):
+            subject.examine(x, reading[0].inputs[:])
+    model = MendedModel(method, subject, posthoc)
+    model._neighbours = neighbours
+    return model
+
+
+def _with_targets(
+    subject: Trained, x: Any, y: Any, reading: Reading, guesses: bool = True
+) -> Iterator[Chunk]:
+    """With class places or quantities as their ``labels``.
+
+    If it ``guesses``, those default to its predictions.
+    """
+    examples, chunks = reading
+    labels = Labels(x, y, examples, subject.classes, subject.several)
+    for chunk in chunks:
+        is_labelled = labels.all is not None or chunk.labels is not None
+        require(
+            all(part.isfinite().all() for part in chunk.x),
+            f"The {subject.name}'s outputs or features are not finite on some of these rows. Remove those.",
+        )
+        yield chunk._replace(
+            labels=labels.take(chunk) if is_labelled else chunk.prediction if guesses else None
+        )
+    labels.require_all_taken()
+
+
+def _fit(method: Mended, subject: Trained, chunks: Iterable[Chunk], seed: int, has_val: bool) -> Neighbours:
+    outputs, labels = [], []
+
+    def noted(chunk: Chunk) -> tuple[Tensor, ...]:
+        assert chunk.labels is not None
+        outputs.append(chunk.x.outputs)
+        labels.append(chunk.labels)
+        if not subject.preparation:
+            method.extremes.add(chunk.raw)
+        return chunk.x.features, chunk.labels
+
+    with Spool(map(noted, chunks)) as spool:
+        y = torch.cat(labels)
+        require(len(y) >= FEWEST_ROWS, f"A mend needs at least {FEWEST_ROWS} rows, and x has {len(y)}.")
+        own = torch.cat(outputs)
+        require(
+            subject.task == "classification"
+            or (((own - y.view_as(own)).square().mean(0) <= 4 * y.var(0)) | (y.var(0) == 0)).all(),
+            f"The {subject.name} predicts about {_means(own)}, "
+            f"and the labels are about {_means(y)}. "
+            f"Give them in the units{' and the order' * bool(subject.several)} that it was trained on.",
+        )
+        text = subject.preparation.scaling.text if subject.preparation else 0
+        about = DataDescription(
+            (next(iter(spool))[0].shape[1],),
+            0,
+            len(y),
+            None,
+            subject.task,
+            targets=subject.several,
+            text=text,
+        )
+        outputs_, scale = LIKELIHOODS[about.kind].describe(y, len(subject.classes or ()) or None)
+        method.build(replace(about, outputs=outputs_, target_scale=scale), seed)
+        method.fit_around(_Standardised(spool, method), standardised(own, method.description), has_val)
+        return Neighbours.of(spool, lambda batch: method.posterior.shaped(batch[0]))
+
+
+def _means(values: Tensor) -> str:
+    return " and ".join(map(spelt, values.double().reshape(len(values), -1).mean(0)[:5].tolist()))
+
+
+@dataclass
+class _Standardised:
+    batches: Spool
+    method: Mended
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        about = self.method.description
+        return ((z, self.method.likelihood.targets(y, about)) for z, y in self.batches)
+
+
+def _calibrate(
+    method: Mended, subject: Trained, val: Any, y: Any, plan: PostHocPlan, neighbours: Neighbours
+) -> PostHoc | None:
+    is_pair = (
+        isinstance(val, tuple | list)
+        and len(val) == 2
+        and not isinstance(val[1], tuple | Mapping)
+        and np.ndim(val[1]) > 0
+        and (isinstance(val, tuple) or isinstance(subject, TrainedEstimator))
+    )
+    x = subject.as_frame(val[0] if is_pair else val)
+    named = columns_named(x, y)
+    y = val[1] if is_pair else y if named and named[0] in getattr(x, "columns", ()) else None
+    ranges = subject.preparation.scaling if subject.preparation else method.extremes.ranges
+    assert ranges
+    batches, count, is_labelled = [], 0, True
+    for chunk in _with_targets(subject, x, y, subject.read(x), guesses=False):
+        rows, is_labelled = count + torch.arange(len(chunk.raw)), chunk.labels is not None
+        targets = (
+            rows if chunk.labels is None else method.likelihood.targets(chunk.labels, method.description)
+        )
+        observed = Observed(chunk.x.features, standardised(chunk.x.outputs, method.description))
+        batches.append(Batch(observed, targets, rows, len(rows), outside=ranges.outside(chunk.raw)))
+        count += len(rows)
+    require(count >= FEWEST_ROWS, f"val needs at least {FEWEST_ROWS} rows, and has {count}.")
+    shared = neighbours.share_of_copies([method.posterior.shaped(batch.x.features) for batch in batches])
+    require(
+        shared < 0.5,
+        f"{shared:.0%} of val's rows are training rows, on which a model looks better than it is. "
+        "Give rows that it was not trained on, or leave val out.",
+    )
+    if not is_labelled:
+        notify("val has no labels, so it sets the threshold for flagging, and no conformal limits.")
+        scores = joined([method.likelihood.scores(method.sample(batch.x), None) for batch in batches])
+        outside = joined([batch.outside for batch in batches])
+        method.threshold = threshold_of(scores["epistemic"], outside)
+        method.references = {"served": reference_of(scores["epistemic"], outside)}
+        return None
+    plan.check(count, method.description, advice="Give more rows as val, or lower")
+    method.calibrate(batches)
+    return fit_posthoc(plan, method, batches) if plan else None

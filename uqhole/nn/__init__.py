@@ -1,1 +1,0 @@
-"""Backbones, layers and likelihoods."""

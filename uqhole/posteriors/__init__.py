@@ -1,0 +1,1 @@
+"""Posteriors as plain PyTorch: the Gaussian process, Langevin dynamics and variational layers."""

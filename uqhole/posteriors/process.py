@@ -1,0 +1,268 @@
+"""A Gaussian process's posterior in closed form, from inducing points and one pass of sums over the data.
+
+With Z the points, a row's coordinates are φ(x) = k(x, Z) · k(Z, Z)^−½, and with Φ those of the training rows,
+A = I + ΦᵀΦ / n. The mean is f(x) = φ A⁻¹ ΦᵀY / n, and the variance is a · v(x), with
+v(x) = 1 − φφᵀ + φ A⁻¹ φᵀ. If the points are the rows themselves, that is the exact posterior.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from uqhole.core.batch import CHUNK, Pairs
+from uqhole.core.description import DataDescription
+from uqhole.core.seeds import derive_seed, generator
+from uqhole.errors import require
+from uqhole.likelihoods import LIKELIHOODS
+from uqhole.metrics.uncertainty import in_float64
+from uqhole.posteriors.buffers import ExactBuffers
+from uqhole.posteriors.distinct import Distinct, has_copies
+from uqhole.posteriors.matern import distances, matern, spectrum, waves
+from uqhole.posteriors.metric import likeliest_metric
+from uqhole.posteriors.paths import deviations, functions_for
+from uqhole.posteriors.points import RowSample, means_of_three, rows_as_points
+
+EVIDENCE_ROWS, LEFT_OUT_ROWS = 600, 1000
+MOST_POINTS, MOST_SAMPLED = 8000, 6000
+SMALL_SET_POINTS = 300
+SPARED = 0.2
+JITTER = 1e-8
+NOISES = torch.logspace(-4, 1, 21, dtype=torch.float64)
+
+
+@dataclass(frozen=True)
+class ProcessOptions:
+    """``inputs`` are a table's ``columns``; ``vectors`` in one unit; or those as ``directions`` alone.
+
+    ``classes`` is None for a quantity. ``weighting`` is the power of the columns' weights.
+    """
+
+    inputs: Literal["columns", "vectors", "directions"]
+    classes: int | None
+    inducing: int
+    samples: int
+    keep_rows: bool = False
+    weighting: float = 1.0
+    seed: int = 0
+    text: int = 0
+    """How many of the last columns stand for text, and so share one weight."""
+
+    def __post_init__(self) -> None:
+        require(self.samples >= 2, f"model.samples must be at least 2, not {self.samples}.")
+        require(
+            1 <= self.inducing <= MOST_POINTS,
+            f"model.inducing must be at least 1 and at most {MOST_POINTS:,}, not {self.inducing:,}.",
+        )
+
+    @classmethod
+    def of(
+        cls, data: DataDescription, inducing: int, samples: int, keep_rows: bool, seed: int
+    ) -> "ProcessOptions":
+        """For a kernel on the inputs."""
+        classes = data.outputs if LIKELIHOODS[data.task].has_classes else None
+        inputs: Any = "columns" if len(data.shape) == 1 else "vectors"
+        return cls(inputs, classes, inducing, samples, keep_rows, seed=seed, text=data.text)
+
+    def for_mending(self, on_features: bool) -> "ProcessOptions":
+        """A classifier's features grow with its confidence, so only their direction shows the input."""
+        features: Any = "directions" if self.classes else "vectors"
+        return replace(self, inputs=features if on_features else self.inputs, weighting=0.5)
+
+    @property
+    def outputs(self) -> int:
+        return self.classes or 1
+
+
+class Moments(NamedTuple):
+    """f [rows, outputs], and a·v [rows]."""
+
+    mean: Tensor
+    variance: Tensor
+
+
+class LeftOut(NamedTuple):
+    """What the posterior would say of some training ``rows``, had it not seen each.
+
+    The first ``spared`` had no part in the points either, and so stand in for new rows exactly.
+    """
+
+    rows: Tensor
+    targets: Tensor
+    moments: Moments
+    spared: int
+
+
+class ProcessPosterior(ExactBuffers):
+    """Under a Matérn 3/2 kernel, on vectors z [rows, width]. It knows of no model, and works in float64."""
+
+    def __init__(self, options: ProcessOptions) -> None:
+        super().__init__()
+        self.options = options
+
+    @property
+    def is_fitted(self) -> bool:
+        return "points" in self
+
+    @property
+    def noise_std(self) -> Tensor:
+        return (self["amplitude"] * self["noise"]).sqrt().float()
+
+    def embedded(self, z: Tensor) -> Tensor:
+        """In the kernel's lengths."""
+        return (self.shaped(z) - self["centre"]) * self["scales"]
+
+    def shaped(self, z: Tensor) -> Tensor:
+        z = in_float64(z.flatten(1))
+        return nn.functional.normalize(z, dim=1) if self.options.inputs == "directions" else z
+
+    def forward(self, z: Tensor) -> tuple[Moments, Tensor]:
+        """With deviations [samples, rows, outputs] of variance 1, with the posterior's correlations."""
+        x = self.embedded(z)
+        kernel = matern(distances(x, self["points"]))
+        variance = (1 - (kernel @ self["explained"]).square().sum(1)).clamp(min=0)
+        # A draw from the prior, less what the data would teach it: pathwise conditioning (Wilson et al.,
+        # 2020).
+        functions = waves(x, self["frequencies"]) @ self["prior_weights"] + kernel @ self["corrections"]
+        mean = self["offset"] + kernel @ self["coefficients"]
+        drawn = deviations(functions, self.options.samples, self.options.outputs)
+        return Moments(mean, self["amplitude"] * variance), drawn
+
+    def moments(self, z: Tensor) -> Moments:
+        kernel = matern(distances(self.embedded(z), self["points"]))
+        variance = (1 - (kernel @ self["explained"]).square().sum(1)).clamp(min=0)
+        return Moments(self["offset"] + kernel @ self["coefficients"], self["amplitude"] * variance)
+
+    def covariance(self, z: Tensor) -> Tensor:
+        """[rows, rows], in units of the amplitude."""
+        x = self.embedded(z)
+        explained = matern(distances(x, self["points"])) @ self["explained"]
+        return matern(distances(x, x)).addmm_(explained, explained.T, alpha=-1)
+
+    def _numbers(self, targets: Tensor) -> Tensor:
+        """Y [rows, outputs]: one-hot less 1/C, or the quantity."""
+        classes = self.options.classes
+        return (
+            nn.functional.one_hot(targets, classes).double() - 1 / classes
+            if classes
+            else targets.double()[:, None]
+        )
+
+    def fit(self, batches: Pairs, spares: bool = False) -> LeftOut:
+        """To batches of z and class indices or quantities, which it reads twice. The algebra is on the CPU.
+
+        If it ``spares`` some rows from making points, they can set a threshold in the place of held-out ones.
+        """
+        options, device = self.options, self.get_buffer("placed").device
+        size = max(min(3 * options.inducing, MOST_SAMPLED), 3 * options.inducing // 2, LEFT_OUT_ROWS)
+        how = size, bool(options.classes), derive_seed(options.seed, "rows")
+        sample = RowSample.draw(batches, *how)
+        require(
+            sample.x.isfinite().all(),
+            "The kernel's inputs are not finite. If they are a network's features, lower model.optimizer.lr.",
+        )
+        if has_copies(sample):
+            batches = Distinct.of(batches)
+            sample = RowSample.draw(batches, *how)
+            sample = replace(sample, rows=batches.rows[sample.rows])
+        self.cpu()
+        self._fit_metric(sample)
+        x = self.embedded(sample.x)
+        spared = min(int(SPARED * sample.uniform), LEFT_OUT_ROWS) * spares
+        self.keep(points=self._points(x[spared:], sample.y[spared:], sample.count - spared))
+        moments = self._condition(batches, x, sample)
+        self.to(device)
+        some = slice(len(moments.mean))
+        return LeftOut(sample.rows[some], sample.y[some], moments, spared)
+
+    def _fit_metric(self, sample: RowSample) -> None:
+        x, y = self.shaped(sample.x), self._numbers(sample.y)
+        centre, units = x.mean(0), torch.ones_like(x[0])
+        if are_columns := self.options.inputs == "columns":
+            spreads, one_hot = (x - x[0]).std(0, correction=0), ((x == 0) | (x == 1)).all(0)
+            units = spreads.where((spreads > 0) & ~one_hot, 1)
+            units[len(units) - self.options.text :] = 1
+        offset = torch.zeros(1) if self.options.classes else y.mean(0)
+        some = slice(EVIDENCE_ROWS)
+        metric = likeliest_metric(
+            (x[some] - centre) / units,
+            y[some] - offset,
+            self.options.weighting * are_columns,
+            self.options.text * are_columns,
+        )
+        self.keep(centre=centre, scales=metric.scales / units, offset=offset)
+
+    def _points(self, x: Tensor, targets: Tensor, rows: int) -> Tensor:
+        options = self.options
+        if options.keep_rows:
+            return rows_as_points(x, options.inducing)
+        # Always fewer than the rows, so that those cannot be solved for.
+        count = max(rows // 3, min(2 * rows // 3, SMALL_SET_POINTS), 1)
+        labels = targets if options.classes else torch.zeros(len(x))
+        return means_of_three(x, labels, min(count, options.inducing), generator(options.seed, "points"))
+
+    def _condition(self, batches: Pairs, x: Tensor, sample: RowSample) -> Moments:
+        """Returns the leave-one-out moments of the sample's first rows."""
+        points, options = self["points"], self.options
+        between = matern(distances(points, points))
+        between.diagonal().fill_(1 + JITTER)
+        factor = torch.linalg.cholesky(between)
+
+        def coordinates(x: Tensor) -> Tensor:
+            return torch.linalg.solve_triangular(
+                factor.T, matern(distances(x, points)), upper=True, left=False
+            )
+
+        gram, pull = torch.zeros_like(between), points.new_zeros(len(points), options.outputs)
+        for z, targets in _evenly(batches):
+            own, y = coordinates(self.embedded(z)), self._numbers(targets) - self["offset"]
+            gram.addmm_(own.T, own)
+            pull.addmm_(own.T, y)
+        require(gram.isfinite().all(), "The kernel's inputs are not finite. Remove those examples.")
+        # Along the Gram matrix's eigenvectors A is diagonal, so every noise level is cheap to try.
+        strengths, axes = torch.linalg.eigh(gram)
+        strengths, pull = strengths.clamp(min=0), axes.T @ pull
+        whitening = torch.linalg.solve_triangular(factor.T, axes, upper=True)
+        some = slice(min(sample.uniform, LEFT_OUT_ROWS))
+        x, y = x[some], self._numbers(sample.y[some]) - self["offset"]
+        own = matern(distances(x, points)) @ whitening
+        own_squares = own.square()
+
+        def left_out(noise: float) -> tuple[Tensor, Tensor]:
+            """Row i's residual is (yᵢ − fᵢ) / (1 − hᵢ), where hᵢ = φᵢ A⁻¹ φᵢᵀ / n is its leverage."""
+            leverage = (own_squares @ (1 / (strengths + noise))).clamp(max=1 - 1e-12)
+            residuals = (y - own @ (pull / (strengths + noise)[:, None])) / (1 - leverage)[:, None]
+            return residuals, (1 - own_squares.sum(1)).clamp(min=0) + noise * leverage / (1 - leverage)
+
+        noise = min(NOISES.tolist(), key=lambda noise: float(left_out(noise)[0].square().sum()))
+        residuals, variance = left_out(noise)
+        # The amplitude at which the left-out residuals are as large as the posterior expects.
+        amplitude = max(float((residuals.square().mean(1) / (variance + noise)).mean()), 1e-12)
+        shares, random = strengths / (strengths + noise), generator(options.seed, "paths")
+        frequencies, weights = spectrum(x.shape[1], functions_for(options.samples, options.outputs), random)
+        prior = whitening.T @ (waves(points, frequencies) @ weights)
+        free = (1 - shares).sqrt()[:, None] * torch.randn(prior.shape, generator=random)
+        self.keep(
+            coefficients=whitening @ (pull / (strengths + noise)[:, None]),
+            explained=whitening * shares.sqrt(),
+            corrections=whitening @ (free - prior),
+            frequencies=frequencies,
+            prior_weights=weights,
+            amplitude=amplitude,
+            noise=noise,
+        )
+        return Moments(y - residuals + self["offset"], amplitude * variance)
+
+
+def _evenly(batches: Pairs) -> Pairs:
+    """In batches of about ``CHUNK`` on the CPU, since the sums are slow on a few rows and large on many."""
+    held: list[tuple[Tensor, Tensor]] = []
+    for z, y in batches:
+        for part in zip(z.split(CHUNK), y.split(CHUNK), strict=True):
+            held.append((part[0].cpu(), part[1].cpu()))
+            if sum(len(own) for _, own in held) > CHUNK // 2:
+                yield torch.cat([z for z, _ in held]), torch.cat([y for _, y in held])
+                held = []
+    if held:
+        yield torch.cat([z for z, _ in held]), torch.cat([y for _, y in held])

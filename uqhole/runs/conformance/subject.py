@@ -1,0 +1,104 @@
+"""A method on trial, with the small data set that it is tried on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch import Trainer
+from torch import Tensor
+from torch.utils.data import DataLoader, TensorDataset
+
+from uqhole.config.naming import is_named, path_of, to_plain
+from uqhole.config.settings import Settings, flatten
+from uqhole.config.trust import needing_trust
+from uqhole.core.seeds import seeded
+from uqhole.data.module import DataModule
+from uqhole.methods.base.predictor import Predictor
+
+EPOCHS = 10
+TRAIN_SIZE = 200
+BATCH_SIZE = 50
+
+
+@dataclass(frozen=True)
+class Subject:
+    method_class: type[Predictor]
+    options: dict[str, Any]
+    dataset: str
+    folder: Path
+
+    def expect(self, condition: object, rule: str) -> None:
+        if not condition:  # not `assert`, which python -O removes
+            raise AssertionError(f"{self.method_class.__name__} breaks a rule: {rule}.")
+
+    def data(self) -> DataModule:
+        return DataModule(self.dataset, train_size=TRAIN_SIZE, batch_size=BATCH_SIZE)
+
+    def new(self) -> Predictor:
+        return self.method_class(**self.options)
+
+    def built(self, seed: int = 0) -> Any:
+        method = self.new()
+        method.build(self.data().description, seed)
+        return method
+
+    def test_batch(self) -> tuple[Tensor, Tensor]:
+        batch = next(iter(self.data().test_dataloader()[0]))
+        return batch.x, batch.y
+
+    def loaders(self, batch_size: int = BATCH_SIZE, shuffle: bool = True) -> tuple[Any, Any]:
+        """To train and to test on, as a user has them; or ours, if the members draw their own batches."""
+        data = self.data()
+        train, test = data.train_dataloader(), data.test_dataloader()[0]
+        method = self.built()
+        if method.capabilities.takes_steps and method.batch_plan().members:
+            return train, test
+        (x, y), labels = self.test_batch(), method.likelihood.labels
+        inputs = torch.cat([part for part, _ in train.in_order()])
+        return (
+            DataLoader(TensorDataset(inputs, labels(train.targets).to(y)), batch_size, shuffle),
+            DataLoader(TensorDataset(x[:101], labels(y[:101]).to(y)), BATCH_SIZE),
+        )
+
+    def trainer(self, **options: Any) -> Trainer:
+        quiet = ("logger", "enable_progress_bar", "enable_model_summary")
+        usual: dict[str, Any] = dict.fromkeys(quiet, False) | {"accelerator": "cpu", "max_epochs": EPOCHS}
+        saves = "callbacks" in options
+        return Trainer(**usual | options, enable_checkpointing=saves, default_root_dir=self.folder)
+
+    def unnamed_options(self) -> dict[str, Any]:
+        """Those that a checkpoint asks for again, such as a lambda."""
+        return {name: value for name, value in self.options.items() if not is_named(to_plain(value))}
+
+    def own_code(self) -> list[str]:
+        """What its checkpoints need to be trusted with."""
+        path = path_of(self.method_class) or "uqhole.Predictor"
+        return needing_trust({"class_path": path, "init_args": to_plain(self.options)})
+
+    def settings(self) -> Settings | None:
+        """For ``fit``, if a config can name the method and its options."""
+        path, options = path_of(self.method_class), to_plain(self.options)
+        if not (path and is_named(options)):
+            return None
+        data = {"dataset": self.dataset, "train_size": TRAIN_SIZE, "batch_size": BATCH_SIZE}
+        trainer = {"accelerator": "cpu", "max_epochs": EPOCHS, "enable_progress_bar": False, "logger": False}
+        return flatten(
+            {"model": {"class_path": path, "init_args": options}, "data": data, "trainer": trainer}
+        )
+
+
+def samples_of(method: Predictor, x: Tensor) -> Tensor:
+    with torch.no_grad(), seeded("check"):
+        return method.eval().sample(x.to(method.dtype))
+
+
+def tensors_of(method: Predictor) -> dict[str, Tensor]:
+    named = [*method.named_parameters(), *method.named_buffers()]
+    return {name: values.detach().clone() for name, values in named}
+
+
+def same(first: dict[str, Tensor], second: dict[str, Tensor], tolerance: float = 0) -> bool:
+    return first.keys() == second.keys() and all(
+        torch.allclose(first[name], second[name], rtol=0, atol=tolerance) for name in first
+    )

@@ -1,0 +1,95 @@
+"""From a method and data to a Model. With one seed it gives what a run gives."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from lightning.pytorch import Trainer
+from lightning.pytorch.plugins.environments import LightningEnvironment
+
+from uqhole.config.parser import DEFAULT_EPOCHS
+from uqhole.core.batch import Batch
+from uqhole.core.seeds import seeded
+from uqhole.data.module import DataModule
+from uqhole.errors import notify, require
+from uqhole.likelihoods.posthoc import PostHoc
+from uqhole.methods.base.arguments import wanted_inputs
+from uqhole.methods.base.fitted import FittedMethod
+from uqhole.methods.base.predictor import Predictor
+from uqhole.model.model import Model
+from uqhole.model.posthoc import PostHocPlan
+from uqhole.runs.building import NO_VALIDATION, build_for
+from uqhole.runs.callbacks.span import SpanTraining
+from uqhole.runs.trainer import quiet_lightning
+
+
+def fit_model(
+    method: Predictor,
+    data: DataModule,
+    seed: int = 0,
+    max_epochs: int = DEFAULT_EPOCHS,
+    accelerator: str = "cpu",
+    posthoc: PostHocPlan | None = None,
+) -> Model:
+    """Fit the method itself, and calibrate it on the validation rows. Nothing is written or printed."""
+    require(max_epochs > 0, f"max_epochs must be at least 1, not {max_epochs}.")
+    require(
+        not getattr(method, "mended", None),
+        "A trained model was not trained on the inputs that are prepared here. Mend it under a plain "
+        "Trainer.",
+    )
+    with seeded(seed, "in memory"):  # which leaves the caller's random numbers alone
+        train(method, data, seed, posthoc, accelerator=accelerator, max_epochs=max_epochs)
+        found = None
+        if held_out := data.val_dataloader():
+            method.calibrate(held_out[0])
+            found = fit_posthoc(posthoc, method, held_out[0]) if posthoc else None
+        elif method.likelihood.has_noise:
+            notify(NO_VALIDATION)
+        model = Model(method, data.preparation, found)
+    model._trained_keys = data.training.train.keys
+    return model
+
+
+def train(
+    method: Predictor, data: DataModule, seed: int, posthoc: PostHocPlan | None = None, **options: Any
+) -> None:
+    """Build the method and train it, under a Trainer with these ``options`` if it needs one."""
+    build(method, data, seed)
+    if posthoc:
+        posthoc.check(len(data.training.val), method.description)
+    if isinstance(method, FittedMethod) and options["accelerator"] == "cpu":
+        method.fit_to(data.train_dataloader())
+    else:
+        with quiet_lightning():
+            bare_trainer(**options).fit(method, datamodule=data)
+        method.trainer = data.trainer = None
+    method.eval()
+
+
+def build(method: Predictor, data: DataModule, seed: int) -> None:
+    data.seed, data.keeps_raw = seed if data.seed is None else data.seed, method.takes_raw
+    data.prepare_for(wanted_inputs(method.hparams))
+    build_for(method, data, seed)
+
+
+def bare_trainer(**options: Any) -> Trainer:
+    """One that neither validates nor writes."""
+    return Trainer(
+        devices=1,
+        limit_val_batches=0,
+        barebones=True,
+        use_distributed_sampler=False,
+        callbacks=[SpanTraining()],
+        plugins=[LightningEnvironment()],  # one process, even inside a cluster's job
+        **options,
+    )
+
+
+@torch.no_grad()
+def fit_posthoc(plan: PostHocPlan, method: Predictor, held_out: Iterable[Batch]) -> PostHoc:
+    likelihood, samples, labels = method.likelihood, [], []
+    for place, batch in enumerate(held_out):
+        samples.append(likelihood.export(method.checked_samples(batch, place)))
+        labels.append(likelihood.labels(batch.y))
+    return plan.fit(torch.cat(samples, 1), torch.cat(labels), method.description.kind, method.seed)

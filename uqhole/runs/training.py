@@ -1,0 +1,77 @@
+"""The command that trains: ``fit``."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch import Trainer
+
+from uqhole.config.parser import DEFAULT_EPOCHS
+from uqhole.config.plugins import options_of
+from uqhole.config.resolved import Config
+from uqhole.config.settings import flatten
+from uqhole.data.module import DataModule
+from uqhole.methods.base.fitted import FittedMethod
+from uqhole.runs.callbacks.best import BestWeights
+from uqhole.runs.callbacks.checkpoints import Checkpointing, Record
+from uqhole.runs.callbacks.span import SpanTraining
+from uqhole.runs.inheritance import changed_optimiser_options
+from uqhole.runs.run import Run
+from uqhole.runs.trainer import planned_epochs, schedule_validation
+from uqhole.storage.runs import CHECKPOINT
+
+_FOR_STEPS = {
+    "trainer.max_epochs": DEFAULT_EPOCHS,
+    "trainer.max_steps": -1,
+    "trainer.accumulate_grad_batches": 1,
+    "data.batch_size": options_of(DataModule)["batch_size"],
+    "model.backbone.init": "pytorch",
+    "model.backbone.init_scale": 1,
+}
+
+
+def _options_for_steps(config: Config) -> list[str]:
+    """Those of them that the config moves from their defaults."""
+    settings = flatten(config.plain())
+    return [name for name, default in _FOR_STEPS.items() if settings.get(name) not in (None, default)]
+
+
+class Fit(Run):
+    trains = True
+
+    def prepare(self) -> None:
+        self.method.configure_optimizers()
+        self.data.test_dataloader()
+        if isinstance(self.method, FittedMethod):
+            self.method.idle_options = _options_for_steps(self.config)
+            if self.data.augment:
+                self.method.require_fixed(self.data.train_dataloader())
+        self._overrides = changed_optimiser_options(self.checkpoint, self.config) if self.checkpoint else {}
+
+    @property
+    def epochs(self) -> int:
+        step_size = self.data.batch_size * self.options["accumulate_grad_batches"]
+        return planned_epochs(self.options, math.ceil(self.method.description.size / step_size))
+
+    def fit(self, folder: Path) -> tuple[Trainer, dict[str, Any]]:
+        options, resumed = dict(self.options), self.checkpoint
+        schedule_validation(options, self.epochs)
+        if not len(self.data.training.val):
+            options["limit_val_batches"] = 0
+        seconds = resumed.record["training"]["fit_seconds"] if resumed else 0
+        record = Record(self.config, self.data, self.evaluation, seconds, self._overrides)
+        saver = Checkpointing(folder / CHECKPOINT, self.config)
+        saves = options["enable_checkpointing"] is not False
+        best = BestWeights(self.config.test_best)
+        trainer = self._start(options, folder, [SpanTraining(), record, best, *([saver] if saves else [])])
+        path = resumed.path if resumed else None
+        trainer.fit(self.method, datamodule=self.data, ckpt_path=path, weights_only=True)
+        facts = record.facts(trainer)
+        if step := best.restore(trainer):
+            facts["best_step"], self.evaluation.validated_at = step, None
+        if saves or self.method.needs_validation:
+            self._calibrate(trainer)
+        self._fit_posthoc(trainer)
+        if saves:
+            saver.save(trainer)
+        return trainer, facts

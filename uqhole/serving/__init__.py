@@ -1,1 +1,0 @@
-"""A trained model, loaded to predict or to export."""

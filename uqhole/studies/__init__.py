@@ -1,0 +1,1 @@
+"""The studies: what each runs, what its results mean, and its report."""

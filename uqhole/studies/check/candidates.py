@@ -1,0 +1,269 @@
+"""The methods that a check compares: their settings at each size, and a rough cost in seconds of one core."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from uqhole.config.settings import Settings, flatten, merge
+from uqhole.methods import langevin
+from uqhole.methods.base.predictor import Predictor
+from uqhole.methods.gaussian_process import USUAL_POINTS
+from uqhole.runs.launch import resolve
+from uqhole.studies.check.understanding import Understanding
+from uqhole.studies.sweep.plan import ONE_DEVICE, Planner
+
+OPERATIONS_PER_SECOND = 20e9  # a slow core, so that the budget is seldom passed
+SECONDS_PER_CELL = 0.6
+EPOCHS, FEWEST_STEPS, MOST_STEPS = 100, 300, 4000
+MEMBERS, SAMPLES, ROUNDS = 10, 100, 100
+ONE_SIZE = "as given"
+TEXT_SHRINKING = 0.05  # for texts of length 1
+
+
+@dataclass
+class Candidate(ABC):
+    """``name`` is its variant, ``called`` how a sentence names it, and ``axis`` what its ``sizes`` are."""
+
+    name: str
+    called: str
+    data: Understanding
+    axis: str = field(init=False, default="width")
+    needs_run: ClassVar[bool] = False
+    """Whether its settings may hold any option of the Trainer, so that only a whole run will do."""
+    is_storable: ClassVar[bool] = True
+    is_dear: ClassVar[bool] = False
+    """Whether its grid waits until it is known that it could be chosen."""
+
+    @property
+    def sizes(self) -> list[Any]:
+        """Smallest first. The last is the one to ship."""
+        return [16, 64]
+
+    @abstractmethod
+    def settings(self, size: Any, examples: int) -> Settings: ...
+
+    @abstractmethod
+    def seconds(self, size: Any, examples: int) -> float: ...
+
+    def cost(self, size: Any, examples: int) -> float:
+        """A method with no epochs is fitted once for each target."""
+        copies = self.data.targets if isinstance(self, OfOneSize | Langevin) else 1
+        return copies * self.seconds(size, examples)
+
+    def live_method(self) -> Predictor | None:
+        """Where no config can name it. It then runs in the caller's process."""
+        return None
+
+    @property
+    def device(self) -> Settings:
+        """Small networks and trees gain more from a worker on every core than from a share of a GPU."""
+        return {"trainer.accelerator": "cpu"}
+
+    @property
+    def _weighting(self) -> Settings:
+        return {"model.class_weight": "balanced"} if self.data.weighted else {}
+
+    def _posterior_seconds(self, examples: int, inducing: int) -> float:
+        points, rows = min(max(examples / 3, min(examples, 300)), inducing), examples + 6 * self.data.val_size
+        operations = 20 * points**3 + rows * points * (3 * points + 4 * self.data.inputs)
+        sampled = 5e-7 * SAMPLES * self.data.val_size * self.data.outputs
+        return 0.4 * min(examples / 600, 1) + sampled + operations / OPERATIONS_PER_SECOND
+
+    def _network_seconds(self, width: int, steps: float, batch: int, samples: int, inputs: int) -> float:
+        weights = width * (inputs + width + self.data.outputs)
+        operations = weights * (5 * MEMBERS * steps * batch + 6 * samples * self.data.val_size)
+        return SECONDS_PER_CELL + operations / OPERATIONS_PER_SECOND
+
+
+class Ensemble(Candidate):
+    """``fit``'s defaults, with enough steps for a small set and not too many for a large one."""
+
+    def _batch(self) -> int:
+        return int(self.data.settings.get("data.batch_size", 128 if self.data.train_size < 20_000 else 512))
+
+    def _steps(self, examples: int) -> int:
+        return min(max(EPOCHS * math.ceil(examples / self._batch()), FEWEST_STEPS), MOST_STEPS)
+
+    def settings(self, size: int, examples: int) -> Settings:
+        training = {"data.batch_size": self._batch(), "trainer.max_steps": self._steps(examples)}
+        return {"model": "DeepEnsemble", "model.backbone.hidden": [size, size]} | training | self._weighting
+
+    def seconds(self, size: int, examples: int) -> float:
+        steps = self._steps(examples)
+        batch = min(examples, self._batch())
+        return 5e-3 * steps + self._network_seconds(size, steps, batch, MEMBERS, self.data.inputs)
+
+
+class Langevin(Candidate):
+    is_dear = True
+
+    def _length(self, examples: int) -> float:
+        """A regression's steps shrink with the root of its examples, so a small one needs fewer."""
+        return 1.0 if self.data.shares else round(min(max(math.sqrt(examples / 2000), 0.25), 1), 2)
+
+    def settings(self, size: int, examples: int) -> Settings:
+        options = {"model.backbone.hidden": [size, size], "model.length": self._length(examples)}
+        return {"model": "LangevinEnsemble"} | options | self._weighting | (self.data.fixed or {})
+
+    def seconds(self, size: int, examples: int) -> float:
+        task = "classification" if self.data.shares else "regression"
+        needed = 75 * math.sqrt(examples / self.data.outputs) if self.data.shares else 0
+        steps = max(needed, langevin.FEWEST_STEPS[task]) * self._length(examples)
+        batch = min(examples, langevin.BATCH[task])
+        in_span = min(self.data.inputs, examples)
+        return 3e-3 * steps + self._network_seconds(size, steps, batch, SAMPLES, in_span)
+
+
+@dataclass
+class Mended(Candidate):
+    """Another candidate's networks, as an ensemble under a residual Gaussian process."""
+
+    base: Candidate
+    needs_run = True
+
+    def __post_init__(self) -> None:
+        self.axis = self.base.axis
+
+    @property
+    def sizes(self) -> list[Any]:
+        return self.base.sizes
+
+    @property
+    def device(self) -> Settings:
+        return self.base.device
+
+    def settings(self, size: Any, examples: int) -> Settings:
+        own = {k: v for k, v in self.base.settings(size, examples).items() if k != "model.samples"}
+        return merge(own, {"model": "ResidualGP"})
+
+    def seconds(self, size: Any, examples: int) -> float:
+        return self.base.seconds(size, examples) + self._posterior_seconds(examples, 1000)
+
+
+@dataclass
+class OfOneSize(Candidate, ABC):
+    def __post_init__(self) -> None:
+        self.axis = "size"
+
+    @property
+    def sizes(self) -> list[Any]:
+        return [ONE_SIZE]
+
+
+class Process(OfOneSize):
+    def settings(self, size: Any, examples: int) -> Settings:
+        return (
+            {"model": "GaussianProcess", "model.inducing": USUAL_POINTS}
+            | self._weighting
+            | (self.data.fixed or {})
+        )
+
+    def seconds(self, size: Any, examples: int) -> float:
+        return SECONDS_PER_CELL + self._posterior_seconds(examples, USUAL_POINTS)
+
+
+@dataclass
+class Boosting(OfOneSize):
+    """scikit-learn's default. The yardstick is not ``mended``."""
+
+    mended: bool = True
+
+    def settings(self, size: Any, examples: int) -> Settings:
+        own = {"model": "MendedEstimator", "model.prepared": True} | self._weighting
+        if not self.mended:
+            kind = "Classifier" if self.data.shares else "Regressor"
+            own = {"model": "Estimator", "model.estimator": f"sklearn.ensemble.HistGradientBoosting{kind}"}
+            own |= {"model.members": 1, "model.prepared": True}
+        return own | (self.data.fixed or {})
+
+    def seconds(self, size: Any, examples: int) -> float:
+        trees = ROUNDS * (self.data.outputs if self.data.outputs > 2 else 1)
+        growing = (
+            min(examples / 600, 1) * (2e-3 + 6e-5 * self.data.inputs) + 4e-9 * examples * self.data.inputs
+        )
+        return SECONDS_PER_CELL + trees * growing + self.mended * self._posterior_seconds(examples, 1000)
+
+
+class Linear(Boosting):
+    """Logistic or ridge regression, which suits the thousands of numbers that stand for text."""
+
+    def settings(self, size: Any, examples: int) -> Settings:
+        own = (
+            {"model": "MendedEstimator"} | self._weighting
+            if self.mended
+            else {"model": "Estimator", "model.members": 1}
+        )
+        strength = TEXT_SHRINKING * self.data.text_scale**2
+        if self.data.shares:
+            options = {
+                "model.estimator": "sklearn.linear_model.LogisticRegression",
+                "model.estimator.C": 1 / strength,
+                "model.estimator.max_iter": 300,
+            }
+        else:
+            options = {
+                "model.estimator": "sklearn.linear_model.Ridge",
+                "model.estimator.alpha": 20 * strength,
+            }
+        return own | options | {"model.prepared": True}
+
+    def seconds(self, size: Any, examples: int) -> float:
+        fitting = 30 * 4 * examples * self.data.inputs * (self.data.outputs + 10) / OPERATIONS_PER_SECOND / 2
+        return SECONDS_PER_CELL + fitting + self.mended * self._posterior_seconds(examples, 1000)
+
+
+@dataclass
+class Yours(Candidate):
+    """The user's setup as it is, and at a quarter of its width where its network has one."""
+
+    given: Settings
+    needs_run = True
+
+    def __post_init__(self) -> None:
+        config = resolve([self.data.settings, self.given])
+        self.resolved = resolved = flatten(config.plain())
+        widths = [key for key in ("model.backbone.hidden", "model.backbone.width") if resolved.get(key)]
+        self.widths: dict[str, Settings] = {}
+        for option in widths[:1]:
+            own = resolved[option]
+            quarter = [max(w // 4, 1) for w in own] if isinstance(own, list) else max(own // 4, 1)
+            self.widths = {str(width).strip("[]"): {option: width} for width in (quarter, own)}
+        self.axis = "width" if self.widths else "size"
+        settings = merge(self.data.settings, self.given, ONE_DEVICE)
+        self._whole = 2.5 * Planner().cells(self.name, {}, settings, [0])[0].seconds
+
+    @property
+    def sizes(self) -> list[Any]:
+        return list(self.widths) or [ONE_SIZE]
+
+    @property
+    def device(self) -> Settings:
+        return {}
+
+    def settings(self, size: Any, examples: int) -> Settings:
+        return merge(self.given, self.widths.get(size, {}))
+
+    def seconds(self, size: Any, examples: int) -> float:
+        by_epochs = self.resolved["trainer.max_steps"] < 0
+        return SECONDS_PER_CELL + self._whole * (examples / self.data.train_size if by_epochs else 1)
+
+
+def candidates(data: Understanding, own: Settings, brought: list[Candidate] | None = None) -> list[Candidate]:
+    """First is the one on trial: what the user ``brought``, their ``own`` setup, or a plain ensemble."""
+    first: list[Candidate] = brought or [Ensemble("ensemble", "a plain ensemble", data)]
+    if own:
+        first = [yours := Yours("yours", "your model", data, own)]
+        if "model.optimizer" in yours.resolved:
+            first.append(Mended("residual GP", "your networks with a residual Gaussian process", data, yours))
+    elif data.fixed is None and not brought:
+        first.append(Mended("residual GP", "an ensemble with a residual Gaussian process", data, first[0]))
+    if data.fixed is None:
+        return first
+    return [
+        *first,
+        Process("GaussianProcess", "a Gaussian process", data),
+        Langevin("Langevin", "a Langevin ensemble", data),
+        *([Boosting("mended boosting", "mended gradient boosting", data)] if data.suits_trees else []),
+        *([Linear("mended linear", f"mended {data.linear_model}", data)] if data.text else []),
+    ]

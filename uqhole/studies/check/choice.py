@@ -1,0 +1,166 @@
+"""The rule that picks a method. It sees validation data only."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from uqhole.metrics.verdicts.checks import LEARNT_MARGIN, MOST_OVERCONFIDENCE, ood_sets
+from uqhole.metrics.verdicts.findings import CHECKS
+from uqhole.studies.check.understanding import Understanding
+
+FEWEST_EXAMPLES = 100
+BEYOND_CHANCE = 3  # standard errors
+AS_GOOD = {"accuracy": 0.02, "balanced_accuracy": 0.02, "r2": 0.03}
+REAL = 3  # how many times a made-up set a real one counts
+# A candidate's merit is its mean AUROC, with these for a test that holds, for trust, and for its score.
+FOR_TEST, FOR_TRUST, FOR_SCORE = 0.02, 0.04, 5.0
+Trust = Literal["trusted", "not trusted", "undecided"]
+
+
+@dataclass
+class CandidateResult:
+    """How a candidate's largest model did. ``detection`` has its AUROC on each OOD set.
+
+    ``wrong_side`` are the tests with a figure beyond its limit, and ``untried`` those with nothing to
+    compare.
+    """
+
+    called: str
+    score: float = math.nan
+    score_error: float = 0.0
+    learnt: bool = False
+    detection: dict[str, float] = field(default_factory=dict)
+    verdicts: dict[str, str] = field(default_factory=dict)
+    collapsed: bool = False
+    failure: str | None = None
+    wrong_side: list[str] = field(default_factory=list)
+    untried: list[str] = field(default_factory=list)
+    overconfidence: float | None = None
+    is_storable: bool = True
+    is_outrun: bool = False
+
+    @property
+    def mean_detection(self) -> float:
+        weights = [REAL if name.startswith("held_out") else 1 for name in self.detection]
+        return float(np.average(list(self.detection.values()), weights=weights)) if weights else 0.5
+
+    def having(self, verdict: str) -> list[str]:
+        return [check for check, found in self.verdicts.items() if found == verdict]
+
+    @property
+    def passes(self) -> bool:
+        return bool(self.having("holds")) and not (self.having("violated") or self.collapsed)
+
+    @property
+    def trust(self) -> Trust:
+        if self.having("violated") or self.collapsed:
+            return "not trusted"
+        is_shown = self.learnt and {"promise", "ood"} <= set(self.having("holds")) and not self.wrong_side
+        return "trusted" if is_shown else "undecided"
+
+    @property
+    def merit(self) -> float:
+        """A test that a model of one size cannot take is not held against it."""
+        tests = len(self.having("holds")) + ("size" in self.untried) - len(self.wrong_side)
+        return (
+            self.mean_detection
+            + FOR_TEST * tests
+            + FOR_TRUST * (self.trust == "trusted")
+            + FOR_SCORE * self.score
+        )
+
+
+def _has_learnt(means: pd.Series, shares: list[float], rows: float) -> bool:
+    """Whether it beats what a guess that ignores the inputs could reach on this many rows."""
+    if not shares:
+        return bool(means["test/r2"] > max(LEARNT_MARGIN, BEYOND_CHANCE**2 / rows))
+    most, even = max(shares), 1 / len(shares)
+    guesses = {
+        "test/accuracy": (most, math.sqrt(most * (1 - most) / rows)),
+        "test/balanced_accuracy": (
+            even,
+            even * math.sqrt(sum(even * (1 - even) / (s * rows) for s in shares)),
+        ),
+    }
+    return any(
+        means[metric] > chance + max(LEARNT_MARGIN * (1 - chance), BEYOND_CHANCE * error)
+        for metric, (chance, error) in guesses.items()
+    )
+
+
+def result_of(called: str, trials: pd.DataFrame, data: Understanding) -> CandidateResult:
+    """From a candidate's runs at the full size."""
+    done = trials[trials["status"] == "done"]
+    if done.empty:
+        return CandidateResult(called, failure=trials["error"].iloc[0])
+    means, pool = done.mean(numeric_only=True), data.train_size + data.val_size
+    # Each seed draws its own validation rows, and some come twice.
+    rows = pool * (1 - (1 - data.val_size / pool) ** (1 if data.split == "time" else len(done)))
+    rows = (
+        min(rows, data.independent * rows / pool) if data.independent else rows
+    )  # a group's rows may be alike
+    score = float(means[f"test/{data.measure}"])
+    if data.measure == "r2":
+        error = 2 * (1 - score) * math.sqrt(max(score, 0) / rows)
+    else:
+        even_rows = (
+            len(data.shares) ** 2 / sum(1 / (s * rows) for s in data.shares) if data.weighted else rows
+        )
+        error = math.sqrt(score * (1 - score) / even_rows)
+    return CandidateResult(called, score, error, _has_learnt(means, data.shares, rows), detection_of(done))
+
+
+def detection_of(runs: pd.DataFrame) -> dict[str, float]:
+    found = {name.removeprefix("ood/"): float(runs[f"{name}/auroc"].mean()) for name in ood_sets(runs)}
+    return {name: auroc for name, auroc in found.items() if not math.isnan(auroc)}
+
+
+def with_verdicts(candidate: CandidateResult, entry: dict[str, Any]) -> None:
+    candidate.verdicts = {check: entry[check] for check in CHECKS}
+    candidate.collapsed = bool(entry["collapsed"])
+    candidate.overconfidence = entry["overconfidence"]
+    candidate.untried = [check for check in CHECKS if not entry["deciding"][check]]
+    beyond = {
+        "promise": (entry["overconfidence"] or 0) > MOST_OVERCONFIDENCE,
+        "ood": min(candidate.detection.values(), default=1) < 0.5,
+    }
+    candidate.wrong_side = [check for check in CHECKS if check in entry["wrong_side"] or beyond.get(check)]
+
+
+def choose(
+    candidate_results: dict[str, CandidateResult], measure: str, preferred: Sequence[str] = ()
+) -> dict[str, str]:
+    """Each candidate's outcome: the first step of the rule that it fails, or ``chosen``.
+
+    Of the ``preferred``, the first is chosen if it is trusted, and otherwise the next that passes.
+    """
+    usable = [s for s in candidate_results.values() if s.learnt]
+    sound = [s for s in usable if s.passes and s.is_storable and not s.is_outrun]
+    best = max(usable, key=lambda s: s.score, default=None)
+    bar = best.score - max(AS_GOOD[measure], best.score_error) if best else math.inf
+    if best and sound and not any(s.score >= bar for s in sound):  # soundness is worth as much again
+        bar = max(bar - AS_GOOD[measure], max(s.score for s in sound) - AS_GOOD[measure] / 2)
+    own = [s for name in preferred for s in sound if s is candidate_results[name]]
+    own = [s for s in own if s.trust == "trusted"] or own[::-1]
+    winner = own[0] if own else max((s for s in sound if s.score >= bar), key=lambda s: s.merit, default=None)
+
+    def outcome(candidate: CandidateResult) -> str:
+        steps = {
+            "chosen": candidate is winner,
+            "failed": candidate.failure,
+            "learnt nothing": not candidate.learnt,
+            "less accurate": candidate.score < bar,
+            "violates a verdict": candidate.having("violated"),
+            "could not win, so was not tested further": candidate.is_outrun,
+            "unproven": not candidate.passes,
+            "cannot be stored": not candidate.is_storable,
+        }
+        return next(
+            (step for step, fails in steps.items() if fails), "not your model" if own else "has less merit"
+        )
+
+    return {name: outcome(candidate) for name, candidate in candidate_results.items()}

@@ -1,0 +1,185 @@
+"""The chosen model: what it did on test data, and its copy in ``model/``."""
+
+import filecmp
+import json
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uqhole.config.trust import needing_trust
+from uqhole.core.text import fold
+from uqhole.data.module import DataModule
+from uqhole.data.readers.built_in import BUILT_IN
+from uqhole.data.tables.dates import as_time
+from uqhole.errors import require
+from uqhole.methods.estimator import leaves_out_estimator
+from uqhole.model.decisions.deferral import ErrorLimit
+from uqhole.storage.checkpoints import Checkpoint
+from uqhole.storage.files import read_csv, read_json, replacing, writing
+from uqhole.storage.ledger import FILES, LEDGER, Ledger, kept
+from uqhole.storage.runs import CHECKPOINT, CONFIG, METRICS, SAMPLES, SCORES
+
+MODEL, WEIGHTS = "model", "weights.pt"
+MADE = ("noise_", "rotation_", "shuffled_columns", "held_out_")
+PERIODS, FEWEST_A_PERIOD = 8, 20
+
+
+def _covered(rows: pd.DataFrame) -> pd.Series | None:
+    if "covered" in rows:  # the share of several targets
+        return rows["covered"].reset_index(drop=True)
+    if "conformal_set" in rows:
+        sets = ([str(name) for name in json.loads(inside)] for inside in rows["conformal_set"])
+        return pd.Series([label in inside for label, inside in zip(rows["label"], sets, strict=True)])
+    if "conformal_size" not in rows:
+        return None
+    return pd.to_numeric(rows["label"]).between(rows["lower"], rows["upper"]).reset_index(drop=True)
+
+
+def _on_labelled(rows: pd.DataFrame, classes: list[Any] | None) -> dict[str, Any] | None:
+    """The score and the coverage on an OOD set's rows, of those that have a label which the model knows."""
+    if "label" not in rows:
+        return None
+    labels = rows["label"] if classes else pd.to_numeric(rows["label"], errors="coerce")
+    known = labels.isin(list(map(str, classes))) if classes else labels.notna()
+    rows, labels = rows[known], labels[known]
+    if len(rows) < FEWEST_A_PERIOD:
+        return None
+    if classes:
+        correct = rows["prediction"] == labels
+        found = {"accuracy": correct.mean(), "balanced_accuracy": correct.groupby(labels).mean().mean()}
+    else:
+        found = {
+            "r2": 1 - ((pd.to_numeric(rows["prediction"]) - labels) ** 2).mean() / (labels.var(ddof=0) or 1)
+        }
+    covered = _covered(rows)
+    return found | {"rows": len(rows), "coverage": None if covered is None else covered.mean()}
+
+
+def _over_time(
+    test: pd.DataFrame, covered: pd.Series, times: np.ndarray, are_dates: bool
+) -> list[dict[str, Any]]:
+    periods = np.array_split(
+        times.argsort(kind="stable"), min(max(len(times) // FEWEST_A_PERIOD, 1), PERIODS)
+    )
+    return [
+        {
+            "start": str(as_time(times[rows[0]])).removesuffix(" 00:00:00")
+            if are_dates
+            else f"{times[rows[0]]:g}",
+            "rows": len(rows),
+            "coverage": covered.iloc[rows].mean(),
+            "flagged": test["flagged"].iloc[rows].mean(),
+        }
+        for rows in periods
+    ]
+
+
+def _deferral(metrics: dict[str, Any]) -> str | None:
+    return (limit := metrics.get("error_limit")) and str(ErrorLimit(**limit))
+
+
+def about_refit(model: Path) -> dict[str, Any]:
+    """What sets the shipped model apart from the fit that was tested."""
+    metrics = read_json(model / METRICS)
+    return {
+        "train_size": metrics["train_size"],
+        "val_size": metrics["score_rows"],
+        "threshold": Checkpoint.read(model / CHECKPOINT, run_only=False).calibration["threshold"],
+        "deferral": _deferral(metrics),
+    }
+
+
+def figures_on_test(cell: Path) -> dict[str, Any]:
+    """A run's scores, and its AUROC on each OOD set."""
+    metrics = read_json(cell / METRICS)
+    found = {name: metrics.get(f"test/{name}") for name in ("accuracy", "balanced_accuracy", "r2", "nll")}
+    found |= {"rows": metrics["test_size"], "train_size": metrics["train_size"], "cell": cell.name}
+    found |= {
+        "coverage": metrics.get("test/conformal_coverage"),
+        "deferral": _deferral(metrics),
+        "set_size": metrics.get("test/conformal_size"),
+    }
+    aurocs = [key for key in metrics if key.startswith("ood/") and key.endswith("/auroc")]
+    return found | {"detection": {key.split("/")[1]: metrics[key] for key in aurocs}}
+
+
+def figures_in_use(model: Path, data: DataModule) -> dict[str, Any]:
+    """What it flags, and its coverage: by class, over time, and on the user's OOD files that have labels."""
+    calibration = Checkpoint.read(model / CHECKPOINT, run_only=False).calibration
+    scores = read_csv(model / SCORES, ["set", "label", "prediction", "conformal_set"])
+    sets = {
+        str(name): rows for name, rows in scores.groupby("set", sort=False) if not str(name).startswith(MADE)
+    }
+    names = {"test": "the test examples", "held_out": "the held-out classes"}
+    test, covered, times = sets["test"], _covered(sets["test"]), data.testing["test"].times
+    columns = data.preparation.columns
+    found: dict[str, Any] = {
+        "threshold": calibration["threshold"],
+        "flagged": {names.get(name, name): rows["flagged"].mean() for name, rows in sets.items()},
+        "coverage_by_class": {},
+        "over_time": [],
+    }
+    if covered is not None and data.classes:
+        counts = covered.groupby(test["label"].to_numpy()).agg(covered="sum", rows="size")
+        found["coverage_by_class"] = {str(label): row.to_dict() for label, row in counts.iterrows()}
+    if covered is not None and times is not None:
+        found["over_time"] = _over_time(
+            test, covered, times, bool(columns and fold(columns.time or "") in columns.dates)
+        )
+    if times is not None and not data.classes and "label" in test:
+        errors = pd.to_numeric(test["prediction"]) - pd.to_numeric(test["label"])
+        found["bias"], found["error_std"] = errors.mean(), errors.std()
+    labelled = {
+        name: _on_labelled(rows, data.classes)
+        for name, rows in sets.items()
+        if name not in (*names, *BUILT_IN)
+    }
+    return found | {"on_ood": {name: figures for name, figures in labelled.items() if figures}}
+
+
+def imports_of(folder: Path) -> list[str]:
+    """The user's own classes that the check's model needs."""
+    path = folder / MODEL / CHECKPOINT
+    return needing_trust(Checkpoint.read(path, run_only=False).method) if path.is_file() else []
+
+
+def clear_model(folder: Path) -> None:
+    """Remove an earlier check's model, whose original stays in ``cells/``. Anything else there is refused."""
+    model = folder / MODEL
+    ledger = Ledger(model)
+    ledger.begin("run")
+    own = model / CHECKPOINT
+    require(
+        not own.exists() or any(filecmp.cmp(own, c, False) for c in folder.glob(f"cells/*/{CHECKPOINT}")),
+        f"{model} holds a model that no check made. Move it, or choose another --out.",
+    )
+    if (model / LEDGER).is_file():
+        with writing(model):
+            ledger.remove(*FILES["run"], WEIGHTS)
+            (model / LEDGER).unlink()
+        for empty in (model / "checkpoints", model / "figures", model):
+            with suppress(OSError):  # it holds something of the user's
+                empty.rmdir()
+
+
+def can_predict(cell: Path) -> bool:
+    """Say whether a cell's checkpoint has all of its model, which one that holds training data has not."""
+    content = Checkpoint.read(cell / CHECKPOINT, run_only=False).content
+    return not leaves_out_estimator(content["state_dict"])
+
+
+def hand_over(cell: Path, folder: Path) -> Path:
+    model = folder / MODEL
+    with writing(model):
+        model.mkdir(exist_ok=True)
+    with kept(model) as ledger:
+        ledger.begin("run")
+        for name in (CONFIG, CHECKPOINT, SCORES, SAMPLES, METRICS, WEIGHTS):
+            if (cell / name).is_file():
+                with replacing(model / name) as scratch:
+                    shutil.copyfile(cell / name, scratch)
+    return model

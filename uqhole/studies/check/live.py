@@ -1,0 +1,73 @@
+"""The final fit of a model that only the caller's process has: it is trained once more, and mended."""
+
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import nn
+
+from uqhole.adapters.frames import Frames
+from uqhole.data.examples import Subset
+from uqhole.errors import UserNotice
+from uqhole.model.mending import mend
+from uqhole.runs.run import build_data
+from uqhole.storage import runs
+from uqhole.storage.scores import score_rows
+from uqhole.studies.check.brought import TrainedBy
+from uqhole.studies.check.handover import WEIGHTS
+from uqhole.studies.sweep.cells import Cell, files_in
+
+
+def fit_and_mend(cell: Cell, subject: TrainedBy) -> tuple[dict[str, bytes], Any]:
+    """The cell's files, and the trained model, which loading the folder may need again."""
+    data = build_data(cell.config)
+    train, val, columns = data.training.train, data.training.val, data.preparation.columns
+    frames = Frames.fit(train.inputs.flatten(1).numpy(), columns.frame_layout() if columns else None)
+
+    def rows(part: Subset) -> Any:
+        return frames(part.inputs.flatten(1).numpy())
+
+    trained = subject.train(rows(train), np.asarray(train.labels), cell.seed)
+    is_network = isinstance(trained, nn.Module)
+    names = np.unique(np.asarray(train.labels)).tolist() if is_network and data.classes else None
+    task: Any = data.description.task
+    options = {
+        "val": (rows(val), val.labels),
+        "conformal_coverage": cell.config.conformal_coverage,
+        "task": task,
+    }
+    with warnings.catch_warnings(action="ignore", category=UserNotice), TemporaryDirectory() as scratch:
+        model = mend(trained, rows(train), train.labels, classes=names, seed=cell.seed, **options)
+        config = cell.config
+        limit = config.max_error and model.limit_error(
+            config.max_error, rows(val), val.labels, tolerance=config.error_tolerance
+        )
+        folder = model.save(Path(scratch))
+        if is_network:  # which would otherwise end with this process
+            torch.save(trained.state_dict(), folder / WEIGHTS)
+        sets = {name: rows(part) for name, part in data.testing.items()}
+        table = pd.concat(
+            score_rows(
+                name,
+                part.index.numpy(),
+                part.labels,
+                model.predict(sets[name]).drop(columns="reason").to_dict("list"),
+                data.description.targets,
+            )
+            for name, part in data.testing.items()
+        )
+        metrics = {"train_size": len(train)}
+        if "test" in sets:
+            metrics |= model.evaluate(sets.pop("test"), data.testing["test"].labels, ood=sets)
+            del metrics["verdicts"]
+        runs.write_results(
+            folder, table, {}, metrics | {"notices": [], "error_limit": limit and asdict(limit)}
+        )
+        return {
+            name: content for name, content in files_in(folder).items() if not name.startswith(".")
+        }, trained

@@ -1,0 +1,117 @@
+"""A trial fit in memory. It gives the numbers that ``fit`` gives for its config, without a run's files."""
+
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+
+from uqhole.config.parser import instantiate
+from uqhole.core.seeds import seeded
+from uqhole.data.module import DataModule
+from uqhole.errors import UserNotice, collecting
+from uqhole.methods.base.predictor import Predictor
+from uqhole.metrics.promise import Means
+from uqhole.runs.fitting import build, train
+from uqhole.runs.run import build_data
+from uqhole.runs.together import FOR_TRAINER, train_together
+from uqhole.storage import runs
+from uqhole.storage.files import FORMAT, write_yaml
+from uqhole.storage.means import write_means
+from uqhole.storage.scores import score_rows
+from uqhole.studies.sweep.cells import Cell, files_in, run_cell
+from uqhole.studies.sweep.sharing import run_together
+
+Job = tuple[Cell, bool, Any]
+
+
+def run_job(job: Job) -> dict[str, bytes]:
+    """A cell's files. Runs in a worker."""
+    return run_trial(job[0]) if job[0].is_trial else run_cell(job)
+
+
+def run_jobs(jobs: Sequence[Job]) -> list[dict[str, bytes]]:
+    """Those of cells with one ``training_key``."""
+    cells = [cell for cell, *_ in jobs]
+    if not all(cell.is_trial for cell in cells):
+        return run_together(jobs)
+    learners: list[Any] = []
+    notices: list[list[str]] = [[] for _ in cells]
+    for cell, own in zip(cells, notices, strict=True):
+        with _as_trial(cell, own):
+            method, data = instantiate("model", cell.config.model), build_data(cell.config)
+            build(method, data, cell.seed)
+            learners.append((method, data))
+    trainings, found = train_together(learners, cells[0].config.trainer), []
+    for cell, (method, data), training, own in zip(cells, learners, trainings, notices, strict=True):
+        with _as_trial(cell, own):
+            method.eval().finish_training(data.train_dataloader())
+            found.append(_tested(cell, method, data, training.seconds, own))
+    return found
+
+
+def run_trial(cell: Cell, live: Predictor | None = None) -> dict[str, bytes]:
+    """A ``live`` method takes the place of the config's."""
+    config, started = cell.config, time.perf_counter()
+    with _as_trial(cell, []) as notices:
+        method, data = live or instantiate("model", config.model), build_data(config)
+        train(method, data, cell.seed, **{name: config.trainer[name] for name in FOR_TRAINER})
+        files = _tested(cell, method, data, time.perf_counter() - started, notices)
+    return {name: content for name, content in files.items() if not (live and name == runs.CONFIG)}
+
+
+@contextmanager
+def _as_trial(cell: Cell, notices: list[str]) -> Iterator[list[str]]:
+    quiet = warnings.catch_warnings(action="ignore", category=UserNotice)  # the check shows them once
+    with quiet, collecting(notices), seeded(cell.seed, "in memory"):
+        yield notices
+
+
+def _tested(
+    cell: Cell, method: Predictor, data: DataModule, fit_seconds: float, notices: list[str]
+) -> dict[str, bytes]:
+    trained = time.perf_counter()
+    for held_out in data.val_dataloader() if method.needs_validation else ():
+        method.calibrate(held_out)
+    board, likelihood = method.score(data.test_dataloader()), method.likelihood
+    metrics = board.metrics(likelihood.summarise)
+    about, sets, panel = method.description, board.gathered(), board.panels["test"]
+    facts = {
+        "format": FORMAT,
+        "method": type(method).__name__,
+        "task": about.task,
+        "inputs": data.scaling.kind,
+        "seed": cell.seed,
+        "train_size": about.size,
+        "test_size": len(sets["test"]["row"]),
+        "outputs": about.outputs,
+        "parameters": method.network_parameters,
+        "samples": panel["samples"].shape[1],
+        "fit_seconds": fit_seconds,
+        "test_seconds": time.perf_counter() - trained,
+        "notices": notices,
+    }
+    rows = pd.concat(
+        score_rows(
+            name,
+            part.index.numpy(),
+            part.labels,
+            _without_probabilities(likelihood.columns(sets[name], data.classes)),
+            about.targets,
+        )
+        for name, part in data.testing.items()
+    )
+    with TemporaryDirectory(prefix="uqhole-") as scratch:
+        folder = Path(scratch)
+        write_yaml(folder / runs.CONFIG, cell.config.plain())
+        write_means(folder, Means.of(panel, likelihood.promise, data.testing["test"].index))
+        runs.write_results(folder, rows, {}, facts | runs.library_versions() | metrics)
+        return files_in(folder)
+
+
+def _without_probabilities(columns: dict[str, Any]) -> dict[str, Any]:
+    return {name: column for name, column in columns.items() if not name.startswith("p_")}

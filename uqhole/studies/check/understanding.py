@@ -1,0 +1,282 @@
+"""What a data set is, and the options that follow from that. Each assumption is put in words."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uqhole.config.settings import Settings, merge
+from uqhole.data.labels import FEW_CLASSES
+from uqhole.data.module import DataModule
+from uqhole.data.readers import limits
+from uqhole.data.readers.built_in import BUILT_IN
+from uqhole.data.sources import short_name
+from uqhole.data.tables.usable import left_out_in_words
+from uqhole.errors import listed, require
+from uqhole.runs.launch import resolve
+from uqhole.runs.run import build_data
+from uqhole.studies.check.leaks import leaking_columns
+from uqhole.studies.check.unfamiliar import nearest_neighbour_aurocs, real_hold_outs
+
+VALIDATION_SHARE, MOST_VALIDATED, MOST_TESTED = 0.2, 2000, 10_000
+CALIBRATION_SHARE, FEWEST_CALIBRATING = 0.15, 40
+NOISE, UNFAMILIAR = 2.0, 0.65  # the latter is the nearest neighbour's AUROC
+RARE = 1 / 5  # of the commonest class
+FEWEST_TO_WEIGHT = 10
+
+
+@dataclass(frozen=True)
+class Understanding:
+    """``settings`` are the data's options. ``shares`` has each class's share, and is empty in regression.
+
+    ``inputs`` counts the numbers that a network sees, and ``columns`` those before one-hot coding.
+    ``fixed`` are the options that give a method with no epochs one fixed training set, if any do.
+    ``split_by`` names any ``group`` and ``time`` column. ``left_out`` are the columns that could have
+    mattered. ``hold_outs`` and ``made`` are the options for real and for made-up unfamiliar rows. The
+    ``final`` options train on ``final_size`` rows, and calibrate on those that every other run reserves.
+    Under a split by time, the ``refit`` options move that fit forward, to end at the latest row.
+    Rows in groups are worth as many as ``independent`` ones. ``evidence`` says why rows stay together.
+    """
+
+    name: str
+    settings: Settings
+    assumptions: list[str]
+    examples: int
+    train_size: int
+    val_size: int
+    inputs: int
+    columns: int
+    has_numbers: bool
+    is_table: bool
+    shares: list[float]
+    weighted: bool
+    fixed: Settings | None = field(default_factory=dict)
+    digest: str = ""
+    split: str = "random"
+    split_by: dict[str, str] = field(default_factory=dict)
+    left_out: list[str] = field(default_factory=list)
+    leaks: list[str] = field(default_factory=list)
+    hold_outs: list[Settings] = field(default_factory=list)
+    made: Settings = field(default_factory=dict)
+    final: Settings = field(default_factory=dict)
+    final_size: int = 0
+    refit: Settings | None = None
+    independent: int = 0
+    targets: int = 1
+    text: int = 0
+    text_scale: float = 1.0
+    evidence: list[str] = field(default_factory=list)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.shares) or 1
+
+    @property
+    def suits_trees(self) -> bool:
+        """Hashed text has too many columns for boosting, and each says too little."""
+        return self.is_table and not self.text
+
+    @property
+    def linear_model(self) -> str:
+        return "logistic regression" if self.shares else "ridge regression"
+
+    @property
+    def yardstick(self) -> str:
+        return f"plain {self.linear_model}" if self.text else "default boosting"
+
+    @property
+    def measure(self) -> str:
+        return "balanced_accuracy" if self.weighted else "accuracy" if self.shares else "r2"
+
+
+def _data(*layers: Settings) -> DataModule:
+    return build_data(resolve([merge(*layers)]))
+
+
+def _is_quantity(labels: np.ndarray) -> bool:
+    """Of a table's many whole numbers. Numbered classes start at 0 or 1, skip none, and none is very rare."""
+    values, counts = np.unique(labels, return_counts=True)
+    numbered = values[0] in (0, 1) and values[-1] - values[0] < len(values) <= len(labels) / 5
+    return len(values) > FEW_CLASSES and not (numbered and 10 * counts.min() >= counts.max())
+
+
+def _about_table(given: Settings) -> tuple[Settings, list[str], list[str]]:
+    """A table's options, the assumptions in words, and the columns left out that could matter."""
+    data = _data(given)
+    if not (table := data.reader.table(data.dataset)):
+        return {}, [], []
+    found: Settings = {"data.drop_unlabelled": given.get("data.drop_unlabelled", True)}
+    reader = _data(given, found).reader
+    labels: Any = reader.read(data.dataset, "train", "learn").labels
+    columns = reader.columns
+    assert columns
+    said = [left_out_in_words(*each) for each in columns.left_out.items()]
+    numbers = [name for name in columns.numeric if name not in columns.text_names]
+    for treatment, names in (
+        ("filled with the training median", numbers),
+        ("a category of their own", columns.categories),
+    ):
+        if gappy := [table.titles[name] for name in names if table.is_missing(name).any()]:
+            said.append(f"Gaps in {listed(gappy)} are {treatment}.")
+    if (
+        labels.ndim == 1
+        and labels.dtype.kind == "i"
+        and not data.task
+        and (distinct := len(np.unique(labels))) > 2
+    ):
+        found["data.task"] = "regression" if _is_quantity(labels) else "classification"
+        kind, other = ("a quantity", "classification") if _is_quantity(labels) else ("classes", "regression")
+        said.append(
+            f"The target's {distinct:,} different whole numbers are read as {kind}. "
+            f"Otherwise set data.task to {other}."
+        )
+    return (
+        found,
+        said,
+        [title for title, reason in columns.left_out.items() if "free text" in reason or "lists" in reason],
+    )
+
+
+def _fixed_training_set(data: DataModule) -> Settings | None:
+    source = data.training.train.source
+    if (
+        source.tree
+        or source.weights is not None
+        or (source.is_random and len(source) * source.row_bytes > limits.HELD_BYTES)
+    ):
+        return None
+    return ({"data.augment": None} if data.augment else {}) | (
+        {"data.stream": False} if source.is_random else {}
+    )
+
+
+def _independent_rows(groups: np.ndarray, labels: np.ndarray) -> int:
+    """The rows over Kish's design effect, since those of one group may share their label."""
+    values = pd.Series(labels if labels.dtype.kind == "f" else labels == pd.Series(labels).mode()[0]).astype(
+        float
+    )
+    means = values.groupby(groups).transform("mean")
+    count = len(np.unique(groups))
+    within = float(((values - means) ** 2).sum()) / max(len(values) - count, 1) / (float(values.var()) or 1)
+    return round(len(values) / (1 + (len(values) / count - 1) * max(1 - within, 0)))
+
+
+def _made_sets(settings: Settings, data: DataModule) -> Settings:
+    """Only those that are unfamiliar. Where the columns are independent, shuffled ones are not."""
+    if (scaling := data.scaling).tree:
+        return {}
+    made = {
+        "data.ood_noise": [NOISE] if len(scaling.mean) > len(scaling.cycles) else None,
+        "data.ood_shuffle": math.prod(scaling.raw_shape) > 1,
+    }
+    found = nearest_neighbour_aurocs(_data(settings, made, {"data.test_on_validation": True}))
+    made["data.ood_shuffle"] = found.get("shuffled_columns", 0) > UNFAMILIAR or (
+        not made["data.ood_noise"] and made["data.ood_shuffle"]
+    )
+    return {option: settings.get(option, value) for option, value in made.items()}
+
+
+def _refit_options(tested: DataModule, final: Settings) -> Settings | None:
+    if tested.splits.rule != "time" or tested.sources.has_test or tested.splits.withholds:
+        return None
+    no_ood = dict.fromkeys(("data.ood", "data.ood_noise", "data.ood_rotation")) | {"data.ood_shuffle": False}
+    return final | no_ood | {"data.test_size": 0, "data.val_size": len(tested.training.val)}
+
+
+def understand(given: Settings, name: str | None = None) -> Understanding:
+    """From the user's ``data.*`` options and seed, all of which are kept."""
+    found, said, left_out = _about_table(given)
+    ours: Settings = {"data.val_size": CALIBRATION_SHARE, "data.test_size": MOST_TESTED}
+    data = _data(ours, given, found)
+    require(data.splits.has_test, "data.test_size = 0 leaves no test set, which a check needs. Raise it.")
+    if len(data.training.val) > MOST_VALIDATED:
+        ours["data.val_size"] = MOST_VALIDATED
+    elif len(data.training.val) < FEWEST_CALIBRATING:
+        ours["data.val_size"] = min(FEWEST_CALIBRATING, round(0.25 * len(data.training.train)) or 1)
+    if data.scaling.kind == "images":
+        ours["data.standardise_each"] = "images"
+    # So that no seed validates or trains on a row that the final model is tested or calibrated on.
+    settings = merge(ours | {"data.test_seed": data.seed}, given, found)
+    final = {
+        "data.val_size": settings["data.val_size"],
+        "data.seed": settings["data.test_seed"],
+        "data.reserve": None,
+    }
+    whole = _data(settings, final)
+    settings |= {"data.reserve": settings["data.val_size"], "data.val_size": VALIDATION_SHARE}
+    if VALIDATION_SHARE * len(whole.training.train) > MOST_VALIDATED:
+        settings["data.val_size"] = MOST_VALIDATED
+    data = _data(settings)
+    train, val, scaling = data.training.train, data.training.val, data.scaling
+    if scaling.each and "data.standardise_each" not in given:
+        said.append("Each image is standardised on its own, so that low contrast does not look familiar.")
+
+    labels = np.concatenate([np.asarray(train.labels), np.asarray(val.labels)])
+    names, counts = np.unique(labels, return_counts=True) if data.classes else (np.array([]),) * 2
+    if labels.ndim > 1 and data.description.task == "classification":  # as one label with their mean share
+        counts = np.array([most := np.maximum(labels.mean(0), 1 - labels.mean(0)).mean(), 1 - most]) * len(
+            labels
+        )
+    rare = bool(data.classes) and counts.min() < RARE * counts.max()
+    weighted = bool(rare and counts.min() >= FEWEST_TO_WEIGHT)
+    if rare:
+        rarest = (
+            f"The class {listed([names[counts.argmin()]])} has {counts.min() / counts.sum():.1%} of the data"
+        )
+        said.append(
+            f"{rarest}, so classes count equally in the predictions, and are judged by balanced accuracy: "
+            "the mean of each class's. The probabilities are still those of your data."
+            if weighted
+            else f"{rarest}, too few examples to weight or to learn. Add some, or merge it with another."
+        )
+    columns, fixed = data.preparation.columns, _fixed_training_set(data)
+    if fixed is None:
+        said.append(
+            "The methods with no epochs are left out: they cannot take data.source's sampler, "
+            "inputs or random "
+            "transforms."
+        )
+    elif fixed:
+        said.append("The methods with no epochs train on one fixed draw, with no augmentation.")
+    return Understanding(
+        name or (type(data.source).__name__ if data.source is not None else short_name(data.dataset)),
+        settings,
+        said,
+        len(whole.training.train) + len(whole.training.val)
+        if data.dataset in BUILT_IN or data.test
+        else len(train.source),
+        len(train),
+        len(val),
+        math.prod(scaling.shape),
+        math.prod(scaling.raw_shape),
+        bool(scaling.mean),
+        len(scaling.shape) == 1 and not scaling.tree,
+        (counts / max(counts.sum(), 1)).tolist(),
+        weighted,
+        fixed,
+        data.digest,
+        data.splits.rule,
+        {
+            role: title
+            for role in ("group", "time")
+            if (title := getattr(columns, role, None) or given.get(f"data.{role}"))
+        },
+        left_out,
+        leaking_columns(data),
+        [] if given.get("data.ood_region") or given.get("data.ood_rows") else real_hold_outs(data),
+        _made_sets(settings, data),
+        final,
+        len(whole.training.train),
+        _refit_options(whole, final),
+        0
+        if train.groups is None
+        else _independent_rows(
+            np.concatenate([train.groups, np.asarray(val.groups)]), labels.reshape(len(labels), -1)[:, 0]
+        ),
+        labels[0].size,
+        scaling.text,
+        scaling.text_scale,
+        [shown.in_words(columns.group if columns else None)] if (shown := data.splits.dependence) else [],
+    )

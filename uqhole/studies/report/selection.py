@@ -1,0 +1,35 @@
+"""The report of a backtest."""
+
+from pathlib import Path
+
+from uqhole.plots.decisions import learning_curves
+from uqhole.storage.files import read_csv
+from uqhole.studies.report.page import Exhibit, write_page
+
+
+def backtest_in_words(folder: Path) -> str:
+    runs = read_csv(folder / "backtest.csv", ["rule", "measure"])
+    last = runs[runs["labels"] == runs["labels"].max()].pivot(index="seed", columns="rule", values="score")
+    gain = last["select"] - last["random"]
+    verdict = (
+        "gains"
+        if gain.mean() > 2 * gain.sem()
+        else "loses"
+        if gain.mean() < -2 * gain.sem()
+        else "makes no clear difference"
+    )
+    return (
+        f"On your labelled rows, selecting {verdict}: with {runs['labels'].max():,} labels, "
+        "a Gaussian process's "
+        f"{runs['measure'][0]} is {last['select'].mean():.3f}, "
+        f"against {last['random'].mean():.3f} for random ones."
+    )
+
+
+def write_selection_report(folder: Path) -> Path:
+    runs = read_csv(folder / "backtest.csv", ["rule", "measure"])
+    caption = "Means over five replays, each tested on other labelled rows. A band is one standard error."
+    exhibit = Exhibit(
+        "backtest", "Selected against random labels", caption, learning_curves(runs, runs["measure"][0])
+    )
+    return write_page(folder, "selection.html", [exhibit], sentence=backtest_in_words(folder))

@@ -1,0 +1,69 @@
+"""Choosing the rows to label next, and replaying that choice on rows that are labelled already."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from uqhole.core.seeds import generator
+from uqhole.errors import notify, require
+from uqhole.model.decisions.selection import Selector, score
+from uqhole.studies.selection.pools import Vectors, is_empty, model_vectors, read_vectors
+
+MOST_CHOSEN = 5000
+FEWEST_TO_REPLAY, MOST_REPLAYED = 100, 3000
+BATCHES, SEEDS, TEST_SHARE = 6, 5, 0.3
+
+
+def vectors_of(
+    labelled: Any, pool: Any, target: str | list[str] | None, model: Any, data: dict[str, Any] | None
+) -> Vectors:
+    require(not is_empty(pool), "The pool has no rows.")
+    require(model is None or not data, "A model prepares its own inputs. Leave `data` out.")
+    return (
+        read_vectors(labelled, pool, target, data or {})
+        if model is None
+        else model_vectors(model, labelled, pool, target)
+    )
+
+
+def chosen_places(found: Vectors, count: int, seed: int) -> np.ndarray:
+    fresh = found.fresh
+    if len(fresh) < count:
+        notify(
+            f"The pool has only {len(fresh):,} different rows that are not labelled yet, "
+            "so those are all chosen."
+        )
+    if not len(fresh):
+        return fresh
+    pool = found.pool if len(fresh) == len(found.pool) else found.pool[fresh]
+    places = Selector(found.inputs, found.classifies, seed).choose(
+        found.x, found.y, pool, min(count, len(fresh))
+    )
+    return fresh[places.numpy()]
+
+
+def replay(found: Vectors, seed: int) -> pd.DataFrame:
+    """Each rule's score as it labels a quarter of the rows, from one random start. Other rows test it."""
+    require(
+        len(found.y) >= FEWEST_TO_REPLAY,
+        f"A backtest needs at least {FEWEST_TO_REPLAY} labelled rows, and there are {len(found.y)}.",
+    )
+    runs = []
+    for repeat in range(SEEDS):
+        selector = Selector(found.inputs, found.classifies, seed + repeat)
+        order = torch.randperm(len(found.y), generator=generator(seed, "backtest", repeat))[:MOST_REPLAYED]
+        test, rows = order.tensor_split([int(TEST_SHARE * len(order))])
+        step = max(len(rows) // (4 * (BATCHES + 1)), 4)
+        picked = rows[: 2 * step]
+        for batch in range(BATCHES + 1):
+            for rule, own in (("select", picked), ("random", rows[: len(picked)])):
+                value = score(selector, found.x[own], found.y[own], (found.x[test], found.y[test]))
+                runs.append({"rule": rule, "seed": repeat, "labels": len(own), "score": value})
+            if batch < BATCHES:
+                left = rows[~torch.isin(rows, picked)]
+                picked = torch.cat(
+                    [picked, left[selector.choose(found.x[picked], found.y[picked], found.x[left], step)]]
+                )
+    return pd.DataFrame(runs)

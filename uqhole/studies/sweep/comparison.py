@@ -1,0 +1,98 @@
+"""A sweep's variants in one table, each set against a baseline seed for seed."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from uqhole.metrics.verdicts.checks import AXES
+from uqhole.metrics.verdicts.findings import CHECKS
+from uqhole.studies.sweep.grid import entries, grid_options
+from uqhole.studies.sweep.verdict import end_to_end, retention
+
+CONFIDENCE = 0.95
+MEANS = (
+    "accuracy",
+    "rmse",
+    "nll",
+    "ece",
+    "calibration_error",
+    "error_auroc",
+    "exact_ratio",
+    "exact_correlation",
+)
+
+
+def _worst(runs: pd.DataFrame) -> pd.Series:
+    """Over the cells' means, as the diagnosis takes them."""
+    ratios = runs.assign(ratio=runs.get("test/overconfidence", np.nan)).groupby(AXES)["ratio"].mean()
+    found = {"retention": retention(runs), "data_ratio": end_to_end(runs, "train_size").max()}
+    return pd.Series(found | {"overconfidence": ratios.max()}, dtype=float)
+
+
+def _of_one_seed(runs: pd.DataFrame) -> dict[str, float]:
+    aurocs = runs[[name for name in runs if re.fullmatch(r"ood/.*/auroc", str(name))]].stack().dropna()
+    seconds = [name for name in ("fit_seconds", "test_seconds") if name in runs]
+    return {
+        **{name: runs[f"test/{name}"].mean() for name in MEANS if f"test/{name}" in runs},
+        "mean_auroc": aurocs.mean(),
+        "worst_auroc": aurocs.min(),
+        "seconds": runs[seconds].sum().sum(),
+    }
+
+
+def _by_seed(runs: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame({seed: _of_one_seed(group) for seed, group in runs.groupby("seed")}, dtype=float).T
+
+
+def _paired(differences: pd.Series) -> dict[str, float]:
+    """The mean, and Student's interval if there are two seeds."""
+    count, mean = differences.count(), differences.mean()
+    margin = stdtrit(count - 1, (1 + CONFIDENCE) / 2) * differences.sem() if count > 1 else np.nan
+    return {"difference": mean, "low": mean - margin, "high": mean + margin}
+
+
+def _differences(runs: pd.DataFrame, baseline: pd.DataFrame, place: list[str]) -> dict[str, float]:
+    """Over the cells that both finished. Where one OOD set is missing from either, it is left out."""
+    sides = [side.set_index(place, drop=False).dropna(axis=1, how="all") for side in (runs, baseline)]
+    cells, columns = (sides[0].axes[axis].intersection(sides[1].axes[axis]) for axis in (0, 1))
+    if cells.empty:
+        return {}
+    ours, theirs = (side.loc[cells, columns].reset_index(drop=True) for side in sides)
+    paired = {metric: _paired(values) for metric, values in (_by_seed(ours) - _by_seed(theirs)).items()}
+    # A worst case over the seeds' means has no value for each seed, so the jackknife gives its scatter.
+    seeds = ours["seed"].unique()
+    without = pd.DataFrame(
+        _worst(ours[ours["seed"] != s]) - _worst(theirs[theirs["seed"] != s]) for s in seeds
+    )
+    for metric, difference in (_worst(ours) - _worst(theirs)).items():
+        scatter = (len(seeds) - 1) * (without[metric] - without[metric].mean())
+        paired[metric] = _paired(difference + scatter) | {"difference": difference}
+    return {f"{metric}_{part}": value for metric, parts in paired.items() for part, value in parts.items()}
+
+
+def compare(results: pd.DataFrame, diagnosis: dict[str, Any], baseline: str | None = None) -> pd.DataFrame:
+    """A row for each entry of the diagnosis, as ``comparison.csv`` holds them.
+
+    The baseline is by default the first variant. Under a further grid axis, it has the same value there.
+    """
+    options = grid_options(results)
+    results = results.assign(**{option: results[option].map(str) for option in options})
+    baseline = baseline or results["variant"].iloc[0]
+    # A table of another tool's runs has no options to tell its cells apart.
+    place = ["seed", *(AXES if results.duplicated(["variant", "seed", *options]).any() else options)]
+    done = {name: runs.dropna(subset="test/epistemic") for name, runs in entries(results)}
+    rows = []
+    for name, runs in done.items():
+        entry = diagnosis["variants"][name]
+        row = {"variant": name, "baseline": None, "seeds": entry["seeds"]} | {c: entry[c] for c in CHECKS}
+        if len(runs):
+            row |= _worst(runs).to_dict() | _by_seed(runs).mean().to_dict()
+            against = baseline + name.removeprefix(runs["variant"].iloc[0])
+            if against != name and len(done.get(against, ())):
+                row |= {"baseline": against} | _differences(runs, done[against], place)
+        rows.append(row)
+    table = pd.DataFrame(rows)
+    return table.drop(columns=[name for name in table.columns[3:] if table[name].isna().all()])

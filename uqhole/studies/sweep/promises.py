@@ -1,0 +1,26 @@
+"""Setting each run's mean predictions against those of the same model and seed with more data."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+from uqhole.metrics.promise import Means, overconfidence
+from uqhole.metrics.verdicts.checks import GROWTH
+from uqhole.studies.sweep.grid import entries
+
+
+def with_overconfidence(results: pd.DataFrame, means_of: Callable[[Any], Means | None]) -> pd.DataFrame:
+    """Each run is set against the next that has ``GROWTH`` times its data, or else against the largest."""
+    found = {}
+    for _, runs in entries(results):
+        for _, line in runs.dropna(subset="test/epistemic").groupby(["parameters", "seed"]):
+            ordered = line.sort_values("train_size").to_dict("index")
+            means = {key: kept for key, run in ordered.items() if (kept := means_of(run))}
+            sizes = {key: ordered[key]["train_size"] for key in means}
+            for key, size in sizes.items():
+                if larger := [other for other in sizes if sizes[other] > size]:
+                    later = next((other for other in larger if sizes[other] >= GROWTH * size), larger[-1])
+                    found[key] = (sizes[later], *overconfidence(means[key], means[later]))
+    columns = ["later_size", "test/overconfidence", "test/overconfidence_se"]
+    return results.join(pd.DataFrame.from_dict(found, orient="index", columns=columns)) if found else results
