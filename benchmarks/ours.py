@@ -9,8 +9,8 @@ import yaml
 
 from benchmarks import cases
 from benchmarks.measure import synchronise
+from uqhole.runs.configured import resolve
 from uqhole.runs.jobs import process_tuning  # noqa: F401  as the command line does
-from uqhole.runs.launch import resolve
 from uqhole.runs.trainer import quiet_lightning
 from uqhole.runs.training import Fit
 

@@ -10,8 +10,8 @@ from lightning.pytorch import LightningModule, Trainer
 from torch import nn
 
 from benchmarks import cases
+from uqhole.runs.configured import resolve
 from uqhole.runs.jobs import process_tuning  # noqa: F401  as the command line does
-from uqhole.runs.launch import resolve
 from uqhole.runs.trainer import quiet_lightning
 from uqhole.runs.training import Fit
 

@@ -13,7 +13,8 @@ import torch
 
 import uqhole
 from uqhole.core.description import DataDescription
-from uqhole.runs.launch import launch, resolve
+from uqhole.runs.configured import resolve
+from uqhole.runs.launch import launch
 from uqhole.runs.trainer import quiet_lightning
 from uqhole.runs.training import Fit
 

@@ -10,7 +10,7 @@ for module in (
         "uqhole.cli.run",
         "uqhole.api",
     ),
-    *("uqhole.runs.conformance", "uqhole.methods.estimator", "uqhole.plots.curves"),
+    *("uqhole.runs.conformance", "uqhole.runs.configured", "uqhole.methods.estimator", "uqhole.plots.curves"),
     *("skops.io", "sklearn.impute", "sklearn.datasets", "torch.utils.tensorboard", "tests.quick_trainers"),
 ):
     importlib.import_module(module)

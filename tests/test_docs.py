@@ -15,7 +15,7 @@ import uqhole
 from tests.helpers import REPOSITORY, stored_metrics
 from uqhole.cli import main
 from uqhole.config.settings import flatten
-from uqhole.runs.launch import resolve
+from uqhole.runs.configured import resolve
 
 
 def follow(page):

@@ -55,7 +55,7 @@ def test_a_runs_model_loads_and_predicts_what_it_stored(run):
 
 
 def test_an_interrupted_run_resumes_although_newer_options_exist(run):
-    config = Checkpoint.read(run / "checkpoints/last.ckpt").record["config"]
+    config = Checkpoint.read(run / "checkpoints/last.ckpt").run["config"]
     (run / "metrics.json").unlink()
     assert interrupted(run, parse(flatten(config)))
     assert not interrupted(run, parse(flatten(config) | {"data.distinct": 20}))

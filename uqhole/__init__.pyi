@@ -18,7 +18,6 @@ from .backbones.transformer import Transformer as Transformer
 from .data.module import DataModule as DataModule
 from .errors import UserError as UserError
 from .errors import UserNotice as UserNotice
-from .methods.base.capabilities import Capabilities as Capabilities
 from .methods.base.fitted import FittedMethod as FittedMethod
 from .methods.base.gradient import Method as Method
 from .methods.base.predictor import Predictor as Predictor
@@ -39,6 +38,7 @@ from .methods.subnetworks import SubnetworkEnsemble as SubnetworkEnsemble
 from .methods.swag import SWAG as SWAG
 from .metrics.stateful import OODMetrics as OODMetrics
 from .metrics.stateful import UncertaintyMetrics as UncertaintyMetrics
+from .model.capabilities import Capabilities as Capabilities
 from .model.decisions.deferral import ErrorLimit as ErrorLimit
 from .model.decisions.drift import Drift as Drift
 from .model.loading import load as load

@@ -25,7 +25,6 @@ from uqhole.studies.report.results import CalibrationResult, CheckResult, RunRes
 from uqhole.studies.report.run import add_run_report, write_run_report
 
 if TYPE_CHECKING:
-    from uqhole.runs.run import Command
     from uqhole.studies.sweep.spec import Sweep
 
 Options = Mapping[str, Any]
@@ -35,17 +34,16 @@ def _flat(layers: Iterable[Options]) -> dict[str, Any]:
     return {option: value for layer in layers for option, value in flatten(layer).items()}
 
 
-def _run(command: "Command", layers: list[Options], out: str | Path | None) -> RunResult:
+def _fit(layers: list[Options], out: str | Path | None) -> RunResult:
     from uqhole.runs.given import DataFiles, option_in
-    from uqhole.runs.launch import launch
-    from uqhole.runs.trainer import is_first_process
+    from uqhole.runs.launch import is_first_process, launch
 
-    files = DataFiles(out or option_in(layers, "out"), command, option_in(layers, "data.target"))
+    files = DataFiles(out or option_in(layers, "out"), "fit", option_in(layers, "data.target"))
     with files.kept_unless_refused():
         files.leave_out([_flat(map(files.named, layers))])
         layers = [*map(files.replaced, layers)]
-        result = RunResult(*launch(command, [*map(flatten, layers), {"out": files.out} if files.out else {}]))
-    if command == "fit" and is_first_process():
+        result = RunResult(*launch("fit", [*map(flatten, layers), {"out": files.out} if files.out else {}]))
+    if is_first_process():
         add_run_report(result.folder)
     return result
 
@@ -186,7 +184,7 @@ def fit(
         out: The result folder. By default a fresh one under ``logs/``.
     """
     content = read_yaml(Path(config)) if isinstance(config, str | Path) else config or {}
-    return _run("fit", [content, overrides or {}], out)
+    return _fit([content, overrides or {}], out)
 
 
 def predict(
@@ -196,16 +194,18 @@ def predict(
     *,
     out: str | Path | None = None,
     trust: str | list[str] | None = None,
+    trained: Any = None,
 ) -> RunResult:
     """Predict for a path or for rows in any form, as ``uqhole predict`` does. See the result's ``scores``.
 
-    ``trust`` names your modules or classes that the checkpoint may import, as for ``uqhole.load``.
+    ``checkpoint`` is anything that ``uqhole.load`` opens, and ``trust`` and ``trained`` are as they are there.
     """
-    from uqhole.adapters.intake import rows_for
+    from uqhole.runs.launch import launch
 
-    inputs = inputs if isinstance(inputs, str | Path) else rows_for(Path(checkpoint).expanduser(), inputs)
-    given = {"ckpt_path": checkpoint, "data.predict": inputs} | ({"trust": trust} if trust else {})
-    return _run("predict", [overrides or {}, given], out)
+    is_path = isinstance(inputs, str | Path)
+    given = {"ckpt_path": checkpoint, "data.predict": inputs if is_path else None, "trust": trust, "out": out}
+    layers = [flatten(overrides or {}), {name: value for name, value in given.items() if value}]
+    return RunResult(*launch("predict", layers, inputs=None if is_path else inputs, trained=trained))
 
 
 def audit(

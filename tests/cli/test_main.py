@@ -13,7 +13,7 @@ from tests.methods.built_in import QUICK
 from uqhole.cli import main
 from uqhole.cli.help import full_help
 from uqhole.config.settings import flatten
-from uqhole.runs.launch import resolve
+from uqhole.runs.configured import resolve
 
 
 def test_fit_with_no_arguments_learns_digits_and_prints_its_table(capsys):
@@ -135,6 +135,9 @@ def test_fits_help_is_made_once_and_again_if_it_was_cut_off(monkeypatch):
 
 
 def test_commands_that_train_nothing_do_not_import_lightning():
-    studies = "uqhole.api, uqhole.studies.sweep.audits, uqhole.studies.calibration.table, uqhole.studies.report.check, uqhole.studies.report.bo"
+    studies = "uqhole.api, " + ", ".join(
+        f"uqhole.studies.{name}"
+        for name in ("sweep.audits", "calibration.table", "report.check", "report.bo")
+    )
     code = f"import sys, {studies}; print({{'lightning', 'torchmetrics', 'torchvision'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -8,7 +8,7 @@ from uqhole.config.parser import instantiate
 from uqhole.config.recipes import recipes_folder
 from uqhole.config.settings import flatten, from_flags
 from uqhole.config.yaml_text import read_yaml
-from uqhole.runs.launch import resolve
+from uqhole.runs.configured import resolve
 
 
 def resolved(*flags):

@@ -72,7 +72,7 @@ def test_every_method_runs_under_a_plain_trainer(name, task):
     with pretending("cuda"):
         metrics = plainly_tested(method, *examples(task), **DDP)
         assert collectives()
-    assert np.isfinite([metrics["test/nll"], metrics["ood/other/auroc"], method.threshold]).all()
+    assert np.isfinite([metrics["test/nll"], metrics["ood/other/auroc"], method.calibration.threshold]).all()
 
 
 def test_token_ids_give_the_cpus_figures_under_a_plain_trainer():

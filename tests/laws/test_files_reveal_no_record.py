@@ -89,7 +89,7 @@ def require_no_record(folder, x, people):
     state = {key.rpartition(".")[2]: next(leaves(own), None) for key, own in content["state_dict"].items()}
     if "points" in state:
         tables.append(state["points"] / state["scales"] + state["centre"])
-    scaling = (content.get("preparation") or content["uqhole"]["preprocessing"])["scaling"]
+    scaling = content["uqhole_method"]["preparation"]["scaling"]
     mean, std = (np.array(scaling[name][: len(OWN)]) for name in ("mean", "std"))
     for table in (own[:, : len(OWN)] for own in tables):
         for rows in (table, table * std + mean, table * people.std(0) + people.mean(0)):

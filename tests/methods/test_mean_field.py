@@ -68,5 +68,5 @@ def test_warm_up_raises_the_kl_weight_to_the_temperature():
 
 def test_each_sample_is_one_function_across_batches():
     method, x = built(MeanFieldVI(init_std=0.1)), torch.randn(6, 1, 8, 8)
-    whole = method.sample_batch(Batch(x, None, None, 6), 0)
-    torch.testing.assert_close(method.sample_batch(Batch(x[4:], None, None, 2), 1), whole[:, 4:])
+    whole = method.scorer.draw(x, 0).samples
+    torch.testing.assert_close(method.scorer.draw(x[4:], 1).samples, whole[:, 4:])

@@ -60,7 +60,7 @@ def test_the_scale_of_a_quantity_follows_the_training_targets():
 def test_no_training_row_is_stored_or_exported():
     frame = plane(90).round(2)
     model = uqhole.load(fitted(frame, MEND, TINY).folder)
-    posterior, scaling = model.method.posterior, model._preparation.scaling
+    posterior, scaling = model.method.posterior, model.preparation.scaling
     points = (
         posterior["points"] / posterior["scales"] + posterior["centre"]
     ).numpy() * scaling.std + scaling.mean

@@ -133,7 +133,7 @@ def test_evaluate_sets_ours_beside_the_simple_baselines():
     model = mend(linear, train, labels[0])
     found, both = model.evaluate(test, labels[1], ood={"new": new}), np.r_[test, new]
     is_new = np.arange(len(both)) >= len(test)
-    scaled = [model._preparation.scaling(torch.tensor(rows)) for rows in (both, train)]
+    scaled = [model.preparation.scaling(torch.tensor(rows)) for rows in (both, train)]
     scores = {
         "auroc": model.predict(both)["epistemic"],
         "auroc_max_softmax": -linear.predict_proba(both).clip(1e-7).max(1),
@@ -160,7 +160,7 @@ def test_no_training_row_is_stored_unless_asked_for(keep_rows):
     model = mend(Ridge().fit(x, x[:, 0]), x, keep_rows=keep_rows)
     posterior = uqhole.load(model.save("stored")).method.posterior
     points = posterior["points"] / posterior["scales"] + posterior["centre"]
-    gaps = torch.cdist(model._preparation.scaling(torch.tensor(x)).double(), points).amin(1)
+    gaps = torch.cdist(model.preparation.scaling(torch.tensor(x)).double(), points).amin(1)
     assert (gaps < 1e-4).sum() == 72 * keep_rows  # the rest were spared, to set the threshold
     assert not pickle.loads(pickle.dumps(model))._neighbours.parts
 

@@ -10,7 +10,7 @@ import torch
 import uqhole
 from tests.helpers import REPOSITORY, SMALL, fit, flags, prepare, scored
 from uqhole.likelihoods.posthoc import PostHoc
-from uqhole.model.posthoc import PostHocPlan
+from uqhole.model.plan import PostHocPlan
 from uqhole.runs.launch import launch
 
 BOTH = {"temperature_scaling": True, "conformal_coverage": 0.9}

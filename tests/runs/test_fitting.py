@@ -8,7 +8,7 @@ import torch
 import uqhole
 from tests.helpers import BRISK, plane
 from tests.methods.built_in import QUICK, can, quick
-from uqhole.model.posthoc import PostHocPlan
+from uqhole.model.plan import PostHocPlan
 from uqhole.runs.fitting import fit_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::uqhole.UserNotice")

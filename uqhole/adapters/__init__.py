@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from uqhole.adapters.base import Trained
+from uqhole.adapters.base import Adapter
 from uqhole.adapters.estimator import TrainedEstimator
 from uqhole.adapters.network import TrainedNetwork
 from uqhole.config.trust import Trust
@@ -11,7 +11,7 @@ from uqhole.data.preparation import Preparation
 
 def restored(
     state: dict[str, Any], preparation: Preparation | None, model: Any, features: Any, trust: Trust
-) -> Trained:
+) -> Adapter:
     """From a checkpoint, and from the ``model`` and the ``features`` that the caller gives again."""
     if state["kind"] == "network":
         return TrainedNetwork.restored(state, model, features)

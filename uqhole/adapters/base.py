@@ -1,4 +1,4 @@
-"""What a mend needs of a trained model."""
+"""What stands between a caller's rows and a sampler."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -15,8 +15,8 @@ from uqhole.errors import UserError, require
 SMALLEST_PROBABILITY = 1e-7
 
 
-class Trained(ABC):
-    """It reads a caller's inputs into chunks of ``Observed``, whose quantities are in the user's units."""
+class Adapter(ABC):
+    """Reads a caller's inputs into chunks. Round a user's own model, their ``x`` is ``Observed``."""
 
     name: str
     classes: list[Any] | None
@@ -34,8 +34,8 @@ class Trained(ABC):
     def read(self, inputs: Any) -> Reading: ...
 
     @abstractmethod
-    def state(self) -> dict[str, Any]:
-        """Plain values: the model, or enough to recognise it."""
+    def state(self) -> dict[str, Any] | None:
+        """Return any user's model as plain values, or enough to recognise it."""
 
     def as_frame(self, inputs: Any) -> Any:
         return inputs

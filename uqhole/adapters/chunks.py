@@ -9,15 +9,28 @@ from uqhole.core.inputs import Inputs
 from uqhole.data.examples import Examples
 
 
+class Observed(NamedTuple):
+    """What a mend sees of some rows.
+
+    Attributes:
+        features: What the kernel acts on, as [rows, width].
+        outputs: The trained model's logits, or its quantities in the user's units, as [rows, outputs].
+        prediction: The trained model's own class places or quantities.
+    """
+
+    features: Tensor
+    outputs: Tensor
+    prediction: Tensor
+
+
 class Chunk(NamedTuple):
     """``x`` is what the method takes, and ``raw`` what can lie outside the training range.
 
-    A mended model adds its own ``prediction``, and a loader its ``labels``.
+    A loader adds its ``labels``.
     """
 
     x: Inputs
     raw: Tensor
-    prediction: Tensor | None = None
     labels: Tensor | None = None
 
 

@@ -14,8 +14,8 @@ from scipy import sparse
 from torch import Tensor
 
 from uqhole.adapters.answers import Answers
-from uqhole.adapters.base import Trained, blaming, require_features, require_given, require_same
-from uqhole.adapters.chunks import Chunk, Reading
+from uqhole.adapters.base import Adapter, blaming, require_features, require_given, require_same
+from uqhole.adapters.chunks import Chunk, Observed, Reading
 from uqhole.adapters.frames import Frames
 from uqhole.adapters.intake import Intake
 from uqhole.config.trust import Trust, may_hold
@@ -28,7 +28,6 @@ from uqhole.data.readers.in_memory import as_array
 from uqhole.data.readers.limits import CATEGORIES
 from uqhole.data.tables.columns import FEWEST_NAMED, RARE
 from uqhole.errors import UserError, listed, notify, require
-from uqhole.methods.mended import Observed
 from uqhole.storage.estimators import dump_estimators, load_estimators
 from uqhole.storage.records import records_in
 
@@ -73,7 +72,7 @@ def dense(values: Any) -> Any:
     return values.toarray() if sparse.issparse(values) else values
 
 
-class TrainedEstimator(Trained):
+class TrainedEstimator(Adapter):
     """``frames`` makes rows again from raw inputs. A function of ``features`` gives the kernel its own."""
 
     preparation: Preparation
@@ -154,7 +153,7 @@ class TrainedEstimator(Trained):
             part = raw[start : start + ROWS]
             outputs, prediction = self._answer(_taken(rows, slice(start, start + ROWS)), part)
             for each in zip(*(whole.split(CHUNK) for whole in (part, outputs, prediction)), strict=True):
-                yield Chunk(Observed(scaling(each[0]).flatten(1), each[1]), each[0], each[2])
+                yield Chunk(Observed(scaling(each[0]).flatten(1), each[1], each[2]), each[0])
 
     def _answer(self, rows: Any, raw: Tensor) -> tuple[Tensor, Tensor]:
         """A row that is flagged, and that the estimator refuses, is answered with typical values in it."""

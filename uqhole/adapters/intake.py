@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 
 from uqhole.core.batch import LABEL_KEYS
-from uqhole.core.description import DataDescription
+from uqhole.core.description import DataDescription, check_inputs
 from uqhole.core.inputs import Inputs, mapped
 from uqhole.core.seeds import CPU
 from uqhole.core.text import fold
@@ -28,8 +28,6 @@ from uqhole.data.tables.columns import Columns
 from uqhole.data.tables.frames import are_texts, as_frame, as_record, is_frame, is_record
 from uqhole.data.tables.table import LARGEST, is_table
 from uqhole.errors import listed, require
-from uqhole.methods.base.loaders import check_inputs
-from uqhole.storage.checkpoints import Checkpoint
 
 NAME = "The input"
 _SEQUENCES = (list, tuple, np.ndarray, pd.Series)
@@ -41,10 +39,12 @@ class Intake:
 
     description: DataDescription
     preparation: Preparation | None = None
+    given_reader: Reader | None = None
+    device: torch.device = CPU
 
     @cached_property
     def reader(self) -> Reader:
-        return (
+        return self.given_reader or (
             self.preparation.reader()
             if self.preparation
             else Reader(default_root(), sequences=False, streaming=Streaming(workers=0))
@@ -109,7 +109,7 @@ class Intake:
         if not self.scaling:
             return replace(examples, inputs=self._unscaled(Subset.whole(examples).inputs).inputs)
         if self.encoder:
-            how = self.reader.image_size, self.reader.interpolation, CPU
+            how = self.reader.image_size, self.reader.interpolation, self.device
             examples = replace(
                 examples, inputs=torch.from_numpy(features_of(self.encoder, examples.inputs, *how))
             )
@@ -193,15 +193,6 @@ class Intake:
             f"shape [examples, {', '.join(map(str, self.shape))}], prepared as its training batches were.",
         )
         return Examples(torch.from_numpy(values.copy()), None)
-
-
-def rows_for(checkpoint: Path, inputs: Any) -> Any:
-    """Turn rows in any form into the frame or the array that a run's model takes."""
-    preparation = Preparation.stored(Checkpoint.read(checkpoint).record["preprocessing"])
-    if not (preparation.columns or isinstance(inputs, list)):
-        return inputs
-    intake = Intake(preparation.describe(0), preparation)
-    return intake._as_trained(intake.frame(inputs))
 
 
 def _as_list(inputs: Any) -> Any:

@@ -14,14 +14,14 @@ from torch import Tensor, nn
 
 from uqhole.adapters.base import (
     SMALLEST_PROBABILITY,
-    Trained,
+    Adapter,
     blaming,
     require_features,
     require_given,
     require_same,
 )
 from uqhole.adapters.batches import batches_of
-from uqhole.adapters.chunks import Chunk, Reading
+from uqhole.adapters.chunks import Chunk, Observed, Reading
 from uqhole.backbones.backbone import call_of, logits_of
 from uqhole.backbones.features import Tap, as_vectors, last_layer
 from uqhole.backbones.modes import evaluating, uncompiled
@@ -33,7 +33,6 @@ from uqhole.data.readers.in_memory import is_data
 from uqhole.data.tables.frames import as_frame, as_record, is_frame, is_record
 from uqhole.errors import listed, require, suggestion
 from uqhole.methods.base.predictor import Predictor
-from uqhole.methods.mended import Observed
 from uqhole.metrics.uncertainty import in_float64
 from uqhole.model.draws import sampling
 
@@ -72,7 +71,7 @@ def _unwrapped(network: Any) -> nn.Module:
     return _unwrapped(network._orig_mod) if "_orig_mod" in network._modules else network
 
 
-class TrainedNetwork(Trained):
+class TrainedNetwork(Adapter):
     """It holds the user's own module, and notices if its weights change."""
 
     def __init__(self, network: nn.Module, layout: Layout, features: Any) -> None:
@@ -205,7 +204,7 @@ class TrainedNetwork(Trained):
             else outputs.squeeze(1)
         )
         features = features.to(CPU, torch.promote_types(features.dtype, torch.float32))
-        return Chunk(Observed(features, outputs), self._magnitudes(x), prediction, labels)
+        return Chunk(Observed(features, outputs, prediction), self._magnitudes(x), labels)
 
     def _logits(self, outputs: Tensor) -> Tensor:
         if outputs.shape[1] == 1:

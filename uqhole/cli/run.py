@@ -13,8 +13,7 @@ def main(command: Any, flags: list[str]) -> int:
     from uqhole.cli.tables import print_metrics
     from uqhole.config.settings import from_flags
     from uqhole.model.decisions.deferral import ErrorLimit
-    from uqhole.runs.launch import launch
-    from uqhole.runs.trainer import is_first_process
+    from uqhole.runs.launch import is_first_process, launch
 
     folder, metrics = launch(command, *from_flags(flags))
     if is_first_process():

@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+SOURCES = ("dataset", "val", "test", "ood", "predict")
+"""The options under ``data`` that name examples."""
 Section = dict[str, Any]
 """Plain values: a ``class_path`` with its ``init_args``, or the Trainer's arguments."""
 

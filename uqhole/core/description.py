@@ -1,11 +1,14 @@
 """What a method needs to know about a data set, and what it needs of one."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import torch
+from torch import Tensor
 
 from uqhole.core.inputs import Inputs, mapped
+from uqhole.errors import require
 
 Task = Literal["classification", "regression"]
 
@@ -69,6 +72,32 @@ class DataDescription:
         return (len(self.shape), self.kind, self.outputs) == (len(other.shape), other.kind, other.outputs)
 
 
+def form_of(x: Inputs) -> dict[str, Any]:
+    """Return the ``shape`` and the ``dtypes`` of a description."""
+    dtypes = mapped(lambda part: str(part.dtype).removeprefix("torch."), x)
+    return {
+        "shape": mapped(lambda part: tuple(part.shape[1:]), x),
+        "dtypes": None if isinstance(x, Tensor) else dtypes,
+    }
+
+
+def check_inputs(x: Inputs, description: DataDescription) -> None:
+    """Refuse inputs that lack the model's tensors and axes. Their lengths may differ from batch to batch."""
+    if isinstance(x, Tensor) and description.dtypes is None:
+        found, wanted = list(x.shape[1:]), list(description.shape)
+        fits = len(found) == len(wanted)
+    else:
+        found, wanted = form_of(x)["shape"], description.shape
+        fits = _axes(x) == _axes(description.blank())
+    require(fits, f"The inputs have the shape {found}, but the model takes {wanted}.")
+
+
+def _axes(x: Inputs) -> Any:
+    if isinstance(x, Mapping):
+        return {key: _axes(part) for key, part in x.items()}
+    return x.dim() if isinstance(x, Tensor) else [_axes(part) for part in x]
+
+
 @dataclass(frozen=True)
 class Picture:
     """How a pretrained model's images were resized, and the statistics of their channels, from 0 to 1."""
@@ -98,6 +127,10 @@ class DescribedData:
 
     @property
     def description(self) -> DataDescription:
+        raise NotImplementedError
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the preparation as plain values, for a checkpoint."""
         raise NotImplementedError
 
     def prepare_for(self, wanted: Picture | Tokens | None) -> None:

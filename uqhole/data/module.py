@@ -285,7 +285,9 @@ class DataModule(LightningDataModule, DescribedData):
         """Prepare the data as a checkpoint did. Unless it ``trains`` on, its training source may be gone."""
         self._stored = stored = Preparation.stored(state)
         provenance = state.get("provenance") and Provenance(**state["provenance"])
-        self._history = History(bool(stored.targets.classes), provenance, state["splits_copies"], trains)
+        self._history = History(
+            bool(stored.targets.classes), provenance, state.get("splits_copies", False), trains
+        )
         self._start_again()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:

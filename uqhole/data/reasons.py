@@ -8,10 +8,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from uqhole.core.batch import CHUNK
 from uqhole.core.ranges import Ranges, extents
-from uqhole.data.examples import Subset
-from uqhole.data.preprocessing import InputScaling
 from uqhole.data.tables.columns import RARE, Columns
 from uqhole.data.tables.dates import as_time
 
@@ -66,18 +63,6 @@ def reasons(x: Tensor, ranges: Ranges, columns: Columns | None, unknown: Mapping
                 found[row] = f"{name} is {category}"
             else:
                 found[row] = f"{name} is missing; training had no gaps there"
-    return found
-
-
-def reasons_for(
-    examples: Subset, scaling: InputScaling, columns: Columns | None, outside: Tensor
-) -> np.ndarray:
-    """The same for a set, of which only the rows that lie ``outside`` are read."""
-    found = np.full(len(examples), "", object)
-    for places in outside.nonzero()[:, 0].split(CHUNK) if scaling.ranges and outside.any() else ():
-        some = examples[places]
-        unknown = {n: examples.source.unknown.get(row, "") for n, row in enumerate(some.rows.tolist())}
-        found[places.numpy()] = reasons(scaling.with_gaps(some.inputs), scaling.ranges, columns, unknown)  # type: ignore[arg-type]
     return found
 
 

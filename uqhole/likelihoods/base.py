@@ -94,11 +94,6 @@ class Likelihood(ABC):
     @abstractmethod
     def is_wrong(scores: Scores, tolerance: float | None) -> Tensor: ...
 
-    @staticmethod
-    @abstractmethod
-    def judged(scores: Scores, labels: Tensor) -> Scores:
-        """What labels add to finished scores: what ``is_wrong`` needs, and whether each is ``covered``."""
-
     def set_noise(self, std: Tensor) -> None:
         """Of the standardised targets, if it ``has_noise``."""
 

@@ -113,12 +113,6 @@ class Categorical(Likelihood):
     def is_wrong(scores: Scores, tolerance: float | None) -> Tensor:
         return ~scores["correct"]
 
-    @staticmethod
-    def judged(scores: Scores, labels: Tensor) -> Scores:
-        found = {"label": labels, "correct": scores["prediction"] == labels}
-        sets = scores.get("conformal_set")
-        return found if sets is None else found | {"covered": sets.gather(-1, labels[:, None])[:, 0]}
-
     summarise = staticmethod(summarise_classification)
 
     @staticmethod

@@ -133,11 +133,6 @@ class Gaussian(nn.Module, Likelihood):
     def is_wrong(scores: Scores, tolerance: float | None) -> Tensor:
         return scores["error"] > (tolerance or 0)
 
-    @staticmethod
-    def judged(scores: Scores, labels: Tensor) -> Scores:
-        covered = (scores["lower"] <= labels) & (labels <= scores["upper"])
-        return {"label": labels, "error": (scores["prediction"] - labels).abs(), "covered": covered}
-
     summarise = staticmethod(summarise_regression)
 
     @staticmethod

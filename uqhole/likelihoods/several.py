@@ -208,12 +208,6 @@ class Several(nn.Module, Likelihood):
             [cls.single.is_wrong(*own) for own in cls._with_tolerances(scores, tolerance)]
         ).any(0)
 
-    @classmethod
-    def judged(cls, scores: Scores, labels: Tensor) -> Scores:
-        return _stacked(
-            cls.single.judged(own, truth) for own, truth in zip(_apart(scores), labels.unbind(1), strict=True)
-        )
-
 
 class Quantities(Several):
     task, single, prior, has_noise = "regression", Gaussian, Gaussian.prior, True

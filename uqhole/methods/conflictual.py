@@ -8,8 +8,8 @@ from torch import Tensor
 
 from uqhole.errors import notify, require
 from uqhole.likelihoods.categorical import Categorical
-from uqhole.methods.base.capabilities import Capabilities
 from uqhole.methods.ensemble import DeepEnsemble
+from uqhole.model.capabilities import Capabilities
 
 USUAL_MEMBERS, MOST_MEMBERS = 10, 30
 

@@ -10,8 +10,8 @@ from uqhole.backbones.dropout import DropoutSite
 from uqhole.backbones.mlp import MLP
 from uqhole.backbones.modes import dropout_on, thaw_dropout
 from uqhole.errors import require
-from uqhole.methods.base.capabilities import Capabilities
 from uqhole.methods.base.gradient import Method
+from uqhole.model.capabilities import Capabilities
 
 
 class MCDropout(Method):

@@ -9,9 +9,9 @@ from uqhole.backbones.members import Members, StackedMLP
 from uqhole.backbones.mlp import MLP
 from uqhole.core.batch import BatchPlan
 from uqhole.errors import require
-from uqhole.methods.base.capabilities import Capabilities
 from uqhole.methods.base.gradient import Method
 from uqhole.methods.base.optimisers import is_elementwise
+from uqhole.model.capabilities import Capabilities
 
 
 class DeepEnsemble(Method):

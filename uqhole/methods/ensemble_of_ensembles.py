@@ -8,8 +8,8 @@ from torch import Tensor
 
 from uqhole.core.batch import BatchPlan
 from uqhole.errors import require
-from uqhole.methods.base.capabilities import Capabilities
 from uqhole.methods.ensemble import DeepEnsemble
+from uqhole.model.capabilities import Capabilities
 
 
 class EnsembleOfEnsembles(DeepEnsemble):

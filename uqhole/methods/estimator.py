@@ -25,9 +25,9 @@ from uqhole.errors import UserError, listed, notify, require
 from uqhole.likelihoods import LIKELIHOODS
 from uqhole.likelihoods.base import ClassWeight
 from uqhole.likelihoods.gaussian import Gaussian
-from uqhole.methods.base.capabilities import Capabilities
 from uqhole.methods.base.fitted import FittedMethod
 from uqhole.methods.base.resampling import Resample, resample
+from uqhole.model.capabilities import Capabilities
 from uqhole.storage.estimators import dump_estimators, is_packed, load_estimators
 from uqhole.storage.records import records_in
 

@@ -9,13 +9,10 @@ from uqhole.core.description import DataDescription
 from uqhole.errors import require
 from uqhole.likelihoods.base import ClassWeight
 from uqhole.likelihoods.gaussian import Gaussian
-from uqhole.methods.base.capabilities import Capabilities
 from uqhole.methods.base.fitted import FittedMethod
 from uqhole.methods.base.loaders import TensorSet
-from uqhole.posteriors.process import ProcessOptions
-from uqhole.posteriors.readout import ProcessSampler
-
-USUAL_POINTS, POINTS_A_CLASS, MOST_USUAL_POINTS = 2000, 30, 4500
+from uqhole.model.capabilities import Capabilities
+from uqhole.posteriors.readouts import process_sampler
 
 
 class GaussianProcess(FittedMethod):
@@ -51,18 +48,15 @@ class GaussianProcess(FittedMethod):
             class_weight,
         )
 
-    @property
-    def _points(self) -> int:
-        usual = min(max(USUAL_POINTS, POINTS_A_CLASS * self.description.outputs), MOST_USUAL_POINTS)
-        return usual if self.inducing is None else self.inducing
-
     def create(self) -> None:
-        options = ProcessOptions.of(self.description, self._points, self.samples, self.keep_rows, self.seed)
-        self.posterior = ProcessSampler(options)
+        options = self.inducing, self.samples, self.keep_rows, self.seed
+        self.posterior = process_sampler(self.description, *options)
 
     def build(self, description: DataDescription, seed: int = 0) -> None:
         super().build(description, seed)
-        self.network_parameters = self._points  # its size, which no training size may change
+        self.network_parameters = (
+            self.posterior.options.inducing
+        )  # its size, which no training size may change
 
     def fit(self, x: Tensor, y: Tensor) -> None:
         self.fit_batches(TensorSet(x, y, self.description))

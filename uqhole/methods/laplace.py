@@ -13,9 +13,9 @@ from uqhole.core.seeds import generator
 from uqhole.errors import require
 from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.likelihoods.several import Labels, Quantities
-from uqhole.methods.base.capabilities import Capabilities
 from uqhole.methods.base.post_training import PostTrainingMethod
 from uqhole.metrics.uncertainty import in_float64
+from uqhole.model.capabilities import Capabilities
 
 
 class LastLayerLaplace(PostTrainingMethod):

@@ -1,16 +1,16 @@
 """Mean-field variational inference (Blundell et al., 2015)."""
 
+from contextlib import AbstractContextManager
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from uqhole.backbones.pretrained import restoring
-from uqhole.core.batch import Batch
 from uqhole.core.seeds import seeded
 from uqhole.errors import require
-from uqhole.methods.base.capabilities import Capabilities
 from uqhole.methods.base.gradient import Method
+from uqhole.model.capabilities import Capabilities
 from uqhole.posteriors.variational import draw_once, kl_divergence, make_variational
 
 
@@ -79,10 +79,9 @@ class MeanFieldVI(Method):
     def sample(self, x: Tensor) -> Tensor:
         return torch.stack([draw_once(self.network, x) for _ in range(self.samples)])
 
-    def sample_batch(self, batch: Batch, stream: int) -> Tensor:
+    def random_stream(self, batch_index: int) -> AbstractContextManager[None]:
         # The same draws for every batch and process make each sample one function of the input.
-        with seeded(self.seed, "sample", device=self.device):
-            return self.sample(batch.x)
+        return seeded(self.seed, "sample", device=self.device)
 
 
 def _with_network(kind: type[MeanFieldVI], state: dict[str, Any], weights: dict[str, Tensor]) -> MeanFieldVI:

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from uqhole.core.batch import Batch
 from uqhole.core.inputs import Inputs, mapped, prepared
-from uqhole.methods.base.capabilities import Capabilities
 from uqhole.methods.base.held_out import fit_scale
 from uqhole.methods.estimator import Estimator
 from uqhole.metrics.uncertainty import log_mean_of
+from uqhole.model.capabilities import Capabilities
 from uqhole.posteriors.process import ProcessOptions
 from uqhole.posteriors.readout import ProcessSampler
 

@@ -11,8 +11,8 @@ from uqhole.backbones.mlp import MLP
 from uqhole.core.batch import Batch
 from uqhole.core.seeds import seeded
 from uqhole.errors import require
-from uqhole.methods.base.capabilities import Capabilities
 from uqhole.methods.ensemble import DeepEnsemble
+from uqhole.model.capabilities import Capabilities
 
 
 class RandomisedPriorEnsemble(DeepEnsemble):

@@ -15,12 +15,12 @@ from uqhole.core.batch import Batch, Pairs
 from uqhole.core.description import DataDescription
 from uqhole.core.inputs import Inputs, placed, prepared
 from uqhole.errors import require
-from uqhole.methods.base.capabilities import Capabilities
 from uqhole.methods.base.held_out import fit_scale
 from uqhole.methods.base.post_training import PosteriorMethod
 from uqhole.methods.base.predictor import Predictor
 from uqhole.methods.ensemble import DeepEnsemble
 from uqhole.metrics.uncertainty import in_float64
+from uqhole.model.capabilities import Capabilities
 from uqhole.posteriors.prior import Prior
 from uqhole.posteriors.readouts import mending_sampler
 from uqhole.posteriors.relu_posterior import ReluPosterior

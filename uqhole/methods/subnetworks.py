@@ -10,8 +10,8 @@ from uqhole.backbones.mlp import MLP
 from uqhole.core.batch import Pairs
 from uqhole.core.seeds import generator
 from uqhole.errors import require
-from uqhole.methods.base.capabilities import Capabilities
 from uqhole.methods.base.post_training import PostTrainingMethod
+from uqhole.model.capabilities import Capabilities
 
 BATCH_SIZE = 128
 LEARNING_RATE = 0.05

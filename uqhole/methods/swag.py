@@ -15,8 +15,8 @@ from uqhole.core.batch import Pairs
 from uqhole.core.inputs import rows_in
 from uqhole.core.seeds import generator, seeded
 from uqhole.errors import notify, require
-from uqhole.methods.base.capabilities import Capabilities
 from uqhole.methods.base.post_training import PostTrainingMethod
+from uqhole.model.capabilities import Capabilities
 
 KEPT_WEIGHTS = 50_000_000
 

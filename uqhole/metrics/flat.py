@@ -34,8 +34,6 @@ def metrics_of(
                 logits = (panels["test"]["samples"], panels[name]["samples"]) if classifies else None
                 summary |= summarise_shuffle(summary, logits, scores["prediction"][0].numel())
             name = f"ood/{name}"
-        elif name == "predict":
-            continue
         else:
             summary = summarise(scores)
         metrics |= {

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from uqhole.core.processes import from_each
 from uqhole.errors import require
@@ -46,11 +46,10 @@ class Panel(Table):
         return first_in_line(table["row"], panel_room(table["samples"]))
 
 
-class Scoreboard(nn.Module):
+class Scoreboard:
     """Holds a table and a panel for each set. The first scores after ``gathered`` begin a new evaluation."""
 
     def __init__(self) -> None:
-        super().__init__()
         self.clear()
 
     def clear(self) -> None:
@@ -79,7 +78,7 @@ class Scoreboard(nn.Module):
             self.panels = panels
             for name, scores in sets.items():
                 require(
-                    "total" not in scores or name == "predict" or scores["total"].isfinite().all(),
+                    scores["total"].isfinite().all(),
                     f"The model's outputs on the {name} set are not finite, so its training diverged. "
                     "Lower model.optimizer.lr, or set trainer.gradient_clip_val.",
                 )

@@ -16,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 
 from uqhole.core.inputs import Inputs, in_chunks, mapped
 from uqhole.core.seeds import CPU, generator, seeded
-from uqhole.methods.base.sampler import Sampler
+from uqhole.model.sampler import Sampled, Sampler
 
 # Sampling switches modules' modes, and PyTorch has one random generator and one cache of drawn weights.
 sampling = threading.RLock()
@@ -57,8 +57,8 @@ class _Draws(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-class SteadySampler:
-    """A method's ``sample`` with fixed draws. Where that leaves rows dependent, they go one by one."""
+class FixedDraws:
+    """Samples a method with the same random numbers for every row. Where that leaves rows dependent, they go one by one."""
 
     def __init__(self, method: Sampler, only_if_random: bool = False) -> None:
         self.method = method
@@ -82,29 +82,29 @@ class SteadySampler:
         rows = in_chunks(trial, 1)
         with torch.no_grad(), seeded(method.seed, "sample"):
             with _Draws() as draws:
-                method.sample(rows[0])
+                method.sampled(rows[0])
             self.drawn, self.takes_batches = draws.drawn, False
             if only_if_random and not self.drawn:
                 return
             before = torch.get_rng_state()
             with suppress(RuntimeError, StopIteration):  # the draws do not fit a batch
-                together, apart = self._replay(trial), torch.cat([self._replay(x) for x in rows], 1)
+                together = self._replay(trial).samples
+                apart = torch.cat([self._replay(x).samples for x in rows], 1)
                 alike = torch.allclose(together, apart, rtol=1e-3, atol=1e-4 * float(apart.abs().max()))
                 self.takes_batches = alike and torch.equal(before, torch.get_rng_state())
 
-    def _replay(self, x: Inputs) -> Tensor:
+    def _replay(self, x: Inputs) -> Sampled:
         if not self.drawn:
-            return self.method.sample(x)
+            return self.method.sampled(x)
         with _Draws(iter(self.drawn)):
-            return self.method.sample(x)
+            return self.method.sampled(x)
 
-    def _alone(self, row: Inputs) -> Tensor:
-        with seeded(self.method.seed, "sample"):
-            return self.method.sample(row)
+    def _alone(self, row: Inputs) -> Sampled:
+        with seeded(self.method.seed, "sample", device=self.method.device):
+            return self.method.sampled(row)
 
-    def __call__(self, x: Inputs) -> Tensor:
-        return (
-            self._replay(x)
-            if self.takes_batches
-            else torch.cat([self._alone(row) for row in in_chunks(x, 1)], 1)
-        )
+    def __call__(self, x: Inputs) -> Sampled:
+        if self.takes_batches:
+            return self._replay(x)
+        samples, predictions = zip(*map(self._alone, in_chunks(x, 1)), strict=True)
+        return Sampled(torch.cat(samples, 1), None if predictions[0] is None else torch.cat(predictions))

@@ -1,6 +1,6 @@
 """What ``Model.evaluate`` reports: a run's metrics, the simple baselines, and the verdicts on one model."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +8,15 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from uqhole.core.description import DataDescription
 from uqhole.core.seeds import generator
 from uqhole.data.readers.in_memory import is_data
 from uqhole.errors import listed, require
-from uqhole.likelihoods.base import Likelihood
 from uqhole.metrics.calibration import expected_calibration_error
 from uqhole.metrics.flat import RESERVED_NAMES
-from uqhole.metrics.scoreboard import Scoreboard
 from uqhole.metrics.uncertainty import Scores
 from uqhole.metrics.verdicts.checks import Grid
+from uqhole.model.decisions.columns import deferral_metrics, is_flagged
+from uqhole.model.scoring import Scorer
 
 OF_ONE_MODEL = ("ood", "errors", "informative")
 MOST_VALUES = 50_000_000
@@ -31,10 +30,10 @@ class Neighbours:
         self.seen, self.every = 0, 1
 
     @classmethod
-    def of(cls, chunks: Iterable[Any], vectors: Callable[[Any], Tensor]) -> "Neighbours":
+    def of(cls, parts: Iterable[Tensor]) -> "Neighbours":
         found = cls()
-        for chunk in chunks:
-            found.add(vectors(chunk))
+        for vectors in parts:
+            found.add(vectors)
         return found
 
     def share_of_copies(self, vectors: list[Tensor]) -> float:
@@ -77,12 +76,14 @@ def ood_by_name(ood: Any) -> dict[str, Any]:
     return {str(name): inputs for name, inputs in ood.items()}
 
 
-def summary(board: Scoreboard, likelihood: Likelihood, description: DataDescription) -> dict[str, Any]:
-    sets, metrics = board.gathered(), dict(board.metrics(likelihood.summarise))
+def summary(scorer: Scorer) -> dict[str, Any]:
+    """Sum up a served model's test: a run's metrics, the shares that are flagged, and the verdicts."""
+    sets, metrics = scorer.sets(), dict(scorer.metrics())
+    description, calibration = scorer.sampler.description, scorer.sampler.calibration
     for name, scores in sets.items():
-        metrics[f"{name if name == 'test' else f'ood/{name}'}/flagged"] = float(
-            scores["flagged"].double().mean()
-        )
+        flagged = is_flagged(scores, calibration.threshold)
+        metrics[f"{name if name == 'test' else f'ood/{name}'}/flagged"] = float(flagged.mean())
+    metrics |= deferral_metrics(sets["test"], calibration.threshold, calibration.posthoc)
     if "own_nll" in (test := sets["test"]):
         metrics["test/own_nll"] = float(test["own_nll"].mean())
         metrics["test/own_ece"] = float(

@@ -13,12 +13,11 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from uqhole.adapters.intake import Intake
-from uqhole.core.ranges import Ranges
 from uqhole.core.timestamps import is_impossible, to_days
 from uqhole.errors import UserError, require
 from uqhole.metrics.summaries import UNCERTAINTIES
-from uqhole.model.draws import SteadySampler
+from uqhole.model.base import BaseModel
+from uqhole.model.scoring import scores_of
 from uqhole.posteriors.buffers import as_numbers
 from uqhole.storage.files import replacing
 from uqhole.storage.old_scaling import without_stand_ins
@@ -29,12 +28,11 @@ METADATA = "uqhole.json"
 
 
 class _Program(nn.Module):
-    def __init__(
-        self, sampler: SteadySampler, intake: Intake, ranges: Ranges | None, threshold: float | None
-    ) -> None:
+    def __init__(self, model: BaseModel) -> None:
         super().__init__()
-        self.ranges, self.threshold = ranges, math.inf if threshold is None else threshold
-        self.method, self.sampler, self.scaling = sampler.method, sampler, intake.scaling
+        threshold, intake = model.sampler.calibration.threshold, model.intake
+        self.ranges, self.threshold = model.ranges, math.inf if threshold is None else threshold
+        self.method, self.draw, self.scaling = model.sampler, model.fixed_draws, intake.scaling
         self.places: list[int] | None = None
         self.columns: list[str] | None = None
         self.numberings: dict[int, str] = {}
@@ -64,7 +62,7 @@ class _Program(nn.Module):
             days = to_days(x[:, place : place + 1], numbering)
             x = torch.cat([x[:, :place], days, x[:, place + 1 :]], 1)
         prepared = self.scaling(x) if self.scaling else x
-        scores = self.method.likelihood.scores(self.sampler(prepared.to(self.method.dtype)), None)
+        scores = scores_of(self.method, self.draw(prepared.to(self.method.dtype)), None, posthoc=False)
         flagged = (scores["epistemic"] > self.threshold) | ~scores["total"].isfinite()
         for rows in refused:
             flagged = flagged | rows
@@ -117,10 +115,9 @@ def _traced(program: _Program, example: Tensor, about: dict[str, Any], is_onnx: 
             parameter.requires_grad_(True)
 
 
-def write_program(
-    path: Path, sampler: SteadySampler, intake: Intake, classes: list[Any] | None, ranges: Ranges | None
-) -> Path:
-    method, name = sampler.method, type(sampler.method).__name__
+def write_program(path: Path, model: BaseModel) -> Path:
+    """Trace a model from numeric inputs to its predictions and flags, and write it as its suffix says."""
+    method, name, intake, classes = model.sampler, model.sampler.name, model.intake, model.classes
     require(
         path.suffix.lower() in SUFFIXES,
         f"export writes a torch.export program or ONNX, and no {path.suffix} file. "
@@ -145,12 +142,11 @@ def write_program(
         f"{name} is not PyTorch throughout. Serve it with uqhole.load.",
     )
     require(
-        sampler.takes_batches,
+        model.fixed_draws.takes_batches,
         f"{name} gives a row another result in another batch, or draws random numbers that cannot be "
         "fixed. Serve it with uqhole.load.",
     )
-    threshold: Any = method.served_threshold or method.threshold
-    program, table = _Program(sampler, intake, ranges, threshold), intake.reader.columns
+    program, table = _Program(model), intake.reader.columns
     shape = intake.scaling.raw_shape if intake.scaling else list(intake.shape)
     titles, spellings = (table.titles, table.categories | table.spellings) if table else ({}, {})
     categories = {titles.get(name, name): values for name, values in spellings.items()}

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from uqhole.adapters.base import Trained
+from uqhole.adapters.base import Adapter
 from uqhole.adapters.choice import FEWEST_ROWS, adapt_estimator, adapt_network
 from uqhole.adapters.chunks import Chunk, Reading
 from uqhole.adapters.estimator import TrainedEstimator
@@ -16,21 +16,18 @@ from uqhole.adapters.labels import Labels, columns_named
 from uqhole.adapters.network import INPUTS, TrainedNetwork
 from uqhole.core.batch import Batch
 from uqhole.core.description import DataDescription, Task
-from uqhole.core.inputs import joined
+from uqhole.core.ranges import Extremes
 from uqhole.core.seeds import seeded
 from uqhole.data.readers.in_memory import is_data
 from uqhole.data.reasons import spelt
 from uqhole.data.tables.frames import as_frame, is_frame
 from uqhole.errors import notify, require
 from uqhole.likelihoods import LIKELIHOODS
-from uqhole.likelihoods.posthoc import PostHoc
-from uqhole.methods.mended import Mended, Observed, standardised
-from uqhole.metrics.flags import reference_of, threshold_of
+from uqhole.model.calibration import calibrate
 from uqhole.model.evaluation import Neighbours
-from uqhole.model.mended import MendedModel
 from uqhole.model.model import Model
-from uqhole.model.posthoc import PostHocPlan
-from uqhole.runs.fitting import fit_posthoc
+from uqhole.model.plain import Mended
+from uqhole.model.plan import PostHocPlan
 from uqhole.storage.spool import Spool
 
 TABLE_POINTS, NETWORK_POINTS, POINTS_A_CLASS = 1000, 500, 10
@@ -108,24 +105,27 @@ def mend(
             max(NETWORK_POINTS if on_features else TABLE_POINTS, POINTS_A_CLASS * len(subject.classes or ())),
             4000,
         )
-        method = Mended(
-            "features" if on_features else "inputs",
-            usual if inducing is None else inducing,
-            samples,
-            keep_rows,
+        options = {
+            "on": "features" if on_features else "inputs",
+            "inducing": usual if inducing is None else inducing,
+            "samples": samples,
+            "keep_rows": keep_rows,
+        }
+        method, neighbours = _fit(
+            subject, _with_targets(subject, x, y, reading), seed, options, val is not None
         )
-        neighbours = _fit(method, subject, _with_targets(subject, x, y, reading), seed, val is not None)
         plan = PostHocPlan(conformal_coverage=conformal_coverage, conformal_per_class=conformal_per_class)
-        posthoc = None if val is None else _calibrate(method, subject, val, y, plan, neighbours)
+        if val is not None:
+            _calibrate(method, subject, val, y, plan, neighbours)
         if isinstance(subject, TrainedEstimator):
             subject.examine(x, reading[0].inputs[:])
-    model = MendedModel(method, subject, posthoc)
+    model = Model(method, subject)
     model._neighbours = neighbours
     return model
 
 
 def _with_targets(
-    subject: Trained, x: Any, y: Any, reading: Reading, guesses: bool = True
+    subject: Adapter, x: Any, y: Any, reading: Reading, guesses: bool = True
 ) -> Iterator[Chunk]:
     """With class places or quantities as their ``labels``.
 
@@ -136,24 +136,26 @@ def _with_targets(
     for chunk in chunks:
         is_labelled = labels.all is not None or chunk.labels is not None
         require(
-            all(part.isfinite().all() for part in chunk.x),
+            all(part.isfinite().all() for part in (chunk.x.features, chunk.x.outputs)),
             f"The {subject.name}'s outputs or features are not finite on some of these rows. Remove those.",
         )
         yield chunk._replace(
-            labels=labels.take(chunk) if is_labelled else chunk.prediction if guesses else None
+            labels=labels.take(chunk) if is_labelled else chunk.x.prediction if guesses else None
         )
     labels.require_all_taken()
 
 
-def _fit(method: Mended, subject: Trained, chunks: Iterable[Chunk], seed: int, has_val: bool) -> Neighbours:
-    outputs, labels = [], []
+def _fit(
+    subject: Adapter, chunks: Iterable[Chunk], seed: int, options: dict[str, Any], has_val: bool
+) -> tuple[Mended, Neighbours]:
+    outputs, labels, extremes = [], [], Extremes()
 
     def noted(chunk: Chunk) -> tuple[Tensor, ...]:
         assert chunk.labels is not None
         outputs.append(chunk.x.outputs)
         labels.append(chunk.labels)
         if not subject.preparation:
-            method.extremes.add(chunk.raw)
+            extremes.add(chunk.raw)
         return chunk.x.features, chunk.labels
 
     with Spool(map(noted, chunks)) as spool:
@@ -178,9 +180,10 @@ def _fit(method: Mended, subject: Trained, chunks: Iterable[Chunk], seed: int, h
             text=text,
         )
         outputs_, scale = LIKELIHOODS[about.kind].describe(y, len(subject.classes or ()) or None)
-        method.build(replace(about, outputs=outputs_, target_scale=scale), seed)
-        method.fit_around(_Standardised(spool, method), standardised(own, method.description), has_val)
-        return Neighbours.of(spool, lambda batch: method.posterior.shaped(batch[0]))
+        method = Mended(replace(about, outputs=outputs_, target_scale=scale), seed, **options)
+        method.extremes = extremes
+        method.fit(_Standardised(spool, method), own, has_val)
+        return method, Neighbours.of(method.posterior.shaped(features) for features, _ in spool)
 
 
 def _means(values: Tensor) -> str:
@@ -198,8 +201,8 @@ class _Standardised:
 
 
 def _calibrate(
-    method: Mended, subject: Trained, val: Any, y: Any, plan: PostHocPlan, neighbours: Neighbours
-) -> PostHoc | None:
+    method: Mended, subject: Adapter, val: Any, y: Any, plan: PostHocPlan, neighbours: Neighbours
+) -> None:
     is_pair = (
         isinstance(val, tuple | list)
         and len(val) == 2
@@ -218,23 +221,17 @@ def _calibrate(
         targets = (
             rows if chunk.labels is None else method.likelihood.targets(chunk.labels, method.description)
         )
-        observed = Observed(chunk.x.features, standardised(chunk.x.outputs, method.description))
-        batches.append(Batch(observed, targets, rows, len(rows), outside=ranges.outside(chunk.raw)))
+        batches.append(Batch(chunk.x, targets, rows, len(rows), outside=ranges.outside(chunk.raw)))
         count += len(rows)
     require(count >= FEWEST_ROWS, f"val needs at least {FEWEST_ROWS} rows, and has {count}.")
-    shared = neighbours.share_of_copies([method.posterior.shaped(batch.x.features) for batch in batches])
+    shared = neighbours.share_of_copies([method.vectors(batch.x) for batch in batches])
     require(
         shared < 0.5,
         f"{shared:.0%} of val's rows are training rows, on which a model looks better than it is. "
         "Give rows that it was not trained on, or leave val out.",
     )
-    if not is_labelled:
+    if is_labelled:
+        plan.check(count, method.description, advice="Give more rows as val, or lower")
+    else:
         notify("val has no labels, so it sets the threshold for flagging, and no conformal limits.")
-        scores = joined([method.likelihood.scores(method.sample(batch.x), None) for batch in batches])
-        outside = joined([batch.outside for batch in batches])
-        method.threshold = threshold_of(scores["epistemic"], outside)
-        method.references = {"served": reference_of(scores["epistemic"], outside)}
-        return None
-    plan.check(count, method.description, advice="Give more rows as val, or lower")
-    method.calibrate(batches)
-    return fit_posthoc(plan, method, batches) if plan else None
+    calibrate(method, batches, plan if is_labelled else None, is_labelled)

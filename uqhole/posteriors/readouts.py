@@ -12,6 +12,8 @@ from uqhole.likelihoods import LIKELIHOODS
 from uqhole.posteriors.process import LeftOut, Moments, ProcessOptions
 from uqhole.posteriors.readout import ProcessSampler
 
+USUAL_POINTS, POINTS_A_CLASS, MOST_USUAL_POINTS = 2000, 30, 4500
+
 
 class _Column:
     def __init__(self, batches: Pairs, place: int) -> None:
@@ -72,6 +74,15 @@ class ProcessSamplers(nn.ModuleList):
 
     def left_out_samples(self, moments: Moments, own: Tensor) -> Tensor:
         return self._joined(part.left_out_samples(*given) for part, *given in self._each(own, moments))
+
+
+def process_sampler(
+    data: DataDescription, inducing: int | None, samples: int, keep_rows: bool, seed: int
+) -> ProcessSampler:
+    """Make the posterior of a Gaussian process on this data's inputs."""
+    usual = min(max(USUAL_POINTS, POINTS_A_CLASS * data.outputs), MOST_USUAL_POINTS)
+    points = usual if inducing is None else inducing
+    return ProcessSampler(ProcessOptions.of(data, points, samples, keep_rows, seed))
 
 
 def mending_sampler(

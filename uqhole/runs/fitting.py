@@ -1,23 +1,21 @@
 """From a method and data to a Model. With one seed it gives what a run gives."""
 
-from collections.abc import Iterable
 from typing import Any
 
-import torch
 from lightning.pytorch import Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
+from uqhole.adapters.method import MethodAdapter
 from uqhole.config.parser import DEFAULT_EPOCHS
-from uqhole.core.batch import Batch
 from uqhole.core.seeds import seeded
 from uqhole.data.module import DataModule
 from uqhole.errors import notify, require
-from uqhole.likelihoods.posthoc import PostHoc
 from uqhole.methods.base.arguments import wanted_inputs
 from uqhole.methods.base.fitted import FittedMethod
 from uqhole.methods.base.predictor import Predictor
+from uqhole.model.calibration import calibrate
 from uqhole.model.model import Model
-from uqhole.model.posthoc import PostHocPlan
+from uqhole.model.plan import PostHocPlan
 from uqhole.runs.building import NO_VALIDATION, build_for
 from uqhole.runs.callbacks.span import SpanTraining
 from uqhole.runs.trainer import quiet_lightning
@@ -40,13 +38,11 @@ def fit_model(
     )
     with seeded(seed, "in memory"):  # which leaves the caller's random numbers alone
         train(method, data, seed, posthoc, accelerator=accelerator, max_epochs=max_epochs)
-        found = None
         if held_out := data.val_dataloader():
-            method.calibrate(held_out[0])
-            found = fit_posthoc(posthoc, method, held_out[0]) if posthoc else None
+            calibrate(method, held_out[0], posthoc)
         elif method.likelihood.has_noise:
             notify(NO_VALIDATION)
-        model = Model(method, data.preparation, found)
+        model = Model(method, MethodAdapter(method, data.preparation))
     model._trained_keys = data.training.train.keys
     return model
 
@@ -84,12 +80,3 @@ def bare_trainer(**options: Any) -> Trainer:
         plugins=[LightningEnvironment()],  # one process, even inside a cluster's job
         **options,
     )
-
-
-@torch.no_grad()
-def fit_posthoc(plan: PostHocPlan, method: Predictor, held_out: Iterable[Batch]) -> PostHoc:
-    likelihood, samples, labels = method.likelihood, [], []
-    for place, batch in enumerate(held_out):
-        samples.append(likelihood.export(method.checked_samples(batch, place)))
-        labels.append(likelihood.labels(batch.y))
-    return plan.fit(torch.cat(samples, 1), torch.cat(labels), method.description.kind, method.seed)

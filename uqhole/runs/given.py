@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from uqhole.config.resolved import SOURCES
 from uqhole.config.settings import Settings, flatten
 from uqhole.core.text import fold
 from uqhole.data.readers.in_memory import InMemory, as_source, as_sources, is_data, save
@@ -18,7 +19,6 @@ from uqhole.data.tables.table import Table, with_time_index
 from uqhole.data.tables.usable import is_prose, unusable_columns
 from uqhole.errors import UserError, UserNotice
 from uqhole.metrics.dependence import FEWEST_GROUPS
-from uqhole.runs.launch import SOURCES
 from uqhole.storage.checkpoints import Checkpoint
 from uqhole.storage.folders import fresh_folder
 
@@ -52,12 +52,12 @@ class DataFiles:
         """What all these runs ignore, by their ``named`` options: as they say, or as unusable."""
         runs = list(runs) if self._frames else []
         if runs and runs[0].get("ckpt_path"):
-            stored = Checkpoint.read(Path(runs[0]["ckpt_path"]).expanduser())
-            if table := stored.record["preprocessing"]["table"]:
+            stored = Checkpoint.read(runs[0]["ckpt_path"])
+            if table := (stored.record["preparation"] or {}).get("table"):
                 roles = [
                     table["target"],
                     *table["columns"].get("targets", ()),
-                    *_names(flatten(stored.record["config"]), "group", "time"),
+                    *_names(flatten(stored.run.get("config", {})), "group", "time"),
                     *_names(runs[0], "target", "group"),
                 ]
                 self._kept = {

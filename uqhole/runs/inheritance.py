@@ -2,21 +2,22 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from uqhole.config.parser import parse
 from uqhole.config.plugins import CLASS_OPTIONS, import_class
 from uqhole.config.resolved import Config
-from uqhole.config.settings import Settings, flatten
+from uqhole.config.settings import DEFAULTS, Settings, flatten
 from uqhole.config.trust import as_names, needing_trust, require_trusted
 from uqhole.errors import UserError, require
-from uqhole.likelihoods.posthoc import PostHoc
-from uqhole.model.posthoc import PostHocPlan
+from uqhole.model.plan import PostHocPlan
 from uqhole.storage.checkpoints import Checkpoint
+from uqhole.storage.migrations import RUN
 from uqhole.storage.runs import CHECKPOINT, METRICS
 
+UNTRAINED = {"val_size": None, "steps": 0, "train_loss": None, "fit_seconds": 0.0}
 # These decide what is learnt, where the Trainer's other options decide only where and how it runs.
 _INHERITED_FROM_TRAINER = (
     "max_epochs",
@@ -29,9 +30,28 @@ _INHERITED_FROM_TRAINER = (
 )
 
 
+def as_run(saved: Checkpoint, layers: Sequence[Settings]) -> Checkpoint:
+    """Give a model that no run wrote the config that ``fit`` needs, to train it on or to mend it."""
+    require(
+        not saved.adapter,
+        f"{saved.path} holds a model of uqhole.mend, which is not fitted again. Call uqhole.mend.",
+    )
+    require(
+        saved.record["preparation"],
+        f"{saved.path} was trained on your own batches, which fit cannot prepare. Give it to your own Trainer.",
+    )
+    require(
+        any(layer.get("data.dataset") or layer.get("data.source") for layer in layers),
+        f"{saved.path} came from no run, so it names no data. Name the training rows with --data.dataset.",
+    )
+    sections = {"model": saved.entry, "data": {"class_path": DEFAULTS["data"]}, "trainer": {}}
+    run = {"config": sections | {"seed_everything": saved.seed}, "training": UNTRAINED}
+    return replace(saved, content=saved.content | {RUN: run})
+
+
 def inherited_settings(checkpoint: Checkpoint) -> Settings:
-    config = checkpoint.record["config"]
-    trainer = {name: config["trainer"][name] for name in _INHERITED_FROM_TRAINER}
+    config = checkpoint.run["config"]
+    trainer = {name: config["trainer"][name] for name in _INHERITED_FROM_TRAINER if name in config["trainer"]}
     names = ("seed_everything", "model", "data", *asdict(PostHocPlan()))
     sections = {name: config[name] for name in names if name in config}
     # Pinned, or a new seed would split the data afresh and test on rows that were trained on.
@@ -45,7 +65,7 @@ def inherited_settings(checkpoint: Checkpoint) -> Settings:
 
 def require_trusted_run(checkpoint: Checkpoint, layers: Sequence[Settings], with_source: bool) -> None:
     """Before it is inherited. What the command's own ``layers`` name is trusted too."""
-    config = checkpoint.record["config"]
+    config = checkpoint.run["config"]
     trust = [name for layer in layers for name in as_names(layer.get("trust"))]
     trust += [
         value
@@ -59,7 +79,7 @@ def require_trusted_run(checkpoint: Checkpoint, layers: Sequence[Settings], with
 
 def agrees(checkpoint: Checkpoint, config: Config, *sections: str) -> bool:
     """Whether these sections, or all, are as stored. An option newer than the file counts as its default."""
-    stored, now = checkpoint.record["config"], config.plain()
+    stored, now = checkpoint.run["config"], config.plain()
     compared = sections or tuple(now)
     if all(stored.get(name) == now[name] for name in compared):
         return True
@@ -79,17 +99,14 @@ def agrees(checkpoint: Checkpoint, config: Config, *sections: str) -> bool:
     return all(stored.get(name) == now[name] for name in compared)
 
 
-def stored_posthoc(checkpoint: Checkpoint, config: Config) -> PostHoc | None:
-    """The stored temperature and conformal limit, if they are for this model and these options."""
-    stored = checkpoint.posthoc
-    return (
-        PostHoc(**stored) if stored and agrees(checkpoint, config, "model", *asdict(PostHocPlan())) else None
-    )
+def keeps_posthoc(checkpoint: Checkpoint, config: Config) -> bool:
+    """Say whether the stored temperature and conformal limits are for this model and these options."""
+    return agrees(checkpoint, config, "model", *asdict(PostHocPlan()))
 
 
 def changed_model_options(checkpoint: Checkpoint, config: Config) -> list[str]:
     """Those of a method of the stored class that differ from the stored ones."""
-    then, now = checkpoint.record["config"]["model"], config.model
+    then, now = checkpoint.run["config"]["model"], config.model
     if agrees(checkpoint, config, "model") or import_class(then["class_path"]) is not import_class(
         now["class_path"]
     ):

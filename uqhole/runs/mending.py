@@ -22,7 +22,7 @@ def mends_anew(checkpoint: Checkpoint | None, class_path: str) -> bool:
     asked = import_class(class_path)
     can = getattr(asked, "capabilities", None)
     return bool(
-        checkpoint and can and can.mends and asked is not import_class(checkpoint.method["class_path"])
+        checkpoint and can and can.mends and asked is not import_class(checkpoint.entry["class_path"])
     )
 
 
@@ -46,13 +46,14 @@ class Mend(Test):
     """It stores the mended model as any other."""
 
     def _callbacks(self) -> list[Callback]:
-        return [Record(self.config, self.data, self.evaluation, 0, {})]
+        return [Record(self.config, self.data, 0, {})]
 
     def fit(self, folder: Path) -> tuple[Trainer, dict[str, Any]]:
         started = time.perf_counter()
         trainer, facts = super().fit(folder)
         facts = facts | {"fit_seconds": facts["fit_seconds"] + time.perf_counter() - started}
         trainer.strategy.connect(self.method)
+        self.method.trainer, trainer.datamodule = trainer, self.data  # type: ignore[attr-defined]
         if self.options["enable_checkpointing"] is not False:
             trainer.save_checkpoint(folder / CHECKPOINT, weights_only=False)
         return trainer, facts

@@ -21,7 +21,7 @@ from uqhole.data.readers.in_memory import as_rows
 from uqhole.errors import UserError, require, suggestion
 from uqhole.methods.base.predictor import Predictor
 from uqhole.metrics.uncertainty import Scores
-from uqhole.model.posthoc import PostHocPlan
+from uqhole.model.plan import PostHocPlan
 from uqhole.runs.fitting import fit_model
 from uqhole.runs.options import class_and_options, fresh
 
@@ -123,7 +123,7 @@ class _Wrapper(BaseEstimator):
     def _inputs(self, x: Any, reset: bool) -> Any:
         """A frame stays as it is. Served frames are matched by name, so their order is free."""
         with _as_value_errors():
-            x = as_rows(x if reset else self.model_._as_frame(x))
+            x = as_rows(x if reset else self.model_.adapter.as_frame(x))
         if isinstance(x, pd.DataFrame):
             if reset or not hasattr(self, "feature_names_in_"):
                 validate_data(self, x, reset=reset, skip_check_array=True)
@@ -223,7 +223,7 @@ class Regressor(RegressorMixin, _Wrapper):
         That is what scikit-learn's Gaussian process returns when its kernel has a ``WhiteKernel``.
         """
         scores = self._scores(X)
-        found = self.model_.method.likelihood.calibration
+        found = self.model_.sampler.likelihood.calibration
         narrowing = [own.get("narrowing", 1.0) for own in found.get("parts", [found])]
         std = (variance := scores.get("each_total", scores["total"])).sqrt() * variance.new_tensor(narrowing)
         return (scores["prediction"].numpy(), std.numpy()) if return_std else scores["prediction"].numpy()

@@ -39,11 +39,6 @@ _NEEDLESS_WARNINGS = (
 )
 
 
-def is_first_process() -> bool:
-    """Whether this is the process that writes and prints, as the latest Trainer saw it."""
-    return getattr(rank_zero_only, "rank", 0) == 0
-
-
 def settle_rank(options: dict[str, Any]) -> torch.device:
     """Ask a Trainer, and return its device. ``RANK`` or ``SLURM_PROCID`` alone do not make one of many."""
     return new_trainer({name: options[name] for name in PLACEMENT} | {"barebones": True}).strategy.root_device

@@ -58,20 +58,19 @@ class Fit(Run):
         schedule_validation(options, self.epochs)
         if not len(self.data.training.val):
             options["limit_val_batches"] = 0
-        seconds = resumed.record["training"]["fit_seconds"] if resumed else 0
-        record = Record(self.config, self.data, self.evaluation, seconds, self._overrides)
+        seconds = resumed.run["training"]["fit_seconds"] if resumed else 0
+        record = Record(self.config, self.data, seconds, self._overrides)
         saver = Checkpointing(folder / CHECKPOINT, self.config)
         saves = options["enable_checkpointing"] is not False
         best = BestWeights(self.config.test_best)
         trainer = self._start(options, folder, [SpanTraining(), record, best, *([saver] if saves else [])])
-        path = resumed.path if resumed else None
+        # Model.save keeps no optimiser, so its model trains on from the weights alone.
+        path = resumed.path if resumed and "optimizer_states" in resumed.content else None
         trainer.fit(self.method, datamodule=self.data, ckpt_path=path, weights_only=True)
         facts = record.facts(trainer)
         if step := best.restore(trainer):
-            facts["best_step"], self.evaluation.validated_at = step, None
-        if saves or self.method.needs_validation:
-            self._calibrate(trainer)
-        self._fit_posthoc(trainer)
+            facts["best_step"], self.latest.validated_at = step, None
+        self._calibrate(trainer, anew=saves or self.method.needs_validation)
         if saves:
             saver.save(trainer)
         return trainer, facts

@@ -1,6 +1,7 @@
 """Checkpoints that alone rebuild a model, and load with ``weights_only=True``.
 
-A method stores what makes it again under ``METHOD``. A run adds its config and preprocessing under ``RUN``.
+Every checkpoint has one layout: a ``state_dict``, and under ``METHOD`` all else that makes its model again. A mend
+adds the user's model under ``ADAPTER``, a run its config under ``RUN``, and a Trainer its own state.
 """
 
 import zipfile
@@ -9,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.fabric.utilities.cloud_io import get_filesystem
+from fsspec.core import url_to_fs
 from torch import nn
 
 from uqhole.core.description import DataDescription
 from uqhole.errors import UserError, require
 from uqhole.storage.files import check_format, replacing
-from uqhole.storage.migrations import CALIBRATION, METHOD, RUN, lift_checkpoint, lift_preprocessing
+from uqhole.storage.migrations import ADAPTER, METHOD, RUN, lift_checkpoint
+from uqhole.storage.runs import CHECKPOINT
 
 
 def write_tensors(path: Path, content: Any) -> None:
@@ -38,23 +40,40 @@ def load_whole(file: Any, weights_only: bool = True) -> Any:
     return torch.load(file, map_location="cpu", weights_only=weights_only)
 
 
+def checkpoint_in(path: Path) -> Path:
+    """Find the checkpoint in a folder that a run, a check or ``Model.save`` wrote. A file is its own."""
+    if (path / "answer.json").is_file():
+        require((path / "model").is_dir(), f"The check in {path} recommends no model. Its report says why.")
+        path = path / "model"
+    require(
+        not (path / "cells").is_dir(),
+        f"{path} holds a sweep. Load one of its cells, kept with --keep_checkpoints; results.csv names them.",
+    )
+    return path / CHECKPOINT if path.is_dir() else path
+
+
 @dataclass(frozen=True)
 class Checkpoint:
+    """A checkpoint's ``content``, in today's format."""
+
     path: Path
     content: dict[str, Any]
 
     @classmethod
-    def read(cls, source: Any, weights_only: bool = True, run_only: bool = True) -> "Checkpoint":
-        """From a path, an address that fsspec knows, or an open file."""
-        is_open = hasattr(source, "read")
-        path = Path(getattr(source, "name", "the file") if is_open else source).expanduser()
-        where = str(source if "://" in str(source) else path)
-        require(
-            is_open or get_filesystem(where).isfile(where),
-            f"There is no checkpoint at {path}. A run keeps it in checkpoints/last.ckpt.",
-        )
+    def read(cls, source: Any, weights_only: bool = True) -> "Checkpoint":
+        """Read a file, a result folder, an address that fsspec knows, or an open file."""
+        if hasattr(source, "read"):
+            path, opened = Path(getattr(source, "name", "the file")), source
+        else:
+            is_remote = "://" in str(source)
+            path = Path(source) if is_remote else checkpoint_in(Path(source).expanduser())
+            system, where = url_to_fs(str(source if is_remote else path))
+            require(
+                system.isfile(where), f"There is no checkpoint at {path}. A run keeps it in {CHECKPOINT}."
+            )
+            opened = system.open(where, "rb")
         try:
-            with source if is_open else get_filesystem(where).open(where, "rb") as file:
+            with opened as file:
                 content = load_whole(file, weights_only)
         except Exception as error:  # damaged bytes raise errors of many types
             raise UserError(
@@ -62,11 +81,6 @@ class Checkpoint:
             ) from error
         records: Any = content if isinstance(content, dict) else {}
         check_format(records.get(RUN, records.get(METHOD, {})).get("format"), path)
-        require(
-            RUN in records or not run_only,
-            f"{path} comes from a plain Trainer or from Model.save, so it has no config. Open it with "
-            "uqhole.load.",
-        )
         return cls.of(content, path)
 
     @classmethod
@@ -74,53 +88,33 @@ class Checkpoint:
         return cls(path, lift_checkpoint(content))
 
     @property
-    def is_of_run(self) -> bool:
-        return RUN in self.content
-
-    @property
-    def has_method(self) -> bool:
-        return RUN in self.content or METHOD in self.content
-
-    @property
     def record(self) -> dict[str, Any]:
-        return self.content[RUN if self.is_of_run else METHOD]
+        """What a sampler stored beside its ``state_dict``."""
+        return self.content[METHOD]
+
+    @property
+    def run(self) -> dict[str, Any]:
+        """A run's ``config``, and the facts of its ``training``. It is empty for any other checkpoint."""
+        return self.content.get(RUN, {})
+
+    @property
+    def adapter(self) -> dict[str, Any] | None:
+        """A mend's trained model, or what recognises that."""
+        return self.content.get(ADAPTER)
+
+    @property
+    def entry(self) -> dict[str, Any]:
+        """The method's ``class_path`` and ``init_args``."""
+        stored = self.run["config"]["model"] if self.run else self.record
+        return {"class_path": stored["class_path"], "init_args": stored.get("init_args", {})}
 
     @property
     def description(self) -> DataDescription:
         return DataDescription(**self.record["description"])
 
     @property
-    def preprocessing(self) -> dict[str, Any] | None:
-        """A run's; or that of a ``uqhole.DataModule``, which a plain Trainer stores under its class name."""
-        if self.is_of_run:
-            return self.record["preprocessing"]
-        states = (state for state in self.content.values() if isinstance(state, dict))
-        found = (lift_preprocessing(s, {}) for s in states if s.keys() >= {"scaling", "targets", "table"})
-        return next(found, None)
-
-    @property
-    def method(self) -> dict[str, Any]:
-        """Its ``class_path`` and ``init_args``."""
-        stored = self.record["config"]["model"] if self.is_of_run else self.record
-        return {"class_path": stored["class_path"], "init_args": stored.get("init_args", {})}
-
-    @property
-    def posthoc(self) -> dict[str, Any] | None:
-        return self.record.get("posthoc")
-
-    @property
-    def calibration(self) -> dict[str, Any]:
-        return self.content[CALIBRATION]
-
-    @property
     def seed(self) -> int:
-        return self.record["config"]["seed_everything"] if self.is_of_run else self.record["seed"]
-
-    def in_float64(self, method: nn.Module) -> bool:
-        """Whether the weights were trained in float64, and would lose digits in a method that is not."""
-        buffers, state = dict(method.named_buffers()), self.content["state_dict"]
-        kinds = {v.dtype for k, v in state.items() if k not in buffers and isinstance(v, torch.Tensor)}
-        return torch.float64 in kinds and torch.float32 not in kinds
+        return self.record["seed"]
 
     def restore(self, method: nn.Module, strict: bool = True) -> None:
         """Load the weights into a method that is built."""

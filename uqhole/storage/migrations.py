@@ -10,10 +10,10 @@ import torch
 from uqhole.errors import notify
 from uqhole.storage.files import FORMAT, YAML_MARK
 
-METHOD, RUN, CALIBRATION = "uqhole_method", "uqhole", "uqhole_calibration"
-"""A checkpoint's own keys: what makes its method again, a run's config and preprocessing, and what the method
-learnt beside its ``state_dict``."""
+METHOD, RUN, ADAPTER = "uqhole_method", "uqhole", "uqhole_trained"
+"""A checkpoint's own keys, which ``checkpoints.py`` describes."""
 
+_CALIBRATION = "uqhole_calibration"
 _ONE_CALL_METHODS = ("LangevinEnsemble", "InfiniteNetwork", "Estimator")
 _POSTERIOR = ("points", "explained", "units")
 _STYLE = ("decimal", "encoding", "columns", "day_first", "case_sensitive")
@@ -22,9 +22,56 @@ _FIRST_YEAR = 1976  # two-digit years were read as those within 50 years of the 
 
 
 def lift_checkpoint(content: dict[str, Any]) -> dict[str, Any]:
+    """Bring a checkpoint of any release to today's layout."""
     record = content.get(RUN, content.get(METHOD))
-    if not record or record["format"] > 1:  # whatever format 3 adds has a default that means the old way
+    if not record or record["format"] == FORMAT:
         return content
+    return _from_format_2(_from_format_1(content, record) if record["format"] == 1 else content)
+
+
+def _from_format_2(content: dict[str, Any]) -> dict[str, Any]:
+    """Gather in one record what a run, a plain Trainer and ``Model.save`` each kept in its own place."""
+    run, found, state = content.get(RUN), content[_CALIBRATION], content["state_dict"]
+    old = run or content[METHOD]
+    entry = run["config"]["model"] if run else old
+    # A plain Trainer stores a DataModule's state under its class name.
+    states = (
+        s for s in content.values() if isinstance(s, dict) and s.keys() >= {"scaling", "targets", "table"}
+    )
+    preparation = run["preprocessing"] if run else next((lift_preprocessing(s, {}) for s in states), None)
+    dtypes = {value.dtype for value in state.values() if isinstance(value, torch.Tensor)}
+    dtypes = {state["stand_in"].dtype} if "stand_in" in state else dtypes
+    record = {
+        "format": FORMAT,
+        "class_path": entry["class_path"],
+        "init_args": entry.get("init_args", {}),
+        "description": old["description"],
+        "seed": run["config"]["seed_everything"] if run else old["seed"],
+        "float64": torch.float64 in dtypes and torch.float32 not in dtypes,
+        "calibration": {
+            "threshold": found.get("served_threshold") or found["threshold"],
+            "test_threshold": found["threshold"],
+            "reference": found.get("references", {}).get("served"),
+            "posthoc": old.get("posthoc"),
+        },
+        "likelihood": found["likelihood"],
+        "ranges": found["ranges"],
+        "preparation": preparation,
+    }
+    lifted = content | {METHOD: record, "state_dict": _without_stand_ins(state)}
+    if run:
+        lifted[RUN] = {"format": FORMAT, "config": run["config"], "training": run["training"]}
+    return lifted
+
+
+def _without_stand_ins(state: dict[str, Any]) -> dict[str, Any]:
+    lifted = copy(state)  # with the versions that PyTorch keeps on it
+    for key in (key for key in state if key.rpartition(".")[2] == "stand_in"):
+        del lifted[key]
+    return lifted
+
+
+def _from_format_1(content: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
     model = record["config"]["model"] if RUN in content else record
     if model.get("init_args", {}).get("class_weight"):
         notify(
@@ -33,7 +80,7 @@ def lift_checkpoint(content: dict[str, Any]) -> dict[str, Any]:
         )
     lifted: dict[str, Any] = content | {
         "state_dict": _lift_state(content["state_dict"]),
-        CALIBRATION: {"threshold": record.get("threshold"), "likelihood": {}, "ranges": None},
+        _CALIBRATION: {"threshold": record.get("threshold"), "likelihood": {}, "ranges": None},
     }
     if (best := content.get("callbacks", {}).get("BestWeights")) and best.get("weights"):
         lifted["callbacks"] = content["callbacks"] | {
@@ -44,7 +91,7 @@ def lift_checkpoint(content: dict[str, Any]) -> dict[str, Any]:
         preprocessing = lift_preprocessing(record["preprocessing"], options)
         record = record | {"config": _lift_run_config(record["config"]), "preprocessing": preprocessing}
         record["posthoc"] = _lift_posthoc(record.get("posthoc"))
-    return lifted | {RUN if RUN in content else METHOD: record | {"format": FORMAT}}
+    return lifted | {RUN if RUN in content else METHOD: record}
 
 
 def _lift_state(state: dict[str, Any]) -> dict[str, Any]:

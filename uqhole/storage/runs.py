@@ -57,6 +57,28 @@ def make_room(
         ledger.remove(*patterns)
 
 
+def make_room_beside(
+    folder: Path,
+    command: str,
+    overwrite: bool,
+    inputs: Iterable[Any],
+    read: Path | None,
+    replaces: bool = False,
+) -> None:
+    """Make room for a run that has ``read`` a checkpoint. If that is the folder's own, it stays.
+
+    A run that ``replaces`` it with another model counts it as an input.
+    """
+    own = folder / CHECKPOINT
+    continues = bool(read and read.resolve() == own.resolve() and not replaces)
+    require(
+        command == "fit" or continues or not own.exists(),
+        f"{folder} holds another model's checkpoint, which {command} does not replace. Choose another --out.",
+    )
+    paths = [path for given in inputs for path in (given if isinstance(given, list) else [given])]
+    make_room(folder, "run", overwrite, [*paths, read], continues)
+
+
 def write_results(folder: Path, rows: pd.DataFrame, sets: dict[str, Scores], metrics: dict[str, Any]) -> None:
     write_csv(folder / SCORES, rows)
     if kept := {name: scores["samples"] for name, scores in sets.items() if "samples" in scores}:

@@ -83,7 +83,7 @@ def test_a_text_pipeline_is_mended_and_texts_are_selected():
 
 def test_an_encoder_knows_words_that_training_never_had_and_is_pinned(tmp_path):
     run = fitted(tickets(topics=("card", "loan")), {"model": "GaussianProcess", "data.text_encoder": ENCODER})
-    stored = torch.load(run.checkpoint)["uqhole"]["preprocessing"]["table"]["columns"]["texts"]
+    stored = torch.load(run.checkpoint)["uqhole_method"]["preparation"]["table"]["columns"]["texts"]
     assert len(stored["revision"]) == 40 and len(list(tmp_path.glob("cache/uqhole/features/*.npy"))) == 1
     with pytest.warns(uqhole.UserNotice, match="cut short"):
         found = uqhole.load(run.folder).predict(["lost visa", "lending rates", "debt " * 400])

@@ -34,4 +34,4 @@ def test_lightnings_own_cli_takes_both_kinds_as_a_method(name, monkeypatch):
         "--data.train_size=40",
     ]
     cli = LightningCLI(uqhole.Method, uqhole.DataModule, subclass_mode_model=True, args=["fit", *flags])
-    assert type(cli.model).__name__ == name and cli.model.threshold > 0
+    assert type(cli.model).__name__ == name and cli.model.calibration.threshold > 0

@@ -4,7 +4,7 @@ import pytest
 
 from tests.data.test_dependence import machines as repeated_machines
 from tests.studies.check.tables import machines, understood
-from uqhole.runs.launch import resolve
+from uqhole.runs.configured import resolve
 from uqhole.runs.run import build_data
 from uqhole.studies.check.answer import about_data
 

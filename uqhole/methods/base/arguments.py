@@ -49,7 +49,7 @@ def _again(name: str) -> str:
 
 def remake(asked: type, checkpoint: Checkpoint, overrides: dict[str, Any], trust: Trust) -> Any:
     """The checkpoint's method, not yet built. ``overrides`` replace its stored arguments."""
-    stored = checkpoint.method
+    stored = checkpoint.entry
     kept = {name: value for name, value in stored["init_args"].items() if name not in overrides}
     for name, value in kept.items():
         require(
@@ -59,7 +59,7 @@ def remake(asked: type, checkpoint: Checkpoint, overrides: dict[str, Any], trust
         path for base in asked.__mro__ if _has_name(stored["class_path"], base) and (path := path_of(base))
     ]
     # A class with no import path is the caller's, and has the stored name; a run's never lacks one.
-    is_unnamed = not own and _has_name(stored["class_path"], asked) and not checkpoint.is_of_run
+    is_unnamed = not own and _has_name(stored["class_path"], asked) and not checkpoint.run
     stored = {"class_path": own[0] if own else stored["class_path"], "init_args": kept}
     require_trusted(
         stored | {"class_path": "uqhole.Predictor"} if is_unnamed else stored,
@@ -67,7 +67,7 @@ def remake(asked: type, checkpoint: Checkpoint, overrides: dict[str, Any], trust
         checkpoint.path,
     )
     chosen = _chosen_class(asked, stored["class_path"], checkpoint)
-    if checkpoint.is_of_run:  # only the parser knows the types that a config's values stand for
+    if checkpoint.run:  # only the parser knows the types that a config's values stand for
         return chosen(**instantiate("model", stored).given_arguments | overrides)
     arguments = {}
     for name, value in kept.items():

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from uqhole.core.batch import Batch, BatchPlan, Pairs, TrainingSet
 from uqhole.core.description import DataDescription
 from uqhole.core.inputs import Inputs
-from uqhole.methods.base.sampler import Sampler
+from uqhole.methods.base.building import BuiltModule
 
 
 @dataclass
@@ -45,7 +45,7 @@ class EachTarget:
     @staticmethod
     def build(method: Any, description: DataDescription, seed: int = 0) -> None:
         copies = [type(method)(**method.given_arguments) for _ in range(description.outputs)]
-        Sampler.build(method, description, seed)
+        BuiltModule.build(method, description, seed)
         for place, copy in enumerate(copies):
             copy.build(description.of_target(place), seed)
         method.per_target = nn.ModuleList(copies).requires_grad_(False).to(method.device, method.dtype)

@@ -11,18 +11,18 @@ import torch
 from torch import Tensor, nn
 
 from uqhole.core.batch import CHUNK, TrainingSet
-from uqhole.core.description import DataDescription, Task
+from uqhole.core.description import DataDescription, Task, form_of
 from uqhole.core.inputs import in_chunks, joined, magnitudes, placed
 from uqhole.core.processes import sharing
 from uqhole.core.ranges import Extremes
 from uqhole.core.seeds import seeded
 from uqhole.errors import listed, notify, require
 from uqhole.likelihoods.gaussian import Gaussian
-from uqhole.methods.base.capabilities import Capabilities
 from uqhole.methods.base.each_target import split_by_target
 from uqhole.methods.base.gradient import Method
-from uqhole.methods.base.loaders import Given, TensorSet, form_of, pair_of
+from uqhole.methods.base.loaders import Given, TensorSet, pair_of
 from uqhole.methods.base.predictor import Predictor
+from uqhole.model.capabilities import Capabilities
 from uqhole.posteriors.buffers import load_any_shape
 
 MOST_BYTES = 4_000_000_000  # gathering the inputs and fitting to them takes a few times as much
@@ -51,6 +51,14 @@ def _callable_by_hand(fit: Callable[..., None]) -> Callable[..., Any]:
         return self
 
     return wrapper
+
+
+def _drop_stand_in(method: "FittedMethod", state: dict[str, Any], prefix: str, _: Any) -> None:
+    del state[f"{prefix}stand_in"]
+
+
+def _add_stand_in(method: "FittedMethod", state: dict[str, Any], prefix: str, *_: Any) -> None:
+    state[f"{prefix}stand_in"] = method.stand_in
 
 
 @Method.register  # for LightningCLI(uqhole.Method), which takes only what `issubclass` does
@@ -90,6 +98,8 @@ class FittedMethod(Predictor):
         super().__init__(Given(None if shape is None else tuple(shape), classes, task))
         # DDP, gradient scaling and the step count that checkpoints wait for all need a parameter to step on.
         self.stand_in = nn.Parameter(torch.zeros(()))
+        self.register_state_dict_post_hook(_drop_stand_in)
+        self.register_load_state_dict_pre_hook(_add_stand_in)
         self.register_load_state_dict_pre_hook(load_any_shape)
 
     @abstractmethod
@@ -150,7 +160,8 @@ class FittedMethod(Predictor):
         """Fit it afresh. That needs no Trainer."""
         self.check_fit()
         self.require_fixed(training)
-        self.awaits_calibration, self.extremes, self.likelihood.calibration = True, Extremes(), {}
+        self.outdate_calibration()
+        self.extremes, self.likelihood.calibration = Extremes(), {}
         self.weigh_classes(training.labels)
         self._buffers.pop("log_class_weights", None)
         self.training_data = training

@@ -144,12 +144,12 @@ class Method(Predictor):
         super().setup(stage)
 
     def on_fit_start(self) -> None:
-        self.awaits_calibration = True
+        self.outdate_calibration()
         self.weigh_classes(lambda: self.training_set().labels())
 
     def finish_training(self, training: TrainingSet) -> None:
         """Do all that a fit does beside its steps, for weights that took those steps elsewhere."""
-        self.awaits_calibration = True
+        self.outdate_calibration()
         self.weigh_classes(training.labels)
 
     def configure_optimizers(self) -> Any:

@@ -21,8 +21,8 @@ from torch.utils.data import (
 )
 
 from uqhole.core.batch import LABEL_KEYS, Batch, BatchPlan, Pairs, TrainingSet, require_pair
-from uqhole.core.description import DataDescription, Task
-from uqhole.core.inputs import Inputs, leaves, mapped, rows_in
+from uqhole.core.description import DataDescription, Task, form_of
+from uqhole.core.inputs import Inputs, leaves, rows_in
 from uqhole.core.seeds import seeded
 from uqhole.errors import notify, require
 from uqhole.likelihoods import LIKELIHOODS
@@ -83,32 +83,6 @@ def inputs_of(batch: Any) -> Inputs:
         len(batch) if isinstance(batch, tuple | list) else 1, "A batch", "Group the inputs as ((a, b), y)"
     )
     return x[:, None] if isinstance(x, Tensor) and x.dim() == 1 else x
-
-
-def form_of(x: Inputs) -> dict[str, Any]:
-    """The ``shape`` and the ``dtypes`` of a description."""
-    dtypes = mapped(lambda part: str(part.dtype).removeprefix("torch."), x)
-    return {
-        "shape": mapped(lambda part: tuple(part.shape[1:]), x),
-        "dtypes": None if isinstance(x, Tensor) else dtypes,
-    }
-
-
-def check_inputs(x: Inputs, description: DataDescription) -> None:
-    """They must have the model's tensors and axes. Their lengths may differ from batch to batch."""
-    if isinstance(x, Tensor) and description.dtypes is None:
-        found, wanted = list(x.shape[1:]), list(description.shape)
-        fits = len(found) == len(wanted)
-    else:
-        found, wanted = form_of(x)["shape"], description.shape
-        fits = _axes(x) == _axes(description.blank())
-    require(fits, f"The inputs have the shape {found}, but the model takes {wanted}.")
-
-
-def _axes(x: Inputs) -> Any:
-    if isinstance(x, Mapping):
-        return {key: _axes(part) for key, part in x.items()}
-    return x.dim() if isinstance(x, Tensor) else [_axes(part) for part in x]
 
 
 def pair_of(batch: Any) -> tuple[Inputs, Tensor]:

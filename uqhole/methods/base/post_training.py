@@ -38,7 +38,7 @@ class PosteriorMethod(Method):
         in_full = torch.autocast(self.device.type, enabled=False)
         with torch.inference_mode(False), torch.no_grad(), in_full, evaluating(self):
             self.compute_posterior(training)
-        self.awaits_calibration = True
+        self.outdate_calibration()
 
     def _refresh(self) -> bool:
         """Fit the posterior, if the weights have moved since it was last fitted."""

@@ -1,30 +1,28 @@
 """The one contract: a method that any Trainer can set up, and that its checkpoint alone makes again."""
 
 from abc import abstractmethod
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import torch
 from lightning.pytorch import LightningModule, Trainer
 
 from uqhole.backbones.pretrained import restoring
-from uqhole.config.naming import path_of, to_plain
+from uqhole.config.naming import to_plain
 from uqhole.config.trust import Trust, trusting
 from uqhole.core.batch import Batch, TrainingSet
 from uqhole.core.description import DataDescription, DescribedData
 from uqhole.core.inputs import rows_in
-from uqhole.core.ranges import Extremes, Ranges
 from uqhole.errors import require
 from uqhole.methods.base import loaders
 from uqhole.methods.base.arguments import remake, wanted_inputs
-from uqhole.methods.base.evaluation import EvaluatedSampler
+from uqhole.methods.base.hooks import ScoredModule
 from uqhole.methods.base.optimisers import Stepping
 from uqhole.storage.checkpoints import Checkpoint
-from uqhole.storage.files import FORMAT
-from uqhole.storage.migrations import CALIBRATION, METHOD
+from uqhole.storage.migrations import METHOD
 
 
-class Predictor(EvaluatedSampler):
+class Predictor(ScoredModule):
     """Any method. Configs, evaluation, sweeps and serving see only its ``sample``, likelihood and size.
 
     It has two kinds: a ``Method`` takes gradient steps, and a ``FittedMethod`` is fitted in one call.
@@ -69,7 +67,7 @@ class Predictor(EvaluatedSampler):
 
     def setup(self, stage: str) -> None:
         self._being_vetted = False
-        self.scoreboard.clear()
+        self.scorer.clear()
         data = getattr(self.trainer, "datamodule", None)
         if isinstance(data, DescribedData):
             data.keeps_raw = self.takes_raw
@@ -117,38 +115,25 @@ class Predictor(EvaluatedSampler):
             for logger in trainer.loggers:
                 logger.log_metrics(values, trainer.global_step - 1)
 
+    def checkpoint(self) -> dict[str, Any]:
+        content = {"state_dict": self.state_dict()}
+        self.on_save_checkpoint(content)  # to which a subclass may add
+        return content
+
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self._require_built()
-        path = path_of(type(self)) or f"{type(self).__module__}.{type(self).__name__}"
-        checkpoint["hyper_parameters"] = to_plain(self.hparams) | {"_class_path": path}  # LightningCLI's key
-        checkpoint[METHOD] = {
-            "format": FORMAT,
-            "class_path": path,
-            "init_args": to_plain(self.given_arguments, exact=True),
-            "description": asdict(self.description),
-            "seed": self.seed,
-        }
+        checkpoint[METHOD] = record = self._record()
+        if isinstance(data := getattr(self._trainer, "datamodule", None), DescribedData):
+            record["preparation"] = checkpoint.get(type(data).__qualname__) or data.state_dict()
+        # LightningCLI reads this key.
+        checkpoint["hyper_parameters"] = to_plain(self.hparams) | {"_class_path": record["class_path"]}
         checkpoint["train_loss"] = self.train_loss
-        checkpoint[CALIBRATION] = {
-            "threshold": self.threshold,
-            "served_threshold": self.served_threshold,
-            "references": self.references,
-            "likelihood": self.likelihood.calibration,
-            "ranges": (ranges := self.extremes.ranges) and asdict(ranges),
-        }
-
-    def restore_calibration(self, stored: Checkpoint) -> None:
-        found = stored.calibration
-        self.threshold, self.awaits_calibration = found["threshold"], False
-        self.served_threshold, self.references = found.get("served_threshold"), found.get("references", {})
-        self.likelihood.calibration = dict(found["likelihood"])
-        self.extremes = Extremes(found["ranges"] and Ranges(**found["ranges"]))
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         stored = Checkpoint.of(checkpoint)
         # Lightning goes on to load this very dictionary.
         checkpoint["state_dict"], self.train_loss = stored.content["state_dict"], checkpoint.get("train_loss")
-        if stored.has_method:
+        if METHOD in stored.content:
             found = stored.description, stored.seed
             if (
                 self.is_built and self._trainer and self.trainer.state.fn == "fit"
@@ -157,8 +142,8 @@ class Predictor(EvaluatedSampler):
             if not self.is_built or (self._read_from_loader and found != (self.description, self.seed)):
                 with restoring():
                     self.build(*found)
-            self.restore_calibration(stored)
-            if stored.in_float64(self) and (self._trainer is None or self.trainer.precision == "64-true"):
+            self.restore_calibration(stored.record)
+            if stored.record["float64"] and (self._trainer is None or self.trainer.precision == "64-true"):
                 self.double()  # a Trainer would do so only after the weights have lost their digits
 
     @classmethod
@@ -172,13 +157,13 @@ class Predictor(EvaluatedSampler):
         trust: Trust = None,
         **overrides: Any,
     ) -> Self:
-        """The trained method, in evaluation mode, from a plain Trainer's checkpoint or a run's.
+        """Load the trained method, in evaluation mode, from any checkpoint of it.
 
         It is on the CPU unless ``map_location`` names a device. Keywords replace the stored arguments.
         ``trust`` names your modules or classes that the checkpoint may import, as for ``uqhole.load``.
         """
         require(hparams_file is None, "The checkpoint holds the arguments. Give any changes as keywords.")
-        stored = Checkpoint.read(checkpoint_path, weights_only is not False, run_only=False)
+        stored = Checkpoint.read(checkpoint_path, weights_only is not False)
         method = cls.restored(stored, overrides, trust, strict is not False)
         return method.to(map_location) if isinstance(map_location, str | int | torch.device) else method
 
@@ -186,6 +171,7 @@ class Predictor(EvaluatedSampler):
     def restored(
         cls, stored: Checkpoint, overrides: dict[str, Any], trust: Trust, strict: bool = True
     ) -> Self:
+        require(not stored.adapter, f"{stored.path} holds a model of uqhole.mend. Open it with uqhole.load.")
         method = remake(cls, stored, overrides, trust)
         with restoring(strict):
             method.build(stored.description, stored.seed)

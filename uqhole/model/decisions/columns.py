@@ -54,13 +54,13 @@ def fit_error_limit(
 
 
 def deferral_metrics(scores: Scores, threshold: float | None, posthoc: PostHoc | None) -> dict[str, float]:
-    """The share of a labelled set that is answered, and the share of those answers that is wrong."""
+    """Measure the share of a test set that is answered, and the share of those answers that is wrong."""
     if not (posthoc and (limit := limit_in(posthoc))):
         return {}
     kind = LIKELIHOODS[posthoc.task]
     answered = ~limit.defers(kind.risk(scores, limit.tolerance).numpy(), is_flagged(scores, threshold))
     wrong = kind.is_wrong(scores, limit.tolerance).numpy()[answered]
     return {
-        "automated": float(answered.mean()),
-        "automated_error": float(wrong.mean()) if len(wrong) else np.nan,
+        "test/automated": float(answered.mean()),
+        "test/automated_error": float(wrong.mean()) if len(wrong) else np.nan,
     }

@@ -2,7 +2,6 @@
 
 import sys
 import time
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,6 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 from uqhole.config.resolved import Config
 from uqhole.config.trust import as_flag, needing_trust
 from uqhole.data.module import DataModule
-from uqhole.runs.callbacks.evaluation import Evaluation
 from uqhole.storage.checkpoints import write_tensors
 from uqhole.storage.files import FORMAT
 from uqhole.storage.migrations import RUN
@@ -56,7 +54,7 @@ class Checkpointing(callbacks.Checkpoint):
 
 
 class Record(callbacks.Callback):
-    """Adds the run's config and preprocessing to every checkpoint, a user's ``ModelCheckpoint``'s too.
+    """Adds the run's config to every checkpoint, a user's ``ModelCheckpoint``'s too.
 
     A resumed run has trained for ``seconds`` already, and ``overrides`` win over its optimiser's state.
     """
@@ -67,11 +65,10 @@ class Record(callbacks.Callback):
         self,
         config: Config,
         data: DataModule,
-        evaluation: Evaluation,
         seconds: float,
         overrides: dict[str, Any],
     ) -> None:
-        self.config, self.data, self.evaluation, self.overrides = config, data, evaluation, overrides
+        self.config, self.data, self.overrides = config, data, overrides
         self._started = time.perf_counter() - seconds
 
     def facts(self, trainer: Trainer) -> dict[str, Any]:
@@ -90,9 +87,6 @@ class Record(callbacks.Callback):
         checkpoint[RUN] = {
             "format": FORMAT,
             "config": self.config.plain(),
-            "description": asdict(self.data.description),
-            "preprocessing": self.data.state_dict(),
-            "posthoc": self.evaluation.posthoc and asdict(self.evaluation.posthoc),
             "training": self.facts(trainer),
         }
 

@@ -10,7 +10,12 @@ LONGEST = 1000  # characters of an option, which may hold a whole estimator
 
 
 def log_results(
-    trainer: Trainer, settings: Settings, metrics: dict[str, float], sets: dict[str, Scores], figures: bool
+    trainer: Trainer,
+    settings: Settings,
+    metrics: dict[str, float],
+    sets: dict[str, Scores],
+    step: int,
+    figures: bool,
 ) -> None:
     """The closing metrics and hyperparameters; for TensorBoard, histograms and figures too."""
     plain = {
@@ -19,10 +24,10 @@ def log_results(
     }
     for logger in trainer.loggers:
         if isinstance(logger, TensorBoardLogger):
-            logger.log_hyperparams(plain, metrics, trainer.global_step)
+            logger.log_hyperparams(plain, metrics, step)
             for name, scores in sets.items():
                 logger.experiment.add_histogram(
-                    f"epistemic/{name}", scores["epistemic"], trainer.global_step, "sqrt"
+                    f"epistemic/{name}", scores["epistemic"].nan_to_num(0, 0), step, "sqrt"
                 )
             if figures:
                 from uqhole.plots.curves import run_figures  # a sweep's workers never draw
@@ -30,8 +35,8 @@ def log_results(
 
                 with one_font_notice():
                     for name, figure in run_figures(sets).items():
-                        logger.experiment.add_figure(name, figure, trainer.global_step, close=False)
+                        logger.experiment.add_figure(name, figure, step, close=False)
         else:
             logger.log_hyperparams(plain)
-            logger.log_metrics(metrics, trainer.global_step)
+            logger.log_metrics(metrics, step)
         logger.finalize("success")

@@ -51,12 +51,9 @@ class StageProgress(ProgressBar):
     def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._open("Testing", sum(trainer.num_test_batches))
 
-    def on_predict_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._open("Predicting", sum(trainer.num_predict_batches))
-
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._update(total=trainer.global_step, completed=trainer.global_step)  # it may have stopped early
         self._close()
 
-    on_test_batch_end = on_predict_batch_end = _advance
-    on_test_end = on_predict_end = on_exception = _close  # type: ignore[assignment]
+    on_test_batch_end = _advance
+    on_test_end = on_exception = _close  # type: ignore[assignment]

@@ -61,7 +61,7 @@ def meeting_point() -> dict[str, str]:
 
 
 def check(subject: Subject) -> None:
-    preload("uqhole.runs.launch")
+    preload("uqhole.runs.configured")
     pickled, meeting = _pickled(subject), meeting_point()
     jobs = {rank: (pickled, meeting | {"LOCAL_RANK": rank}) for rank in "01"}
     # One that fails would leave the other waiting, so both are stopped then.

@@ -9,7 +9,7 @@ from uqhole.config.settings import Settings, flatten, merge
 from uqhole.methods import langevin
 from uqhole.methods.base.predictor import Predictor
 from uqhole.methods.gaussian_process import USUAL_POINTS
-from uqhole.runs.launch import resolve
+from uqhole.runs.configured import resolve
 from uqhole.studies.check.understanding import Understanding
 from uqhole.studies.sweep.plan import ONE_DEVICE, Planner
 

@@ -88,7 +88,7 @@ def about_refit(model: Path) -> dict[str, Any]:
     return {
         "train_size": metrics["train_size"],
         "val_size": metrics["score_rows"],
-        "threshold": Checkpoint.read(model / CHECKPOINT, run_only=False).calibration["threshold"],
+        "threshold": Checkpoint.read(model / CHECKPOINT).record["calibration"]["threshold"],
         "deferral": _deferral(metrics),
     }
 
@@ -109,7 +109,7 @@ def figures_on_test(cell: Path) -> dict[str, Any]:
 
 def figures_in_use(model: Path, data: DataModule) -> dict[str, Any]:
     """What it flags, and its coverage: by class, over time, and on the user's OOD files that have labels."""
-    calibration = Checkpoint.read(model / CHECKPOINT, run_only=False).calibration
+    calibration = Checkpoint.read(model / CHECKPOINT).record["calibration"]
     scores = read_csv(model / SCORES, ["set", "label", "prediction", "conformal_set"])
     sets = {
         str(name): rows for name, rows in scores.groupby("set", sort=False) if not str(name).startswith(MADE)
@@ -144,7 +144,7 @@ def figures_in_use(model: Path, data: DataModule) -> dict[str, Any]:
 def imports_of(folder: Path) -> list[str]:
     """The user's own classes that the check's model needs."""
     path = folder / MODEL / CHECKPOINT
-    return needing_trust(Checkpoint.read(path, run_only=False).method) if path.is_file() else []
+    return needing_trust(Checkpoint.read(path).entry) if path.is_file() else []
 
 
 def clear_model(folder: Path) -> None:

@@ -8,21 +8,23 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import pandas as pd
-
+from uqhole.adapters.method import MethodAdapter
 from uqhole.config.parser import instantiate
 from uqhole.core.seeds import seeded
 from uqhole.data.module import DataModule
 from uqhole.errors import UserNotice, collecting
 from uqhole.methods.base.predictor import Predictor
 from uqhole.metrics.promise import Means
+from uqhole.model.calibration import calibrate
+from uqhole.model.model import Model
+from uqhole.model.scoring import Scorer
 from uqhole.runs.fitting import build, train
+from uqhole.runs.outputs import facts_of, rows_of
 from uqhole.runs.run import build_data
 from uqhole.runs.together import FOR_TRAINER, train_together
 from uqhole.storage import runs
-from uqhole.storage.files import FORMAT, write_yaml
+from uqhole.storage.files import write_yaml
 from uqhole.storage.means import write_means
-from uqhole.storage.scores import score_rows
 from uqhole.studies.sweep.cells import Cell, files_in, run_cell
 from uqhole.studies.sweep.sharing import run_together
 
@@ -76,42 +78,17 @@ def _tested(
 ) -> dict[str, bytes]:
     trained = time.perf_counter()
     for held_out in data.val_dataloader() if method.needs_validation else ():
-        method.calibrate(held_out)
-    board, likelihood = method.score(data.test_dataloader()), method.likelihood
-    metrics = board.metrics(likelihood.summarise)
-    about, sets, panel = method.description, board.gathered(), board.panels["test"]
-    facts = {
-        "format": FORMAT,
-        "method": type(method).__name__,
-        "task": about.task,
-        "inputs": data.scaling.kind,
-        "seed": cell.seed,
-        "train_size": about.size,
-        "test_size": len(sets["test"]["row"]),
-        "outputs": about.outputs,
-        "parameters": method.network_parameters,
-        "samples": panel["samples"].shape[1],
-        "fit_seconds": fit_seconds,
-        "test_seconds": time.perf_counter() - trained,
-        "notices": notices,
-    }
-    rows = pd.concat(
-        score_rows(
-            name,
-            part.index.numpy(),
-            part.labels,
-            _without_probabilities(likelihood.columns(sets[name], data.classes)),
-            about.targets,
-        )
-        for name, part in data.testing.items()
-    )
+        calibrate(method, held_out)
+    model, scorer = Model(method, MethodAdapter(method, data.preparation)), Scorer(method)
+    scorer.test(data.test_dataloader())
+    sets, metrics, panel = scorer.sets(), scorer.metrics(), scorer.board.panels["test"]
+    facts = facts_of(model, scorer.samples, sets, None)
+    facts |= {"fit_seconds": fit_seconds, "test_seconds": time.perf_counter() - trained, "notices": notices}
+    rows = rows_of(model, sets, data.testing, None)
+    rows = rows.drop(columns=[name for name in rows if name.startswith("p_")])
     with TemporaryDirectory(prefix="uqhole-") as scratch:
         folder = Path(scratch)
         write_yaml(folder / runs.CONFIG, cell.config.plain())
-        write_means(folder, Means.of(panel, likelihood.promise, data.testing["test"].index))
-        runs.write_results(folder, rows, {}, facts | runs.library_versions() | metrics)
+        write_means(folder, Means.of(panel, method.likelihood.promise, data.testing["test"].index))
+        runs.write_results(folder, rows, {}, facts | metrics)
         return files_in(folder)
-
-
-def _without_probabilities(columns: dict[str, Any]) -> dict[str, Any]:
-    return {name: column for name, column in columns.items() if not name.startswith("p_")}

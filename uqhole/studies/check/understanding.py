@@ -15,7 +15,7 @@ from uqhole.data.readers.built_in import BUILT_IN
 from uqhole.data.sources import short_name
 from uqhole.data.tables.usable import left_out_in_words
 from uqhole.errors import listed, require
-from uqhole.runs.launch import resolve
+from uqhole.runs.configured import resolve
 from uqhole.runs.run import build_data
 from uqhole.studies.check.leaks import leaking_columns
 from uqhole.studies.check.unfamiliar import nearest_neighbour_aurocs, real_hold_outs

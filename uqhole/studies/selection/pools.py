@@ -234,8 +234,8 @@ def _as_seen(model: Model, chunks: Iterable[Chunk]) -> tuple[_Rows, list[Tensor]
     """Return the rows as the model's kernel sees them, with any labels that a loader gave."""
     vectors, raw, labels = [], [], []
     for chunk in chunks:
-        vectors.append(model._vectors(chunk).float())
-        if model._preparation and chunk.raw.dim() == 2 and not model._preparation.scaling.tree:
+        vectors.append(model.sampler.vectors(chunk.x).float())
+        if model.preparation and chunk.raw.dim() == 2 and not model.preparation.scaling.tree:
             raw.append(chunk.raw)
         if chunk.labels is not None:
             labels.append(chunk.labels)
@@ -246,8 +246,8 @@ def model_vectors(model: Model, labelled: Any, pool: Any, target: Any) -> Vector
     """What the model's own kernel sees: for a mended network, its features."""
     require(isinstance(model, Model), "`model` must be one that uqhole.mend or uqhole.load returned.")
     pool, places = in_order(pool)
-    inputs, reader = model._as_frame(pool), model._intake.reader
-    own, table = _as_seen(model, model._read(inputs)[1])[0], None
+    inputs, reader = model.adapter.as_frame(pool), model.intake.reader
+    own, table = _as_seen(model, model.adapter.read(inputs)[1])[0], None
     if isinstance(inputs, pd.DataFrame | str | Path):
         source, count = as_source(inputs, "pool"), len(own.vectors)
         if (table := reader.table(source, "detect")) and table.size < count:  # less blank rows and totals
@@ -257,10 +257,10 @@ def model_vectors(model: Model, labelled: Any, pool: Any, target: Any) -> Vector
     )
     if places:
         rows = written = rows.set_axis(places)
-    known, y, about = _Rows(own.vectors[:0], None), torch.zeros(0), model.method.description
+    known, y, about = _Rows(own.vectors[:0], None), torch.zeros(0), model.sampler.description
     if not is_empty(labelled):
         inputs, given = labelled if isinstance(labelled, tuple) else (labelled, target)
-        examples, chunks = model._read(inputs := model._as_frame(inputs))
+        examples, chunks = model.adapter.read(inputs := model.adapter.as_frame(inputs))
         known, batches = _as_seen(model, chunks)
         if given is not None and not isinstance(labelled, str | Path):
             labels = given_labels(inputs, given, about.targets)
@@ -280,5 +280,5 @@ def model_vectors(model: Model, labelled: Any, pool: Any, target: Any) -> Vector
         if kept.any():
             y = coded(labels[kept], model.classes, about.targets)
             y = _coded(y.numpy(), about.task == "classification")
-    kind = "columns" if model._preparation else "vectors"
+    kind = "columns" if model.preparation else "vectors"
     return Vectors(known.vectors, y, own.vectors, own.fresh(known), rows, written, kind)

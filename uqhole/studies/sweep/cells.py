@@ -124,7 +124,7 @@ def prepared_run(kind: type[AnyFit], cell: Cell, keep_checkpoint: bool) -> AnyFi
 def executed(run: Fit) -> dict[str, bytes]:
     with TemporaryDirectory(prefix="uqhole-") as scratch:
         run.execute(folder := Path(scratch), figures=False)
-        if panel := run.evaluation.panel:
+        if panel := run.latest.panel:
             write_means(
                 folder, Means.of(panel, run.method.likelihood.promise, run.data.testing["test"].index)
             )

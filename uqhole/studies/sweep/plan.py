@@ -12,9 +12,9 @@ from uqhole.core.batch import Batch
 from uqhole.core.description import DataDescription
 from uqhole.errors import UserError, require
 from uqhole.methods.base.arguments import wanted_inputs
+from uqhole.runs.configured import resolve
 from uqhole.runs.jobs.axes import value_text
 from uqhole.runs.jobs.workers import visible_gpus
-from uqhole.runs.launch import resolve
 from uqhole.runs.run import build_data
 from uqhole.runs.stacking import can_stack
 from uqhole.runs.trainer import build_trainer, planned_epochs, quiet_lightning, schedule_validation

@@ -9,8 +9,8 @@ from lightning.pytorch import Trainer
 
 from uqhole.config.resolved import Config
 from uqhole.methods.base.gradient import Method
+from uqhole.runs.configured import resolve
 from uqhole.runs.jobs.keys import key_of
-from uqhole.runs.launch import resolve
 from uqhole.runs.together import FOR_TRAINER, Training, train_together
 from uqhole.runs.trainer import quiet_lightning
 from uqhole.runs.training import Fit
@@ -64,17 +64,12 @@ class SharedFit(Fit):
     def fit(self, folder: Path) -> tuple[Trainer, dict[str, Any]]:
         method, training = self.method, self.training
         trainer = self._start(self.options | {"check_val_every_n_epoch": 1}, folder, [])
-        loop = trainer.fit_loop  # whose counts place the test's entries in the logs
-        loop.epoch_loop.manual_optimization.optim_step_progress.total.completed = training.steps
-        loop.epoch_loop._batches_that_stepped = training.steps
         for step, values in (method.loss_curve or {}).items():
-            loop.epoch_progress.current.completed = int(values["epoch"]) + 1
+            self.latest.position = {"step": float(training.steps), "epoch": values["epoch"] + 1.0}
             for logger in trainer.loggers:
                 logger.log_metrics(values, step)
         method.to(trainer.strategy.root_device).finish_training(self.data.train_dataloader())
-        if method.needs_validation:
-            self._calibrate(trainer)
-        self._fit_posthoc(trainer)
+        self._calibrate(trainer, anew=method.needs_validation)
         facts = {"steps": training.steps, "train_loss": method.train_loss, "fit_seconds": training.seconds}
         return trainer, {"val_size": len(self.data.training.val), **facts}
 

@@ -1,7 +1,6 @@
-"""The core of the contract: samples, a likelihood and a size, built once the data is known."""
+"""A sampler as a LightningModule, whose networks are built once the data is known."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -18,45 +17,35 @@ from uqhole.backbones.backbone import (
 )
 from uqhole.backbones.mlp import MLP
 from uqhole.backbones.modes import refreeze
-from uqhole.config.naming import to_plain
-from uqhole.core.batch import BATCH_HOOKS, Batch, Pairs
+from uqhole.config.naming import path_of, to_plain
+from uqhole.core.batch import BATCH_HOOKS, Pairs
 from uqhole.core.description import DataDescription
 from uqhole.core.inputs import Inputs
 from uqhole.core.seeds import seeded
 from uqhole.errors import listed, require
 from uqhole.likelihoods import LIKELIHOODS
-from uqhole.likelihoods.base import ClassWeight, Likelihood
+from uqhole.likelihoods.base import ClassWeight
 from uqhole.methods.base.arguments import constructor_calls
-from uqhole.methods.base.capabilities import Capabilities
 from uqhole.methods.base.loaders import Given
+from uqhole.model.sampler import Sampler
 
 StartFrom = Callable[[nn.Module, int], None]
 
 
-class Sampler(LightningModule, ABC):
-    """A model, apart from how it is fitted, evaluated or stored."""
+class BuiltModule(LightningModule, Sampler):
+    """A method, apart from how it is fitted, evaluated or stored."""
 
-    capabilities: ClassVar[Capabilities] = Capabilities()
     posterior_options: ClassVar[tuple[str, ...]] = ()
     """Options that act through ``fit_posterior``, so that a change to one calls for that again."""
     training_options: ClassVar[tuple[str, ...]] = ()
     """Options, beside the optimiser and the scheduler, that do nothing once training is over."""
 
-    noise: Any = "constant"
     class_weight: ClassWeight = None
     takes_ids = False
     """Whether its network looks the inputs up in an embedding."""
-    is_random = True
-    """Whether ``sample`` may draw random numbers."""
-    takes_raw = False
-    """Whether it does its own preprocessing, and wants ``WithRaw`` inputs from our DataModule."""
 
     # Set by `build`.
-    description: DataDescription
-    seed: int
     network_count: int
-    network_parameters: int
-    likelihood: Likelihood
     _ends_in_softmax = False
     _unused_hooks: Sequence[str] = ()
     _start_from: StartFrom | None = None
@@ -77,9 +66,12 @@ class Sampler(LightningModule, ABC):
         self.hparams.update(to_plain(arguments))
         self._hparams_initial = deepcopy(self.hparams)
 
-    @abstractmethod
-    def sample(self, x: Inputs) -> Tensor:
-        """Plausible outputs for inputs [batch, *shape], as [samples, batch, outputs]."""
+    def entry(self) -> dict[str, Any]:
+        path = path_of(type(self)) or f"{type(self).__module__}.{type(self).__name__}"
+        return {"class_path": path, "init_args": to_plain(self.given_arguments, exact=True)}
+
+    def forward(self, x: Inputs) -> Tensor:
+        return self.sample(x)
 
     def create(self) -> None:
         """Check the options, and make any networks with ``new_network``."""
@@ -87,33 +79,9 @@ class Sampler(LightningModule, ABC):
     def fit_posterior(self, training: Pairs) -> None:
         """Learn what finished weights do not hold, such as a posterior around them."""
 
-    def fit_held_out(self, held_out: Iterable[Batch]) -> None:
-        """Choose what only validation rows can show. Each process is given its own share of them."""
-
-    def baseline(self, x: Inputs) -> Tensor | None:
-        """The outputs [batch, outputs] of the model beneath, if the samples are drawn round one."""
-        return None
-
-    def diagnostics(self) -> dict[str, float]:
-        """Facts about the fit, for ``metrics.json``."""
-        return {}
-
-    def forward(self, x: Inputs) -> Tensor:
-        return self.sample(x)
-
     @property
     def is_built(self) -> bool:
         return hasattr(self, "likelihood")
-
-    @property
-    def needs_validation(self) -> bool:
-        """Whether validation rows change its scores, and not only its threshold."""
-        return self.likelihood.has_noise or type(self).fit_held_out is not Sampler.fit_held_out
-
-    @property
-    def outputs(self) -> int:
-        """The last axis of a sample: the classes, the mean, or the mean and the noise."""
-        return LIKELIHOODS[self.description.kind].outputs(self.description, self.noise)
 
     def build(self, description: DataDescription, seed: int = 0) -> None:
         """Make the model and its likelihood, now that the data is known."""

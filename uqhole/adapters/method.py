@@ -1,0 +1,46 @@
+"""The adapter of uqhole's own methods, which take the inputs as they were prepared in training."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+from uqhole.adapters.base import Adapter
+from uqhole.adapters.chunks import Chunk, Reading
+from uqhole.adapters.intake import Intake
+from uqhole.core.batch import CHUNK
+from uqhole.core.inputs import Inputs, in_chunks, magnitudes, placed
+from uqhole.data.examples import Examples
+from uqhole.data.preparation import Preparation
+from uqhole.data.sources import Reader
+
+
+class MethodAdapter(Adapter):
+    """Reads a caller's rows for a method. Any ``reader`` takes the place of the preparation's own."""
+
+    def __init__(self, method: Any, preparation: Preparation | None, reader: Reader | None = None) -> None:
+        about, self.method, self.name = method.description, method, method.name
+        numbered = list(range(about.outputs)) if method.likelihood.has_classes else None
+        self.classes = preparation.targets.classes if preparation else numbered
+        self.several, self.preparation = about.targets, preparation
+        self._intake = Intake(about, preparation, reader, method.device)
+        self._takes_tree = about.dtypes is not None
+
+    def as_frame(self, inputs: Any) -> Any:
+        return inputs if self._takes_tree else self._intake.frame(inputs)
+
+    def read(self, inputs: Any) -> Reading:
+        if self._takes_tree:
+            tree = self._intake.tree(inputs)
+            return Examples(magnitudes(tree), None), map(self._chunk, in_chunks(tree, CHUNK))
+        examples = self._intake.read(inputs)
+        parts: Iterable[torch.Tensor] = examples.inputs.split(CHUNK)
+        return examples, map(self._chunk, parts)
+
+    def _chunk(self, raw: Inputs) -> Chunk:
+        method, scaling = self.method, self._intake.scaling
+        x = scaling.for_method(raw, method.takes_raw) if scaling and not scaling.tree else raw
+        return Chunk(placed(x, method.device, method.dtype), magnitudes(raw))
+
+    def state(self) -> None:
+        return None

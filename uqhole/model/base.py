@@ -1,0 +1,200 @@
+"""From a caller's rows to their scores: the steps beneath a Model's public methods and the commands."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from uqhole.adapters.base import Adapter
+from uqhole.adapters.chunks import Chunk
+from uqhole.adapters.intake import Intake
+from uqhole.adapters.labels import Labels
+from uqhole.core.batch import Batch
+from uqhole.core.inputs import Inputs, joined
+from uqhole.core.ranges import Ranges
+from uqhole.data.examples import Examples
+from uqhole.data.reasons import input_name, reasons
+from uqhole.errors import UserError, require
+from uqhole.metrics.uncertainty import Scores
+from uqhole.model.decisions.columns import decision_columns
+from uqhole.model.decisions.drift import Drift, assess
+from uqhole.model.draws import FixedDraws, sampling
+from uqhole.model.sampler import Sampled, Sampler
+from uqhole.model.scoring import Scorer, scores_of
+from uqhole.storage.scores import probabilities_last
+
+Wanted = Literal["none", "arrived", "all"]
+"""Which labels are read: none, those that the rows have, or one for every row."""
+
+
+class Part(NamedTuple):
+    """A chunk of rows, why each lies ``outside`` the training data, its labels, and which have ``arrived``."""
+
+    chunk: Chunk
+    outside: np.ndarray
+    labels: Tensor | None
+    arrived: Tensor
+
+
+@dataclass
+class ScoredRows:
+    """Rows' scores, why each lies ``outside`` the training data, and their ``counts`` under the profile."""
+
+    examples: Examples
+    scores: Scores
+    outside: np.ndarray
+    counts: Tensor | None = None
+    samples: int = 0
+
+
+class BaseModel:
+    """A sampler, and the adapter that reads a caller's rows for it."""
+
+    def __init__(self, sampler: Sampler, adapter: Adapter) -> None:
+        self.sampler, self.adapter = sampler.eval(), adapter
+        self.classes, self.preparation = adapter.classes, adapter.preparation
+        self.intake = Intake(sampler.description, self.preparation)
+
+    @cached_property
+    def fixed_draws(self) -> FixedDraws:
+        with sampling:
+            return FixedDraws(self.sampler)
+
+    @cached_property
+    def ranges(self) -> Ranges | None:
+        return self.preparation.scaling.ranges if self.preparation else self.sampler.extremes.ranges
+
+    @torch.no_grad()
+    def draw(self, x: Inputs) -> Sampled:
+        """Draw samples with the same random numbers for every row."""
+        with sampling:
+            return self.fixed_draws(x)
+
+    def parts(
+        self, inputs: Any, y: Any, wanted: Wanted, takes_new: bool = False
+    ) -> tuple[Examples, Iterator[Part]]:
+        """Read rows with the ``wanted`` labels. If it ``takes_new``, an unknown class has the place −1."""
+        examples, chunks = self.adapter.read(inputs)
+        several, labels = self.sampler.description.targets, None
+        read = partial(Labels, inputs, y, examples, self.classes, several, takes_new, wanted == "arrived")
+        if wanted == "arrived" and y is None:
+            with suppress(UserError):  # labels that nobody asked for need not be readable
+                labels = found if (found := read()).all is not None else None
+        elif wanted != "none":
+            labels = read()
+
+        def each() -> Iterator[Part]:
+            first = 0
+            for chunk in chunks:
+                count = len(chunk.raw)
+                arrived = torch.full([count], bool(labels))
+                if labels and labels.known is not None:
+                    arrived = labels.known[first : first + count]
+                own = labels.take(chunk) if labels else None
+                yield Part(chunk, self._outside(chunk.raw, examples, first), own, arrived)
+                first += count
+            if labels:
+                labels.require_all_taken()
+
+        return examples, each()
+
+    def _outside(self, raw: Tensor, examples: Examples, first: int) -> np.ndarray:
+        """Say why each of the examples' rows, from the ``first`` on, lies outside the training data."""
+        if not self.ranges:
+            return np.full(len(raw), "", object)
+        scaling, unknown = self.intake.scaling, examples.unknown
+        words = {row: unknown[first + row] for row in range(len(raw)) if first + row in unknown}
+        raw = scaling.with_gaps(raw) if scaling and not scaling.tree else raw
+        return reasons(raw, self.ranges, self.intake.reader.columns, words)
+
+    def _targets(self, labels: Tensor | None) -> Tensor | None:
+        if labels is None:
+            return None
+        sampler = self.sampler
+        sampler.likelihood.check_labels(labels, sampler.description)
+        return sampler.likelihood.targets(labels, sampler.description).to(sampler.device)
+
+    @torch.no_grad()
+    def scored(
+        self, inputs: Any, y: Any = None, wanted: Wanted = "none", keeps_samples: bool = False
+    ) -> ScoredRows:
+        """Score rows in one pass. Where labels are wanted, the rows are also counted for ``drift``."""
+        examples, parts = self.parts(inputs, y, wanted, takes_new=True)
+        profile = self.preparation.profile if self.preparation and wanted != "none" else None
+        found, outside, counts = [], [], []
+        for part in parts:
+            sampled = self.draw(part.chunk.x)
+            scores = self._scores(sampled, part.labels)
+            if keeps_samples:
+                scores["samples"] = self.sampler.likelihood.export(sampled.samples).transpose(0, 1).cpu()
+            found.append(scores | {"outside": torch.from_numpy(part.outside != ""), "labelled": part.arrived})
+            outside.append(part.outside)
+            if profile and self.preparation:
+                counts.append(profile.count(self.preparation.scaling.with_gaps(part.chunk.raw)))
+        scores = found[0] if len(found) == 1 else joined(found)
+        total = torch.stack(counts).sum(0) if counts else None
+        return ScoredRows(examples, scores, np.concatenate(outside), total, len(sampled.samples))
+
+    def _scores(self, sampled: Sampled, labels: Tensor | None) -> Scores:
+        is_new = labels < 0 if self.classes and labels is not None else None
+        known = labels if is_new is None or labels is None else labels.clamp(min=0)
+        scores = scores_of(self.sampler, sampled, self._targets(known))
+        scores = {name: column.cpu() for name, column in scores.items()}
+        if is_new is not None:  # a class that training never had is never predicted, and in no set
+            scores |= {name: scores[name] & ~is_new for name in ("correct", "covered") if name in scores}
+        return scores
+
+    def columns(self, rows: ScoredRows) -> dict[str, Any]:
+        """Give the columns of ``scores.csv``, from ``prediction`` on."""
+        calibration = self.sampler.calibration
+        columns = self.sampler.likelihood.columns(rows.scores, self.classes)
+        columns |= decision_columns(rows.scores, calibration.threshold, rows.outside, calibration.posthoc)
+        if rows.examples.files is not None:
+            columns["file"] = rows.examples.files
+        return probabilities_last(columns)
+
+    @property
+    def can_monitor(self) -> bool:
+        return bool(self.sampler.calibration.reference or (self.preparation and self.preparation.profile))
+
+    def drift(self, rows: ScoredRows) -> Drift:
+        """Set rows against the training and the held-out rows."""
+        own, profile = self.sampler.calibration, self.preparation.profile if self.preparation else None
+        name_of = partial(input_name, columns=self.intake.reader.columns, dimensions=2)
+        return assess(rows.scores, own.threshold, own.reference, own.posthoc, profile, rows.counts, name_of)
+
+    @torch.no_grad()
+    def add_sets(self, scorer: Scorer, sets: Mapping[str, Any], y: Any = None) -> dict[str, Examples]:
+        """Give a scorer named sets, of which ``test`` or ``val`` has labels. Returns each one's examples."""
+        read = {}
+        for name, inputs in sets.items():
+            inputs = self.adapter.as_frame(inputs)
+            require(not is_empty(inputs), f"The {name} set has no rows.")
+            read[name], parts = self.parts(inputs, y, "all" if name in ("test", "val") else "none")
+            add = scorer.add_validation if name == "val" else scorer.add_test
+            for chunk, outside, labels, _ in parts:
+                rows = scorer.board.seen[name] + torch.arange(len(outside))
+                targets = rows if labels is None else self._targets(labels)
+                with sampling:
+                    add(
+                        name,
+                        Batch(chunk.x, targets, rows, len(rows), outside=torch.from_numpy(outside != "")),
+                    )  # type: ignore[arg-type]
+        return read
+
+
+def is_empty(inputs: Any) -> bool:
+    """Say whether these are rows in memory, of which there are none."""
+    if sparse.issparse(inputs):
+        return not inputs.shape[0]
+    is_sized = (
+        isinstance(inputs, pd.DataFrame | np.ndarray | Tensor | list) and getattr(inputs, "ndim", 1) > 0
+    )
+    return is_sized and not len(inputs)

@@ -1,0 +1,109 @@
+"""Calibrating on held-out rows: the noise level, the threshold for flagging, and the conformal limits."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from uqhole.backbones.modes import evaluating
+from uqhole.core.batch import Batch
+from uqhole.errors import notify
+from uqhole.metrics.flags import reference_of, threshold_of
+from uqhole.metrics.uncertainty import Scores
+from uqhole.model.decisions.columns import fit_error_limit
+from uqhole.model.draws import FixedDraws
+from uqhole.model.plan import PostHocPlan
+from uqhole.model.sampler import Calibration, Sampled, Sampler
+from uqhole.model.scoring import Scorer, scores_of
+
+
+class Calibrator:
+    """Calibrates a sampler as its validation batches pass, so that a validation's metrics cost no more.
+
+    Call ``start``, ``add`` each batch, and ``finish``. Without ``start`` only the ``plan`` is fitted.
+    """
+
+    def __init__(self, scorer: Scorer, plan: PostHocPlan | None = None, labelled: bool = True) -> None:
+        self.scorer, self.sampler, self.plan, self.labelled = scorer, scorer.sampler, plan, labelled
+        self._is_started = False
+        self._fixed: FixedDraws | None = None
+
+    def start(self, held_out: Iterable[Batch]) -> None:
+        """Undo any earlier calibration, and let the sampler fit what it must before rows are scored."""
+        sampler, self._is_started = self.sampler, True
+        with torch.no_grad(), torch.autocast(sampler.device.type, enabled=False), evaluating(sampler):
+            if self.labelled:
+                sampler.likelihood.calibrate(None)
+                sampler.fit_held_out(held_out)
+            fixed = FixedDraws(sampler, only_if_random=True)
+        self._fixed = fixed if fixed.drawn and fixed.takes_batches else None
+
+    def add(self, batch: Batch) -> Tensor:
+        """Score a validation batch, and return its samples."""
+        return self.scorer.add_validation("val", batch, self.labelled, partial(self._further, batch))
+
+    def _further(self, batch: Batch, sampled: Sampled) -> Scores:
+        found = {}
+        if self._fixed:
+            with torch.autocast(self.sampler.device.type, enabled=False):
+                served = self._fixed(batch.x).samples
+            found["served_epistemic"] = self.sampler.likelihood.scores(served, None)["epistemic"]
+        if self.plan:  # which is fitted once the noise level is known
+            found |= {"drawn": sampled.samples.transpose(0, 1), "target": batch.y}
+            if sampled.prediction is not None:
+                found["own_prediction"] = sampled.prediction
+        return found
+
+    @torch.no_grad()
+    def finish(self) -> None:
+        """Set the sampler's calibration from the rows that were added, in all processes that are sharing."""
+        if scores := self.scorer.sets().get("val"):
+            if self._is_started:
+                self._set_thresholds(scores)
+                self._set_noise(scores)
+            if self.plan:
+                self._fit_plan(self.plan, scores)
+
+    def _set_thresholds(self, scores: Scores) -> None:
+        tested, outside = scores["epistemic"], scores["outside"]
+        served = scores.pop("served_epistemic", tested)
+        self.sampler.calibration = Calibration(
+            threshold_of(served, outside), threshold_of(tested, outside), reference_of(served, outside)
+        )
+
+    def _set_noise(self, scores: Scores) -> None:
+        if self.labelled and (panel := self.scorer.board.panels.get("val")):
+            labels = scores["label"][torch.searchsorted(scores["row"], panel["row"])]
+            self.sampler.likelihood.calibrate(panel["samples"].transpose(0, 1), labels)
+
+    def _fit_plan(self, plan: PostHocPlan, scores: Scores) -> None:
+        sampler, kind = self.sampler, self.sampler.description.kind
+        sampled = Sampled(
+            scores.pop("drawn").transpose(0, 1).to(sampler.device), scores.get("own_prediction")
+        )
+        final = scores_of(sampler, sampled, scores["target"].to(sampler.device), posthoc=False)
+        final = {name: column.cpu() for name, column in final.items()} | {"outside": scores["outside"]}
+        posthoc = plan.fit(
+            sampler.likelihood.export(sampled.samples).cpu(), final["label"], kind, sampler.seed
+        )
+        if plan.max_error is not None:
+            threshold = sampler.calibration.test_threshold
+            limit = fit_error_limit(final, threshold, kind, plan.max_error, plan.error_tolerance)
+            posthoc = replace(posthoc, error_limit=asdict(limit))
+            if not limit.automated:
+                notify(f"{limit} data.val_size sets their number.")
+        sampler.calibration.posthoc = posthoc
+
+
+def calibrate(
+    sampler: Sampler, held_out: Iterable[Batch], plan: PostHocPlan | None = None, labelled: bool = True
+) -> None:
+    """Calibrate on batches that can be gone through twice. Without labels, only the threshold is set."""
+    calibrator = Calibrator(Scorer(sampler), plan, labelled)
+    calibrator.start(held_out)
+    with torch.no_grad(), evaluating(sampler):
+        for batch in held_out:
+            calibrator.add(batch)
+    calibrator.finish()

@@ -1,0 +1,148 @@
+"""What a model needs of a method: its samples, its likelihood and its calibration. This is plain PyTorch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from uqhole.core.batch import Batch
+from uqhole.core.description import DataDescription
+from uqhole.core.inputs import Inputs, leaves, prepared
+from uqhole.core.ranges import Extremes, Ranges
+from uqhole.core.seeds import CPU, seeded
+from uqhole.likelihoods import LIKELIHOODS
+from uqhole.likelihoods.base import Likelihood
+from uqhole.likelihoods.posthoc import PostHoc
+from uqhole.model.capabilities import Capabilities
+from uqhole.storage.files import FORMAT
+from uqhole.storage.migrations import METHOD
+
+
+class Sampled(NamedTuple):
+    """A batch's samples [samples, batch, outputs], and the prediction [batch] of any model that they surround.
+
+    Without such a prediction, the likelihood makes one from the samples.
+    """
+
+    samples: Tensor
+    prediction: Tensor | None = None
+
+
+@dataclass
+class Calibration:
+    """What held-out rows have set, beside the likelihood's noise level.
+
+    Attributes:
+        threshold: The epistemic uncertainty above which a served row is flagged.
+        test_threshold: The same in a test, where each row has its own random draws and so another level.
+        reference: The held-out rows' uncertainties as served, which ``monitor`` sets a batch against.
+        posthoc: Any temperature, conformal limits and error limit.
+    """
+
+    threshold: float | None = None
+    test_threshold: float | None = None
+    reference: list[float] | None = None
+    posthoc: PostHoc | None = None
+
+
+class Sampler(nn.Module, ABC):
+    """Draws plausible outputs for inputs. Every method is one, and so is a mend."""
+
+    capabilities: ClassVar[Capabilities] = Capabilities()
+    noise: Any = "constant"
+    is_random = True
+    """Whether ``sample`` may draw random numbers."""
+    takes_raw = False
+    """Whether it does its own preprocessing, and wants ``WithRaw`` inputs from our DataModule."""
+
+    description: DataDescription
+    likelihood: Likelihood
+    seed: int
+    network_parameters = 0
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.calibration = Calibration()
+        self.extremes = Extremes()  # of a user's own batches; our DataModule keeps its own
+
+    @abstractmethod
+    def sample(self, x: Inputs) -> Tensor:
+        """Draw plausible outputs for inputs [batch, *shape], as [samples, batch, outputs]."""
+
+    def sampled(self, x: Inputs) -> Sampled:
+        """Draw the samples, along with the prediction of any trained model that they surround."""
+        return Sampled(self.sample(x))
+
+    def baseline(self, x: Inputs) -> Tensor | None:
+        """Return the outputs [batch, outputs] of the model beneath, if the samples are drawn round one."""
+        return None
+
+    def fit_held_out(self, held_out: Iterable[Batch]) -> None:
+        """Choose what only validation rows can show. Each process is given its own share of them."""
+
+    def diagnostics(self) -> dict[str, float]:
+        """Return facts about the fit, for ``metrics.json``."""
+        return {}
+
+    def vectors(self, x: Inputs) -> Tensor:
+        """Return the vectors [batch, width] between which rows' distances are measured."""
+        return torch.cat([part.flatten(1) for part in leaves(prepared(x))], 1)
+
+    def random_stream(self, batch_index: int) -> AbstractContextManager[None]:
+        """Give a test's batch its own random numbers, so that testing repeats and leaves training's alone."""
+        return seeded(self.seed, "sample", batch_index, getattr(self, "global_rank", 0), device=self.device)
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def device(self) -> Any:
+        return CPU
+
+    @property
+    def dtype(self) -> Any:
+        return torch.float32
+
+    @property
+    def outputs(self) -> int:
+        """The last axis of a sample: the classes, the mean, or the mean and the noise."""
+        return LIKELIHOODS[self.description.kind].outputs(self.description, self.noise)
+
+    @property
+    def needs_validation(self) -> bool:
+        """Whether validation rows change its scores, and not only its threshold."""
+        return self.likelihood.has_noise or type(self).fit_held_out is not Sampler.fit_held_out
+
+    @abstractmethod
+    def entry(self) -> dict[str, Any]:
+        """Return the ``class_path`` and the ``init_args`` that make it again."""
+
+    def checkpoint(self) -> dict[str, Any]:
+        """Return all that makes it again, as tensors and plain values."""
+        return {"state_dict": self.state_dict(), METHOD: self._record()}
+
+    def _record(self) -> dict[str, Any]:
+        ranges = self.extremes.ranges
+        return self.entry() | {
+            "format": FORMAT,
+            "description": asdict(self.description),
+            "seed": self.seed,
+            "float64": self.dtype == torch.float64,
+            "calibration": asdict(self.calibration),
+            "likelihood": self.likelihood.calibration,
+            "ranges": ranges and asdict(ranges),
+            "preparation": None,
+        }
+
+    def restore_calibration(self, record: dict[str, Any]) -> None:
+        """Take from a checkpoint's record all that was learnt beside the ``state_dict``."""
+        stored = record["calibration"]
+        posthoc = stored["posthoc"] and PostHoc(**stored["posthoc"])
+        self.calibration = Calibration(**stored | {"posthoc": posthoc})
+        self.likelihood.calibration = dict(record["likelihood"])
+        self.extremes = Extremes(record["ranges"] and Ranges(**record["ranges"]))

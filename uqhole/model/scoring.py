@@ -1,0 +1,135 @@
+"""The one scorer, which a Model, a run, a trial and Lightning's hooks all call."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from uqhole.backbones.modes import evaluating
+from uqhole.core.batch import Batch
+from uqhole.core.inputs import Inputs, magnitudes, rows_in
+from uqhole.errors import require
+from uqhole.metrics.scoreboard import Scoreboard
+from uqhole.metrics.uncertainty import Scores, baseline_scores, classification_scores
+from uqhole.model.sampler import Sampled, Sampler
+
+
+def scores_of(sampler: Sampler, sampled: Sampled, targets: Tensor | None, posthoc: bool = True) -> Scores:
+    """Turn a batch's samples into each row's prediction and uncertainties, judged by any targets."""
+    likelihood = sampler.likelihood
+    scores = likelihood.scores(sampled.samples, targets)
+    if sampled.prediction is not None:
+        scores = likelihood.with_prediction(scores, sampled.prediction)
+    if posthoc and (fitted := sampler.calibration.posthoc):
+        labels = None if targets is None else likelihood.labels(targets)
+        scores |= fitted.scores(likelihood.export(sampled.samples), labels, scores["prediction"])
+    return scores
+
+
+class Scorer:
+    """Scores batches, and keeps every row's scores by the name of its set.
+
+    Args:
+        sampler: What is scored.
+        served: Draws the samples as a loaded model does. By default each batch has random numbers of its own.
+
+    Attributes:
+        keeps_samples: Whether the scores include every ``samples`` [rows, samples, outputs].
+        input_scores: Gives further scores of a test's batch, such as baselines that need no model.
+        samples: The number of samples in the latest batch.
+    """
+
+    def __init__(self, sampler: Sampler, served: Callable[[Inputs], Sampled] | None = None) -> None:
+        self.sampler, self.served = sampler, served
+        self.keeps_samples = False
+        self.input_scores: Callable[[Batch], Scores] | None = None
+        self.samples = 0
+        self.board = Scoreboard()
+        self._batches: Counter[str] = Counter()
+
+    def clear(self) -> None:
+        """Forget every set, so that another evaluation can begin."""
+        self.board.clear()
+        self._batches.clear()
+
+    def draw(self, x: Inputs, batch_index: int) -> Sampled:
+        """Draw a batch's samples in full precision, since their rounding would count as uncertainty."""
+        sampler = self.sampler
+        with torch.autocast(sampler.device.type, enabled=False), sampler.random_stream(batch_index):
+            sampled = (self.served or sampler.sampled)(x)
+        require(
+            isinstance(sampled.samples, Tensor)
+            and sampled.samples.shape[1:] == (rows_in(x), sampler.outputs),
+            f"{sampler.name}.sample must return a tensor [samples, batch, outputs].",
+        )
+        self.samples = len(sampled.samples)
+        return sampled
+
+    def add_test(self, name: str, batch: Batch) -> Tensor:
+        """Score a batch of the test set, or of an OOD set, which has no targets. Returns its samples."""
+        sampler, index, targets = self.sampler, self._batches[name], batch.y if name == "test" else None
+        sampled = self.draw(batch.x, index)
+        scores = scores_of(sampler, sampled, targets)
+        if sampler.likelihood.has_classes:
+            with torch.autocast(sampler.device.type, enabled=False), sampler.random_stream(index):
+                scores |= _baselines(sampler.baseline(batch.x), targets)
+        if self.input_scores:
+            scores |= self.input_scores(batch)
+        self._keep(name, batch, scores, sampled, in_panel=True)
+        return sampled.samples
+
+    def add_validation(
+        self,
+        name: str,
+        batch: Batch,
+        labelled: bool = True,
+        further: Callable[[Sampled], Scores] | None = None,
+    ) -> Tensor:
+        """Score a batch of held-out rows, with any ``further`` scores to calibrate by. Returns its samples."""
+        sampled = self.draw(batch.x, self._batches[name])
+        # A temperature or a conformal limit was fitted to these very rows, and would be flattered by them.
+        scores = scores_of(self.sampler, sampled, batch.y if labelled else None, posthoc=False)
+        in_panel = bool(further) and self.sampler.likelihood.has_noise
+        self._keep(name, batch, scores | (further(sampled) if further else {}), sampled, in_panel)
+        return sampled.samples
+
+    def _keep(self, name: str, batch: Batch, scores: Scores, sampled: Sampled, in_panel: bool) -> None:
+        exported = self.sampler.likelihood.export(sampled.samples) if in_panel or self.keeps_samples else None
+        scores["outside"] = self._outside(batch)
+        if self.keeps_samples and exported is not None:
+            scores["samples"] = exported.transpose(0, 1)
+        self._batches[name] += 1
+        self.board.add(name, scores, batch.rows, batch.count, exported if in_panel else None)
+
+    def _outside(self, batch: Batch) -> Tensor:
+        if batch.outside is not None:
+            return batch.outside
+        if ranges := self.sampler.extremes.ranges:
+            return ranges.outside(magnitudes(batch.x))
+        return torch.zeros(rows_in(batch.x), dtype=torch.bool)
+
+    def test(self, sets: Iterable[Any]) -> None:
+        """Score whole sets, each of which is a ``NamedSet`` of batches."""
+        with torch.no_grad(), evaluating(self.sampler):
+            for batches in sets:
+                for batch in batches:
+                    self.add_test(batches.name, batch)
+
+    def sets(self) -> dict[str, Scores]:
+        """Return each set's scores in its own order and on the CPU, from all processes that are sharing."""
+        return self.board.gathered()
+
+    def metrics(self) -> dict[str, float]:
+        """Sum the sets up under the flat keys of ``metrics.json``."""
+        return self.board.metrics(self.sampler.likelihood.summarise)
+
+
+def _baselines(own: Tensor | None, targets: Tensor | None) -> Scores:
+    """Score what the model beneath the samples says by itself, from its logits [batch, classes]."""
+    if own is None:
+        return {}
+    alone = classification_scores(own[None], targets)
+    judged = {f"own_{name}": alone[name] for name in ("nll", "confidence", "correct") if name in alone}
+    return baseline_scores(own) | judged
