@@ -291,7 +291,7 @@ class TrainedNetwork(Adapter):
         if self.layout.shape is None or self.layout.takes_ids:
             return None
         chunk = self.observe(torch.rand(4, *self.layout.shape, generator=generator("probe")), None)
-        return torch.cat([part / part.abs().max().clamp(min=1e-30) for part in map(in_float64, chunk.x)], 1)
+        return torch.cat([part / part.abs().max().clamp(min=1e-30) for part in map(in_float64, chunk.x[:2])], 1)
 
     def state(self) -> dict[str, Any]:
         self._require_unchanged()
