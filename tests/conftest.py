@@ -10,7 +10,7 @@ import pytest
 import torch
 from hypothesis import settings
 from matplotlib.figure import Figure
-from torchvision.datasets import utils
+from torchvision.datasets.utils import download_url
 
 import uqhole.runs.jobs.process_tuning  # noqa: F401
 from tests import helpers, quick_trainers  # noqa: F401
@@ -51,9 +51,9 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
 
     def local_only(url, *arguments):
         assert url.startswith("http://127.0.0.1:"), f"a test tried to download {url}"
-        return utils.download_url(url, *arguments)
+        return download_url(url, *arguments)
 
-    monkeypatch.setattr("uqhole.data.readers.download.download_url", local_only)
+    monkeypatch.setattr("torchvision.datasets.utils.download_url", local_only)
 
 
 @pytest.fixture(autouse=True)

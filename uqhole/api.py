@@ -198,7 +198,7 @@ def predict(
 ) -> RunResult:
     """Predict for a path or for rows in any form, as ``uqhole predict`` does. See the result's ``scores``.
 
-    ``checkpoint`` is anything that ``uqhole.load`` opens, and ``trust`` and ``trained`` are as they are there.
+    ``checkpoint`` is anything that ``uqhole.load`` opens, and ``trust`` and ``trained`` are as there.
     """
     from uqhole.runs.launch import launch
 

@@ -126,7 +126,7 @@ class Labels:
 
     def take(self, chunk: Chunk) -> Tensor:
         if self.all is None:
-            require(chunk.labels is not None, "These rows have no labels. Give them as y.")
+            require(chunk.labels is not None, "These rows have no labels. Give them as y, or as data.target.")
             return coded(as_array(chunk.labels), self.classes, self.several)
         first, self.taken = self.taken, self.taken + len(chunk.raw)
         require(self.taken <= len(self.all), f"There are {len(self.all):,} labels, and more rows than that.")

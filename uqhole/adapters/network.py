@@ -27,14 +27,12 @@ from uqhole.backbones.features import Tap, as_vectors, last_layer
 from uqhole.backbones.modes import evaluating, uncompiled
 from uqhole.core.batch import BATCH_HOOKS
 from uqhole.core.inputs import Inputs, leaves, magnitudes, mapped, rows_in
-from uqhole.core.seeds import CPU, generator, seeded
+from uqhole.core.seeds import CPU, generator, sampling, seeded
 from uqhole.data.examples import Examples
 from uqhole.data.readers.in_memory import is_data
 from uqhole.data.tables.frames import as_frame, as_record, is_frame, is_record
 from uqhole.errors import listed, require, suggestion
-from uqhole.methods.base.predictor import Predictor
 from uqhole.metrics.uncertainty import in_float64
-from uqhole.model.draws import sampling
 
 INPUTS = "inputs"
 
@@ -86,7 +84,7 @@ class TrainedNetwork(Adapter):
         """From a batch. Whether it classifies is still to be said, with ``as_classifier``."""
         network = _unwrapped(network)
         require(
-            not isinstance(network, Predictor),
+            not hasattr(network, "sampled"),
             f"A {type(network).__name__} is one of uqhole's methods. "
             "Mend it with uqhole.ResidualGP(mends=...).",
         )
@@ -291,7 +289,9 @@ class TrainedNetwork(Adapter):
         if self.layout.shape is None or self.layout.takes_ids:
             return None
         chunk = self.observe(torch.rand(4, *self.layout.shape, generator=generator("probe")), None)
-        return torch.cat([part / part.abs().max().clamp(min=1e-30) for part in map(in_float64, chunk.x[:2])], 1)
+        return torch.cat(
+            [part / part.abs().max().clamp(min=1e-30) for part in map(in_float64, chunk.x[:2])], 1
+        )
 
     def state(self) -> dict[str, Any]:
         self._require_unchanged()

@@ -6,8 +6,6 @@ from contextlib import ExitStack, suppress
 from typing import Any, Protocol
 
 import torch
-from lightning.pytorch import LightningModule
-from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch import Tensor, nn
 
 from uqhole.backbones.modes import evaluating, start_training, uncompiled
@@ -88,6 +86,9 @@ def ends_in_softmax(network: nn.Module, blank: Inputs) -> bool:
 
 def unused_hooks(network: nn.Module) -> list[str]:
     """Those by which a LightningModule would change its own data or loss."""
+    from lightning.pytorch import LightningModule  # which a served model does not need
+    from lightning.pytorch.utilities.model_helpers import is_overridden
+
     if not isinstance(network, LightningModule):
         return []
     if is_overridden("configure_optimizers", network) and not is_overridden("training_step", network):

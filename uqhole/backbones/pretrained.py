@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torchvision import models
 
 from uqhole.backbones.backbone import SplitNetwork
 from uqhole.backbones.dropout import DropoutSite
@@ -176,6 +175,8 @@ class Torchvision(Published):
 
     @staticmethod
     def make(name: str, side: int, pretrained: bool) -> nn.Module:
+        from torchvision import models  # slow to import, and a served model may need none of it
+
         options = {"image_size": side} if name.startswith("vit_") else {}
         if pretrained and options:
             own = Torchvision.picture_of(name).side
@@ -196,6 +197,8 @@ class Torchvision(Published):
 
 
 def _weights(name: str) -> Any:
+    from torchvision import models
+
     model, _, tag = name.partition(".")
     known = models.list_models(module=models)
     require(model in known, f"torchvision has no classifier called {model!r}.{suggestion(model, known)}")

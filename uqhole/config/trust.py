@@ -19,7 +19,6 @@ from typing import Any
 
 import numpy as np
 import yaml
-from lightning.pytorch import LightningDataModule
 from torch import nn, optim
 from torch.utils.data import Dataset
 
@@ -33,7 +32,7 @@ from uqhole.storage.estimators import is_packed, names_in, packed_bytes
 Trust = str | Iterable[str] | None
 """Packages or modules, for all of their classes; or the full path of one class or function."""
 
-_ROLES = (nn.Module, optim.Optimizer, optim.lr_scheduler.LRScheduler, Dataset, LightningDataModule)
+_ROLES = (nn.Module, optim.Optimizer, optim.lr_scheduler.LRScheduler, Dataset)
 _FRAMEWORKS = ("uqhole", "torch.nn", "torch.optim", "lightning.pytorch.cli")
 _SCORES = ("sklearn.feature_selection", "sklearn.metrics")
 _NUMBERS = ("numpy.random", "numpy.ma", "scipy.sparse", "scipy.interpolate", "scipy.spatial", "scipy.stats")
@@ -85,7 +84,9 @@ def _loaded(path: str) -> Any:
 
 
 def _has_role(found: Any) -> bool:
-    return inspect.isclass(found) and (issubclass(found, _ROLES) or is_estimator(found))
+    # No class derives from Lightning's before that is imported, which takes seconds.
+    roles = (*_ROLES, _loaded("lightning.pytorch.LightningDataModule") or Dataset)
+    return inspect.isclass(found) and (issubclass(found, roles) or is_estimator(found))
 
 
 def is_part_of_sklearn(path: str) -> bool:

@@ -1,12 +1,16 @@
 """Random streams named by their purpose, so that none depends on what ran before it."""
 
 import hashlib
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 
 CPU = torch.device("cpu")
+
+# Sampling switches modules' modes, and PyTorch has one random generator and one cache of drawn weights.
+sampling = threading.RLock()
 
 
 def derive_seed(*name: int | str) -> int:

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from rich.console import Console
 from rich.progress import track
-from torchvision.transforms.functional import normalize
 
 from uqhole.backbones.pretrained import import_timm, resized
 from uqhole.core.seeds import seeded
@@ -48,6 +47,7 @@ def features_of(
     encoder = _encoder(name).to(device)
     wants = encoder.pretrained_cfg
     features = []
+    mean, std = (torch.tensor(wants[name], device=device)[:, None, None] for name in ("mean", "std"))
     with torch.no_grad():
         count = math.ceil(len(images) / BATCH)
         for batch in track(
@@ -55,7 +55,7 @@ def features_of(
         ):
             colour = resized(batch.float().to(device).div_(255), side, interpolation).expand(-1, 3, -1, -1)
             try:
-                features.append(encoder(normalize(colour, wants["mean"], wants["std"])).cpu())
+                features.append(encoder((colour - mean) / std).cpu())
             except (AssertionError, RuntimeError) as error:
                 raise UserError(
                     f"data.encoder {name!r} fails on images of side {side} ({str(error).splitlines()[0]}). "

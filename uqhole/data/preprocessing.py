@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import layer_norm
-from torchvision.transforms.functional import resize, rgb_to_grayscale
 
 from uqhole.core.cycles import recurring, width_of
 from uqhole.core.inputs import Inputs, WithRaw, magnitudes
@@ -169,10 +168,8 @@ class InputScaling:
             return self._standardised(inputs).float()
         channels, *size = self.raw_shape
         images = inputs.to(torch.float32, copy=True)
-        if images.shape[1] != channels:
-            images = rgb_to_grayscale(images) if channels == 1 else images.repeat(1, channels, 1, 1)
-        if list(images.shape[2:]) != size:
-            images = resize(images, size)
+        if list(images.shape[1:]) != [channels, *size]:
+            images = _in_shape(images, channels, size)
         mean, std = (images.new_tensor(values)[:, None, None] for values in (self.mean, self.std))
         return self._on_its_own(images.sub_(mean).div_(std))
 
@@ -263,3 +260,11 @@ class TargetCoding:
 
     def names(self, predictions: Tensor) -> np.ndarray:
         return np.asarray(self.classes)[predictions.numpy()] if self.classes else predictions.numpy()
+
+
+def _in_shape(images: Tensor, channels: int, size: list[int]) -> Tensor:
+    from torchvision.transforms.functional import resize, rgb_to_grayscale  # slow to import
+
+    if images.shape[1] != channels:
+        images = rgb_to_grayscale(images) if channels == 1 else images.repeat(1, channels, 1, 1)
+    return resize(images, size)

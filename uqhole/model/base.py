@@ -19,13 +19,14 @@ from uqhole.adapters.labels import Labels
 from uqhole.core.batch import Batch
 from uqhole.core.inputs import Inputs, joined
 from uqhole.core.ranges import Ranges
+from uqhole.core.seeds import sampling
 from uqhole.data.examples import Examples
 from uqhole.data.reasons import input_name, reasons
 from uqhole.errors import UserError, require
 from uqhole.metrics.uncertainty import Scores
 from uqhole.model.decisions.columns import decision_columns
 from uqhole.model.decisions.drift import Drift, assess
-from uqhole.model.draws import FixedDraws, sampling
+from uqhole.model.draws import FixedDraws
 from uqhole.model.sampler import Sampled, Sampler
 from uqhole.model.scoring import Scorer, scores_of
 from uqhole.storage.scores import probabilities_last
@@ -35,7 +36,7 @@ Wanted = Literal["none", "arrived", "all"]
 
 
 class Part(NamedTuple):
-    """A chunk of rows, why each lies ``outside`` the training data, its labels, and which have ``arrived``."""
+    """Some rows, why each lies ``outside`` the training data, its labels, and which have ``arrived``."""
 
     chunk: Chunk
     outside: np.ndarray

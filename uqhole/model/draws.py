@@ -4,7 +4,6 @@ A sampled method draws random numbers for the whole batch, so a row's share of t
 Here the numbers are drawn once, for a single row, and every row gets those.
 """
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -17,9 +16,6 @@ from torch.overrides import TorchFunctionMode
 from uqhole.core.inputs import Inputs, in_chunks, mapped
 from uqhole.core.seeds import CPU, generator, seeded
 from uqhole.model.sampler import Sampled, Sampler
-
-# Sampling switches modules' modes, and PyTorch has one random generator and one cache of drawn weights.
-sampling = threading.RLock()
 
 _DROPOUTS = (functional.dropout, functional.dropout1d, functional.dropout2d, functional.dropout3d)
 _LIKE = (torch.randn_like, torch.rand_like)
@@ -58,7 +54,10 @@ class _Draws(TorchFunctionMode):
 
 
 class FixedDraws:
-    """Samples a method with the same random numbers for every row. Where that leaves rows dependent, they go one by one."""
+    """Samples a method with the same random numbers for every row.
+
+    Where that leaves rows dependent, they go one by one.
+    """
 
     def __init__(self, method: Sampler, only_if_random: bool = False) -> None:
         self.method = method

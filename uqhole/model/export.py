@@ -13,6 +13,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from uqhole.adapters.intake import Intake
 from uqhole.core.timestamps import is_impossible, to_days
 from uqhole.errors import UserError, require
 from uqhole.metrics.summaries import UNCERTAINTIES

@@ -7,9 +7,9 @@ from uqhole.adapters import restored
 from uqhole.adapters.method import MethodAdapter
 from uqhole.config.plugins import import_class
 from uqhole.config.trust import Trust
+from uqhole.core.seeds import sampling
 from uqhole.data.preparation import Preparation
 from uqhole.errors import listed, require
-from uqhole.model.draws import sampling
 from uqhole.model.model import Model
 from uqhole.model.plain import is_plain, plain_sampler
 from uqhole.storage.checkpoints import Checkpoint

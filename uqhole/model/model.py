@@ -14,6 +14,7 @@ from torch import Tensor
 from uqhole.adapters.base import Adapter
 from uqhole.adapters.method import MethodAdapter
 from uqhole.config.plugins import import_class
+from uqhole.core.seeds import sampling
 from uqhole.data.copies import equal_by_chance
 from uqhole.data.examples import Examples
 from uqhole.errors import notify, require
@@ -23,7 +24,6 @@ from uqhole.model.base import BaseModel, ScoredRows, is_empty
 from uqhole.model.decisions.columns import fit_error_limit
 from uqhole.model.decisions.deferral import ErrorLimit
 from uqhole.model.decisions.drift import Drift
-from uqhole.model.draws import sampling
 from uqhole.model.evaluation import Neighbours, ood_by_name, summary
 from uqhole.model.export import write_program
 from uqhole.model.plain import GAUSSIAN_PROCESS, FittedProcess
@@ -108,7 +108,7 @@ class Model(BaseModel):
         return self.sampler.likelihood.export(samples).detach()[..., : self.sampler.outputs]
 
     def scores(self, inputs: Any) -> Scores:
-        """Return the numbers behind ``predict``, as float64 tensors. A class is its place among ``classes``."""
+        """Return the numbers behind ``predict`` as float64 tensors. A class is a place in ``classes``."""
         scores = self.scored(inputs).scores
         return {name: column for name, column in scores.items() if name not in ("outside", "labelled")}
 
@@ -191,7 +191,7 @@ class Model(BaseModel):
             ledger_of(folder).begin("model")
             require(
                 overwrite or not (folder / CHECKPOINT).exists(),
-                f"{folder} already holds a model. Choose another folder, or add overwrite=True to replace it.",
+                f"{folder} already holds a model. Choose another folder, or replace it with overwrite=True.",
             )
             write_tensors(folder / CHECKPOINT, content)
         return folder

@@ -23,7 +23,7 @@ from uqhole.storage.migrations import METHOD
 
 
 class Sampled(NamedTuple):
-    """A batch's samples [samples, batch, outputs], and the prediction [batch] of any model that they surround.
+    """A batch's samples [samples, batch, outputs], and the prediction of any model that they surround.
 
     Without such a prediction, the likelihood makes one from the samples.
     """

@@ -87,7 +87,7 @@ class Scorer:
         labelled: bool = True,
         further: Callable[[Sampled], Scores] | None = None,
     ) -> Tensor:
-        """Score a batch of held-out rows, with any ``further`` scores to calibrate by. Returns its samples."""
+        """Score held-out rows, with any ``further`` scores to calibrate by. Returns its samples."""
         sampled = self.draw(batch.x, self._batches[name])
         # A temperature or a conformal limit was fitted to these very rows, and would be flattered by them.
         scores = scores_of(self.sampler, sampled, batch.y if labelled else None, posthoc=False)

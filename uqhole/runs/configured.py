@@ -1,4 +1,4 @@
-"""From layers of settings to a run with a Trainer: what it inherits, where it goes, and whether it resumes."""
+"""From layers of settings to a run with a Trainer: what it inherits, and whether it resumes."""
 
 import os
 from collections.abc import Sequence

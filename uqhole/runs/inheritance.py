@@ -38,7 +38,7 @@ def as_run(saved: Checkpoint, layers: Sequence[Settings]) -> Checkpoint:
     )
     require(
         saved.record["preparation"],
-        f"{saved.path} was trained on your own batches, which fit cannot prepare. Give it to your own Trainer.",
+        f"{saved.path} was trained on your own batches, which fit cannot prepare. Use your own Trainer.",
     )
     require(
         any(layer.get("data.dataset") or layer.get("data.source") for layer in layers),

@@ -1,4 +1,4 @@
-"""A model's results in the form of ``metrics.json`` and ``scores.csv``, for a run, a trial or a saved model."""
+"""A model's results as ``metrics.json`` and ``scores.csv``, for a run, a trial or a saved model."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict

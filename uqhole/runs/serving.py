@@ -27,8 +27,8 @@ from uqhole.storage.scores import score_rows
 SHARED_OPTIONS = ("ckpt_path", "out", "overwrite", "trust", "save_samples")
 DATA_OPTIONS = {
     "predict": ("data.predict",),
-    "test": ("data.test", "data.ood"),
-    "validate": ("data.val",),
+    "test": ("data.test", "data.ood", "data.target"),
+    "validate": ("data.val", "data.target"),
 }
 Outputs = tuple[pd.DataFrame, dict[str, Any], dict[str, Any]]
 """The rows of ``scores.csv``, each set's scores, and the content of ``metrics.json``."""
@@ -78,6 +78,8 @@ def serve(
     )
     for switch in (name for name in ("overwrite", "save_samples") if isinstance(given.get(name), str)):
         given = given | {switch: parse_yaml(given[switch], switch)}
+    if given.get("data.target") and (table := (stored.record["preparation"] or {}).get("table")):
+        table["target"] = given["data.target"]
     with collecting([]) as notices:
         model = model_in(stored, given.get("trust"), trained, {})
         if command == "predict":

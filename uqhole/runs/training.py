@@ -46,7 +46,9 @@ class Fit(Run):
             self.method.idle_options = _options_for_steps(self.config)
             if self.data.augment:
                 self.method.require_fixed(self.data.train_dataloader())
-        self._overrides = changed_optimiser_options(self.checkpoint, self.config) if self.checkpoint else {}
+        # Model.save keeps no optimiser, so its model trains on from the weights alone.
+        self._resumed = own if (own := self.checkpoint) and "optimizer_states" in own.content else None
+        self._overrides = changed_optimiser_options(self._resumed, self.config) if self._resumed else {}
 
     @property
     def epochs(self) -> int:
@@ -54,7 +56,7 @@ class Fit(Run):
         return planned_epochs(self.options, math.ceil(self.method.description.size / step_size))
 
     def fit(self, folder: Path) -> tuple[Trainer, dict[str, Any]]:
-        options, resumed = dict(self.options), self.checkpoint
+        options, resumed = dict(self.options), self._resumed
         schedule_validation(options, self.epochs)
         if not len(self.data.training.val):
             options["limit_val_batches"] = 0
@@ -64,8 +66,7 @@ class Fit(Run):
         saves = options["enable_checkpointing"] is not False
         best = BestWeights(self.config.test_best)
         trainer = self._start(options, folder, [SpanTraining(), record, best, *([saver] if saves else [])])
-        # Model.save keeps no optimiser, so its model trains on from the weights alone.
-        path = resumed.path if resumed and "optimizer_states" in resumed.content else None
+        path = resumed.path if resumed else None
         trainer.fit(self.method, datamodule=self.data, ckpt_path=path, weights_only=True)
         facts = record.facts(trainer)
         if step := best.restore(trainer):

@@ -1,7 +1,7 @@
 """Checkpoints that alone rebuild a model, and load with ``weights_only=True``.
 
-Every checkpoint has one layout: a ``state_dict``, and under ``METHOD`` all else that makes its model again. A mend
-adds the user's model under ``ADAPTER``, a run its config under ``RUN``, and a Trainer its own state.
+Every checkpoint has one layout: a ``state_dict``, and under ``METHOD`` all else that makes its model again.
+A mend adds the user's model under ``ADAPTER``, a run its config under ``RUN``, and a Trainer its own state.
 """
 
 import zipfile

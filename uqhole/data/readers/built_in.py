@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Literal
 
 import torch
-from torchvision import datasets
 
 from uqhole.data.examples import Examples, Subset
 from uqhole.data.readers import formats
-from uqhole.data.readers.download import download
+from uqhole.data.readers.download import download, published
 from uqhole.data.readers.memo import read_once
 from uqhole.data.subsets import shuffled
 from uqhole.errors import require
@@ -18,15 +17,14 @@ from uqhole.errors import require
 Split = Literal["train", "test"]
 
 
-def _idx(published: type[datasets.MNIST], split: Split, root: Path) -> Examples:
-    folder = root / published.__name__ / "raw"
-    paths = []
-    for name, md5 in published.resources:
+def _idx(title: str, split: Split, root: Path) -> Examples:
+    folder, paths = root / title / "raw", []
+    for name, md5 in published(title).resources:
         if name.startswith("train" if split == "train" else "t10k"):
             plain = name.removesuffix(".gz")
             forms = [folder / plain, folder / name, folder / plain.replace("-idx", ".idx")]
             if not any(form.is_file() for form in forms):
-                download([mirror + name for mirror in published.mirrors], folder / name, md5)
+                download([mirror + name for mirror in published(title).mirrors], folder / name, md5)
             paths.append(next(form for form in forms if form.is_file()))
     return read_once(formats.read_idx, *sorted(paths, key=lambda path: "labels" in path.name))
 
@@ -49,12 +47,12 @@ def _cifar10(split: Split, root: Path) -> Examples:
             f"CIFAR-10 lacks {', '.join(map(str, missing))}. Copy that back, or delete the folder, "
             "and the set will be downloaded again.",
         )
-        download([datasets.CIFAR10.url], archives[0], datasets.CIFAR10.tgz_md5)
+        download([published("CIFAR10").url], archives[0], published("CIFAR10").tgz_md5)
     return read_once(formats.read_cifar_archive, next(path for path in archives if path.is_file()), names)
 
 
 def _svhn(split: Split, root: Path) -> Examples:
-    url, name, md5 = datasets.SVHN.split_list[split]
+    url, name, md5 = published("SVHN").split_list[split]
     forms = [root / name, root / "SVHN" / name, root / "svhn" / name]
     if not any(form.is_file() for form in forms):
         download([url], forms[0], md5)
@@ -89,8 +87,8 @@ def _diabetes(split: Split, root: Path) -> Examples:
 BUILT_IN: dict[str, Callable[[Split, Path], Examples]] = {
     "digits": _digits,
     "diabetes": _diabetes,
-    "mnist": partial(_idx, datasets.MNIST),
-    "fashion_mnist": partial(_idx, datasets.FashionMNIST),
+    "mnist": partial(_idx, "MNIST"),
+    "fashion_mnist": partial(_idx, "FashionMNIST"),
     "cifar10": _cifar10,
     "svhn": _svhn,
 }

@@ -5,13 +5,20 @@ from collections.abc import Sequence
 from http.client import HTTPException
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from filelock import FileLock
-from torchvision.datasets.utils import download_url
 
 from uqhole.errors import UserError
 
 PATIENCE_SECONDS = 30
+
+
+def published(name: str) -> Any:
+    """Return torchvision's class for a data set, which knows its addresses and checksums."""
+    from torchvision import datasets  # slow to import, and a served model needs none of it
+
+    return getattr(datasets, name)
 
 
 def download(urls: Sequence[str], target: Path, md5: str) -> None:
@@ -29,6 +36,8 @@ def download(urls: Sequence[str], target: Path, md5: str) -> None:
 
 
 def _fetch(urls: Sequence[str], target: Path, md5: str) -> None:
+    from torchvision.datasets.utils import download_url
+
     failures = []
     patience = socket.getdefaulttimeout()
     socket.setdefaulttimeout(PATIENCE_SECONDS)  # torchvision would wait for ever behind a silent firewall
