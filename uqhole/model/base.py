@@ -182,12 +182,10 @@ class BaseModel:
             add = scorer.add_validation if name == "val" else scorer.add_test
             for chunk, outside, labels, _ in parts:
                 rows = scorer.board.seen[name] + torch.arange(len(outside))
-                targets = rows if labels is None else self._targets(labels)
+                targets, is_outside = self._targets(labels), torch.from_numpy(outside != "")
+                batch = Batch(chunk.x, rows if targets is None else targets, rows, len(rows), 1.0, is_outside)
                 with sampling:
-                    add(
-                        name,
-                        Batch(chunk.x, targets, rows, len(rows), outside=torch.from_numpy(outside != "")),
-                    )  # type: ignore[arg-type]
+                    add(name, batch)
         return read
 
 

@@ -168,7 +168,7 @@ def clear_model(folder: Path) -> None:
 
 def can_predict(cell: Path) -> bool:
     """Say whether a cell's checkpoint has all of its model, which one that holds training data has not."""
-    content = Checkpoint.read(cell / CHECKPOINT, run_only=False).content
+    content = Checkpoint.read(cell / CHECKPOINT).content
     return not leaves_out_estimator(content["state_dict"])
 
 
