@@ -1,88 +1,31 @@
 """From a trained model and its training inputs to the adapter that a mend reads them through."""
 
 import warnings
-from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
-from scipy import sparse
-from torch import Tensor, nn
 
 from uqhole.adapters.answers import TEXT, Answers
 from uqhole.adapters.base import blaming
-from uqhole.adapters.batches import batches_of
-from uqhole.adapters.chunks import Reading
 from uqhole.adapters.estimator import TrainedEstimator, schema_of
 from uqhole.adapters.frames import Frames
 from uqhole.adapters.labels import columns_named
-from uqhole.adapters.network import TrainedNetwork
-from uqhole.core.description import Task
 from uqhole.core.text import fold
-from uqhole.data.examples import Examples, Subset
+from uqhole.data.examples import Subset
 from uqhole.data.lazy import Streaming
 from uqhole.data.preparation import Preparation
 from uqhole.data.preprocessing import TargetCoding
 from uqhole.data.readers.in_memory import as_array, as_rows, as_source
 from uqhole.data.sources import Reader, default_root
-from uqhole.data.tables.frames import are_texts, as_frame, is_frame
+from uqhole.data.tables.frames import are_texts, is_frame
 from uqhole.data.tables.style import Style
 from uqhole.errors import UserNotice, require
 
 FEWEST_ROWS = 10
-
-
-def adapt_network(
-    network: nn.Module, x: Any, y: Any, features: Any, task: Task | None
-) -> tuple[TrainedNetwork, Reading]:
-    x = as_array(x) if sparse.issparse(x) else x
-    is_whole = isinstance(x, Tensor | np.ndarray | tuple | Mapping) or is_frame(x)
-    require(y is None or is_whole or isinstance(x, list), "A loader has its own labels. Leave y out.")
-    require(not isinstance(y, str), "For a network, give the labels themselves, and x without their column.")
-    batches = batches_of(x, None, is_tuple=y is not None)
-    first = next(batches, None)
-    require(first, "The loader gives no batch.")
-    assert first
-    subject = TrainedNetwork.of(network, first[0], features)
-    if is_frame(x):
-        subject.layout = replace(subject.layout, columns=as_frame(x).columns.tolist())
-    layout, head = subject.layout, [first]
-    while (
-        y is None
-        and first[1] is not None
-        and sum(len(b[1]) for b in head) < 200  # type: ignore[arg-type, misc]
-        and (more := next(batches, None))
-    ):
-        head.append(more)
-    labels = (
-        None
-        if y is None and first[1] is None
-        else as_array(torch.cat([b[1] for b in head]) if y is None else y)  # type: ignore[misc]
-    )
-    is_binary = labels is not None and labels.dtype.kind in "biuf" and bool(np.isin(labels, (0, 1)).all())
-    if layout.width == 1:
-        require(
-            task or labels is not None or layout.squashed,
-            "The network has one output, and no labels show whether it is a logit or a quantity. "
-            "Give task='classification' or task='regression'.",
-        )
-        task = task or ("classification" if is_binary or labels is None else "regression")
-    has_columns = labels is not None and labels.shape[1:] == (layout.width,) and layout.width > 1
-    is_one_hot = has_columns and labels is not None and (labels >= 0).all() and np.allclose(labels.sum(1), 1)
-    if layout.width > 1 and (task == "regression" or (has_columns and not is_one_hot)):
-        names = [str(name) for name in getattr(y, "columns", range(layout.width))]
-        subject.with_targets(names, task == "classification" or (task is None and is_binary))
-    elif task != "regression":
-        subject.as_classifier()
-    return subject, (
-        Examples(torch.zeros(0), None),
-        (subject.observe(*batch) for batch in chain(head, batches)),
-    )
 
 
 def adapt_estimator(model: Any, x: Any, y: Any, features: Any, keep_rows: bool) -> TrainedEstimator:

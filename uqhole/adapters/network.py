@@ -1,15 +1,17 @@
 """A trained PyTorch module, which is called where it is and left as it was."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 from torch import Tensor, nn
 
 from uqhole.adapters.base import (
@@ -26,10 +28,11 @@ from uqhole.backbones.backbone import call_of, logits_of
 from uqhole.backbones.features import Tap, as_vectors, last_layer
 from uqhole.backbones.modes import evaluating, uncompiled
 from uqhole.core.batch import BATCH_HOOKS
+from uqhole.core.description import Task
 from uqhole.core.inputs import Inputs, leaves, magnitudes, mapped, rows_in
 from uqhole.core.seeds import CPU, generator, sampling, seeded
 from uqhole.data.examples import Examples
-from uqhole.data.readers.in_memory import is_data
+from uqhole.data.readers.in_memory import as_array, is_data
 from uqhole.data.tables.frames import as_frame, as_record, is_frame, is_record
 from uqhole.errors import listed, require, suggestion
 from uqhole.metrics.uncertainty import in_float64
@@ -312,3 +315,51 @@ class TrainedNetwork(Adapter):
         assert found
         require_same(found._probe(), state["probe"], name, tolerance=0.02)  # another device rounds otherwise
         return found
+
+
+def adapt_network(
+    network: nn.Module, x: Any, y: Any, features: Any, task: Task | None
+) -> tuple[TrainedNetwork, Reading]:
+    x = as_array(x) if sparse.issparse(x) else x
+    is_whole = isinstance(x, Tensor | np.ndarray | tuple | Mapping) or is_frame(x)
+    require(y is None or is_whole or isinstance(x, list), "A loader has its own labels. Leave y out.")
+    require(not isinstance(y, str), "For a network, give the labels themselves, and x without their column.")
+    batches = batches_of(x, None, is_tuple=y is not None)
+    first = next(batches, None)
+    require(first, "The loader gives no batch.")
+    assert first
+    subject = TrainedNetwork.of(network, first[0], features)
+    if is_frame(x):
+        subject.layout = replace(subject.layout, columns=as_frame(x).columns.tolist())
+    layout, head = subject.layout, [first]
+    while (
+        y is None
+        and first[1] is not None
+        and sum(len(b[1]) for b in head) < 200  # type: ignore[arg-type, misc]
+        and (more := next(batches, None))
+    ):
+        head.append(more)
+    labels = (
+        None
+        if y is None and first[1] is None
+        else as_array(torch.cat([b[1] for b in head]) if y is None else y)  # type: ignore[misc]
+    )
+    is_binary = labels is not None and labels.dtype.kind in "biuf" and bool(np.isin(labels, (0, 1)).all())
+    if layout.width == 1:
+        require(
+            task or labels is not None or layout.squashed,
+            "The network has one output, and no labels show whether it is a logit or a quantity. "
+            "Give task='classification' or task='regression'.",
+        )
+        task = task or ("classification" if is_binary or labels is None else "regression")
+    has_columns = labels is not None and labels.shape[1:] == (layout.width,) and layout.width > 1
+    is_one_hot = has_columns and labels is not None and (labels >= 0).all() and np.allclose(labels.sum(1), 1)
+    if layout.width > 1 and (task == "regression" or (has_columns and not is_one_hot)):
+        names = [str(name) for name in getattr(y, "columns", range(layout.width))]
+        subject.with_targets(names, task == "classification" or (task is None and is_binary))
+    elif task != "regression":
+        subject.as_classifier()
+    return subject, (
+        Examples(torch.zeros(0), None),
+        (subject.observe(*batch) for batch in chain(head, batches)),
+    )

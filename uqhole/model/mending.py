@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from uqhole.adapters.base import Adapter
-from uqhole.adapters.choice import FEWEST_ROWS, adapt_estimator, adapt_network
+from uqhole.adapters.choice import FEWEST_ROWS, adapt_estimator
 from uqhole.adapters.chunks import Chunk, Reading
 from uqhole.adapters.estimator import TrainedEstimator
 from uqhole.adapters.labels import Labels, columns_named
-from uqhole.adapters.network import INPUTS, TrainedNetwork
+from uqhole.adapters.network import INPUTS, TrainedNetwork, adapt_network
 from uqhole.core.batch import Batch
 from uqhole.core.description import DataDescription, Task
 from uqhole.core.ranges import Extremes

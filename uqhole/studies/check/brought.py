@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from torch import nn
 
 from uqhole.adapters.answers import Answers
-from uqhole.adapters.choice import adapt_network
+from uqhole.adapters.network import adapt_network
 from uqhole.config.naming import is_estimator, is_named, to_plain
 from uqhole.config.settings import Settings, flatten
 from uqhole.core.inputs import joined
