@@ -6,6 +6,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from uqhole.core.inputs import Inputs
+from uqhole.core.repeats import row_keys
 from uqhole.data.examples import Examples
 
 
@@ -24,14 +25,26 @@ class Observed(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    """``x`` is what the method takes, and ``raw`` what can lie outside the training range.
+    """Some rows as an adapter has read them.
 
-    A loader adds its ``labels``.
+    Attributes:
+        x: What the sampler takes.
+        raw: What can lie outside the training range.
+        labels: Those that a loader holds.
+        whole: The inputs in full, where ``raw`` is only a summary of them. Copies are known by these.
+        padding: The token id that pads them, if they are token ids.
     """
 
     x: Inputs
     raw: Tensor
     labels: Tensor | None = None
+    whole: Inputs = None
+    padding: int | None = None
+
+    @property
+    def keys(self) -> Tensor:
+        """The rows' hashes, which no batching or padding changes."""
+        return row_keys(self.raw if self.whole is None else self.whole, self.padding)
 
 
 Reading = tuple[Examples, Iterable[Chunk]]

@@ -40,7 +40,7 @@ class MethodAdapter(Adapter):
     def _chunk(self, raw: Inputs) -> Chunk:
         method, scaling = self.method, self._intake.scaling
         x = scaling.for_method(raw, method.takes_raw) if scaling and not scaling.tree else raw
-        return Chunk(placed(x, method.device, method.dtype), magnitudes(raw))
+        return Chunk(placed(x, method.device, method.dtype), magnitudes(raw), whole=raw)
 
     def state(self) -> None:
         return None

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -205,7 +205,13 @@ class TrainedNetwork(Adapter):
             else outputs.squeeze(1)
         )
         features = features.to(CPU, torch.promote_types(features.dtype, torch.float32))
-        return Chunk(Observed(features, outputs, prediction), self._magnitudes(x), labels)
+        return Chunk(Observed(features, outputs, prediction), self._magnitudes(x), labels, x, self._padding)
+
+    @cached_property
+    def _padding(self) -> int | None:
+        """The token id that pads its inputs: the one that its first embedding names, or else 0."""
+        ids = (part.padding_idx or 0 for part in self.network.modules() if hasattr(part, "padding_idx"))
+        return next(ids, None)
 
     def _logits(self, outputs: Tensor) -> Tensor:
         if outputs.shape[1] == 1:

@@ -1,12 +1,44 @@
 """Telling copies of a row from rows that are equal by chance, as in a table of a few categories."""
 
+from collections.abc import Mapping
+from functools import lru_cache
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from uqhole.core.inputs import Inputs, leaves
 from uqhole.core.seeds import generator
 
 BY_CHANCE = 0.5  # the share of the repeats that independent columns may explain
+
+
+@lru_cache(32)
+def _multipliers(width: int, stream: int) -> Tensor:
+    random = np.random.RandomState(stream)  # whose numbers no release changes
+    return torch.from_numpy(random.randint(-(2**63), 2**63, width, np.int64))
+
+
+def row_keys(x: Inputs, padding: int | None = None) -> Tensor:
+    """Hash the first and the second half of each row's values, as [rows, 2]. Their sum is the row's hash.
+
+    That sum is the same in any numeric type, and under any padding: zeros at the end, positions that an
+    ``attention_mask`` hides, or the token id ``padding`` at either end.
+    """
+    named = dict(sorted(x.items())) if isinstance(x, Mapping) else {}
+    parts, mask = leaves(named or x), named.get("attention_mask")
+    if mask is None and padding is not None and not parts[0].is_floating_point():
+        mask = parts[0] != padding
+    halves = []
+    for stream, part in enumerate(parts):
+        values = part.detach().reshape(len(part), -1).float().nan_to_num(1e38)
+        if mask is not None and mask.dim() == 2 and mask.shape == part.shape:
+            places = mask.byte().argmax(1, keepdim=True) + torch.arange(mask.shape[1], device=mask.device)
+            values = (values * mask).gather(1, places % mask.shape[1])
+        bits = (values + 0.0).view(torch.int32)  # adding zero turns −0 into 0
+        terms = bits * _multipliers(bits.shape[1], stream).to(bits.device)
+        halves.append(torch.stack([half.sum(1) for half in terms.tensor_split(2, 1)], 1))
+    return torch.stack(halves).sum(0).cpu()
 
 
 def _count_repeats(x: Tensor) -> int:
