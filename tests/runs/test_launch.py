@@ -98,7 +98,7 @@ def test_a_schedule_that_ends_too_soon_is_explained():
 def test_validate_scores_the_validation_set():
     folder, _ = fit()
     validated = launch("validate", [{"ckpt_path": folder / LAST}])[1]
-    assert validated["val/nll"] == pytest.approx(train().evaluation.metrics["val/nll"])
+    assert validated["val/nll"] == pytest.approx(train().latest.metrics["val/nll"])
     with pytest.raises(UserError, match="no validation data"):
         launch("validate", [{"ckpt_path": folder / LAST, "data.val_size": 0}])
 

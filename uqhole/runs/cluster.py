@@ -62,7 +62,8 @@ def with_environment(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def from_first_process(value: Any, trainer: Trainer) -> Any:
+    """Return the first process's value, if the Trainer has joined its processes. ``predict`` need not."""
     shared = [value]
-    if trainer.world_size > 1:
+    if trainer.world_size > 1 and torch.distributed.is_initialized():
         torch.distributed.broadcast_object_list(shared)
     return shared[0]

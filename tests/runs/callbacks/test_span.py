@@ -51,7 +51,7 @@ def test_equals_the_plain_path_in_float64(options, entered, monkeypatch):
     torch.testing.assert_close(fast.method.state_dict(), plain.method.state_dict(), **close)
     states = [run.trainer.optimizers[0].state_dict()["state"] for run in (fast, plain)]
     torch.testing.assert_close(*({k: v for k, v in state.items() if v} for state in states), **close)
-    assert fast.evaluation.metrics == pytest.approx(plain.evaluation.metrics, abs=1e-9)  # from validation
+    assert fast.latest.metrics == pytest.approx(plain.latest.metrics, abs=1e-9)  # from validation
 
 
 @pytest.mark.parametrize(
