@@ -22,11 +22,11 @@ PLACEMENT = ("accelerator", "devices", "num_nodes", "strategy", "plugins")
 class _Slurm(SLURMEnvironment):
     @staticmethod
     def _validate_srun_variables() -> None:
-        """``--ntasks`` will do as well as ``--ntasks-per-node``, as the total has been checked."""
+        """Accept ``--ntasks`` as well as ``--ntasks-per-node``, as the total has been checked."""
 
 
 class RequeueingConnector(_CheckpointConnector):
-    """A requeued job resumes from the run's own checkpoint, as any interrupted run does.
+    """Makes a requeued job resume from the run's own checkpoint, as any interrupted run does.
 
     Lightning would keep a second one, and load it for every later stage too, in place of the final weights.
     """
@@ -43,7 +43,7 @@ class RequeueingConnector(_CheckpointConnector):
 
 
 def with_environment(options: dict[str, Any]) -> dict[str, Any]:
-    """Under SLURM, a task for each device; or else a single task, which starts the other processes."""
+    """Add SLURM's environment if it has a task for each device. A single task starts the others itself."""
     plugins = options["plugins"] or []
     plugins = plugins if isinstance(plugins, list) else [plugins]
     chosen = any(isinstance(plugin, ClusterEnvironment) for plugin in plugins)

@@ -23,7 +23,7 @@ from uqhole.runs.inheritance import (
     require_trusted_run,
 )
 from uqhole.runs.launch import Command, is_first_process
-from uqhole.runs.mending import Mend, as_mended, mends_anew, trains_nothing
+from uqhole.runs.mending import MendRun, as_mended, mends_anew, trains_nothing
 from uqhole.runs.run import Run
 from uqhole.runs.testing import Predict, Test, Validate
 from uqhole.runs.trainer import quiet_lightning, settle_rank
@@ -44,7 +44,7 @@ def _anchored(source: Any) -> Any:
 
 
 def resolve(layers: Sequence[Settings], flags: Sequence[str] = ()) -> Config:
-    """The full config. Its paths are absolute, so that it repeats the run from any folder."""
+    """Parse settings into the full config. Its paths are absolute, so that it repeats the run from any folder."""
     config = parse(merge(DEFAULTS, *layers), flags)
     data, model = config.data.get("init_args", {}), config.model.get("init_args", {})
     data |= {name: _anchored(data[name]) for name in SOURCES if name in data}
@@ -58,7 +58,7 @@ def resolve(layers: Sequence[Settings], flags: Sequence[str] = ()) -> Config:
 def _inheritance(
     command: Command, checkpoint: Checkpoint, layers: Sequence[Settings]
 ) -> tuple[Settings, bool]:
-    """What the checkpoint gives the command, once it is trusted; and whether a new method wraps its own."""
+    """Return the settings that a trusted checkpoint hands on, and whether a new method wraps its method."""
     given = {key: value for layer in layers for key, value in layer.items()}
     inherited = inherited_settings(checkpoint)
     asked = full_path("model", given["model"]) if isinstance(given.get("model"), str) else None
@@ -102,7 +102,7 @@ def run_configured(
 
     with quiet_lightning(), trusting(config.trust):
         settle_rank(instantiate("trainer", config.trainer | {"logger": False, "callbacks": None}))
-        kind = Mend if trains_nothing(config, checkpoint) and command == "fit" else _RUNS[command]
+        kind = MendRun if trains_nothing(config, checkpoint) and command == "fit" else _RUNS[command]
         run = kind(config, checkpoint, wraps, inputs)
         if not is_first_process():  # DDP starts this command again in each process, and only the first writes
             return from_first_process((Path(), run.execute(Path())), run.trainer)

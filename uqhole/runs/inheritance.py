@@ -64,7 +64,7 @@ def inherited_settings(checkpoint: Checkpoint) -> Settings:
 
 
 def require_trusted_run(checkpoint: Checkpoint, layers: Sequence[Settings], with_source: bool) -> None:
-    """Before it is inherited. What the command's own ``layers`` name is trusted too."""
+    """Refuse a stored config that names code which neither ``trust`` nor the command's ``layers`` name."""
     config = checkpoint.run["config"]
     trust = [name for layer in layers for name in as_names(layer.get("trust"))]
     trust += [
@@ -78,7 +78,7 @@ def require_trusted_run(checkpoint: Checkpoint, layers: Sequence[Settings], with
 
 
 def agrees(checkpoint: Checkpoint, config: Config, *sections: str) -> bool:
-    """Whether these sections, or all, are as stored. An option newer than the file counts as its default."""
+    """Say whether these sections, or all, are as stored. An option that the file lacks has its default."""
     stored, now = checkpoint.run["config"], config.plain()
     compared = sections or tuple(now)
     if all(stored.get(name) == now[name] for name in compared):
@@ -105,7 +105,7 @@ def keeps_posthoc(checkpoint: Checkpoint, config: Config) -> bool:
 
 
 def changed_model_options(checkpoint: Checkpoint, config: Config) -> list[str]:
-    """Those of a method of the stored class that differ from the stored ones."""
+    """List the model's options that differ from the stored ones, if its class is the same."""
     then, now = checkpoint.run["config"]["model"], config.model
     if agrees(checkpoint, config, "model") or import_class(then["class_path"]) is not import_class(
         now["class_path"]
@@ -115,7 +115,7 @@ def changed_model_options(checkpoint: Checkpoint, config: Config) -> list[str]:
 
 
 def changed_optimiser_options(checkpoint: Checkpoint, config: Config) -> dict[str, Any]:
-    """The options that must win over the stored optimiser's when training resumes."""
+    """Return the options that must win over the stored optimiser's when training resumes."""
     then, now = inherited_settings(checkpoint), flatten(config.plain())
     changed = {
         key: now.get(key)
@@ -131,7 +131,7 @@ def changed_optimiser_options(checkpoint: Checkpoint, config: Config) -> dict[st
 
 
 def interrupted(folder: Path, config: Config) -> Checkpoint | None:
-    """The checkpoint of this same run, if it began in the folder and did not end."""
+    """Find the checkpoint of this same run, if it began in the folder and did not end."""
     if (folder / METRICS).exists() or not (folder / CHECKPOINT).exists():
         return None
     checkpoint = Checkpoint.read(folder / CHECKPOINT)

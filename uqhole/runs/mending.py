@@ -11,14 +11,14 @@ from uqhole.config.plugins import import_class
 from uqhole.config.resolved import Config
 from uqhole.config.settings import Settings
 from uqhole.errors import require
-from uqhole.runs.callbacks.checkpoints import Record
+from uqhole.runs.callbacks.checkpoints import RunRecord
 from uqhole.runs.testing import Test
 from uqhole.storage.checkpoints import Checkpoint
 from uqhole.storage.runs import CHECKPOINT
 
 
 def mends_anew(checkpoint: Checkpoint | None, class_path: str) -> bool:
-    """Whether a method of this class would hold the checkpoint's, which is of another."""
+    """Say whether a method of this class would hold the checkpoint's, which is of another."""
     asked = import_class(class_path)
     can = getattr(asked, "capabilities", None)
     return bool(
@@ -27,7 +27,7 @@ def mends_anew(checkpoint: Checkpoint | None, class_path: str) -> bool:
 
 
 def as_mended(inherited: Settings, class_path: str) -> Settings:
-    """With the stored model's options moved under ``model.mends``."""
+    """Move the stored model's options under ``model.mends``."""
     moved = {re.sub(r"^model(?=\.|$)", "model.mends", key): value for key, value in inherited.items()}
     return {"model": class_path} | moved
 
@@ -42,11 +42,11 @@ def trains_nothing(config: Config, checkpoint: Checkpoint | None) -> bool:
     return bool(holds_a_model or (config.weights and keeps))
 
 
-class Mend(Test):
-    """It stores the mended model as any other."""
+class MendRun(Test):
+    """Fits a posterior round a trained model, and stores the result as any other run does."""
 
     def _callbacks(self) -> list[Callback]:
-        return [Record(self.config, self.data, 0, {})]
+        return [RunRecord(self.config, self.data, 0, {})]
 
     def fit(self, folder: Path) -> tuple[Trainer, dict[str, Any]]:
         started = time.perf_counter()

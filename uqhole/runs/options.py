@@ -17,7 +17,7 @@ _USUAL = {"backbone": MLP, "optimizer": Adam}
 
 
 def class_and_options(method: Any) -> tuple[type[Predictor], dict[str, Any]]:
-    """Of a method, its class or its name."""
+    """Return the class and the given options of a method, of its class or of its name."""
     if isinstance(method, Predictor):
         return type(method), dict(method.given_arguments)
     found = import_class(full_path("model", method)) if isinstance(method, str) else method
@@ -31,7 +31,7 @@ def class_and_options(method: Any) -> tuple[type[Predictor], dict[str, Any]]:
 
 
 def fresh(method: Any, changes: dict[str, Any]) -> Predictor:
-    """A method like this one that is not fitted, with these options changed."""
+    """Make a method like this one that is not fitted, with these options changed."""
     kind, options = class_and_options(method)
     known = list(options_of(kind))
     for key in sorted(changes, key=lambda key: key.count("__")):

@@ -45,7 +45,7 @@ def build_data(config: Config) -> DataModule:
 
 
 class Run(ABC):
-    """Making one reads the data and builds the model, so mistakes show before anything is written."""
+    """A command with a Trainer. Making one reads the data and builds the model, so mistakes show early."""
 
     trains = False
     trainer: Trainer
@@ -53,7 +53,7 @@ class Run(ABC):
     def __init__(
         self, config: Config, checkpoint: Checkpoint | None = None, wraps: bool = False, inputs: Any = None
     ) -> None:
-        """If it ``wraps``, its method is new, and holds the checkpoint's trained one as ``mended``.
+        """Set the run up. If it ``wraps``, its method is new, and holds the checkpoint's trained one as ``mended``.
 
         Any ``inputs`` are rows in memory to predict.
         """

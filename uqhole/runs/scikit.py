@@ -29,7 +29,7 @@ _SET_HERE = ("dataset", "source", "target", "task", "test", "test_size", "predic
 
 
 class InvalidInput(UserError, ValueError):
-    """scikit-learn's tools expect a ValueError."""
+    """A user's mistake, as the ValueError that scikit-learn's tools expect."""
 
 
 @contextmanager
@@ -70,7 +70,7 @@ class _Wrapper(BaseEstimator):
         return tags
 
     def __sklearn_clone__(self) -> Self:
-        """With a method that is not fitted, in the place of a deep copy of one that may be."""
+        """Clone it with a method that is not fitted, in the place of a deep copy of one that may be."""
         if not isinstance(self.method, Predictor):
             return super().__sklearn_clone__()
         return type(self)(**self.get_params(deep=False) | {"method": fresh(self.method, {})})  # type: ignore[arg-type]
@@ -121,7 +121,7 @@ class _Wrapper(BaseEstimator):
         return self
 
     def _inputs(self, x: Any, reset: bool) -> Any:
-        """A frame stays as it is. Served frames are matched by name, so their order is free."""
+        """Validate inputs as scikit-learn does. A frame stays as it is, and is matched by name."""
         with _as_value_errors():
             x = as_rows(x if reset else self.model_.adapter.as_frame(x))
         if isinstance(x, pd.DataFrame):
@@ -186,21 +186,21 @@ class Classifier(ClassifierMixin, _Wrapper):
             raise InvalidInput("y has one class, and at least two are needed.")
         return self._fit(x, y)
 
-    def _places(self) -> np.ndarray:
-        """Of the model's classes among ``classes_``. It sorts text without regard to case."""
+    def _class_indices(self) -> np.ndarray:
+        """Find the model's classes among ``classes_``. The model sorts text without regard to case."""
         return positions(np.asarray(self.model_.classes), self.classes_.tolist())
 
     def predict(self, X: Any) -> np.ndarray:
         predicted = self._scores(X)["prediction"].numpy()
-        return self.classes_[self._places()[predicted] if predicted.ndim == 1 else predicted]
+        return self.classes_[self._class_indices()[predicted] if predicted.ndim == 1 else predicted]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """[rows, classes], in the order of ``classes_``; or for several labels, the chance of each."""
+        """Return [rows, classes] in the order of ``classes_``; or for several labels, each one's chance."""
         if "each_probabilities" in (scores := self._scores(X)):
             return scores["each_probabilities"][..., 1].numpy()
         found = scores["probabilities"].numpy()
         probabilities = np.zeros((len(found), len(self.classes_)))
-        probabilities[:, self._places()] = found
+        probabilities[:, self._class_indices()] = found
         return probabilities
 
 
@@ -218,7 +218,7 @@ class Regressor(RegressorMixin, _Wrapper):
         return self._fit(x, y)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """With ``return_std``, also the standard deviation of a new measurement, noise included.
+        """Predict, and with ``return_std`` add the standard deviation of a new measurement, noise included.
 
         That is what scikit-learn's Gaussian process returns when its kernel has a ``WhiteKernel``.
         """

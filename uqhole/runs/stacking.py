@@ -26,14 +26,14 @@ from uqhole.methods.ensemble import DeepEnsemble
 
 
 def can_stack(method: Predictor, device: str) -> bool:
-    """On a GPU, dropout draws from the device's one generator, which the seeds cannot each have."""
+    """Say whether its seeds can share a stack. On a GPU they cannot each have a generator for dropout."""
     if isinstance(method, MCDropout):
         return device == "cpu" and type(method.network) is MLP and is_elementwise(method.optimizer)
     return isinstance(method, DeepEnsemble) and isinstance(getattr(method, "networks", None), StackedMLP)
 
 
 def networks_of(method: Predictor) -> nn.Module:
-    """Whose weights have the keys of a ``StackedMLP``'s, if they are MLPs."""
+    """Return its networks, whose weights have the keys of a ``StackedMLP``'s, if they are MLPs."""
     return (
         nn.ModuleList([method.network]) if isinstance(method, MCDropout) else method.get_submodule("networks")
     )
@@ -86,10 +86,10 @@ class SeedStack(Method):
             gaussian.stack_levels()
 
     def setup(self, stage: str) -> None:
-        """The methods are built, each for its own data."""
+        """Do nothing, since the methods are built, each for its own data."""
 
     def on_fit_start(self) -> None:
-        """Class weights take no part in training."""
+        """Do nothing, since class weights take no part in training."""
 
     def on_train_epoch_start(self) -> None:
         self._randoms = [
@@ -99,7 +99,7 @@ class SeedStack(Method):
         self._tally.begin_epoch(self.trainer.train_dataloader, self.device)
 
     def sample(self, x: Tensor) -> Tensor:
-        """[networks, batch, outputs], for inputs [seeds or networks, batch, *shape]."""
+        """Return [networks, batch, outputs], for inputs [seeds or networks, batch, *shape]."""
         if not self.dropout:
             return self.networks(x, shared=False)
         *hidden, last = self.networks.layers

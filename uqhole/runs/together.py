@@ -21,7 +21,7 @@ FOR_TRAINER = ("accelerator", "max_epochs", "max_steps")
 
 @dataclass(frozen=True)
 class Training:
-    """What ``metrics.json`` says of it. A stack's time is shared out between its seeds."""
+    """The steps and the time that a fit took. A stack's time is shared out between its seeds."""
 
     steps: int
     seconds: float

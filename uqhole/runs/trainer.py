@@ -91,13 +91,13 @@ def check_options(options: dict[str, Any]) -> None:
 
 
 def planned_epochs(options: dict[str, Any], steps_per_epoch: int) -> int:
-    """How many epochs will run, or 0 if only time or a callback ends them."""
+    """Count the epochs that will run, or return 0 if only time or a callback ends them."""
     limits = [options["max_epochs"] or 0, math.ceil(options["max_steps"] / steps_per_epoch)]
     return min((limit for limit in limits if limit > 0), default=0)
 
 
 def schedule_validation(options: dict[str, Any], epochs: int) -> None:
-    """About ten validations a run, unless the user chose; more would outweigh a small subset's training."""
+    """Plan about ten validations, unless the user chose; more would outweigh a small subset's training."""
     if options["check_val_every_n_epoch"] is None and not isinstance(options["val_check_interval"], int):
         options["check_val_every_n_epoch"] = max(round(epochs / VALIDATIONS), 1)
 

@@ -13,7 +13,7 @@ from uqhole.config.settings import flatten
 from uqhole.data.module import DataModule
 from uqhole.methods.base.fitted import FittedMethod
 from uqhole.runs.callbacks.best import BestWeights
-from uqhole.runs.callbacks.checkpoints import Checkpointing, Record
+from uqhole.runs.callbacks.checkpoints import Checkpointing, RunRecord
 from uqhole.runs.callbacks.span import SpanTraining
 from uqhole.runs.inheritance import changed_optimiser_options
 from uqhole.runs.run import Run
@@ -31,7 +31,7 @@ _FOR_STEPS = {
 
 
 def _options_for_steps(config: Config) -> list[str]:
-    """Those of them that the config moves from their defaults."""
+    """List the options that only gradient steps read, and that the config moves from their defaults."""
     settings = flatten(config.plain())
     return [name for name, default in _FOR_STEPS.items() if settings.get(name) not in (None, default)]
 
@@ -61,7 +61,7 @@ class Fit(Run):
         if not len(self.data.training.val):
             options["limit_val_batches"] = 0
         seconds = resumed.run["training"]["fit_seconds"] if resumed else 0
-        record = Record(self.config, self.data, seconds, self._overrides)
+        record = RunRecord(self.config, self.data, seconds, self._overrides)
         saver = Checkpointing(folder / CHECKPOINT, self.config)
         saves = options["enable_checkpointing"] is not False
         best = BestWeights(self.config.test_best)

@@ -9,7 +9,7 @@ from uqhole.errors import notify
 
 
 class BestWeights(Callback):
-    """Best by what the user's ``ModelCheckpoint`` or ``EarlyStopping`` watches, or else by ``val/nll``."""
+    """Keeps the best weights, by what ``ModelCheckpoint`` or ``EarlyStopping`` watches, or ``val/nll``."""
 
     ignores_weights = True
 
@@ -33,7 +33,7 @@ class BestWeights(Callback):
             self.best = {"loss": loss, "step": trainer.global_step, "weights": weights}
 
     def restore(self, trainer: Trainer) -> int | None:
-        """The step that the weights went back to, if they did."""
+        """Go back to the best weights if they were kept, and return their step."""
         best, self.best = self.best, {}
         if self.keeps and best.get("weights"):
             trainer.lightning_module.load_state_dict(best["weights"])

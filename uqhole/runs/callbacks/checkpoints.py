@@ -53,7 +53,7 @@ class Checkpointing(callbacks.Checkpoint):
         self._saved_at = time.monotonic()
 
 
-class Record(callbacks.Callback):
+class RunRecord(callbacks.Callback):
     """Adds the run's config to every checkpoint, a user's ``ModelCheckpoint``'s too.
 
     A resumed run has trained for ``seconds`` already, and ``overrides`` win over its optimiser's state.
@@ -72,7 +72,7 @@ class Record(callbacks.Callback):
         self._started = time.perf_counter() - seconds
 
     def facts(self, trainer: Trainer) -> dict[str, Any]:
-        """What ``metrics.json`` says about the training so far."""
+        """Return what ``metrics.json`` says about the training so far."""
         method: Any = trainer.lightning_module
         return {
             "val_size": len(self.data.training.val),

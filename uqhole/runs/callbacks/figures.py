@@ -17,7 +17,7 @@ def log_results(
     step: int,
     figures: bool,
 ) -> None:
-    """The closing metrics and hyperparameters; for TensorBoard, histograms and figures too."""
+    """Log the closing metrics and hyperparameters; for TensorBoard, histograms and figures too."""
     plain = {
         key: value if isinstance(value, int | float) else str(value)[:LONGEST]
         for key, value in settings.items()

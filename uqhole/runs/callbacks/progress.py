@@ -11,7 +11,7 @@ from uqhole.runs.jobs.progress import new_progress
 
 
 class StageProgress(ProgressBar):
-    """A bar an epoch, as Lightning has, would cost more than the epochs of a small subset."""
+    """Shows one bar for a stage, since one for each epoch would cost more than a small subset's epochs."""
 
     progress: Progress | None = None
 
@@ -36,7 +36,7 @@ class StageProgress(ProgressBar):
         self.progress = None
 
     def disable(self) -> None:
-        """Lightning calls this in all processes but the first, which ``_open`` sees for itself."""
+        """Do nothing, since ``_open`` already shows a bar in the first process only."""
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._open("Training", trainer.estimated_stepping_batches, trainer.global_step)

@@ -49,7 +49,7 @@ class Span:
         self._swap([self.full], [self.inside, self.scale], self.states)
 
     def leave(self) -> None:
-        """Back to ordinary coordinates. The rotated ones are kept, so a visit changes no rounding."""
+        """Go back to ordinary coordinates. The rotated ones are kept, so a visit changes no rounding."""
         self.states = [self.optimiser.state[part] for part in (self.inside, self.scale)]
         self.full.data = self._join(self.inside.detach(), self.scale.detach())
         momenta = [state["momentum_buffer"] for state in self.states if "momentum_buffer" in state]
@@ -87,7 +87,7 @@ class Span:
 
 
 def _applies(trainer: Trainer, method: Method) -> bool:
-    """Whether training in the span is both exact and worth its cost."""
+    """Say whether training in the span is both exact and worth its cost."""
     batches, optimiser = trainer.train_dataloader, trainer.optimizers[0]
     if type(batches) is not TrainingBatches or not method.capabilities.plain_loss or not method.input_layer():
         return False

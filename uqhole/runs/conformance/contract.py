@@ -21,7 +21,7 @@ def _check_shapes(subject: Subject, method: Predictor, x: Tensor) -> None:
 
 
 def _untrained_nll(subject: Subject, x: Tensor, y: Tensor) -> float:
-    """Of the fresh networks; or, where there are none, of a guess from the training targets alone."""
+    """Measure the NLL of the fresh networks; or, where there are none, of a guess from the targets alone."""
     method = subject.built()
     if method.capabilities.takes_steps:
         _check_shapes(subject, method, x)

@@ -41,7 +41,7 @@ def train_in_one_process(job: tuple[bytes, dict[str, str]]) -> None:
 
 
 def _pickled(subject: Subject) -> bytes:
-    """With the method's code, if another process could not import it."""
+    """Pickle the subject, with the method's code if another process could not import it."""
     name = subject.method_class.__module__
     package = name.partition(".")[0]
     if package in ("uqhole", "__main__") or name not in sys.modules or PathFinder.find_spec(package):

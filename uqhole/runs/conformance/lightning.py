@@ -42,7 +42,7 @@ def check_fit(subject: Subject) -> None:
 
 
 def _adds_up(subject: Subject) -> bool:
-    """Whether a batch's loss is the mean of its halves', as it is not with dropout or BatchNorm."""
+    """Say whether a batch's loss is the mean of its halves', as it is not with dropout or BatchNorm."""
     method, (x, y) = subject.built().double(), subject.test_batch()
     with torch.no_grad():
         whole, *halves = (method.loss(x[a:b].double(), y[a:b]) for a, b in ((0, 20), (0, 10), (10, 20)))

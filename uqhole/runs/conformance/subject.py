@@ -48,7 +48,7 @@ class Subject:
         return batch.x, batch.y
 
     def loaders(self, batch_size: int = BATCH_SIZE, shuffle: bool = True) -> tuple[Any, Any]:
-        """To train and to test on, as a user has them; or ours, if the members draw their own batches."""
+        """Make a user's loaders to train and test on; or ours, if the members draw their own batches."""
         data = self.data()
         train, test = data.train_dataloader(), data.test_dataloader()[0]
         method = self.built()
@@ -68,16 +68,16 @@ class Subject:
         return Trainer(**usual | options, enable_checkpointing=saves, default_root_dir=self.folder)
 
     def unnamed_options(self) -> dict[str, Any]:
-        """Those that a checkpoint asks for again, such as a lambda."""
+        """Return the options that a checkpoint asks for again, such as a lambda."""
         return {name: value for name, value in self.options.items() if not is_named(to_plain(value))}
 
     def own_code(self) -> list[str]:
-        """What its checkpoints need to be trusted with."""
+        """List the classes that its checkpoints need to be trusted with."""
         path = path_of(self.method_class) or "uqhole.Predictor"
         return needing_trust({"class_path": path, "init_args": to_plain(self.options)})
 
     def settings(self) -> Settings | None:
-        """For ``fit``, if a config can name the method and its options."""
+        """Make the settings for ``fit``, if a config can name the method and its options."""
         path, options = path_of(self.method_class), to_plain(self.options)
         if not (path and is_named(options)):
             return None

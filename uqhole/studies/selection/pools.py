@@ -30,8 +30,8 @@ from uqhole.data.tables.table import NO_LABEL, Table
 from uqhole.data.text.words import TEXT
 from uqhole.errors import listed, notify, require
 from uqhole.model.model import Model
-from uqhole.runs.offered import in_order, rows_in_file, rows_in_memory
 from uqhole.storage.cache import cache_folder
+from uqhole.studies.selection.offered import in_order, rows_in_file, rows_in_memory
 
 MOST_WEIGHTED = 200  # a wider array is taken for an encoder's features, in one unit
 ROUNDING = 2e-5  # of a vector's largest number, by which a network's features differ between batches
