@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 import uqhole
 from tests.data.text.test_texts import tickets
 from tests.helpers import plane
-from uqhole.studies.check.study import Check
+from uqhole.studies.check.study import CheckStudy
 
 pytestmark = pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
 TEXTS = tickets(120, topics=("card", "loan")).set_axis(["text", "target"], axis=1)
@@ -68,7 +68,7 @@ def test_check_understands_the_same_data(name, monkeypatch):
     def stop(study, folder):
         raise StopIteration(study)
 
-    monkeypatch.setattr(Check, "execute", stop)
+    monkeypatch.setattr(CheckStudy, "execute", stop)
     stored = []
     for out, plain in (("ours", False), ("theirs", True)):
         with pytest.raises(StopIteration):

@@ -84,7 +84,7 @@ def check(
     """
     Workers(workers).preload("uqhole.studies.check.trials")
     from uqhole.runs.given import DataFiles, option_in
-    from uqhole.studies.check.study import Check
+    from uqhole.studies.check.study import CheckStudy
     from uqhole.studies.report.check import write_check_report
 
     content = read_yaml(Path(config)) if isinstance(config, str | Path) else config or {}
@@ -103,7 +103,7 @@ def check(
         )
         name = "your data" if is_data(data) else None
         pool = Workers(workers, need_main="__main__." in repr(settings))
-        study = Check(settings, minutes, pool, name, estimator, train)
+        study = CheckStudy(settings, minutes, pool, name, estimator, train)
         study.require_room(files.out, overwrite)
     with claimed(files.out, "check") as folder:
         found = study.execute(folder)
@@ -241,7 +241,9 @@ def audit_grid(
     from uqhole.studies.sweep import audits
 
     source = as_source(table, "The table") if isinstance(table, pd.DataFrame) else Path(table)
-    require(not isinstance(source, Path) or source.is_file(), f"There is no file {source}. Check the path.")
+    require(
+        not isinstance(source, Path) or source.is_file(), f"There is no file {source}. CheckStudy the path."
+    )
     with claimed(out, "audit") as folder:
         require(
             overwrite or not (folder / "diagnosis.json").exists(),
@@ -386,5 +388,5 @@ def write_report(folder: str | Path) -> Path:
                 raise UserError(f"The results in {folder} lack {error}. Run their command again.") from error
     raise UserError(
         f"{folder} holds no finished run or study: it has none of {', '.join(_REPORTS)}. "
-        "Check the path, or run the command that made it again with this folder as --out."
+        "CheckStudy the path, or run the command that made it again with this folder as --out."
     )

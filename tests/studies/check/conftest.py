@@ -1,10 +1,10 @@
 import pytest
 
-from uqhole.studies.check.candidates import Ensemble, Langevin
+from uqhole.studies.check.candidates import EnsembleCandidate, LangevinCandidate
 
 
 @pytest.fixture
 def quick(monkeypatch):
     """A check's runs, with a fraction of their steps."""
-    monkeypatch.setattr(Ensemble, "_steps", lambda *_: 60)
-    monkeypatch.setattr(Langevin, "_length", lambda *_: 0.2)
+    monkeypatch.setattr(EnsembleCandidate, "_steps", lambda *_: 60)
+    monkeypatch.setattr(LangevinCandidate, "_length", lambda *_: 0.2)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from uqhole.studies.check.understanding import understand
+from uqhole.studies.check.summary import DataSummary
 
 
 def machines(rows=400, faulty=0.4, seed=0):
@@ -15,7 +15,7 @@ def machines(rows=400, faulty=0.4, seed=0):
     return pd.DataFrame(readings).round(4).assign(state=np.where(state, "faulty", "fine"))
 
 
-def understood(frame, **options):
+def summarised(frame, **options):
     frame.to_csv("table.csv", index=False)
     given = {"dataset": "table.csv", "target": "state"} | options
-    return understand({f"data.{name}": value for name, value in given.items()})
+    return DataSummary({f"data.{name}": value for name, value in given.items()})

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.studies.check.tables import machines, understood
+from tests.studies.check.tables import machines, summarised
 from uqhole.metrics.verdicts.findings import CHECKS
 from uqhole.studies.check import answer
 from uqhole.studies.check.choice import CandidateResult, choose
@@ -36,15 +36,15 @@ def test_the_rule(rival, outcomes):
 
 
 def test_the_answer_says_what_is_given_up():
-    data, candidate_results = (
-        understood(machines()),
+    data, results = (
+        summarised(machines()),
         {"a": candidate(0.95, verdict="violated"), "b": candidate()},
     )
-    said = " ".join(answer.nothing_passes(data, candidate_results))
+    said = " ".join(answer.nothing_passes(data, results))
     assert "collapses as the model grows" in said and "gives up 5.0 points of accuracy" in said
     tested = {"accuracy": 0.9, "rows": 80, "flagged": {}}
     for boosting, gives_up in ((0.91, False), (0.93, True)):
-        said = answer.recommendation(data, candidate_results, "b", tested, {"accuracy": boosting})["Score"][0]
+        said = answer.recommendation(data, results, "b", tested, {"accuracy": boosting})["Score"][0]
         assert ("gives up" in said) == gives_up
 
 

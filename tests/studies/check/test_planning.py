@@ -1,17 +1,17 @@
 import json
-from dataclasses import replace
+from copy import copy
 from pathlib import Path
 
 import pytest
 
 import uqhole
 from tests.helpers import scored
-from tests.studies.check.tables import machines, understood
+from tests.studies.check.tables import machines, summarised
 from uqhole.config.settings import flatten
 from uqhole.studies.check.candidates import candidates
 from uqhole.studies.check.planning import CellMaker, make_plan
+from uqhole.studies.check.summary import DataSummary
 from uqhole.studies.check.trials import run_trial
-from uqhole.studies.check.understanding import understand
 
 
 def planned(data, minutes, own=None):
@@ -19,9 +19,10 @@ def planned(data, minutes, own=None):
 
 
 def test_more_time_buys_seeds_and_data():
-    small = understood(machines())
+    small = summarised(machines())
     assert [len(planned(small, minutes).seeds) for minutes in (0.1, 60)] == [2, 3]
-    large = replace(small, examples=200_000, train_size=158_000, val_size=2000, inputs=30)
+    large = copy(small)
+    vars(large).update(examples=200_000, train_size=158_000, val_size=2000, inputs=30)
     short, usual = planned(large, 3), planned(large, 10)
     assert short.full["Langevin"] < usual.full["Langevin"] < planned(large, 60).full["Langevin"] == 158_000
     assert usual.full["mended boosting"] == 158_000 and usual.seconds < 2 * 600
@@ -32,7 +33,7 @@ def test_more_time_buys_seeds_and_data():
 
 def test_only_the_last_runs_see_test_data_or_the_users_ood_files():
     machines(seed=1).to_csv("odd.csv", index=False)
-    data = understood(machines(), ood=["odd.csv"])
+    data = summarised(machines(), ood=["odd.csv"])
     plan, cell = planned(data, 1), CellMaker(data, {}, {})
     for run in (plan.trials[0], plan.grid([0])[0], plan.hold_outs[0], *plan.final(plan.candidates[0])):
         assert flatten(cell(run).config.plain())["data.test_on_validation"] == (run.kind != "test")
@@ -46,7 +47,7 @@ def test_only_the_last_runs_see_test_data_or_the_users_ood_files():
     ],
 )
 def test_the_users_own_setup_comes_first_and_unchanged(own, sizes):
-    data = understood(machines(faulty=0.08))
+    data = summarised(machines(faulty=0.08))
     plan = planned(data, 1, own)
     yours = plan.candidates[0]
     assert (yours.name, yours.sizes) == ("yours", sizes)
@@ -56,7 +57,7 @@ def test_the_users_own_setup_comes_first_and_unchanged(own, sizes):
 
 
 def test_the_small_candidates_run_on_the_cpu_unless_the_user_says():
-    data = understood(machines())
+    data = summarised(machines())
     runs = planned(data, 1, {"model": "MCDropout"}).trials
     for shared, ours in (({}, "cpu"), ({"trainer.accelerator": "auto"}, "auto")):
         cells = map(CellMaker(data, shared, {}), runs)
@@ -67,7 +68,7 @@ def test_the_small_candidates_run_on_the_cpu_unless_the_user_says():
 
 
 def test_augmentation_goes_only_to_the_candidates_that_have_epochs():
-    data = understand({"data.dataset": "digits", "data.augment": ["flip"]})
+    data = DataSummary({"data.dataset": "digits", "data.augment": ["flip"]})
     cells = map(CellMaker(data, {}, {}), planned(data, 1).trials)
     augmented = {cell.variant for cell in cells if flatten(cell.config.plain())["data.augment"]}
     assert augmented == {"ensemble"}
@@ -75,7 +76,7 @@ def test_augmentation_goes_only_to_the_candidates_that_have_epochs():
 
 @pytest.mark.parametrize("name", ["ensemble", "Langevin", "mended boosting"])
 def test_a_trial_in_memory_gives_what_fit_gives_for_its_config(quick, name):
-    data = understood(machines(200))
+    data = summarised(machines(200))
     run = next(run for run in planned(data, 1).trials if run.candidate.name == name)
     files = run_trial(CellMaker(data, {}, {})(run))
     Path("config.yaml").write_bytes(files["config.yaml"])

@@ -89,8 +89,8 @@ def test_coin_tosses_in_groups_get_no_model_from_a_script_with_no_main_guard():
     visits.assign(age=visits["age"] + np.arange(300) % 5 / 1000).to_pickle("frame.pkl")
     Path("script.py").write_text(
         "import pandas, uqhole\n"
-        "from uqhole.studies.check.candidates import Ensemble\n"
-        "Ensemble._steps = lambda *_: 60\n"
+        "from uqhole.studies.check.candidates import EnsembleCandidate\n"
+        "EnsembleCandidate._steps = lambda *_: 60\n"
         "uqhole.check(pandas.read_pickle('frame.pkl'), target='state', minutes=0.1, out='out')\n"
     )
     subprocess.run([sys.executable, "script.py"], check=True)

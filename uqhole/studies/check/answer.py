@@ -7,9 +7,9 @@ from typing import Any
 from uqhole.errors import listed
 from uqhole.studies.check.choice import AS_GOOD, FEWEST_EXAMPLES, CandidateResult
 from uqhole.studies.check.measures import MEASURES, spelt_score
-from uqhole.studies.check.understanding import Understanding
+from uqhole.studies.check.summary import DataSummary
 
-Points = dict[str, list[str]]
+Sections = dict[str, list[str]]
 """Sentences under their headings."""
 
 FEW_TEXTS = 2000  # of each class
@@ -39,10 +39,8 @@ def _difference(value: float, measure: str) -> str:
 
 
 def _tally(candidate: CandidateResult) -> str:
-    held, tried = (
-        len(candidate.having("holds")),
-        len(set(candidate.verdicts) - ({"size"} & set(candidate.untried))),
-    )
+    held = len(candidate.having("holds"))
+    tried = len(candidate.verdicts) - ("size" in candidate.untried)
     tests = "six tests" if tried == 6 else f"{_COUNTS[tried]} tests that a model of one size can take"
     return f"passes all {tests}" if held == tried else f"passes {_COUNTS[held]} of the {tests} and fails none"
 
@@ -63,7 +61,9 @@ def _doubts(candidate: CandidateResult) -> str:
     return f"the tests leave open whether its uncertainty {_joined(unproven)}"
 
 
-def _on_trial(candidate: CandidateResult, name: str) -> str:
+def _opening(data: DataSummary, results: dict[str, CandidateResult]) -> str:
+    """Give the verdict on the candidate on trial, which is the first."""
+    candidate, name = next(iter(results.values())), data.name
     subject = f"{candidate.called}'s epistemic uncertainty"
     if candidate.failure:
         return f"On {name}, {candidate.called} could not be trained: {candidate.failure.rstrip('.')}."
@@ -76,7 +76,7 @@ def _on_trial(candidate: CandidateResult, name: str) -> str:
     return f"On {name}, {subject} can be trusted: it {_tally(candidate)}."
 
 
-def about_data(data: Understanding) -> list[str]:
+def about_data(data: DataSummary) -> list[str]:
     """The split, and what was left out."""
     time, group = data.split_by.get("time"), data.split_by.get("group")
     rules = {
@@ -84,29 +84,25 @@ def about_data(data: Understanding) -> list[str]:
         "group": f"by group, with each {group!r} on one side" if group else "by group",
     }
     used = [words for rule, words in rules.items() if rule in data.split_by or rule == data.split]
-    given = " The test rows are those that you gave." * bool(data.settings.get("data.test"))
+    given = " The test rows are those that you gave." if data.settings.get("data.test") else ""
     said = [f"The rows were split {', and '.join(used) or 'at random'}.{given}", *data.evidence]
     if len(used) > 1:
         said.append(
             f"Keeping to both left {data.final_size:,} of the {data.examples:,} rows to train the tested "
             "fit on."
         )
-    if (
-        data.text
-        and not data.settings.get("data.text_encoder")
-        and data.train_size < FEW_TEXTS * data.outputs
-    ):
+    has_few_texts = data.text and data.train_size < FEW_TEXTS * data.outputs
+    if has_few_texts and not data.settings.get("data.text_encoder"):
         said.append(
-            "The text was read by its words alone. With this few examples, "
-            "a sentence encoder would probably do "
-            "better: add --data.text_encoder sentence-transformers/all-MiniLM-L6-v2."
+            "The text was read by its words alone. With this few examples, a sentence encoder would probably "
+            "do better: add --data.text_encoder sentence-transformers/all-MiniLM-L6-v2."
         )
-    return said + [f"These columns were left out, and could matter: {listed(data.left_out)}."] * bool(
-        data.left_out
-    )
+    if data.left_out:
+        said.append(f"These columns were left out, and could matter: {listed(data.left_out)}.")
+    return said
 
 
-def too_small(data: Understanding) -> list[str]:
+def too_small(data: DataSummary) -> list[str]:
     return [
         f"With {data.examples:,} examples, {data.name} is too small to tell whether a model's epistemic "
         "uncertainty can be trusted.",
@@ -115,13 +111,10 @@ def too_small(data: Understanding) -> list[str]:
     ]
 
 
-def nothing_learnt(data: Understanding, candidate_results: dict[str, CandidateResult]) -> list[str]:
-    scores = [s.score for s in candidate_results.values() if not s.failure]
+def nothing_learnt(data: DataSummary, results: dict[str, CandidateResult]) -> list[str]:
+    scores = [s.score for s in results.values() if not s.failure]
     if not scores:
-        return [
-            _on_trial(next(iter(candidate_results.values())), data.name),
-            "Nor could any other, so none is recommended.",
-        ]
+        return [_opening(data, results), "Nor could any other, so none is recommended."]
     guess = {"r2": 0, "balanced_accuracy": 1 / data.outputs}.get(data.measure, max(data.shares, default=0))
     return [
         f"On {data.name}, no model learnt anything: the best {MEASURES[data.measure]} on validation data is "
@@ -132,10 +125,10 @@ def nothing_learnt(data: Understanding, candidate_results: dict[str, CandidateRe
     ]
 
 
-def nothing_passes(data: Understanding, candidate_results: dict[str, CandidateResult]) -> list[str]:
-    usable = [s for s in candidate_results.values() if s.learnt]
+def nothing_passes(data: DataSummary, results: dict[str, CandidateResult]) -> list[str]:
+    usable = [s for s in results.values() if s.learnt]
     sound = max((s for s in usable if s.passes and s.is_storable), key=lambda s: s.score, default=None)
-    opening = _on_trial(next(iter(candidate_results.values())), data.name)
+    opening = _opening(data, results)
     if not sound:
         return [
             opening,
@@ -153,17 +146,15 @@ def nothing_passes(data: Understanding, candidate_results: dict[str, CandidateRe
     ]
 
 
-def about_withheld(called: Sequence[str]) -> list[str]:
-    """Say why these candidates, which would have been chosen, are not handed over."""
-    if not called:
-        return []
+def about_withheld(called: str) -> list[str]:
+    """Say why this candidate, which would have been chosen, is not handed over."""
     return [
-        f"The choice would have been {called[0]}, but its file would hold training data. To store it all "
+        f"The choice would have been {called}, but its file would hold training data. To store it all "
         "the same, fit it with model.keep_rows set."
     ]
 
 
-def _on_test(data: Understanding, tested: dict[str, Any], yardstick: dict[str, Any] | None) -> str:
+def _on_test(data: DataSummary, tested: dict[str, Any], yardstick: dict[str, Any] | None) -> str:
     measures = list(dict.fromkeys([data.measure, *(["accuracy"] if data.shares else [])]))
     own = _joined([f"its {MEASURES[m]} is {spelt_score(tested[m], m)}" for m in measures])
     sentence = f"On {tested['rows']:,} test examples {own}"
@@ -189,24 +180,15 @@ def _in_use(tested: dict[str, Any], regression: bool) -> list[str]:
     return [", and ".join(parts) + "."] if parts else []
 
 
-def _refitted(refit: dict[str, Any] | None) -> list[str]:
-    if not refit:
-        return []
-    return [
-        f"So that it is up to date, the model that you get was then trained again, on {refit['train_size']:,}"
-        f" rows, and calibrated on {refit['val_size']:,} later ones. No rows are left to test that fit."
-    ]
-
-
 def recommendation(
-    data: Understanding,
-    candidate_results: dict[str, CandidateResult],
+    data: DataSummary,
+    results: dict[str, CandidateResult],
     chosen: str,
     tested: dict[str, Any],
     yardstick: dict[str, Any] | None,
     has_shifted: bool = False,
-) -> Points:
-    first, winner = next(iter(candidate_results.values())), candidate_results[chosen]
+) -> Sections:
+    first, winner = next(iter(results.values())), results[chosen]
     real = {name: auroc for name, auroc in winner.detection.items() if name.startswith("held_out")}
     finds = ""
     if winner.detection:
@@ -222,13 +204,19 @@ def recommendation(
         advice = f"The best of the models tried is {winner.called}: {standing}."
     else:
         advice = "Keep it: no other does better." if winner is first else f"Use {winner.called}: {standing}."
-    best = max((s for s in candidate_results.values() if s.learnt and s.passes), key=lambda s: s.score)
+    best = max((s for s in results.values() if s.learnt and s.passes), key=lambda s: s.score)
     if (gap := best.score - winner.score) > AS_GOOD[data.measure]:
         finds += f" On validation rows, {best.called} was better by {_difference(gap, data.measure)}."
-    refit = tested.get("refit")
+    score = [_on_test(data, tested, yardstick), *_in_use(tested, not data.shares)]
+    if refit := tested.get("refit"):
+        score.append(
+            "So that it is up to date, the model that you get was then trained again, on "
+            f"{refit['train_size']:,} rows, and calibrated on {refit['val_size']:,} later ones. "
+            "No rows are left to test that fit."
+        )
     return {
-        VERDICT: [_on_trial(first, data.name)],
+        VERDICT: [_opening(data, results)],
         "Model": [advice + finds],
-        "Score": [_on_test(data, tested, yardstick), *_in_use(tested, not data.shares), *_refitted(refit)],
+        "Score": score,
         "Deferring": [deferral] if (deferral := (refit or tested).get("deferral")) else [],
     }

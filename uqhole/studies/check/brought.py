@@ -19,8 +19,8 @@ from uqhole.methods.base.predictor import Predictor
 from uqhole.methods.estimator import Estimator, unfitted
 from uqhole.methods.mended_estimator import MendedEstimator
 from uqhole.storage.estimators import dump_estimators, names_in
-from uqhole.studies.check.candidates import Boosting, Candidate, OfOneSize
-from uqhole.studies.check.understanding import Understanding
+from uqhole.studies.check.candidates import BoostingCandidate, Candidate, OfOneSize
+from uqhole.studies.check.summary import DataSummary
 
 YOURS, MENDED = "yours", "yours, mended"
 SEEDS = 5  # the members of an ensemble of what a function trains
@@ -88,7 +88,7 @@ class Named(OfOneSize):
 
     def seconds(self, size: Any, examples: int) -> float:
         """Nothing says how long it takes, so it counts as boosting."""
-        return Boosting("", "", self.data).seconds(size, examples) * (1 if self.mended else 3)
+        return BoostingCandidate("", "", self.data).seconds(size, examples) * (1 if self.mended else 3)
 
 
 class Live(Named):
@@ -114,7 +114,7 @@ def _can_be_stored(estimator: Any) -> bool:
         return False
 
 
-def brought(data: Understanding, estimator: Any, train: Training | None) -> list[Candidate]:
+def brought(data: DataSummary, estimator: Any, train: Training | None) -> list[Candidate]:
     if estimator is None and train is None:
         return []
     require(

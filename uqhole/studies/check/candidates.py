@@ -10,7 +10,7 @@ from uqhole.methods import langevin
 from uqhole.methods.base.predictor import Predictor
 from uqhole.posteriors.readouts import USUAL_POINTS
 from uqhole.runs.configured import resolve
-from uqhole.studies.check.understanding import Understanding
+from uqhole.studies.check.summary import DataSummary
 from uqhole.studies.sweep.plan import ONE_DEVICE, Planner
 
 OPERATIONS_PER_SECOND = 20e9  # a slow core, so that the budget is seldom passed
@@ -23,22 +23,23 @@ TEXT_SHRINKING = 0.05  # for texts of length 1
 
 @dataclass
 class Candidate(ABC):
-    """``name`` is its variant, ``called`` how a sentence names it, and ``axis`` what its ``sizes`` are."""
+    """A method that a check tries. ``name`` is its variant, and ``called`` how a sentence names it.
+
+    Its ``sizes`` lie along the ``axis``, and the last and largest is the one to ship.
+    """
 
     name: str
     called: str
-    data: Understanding
+    data: DataSummary
     axis: str = field(init=False, default="width")
     needs_run: ClassVar[bool] = False
     """Whether its settings may hold any option of the Trainer, so that only a whole run will do."""
     is_storable: ClassVar[bool] = True
-    is_dear: ClassVar[bool] = False
+    is_expensive: ClassVar[bool] = False
     """Whether its grid waits until it is known that it could be chosen."""
-
-    @property
-    def sizes(self) -> list[Any]:
-        """Smallest first. The last is the one to ship."""
-        return [16, 64]
+    # Small networks and trees gain more from a worker on every core than from a share of a GPU.
+    device: Settings = field(init=False, default_factory=lambda: {"trainer.accelerator": "cpu"})
+    sizes: list[Any] = field(init=False, default_factory=lambda: [16, 64])
 
     @abstractmethod
     def settings(self, size: Any, examples: int) -> Settings: ...
@@ -48,17 +49,12 @@ class Candidate(ABC):
 
     def cost(self, size: Any, examples: int) -> float:
         """A method with no epochs is fitted once for each target."""
-        copies = self.data.targets if isinstance(self, OfOneSize | Langevin) else 1
+        copies = self.data.targets if isinstance(self, OfOneSize | LangevinCandidate) else 1
         return copies * self.seconds(size, examples)
 
     def live_method(self) -> Predictor | None:
         """Where no config can name it. It then runs in the caller's process."""
         return None
-
-    @property
-    def device(self) -> Settings:
-        """Small networks and trees gain more from a worker on every core than from a share of a GPU."""
-        return {"trainer.accelerator": "cpu"}
 
     @property
     def _weighting(self) -> Settings:
@@ -76,7 +72,7 @@ class Candidate(ABC):
         return SECONDS_PER_CELL + operations / OPERATIONS_PER_SECOND
 
 
-class Ensemble(Candidate):
+class EnsembleCandidate(Candidate):
     """``fit``'s defaults, with enough steps for a small set and not too many for a large one."""
 
     def _batch(self) -> int:
@@ -95,8 +91,8 @@ class Ensemble(Candidate):
         return 5e-3 * steps + self._network_seconds(size, steps, batch, MEMBERS, self.data.inputs)
 
 
-class Langevin(Candidate):
-    is_dear = True
+class LangevinCandidate(Candidate):
+    is_expensive = True
 
     def _length(self, examples: int) -> float:
         """A regression's steps shrink with the root of its examples, so a small one needs fewer."""
@@ -116,22 +112,14 @@ class Langevin(Candidate):
 
 
 @dataclass
-class Mended(Candidate):
+class ResidualCandidate(Candidate):
     """Another candidate's networks, as an ensemble under a residual Gaussian process."""
 
     base: Candidate
     needs_run = True
 
     def __post_init__(self) -> None:
-        self.axis = self.base.axis
-
-    @property
-    def sizes(self) -> list[Any]:
-        return self.base.sizes
-
-    @property
-    def device(self) -> Settings:
-        return self.base.device
+        self.axis, self.sizes, self.device = self.base.axis, self.base.sizes, self.base.device
 
     def settings(self, size: Any, examples: int) -> Settings:
         own = {k: v for k, v in self.base.settings(size, examples).items() if k != "model.samples"}
@@ -144,77 +132,63 @@ class Mended(Candidate):
 @dataclass
 class OfOneSize(Candidate, ABC):
     def __post_init__(self) -> None:
-        self.axis = "size"
-
-    @property
-    def sizes(self) -> list[Any]:
-        return [ONE_SIZE]
+        self.axis, self.sizes = "size", [ONE_SIZE]
 
 
-class Process(OfOneSize):
+class ProcessCandidate(OfOneSize):
     def settings(self, size: Any, examples: int) -> Settings:
-        return (
-            {"model": "GaussianProcess", "model.inducing": USUAL_POINTS}
-            | self._weighting
-            | (self.data.fixed or {})
-        )
+        options = {"model": "GaussianProcess", "model.inducing": USUAL_POINTS}
+        return options | self._weighting | (self.data.fixed or {})
 
     def seconds(self, size: Any, examples: int) -> float:
         return SECONDS_PER_CELL + self._posterior_seconds(examples, USUAL_POINTS)
 
 
 @dataclass
-class Boosting(OfOneSize):
+class BoostingCandidate(OfOneSize):
     """scikit-learn's default. The yardstick is not ``mended``."""
 
     mended: bool = True
 
     def settings(self, size: Any, examples: int) -> Settings:
-        own = {"model": "MendedEstimator", "model.prepared": True} | self._weighting
-        if not self.mended:
-            kind = "Classifier" if self.data.shares else "Regressor"
-            own = {"model": "Estimator", "model.estimator": f"sklearn.ensemble.HistGradientBoosting{kind}"}
-            own |= {"model.members": 1, "model.prepared": True}
-        return own | (self.data.fixed or {})
+        if self.mended:
+            return self._wrapper | (self.data.fixed or {})
+        kind = "Classifier" if self.data.shares else "Regressor"
+        estimator = {"model.estimator": f"sklearn.ensemble.HistGradientBoosting{kind}"}
+        return self._wrapper | estimator | (self.data.fixed or {})
+
+    @property
+    def _wrapper(self) -> Settings:
+        if self.mended:
+            return {"model": "MendedEstimator", "model.prepared": True} | self._weighting
+        return {"model": "Estimator", "model.members": 1, "model.prepared": True}
+
+    def _fitting_seconds(self, examples: int) -> float:
+        inputs, trees = self.data.inputs, ROUNDS * (self.data.outputs if self.data.outputs > 2 else 1)
+        return trees * (min(examples / 600, 1) * (2e-3 + 6e-5 * inputs) + 4e-9 * examples * inputs)
 
     def seconds(self, size: Any, examples: int) -> float:
-        trees = ROUNDS * (self.data.outputs if self.data.outputs > 2 else 1)
-        growing = (
-            min(examples / 600, 1) * (2e-3 + 6e-5 * self.data.inputs) + 4e-9 * examples * self.data.inputs
-        )
-        return SECONDS_PER_CELL + trees * growing + self.mended * self._posterior_seconds(examples, 1000)
+        mending = self._posterior_seconds(examples, 1000) if self.mended else 0
+        return SECONDS_PER_CELL + self._fitting_seconds(examples) + mending
 
 
-class Linear(Boosting):
+class LinearCandidate(BoostingCandidate):
     """Logistic or ridge regression, which suits the thousands of numbers that stand for text."""
 
     def settings(self, size: Any, examples: int) -> Settings:
-        own = (
-            {"model": "MendedEstimator"} | self._weighting
-            if self.mended
-            else {"model": "Estimator", "model.members": 1}
-        )
         strength = TEXT_SHRINKING * self.data.text_scale**2
+        name, options = "Ridge", {"alpha": 20 * strength}
         if self.data.shares:
-            options = {
-                "model.estimator": "sklearn.linear_model.LogisticRegression",
-                "model.estimator.C": 1 / strength,
-                "model.estimator.max_iter": 300,
-            }
-        else:
-            options = {
-                "model.estimator": "sklearn.linear_model.Ridge",
-                "model.estimator.alpha": 20 * strength,
-            }
-        return own | options | {"model.prepared": True}
+            name, options = "LogisticRegression", {"C": 1 / strength, "max_iter": 300}
+        estimator = {"class_path": f"sklearn.linear_model.{name}", "init_args": options}
+        return self._wrapper | flatten({"model.estimator": estimator})
 
-    def seconds(self, size: Any, examples: int) -> float:
-        fitting = 30 * 4 * examples * self.data.inputs * (self.data.outputs + 10) / OPERATIONS_PER_SECOND / 2
-        return SECONDS_PER_CELL + fitting + self.mended * self._posterior_seconds(examples, 1000)
+    def _fitting_seconds(self, examples: int) -> float:
+        return 60 * examples * self.data.inputs * (self.data.outputs + 10) / OPERATIONS_PER_SECOND
 
 
 @dataclass
-class Yours(Candidate):
+class ConfiguredCandidate(Candidate):
     """The user's setup as it is, and at a quarter of its width where its network has one."""
 
     given: Settings
@@ -229,17 +203,10 @@ class Yours(Candidate):
             own = resolved[option]
             quarter = [max(w // 4, 1) for w in own] if isinstance(own, list) else max(own // 4, 1)
             self.widths = {str(width).strip("[]"): {option: width} for width in (quarter, own)}
-        self.axis = "width" if self.widths else "size"
+        self.axis, self.sizes = ("width", list(self.widths)) if self.widths else ("size", [ONE_SIZE])
+        self.device = {}
         settings = merge(self.data.settings, self.given, ONE_DEVICE)
         self._whole = 2.5 * Planner().cells(self.name, {}, settings, [0])[0].seconds
-
-    @property
-    def sizes(self) -> list[Any]:
-        return list(self.widths) or [ONE_SIZE]
-
-    @property
-    def device(self) -> Settings:
-        return {}
 
     def settings(self, size: Any, examples: int) -> Settings:
         return merge(self.given, self.widths.get(size, {}))
@@ -249,21 +216,23 @@ class Yours(Candidate):
         return SECONDS_PER_CELL + self._whole * (examples / self.data.train_size if by_epochs else 1)
 
 
-def candidates(data: Understanding, own: Settings, brought: list[Candidate] | None = None) -> list[Candidate]:
-    """First is the one on trial: what the user ``brought``, their ``own`` setup, or a plain ensemble."""
-    first: list[Candidate] = brought or [Ensemble("ensemble", "a plain ensemble", data)]
-    if own:
-        first = [yours := Yours("yours", "your model", data, own)]
+def candidates(
+    data: DataSummary, model: Settings, supplied: list[Candidate] | None = None
+) -> list[Candidate]:
+    """List what to compare. First, and on trial, is a ``supplied`` one, a configured ``model``, or ours."""
+    found: list[Candidate] = list(supplied or [EnsembleCandidate("ensemble", "a plain ensemble", data)])
+    residual = "with a residual Gaussian process"
+    if model:
+        found = [yours := ConfiguredCandidate("yours", "your model", data, model)]
         if "model.optimizer" in yours.resolved:
-            first.append(Mended("residual GP", "your networks with a residual Gaussian process", data, yours))
-    elif data.fixed is None and not brought:
-        first.append(Mended("residual GP", "an ensemble with a residual Gaussian process", data, first[0]))
-    if data.fixed is None:
-        return first
-    return [
-        *first,
-        Process("GaussianProcess", "a Gaussian process", data),
-        Langevin("Langevin", "a Langevin ensemble", data),
-        *([Boosting("mended boosting", "mended gradient boosting", data)] if data.suits_trees else []),
-        *([Linear("mended linear", f"mended {data.linear_model}", data)] if data.text else []),
-    ]
+            found.append(ResidualCandidate("residual GP", f"your networks {residual}", data, yours))
+    elif data.fixed is None and not supplied:
+        found.append(ResidualCandidate("residual GP", f"an ensemble {residual}", data, found[0]))
+    if data.fixed is not None:
+        found.append(ProcessCandidate("GaussianProcess", "a Gaussian process", data))
+        found.append(LangevinCandidate("Langevin", "a Langevin ensemble", data))
+        if data.suits_trees:
+            found.append(BoostingCandidate("mended boosting", "mended gradient boosting", data))
+        if data.text:
+            found.append(LinearCandidate("mended linear", f"mended {data.linear_model}", data))
+    return found

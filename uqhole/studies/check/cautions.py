@@ -7,7 +7,7 @@ from uqhole.data.reasons import spelt
 from uqhole.errors import listed
 from uqhole.studies.check.choice import CandidateResult
 from uqhole.studies.check.measures import MEASURES, spelt_score
-from uqhole.studies.check.understanding import Understanding
+from uqhole.studies.check.summary import DataSummary
 
 CLEAR = 2.0  # standard errors
 COVERAGE_SLACK = 0.03
@@ -16,15 +16,13 @@ MANY_FLAGGED = 0.15
 BIAS_SLACK = 0.25  # standard deviations of the errors, at which it is 6% of their mean square
 
 
-def about_leaks(data: Understanding) -> list[str]:
+def about_leaks(data: DataSummary) -> list[str]:
     if not data.leaks:
         return []
-    subject = (
-        f"column {listed(data.leaks)} gives" if len(data.leaks) == 1 else f"columns {listed(data.leaks)} give"
-    )
+    columns, give = ("column", "gives") if len(data.leaks) == 1 else ("columns", "give")
     return [
-        f"The {subject} the target away, "
-        "so every score here is too good unless you will know that when you predict. "
+        f"The {columns} {listed(data.leaks)} {give} the target away, so every score here is too good unless "
+        "you will know that when you predict. "
         "If you will not, leave it out with --data.ignore and check again."
     ]
 
@@ -35,18 +33,15 @@ def _falls_short(found: float | None, promised: float, rows: int, calibrating: i
 
 
 def _failures(
-    data: Understanding, figures: dict[str, Any], chosen: CandidateResult, coverage: float | None
+    data: DataSummary, figures: dict[str, Any], chosen: CandidateResult, coverage: float | None
 ) -> list[str]:
     found, rows, measure, said = figures[data.measure], figures["rows"], data.measure, []
     if coverage and _falls_short(figures["coverage"], coverage, rows, data.val_size):
         said.append(f"coverage is {figures['coverage']:.0%}, where {coverage:.0%} was promised")
     error = chosen.score_error * math.sqrt(1 + 2 * data.val_size / rows)
     if found is not None and found < chosen.score - SCORE_SLACK[measure] - CLEAR * error:
-        said.append(
-            f"{MEASURES[measure]} is {spelt_score(found, measure)}, "
-            f"against {spelt_score(chosen.score, measure)} "
-            "on validation rows"
-        )
+        now, before = spelt_score(found, measure), spelt_score(chosen.score, measure)
+        said.append(f"{MEASURES[measure]} is {now}, against {before} on validation rows")
     return said
 
 
@@ -63,21 +58,17 @@ def _about_trend(tested: dict[str, Any]) -> list[str]:
 
 
 def about_shifts(
-    data: Understanding, chosen: CandidateResult, tested: dict[str, Any], coverage: float | None
+    data: DataSummary, chosen: CandidateResult, tested: dict[str, Any], coverage: float | None
 ) -> list[str]:
     """Of the test rows, and then of each OOD file that has labels."""
     on_test, said = _failures(data, tested, chosen, coverage), []
     flagged = tested["flagged"]["the test examples"]
     if flagged > MANY_FLAGGED + CLEAR * math.sqrt(0.05 * (1 / tested["rows"] + 1 / data.val_size)):
         on_test.append(f"{flagged:.0%} of the rows are flagged as unfamiliar")
-    worst = min(tested["over_time"], key=lambda period: period["coverage"], default=None)
-    if (
-        worst
-        and coverage
-        and not on_test
-        and _falls_short(worst["coverage"], coverage - COVERAGE_SLACK, worst["rows"], data.val_size)
-    ):
-        on_test.append(f"coverage falls to {worst['coverage']:.0%} in the period from {worst['start']}")
+    if coverage and tested["over_time"] and not on_test:
+        worst = min(tested["over_time"], key=lambda period: period["coverage"])
+        if _falls_short(worst["coverage"], coverage - COVERAGE_SLACK, worst["rows"], data.val_size):
+            on_test.append(f"coverage falls to {worst['coverage']:.0%} in the period from {worst['start']}")
     if on_test:
         where = "the latest rows" if data.split == "time" else "the test rows"
         said.append(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 
 from uqhole.metrics.verdicts.checks import LEARNT_MARGIN, MOST_OVERCONFIDENCE, ood_sets
 from uqhole.metrics.verdicts.findings import CHECKS
-from uqhole.studies.check.understanding import Understanding
+from uqhole.studies.check.summary import DataSummary
 
 FEWEST_EXAMPLES = 100
 BEYOND_CHANCE = 3  # standard errors
@@ -18,15 +18,13 @@ AS_GOOD = {"accuracy": 0.02, "balanced_accuracy": 0.02, "r2": 0.03}
 REAL = 3  # how many times a made-up set a real one counts
 # A candidate's merit is its mean AUROC, with these for a test that holds, for trust, and for its score.
 FOR_TEST, FOR_TRUST, FOR_SCORE = 0.02, 0.04, 5.0
-Trust = Literal["trusted", "not trusted", "undecided"]
 
 
 @dataclass
 class CandidateResult:
-    """How a candidate's largest model did. ``detection`` has its AUROC on each OOD set.
+    """Records how a candidate's largest model did. ``detection`` has its AUROC on each OOD set.
 
-    ``wrong_side`` are the tests with a figure beyond its limit, and ``untried`` those with nothing to
-    compare.
+    ``wrong_side`` has the tests with a figure past its limit, and ``untried`` those with nothing to compare.
     """
 
     called: str
@@ -41,7 +39,7 @@ class CandidateResult:
     untried: list[str] = field(default_factory=list)
     overconfidence: float | None = None
     is_storable: bool = True
-    is_outrun: bool = False
+    cannot_win: bool = False
 
     @property
     def mean_detection(self) -> float:
@@ -56,7 +54,7 @@ class CandidateResult:
         return bool(self.having("holds")) and not (self.having("violated") or self.collapsed)
 
     @property
-    def trust(self) -> Trust:
+    def trust(self) -> Literal["trusted", "not trusted", "undecided"]:
         if self.having("violated") or self.collapsed:
             return "not trusted"
         is_shown = self.learnt and {"promise", "ood"} <= set(self.having("holds")) and not self.wrong_side
@@ -66,12 +64,15 @@ class CandidateResult:
     def merit(self) -> float:
         """A test that a model of one size cannot take is not held against it."""
         tests = len(self.having("holds")) + ("size" in self.untried) - len(self.wrong_side)
-        return (
-            self.mean_detection
-            + FOR_TEST * tests
-            + FOR_TRUST * (self.trust == "trusted")
-            + FOR_SCORE * self.score
-        )
+        earned = self.mean_detection + FOR_TEST * tests + (FOR_TRUST if self.trust == "trusted" else 0)
+        return earned + FOR_SCORE * self.score
+
+    def stored(self, outcome: str) -> dict[str, Any]:
+        """Return its entry under ``variants`` in ``answer.json``."""
+        entry = {"outcome": outcome, "trust": self.trust, "mean_detection": self.mean_detection, "test": None}
+        entry |= asdict(self)
+        entry["is_outrun"] = entry.pop("cannot_win")
+        return entry
 
 
 def _has_learnt(means: pd.Series, shares: list[float], rows: float) -> bool:
@@ -79,12 +80,10 @@ def _has_learnt(means: pd.Series, shares: list[float], rows: float) -> bool:
     if not shares:
         return bool(means["test/r2"] > max(LEARNT_MARGIN, BEYOND_CHANCE**2 / rows))
     most, even = max(shares), 1 / len(shares)
+    balanced_error = even * math.sqrt(sum(even * (1 - even) / (share * rows) for share in shares))
     guesses = {
         "test/accuracy": (most, math.sqrt(most * (1 - most) / rows)),
-        "test/balanced_accuracy": (
-            even,
-            even * math.sqrt(sum(even * (1 - even) / (s * rows) for s in shares)),
-        ),
+        "test/balanced_accuracy": (even, balanced_error),
     }
     return any(
         means[metric] > chance + max(LEARNT_MARGIN * (1 - chance), BEYOND_CHANCE * error)
@@ -92,7 +91,7 @@ def _has_learnt(means: pd.Series, shares: list[float], rows: float) -> bool:
     )
 
 
-def result_of(called: str, trials: pd.DataFrame, data: Understanding) -> CandidateResult:
+def result_of(called: str, trials: pd.DataFrame, data: DataSummary) -> CandidateResult:
     """From a candidate's runs at the full size."""
     done = trials[trials["status"] == "done"]
     if done.empty:
@@ -100,9 +99,8 @@ def result_of(called: str, trials: pd.DataFrame, data: Understanding) -> Candida
     means, pool = done.mean(numeric_only=True), data.train_size + data.val_size
     # Each seed draws its own validation rows, and some come twice.
     rows = pool * (1 - (1 - data.val_size / pool) ** (1 if data.split == "time" else len(done)))
-    rows = (
-        min(rows, data.independent * rows / pool) if data.independent else rows
-    )  # a group's rows may be alike
+    if data.independent:  # a group's rows may be alike
+        rows = min(rows, data.independent * rows / pool)
     score = float(means[f"test/{data.measure}"])
     if data.measure == "r2":
         error = 2 * (1 - score) * math.sqrt(max(score, 0) / rows)
@@ -119,7 +117,7 @@ def detection_of(runs: pd.DataFrame) -> dict[str, float]:
     return {name: auroc for name, auroc in found.items() if not math.isnan(auroc)}
 
 
-def with_verdicts(candidate: CandidateResult, entry: dict[str, Any]) -> None:
+def set_verdicts(candidate: CandidateResult, entry: dict[str, Any]) -> None:
     candidate.verdicts = {check: entry[check] for check in CHECKS}
     candidate.collapsed = bool(entry["collapsed"])
     candidate.overconfidence = entry["overconfidence"]
@@ -132,19 +130,19 @@ def with_verdicts(candidate: CandidateResult, entry: dict[str, Any]) -> None:
 
 
 def choose(
-    candidate_results: dict[str, CandidateResult], measure: str, preferred: Sequence[str] = ()
+    results: dict[str, CandidateResult], measure: str, preferred: Sequence[str] = ()
 ) -> dict[str, str]:
     """Each candidate's outcome: the first step of the rule that it fails, or ``chosen``.
 
     Of the ``preferred``, the first is chosen if it is trusted, and otherwise the next that passes.
     """
-    usable = [s for s in candidate_results.values() if s.learnt]
-    sound = [s for s in usable if s.passes and s.is_storable and not s.is_outrun]
+    usable = [s for s in results.values() if s.learnt]
+    sound = [s for s in usable if s.passes and s.is_storable and not s.cannot_win]
     best = max(usable, key=lambda s: s.score, default=None)
     bar = best.score - max(AS_GOOD[measure], best.score_error) if best else math.inf
     if best and sound and not any(s.score >= bar for s in sound):  # soundness is worth as much again
         bar = max(bar - AS_GOOD[measure], max(s.score for s in sound) - AS_GOOD[measure] / 2)
-    own = [s for name in preferred for s in sound if s is candidate_results[name]]
+    own = [s for name in preferred for s in sound if s is results[name]]
     own = [s for s in own if s.trust == "trusted"] or own[::-1]
     winner = own[0] if own else max((s for s in sound if s.score >= bar), key=lambda s: s.merit, default=None)
 
@@ -155,12 +153,11 @@ def choose(
             "learnt nothing": not candidate.learnt,
             "less accurate": candidate.score < bar,
             "violates a verdict": candidate.having("violated"),
-            "could not win, so was not tested further": candidate.is_outrun,
+            "could not win, so was not tested further": candidate.cannot_win,
             "unproven": not candidate.passes,
             "cannot be stored": not candidate.is_storable,
         }
-        return next(
-            (step for step, fails in steps.items() if fails), "not your model" if own else "has less merit"
-        )
+        otherwise = "not your model" if own else "has less merit"
+        return next((step for step, fails in steps.items() if fails), otherwise)
 
-    return {name: outcome(candidate) for name, candidate in candidate_results.items()}
+    return {name: outcome(candidate) for name, candidate in results.items()}

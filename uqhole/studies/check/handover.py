@@ -24,7 +24,7 @@ from uqhole.storage.ledger import FILES, LEDGER, Ledger, kept
 from uqhole.storage.runs import CHECKPOINT, CONFIG, METRICS, SAMPLES, SCORES
 
 MODEL, WEIGHTS = "model", "weights.pt"
-MADE = ("noise_", "rotation_", "shuffled_columns", "held_out_")
+SYNTHETIC = ("noise_", "rotation_", "shuffled_columns", "held_out_")
 PERIODS, FEWEST_A_PERIOD = 8, 20
 
 
@@ -52,30 +52,24 @@ def _on_labelled(rows: pd.DataFrame, classes: list[Any] | None) -> dict[str, Any
         correct = rows["prediction"] == labels
         found = {"accuracy": correct.mean(), "balanced_accuracy": correct.groupby(labels).mean().mean()}
     else:
-        found = {
-            "r2": 1 - ((pd.to_numeric(rows["prediction"]) - labels) ** 2).mean() / (labels.var(ddof=0) or 1)
-        }
+        errors = pd.to_numeric(rows["prediction"]) - labels
+        found = {"r2": 1 - (errors**2).mean() / (labels.var(ddof=0) or 1)}
     covered = _covered(rows)
     return found | {"rows": len(rows), "coverage": None if covered is None else covered.mean()}
 
 
-def _over_time(
-    test: pd.DataFrame, covered: pd.Series, times: np.ndarray, are_dates: bool
-) -> list[dict[str, Any]]:
-    periods = np.array_split(
-        times.argsort(kind="stable"), min(max(len(times) // FEWEST_A_PERIOD, 1), PERIODS)
-    )
-    return [
-        {
-            "start": str(as_time(times[rows[0]])).removesuffix(" 00:00:00")
-            if are_dates
-            else f"{times[rows[0]]:g}",
-            "rows": len(rows),
-            "coverage": covered.iloc[rows].mean(),
-            "flagged": test["flagged"].iloc[rows].mean(),
-        }
-        for rows in periods
-    ]
+def _over_time(test: pd.DataFrame, times: np.ndarray, are_dates: bool) -> list[dict[str, Any]]:
+    count, periods = min(max(len(times) // FEWEST_A_PERIOD, 1), PERIODS), []
+    for rows in np.array_split(times.argsort(kind="stable"), count):
+        first = times[rows[0]]
+        start = str(as_time(first)).removesuffix(" 00:00:00") if are_dates else f"{first:g}"
+        coverage, flagged = test[["covered", "flagged"]].iloc[rows].mean()
+        periods.append({"start": start, "rows": len(rows), "coverage": coverage, "flagged": flagged})
+    return periods
+
+
+def _threshold(model: Path) -> float | None:
+    return Checkpoint.read(model / CHECKPOINT).record["calibration"]["threshold"]
 
 
 def _deferral(metrics: dict[str, Any]) -> str | None:
@@ -88,7 +82,7 @@ def about_refit(model: Path) -> dict[str, Any]:
     return {
         "train_size": metrics["train_size"],
         "val_size": metrics["score_rows"],
-        "threshold": Checkpoint.read(model / CHECKPOINT).record["calibration"]["threshold"],
+        "threshold": _threshold(model),
         "deferral": _deferral(metrics),
     }
 
@@ -109,16 +103,14 @@ def figures_on_test(cell: Path) -> dict[str, Any]:
 
 def figures_in_use(model: Path, data: DataModule) -> dict[str, Any]:
     """What it flags, and its coverage: by class, over time, and on the user's OOD files that have labels."""
-    calibration = Checkpoint.read(model / CHECKPOINT).record["calibration"]
     scores = read_csv(model / SCORES, ["set", "label", "prediction", "conformal_set"])
-    sets = {
-        str(name): rows for name, rows in scores.groupby("set", sort=False) if not str(name).startswith(MADE)
-    }
+    scores = scores[~scores["set"].str.startswith(SYNTHETIC)]
+    sets = {str(name): rows for name, rows in scores.groupby("set", sort=False)}
     names = {"test": "the test examples", "held_out": "the held-out classes"}
     test, covered, times = sets["test"], _covered(sets["test"]), data.testing["test"].times
-    columns = data.preparation.columns
+    columns, on_ood = data.preparation.columns, {}
     found: dict[str, Any] = {
-        "threshold": calibration["threshold"],
+        "threshold": _threshold(model),
         "flagged": {names.get(name, name): rows["flagged"].mean() for name, rows in sets.items()},
         "coverage_by_class": {},
         "over_time": [],
@@ -127,18 +119,15 @@ def figures_in_use(model: Path, data: DataModule) -> dict[str, Any]:
         counts = covered.groupby(test["label"].to_numpy()).agg(covered="sum", rows="size")
         found["coverage_by_class"] = {str(label): row.to_dict() for label, row in counts.iterrows()}
     if covered is not None and times is not None:
-        found["over_time"] = _over_time(
-            test, covered, times, bool(columns and fold(columns.time or "") in columns.dates)
-        )
+        are_dates = bool(columns and fold(columns.time or "") in columns.dates)
+        found["over_time"] = _over_time(test.assign(covered=covered.to_numpy()), times, are_dates)
     if times is not None and not data.classes and "label" in test:
         errors = pd.to_numeric(test["prediction"]) - pd.to_numeric(test["label"])
         found["bias"], found["error_std"] = errors.mean(), errors.std()
-    labelled = {
-        name: _on_labelled(rows, data.classes)
-        for name, rows in sets.items()
-        if name not in (*names, *BUILT_IN)
-    }
-    return found | {"on_ood": {name: figures for name, figures in labelled.items() if figures}}
+    for name, rows in sets.items():
+        if name not in (*names, *BUILT_IN) and (figures := _on_labelled(rows, data.classes)):
+            on_ood[name] = figures
+    return found | {"on_ood": on_ood}
 
 
 def imports_of(folder: Path) -> list[str]:
@@ -168,8 +157,7 @@ def clear_model(folder: Path) -> None:
 
 def can_predict(cell: Path) -> bool:
     """Say whether a cell's checkpoint has all of its model, which one that holds training data has not."""
-    content = Checkpoint.read(cell / CHECKPOINT).content
-    return not leaves_out_estimator(content["state_dict"])
+    return not leaves_out_estimator(Checkpoint.read(cell / CHECKPOINT).content["state_dict"])
 
 
 def hand_over(cell: Path, folder: Path) -> Path:

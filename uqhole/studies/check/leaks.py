@@ -18,9 +18,7 @@ def _tells_classes(column: np.ndarray, labels: np.ndarray) -> bool:
     ordered, borders = labels[order], np.diff(column[order]) != 0
     classes = np.unique(labels)
     changes = ordered[1:] != ordered[:-1]
-    allowed = min(
-        len(classes) - 1, int((changes & borders).sum())
-    )  # where one class must give way to the next
+    allowed = min(len(classes) - 1, (changes & borders).sum())  # where one class must give way to the next
     rarest = np.unique(labels, return_counts=True)[1].min()
     return rarest >= 5 and changes.sum() - allowed <= (1 - NEARLY_ALL) * len(classes) * rarest
 
@@ -73,11 +71,9 @@ def leaking_columns(data: DataModule) -> list[str]:
     gaps = np.c_[np.isnan(numbers), x[:, len(columns.numeric) :] == columns.gap_codes]
     for own in y.reshape(len(y), -1).T:
         if data.description.task == "classification":
-            found |= _nearly_telling(x, gaps, len(columns.numeric), own) | {
-                place
-                for place, column in enumerate(x.T)
-                if _tells_classes(np.nan_to_num(column, nan=-1e300), own)
-            }
+            found |= _nearly_telling(x, gaps, len(columns.numeric), own)
+            filled = np.nan_to_num(x, nan=-1e300)
+            found |= {index for index, column in enumerate(filled.T) if _tells_classes(column, own)}
         elif numbers.size:
             ranks = pd.DataFrame(numbers).rank().corrwith(pd.Series(own).rank()).abs()
             found |= {*np.flatnonzero(ranks > 0.9995), *_sum_of_few(numbers, own)}

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 from uqhole.config.settings import Settings, flatten, merge
 from uqhole.errors import UserError
 from uqhole.runs.jobs.keys import key_of
-from uqhole.studies.check.candidates import Boosting, Candidate, Linear
-from uqhole.studies.check.understanding import Understanding
+from uqhole.studies.check.candidates import ONE_SIZE, BoostingCandidate, Candidate, LinearCandidate
+from uqhole.studies.check.summary import DataSummary
 from uqhole.studies.sweep.cells import Cell
 from uqhole.studies.sweep.plan import ONE_DEVICE, Planner
 
@@ -21,20 +22,17 @@ COVERAGE = 0.9
 USUAL_CORES = 2  # that are planned for unless a time is asked for, so that every machine gives one answer
 
 
-def default_minutes(data: Understanding) -> float:
+def default_minutes(data: DataSummary) -> float:
     return 3 if data.is_table and data.examples <= SMALL_TABLE else 10
 
 
-def overhead(data: Understanding) -> float:
+def overhead(data: DataSummary) -> float:
     return START_UP + PER_EXAMPLE * data.examples
 
 
 @dataclass(frozen=True)
 class PlannedFit:
-    """One fit, before its config is resolved.
-
-    Its ``kind`` is validation, test, refit, or a hold-out's place.
-    """
+    """One fit, before its config is resolved. ``kind`` is validation, test, refit, or a hold-out's index."""
 
     candidate: Candidate
     size: Any
@@ -54,12 +52,12 @@ class Plan:
     What the ``budget`` leaves, in seconds of one core, buys more seeds where those would decide a test.
     """
 
-    data: Understanding
+    data: DataSummary
     candidates: list[Candidate]
     full: dict[str, int]
     sizes: list[int]
     seeds: list[int]
-    yardstick: Boosting | None
+    yardstick: BoostingCandidate | None
     budget: float
 
     @property
@@ -72,22 +70,15 @@ class Plan:
         ]
 
     def grid(self, seeds: list[int], candidates: list[Candidate] | None = None) -> list[PlannedFit]:
+        cells = product(candidates or self.candidates, self.sizes)
         return [
-            PlannedFit(c, m, n, s)
-            for c in candidates or self.candidates
-            for n in self.sizes
-            for m in c.sizes
-            for s in seeds
+            PlannedFit(c, size, examples, seed) for c, examples in cells for size in c.sizes for seed in seeds
         ]
 
     @property
     def hold_outs(self) -> list[PlannedFit]:
-        places = range(len(self.data.hold_outs))
-        return [
-            PlannedFit(c, c.sizes[-1], self.sizes[-1], self.seeds[0], n)
-            for c in self.candidates
-            for n in places
-        ]
+        kinds, size, seed = range(len(self.data.hold_outs)), self.sizes[-1], self.seeds[0]
+        return [PlannedFit(c, c.sizes[-1], size, seed, kind) for c in self.candidates for kind in kinds]
 
     def final(self, candidate: Candidate) -> list[PlannedFit]:
         """The fit that is tested, and any refit on later rows. The last is shipped.
@@ -96,18 +87,14 @@ class Plan:
         """
         full = self.full[candidate.name]
         examples = self.data.final_size if full == self.data.train_size else full
-        return [
-            PlannedFit(candidate, candidate.sizes[-1], examples, self.seeds[0], kind)
-            for kind in (("test", "refit") if self.data.refit else ("test",))
-        ]
+        kinds = ("test", "refit") if self.data.refit else ("test",)
+        return [PlannedFit(candidate, candidate.sizes[-1], examples, self.seeds[0], kind) for kind in kinds]
 
     @property
     def yardstick_fits(self) -> list[PlannedFit]:
-        return [
-            PlannedFit(y, y.sizes[0], self.data.final_size, self.seeds[0], "test")
-            for y in [self.yardstick]
-            if y
-        ]
+        if not self.yardstick:
+            return []
+        return [PlannedFit(self.yardstick, ONE_SIZE, self.data.final_size, self.seeds[0], "test")]
 
     @property
     def seconds(self) -> float:
@@ -127,36 +114,34 @@ class Plan:
         )
 
 
-def _fewest(data: Understanding) -> int:
+def _fewest(data: DataSummary) -> int:
     return max(20, 2 * data.outputs)
 
 
-def _halvings(size: int, data: Understanding) -> Iterator[int]:
+def _halvings(size: int, data: DataSummary) -> Iterator[int]:
     """Down to one that still leaves room for a smaller training set, which the tests need."""
     yield size
     while size >= 2 * max(SMALLEST_TOP, 2 * _fewest(data)):
         yield (size := size // 2)
 
 
-def _sizes(top: int, data: Understanding, count: int) -> list[int]:
+def _sizes(top: int, data: DataSummary, count: int) -> list[int]:
     """Four times apart where there is room for that, or else three or two."""
     least = _fewest(data)
     step = next((step for step in (4, 3) if top // step ** (count - 1) >= least), 2)
     return [top // step**n for n in reversed(range(count)) if not n or top // step**n >= least]
 
 
-def make_plan(data: Understanding, candidates: list[Candidate], minutes: float, cores: int) -> Plan:
+def make_plan(data: DataSummary, candidates: list[Candidate], minutes: float, cores: int) -> Plan:
     """The first that fits of ever smaller plans, or else the smallest.
 
     The final model's data is given up last: up to two fifths of the time go to it.
     """
     seconds = (60 * minutes - overhead(data)) * BUSY
     most, first = USUAL_SEEDS, int(data.settings.get("seed_everything", 0))
-    has_yardstick = data.is_table and data.fixed is not None
+    kind = LinearCandidate if data.text else BoostingCandidate
     yardstick = (
-        (Linear if data.text else Boosting)(data.yardstick, "", replace(data, weighted=False), mended=False)
-        if has_yardstick
-        else None
+        kind(data.yardstick, "", data, mended=False) if data.is_table and data.fixed is not None else None
     )
     # Its trial and its final fit must end in time, and all trials together take under two fifths of it.
     allowed = min(seconds / 4, seconds * cores / 2.5 / (len(candidates) + 1))
@@ -169,26 +154,19 @@ def make_plan(data: Understanding, candidates: list[Candidate], minutes: float, 
     if data.train_size <= SMALL_TABLE:  # where a seed counts for less than seeing all of the data
         shapes = [(full, 3, seeds) for seeds in range(most, 1, -1)] + [(full, 2, 3), (full, 2, 2)]
     shapes += [(top, count, FEWEST_SEEDS) for top in tops for count in (3, 2)]
+    budget, all_seeds = seconds * cores, list(range(first, first + most))
     plans = [
-        Plan(
-            data,
-            candidates,
-            fulls,
-            _sizes(top, data, count),
-            list(range(first, first + seeds)),
-            yardstick,
-            seconds * cores,
-        )
+        Plan(data, candidates, fulls, _sizes(top, data, count), all_seeds[:seeds], yardstick, budget)
         for top, count, seeds in shapes
     ]
-    fitting = (plan for plan in plans if plan.seconds <= seconds * cores)
+    fitting = (plan for plan in plans if plan.seconds <= budget)
     return next(fitting, None) or min(plans, key=lambda plan: plan.seconds)
 
 
 class CellMaker:
     """``shared`` options go to every run, and ``final`` ones to those that see the test set."""
 
-    def __init__(self, data: Understanding, shared: Settings, final: Settings) -> None:
+    def __init__(self, data: DataSummary, shared: Settings, final: Settings) -> None:
         self.data, self.shared, self._planner = data, shared, Planner()
         self.final = {"conformal_coverage": COVERAGE, "conformal_per_class": data.weighted} | final
         if self.final["conformal_coverage"] is None:
@@ -196,32 +174,25 @@ class CellMaker:
 
     def _options(self, run: PlannedFit) -> Settings:
         data = self.data
-        if (
-            run.candidate.name == data.yardstick
-        ):  # it has nothing to calibrate, so it trains on those rows too
+        if run.candidate.name == data.yardstick:  # with nothing to calibrate, it trains on those rows too
             return data.final | {"data.val_size": 0}
         # By group, each seed has its own number of examples, so all of them are not asked for by number.
         is_whole = run.examples in (data.train_size, data.final_size)
         options: Settings = {} if is_whole else {"data.train_size": run.examples}
         if run.kind == "test":
-            return options | data.made | data.final | self.final
+            return options | data.synthetic | data.final | self.final
         if run.kind == "refit":
             return options | (data.refit or {}) | self.final
-        if isinstance(run.kind, int):
-            fewer = (
-                None
-                if 2 * run.examples > data.train_size and "data.train_size" not in data.settings
-                else run.examples // 2
-            )
-            options = data.hold_outs[run.kind] | {"data.train_size": fewer}
-        return options | (data.made if run.kind == "validation" else {}) | {"data.test_on_validation": True}
+        if isinstance(run.kind, str):
+            return options | data.synthetic | {"data.test_on_validation": True}
+        takes_all = 2 * run.examples > data.train_size and "data.train_size" not in data.settings
+        size = None if takes_all else run.examples // 2
+        return data.hold_outs[run.kind] | {"data.train_size": size, "data.test_on_validation": True}
 
     def __call__(self, run: PlannedFit) -> Cell:
         candidate = run.candidate
-        own = candidate.settings(run.size, run.examples)
-        settings = merge(
-            self.data.settings, candidate.device, self.shared, own, flatten(self._options(run)), ONE_DEVICE
-        )
+        model, options = candidate.settings(run.size, run.examples), flatten(self._options(run))
+        settings = merge(self.data.settings, candidate.device, self.shared, model, options, ONE_DEVICE)
         point: Settings = {} if run.kind == "refit" else {"data.train_size": run.examples}
         point[candidate.axis] = run.size
         if run.kind != "validation":

@@ -4,7 +4,7 @@ import math
 import sys
 import warnings
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,9 +21,15 @@ from uqhole.storage.files import FORMAT, is_whole_json, read_json, write_json, w
 from uqhole.storage.folders import ledger_of, prepare_study_folder
 from uqhole.storage.ledger import FILES
 from uqhole.storage.runs import CONFIG, METRICS
-from uqhole.studies.check import answer
+from uqhole.studies.check import answer, handover
 from uqhole.studies.check.brought import Training, brought
-from uqhole.studies.check.candidates import ONE_SIZE, SECONDS_PER_CELL, Candidate, Process, candidates
+from uqhole.studies.check.candidates import (
+    ONE_SIZE,
+    SECONDS_PER_CELL,
+    Candidate,
+    ProcessCandidate,
+    candidates,
+)
 from uqhole.studies.check.cautions import about_leaks, about_shifts
 from uqhole.studies.check.choice import (
     FEWEST_EXAMPLES,
@@ -31,20 +37,11 @@ from uqhole.studies.check.choice import (
     choose,
     detection_of,
     result_of,
-    with_verdicts,
+    set_verdicts,
 )
 from uqhole.studies.check.forecast import forecast, in_words
-from uqhole.studies.check.handover import (
-    about_refit,
-    can_predict,
-    clear_model,
-    figures_in_use,
-    figures_on_test,
-    hand_over,
-    imports_of,
-)
 from uqhole.studies.check.live import fit_and_mend
-from uqhole.studies.check.measures import MEASURES
+from uqhole.studies.check.measures import MEASURES, spelt_score
 from uqhole.studies.check.planning import (
     FEWEST_SEEDS,
     MOST_SEEDS,
@@ -56,8 +53,8 @@ from uqhole.studies.check.planning import (
     make_plan,
     overhead,
 )
+from uqhole.studies.check.summary import DataSummary
 from uqhole.studies.check.trials import run_job, run_jobs, run_trial
-from uqhole.studies.check.understanding import understand
 from uqhole.studies.check.unfamiliar import nearest_neighbour_aurocs
 from uqhole.studies.sweep.cells import Cell, CellStore, run_names
 from uqhole.studies.sweep.conclusion import write_diagnosis
@@ -80,7 +77,14 @@ def _say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-class Check:
+def _seeds_to_decide(entry: dict[str, Any]) -> int:
+    """Count the seeds that would decide those of a variant's open tests that are within reach."""
+    needs = [claim["needs"] for claim in entry["deciding"].values() if claim and claim.get("needs")]
+    counts = [need["seeds"] for need in needs if need["seeds"] and need["seeds"] <= 2 * MOST_SEEDS]
+    return min(max(counts, default=0), MOST_SEEDS)
+
+
+class CheckStudy:
     """Making one reads the data and resolves every kind of run, so that mistakes show before any trains."""
 
     def __init__(
@@ -99,11 +103,11 @@ class Check:
         shared, final = ({k: v for k, v in settings.items() if k in keys} for keys in (_SHARED, _FINAL))
         own = {k: v for k, v in settings.items() if k not in of_data | shared | final}
         with once_each() as self.notices, quiet_lightning():
-            self.data = data = understand(of_data, name)
+            self.data = data = DataSummary(of_data, name)
             self.minutes = minutes or default_minutes(data)
-            self.brought = brought(data, estimator, train)
-            require(not (own and self.brought), "The config describes a model too. Put one model on trial.")
-            self.plan = make_plan(data, candidates(data, own, self.brought), self.minutes, self.cores)
+            self.supplied = brought(data, estimator, train)
+            require(not (own and self.supplied), "The config describes a model too. Put one model on trial.")
+            self.plan = make_plan(data, candidates(data, own, self.supplied), self.minutes, self.cores)
             self._cell = CellMaker(data, shared, final)
             if data.examples >= FEWEST_EXAMPLES:
                 self._cells([*self.plan.final(self.plan.candidates[0]), *self.plan.trials])
@@ -122,16 +126,11 @@ class Check:
         if new := [cell for cell in cells if cell.key not in self._done]:
             _say(step)
             store = CellStore(self.folder, {c.key for c in new if c.variant == kept}, run_names(new))
-            live = {
-                c.key: method
-                for c, run in zip(cells, runs, strict=True)
-                if c in new and (method := run.candidate.live_method())
-            }
-            for cell in {cell.key: cell for cell in new if cell.key in live}.values():
-                self._run_here(cell, live[cell.key], store)
-            self._failures |= run_cells(
-                [c for c in new if c.key not in live], store, self.workers, run_job, run_jobs
-            )
+            methods = {cell.key: run.candidate.live_method() for cell, run in zip(cells, runs, strict=True)}
+            for cell in {cell.key: cell for cell in new if methods[cell.key]}.values():
+                self._run_here(cell, methods[cell.key], store)
+            for_workers = [cell for cell in new if not methods[cell.key]]
+            self._failures |= run_cells(for_workers, store, self.workers, run_job, run_jobs)
             self._done |= {cell.key: cell for cell in new}
         axes = {"size_axis": [run.candidate.axis for run in runs]}
         ranks = {"size_rank": [run.candidate.sizes.index(run.size) + 1 for run in runs]}
@@ -152,22 +151,17 @@ class Check:
         """One quick cell of the grid, in this process, to have something to read while the rest run."""
         plan, data = self.plan, self.data
         size = max((size for size in plan.sizes if size <= SMALL_TABLE), default=None)
-        process = next((c for c in plan.candidates if isinstance(c, Process)), None)
+        process = next((c for c in plan.candidates if isinstance(c, ProcessCandidate)), None)
         if not (process and size):
             return
-        (cell,), store = (
-            self._cells([PlannedFit(process, ONE_SIZE, size, plan.seeds[0])]),
-            CellStore(self.folder),
-        )
+        (cell,) = self._cells([PlannedFit(process, ONE_SIZE, size, plan.seeds[0])])
+        store = CellStore(self.folder)
         with suppress(UserError):  # which its turn in the grid reports
             if not store.has(cell.key):
                 store.put(cell.key, run_trial(cell))
             if (score := read_json(store.place(cell.key) / METRICS)[f"test/{data.measure}"]) is not None:
-                shown = f"{score:.2f}" if data.measure == "r2" else f"{score:.1%}"
-                _say(
-                    f"Provisional: a Gaussian process's {MEASURES[data.measure]} on {size:,} examples is "
-                    f"{shown}."
-                )
+                measure, shown = MEASURES[data.measure], spelt_score(score, data.measure)
+                _say(f"Provisional: a Gaussian process's {measure} on {size:,} examples is {shown}.")
 
     def _pace(self) -> float:
         """The time taken over its estimate. From stored times, so that resuming changes nothing."""
@@ -197,12 +191,11 @@ class Check:
         runs = sorted(runs, key=lambda run: order.index(run.candidate.name))
         self._grid = self._run(step, runs).dropna(axis=1, how="all")
         self._grid["error"] = self._grid.get("error")
-        diagnosis = write_diagnosis(
-            self.folder, with_overconfidence(self._grid, partial(stored_means, self.folder))
-        )
+        table = with_overconfidence(self._grid, partial(stored_means, self.folder))
+        diagnosis = write_diagnosis(self.folder, table)
         self.notices += [notice for notice in diagnosis["notices"] if notice not in self.notices]
         for name, candidate in results.items():
-            with_verdicts(candidate, diagnosis["variants"][name])
+            set_verdicts(candidate, diagnosis["variants"][name])
         return diagnosis["variants"]
 
     def _more_seeds(
@@ -212,23 +205,12 @@ class Check:
         plan, outcomes = self.plan, self._choose(results)
         spare = plan.budget / (self._pace() if self.keeps_time else 1) - plan.seconds
         runs: list[PlannedFit] = []
-        for place, candidate in enumerate(plan.candidates):
+        for candidate in plan.candidates:
             result = results[candidate.name]
-            if (
-                (place and outcomes[candidate.name] != "chosen")
-                or result.trust != "undecided"
-                or not result.learnt
-            ):
+            matters = candidate is plan.candidates[0] or outcomes[candidate.name] == "chosen"
+            if not (matters and result.learnt and result.trust == "undecided"):
                 continue
-            needs = [(claim or {}).get("needs") for claim in entries[candidate.name]["deciding"].values()]
-            wanted = max(
-                (
-                    min(need["seeds"], MOST_SEEDS)
-                    for need in needs
-                    if need and need["seeds"] and need["seeds"] <= 2 * MOST_SEEDS
-                ),
-                default=0,
-            )
+            wanted = _seeds_to_decide(entries[candidate.name])
             each = sum(run.seconds for run in plan.grid(seeds[:1], [candidate]))
             count = max(min(wanted - len(seeds), int(spare / each)), 0)
             runs += plan.grid(list(range(seeds[-1] + 1, seeds[-1] + 1 + count)), [candidate])
@@ -241,66 +223,53 @@ class Check:
             self._diagnose(results, plan.trials, step)
             return
         seeds = self._seeds_in_time()
-        later = [c for c in plan.candidates if c.is_dear]
-        grid = plan.grid(seeds, [c for c in plan.candidates if not c.is_dear])
-        grid += [run for run in plan.trials if run.candidate.is_dear]
+        later = [c for c in plan.candidates if c.is_expensive]
+        grid = plan.grid(seeds, [c for c in plan.candidates if not c.is_expensive])
+        grid += [run for run in plan.trials if run.candidate.is_expensive]
         table = self._run(step, grid + plan.hold_outs)
         for name, runs in table[len(grid) :].groupby("variant"):
             results[str(name)].detection |= detection_of(runs)
         entries = self._diagnose(results, grid, step)
         for candidate in later:
-            results[candidate.name].is_outrun = not self._could_win(results, candidate.name)
-            if not results[candidate.name].is_outrun:
+            results[candidate.name].cannot_win = not self._could_win(results, candidate.name)
+            if not results[candidate.name].cannot_win:
                 grid = [run for run in grid if run.candidate is not candidate] + plan.grid(seeds, [candidate])
-                entries = self._diagnose(
-                    results, grid, f"Testing {candidate.called}, which could still be the best"
-                )
+                step = f"Testing {candidate.called}, which could still be the best"
+                entries = self._diagnose(results, grid, step)
         if more := self._more_seeds(results, entries, seeds):
             self._diagnose(results, grid + more, "Adding seeds where they may decide a test")
 
     def _could_win(self, results: dict[str, CandidateResult], name: str) -> bool:
         """If every test that it has not taken held."""
-        own = results[name]
-        verdicts = own.verdicts | dict.fromkeys(("data", "size", "promise"), "holds")
-        return (
-            self._choose(results | {name: replace(own, verdicts=verdicts, untried=[], is_outrun=False)})[name]
-            == "chosen"
-        )
+        verdicts = results[name].verdicts | dict.fromkeys(("data", "size", "promise"), "holds")
+        at_best = replace(results[name], verdicts=verdicts, untried=[], cannot_win=False)
+        return self._choose(results | {name: at_best})[name] == "chosen"
 
     def _choose(self, results: dict[str, CandidateResult]) -> dict[str, str]:
-        return choose(results, self.data.measure, [candidate.name for candidate in self.brought])
+        return choose(results, self.data.measure, [candidate.name for candidate in self.supplied])
 
     def _chosen(self, results: dict[str, CandidateResult]) -> Candidate | None:
         outcomes = self._choose(results)
         return next((c for c in self.plan.candidates if outcomes[c.name] == "chosen"), None)
 
-    def _compare(self) -> tuple[answer.Points, str | None, dict[str, Any]]:
+    def _compare(self) -> tuple[answer.Sections, str | None, dict[str, Any]]:
         data, plan = self.data, self.plan
         self._first_score()
         _say(plan.in_words(self.cores))
         trials = self._run("Training each method at its full size", plan.trials)
-        results = {
-            c.name: result_of(c.called, trials[trials["variant"] == c.name], data) for c in plan.candidates
-        }
-        for candidate in plan.candidates:
-            results[candidate.name].is_storable = candidate.is_storable
+        results = {}
+        for c in plan.candidates:
+            results[c.name] = result_of(c.called, trials[trials["variant"] == c.name], data)
+            results[c.name].is_storable = c.is_storable
         self._judge(results)
-        withheld = []
+        kept_back: list[str] = []
         # Only the last fit shows whether a model holds training data, which keeps it out of its checkpoint.
-        while (chosen := self._chosen(results)) and not can_predict(self._last_fits(chosen)[0][-1]["folder"]):
+        while (chosen := self._chosen(results)) and not handover.can_predict(
+            self._last_fits(chosen)[0][-1]["folder"]
+        ):
             results[chosen.name].is_storable = False
-            withheld.append(chosen.called)
-        outcomes, kept_back = self._choose(results), answer.about_withheld(withheld)
-        variants = {
-            name: {
-                "outcome": outcomes[name],
-                "trust": s.trust,
-                "mean_detection": s.mean_detection,
-                "test": None,
-            }
-            | asdict(s)
-            for name, s in results.items()
-        }
+            kept_back = kept_back or answer.about_withheld(chosen.called)
+        variants = {name: results[name].stored(outcome) for name, outcome in self._choose(results).items()}
         found: dict[str, Any] = {"variants": variants, "trust": results[plan.candidates[0].name].trust}
         if not any(candidate.learnt for candidate in results.values()):
             return {answer.VERDICT: answer.nothing_learnt(data, results)}, None, found
@@ -312,12 +281,9 @@ class Check:
         shifts = found["shifts"] = about_shifts(data, result, tested, self._cell.final["conformal_coverage"])
         points = answer.recommendation(data, results, chosen.name, tested, found["yardstick"], bool(shifts))
         points["Model"] += kept_back
-        own = self._grid[
-            (self._grid["variant"] == chosen.name) & (self._grid["size_rank"] == len(chosen.sizes))
-        ]
-        if ahead := forecast(
-            own[own["status"] == "done"], data.measure, tested["train_size"], result.score_error
-        ):
+        runs = self._grid[(self._grid["variant"] == chosen.name) & (self._grid["status"] == "done")]
+        largest = runs[runs["size_rank"] == len(chosen.sizes)]
+        if ahead := forecast(largest, data.measure, tested["train_size"], result.score_error):
             found["forecast"] = ahead | {"text": in_words(ahead, data.measure, MEASURES[data.measure])}
             points["More data"] = [found["forecast"]["text"]]
         return {answer.FIRST: shifts} | points, chosen.name, found
@@ -336,25 +302,20 @@ class Check:
         """Hand the model over, and give its figures and the yardstick's."""
         plan, (fits, others) = self.plan, self._last_fits(chosen)
         self.notices += [notice for notice in fits[-1]["notices"] if notice not in self.notices]
-        own, shipped = fits[0]["folder"], hand_over(fits[-1]["folder"], self.folder)
+        folder, shipped = fits[0]["folder"], handover.hand_over(fits[-1]["folder"], self.folder)
         trials = [
-            run
-            for run in (*plan.trials, *plan.hold_outs)
-            if run.candidate is chosen and run.seed == plan.seeds[0]
+            r for r in plan.trials + plan.hold_outs if r.candidate is chosen and r.seed == plan.seeds[0]
         ]
         with warnings.catch_warnings(action="ignore", category=UserNotice):
-            final, *tried = (
-                build_data(cell.config) for cell in self._cells([plan.final(chosen)[0], *trials])
-            )
-            tested = figures_on_test(own) | figures_in_use(own, final)
-            tested["refit"] = about_refit(shipped) if self.data.refit else None
+            final, *tried = (build_data(c.config) for c in self._cells([plan.final(chosen)[0], *trials]))
+            tested = handover.figures_on_test(folder) | handover.figures_in_use(folder, final)
+            tested["refit"] = handover.about_refit(shipped) if self.data.refit else None
             tested["nearest"] = nearest_neighbour_aurocs(final)
             tested["nearest_in_trials"] = {
                 name: auroc for data in tried for name, auroc in nearest_neighbour_aurocs(data).items()
             }
-        return tested, next(
-            (figures_on_test(run["folder"]) for run in others if run["status"] == "done"), None
-        )
+        yardsticks = (handover.figures_on_test(run["folder"]) for run in others if run["status"] == "done")
+        return tested, next(yardsticks, None)
 
     def _limits(self) -> list[str]:
         data, plan = self.data, self.plan
@@ -387,7 +348,7 @@ class Check:
         """Run what the folder lacks, and return what ``answer.json`` holds. The caller holds its lock."""
         self.folder, data = folder, self.data
         prepare_study_folder(folder, "check", "cells")
-        clear_model(folder)
+        handover.clear_model(folder)
         with writing(folder):
             ledger_of(folder).remove(*(name for name in FILES["check"] if name != "tensorboard/hparams.yaml"))
         write_yaml(folder / CONFIG, self.settings | data.settings | data.final)
@@ -399,7 +360,7 @@ class Check:
             self._compare() if enough else ({answer.VERDICT: answer.too_small(data)}, None, {})
         )
         first = about_leaks(data) + points.pop(answer.FIRST, [])
-        points = {answer.FIRST: first} | points | {answer.WATCH: answer.about_data(data) * enough}
+        points = {answer.FIRST: first} | points | {answer.WATCH: answer.about_data(data) if enough else []}
         points = {heading: sentences for heading, sentences in points.items() if sentences}
         CellStore(folder, runs=run_names(list(self._done.values()))).show_only_these()
         content = {
@@ -416,13 +377,8 @@ class Check:
             "yardstick": None,
             "yardstick_name": data.yardstick,
             **found,
-            "data": {
-                "name": data.name,
-                "examples": data.examples,
-                "val_size": data.val_size,
-                "digest": data.digest,
-            },
-            "imports": imports_of(folder),
+            "data": {key: getattr(data, key) for key in ("name", "examples", "val_size", "digest")},
+            "imports": handover.imports_of(folder),
             "measure": data.measure,
             "train_size": max(self.plan.full.values()),
             "coverage": self._cell.final["conformal_coverage"],

@@ -25,18 +25,16 @@ from uqhole.runs.together import FOR_TRAINER, train_together
 from uqhole.storage import runs
 from uqhole.storage.files import write_yaml
 from uqhole.storage.means import write_means
-from uqhole.studies.sweep.cells import Cell, files_in, run_cell
+from uqhole.studies.sweep.cells import Cell, CellJob, files_in, run_cell
 from uqhole.studies.sweep.sharing import run_together
 
-Job = tuple[Cell, bool, Any]
 
-
-def run_job(job: Job) -> dict[str, bytes]:
+def run_job(job: CellJob) -> dict[str, bytes]:
     """A cell's files. Runs in a worker."""
     return run_trial(job[0]) if job[0].is_trial else run_cell(job)
 
 
-def run_jobs(jobs: Sequence[Job]) -> list[dict[str, bytes]]:
+def run_jobs(jobs: Sequence[CellJob]) -> list[dict[str, bytes]]:
     """Those of cells with one ``training_key``."""
     cells = [cell for cell, *_ in jobs]
     if not all(cell.is_trial for cell in cells):

@@ -1,10 +1,9 @@
 """Real rows to keep from a model so that they are unfamiliar, and the yardstick for finding them."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from scipy.stats import entropy
+from torch import Tensor
 
 from uqhole.config.settings import Settings
 from uqhole.data.examples import Subset
@@ -21,77 +20,56 @@ LEAST_MIXED = 0.6  # the entropy of the held-out rows' classes, over that of all
 MOST_NEIGHBOURS, MOST_QUERIES = 10_000, 1000
 
 
-def _is_mixed(labels: np.ndarray, inside: np.ndarray) -> bool:
-    """Deep inside one class, every good model is rightly sure."""
-    held, everything, kept = (
-        np.unique(part, return_counts=True)[1] for part in (labels[inside], labels, labels[~inside])
-    )
-    return (
-        entropy(held) >= LEAST_MIXED * entropy(everything)
-        and len(kept) == len(everything)
-        and kept.min() >= 5
-    )
+def _is_mixed(labels: np.ndarray | None, inside: np.ndarray) -> bool:
+    """Say whether the rows ``inside`` mix any classes. Deep inside one, every good model is rightly sure."""
+    if labels is None:
+        return True
+    held, every, kept = (np.unique_counts(part).counts for part in (labels[inside], labels, labels[~inside]))
+    return entropy(held) >= LEAST_MIXED * entropy(every) and len(kept) == len(every) and kept.min() >= 5
 
 
-def _a_class(data: DataModule, labels: np.ndarray) -> Settings | None:
+def _can_hold_out(column: str, labels: np.ndarray | None, inside: np.ndarray) -> bool:
+    can_be_named = "." not in column and column != TARGET
+    return can_be_named and SHARES[0] <= inside.mean() <= SHARES[1] and _is_mixed(labels, inside)
+
+
+def _a_class(labels: np.ndarray) -> Settings | None:
     """Every fourth of the classes that have rows enough, as long as two are left."""
     names, counts = np.unique(labels, return_counts=True)
     usable = names[(counts >= FEWEST_ROWS) & (counts <= 0.5 * len(labels))]
     return {"data.ood_rows": {TARGET: usable[::4].tolist()}} if len(names) > 2 and len(usable) else None
 
 
-def _a_category(data: DataModule, some: Subset) -> Settings | None:
+def _a_category(data: DataModule, some: Subset, labels: np.ndarray | None) -> Settings | None:
     """The one whose rows differ most from the rest in their numbers, as another site's or sensor's would."""
     if not (columns := data.preparation.columns):
         return None
-    raw, labels, count = some.inputs, np.asarray(some.labels), len(columns.numeric)
+    raw, count = some.inputs, len(columns.numeric)
     numbers, found = data.scaling(raw)[:, :count], []
     for place, (name, words) in enumerate(columns.categories.items(), start=count):
         for code in raw[:, place].unique().long().tolist():
             inside = (raw[:, place] == code).numpy()
-            is_usable = (
-                inside.sum() >= FEWEST_ROWS and SHARES[0] <= inside.mean() <= SHARES[1] and words[code]
-            )
-            if (
-                is_usable
-                and "." not in name
-                and name != TARGET
-                and (not data.classes or _is_mixed(labels, inside))
-            ):
-                found.append(
-                    (float((numbers[inside].mean(0) - numbers[~inside].mean(0)).norm()), name, words[code])
-                )
+            if words[code] and inside.sum() >= FEWEST_ROWS and _can_hold_out(name, labels, inside):
+                distance = float((numbers[inside].mean(0) - numbers[~inside].mean(0)).norm())
+                found.append((distance, name, words[code]))
     return {"data.ood_rows": {max(found)[1]: [max(found)[2]]}} if found else None
 
 
-def _a_region(data: DataModule, some: Subset) -> Settings | None:
+def _a_region(data: DataModule, some: Subset, labels: np.ndarray | None) -> Settings | None:
     """One end of the main axis; or, if that lies inside one class, of the column that most others follow."""
-    columns, labels = data.preparation.columns, np.asarray(some.labels)
     if len(data.scaling.mean) <= len(data.scaling.cycles):
         return None
     inside = np.isin(some.rows, Region(some, REGION, bool(data.classes)).split(some)[1].rows)
-    if not data.scaling.cycles and (not data.classes or _is_mixed(labels, inside)):
+    if not data.scaling.cycles and _is_mixed(labels, inside):
         return {"data.ood_region": REGION}
-    if not columns:
+    if not (columns := data.preparation.columns):
         return None
     raw = some.inputs[:, : len(columns.numeric)]
-    ties = (
-        data.scaling(some.inputs)[:, : raw.shape[1]]
-        .T.corrcoef()
-        .nan_to_num()
-        .square()
-        .reshape(raw.shape[1], -1)
-        .sum(1)
-    )
+    correlations = data.scaling(some.inputs)[:, : raw.shape[1]].T.corrcoef().nan_to_num()
+    ties = correlations.square().reshape(raw.shape[1], -1).sum(1)
     for place in ties.argsort(descending=True, stable=True).tolist():
         name, limit = columns.numeric[place], float(raw[:, place].nanquantile(1 - REGION))
-        inside = (raw[:, place] >= limit).numpy()
-        is_usable = (
-            name not in (*columns.dates, TARGET)
-            and "." not in name
-            and SHARES[0] <= inside.mean() <= SHARES[1]
-        )
-        if is_usable and (not data.classes or _is_mixed(labels, inside)):
+        if name not in columns.dates and _can_hold_out(name, labels, (raw[:, place] >= limit).numpy()):
             return {"data.ood_rows": {name: limit}}
     return None
 
@@ -99,18 +77,17 @@ def _a_region(data: DataModule, some: Subset) -> Settings | None:
 def real_hold_outs(data: DataModule) -> list[Settings]:
     """The data options of up to two runs, each of which holds something out."""
     some = manageable(capped(data.training.train, 5000, "", stratify=False), 8)
-    found = [
-        _a_class(data, np.asarray(data.training.train.labels)) if data.classes else None,
-        _a_category(data, some),
-    ]
-    found = [settings for settings in found if settings]
-    return found or [settings for settings in [_a_region(data, some)] if settings]  # type: ignore[return-value]
+    labels = np.asarray(some.labels) if data.classes else None
+    of_class = _a_class(np.asarray(data.training.train.labels)) if data.classes else None
+    of_category = _a_category(data, some, labels)
+    of_region = None if of_class or of_category else _a_region(data, some, labels)
+    return [options for options in (of_class, of_category, of_region) if options]
 
 
 def nearest_neighbour_aurocs(data: DataModule) -> dict[str, float]:
     """How well the plain distance to the nearest training row finds each OOD set."""
 
-    def vectors(examples: Subset, most: int) -> Any:
+    def vectors(examples: Subset, most: int) -> Tensor:
         return data.scaling(manageable(capped(examples, most, "", stratify=False), 8).inputs).flatten(1)
 
     if data.scaling.tree or data.description.has_tokens:

@@ -26,6 +26,8 @@ from uqhole.storage.files import is_whole_csv, is_whole_json, read_json, replaci
 from uqhole.storage.ledger import EVENTS
 from uqhole.storage.means import read_means, write_means
 
+CellJob = tuple["Cell", bool, InteractiveCode]
+"""A cell, whether it keeps its checkpoint, and the typed-in code that it needs."""
 AnyFit = TypeVar("AnyFit", bound=Fit)
 CURVES = f"curves{EVENTS}"  # a cell's events, under a name that TensorBoard passes over
 _DECIDES_NUMBERS = (
@@ -99,7 +101,7 @@ def cell_key(config: Config, data_digests: list[str], code_digests: list[str]) -
     return key_of(deciding, data_digests, code_digests, code_digest(_DECIDES_NUMBERS))
 
 
-def run_cell(job: tuple[Cell, bool, InteractiveCode]) -> dict[str, bytes]:
+def run_cell(job: CellJob) -> dict[str, bytes]:
     """Fit a cell, keeping its checkpoint or not, and return its folder's files. Runs in a worker."""
     cell, keep_checkpoint, _ = job
     with quiet_lightning():

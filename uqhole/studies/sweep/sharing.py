@@ -14,7 +14,7 @@ from uqhole.runs.jobs.keys import key_of
 from uqhole.runs.together import FOR_TRAINER, Training, train_together
 from uqhole.runs.trainer import quiet_lightning
 from uqhole.runs.training import Fit
-from uqhole.studies.sweep.cells import Cell, executed, prepared_run
+from uqhole.studies.sweep.cells import CellJob, executed, prepared_run
 
 # Each method, the one whose training it has, and its options that take no part in that.
 _TRAINS_AS = {
@@ -74,7 +74,7 @@ class SharedFit(Fit):
         return trainer, {"val_size": len(self.data.training.val), **facts}
 
 
-def run_together(jobs: Sequence[tuple[Cell, bool, Any]]) -> list[dict[str, bytes]]:
+def run_together(jobs: Sequence[CellJob]) -> list[dict[str, bytes]]:
     """What ``run_cell`` gives for each of these cells, which have one ``training_key``."""
     with quiet_lightning():
         runs = [prepared_run(SharedFit, cell, keep_checkpoint=False) for cell, *_ in jobs]

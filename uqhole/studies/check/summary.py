@@ -1,7 +1,6 @@
-"""What a data set is, and the options that follow from that. Each assumption is put in words."""
+"""Describes a data set for a check, chooses its data options, and puts each assumption in words."""
 
 import math
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -27,47 +26,92 @@ RARE = 1 / 5  # of the commonest class
 FEWEST_TO_WEIGHT = 10
 
 
-@dataclass(frozen=True)
-class Understanding:
-    """``settings`` are the data's options. ``shares`` has each class's share, and is empty in regression.
+class DataSummary:
+    """Reads the data that the user's ``given`` options name, and keeps all that a check must know of it.
 
-    ``inputs`` counts the numbers that a network sees, and ``columns`` those before one-hot coding.
-    ``fixed`` are the options that give a method with no epochs one fixed training set, if any do.
-    ``split_by`` names any ``group`` and ``time`` column. ``left_out`` are the columns that could have
-    mattered. ``hold_outs`` and ``made`` are the options for real and for made-up unfamiliar rows. The
-    ``final`` options train on ``final_size`` rows, and calibrate on those that every other run reserves.
-    Under a split by time, the ``refit`` options move that fit forward, to end at the latest row.
-    Rows in groups are worth as many as ``independent`` ones. ``evidence`` says why rows stay together.
+    Attributes:
+        settings: The data options of every run, which include the given ones.
+        final: Those that train on ``final_size`` rows, and calibrate on the rows that other runs reserve.
+        refit: Under a split by time, those that move the final fit forward to end at the latest row.
+        fixed: Those that give a method with no epochs one fixed training set; None if none can.
+        hold_outs: Those of each run that holds real rows out. ``synthetic`` make unfamiliar rows up.
+        inputs: The count of the numbers that a network sees.
+        shares: Each class's share of the rows. It is empty in regression.
+        independent: The number of independent rows that rows in groups are worth, or else 0.
+        left_out: The unused columns that could have mattered.
     """
 
-    name: str
-    settings: Settings
-    assumptions: list[str]
-    examples: int
-    train_size: int
-    val_size: int
-    inputs: int
-    columns: int
-    has_numbers: bool
-    is_table: bool
-    shares: list[float]
-    weighted: bool
-    fixed: Settings | None = field(default_factory=dict)
-    digest: str = ""
-    split: str = "random"
-    split_by: dict[str, str] = field(default_factory=dict)
-    left_out: list[str] = field(default_factory=list)
-    leaks: list[str] = field(default_factory=list)
-    hold_outs: list[Settings] = field(default_factory=list)
-    made: Settings = field(default_factory=dict)
-    final: Settings = field(default_factory=dict)
-    final_size: int = 0
-    refit: Settings | None = None
-    independent: int = 0
-    targets: int = 1
-    text: int = 0
-    text_scale: float = 1.0
-    evidence: list[str] = field(default_factory=list)
+    def __init__(self, given: Settings, name: str | None = None) -> None:
+        found, self.assumptions, self.left_out = _about_table(given)
+        self.settings, self.final, whole = _split_options(given, found)
+        data = _data(self.settings)
+        self.name = name or (short_name(data.dataset) if data.source is None else type(data.source).__name__)
+        self.digest = data.digest
+        self._describe_split(data, whole, given)
+        self._describe_inputs(data, given)
+        self._describe_labels(data)
+
+        self.fixed = _fixed_training_set(data)
+        if self.fixed is None:
+            self.assumptions.append(
+                "The methods with no epochs are left out: they cannot take data.source's sampler, "
+                "inputs or random transforms."
+            )
+        elif self.fixed:
+            self.assumptions.append(
+                "The methods with no epochs train on one fixed draw, with no augmentation."
+            )
+        self.hold_outs = (
+            [] if given.get("data.ood_region") or given.get("data.ood_rows") else real_hold_outs(data)
+        )
+        self.synthetic = _synthetic_sets(self.settings, data)
+        self.refit = _refit_options(whole, self.final)
+
+    def _describe_split(self, data: DataModule, whole: DataModule, given: Settings) -> None:
+        self.train_size, self.val_size = len(data.training.train), len(data.training.val)
+        self.final_size, self.examples = len(whole.training.train), len(data.training.train.source)
+        if data.dataset in BUILT_IN or data.test:
+            self.examples = self.final_size + len(whole.training.val)
+        columns, dependence = data.preparation.columns, data.splits.dependence
+        titles = {
+            role: getattr(columns, role, None) or given.get(f"data.{role}") for role in ("group", "time")
+        }
+        self.split, self.split_by = data.splits.rule, {role: title for role, title in titles.items() if title}
+        self.evidence = [dependence.in_words(columns.group if columns else None)] if dependence else []
+
+    def _describe_inputs(self, data: DataModule, given: Settings) -> None:
+        scaling = data.scaling
+        self.inputs, self.is_table = math.prod(scaling.shape), len(scaling.shape) == 1 and not scaling.tree
+        self.text, self.text_scale = scaling.text, scaling.text_scale
+        self.leaks = leaking_columns(data)
+        if scaling.each and "data.standardise_each" not in given:
+            self.assumptions.append(
+                "Each image is standardised on its own, so that low contrast does not look familiar."
+            )
+
+    def _describe_labels(self, data: DataModule) -> None:
+        train, val = data.training.train, data.training.val
+        labels = np.concatenate([np.asarray(train.labels), np.asarray(val.labels)])
+        names, counts = np.unique(labels, return_counts=True) if data.classes else (np.array([]),) * 2
+        if (
+            labels.ndim > 1 and data.description.task == "classification"
+        ):  # as one label with their mean share
+            commonest = np.maximum(labels.mean(0), 1 - labels.mean(0)).mean()
+            counts = np.array([commonest, 1 - commonest]) * len(labels)
+        self.targets, self.shares = labels[0].size, (counts / max(counts.sum(), 1)).tolist()
+        self.weighted, self.independent = False, 0
+        if train.groups is not None:
+            groups = np.concatenate([train.groups, np.asarray(val.groups)])
+            self.independent = _independent_rows(groups, labels.reshape(len(labels), -1)[:, 0])
+        if data.classes and counts.min() < RARE * counts.max():
+            self.weighted = bool(counts.min() >= FEWEST_TO_WEIGHT)
+            rarest = f"The class {listed([names[counts.argmin()]])} has {min(self.shares):.1%} of the data"
+            self.assumptions.append(
+                f"{rarest}, so classes count equally in the predictions, and are judged by balanced "
+                "accuracy: the mean of each class's. The probabilities are still those of your data."
+                if self.weighted
+                else f"{rarest}, too few examples to weight or to learn. Add some, or merge it with another."
+            )
 
     @property
     def outputs(self) -> int:
@@ -120,42 +164,31 @@ def _about_table(given: Settings) -> tuple[Settings, list[str], list[str]]:
     ):
         if gappy := [table.titles[name] for name in names if table.is_missing(name).any()]:
             said.append(f"Gaps in {listed(gappy)} are {treatment}.")
-    if (
-        labels.ndim == 1
-        and labels.dtype.kind == "i"
-        and not data.task
-        and (distinct := len(np.unique(labels))) > 2
-    ):
+    distinct = len(np.unique(labels)) if labels.ndim == 1 and labels.dtype.kind == "i" else 0
+    if distinct > 2 and not data.task:
         found["data.task"] = "regression" if _is_quantity(labels) else "classification"
         kind, other = ("a quantity", "classification") if _is_quantity(labels) else ("classes", "regression")
         said.append(
             f"The target's {distinct:,} different whole numbers are read as {kind}. "
             f"Otherwise set data.task to {other}."
         )
-    return (
-        found,
-        said,
-        [title for title, reason in columns.left_out.items() if "free text" in reason or "lists" in reason],
-    )
+    left_out = [title for title, why in columns.left_out.items() if "free text" in why or "lists" in why]
+    return found, said, left_out
 
 
 def _fixed_training_set(data: DataModule) -> Settings | None:
     source = data.training.train.source
-    if (
-        source.tree
-        or source.weights is not None
-        or (source.is_random and len(source) * source.row_bytes > limits.HELD_BYTES)
-    ):
+    cannot_be_held = source.is_random and len(source) * source.row_bytes > limits.HELD_BYTES
+    if source.tree or source.weights is not None or cannot_be_held:
         return None
-    return ({"data.augment": None} if data.augment else {}) | (
-        {"data.stream": False} if source.is_random else {}
-    )
+    options: Settings = {"data.augment": None} if data.augment else {}
+    return options | ({"data.stream": False} if source.is_random else {})
 
 
 def _independent_rows(groups: np.ndarray, labels: np.ndarray) -> int:
     """The rows over Kish's design effect, since those of one group may share their label."""
-    values = pd.Series(labels if labels.dtype.kind == "f" else labels == pd.Series(labels).mode()[0]).astype(
-        float
+    values = pd.Series(
+        labels if labels.dtype.kind == "f" else labels == pd.Series(labels).mode()[0], dtype=float
     )
     means = values.groupby(groups).transform("mean")
     count = len(np.unique(groups))
@@ -163,7 +196,7 @@ def _independent_rows(groups: np.ndarray, labels: np.ndarray) -> int:
     return round(len(values) / (1 + (len(values) / count - 1) * max(1 - within, 0)))
 
 
-def _made_sets(settings: Settings, data: DataModule) -> Settings:
+def _synthetic_sets(settings: Settings, data: DataModule) -> Settings:
     """Only those that are unfamiliar. Where the columns are independent, shuffled ones are not."""
     if (scaling := data.scaling).tree:
         return {}
@@ -185,9 +218,8 @@ def _refit_options(tested: DataModule, final: Settings) -> Settings | None:
     return final | no_ood | {"data.test_size": 0, "data.val_size": len(tested.training.val)}
 
 
-def understand(given: Settings, name: str | None = None) -> Understanding:
-    """From the user's ``data.*`` options and seed, all of which are kept."""
-    found, said, left_out = _about_table(given)
+def _split_options(given: Settings, found: Settings) -> tuple[Settings, Settings, DataModule]:
+    """Choose the sizes of the sets. Returns every run's options, the final fit's, and that fit's data."""
     ours: Settings = {"data.val_size": CALIBRATION_SHARE, "data.test_size": MOST_TESTED}
     data = _data(ours, given, found)
     require(data.splits.has_test, "data.test_size = 0 leaves no test set, which a check needs. Raise it.")
@@ -208,75 +240,4 @@ def understand(given: Settings, name: str | None = None) -> Understanding:
     settings |= {"data.reserve": settings["data.val_size"], "data.val_size": VALIDATION_SHARE}
     if VALIDATION_SHARE * len(whole.training.train) > MOST_VALIDATED:
         settings["data.val_size"] = MOST_VALIDATED
-    data = _data(settings)
-    train, val, scaling = data.training.train, data.training.val, data.scaling
-    if scaling.each and "data.standardise_each" not in given:
-        said.append("Each image is standardised on its own, so that low contrast does not look familiar.")
-
-    labels = np.concatenate([np.asarray(train.labels), np.asarray(val.labels)])
-    names, counts = np.unique(labels, return_counts=True) if data.classes else (np.array([]),) * 2
-    if labels.ndim > 1 and data.description.task == "classification":  # as one label with their mean share
-        counts = np.array([most := np.maximum(labels.mean(0), 1 - labels.mean(0)).mean(), 1 - most]) * len(
-            labels
-        )
-    rare = bool(data.classes) and counts.min() < RARE * counts.max()
-    weighted = bool(rare and counts.min() >= FEWEST_TO_WEIGHT)
-    if rare:
-        rarest = (
-            f"The class {listed([names[counts.argmin()]])} has {counts.min() / counts.sum():.1%} of the data"
-        )
-        said.append(
-            f"{rarest}, so classes count equally in the predictions, and are judged by balanced accuracy: "
-            "the mean of each class's. The probabilities are still those of your data."
-            if weighted
-            else f"{rarest}, too few examples to weight or to learn. Add some, or merge it with another."
-        )
-    columns, fixed = data.preparation.columns, _fixed_training_set(data)
-    if fixed is None:
-        said.append(
-            "The methods with no epochs are left out: they cannot take data.source's sampler, "
-            "inputs or random "
-            "transforms."
-        )
-    elif fixed:
-        said.append("The methods with no epochs train on one fixed draw, with no augmentation.")
-    return Understanding(
-        name or (type(data.source).__name__ if data.source is not None else short_name(data.dataset)),
-        settings,
-        said,
-        len(whole.training.train) + len(whole.training.val)
-        if data.dataset in BUILT_IN or data.test
-        else len(train.source),
-        len(train),
-        len(val),
-        math.prod(scaling.shape),
-        math.prod(scaling.raw_shape),
-        bool(scaling.mean),
-        len(scaling.shape) == 1 and not scaling.tree,
-        (counts / max(counts.sum(), 1)).tolist(),
-        weighted,
-        fixed,
-        data.digest,
-        data.splits.rule,
-        {
-            role: title
-            for role in ("group", "time")
-            if (title := getattr(columns, role, None) or given.get(f"data.{role}"))
-        },
-        left_out,
-        leaking_columns(data),
-        [] if given.get("data.ood_region") or given.get("data.ood_rows") else real_hold_outs(data),
-        _made_sets(settings, data),
-        final,
-        len(whole.training.train),
-        _refit_options(whole, final),
-        0
-        if train.groups is None
-        else _independent_rows(
-            np.concatenate([train.groups, np.asarray(val.groups)]), labels.reshape(len(labels), -1)[:, 0]
-        ),
-        labels[0].size,
-        scaling.text,
-        scaling.text_scale,
-        [shown.in_words(columns.group if columns else None)] if (shown := data.splits.dependence) else [],
-    )
+    return settings, final, whole
