@@ -8,6 +8,7 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from uqhole.errors import UserError, require, suggestion
+from uqhole.storage.migrations.configs import lift_class_path
 
 CLASS_OPTIONS = {
     "model": "uqhole",
@@ -42,11 +43,11 @@ def full_path(option: str, name: Any) -> str:
         f"{option}: no class has the short name {name!r}.{suggestion(name, names)} "
         "Name your own class by its import path, such as my_module.MyClass.",
     )
-    return names.get(name, name)
+    return lift_class_path(names.get(name, name))
 
 
 def import_class(path: str) -> Any:
-    module, _, name = path.rpartition(".")
+    module, _, name = lift_class_path(path).rpartition(".")
     try:
         return getattr(import_module(module), name)
     except (ImportError, AttributeError, SyntaxError, ValueError) as error:

@@ -9,7 +9,7 @@ import yaml
 
 from uqhole.core.text import decode
 from uqhole.errors import UserError, require
-from uqhole.storage.migrations import lift_config
+from uqhole.storage.migrations.configs import lift_config
 
 MAX_BYTES = 10_000_000
 MAX_VALUES = 1_000_000

@@ -36,7 +36,7 @@ from uqhole.data.tables.style import Style
 from uqhole.data.unfamiliar import OODOptions
 from uqhole.errors import notify, require
 from uqhole.storage.cache import cache_folder
-from uqhole.storage.migrations import lift_preprocessing
+from uqhole.storage.migrations.preparation import lift_preprocessing
 
 DIGITS_HELD_OUT = [8, 9]
 if TYPE_CHECKING:

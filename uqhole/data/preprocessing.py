@@ -19,7 +19,7 @@ from uqhole.data.lazy import LazyInputs
 from uqhole.data.tables.columns import Columns
 from uqhole.data.trees import Tree
 from uqhole.errors import UserError, listed, require, suggestion
-from uqhole.storage.old_scaling import within_limits, without_stand_ins
+from uqhole.storage.migrations.scaling import within_limits, without_stand_ins
 
 LARGEST = 1e30  # so that a standardised value is finite in float32
 

@@ -21,7 +21,7 @@ from uqhole.model.base import BaseModel
 from uqhole.model.scoring import scores_of
 from uqhole.posteriors.buffers import as_numbers
 from uqhole.storage.files import replacing
-from uqhole.storage.old_scaling import without_stand_ins
+from uqhole.storage.migrations.scaling import without_stand_ins
 
 OUTPUTS = ("prediction", *UNCERTAINTIES, "probabilities", "each_epistemic", "each_probabilities")
 SUFFIXES = (".pt2", ".pt", ".pth", ".zip", "", ".onnx")

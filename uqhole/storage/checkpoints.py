@@ -16,7 +16,8 @@ from torch import nn
 from uqhole.core.description import DataDescription
 from uqhole.errors import UserError, require
 from uqhole.storage.files import check_format, replacing
-from uqhole.storage.migrations import ADAPTER, METHOD, RUN, lift_checkpoint
+from uqhole.storage.migrations import ADAPTER, METHOD, RUN
+from uqhole.storage.migrations.checkpoints import lift_checkpoint
 from uqhole.storage.runs import CHECKPOINT
 
 

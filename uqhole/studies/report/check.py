@@ -6,7 +6,7 @@ from typing import Any
 
 from uqhole.plots.familiarity import coverage_over_time, uncertainty_by_set
 from uqhole.storage.files import read_csv, read_json
-from uqhole.storage.migrations import lift_answer
+from uqhole.storage.migrations.results import lift_answer
 from uqhole.storage.runs import SCORES
 from uqhole.studies.check.measures import MEASURES
 from uqhole.studies.report.maps import heatmaps

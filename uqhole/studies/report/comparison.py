@@ -10,7 +10,7 @@ import pandas as pd
 from uqhole.metrics.verdicts.findings import CHECKS
 from uqhole.storage.files import read_csv, write_text
 from uqhole.storage.folders import ledger_of
-from uqhole.storage.migrations import lift_comparison
+from uqhole.storage.migrations.results import lift_comparison
 from uqhole.studies.report.reading import arrow, direction
 
 COLUMNS = {

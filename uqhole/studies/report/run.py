@@ -9,7 +9,7 @@ from uqhole.model.decisions.deferral import ErrorLimit
 from uqhole.plots.curves import run_figures
 from uqhole.storage.files import read_csv, read_json, write_text
 from uqhole.storage.ledger import kept
-from uqhole.storage.migrations import lift_metrics
+from uqhole.storage.migrations.results import lift_metrics
 from uqhole.studies.report.page import UNITS, Exhibit, render, write_page
 from uqhole.studies.report.reading import arrow, interpretation
 

@@ -10,7 +10,7 @@ from uqhole.plots.boxes import box_figure
 from uqhole.storage.files import read_csv, read_json, writing
 from uqhole.storage.folders import ledger_of
 from uqhole.storage.ledger import EVENTS
-from uqhole.storage.migrations import lift_diagnosis
+from uqhole.storage.migrations.results import lift_diagnosis
 from uqhole.studies.report.comparison import present_comparison
 from uqhole.studies.report.maps import Entries, heatmaps, wrapped
 from uqhole.studies.report.page import UNITS, Exhibit, write_page
