@@ -44,7 +44,7 @@ def _anchored(source: Any) -> Any:
 
 
 def resolve(layers: Sequence[Settings], flags: Sequence[str] = ()) -> Config:
-    """Parse settings into the full config. Its paths are absolute, so that it repeats the run from any folder."""
+    """Parse settings into the full config. Its paths are absolute, so that it works from any folder."""
     config = parse(merge(DEFAULTS, *layers), flags)
     data, model = config.data.get("init_args", {}), config.model.get("init_args", {})
     data |= {name: _anchored(data[name]) for name in SOURCES if name in data}

@@ -53,7 +53,7 @@ class Run(ABC):
     def __init__(
         self, config: Config, checkpoint: Checkpoint | None = None, wraps: bool = False, inputs: Any = None
     ) -> None:
-        """Set the run up. If it ``wraps``, its method is new, and holds the checkpoint's trained one as ``mended``.
+        """Set the run up. If it ``wraps``, its new method holds the checkpoint's as ``mended``.
 
         Any ``inputs`` are rows in memory to predict.
         """
