@@ -49,7 +49,9 @@ def test_the_reason_names_the_input_in_a_loaded_model_and_in_the_command(change,
 
 def test_a_late_date_is_ordinary_but_a_late_birth_is_not():
     frame = rooms().assign(Born=lambda rows: rows["Day"])
-    model = served(frame, TINY, {"data.test": frame[:20], "data.val": frame[:20]})
+    model = served(
+        frame, TINY, {"data.test": frame[:20], "data.val": frame[:20].assign(CO2=frame["CO2"] + 1)}
+    )
     late = model.predict([frame.iloc[0].to_dict() | {name: "2031-01-01"} for name in ("Day", "Born")])
     assert late["reason"][0] in ("", "high epistemic uncertainty")
     assert late["reason"][1] == "Born is 2031-01-01; training had 2024-03-01 to 2024-03-30"

@@ -41,7 +41,8 @@ class Batch(NamedTuple):
     each member has batches of its own. ``rows`` gives each example's place in its set.
     ``count`` is the number of real examples: a process with none gets one filler and a count of 0.
     ``weight`` scales the mean loss so that processes and accumulated batches add up to one batch.
-    In evaluation, ``outside`` marks the examples that lie outside the training data.
+    In evaluation, ``outside`` marks the examples that lie outside the training data, and ``keys`` may hold
+    their ``row_keys``.
     """
 
     x: Inputs
@@ -50,6 +51,7 @@ class Batch(NamedTuple):
     count: int  # type: ignore[assignment]
     weight: float = 1.0
     outside: Tensor | None = None
+    keys: Tensor | None = None
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from torch import Tensor
 from uqhole.core.robust import coarse_steps
 
 QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
-MOST_COLUMNS, MOST_CATEGORIES = 500, 20
+UNKNOWN = -1.0  # the code of a category that training never had
 BELOW, EQUAL, MISSING = range(3)
 
 
 @dataclass(frozen=True)
 class Profile:
-    """Conditions on raw inputs, each with its column's place, its kind and its value.
+    """Holds conditions on raw inputs, each with its column's index, its kind and its value.
 
     ``counts`` are how many of the ``rows`` met each.
     """
@@ -27,11 +27,11 @@ class Profile:
 
     @classmethod
     def fit(cls, x: Tensor, numbers: int, gaps_only: list[int]) -> "Profile | None":
-        """To raw rows, whose first columns are ``numbers``, and whose others are codes.
+        """Profile raw rows, whose first columns are ``numbers``, and whose others are category codes.
 
         Of dates and texts, it watches the ``gaps_only``.
         """
-        if x.dim() != 2 or x.shape[1] > MOST_COLUMNS:
+        if x.dim() != 2:
             return None
         x, conditions = x.double(), []
         edges = _edges(x[:, :numbers]).T.tolist() if numbers else []
@@ -40,30 +40,21 @@ class Profile:
                 below = () if place in gaps_only else dict.fromkeys(edges[place])
                 conditions += [*((place, BELOW, edge) for edge in below), (place, MISSING, 0.0)]
             else:
-                codes, counts = x[:, place].unique(return_counts=True)
-                conditions += [
-                    (place, EQUAL, code)
-                    for code in codes[counts.argsort(descending=True)[:MOST_CATEGORIES]].tolist()
-                ]
+                conditions += [(place, EQUAL, code) for code in sorted({UNKNOWN, *x[:, place].tolist()})]
         places, kinds, values = map(list, zip(*conditions, strict=True)) if conditions else ([], [], [])
         return cls(places, kinds, values, cls(places, kinds, values, [], 0).count(x).tolist(), len(x))
 
     def count(self, x: Tensor) -> Tensor:
-        """How many of these rows meet each condition."""
-        # In float32, as an array may have been read, so that a value meets the same conditions in either
-        # type.
-        cells, values, kinds = (
-            x[:, self.places].float(),
-            torch.tensor(self.values).float(),
-            torch.tensor(self.kinds),
-        )
-        return torch.where(
-            kinds == BELOW, cells <= values, torch.where(kinds == EQUAL, cells == values, cells.isnan())
-        ).sum(0)
+        """Count the rows that meet each condition."""
+        # In float32, so that a value meets the same conditions in either precision.
+        cells, values = x.float()[:, self.places], torch.tensor(self.values).float()
+        kinds = torch.tensor(self.kinds)
+        matches = torch.where(kinds == EQUAL, cells == values, cells.isnan())
+        return torch.where(kinds == BELOW, cells <= values, matches).sum(0)
 
 
 def _edges(x: Tensor) -> Tensor:
-    """Returns the quantiles [quantiles, columns], rounded up so that they are no row's exact values."""
+    """Return the quantiles [quantiles, columns], rounded up so that they are no row's exact values."""
     edges = x.nanquantile(x.new_tensor(QUANTILES), 0, interpolation="midpoint")
     steps = coarse_steps(widths := edges[-1] - edges[0])
     return ((edges / steps).ceil() * steps).where(widths > 0, edges)

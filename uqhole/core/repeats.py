@@ -11,6 +11,7 @@ from uqhole.core.inputs import Inputs, leaves
 from uqhole.core.seeds import generator
 
 BY_CHANCE = 0.5  # the share of the repeats that independent columns may explain
+DISTINCTIVE = 0.9  # the share of the examples that half of their values must tell apart
 
 
 @lru_cache(32)
@@ -20,7 +21,7 @@ def _multipliers(width: int, stream: int) -> Tensor:
 
 
 def row_keys(x: Inputs, padding: int | None = None) -> Tensor:
-    """Hash the first and the second half of each row's values, as [rows, 2]. Their sum is the row's hash.
+    """Hash each half of each row's values, as [rows, 2]. Their sum is the row's hash.
 
     That sum is the same in any numeric type, and under any padding: zeros at the end, positions that an
     ``attention_mask`` hides, or the token id ``padding`` at either end.
@@ -37,7 +38,9 @@ def row_keys(x: Inputs, padding: int | None = None) -> Tensor:
             values = (values * mask).gather(1, places % mask.shape[1])
         bits = (values + 0.0).view(torch.int32)  # adding zero turns −0 into 0
         terms = bits * _multipliers(bits.shape[1], stream).to(bits.device)
-        halves.append(torch.stack([half.sum(1) for half in terms.tensor_split(2, 1)], 1))
+        # A sequence's second half may be all padding, so its tokens take turns.
+        split = terms.tensor_split(2, 1) if mask is None else (terms[:, ::2], terms[:, 1::2])
+        halves.append(torch.stack([half.sum(1) for half in split], 1))
     return torch.stack(halves).sum(0).cpu()
 
 
@@ -47,7 +50,7 @@ def _count_repeats(x: Tensor) -> int:
 
 
 def repeats_by_chance(x: Tensor, one_hot: bool = False) -> bool:
-    """Whether rows [rows, columns] still repeat once each column is shuffled on its own.
+    """Say whether rows [rows, columns] still repeat once each column is shuffled on its own.
 
     If they are ``one_hot``, the columns of zeros and ones stay together, as a category's must.
     """
@@ -58,3 +61,23 @@ def repeats_by_chance(x: Tensor, one_hot: bool = False) -> bool:
         if not (one_hot and ((column == 0) | (column == 1)).all()):
             column.copy_(column[torch.randperm(len(x), generator=random)])
     return _count_repeats(shuffled) > BY_CHANCE * repeats
+
+
+def _example_hashes(keys: Tensor, targets: Tensor) -> Tensor:
+    return keys.sum(1) ^ (row_keys(targets).sum(1) >> 1)  # shifted, so as not to cancel an equal input
+
+
+def are_distinctive(keys: Tensor, targets: Tensor) -> bool:
+    """Say whether equal rows are copies, which they are if half of the values already tell examples apart.
+
+    Where rows are equal by chance, many others differ in just one value, or only in their targets.
+    """
+    fewer, more = sorted(len(half.unique()) for half in keys.T)
+    return fewer > 1 and more >= DISTINCTIVE * len(_example_hashes(keys, targets).unique())
+
+
+def without_copies(keys: Tensor, targets: Tensor) -> Tensor:
+    """Return the indices of the examples that are no copy of an earlier one, given their ``row_keys``."""
+    if not are_distinctive(keys, targets):
+        return torch.arange(len(keys))
+    return torch.from_numpy(np.sort(np.unique(_example_hashes(keys, targets), return_index=True)[1]))

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from uqhole.core.batch import TrainingSet
 from uqhole.core.description import DataDescription
+from uqhole.core.repeats import row_keys
 from uqhole.errors import require
 from uqhole.likelihoods.base import ClassWeight
 from uqhole.likelihoods.gaussian import Gaussian
@@ -63,8 +64,9 @@ class GaussianProcess(FittedMethod):
 
     def fit_batches(self, training: TrainingSet) -> None:
         if not training.has_ranges:
-            for x, _ in training.in_order():
+            for x, y in training.in_order():
                 self.extremes.add(x)
+                self.guard.add(row_keys(x), y)
         self.posterior.fit(training.in_order())
         if isinstance(self.likelihood, Gaussian):
             self.likelihood.set_noise(self.posterior.noise_std)

@@ -10,9 +10,9 @@ MOST_REFERENCES = 2000
 
 
 def threshold_of(epistemic: Tensor, outside: Tensor) -> float:
-    """From held-out rows, so that 5% of new ones are flagged, counting those ``outside`` the training data.
+    """Set the threshold from held-out rows, so that 5% of new rows are flagged.
 
-    Uncertainty keeps at least half of that share.
+    That counts those ``outside`` the training data, but uncertainty keeps at least half of the share.
     """
     taken = float(outside.double().mean()) * (not outside.all())
     share = max(FLAGGED_SHARE - taken, FLAGGED_SHARE / 2) / (1 - taken)
@@ -22,12 +22,12 @@ def threshold_of(epistemic: Tensor, outside: Tensor) -> float:
 
 
 def strangeness(epistemic: Tensor, outside: Tensor) -> Tensor:
-    """What orders rows for monitoring: those ``outside`` the training data come last."""
+    """Score rows for monitoring, so that those ``outside`` the training data come last."""
     return epistemic.double().nan_to_num(math.inf).masked_fill(outside, math.inf)
 
 
 def reference_of(epistemic: Tensor, outside: Tensor) -> list[float]:
-    """The ``strangeness`` of held-out rows, or evenly spaced ranks among many."""
+    """Return the sorted ``strangeness`` of held-out rows, or evenly spaced ranks among many."""
     values = strangeness(epistemic, outside).sort().values
     every = len(values) // MOST_REFERENCES + 1
     return values[every // 2 :: every].tolist()

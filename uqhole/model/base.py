@@ -19,6 +19,7 @@ from uqhole.adapters.labels import Labels
 from uqhole.core.batch import Batch
 from uqhole.core.inputs import Inputs, joined
 from uqhole.core.ranges import Ranges
+from uqhole.core.repeats import without_copies
 from uqhole.core.seeds import sampling
 from uqhole.data.examples import Examples
 from uqhole.data.reasons import input_name, reasons
@@ -61,6 +62,7 @@ class BaseModel:
     def __init__(self, sampler: Sampler, adapter: Adapter) -> None:
         self.sampler, self.adapter = sampler.eval(), adapter
         self.classes, self.preparation = adapter.classes, adapter.preparation
+        self.profile = self.preparation.profile if self.preparation else None
         self.intake = Intake(sampler.description, self.preparation)
 
     @cached_property
@@ -81,7 +83,8 @@ class BaseModel:
     def parts(
         self, inputs: Any, y: Any, wanted: Wanted, takes_new: bool = False
     ) -> tuple[Examples, Iterator[Part]]:
-        """Read rows with the ``wanted`` labels. If it ``takes_new``, an unknown class has the place −1."""
+        """Read rows with the ``wanted`` labels. If it ``takes_new``, an unknown class has the index −1."""
+        require(not is_empty(inputs := self.adapter.as_frame(inputs)), "The batch has no rows.")
         examples, chunks = self.adapter.read(inputs)
         several, labels = self.sampler.description.targets, None
         read = partial(Labels, inputs, y, examples, self.classes, several, takes_new, wanted == "arrived")
@@ -126,22 +129,30 @@ class BaseModel:
     def scored(
         self, inputs: Any, y: Any = None, wanted: Wanted = "none", keeps_samples: bool = False
     ) -> ScoredRows:
-        """Score rows in one pass. Where labels are wanted, the rows are also counted for ``drift``."""
+        """Score rows in one pass. With the labels that have arrived, they are also counted for ``drift``."""
         examples, parts = self.parts(inputs, y, wanted, takes_new=True)
-        profile = self.preparation.profile if self.preparation and wanted != "none" else None
         found, outside, counts = [], [], []
         for part in parts:
             sampled = self.draw(part.chunk.x)
             scores = self._scores(sampled, part.labels)
+            if wanted == "all":
+                scores["keys"] = part.chunk.keys
             if keeps_samples:
                 scores["samples"] = self.sampler.likelihood.export(sampled.samples).transpose(0, 1).cpu()
             found.append(scores | {"outside": torch.from_numpy(part.outside != ""), "labelled": part.arrived})
             outside.append(part.outside)
-            if profile and self.preparation:
-                counts.append(profile.count(self.preparation.scaling.with_gaps(part.chunk.raw)))
+            if self.profile and self.preparation and wanted == "arrived":
+                counts.append(self.profile.count(self.preparation.scaling.with_gaps(part.chunk.raw)))
         scores = found[0] if len(found) == 1 else joined(found)
         total = torch.stack(counts).sum(0) if counts else None
         return ScoredRows(examples, scores, np.concatenate(outside), total, len(sampled.samples))
+
+    def held_out(self, inputs: Any, y: Any) -> Scores:
+        """Score the labelled rows behind a promise. Training rows are refused, and copies count once."""
+        rows = self.scored(inputs, y, "all")
+        self.sampler.guard.require_unseen(rows.scores["keys"], "these rows", rows.examples)
+        kept = without_copies(rows.scores["keys"], rows.scores["label"])
+        return {name: column[kept] for name, column in rows.scores.items()}
 
     def _scores(self, sampled: Sampled, labels: Tensor | None) -> Scores:
         is_new = labels < 0 if self.classes and labels is not None else None
@@ -163,13 +174,12 @@ class BaseModel:
 
     @property
     def can_monitor(self) -> bool:
-        return bool(self.sampler.calibration.reference or (self.preparation and self.preparation.profile))
+        return bool(self.sampler.calibration.reference or self.profile)
 
     def drift(self, rows: ScoredRows) -> Drift:
-        """Set rows against the training and the held-out rows."""
-        own, profile = self.sampler.calibration, self.preparation.profile if self.preparation else None
+        """Test whether rows differ from the training and the held-out rows."""
         name_of = partial(input_name, columns=self.intake.reader.columns, dimensions=2)
-        return assess(rows.scores, own.threshold, own.reference, own.posthoc, profile, rows.counts, name_of)
+        return assess(rows.scores, self.sampler.calibration, self.profile, rows.counts, name_of)
 
     @torch.no_grad()
     def add_sets(self, scorer: Scorer, sets: Mapping[str, Any], y: Any = None) -> dict[str, Examples]:

@@ -1,21 +1,25 @@
 """Calibrating on held-out rows: the noise level, the threshold for flagging, and the conformal limits."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
 from functools import partial
 
 import torch
 from torch import Tensor
 
+from uqhole.adapters.chunks import Chunk
 from uqhole.backbones.modes import evaluating
 from uqhole.core.batch import Batch
+from uqhole.core.inputs import prepared
+from uqhole.core.repeats import row_keys, without_copies
+from uqhole.data.preparation import Preparation
 from uqhole.errors import notify
 from uqhole.metrics.flags import reference_of, threshold_of
 from uqhole.metrics.uncertainty import Scores
 from uqhole.model.decisions.columns import fit_error_limit
 from uqhole.model.draws import FixedDraws
 from uqhole.model.plan import PostHocPlan
-from uqhole.model.sampler import Calibration, Sampled, Sampler
+from uqhole.model.sampler import Sampled, Sampler
 from uqhole.model.scoring import Scorer, scores_of
 
 
@@ -52,6 +56,7 @@ class Calibrator:
             found["served_epistemic"] = self.sampler.likelihood.scores(served, None)["epistemic"]
         if self.plan:  # which is fitted once the noise level is known
             found |= {"drawn": sampled.samples.transpose(0, 1), "target": batch.y}
+            found["keys"] = row_keys(prepared(batch.x)) if batch.keys is None else batch.keys
             if sampled.prediction is not None:
                 found["own_prediction"] = sampled.prediction
         return found
@@ -69,9 +74,9 @@ class Calibrator:
     def _set_thresholds(self, scores: Scores) -> None:
         tested, outside = scores["epistemic"], scores["outside"]
         served = scores.pop("served_epistemic", tested)
-        self.sampler.calibration = Calibration(
-            threshold_of(served, outside), threshold_of(tested, outside), reference_of(served, outside)
-        )
+        own = self.sampler.calibration
+        own.threshold, own.test_threshold = threshold_of(served, outside), threshold_of(tested, outside)
+        own.reference, own.posthoc = reference_of(served, outside), None
 
     def _set_noise(self, scores: Scores) -> None:
         if self.labelled and (panel := self.scorer.board.panels.get("val")):
@@ -80,9 +85,10 @@ class Calibrator:
 
     def _fit_plan(self, plan: PostHocPlan, scores: Scores) -> None:
         sampler, kind = self.sampler, self.sampler.description.kind
-        sampled = Sampled(
-            scores.pop("drawn").transpose(0, 1).to(sampler.device), scores.get("own_prediction")
-        )
+        kept = without_copies(scores.pop("keys"), scores["target"])
+        plan.check(len(kept), sampler.description, "Copies of a row count once. Give more rows, or lower")
+        drawn, scores = scores.pop("drawn")[kept], {name: column[kept] for name, column in scores.items()}
+        sampled = Sampled(drawn.transpose(0, 1).to(sampler.device), scores.get("own_prediction"))
         final = scores_of(sampler, sampled, scores["target"].to(sampler.device), posthoc=False)
         final = {name: column.cpu() for name, column in final.items()} | {"outside": scores["outside"]}
         posthoc = plan.fit(
@@ -95,6 +101,23 @@ class Calibrator:
             if not limit.automated:
                 notify(f"{limit} data.val_size sets their number.")
         sampler.calibration.posthoc = posthoc
+
+
+def as_held_out(
+    sampler: Sampler, preparation: Preparation | None, chunks: Iterable[Chunk]
+) -> Iterator[Chunk]:
+    """Pass validation rows on, and count them for ``monitor``. At their end, refuse any training rows."""
+    keys, counts = [], []
+    for chunk in chunks:
+        keys.append(chunk.keys)
+        if preparation and preparation.profile:
+            counts.append(preparation.profile.count(preparation.scaling.with_gaps(chunk.raw)))
+        yield chunk
+    if keys:
+        sampler.guard.require_unseen(torch.cat(keys), "val's rows")
+    if counts:
+        sampler.calibration.counts = torch.stack(counts).sum(0).tolist()
+        sampler.calibration.rows = sum(map(len, keys))
 
 
 def calibrate(

@@ -8,7 +8,6 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from uqhole.core.seeds import generator
 from uqhole.data.readers.in_memory import is_data
 from uqhole.errors import listed, require
 from uqhole.metrics.calibration import expected_calibration_error
@@ -35,16 +34,6 @@ class Neighbours:
         for vectors in parts:
             found.add(vectors)
         return found
-
-    def share_of_copies(self, vectors: list[Tensor]) -> float:
-        """The share of these that are training rows, less that of training rows that repeat anyway."""
-        key = torch.rand(vectors[0].shape[1], dtype=torch.float64, generator=generator("rows"))
-        train, some = (
-            torch.cat([(part.float().double() * key).sum(1) for part in parts])
-            for parts in (self.parts, vectors)
-        )
-        counts = train.unique(return_counts=True)[1]
-        return float(torch.isin(some, train).double().mean() - counts[counts > 1].sum() / len(train))
 
     def add(self, vectors: Tensor) -> None:
         """Beyond ``MOST_VALUES`` it keeps every second row, then every fourth, and so on."""

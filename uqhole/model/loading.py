@@ -39,6 +39,4 @@ def model_in(stored: Checkpoint, trust: Trust, trained: Any, overrides: dict[str
     else:
         with sampling:
             sampler = import_class("uqhole.Predictor").restored(stored, overrides, trust)
-    model = Model(sampler, MethodAdapter(sampler, preparation))
-    model._trained_keys = ((state or {}).get("provenance") or {}).get("trained")
-    return model
+    return Model(sampler, MethodAdapter(sampler, preparation))

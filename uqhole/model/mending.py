@@ -23,8 +23,9 @@ from uqhole.data.reasons import spelt
 from uqhole.data.tables.frames import as_frame, is_frame
 from uqhole.errors import notify, require
 from uqhole.likelihoods import LIKELIHOODS
-from uqhole.model.calibration import calibrate
+from uqhole.model.calibration import as_held_out, calibrate
 from uqhole.model.evaluation import Neighbours
+from uqhole.model.guard import Guard
 from uqhole.model.model import Model
 from uqhole.model.plain import Mended
 from uqhole.model.plan import PostHocPlan
@@ -116,7 +117,7 @@ def mend(
         )
         plan = PostHocPlan(conformal_coverage=conformal_coverage, conformal_per_class=conformal_per_class)
         if val is not None:
-            _calibrate(method, subject, val, y, plan, neighbours)
+            _calibrate(method, subject, val, y, plan)
         if isinstance(subject, TrainedEstimator):
             subject.examine(x, reading[0].inputs[:])
     model = Model(method, subject)
@@ -148,12 +149,13 @@ def _with_targets(
 def _fit(
     subject: Adapter, chunks: Iterable[Chunk], seed: int, options: dict[str, Any], has_val: bool
 ) -> tuple[Mended, Neighbours]:
-    outputs, labels, extremes = [], [], Extremes()
+    outputs, labels, extremes, guard = [], [], Extremes(), Guard()
 
     def noted(chunk: Chunk) -> tuple[Tensor, ...]:
         assert chunk.labels is not None
         outputs.append(chunk.x.outputs)
         labels.append(chunk.labels)
+        guard.add(chunk.keys, chunk.labels)
         if not subject.preparation:
             extremes.add(chunk.raw)
         return chunk.x.features, chunk.labels
@@ -181,7 +183,7 @@ def _fit(
         )
         outputs_, scale = LIKELIHOODS[about.kind].describe(y, len(subject.classes or ()) or None)
         method = Mended(replace(about, outputs=outputs_, target_scale=scale), seed, **options)
-        method.extremes = extremes
+        method.extremes, method.guard = extremes, guard
         method.fit(_Standardised(spool, method), own, has_val)
         return method, Neighbours.of(method.posterior.shaped(features) for features, _ in spool)
 
@@ -200,9 +202,7 @@ class _Standardised:
         return ((z, self.method.likelihood.targets(y, about)) for z, y in self.batches)
 
 
-def _calibrate(
-    method: Mended, subject: Adapter, val: Any, y: Any, plan: PostHocPlan, neighbours: Neighbours
-) -> None:
+def _calibrate(method: Mended, subject: Adapter, val: Any, y: Any, plan: PostHocPlan) -> None:
     is_pair = (
         isinstance(val, tuple | list)
         and len(val) == 2
@@ -216,20 +216,15 @@ def _calibrate(
     ranges = subject.preparation.scaling if subject.preparation else method.extremes.ranges
     assert ranges
     batches, count, is_labelled = [], 0, True
-    for chunk in _with_targets(subject, x, y, subject.read(x), guesses=False):
+    chunks = _with_targets(subject, x, y, subject.read(x), guesses=False)
+    for chunk in as_held_out(method, subject.preparation, chunks):
         rows, is_labelled = count + torch.arange(len(chunk.raw)), chunk.labels is not None
         targets = (
             rows if chunk.labels is None else method.likelihood.targets(chunk.labels, method.description)
         )
-        batches.append(Batch(chunk.x, targets, rows, len(rows), outside=ranges.outside(chunk.raw)))
+        batches.append(Batch(chunk.x, targets, rows, len(rows), 1.0, ranges.outside(chunk.raw), chunk.keys))
         count += len(rows)
     require(count >= FEWEST_ROWS, f"val needs at least {FEWEST_ROWS} rows, and has {count}.")
-    shared = neighbours.share_of_copies([method.vectors(batch.x) for batch in batches])
-    require(
-        shared < 0.5,
-        f"{shared:.0%} of val's rows are training rows, on which a model looks better than it is. "
-        "Give rows that it was not trained on, or leave val out.",
-    )
     if is_labelled:
         plan.check(count, method.description, advice="Give more rows as val, or lower")
     else:

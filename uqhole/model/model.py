@@ -1,6 +1,6 @@
 """A trained model with all that it needs to predict."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +15,6 @@ from uqhole.adapters.base import Adapter
 from uqhole.adapters.method import MethodAdapter
 from uqhole.config.plugins import import_class
 from uqhole.core.seeds import sampling
-from uqhole.data.copies import equal_by_chance
 from uqhole.data.examples import Examples
 from uqhole.errors import notify, require
 from uqhole.likelihoods.posthoc import PostHoc
@@ -35,8 +34,6 @@ from uqhole.storage.migrations import ADAPTER, METHOD
 from uqhole.storage.runs import CHECKPOINT
 from uqhole.storage.scores import label_columns
 
-MOST_TRAINED = 0.2  # of the rows that set an error limit, since some may repeat by chance
-
 
 class Model(BaseModel):
     """A trained method with its preprocessing. It predicts on the CPU, and is safe to share by threads.
@@ -48,7 +45,7 @@ class Model(BaseModel):
     def __init__(self, sampler: Sampler, adapter: Adapter) -> None:
         super().__init__(sampler, adapter)
         self._neighbours = Neighbours()
-        self._trained_keys: Tensor | None = None
+        sampler.guard.seal()
 
     @cached_property
     def method(self) -> Any:
@@ -143,11 +140,8 @@ class Model(BaseModel):
             tolerance = [tolerance[name] for name in about.targets or ()]
         ErrorLimit.check(max_error, tolerance, about.task == "classification", about.outputs, "tolerance")
         tolerance = None if tolerance is None else np.asarray(tolerance, float).tolist()
-        scores, task = self.scored(self._batch(x), y, "all").scores, about.kind
-        if not isinstance(x, Iterator):
-            self._require_unseen(x)
-        limit = fit_error_limit(scores, self.threshold, task, max_error, tolerance)
-        calibration.posthoc = replace(calibration.posthoc or PostHoc(task), error_limit=asdict(limit))
+        limit = fit_error_limit(self.held_out(x, y), self.threshold, about.kind, max_error, tolerance)
+        calibration.posthoc = replace(calibration.posthoc or PostHoc(about.kind), error_limit=asdict(limit))
         if not limit.automated:
             notify(str(limit))
         return limit
@@ -161,25 +155,7 @@ class Model(BaseModel):
             self.can_monitor,
             "This model has nothing to set a batch against. Fit or mend it again, with validation rows.",
         )
-        return self.drift(self.scored(self._batch(x), y, "arrived"))
-
-    def _batch(self, x: Any) -> Any:
-        require(not is_empty(x := self.adapter.as_frame(x)), "The batch has no rows.")
-        return x
-
-    def _require_unseen(self, x: Any) -> None:
-        """As far as it can tell: by the hashes that a fit keeps, or by the rows that a new mend remembers."""
-        examples, chunks = self.adapter.read(self.adapter.as_frame(x))
-        share = 0.0
-        if self._neighbours.parts:
-            share = self._neighbours.share_of_copies([self.sampler.vectors(chunk.x) for chunk in chunks])
-        elif self._trained_keys is not None and not equal_by_chance(examples):
-            share = float(torch.isin(examples.keys, self._trained_keys).double().mean())
-        require(
-            share < MOST_TRAINED,
-            f"{share:.0%} of these rows are training rows, on which a model looks better than it is. "
-            "Give rows that it was not trained on.",
-        )
+        return self.drift(self.scored(x, y, "arrived"))
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Write a folder that ``uqhole.load`` and every command open. It holds no pickle."""

@@ -18,6 +18,7 @@ from uqhole.likelihoods import LIKELIHOODS
 from uqhole.likelihoods.base import Likelihood
 from uqhole.likelihoods.posthoc import PostHoc
 from uqhole.model.capabilities import Capabilities
+from uqhole.model.guard import Guard
 from uqhole.storage.files import FORMAT
 from uqhole.storage.migrations import METHOD
 
@@ -41,12 +42,15 @@ class Calibration:
         test_threshold: The same in a test, where each row has its own random draws and so another level.
         reference: The held-out rows' uncertainties as served, which ``monitor`` sets a batch against.
         posthoc: Any temperature, conformal limits and error limit.
+        counts: How many of the held-out ``rows`` meet each condition of the training rows' ``Profile``.
     """
 
     threshold: float | None = None
     test_threshold: float | None = None
     reference: list[float] | None = None
     posthoc: PostHoc | None = None
+    counts: list[int] | None = None
+    rows: int = 0
 
 
 class Sampler(nn.Module, ABC):
@@ -66,7 +70,7 @@ class Sampler(nn.Module, ABC):
 
     def __init__(self) -> None:
         super().__init__()
-        self.calibration = Calibration()
+        self.calibration, self.guard = Calibration(), Guard()
         self.extremes = Extremes()  # of a user's own batches; our DataModule keeps its own
 
     @abstractmethod
@@ -134,6 +138,7 @@ class Sampler(nn.Module, ABC):
             "seed": self.seed,
             "float64": self.dtype == torch.float64,
             "calibration": asdict(self.calibration),
+            "guard": self.guard.state(),
             "likelihood": self.likelihood.calibration,
             "ranges": ranges and asdict(ranges),
             "preparation": None,
@@ -146,3 +151,4 @@ class Sampler(nn.Module, ABC):
         self.calibration = Calibration(**stored | {"posthoc": posthoc})
         self.likelihood.calibration = dict(record["likelihood"])
         self.extremes = Extremes(record["ranges"] and Ranges(**record["ranges"]))
+        self.guard.restore(record)

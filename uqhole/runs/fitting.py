@@ -1,19 +1,26 @@
 """From a method and data to a Model. With one seed it gives what a run gives."""
 
+from collections import deque
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+import torch
 from lightning.pytorch import Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
+from uqhole.adapters.chunks import Chunk
 from uqhole.adapters.method import MethodAdapter
 from uqhole.config.parser import DEFAULT_EPOCHS
+from uqhole.core.batch import CHUNK
 from uqhole.core.seeds import seeded
+from uqhole.data.examples import Subset
 from uqhole.data.module import DataModule
 from uqhole.errors import notify, require
 from uqhole.methods.base.arguments import wanted_inputs
 from uqhole.methods.base.fitted import FittedMethod
 from uqhole.methods.base.predictor import Predictor
-from uqhole.model.calibration import calibrate
+from uqhole.model.calibration import as_held_out, calibrate
 from uqhole.model.model import Model
 from uqhole.model.plan import PostHocPlan
 from uqhole.runs.building import NO_VALIDATION, build_for
@@ -42,9 +49,25 @@ def fit_model(
             calibrate(method, held_out[0], posthoc)
         elif method.likelihood.has_noise:
             notify(NO_VALIDATION)
-        model = Model(method, MethodAdapter(method, data.preparation))
-    model._trained_keys = data.training.train.keys
-    return model
+        return Model(method, MethodAdapter(method, data.preparation))
+
+
+def note_rows(method: Predictor, data: DataModule) -> None:
+    """Show the method's guard the training rows, and then any validation rows that the user gave.
+
+    Streamed rows are not read again for this. A checkpoint knows them by its provenance.
+    """
+    train, val, preparation = data.training.train, data.training.val, data.preparation
+
+    def chunks(examples: Subset) -> Iterator[Chunk]:
+        for raw in examples.at(torch.arange(len(examples)).split(CHUNK)):
+            yield Chunk(None, raw, whole=preparation.scaling(raw) if preparation.scaling.tree else None)
+
+    if not train.source.stamp:
+        targets = preparation.targets(np.asarray(train.labels), data.dataset)
+        method.guard.add(torch.cat([chunk.keys for chunk in chunks(train)]), targets)
+    if data.val and len(val) and not val.source.stamp:
+        deque(as_held_out(method, preparation, chunks(val)), maxlen=0)
 
 
 def train(
@@ -52,6 +75,7 @@ def train(
 ) -> None:
     """Build the method and train it, under a Trainer with these ``options`` if it needs one."""
     build(method, data, seed)
+    note_rows(method, data)
     if posthoc:
         posthoc.check(len(data.training.val), method.description)
     if isinstance(method, FittedMethod) and options["accelerator"] == "cpu":
@@ -64,13 +88,14 @@ def train(
 
 
 def build(method: Predictor, data: DataModule, seed: int) -> None:
+    """Prepare the data as the method wants it, and build the method for that."""
     data.seed, data.keeps_raw = seed if data.seed is None else data.seed, method.takes_raw
     data.prepare_for(wanted_inputs(method.hparams))
     build_for(method, data, seed)
 
 
 def bare_trainer(**options: Any) -> Trainer:
-    """One that neither validates nor writes."""
+    """Make a Trainer that neither validates nor writes."""
     return Trainer(
         devices=1,
         limit_val_batches=0,

@@ -15,6 +15,7 @@ from uqhole.methods.base.fitted import FittedMethod
 from uqhole.runs.callbacks.best import BestWeights
 from uqhole.runs.callbacks.checkpoints import Checkpointing, RunRecord
 from uqhole.runs.callbacks.span import SpanTraining
+from uqhole.runs.fitting import note_rows
 from uqhole.runs.inheritance import changed_optimiser_options
 from uqhole.runs.run import Run
 from uqhole.runs.trainer import planned_epochs, schedule_validation
@@ -42,6 +43,7 @@ class Fit(Run):
     def prepare(self) -> None:
         self.method.configure_optimizers()
         self.data.test_dataloader()
+        note_rows(self.method, self.data)
         if isinstance(self.method, FittedMethod):
             self.method.idle_options = _options_for_steps(self.config)
             if self.data.augment:

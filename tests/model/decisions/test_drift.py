@@ -7,6 +7,7 @@ from tests.helpers import fitted, plane
 from uqhole.cli import main
 from uqhole.core.profiles import BELOW, Profile
 from uqhole.model.decisions.drift import moved_columns, uncertainty_p_value
+from uqhole.model.sampler import Calibration
 
 
 def test_the_tests_are_a_permutation_test_and_fishers():
@@ -17,7 +18,7 @@ def test_the_tests_are_a_permutation_test_and_fishers():
         (ranks[:50], ranks[50:]), lambda a, _, axis: a.sum(axis), alternative="greater", rng=0
     )
     assert uncertainty_p_value(batch, reference) == pytest.approx(exact.pvalue, rel=0.25)
-    found = moved_columns(Profile([3], [BELOW], [0.0], [100], 200), np.array([38]), 50)
+    found = moved_columns(Profile([3], [BELOW], [0.0], [100], 200), np.array([38]), 50, Calibration())
     assert found == (pytest.approx(2 * fisher_exact([[38, 12], [100, 100]], "greater").pvalue), [3])
 
 
@@ -39,7 +40,7 @@ def test_a_model_and_the_command_say_what_moved_and_what_labels_show(capsys):
     calm, moved = model.monitor(inputs), model.monitor(inputs.assign(b=inputs["b"] + 2))
     assert not calm.drifted and not calm.columns and "cannot be seen without labels" in str(calm)
     assert calm.flagged_share == model.predict(inputs)["flagged"].mean()
-    assert moved.drifted and moved.columns == ["b"] and "no longer hold" in moved.sentence
+    assert moved.drifted and moved.columns == ["b"] and "is no longer guaranteed" in moved.sentence
     assert (
         not model.monitor(new).broken
         and 0.85 < model.monitor(inputs, new["target"]).promises["coverage"] < 0.96

@@ -15,6 +15,7 @@ from uqhole.core.description import DataDescription, Task, form_of
 from uqhole.core.inputs import in_chunks, joined, magnitudes, placed
 from uqhole.core.processes import sharing
 from uqhole.core.ranges import Extremes
+from uqhole.core.repeats import row_keys
 from uqhole.core.seeds import seeded
 from uqhole.errors import listed, notify, require
 from uqhole.likelihoods.gaussian import Gaussian
@@ -182,6 +183,7 @@ class FittedMethod(Predictor):
         x, y = joined(list(training.in_order()))
         if not training.has_ranges:
             self.extremes.add(magnitudes(x))
+            self.guard.add(row_keys(x), y)
         x = placed(x, self.device, self.dtype)  # type: ignore[arg-type]
         y = (y.to(self.dtype) if y.is_floating_point() else y).to(self.device)
         gaussian = self.likelihood if isinstance(self.likelihood, Gaussian) and self.rounds == 1 else None

@@ -21,6 +21,7 @@ from uqhole.backbones.modes import single_example
 from uqhole.core.batch import Batch, BatchPlan, TrainingSet
 from uqhole.core.description import Task
 from uqhole.core.inputs import Inputs, magnitudes
+from uqhole.core.repeats import row_keys
 from uqhole.core.seeds import reseed
 from uqhole.errors import require
 from uqhole.likelihoods.base import ClassWeight
@@ -182,6 +183,8 @@ class Method(Predictor):
         labels, batch = loaders.pair_of(batch)[1], super().training_batch(batch)
         if self.likelihood.has_classes and labels.dim() > 1:  # the loss takes probabilities as they are
             batch = batch._replace(y=labels.to(self.dtype))
+        if not self.trainer.current_epoch:
+            self.guard.add(row_keys(batch.x), batch.y)
         if not (self.trainer.current_epoch or self.takes_ids):
             self.extremes.add(magnitudes(batch.x))
         return (

@@ -20,7 +20,7 @@ def _reasons(scores: Scores, threshold: float | None, outside: np.ndarray) -> np
 
 
 def is_flagged(scores: Scores, threshold: float | None) -> np.ndarray:
-    """Of scores that say which rows lie ``outside`` the training data."""
+    """Say which rows are flagged, from scores that mark those ``outside`` the training data."""
     return _reasons(scores, threshold, np.where(scores["outside"], "outside", "")) != ""
 
 
@@ -31,7 +31,7 @@ def limit_in(posthoc: PostHoc | None) -> ErrorLimit | None:
 def decision_columns(
     scores: Scores, threshold: float | None, outside: np.ndarray, posthoc: PostHoc | None
 ) -> dict[str, Any]:
-    """``outside`` has the reason of each row outside the training data.
+    """Make the decision columns. ``outside`` has the reason of each row outside the training data.
 
     With no threshold, whether the other rows can be relied on is unknown.
     """
@@ -47,20 +47,23 @@ def decision_columns(
 def fit_error_limit(
     scores: Scores, threshold: float | None, task: str, max_error: float, tolerance: Any
 ) -> ErrorLimit:
-    """To the scores of labelled rows that the model was not trained on."""
+    """Fit an error limit to the scores of labelled rows that the model was not trained on."""
     kind = LIKELIHOODS[task]
     chance, wrong = kind.risk(scores, tolerance), kind.is_wrong(scores, tolerance)
     return ErrorLimit.fit(chance.numpy(), wrong.numpy(), is_flagged(scores, threshold), max_error, tolerance)
 
 
+def wrong_answers(scores: Scores, threshold: float | None, posthoc: Any) -> np.ndarray:
+    """Say whether each labelled row that the error limit does not defer is wrong."""
+    kind, limit = LIKELIHOODS[posthoc.task], ErrorLimit(**posthoc.error_limit)
+    deferred = limit.defers(kind.risk(scores, limit.tolerance).numpy(), is_flagged(scores, threshold))
+    return kind.is_wrong(scores, limit.tolerance).numpy()[~deferred]
+
+
 def deferral_metrics(scores: Scores, threshold: float | None, posthoc: PostHoc | None) -> dict[str, float]:
     """Measure the share of a test set that is answered, and the share of those answers that is wrong."""
-    if not (posthoc and (limit := limit_in(posthoc))):
+    if not limit_in(posthoc):
         return {}
-    kind = LIKELIHOODS[posthoc.task]
-    answered = ~limit.defers(kind.risk(scores, limit.tolerance).numpy(), is_flagged(scores, threshold))
-    wrong = kind.is_wrong(scores, limit.tolerance).numpy()[answered]
-    return {
-        "test/automated": float(answered.mean()),
-        "test/automated_error": float(wrong.mean()) if len(wrong) else np.nan,
-    }
+    wrong = wrong_answers(scores, threshold, posthoc)
+    error = float(wrong.mean()) if len(wrong) else np.nan
+    return {"test/automated": len(wrong) / len(scores["total"]), "test/automated_error": error}

@@ -18,9 +18,13 @@ STEPS = 100
 STARTS = (0.3, 0.55, 0.8)  # as shares of the rows; the first start is the fewest rows that could pass
 
 
+def _counts(first: int, last: int) -> list[int]:
+    return np.unique(np.linspace(first, last, STEPS).round().astype(int)).tolist() if last else []
+
+
 @dataclass(frozen=True)
 class ErrorLimit:
-    """With 90% confidence, at most ``max_error`` of the answers that are not deferred are wrong.
+    """Promises with 90% confidence that at most ``max_error`` of the answers not deferred are wrong.
 
     Attributes:
         max_error: The share that may be wrong.
@@ -43,7 +47,7 @@ class ErrorLimit:
     def check(
         max_error: float, tolerance: Any, has_classes: bool, count: int = 1, called: str = "error_tolerance"
     ) -> None:
-        """``count`` is the number of quantities."""
+        """Refuse a limit or a tolerance that does not suit a model of classes, or of ``count`` quantities."""
         require(
             0 < max_error < 1, f"max_error is a share above 0 and below 1, such as 0.02, not {max_error}."
         )
@@ -67,7 +71,7 @@ class ErrorLimit:
         max_error: float,
         tolerance: Any = None,
     ) -> "ErrorLimit":
-        """From each held-out row's ``chance`` of error, and whether it is ``wrong`` and ``flagged``.
+        """Fit to each held-out row's ``chance`` of error, and whether it is ``wrong`` and ``flagged``.
 
         The thresholds are tested in turn, from the strictest. Each that passes hands its share of the doubt
         to the next, and four start with a share of their own, so that one early error does not end the search
@@ -78,31 +82,18 @@ class ErrorLimit:
         share = (1 - CONFIDENCE) / (len(STARTS) + 1)
         # Where each test would pass with an error or two to spare, or else with all the rows.
         first = min(math.ceil(6 / max_error), len(order))
-        counts: Any = (
-            np.unique(np.linspace(first, len(order), STEPS).round().astype(int)) if len(order) else []
-        )
         starts = [first, *(max(part * len(order), first) for part in STARTS)]
         doubt, best = 0.0, 0
-        for count in counts:
+        for count in _counts(first, len(order)):
             while starts and count >= starts[0]:
                 doubt, starts = doubt + share, starts[1:]
             count = int(np.searchsorted(chances, chances[count - 1], "right"))  # ties go together
             passes = bdtr(errors[count - 1], count, max_error) <= doubt
             doubt, best = doubt * passes, count if passes else best
-        shown: Any = (
-            np.unique(np.linspace(min(10, len(order)), len(order), STEPS).round().astype(int))
-            if len(order)
-            else []
-        )
+        shown = _counts(min(10, len(order)), len(order))
         curve = [[float(count / len(chance)), float(errors[count - 1] / count)] for count in shown]
-        return cls(
-            max_error,
-            tolerance,
-            float(chances[best - 1]) if best else -1.0,
-            best / len(chance),
-            len(chance),
-            curve,
-        )
+        threshold = float(chances[best - 1]) if best else -1.0
+        return cls(max_error, tolerance, threshold, best / len(chance), len(chance), curve)
 
     def defers(self, chance: np.ndarray, flagged: np.ndarray) -> np.ndarray:
         return flagged | ~(chance <= self.threshold)
@@ -110,30 +101,25 @@ class ErrorLimit:
     def __str__(self) -> str:
         amounts = " or ".join(f"{own:g}" for own in np.ravel(self.tolerance or []))
         wrong = f"off by more than {amounts}" if amounts else "wrong"
-        limit, needed = (
-            f"{100 * self.max_error:.3g}%",
-            math.ceil(math.log(1 - CONFIDENCE) / math.log1p(-self.max_error) / 0.95),
-        )
+        limit = f"{100 * self.max_error:.3g}%"
+        needed = math.ceil(math.log(1 - CONFIDENCE) / math.log1p(-self.max_error) / 0.95)
         if self.automated:
             return (
                 f"About {self.automated:.0%} of rows are answered, and the rest deferred. "
-                f"With {CONFIDENCE:.0%} "
-                f"confidence, at most {limit} of those answers are {wrong}."
+                f"With {CONFIDENCE:.0%} confidence, at most {limit} of those answers are {wrong}."
             )
         if self.rows < needed:
             return (
                 f"{self.rows:,} held-out rows are too few to promise at most {limit} {wrong}, "
-                "so every row is deferred. "
-                f"It takes at least {needed:,} with no error among them."
+                f"so every row is deferred. It takes at least {needed:,} with no error among them."
             )
         return (
-            f"On {self.rows:,} held-out rows, "
-            f"no share of the answers is shown to be at most {limit} {wrong}, so every "
-            "row is deferred. Raise max_error, or hold out more rows."
+            f"On {self.rows:,} held-out rows, no share of the answers is shown to be at most {limit} "
+            f"{wrong}, so every row is deferred. Raise max_error, or hold out more rows."
         )
 
     def figure(self) -> Any:
-        """The trade-off on the held-out rows, as a Matplotlib figure."""
+        """Draw the trade-off on the held-out rows, as a Matplotlib figure."""
         from uqhole.plots.decisions import trade_off  # slow to import
 
         return trade_off(self.curve, self.max_error, self.automated)

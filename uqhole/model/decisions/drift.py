@@ -5,28 +5,28 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import torch
+from numpy.typing import ArrayLike
 from scipy.special import ndtr
 from torch import Tensor
 
 from uqhole.core.profiles import Profile
 from uqhole.errors import listed
-from uqhole.likelihoods import LIKELIHOODS
-from uqhole.likelihoods.posthoc import PostHoc
 from uqhole.metrics.flags import FLAGGED_SHARE, strangeness
 from uqhole.metrics.uncertainty import Scores
-from uqhole.model.decisions.columns import is_flagged, limit_in
+from uqhole.model.decisions.columns import is_flagged, limit_in, wrong_answers
+from uqhole.model.sampler import Calibration
 
 FALSE_ALARMS = 0.05
 # That rate is shared between the two tests, with some to spare for the first one's normal approximation.
 OF_UNCERTAINTY, OF_COLUMNS = 0.03, 0.015
 TAIL = 5  # the power of the ranks, by which the strangest rows count the most
+UNLIKE = 0.1  # the p-value below which validation rows count as unlike the training rows
 MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
 class Drift:
-    """What ``Model.monitor`` found. Printing it gives a few sentences.
+    """Holds what ``Model.monitor`` found. Printing it gives a few sentences.
 
     Attributes:
         rows: The size of the batch.
@@ -56,7 +56,7 @@ class Drift:
 
 
 def uncertainty_p_value(batch: np.ndarray, reference: np.ndarray) -> float:
-    """A two-sample rank test that the batch is the stranger, with a correction for the statistic's skew."""
+    """Test by ranks whether the batch is the more uncertain, with a correction for the statistic's skew."""
     from scipy.stats import rankdata  # slow to import
 
     count, total = len(batch), len(batch) + len(reference)
@@ -70,104 +70,94 @@ def uncertainty_p_value(batch: np.ndarray, reference: np.ndarray) -> float:
     return float(ndtr(-(6 / skew * (np.cbrt(1 + skew * z / 2) - 1) + skew / 6)))  # Wilson and Hilferty's root
 
 
-def moved_columns(profile: Profile, counts: np.ndarray, rows: int) -> tuple[float, list[int]]:
-    """Fisher's exact test of each condition, with Bonferroni's correction; and the places that fail it."""
+def _fisher(counts: ArrayLike, rows: int, other_counts: ArrayLike, other_rows: int) -> np.ndarray:
+    """Return Fisher's exact two-sided p-value for each pair of counts."""
     from scipy.stats import hypergeom  # slow to import
 
-    if not len(counts):
-        return 1.0, []
-    both = hypergeom(rows + profile.rows, counts + profile.counts, rows)
-    tails = 2 * len(counts) * np.minimum(both.cdf(counts), both.sf(counts - 1))
+    both = hypergeom(rows + other_rows, np.add(counts, other_counts), rows)
+    return 2 * np.minimum(both.cdf(counts), both.sf(np.subtract(counts, 1)))
+
+
+def moved_columns(
+    profile: Profile, counts: np.ndarray, rows: int, own: Calibration
+) -> tuple[float, list[int]]:
+    """Test each condition, with Bonferroni's correction. Returns the p-value, and the columns that fail.
+
+    Where the validation rows are unlike the training rows, which may have been resampled, a batch must
+    differ from both.
+    """
+    p_values = _fisher(counts, rows, profile.counts, profile.rows)
+    if own.counts:
+        is_unlike = _fisher(own.counts, own.rows, profile.counts, profile.rows) < UNLIKE
+        p_values = np.maximum(p_values, np.where(is_unlike, _fisher(counts, rows, own.counts, own.rows), 0))
+    p_values *= len(counts)
     order = np.argsort(-abs(counts / rows - np.divide(profile.counts, profile.rows)), kind="stable")
-    return float(min(tails.min(), 1)), list(
-        dict.fromkeys(profile.places[n] for n in order if tails[n] <= OF_COLUMNS)
-    )
+    moved = dict.fromkeys(profile.places[index] for index in order if p_values[index] <= OF_COLUMNS)
+    return float(p_values.min(initial=1)), list(moved)
 
 
-def _promises(
-    scores: Scores, flagged: np.ndarray, posthoc: PostHoc, held_out: int
-) -> tuple[dict[str, float], list[str], list[str]]:
-    """The figures, those that clearly fail, and each in words."""
+def _promises(scores: Scores, own: Calibration) -> tuple[dict[str, float], list[str], list[str]]:
+    """Check the promises on labelled rows. Returns the figures, those that clearly fail, and sentences."""
     from scipy.stats import betabinom, binom  # slow to import
 
-    found, broken, said = {}, [], []
-    if posthoc.coverage and "covered" in scores:
-        covered, promised = scores["covered"].reshape(len(flagged), -1).double().mean(1), posthoc.coverage
+    found, p_values, said, posthoc = {}, {}, [], own.posthoc
+    if posthoc and (promised := posthoc.coverage) and "covered" in scores:
+        covered = scores["covered"].reshape(len(scores["covered"]), -1).double().mean(1)
         found["coverage"] = float(covered.mean())
         # The limit itself came from a sample, so a model's true coverage scatters round the promise.
-        chance = betabinom.cdf(
-            round(float(covered.sum())),
-            len(covered),
-            promised * (held_out + 1),
-            (1 - promised) * (held_out + 1),
-        )
-        broken += ["coverage"] * bool(chance < FALSE_ALARMS)
+        size = (own.rows or len(own.reference or ()) or 100) + 1
+        scatter = betabinom(len(covered), promised * size, (1 - promised) * size)
+        p_values["coverage"] = scatter.cdf(round(float(covered.sum())))
         said.append(f"coverage is {found['coverage']:.0%}, where {promised:.0%} was promised")
-    if limit := limit_in(posthoc):
-        kind = LIKELIHOODS[posthoc.task]
-        answered = ~limit.defers(kind.risk(scores, limit.tolerance).numpy(), flagged)
-        if len(wrong := kind.is_wrong(scores, limit.tolerance).numpy()[answered]):
-            found["error"] = float(wrong.mean())
-            broken += ["error"] * bool(binom.sf(wrong.sum() - 1, len(wrong), limit.max_error) < FALSE_ALARMS)
-            said.append(
-                f"{found['error']:.1%} of the answers that were not deferred are wrong, "
-                f"where the limit is {limit.max_error:.1%}"
-            )
-    return found, broken, said
+    if (limit := limit_in(posthoc)) and len(wrong := wrong_answers(scores, own.threshold, posthoc)):
+        found["error"] = float(wrong.mean())
+        p_values["error"] = binom.sf(wrong.sum() - 1, len(wrong), limit.max_error)
+        said.append(
+            f"{found['error']:.1%} of the answers that were not deferred are wrong, "
+            f"where the limit is {limit.max_error:.1%}"
+        )
+    return found, [name for name, p_value in p_values.items() if p_value < FALSE_ALARMS], said
 
 
 def assess(
     scores: Scores,
-    threshold: float | None,
-    reference: list[float] | None,
-    posthoc: PostHoc | None,
+    own: Calibration,
     profile: Profile | None,
     counts: Tensor | None,
     name_of: Callable[[int], str],
 ) -> Drift:
-    """``reference`` has the held-out rows' ``strangeness``; ``counts`` are the batch's."""
-    flagged, rows = is_flagged(scores, threshold), len(scores["epistemic"])
-    own = strangeness(scores["epistemic"], scores["outside"]).numpy()
-    of_uncertainty = uncertainty_p_value(own, np.array(reference)) if reference else 1.0
-    of_columns, places = (
-        moved_columns(profile, counts.numpy(), rows) if profile and counts is not None else (1.0, [])
-    )
+    """Test a batch for drift, from its scores and its ``counts`` under the training rows' profile."""
+    flagged, rows = is_flagged(scores, own.threshold), len(scores["epistemic"])
+    of_uncertainty, of_columns, columns = 1.0, 1.0, []
+    if own.reference:
+        batch = strangeness(scores["epistemic"], scores["outside"])
+        of_uncertainty = uncertainty_p_value(batch.numpy(), np.array(own.reference))
+    if profile and counts is not None:
+        of_columns, moved = moved_columns(profile, counts.numpy(), rows, own)
+        columns = list(map(name_of, moved))
     p_value = min(1.0, FALSE_ALARMS * min(of_uncertainty / OF_UNCERTAINTY, of_columns / OF_COLUMNS))
-    drifted, columns = p_value <= FALSE_ALARMS, [name_of(place) for place in places]
-    shares = f"{flagged.mean():.0%} of its {rows:,} rows are flagged, where {FLAGGED_SHARE:.0%} are expected"
-    if drifted:
-        said = [f"This batch has drifted from the training data: {shares}."]
-        said += [f"The columns that moved most are {listed(columns, MOST_NAMED)}."] * bool(columns)
-        said.append("The promised coverage and any error limit no longer hold for it.")
-    else:
-        said = [f"This batch shows no drift from the training data: {shares}."]
+    drifted, share = p_value <= FALSE_ALARMS, float(flagged.mean())
+    said = [
+        f"This batch {'has drifted' if drifted else 'shows no drift'} from the training data: "
+        f"{share:.0%} of its {rows:,} rows are flagged, where {FLAGGED_SHARE:.0%} are expected."
+    ]
+    if columns:
+        said.append(f"The columns that moved most are {listed(columns, MOST_NAMED)}.")
     said.append(f"That test gives a false alarm on at most {FALSE_ALARMS:.0%} of batches.")
-    known = scores.get("labelled", torch.full([rows], "label" in scores))
-    labelled = {name: values[known] for name, values in scores.items()} if known.any() else {}
-    promises, broken, checked = (
-        _promises(labelled, flagged[known.numpy()], posthoc, len(reference or ()) or 100)
-        if posthoc and labelled
-        else ({}, [], [])
-    )
+    if drifted:
+        said.append("Any promised coverage or error limit is no longer guaranteed for such rows.")
+    labelled = {name: values[scores["labelled"]] for name, values in scores.items()}
+    count = len(labelled["epistemic"])
+    promises, broken, checked = _promises(labelled, own) if count else ({}, [], [])
     if checked:
         verdict = (
-            f"The labels show that the promised {' and '.join(broken)} fail{'s' * (len(broken) == 1)}"
-            if broken
-            else f"{'Even so, these' if drifted else 'The'} labels contradict no promise"
+            f"show that the promised {' and '.join(broken)} failed" if broken else "contradict no promise"
         )
-        said.append(f"{verdict}: {', and '.join(checked)}.")
-        if not known.all():
-            said.append(f"That rests on the {int(known.sum()):,} rows whose labels have arrived.")
-    elif not labelled:
+        said.append(f"The labels of {count:,} rows {verdict}: {', and '.join(checked)}.")
+    if broken:
+        said.append("Fit or mend the model again, with recent rows to validate on.")
+    elif drifted and not count:
+        said.append("Label a random sample of them, and give monitor those labels to see if it still holds.")
+    elif not count:
         said.append("A change in the answers alone cannot be seen without labels.")
-    return Drift(
-        rows,
-        float(flagged.mean()),
-        FLAGGED_SHARE,
-        drifted,
-        p_value,
-        columns,
-        promises,
-        broken,
-        " ".join(said),
-    )
+    return Drift(rows, share, FLAGGED_SHARE, drifted, p_value, columns, promises, broken, " ".join(said))

@@ -23,9 +23,9 @@ LEAST_NOISE = 0.01
 
 @dataclass(frozen=True)
 class Selector:
-    """``inputs`` is as for ``ProcessOptions``.
+    """Chooses rows to label. ``inputs`` is as for ``ProcessOptions``.
 
-    Labels are class places if it ``classifies``, or else quantities.
+    Labels are class indices if it ``classifies``, or else quantities.
     """
 
     inputs: Any
@@ -33,19 +33,16 @@ class Selector:
     seed: int = 0
 
     def posterior(self, x: Tensor, y: Tensor) -> ProcessPosterior:
-        """Nothing is stored, so the rows themselves are its points."""
-        classes, weighting = (
-            max(int(y.max()) + 1, 2) if self.classifies else None,
-            float(len(y) >= FEWEST_TO_WEIGHT),
-        )
-        posterior = ProcessPosterior(
-            ProcessOptions(self.inputs, classes, 2000, 2, True, weighting, self.seed)
-        )
+        """Fit a posterior. It is never stored, so the rows themselves are its points."""
+        classes = max(int(y.max()) + 1, 2) if self.classifies else None
+        weighting = float(len(y) >= FEWEST_TO_WEIGHT)
+        options = ProcessOptions(self.inputs, classes, 2000, 2, True, weighting, self.seed)
+        posterior = ProcessPosterior(options)
         posterior.fit([(x, y)])
         return posterior
 
     def choose(self, x: Tensor, y: Tensor, pool: Tensor, count: int) -> Tensor:
-        """The places of ``count`` rows of a pool that has no copies, best first."""
+        """Return the indices of ``count`` rows of a pool that has no copies, best first."""
         random = generator(self.seed, "select", len(y))
         rows = torch.randperm(len(pool), generator=random)[: max(MOST_SCORED, 2 * count)]
         most = max(MOST_CANDIDATES, min(2 * count, count + 1000))
@@ -66,10 +63,7 @@ class Selector:
         return rows[greedy(covariance, max(noise, LEAST_NOISE), weights, count)]
 
     def _weights(self, posterior: ProcessPosterior, pool: Tensor) -> Tensor:
-        """For classes, the density with which the top two could swap.
-
-        For a quantity, all rows count alike.
-        """
+        """Weight rows by the density with which their top two classes could swap; for a quantity, alike."""
         if not self.classifies:
             return torch.ones(len(pool), dtype=torch.float64)
         mean, variance = posterior.moments(pool)
@@ -78,18 +72,17 @@ class Selector:
 
 
 def _prior(labelled: Tensor, pool: Tensor) -> tuple[Tensor, float]:
-    """With too few labels to fit to: the covariance under a length of the median distance, and a noise."""
+    """Return a covariance and a noise for too few labels to fit to. The length is the median distance."""
     x = torch.cat([labelled, pool]).double()
     apart, known, noise = distances(x, x), len(labelled), 0.1
     kernel = matern(apart / apart[:100].median().clamp(min=1e-12))
     seen = kernel[:known, :known] + noise * torch.eye(known)
-    return kernel[known:, known:] - kernel[known:, :known] @ torch.linalg.solve(
-        seen, kernel[:known, known:]
-    ), noise
+    explained = kernel[known:, :known] @ torch.linalg.solve(seen, kernel[:known, known:])
+    return kernel[known:, known:] - explained, noise
 
 
 def greedy(covariance: Tensor, noise: float, weights: Tensor, count: int) -> Tensor:
-    """Σ is never updated: each pick adds a column to a factor F, and the covariance is Σ − FFᵀ."""
+    """Pick rows one by one. Each adds a column to a factor F, and the covariance is then Σ − FFᵀ."""
     weights = weights.to(covariance)
     gains, variances = covariance.square() @ weights, covariance.diagonal().clone()
     factor = covariance.new_zeros(count, len(weights))
@@ -99,9 +92,8 @@ def greedy(covariance: Tensor, noise: float, weights: Tensor, count: int) -> Ten
         worth[chosen] = -np.inf
         chosen.append(best := int(worth.argmax()))
         earlier = factor[:step]
-        column = (covariance[best] - earlier[:, best] @ earlier) / (
-            variances[best].clamp(min=0) + noise
-        ).sqrt()
+        spread = (variances[best].clamp(min=0) + noise).sqrt()
+        column = (covariance[best] - earlier[:, best] @ earlier) / spread
         weighted = weights * column
         gains += column * (
             column * (column @ weighted) - 2 * (covariance @ weighted - (earlier @ weighted) @ earlier)
@@ -112,7 +104,7 @@ def greedy(covariance: Tensor, noise: float, weights: Tensor, count: int) -> Ten
 
 
 def score(selector: Selector, x: Tensor, y: Tensor, test: tuple[Tensor, Tensor]) -> float:
-    """The accuracy or the R² of a Gaussian process that is fitted to these rows."""
+    """Measure the accuracy or the R² of a Gaussian process that is fitted to these rows."""
     if y.dim() > 1:
         return fmean(
             score(selector, x, own, (test[0], truth)) for own, truth in zip(y.T, test[1].T, strict=True)
