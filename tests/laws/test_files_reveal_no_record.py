@@ -162,7 +162,43 @@ def test_a_runs_checkpoint(options):
 @pytest.mark.parametrize("trained", [on(), on(last=KNeighborsRegressor)])
 def test_the_search_finds_rows_that_are_kept_on_request(trained):
     x, y, people = visits(50, 4, 8)
+    x = x[OWN]  # or a rare name would be found before the rows are
     uqhole.mend(trained.fit(x, y), x, y, keep_rows=True).save("stored")
     uqhole.load("stored")
     with pytest.raises(AssertionError, match="nearly"):
         require_no_record("stored", x, people)
+
+
+def sparse(rows, bonus=31337.25, debt=48213.0, phone=7700900123.0, born="1961-07-14"):
+    x = visits(200, 1, 9)[0][OWN].assign(bonus=np.nan, debt=0.0, phone=np.nan, date_of_birth=None)
+    x.loc[rows, ["bonus", "debt", "phone", "date_of_birth"]] = bonus, debt, phone, born
+    return x, x["height"] / 9 + np.random.default_rng(0).normal(size=200)
+
+
+@pytest.mark.parametrize("rows", [[3], [3, 4, 5]])
+@pytest.mark.parametrize("mends", [False, True])
+def test_a_file_is_the_same_whatever_the_exact_values_of_a_sparse_column(rows, mends):
+    def stored(name, x, y):
+        if mends:
+            model = uqhole.mend(on().fit(x, y), x.drop(columns="date_of_birth"), y)
+        else:
+            model = uqhole.Regressor(random_state=0).fit(x, y).model_
+        content = torch.load(next(Path(model.save(name)).rglob("*.ckpt")), weights_only=True)
+        floats = (own for own in leaves(content) if isinstance(own, float | np.ndarray))
+        return np.concatenate([np.ravel(own) for own in floats if not is_hash(own)])
+
+    def is_hash(own):
+        return np.ndim(own) == 1 and len(own) > 50 and not (abs(own) < 1e30).all()
+
+    first, second = sparse(rows), sparse(rows, 30500.5, 47000.0, 7700900999.0, "1960-02-01")
+    np.testing.assert_array_equal(stored("first", *first), stored("second", *second))
+
+
+def test_the_reason_is_true_of_a_column_that_was_sparse_or_empty_in_training():
+    x, y = sparse([3])
+    data = {"numeric": ["phone"]}
+    model = uqhole.Regressor(data=data, random_state=0).fit(x.assign(phone=np.nan), y).model_
+    rows = x.iloc[[0, 0, 3]].assign(phone=[31337, np.nan, np.nan], debt=[0, 9e5, 48213])
+    empty, far, familiar = model.predict(rows)["reason"]
+    assert empty == "phone is 31,337; training had only gaps there"
+    assert far == "debt is 900,000; training had 0 to 50,000" and "training had" not in familiar

@@ -9,6 +9,7 @@ import torch
 
 from uqhole.core import timestamps
 from uqhole.core.cycles import cycles_in, recurring
+from uqhole.core.rarity import on_grids, sparse_grids
 from uqhole.core.robust import coarse_steps, robust_moments
 
 Form = Literal["given", "categories", "numbers"]
@@ -38,7 +39,8 @@ class Frames:
     @classmethod
     def fit(cls, raw: np.ndarray, layout: dict[str, dict[str, Any]] | None) -> "Frames":
         some = raw[:: raw.size // MOST_VALUES + 1]
-        medians, _, spreads = robust_moments(torch.from_numpy(some.copy()))
+        x = torch.from_numpy(some.copy())
+        medians, _, spreads = robust_moments(on_grids(x, sparse_grids(x)))
         steps = coarse_steps(spreads)  # since a median is one row's exact value
         typical = ((medians / steps).round() * steps).where(spreads > 0, medians).tolist()
         seen = {}

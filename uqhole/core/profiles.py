@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from uqhole.core.rarity import on_grids, sparse_grids
 from uqhole.core.robust import coarse_steps
 
 QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
@@ -34,7 +35,7 @@ class Profile:
         if x.dim() != 2:
             return None
         x, conditions = x.double(), []
-        edges = _edges(x[:, :numbers]).T.tolist() if numbers else []
+        edges = _edges(on_grids(x, sparse_grids(x))[:, :numbers]).T.tolist() if numbers else []
         for place in range(x.shape[1]):
             if place < numbers:
                 below = () if place in gaps_only else dict.fromkeys(edges[place])

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from uqhole.core.rarity import Grids, on_grids, sparse_grids
 from uqhole.core.robust import blocks_of, coarse_steps, robust_scores
 
 REACH = (0.5, 5.0)
@@ -41,6 +42,7 @@ class Ranges:
         gap_codes: The code that stands for a gap, or −1.
         outliers: For each column that had values far from its others, by its place: the intervals in which
             several of those lay, and which are therefore not far.
+        empty: The columns in which training had only gaps.
     """
 
     lower: list[float]
@@ -51,6 +53,7 @@ class Ranges:
     categories: list[list[bool]] = field(default_factory=list)
     gap_codes: list[int] = field(default_factory=list)
     outliers: dict[int, list[list[float]]] = field(default_factory=dict)
+    empty: list[int] = field(default_factory=list)
 
     @classmethod
     def fit(cls, x: Tensor, levels: list[int], gap_codes: list[int]) -> "Ranges":
@@ -58,9 +61,12 @@ class Ranges:
         count = x.shape[1] - len(levels) if x.dim() == 2 else x.shape[2] if x.dim() == 3 else 1
         lows, highs = (e if e.is_floating_point() else e.float() for e in extents(x, count))
         gaps = lows.isnan().any(0).tolist()
+        empty = lows.isnan().all(0).nonzero()[:, 0].tolist()
         outliers: dict[int, list[list[float]]] = {}
+        grids: Grids = {}
         if x.dim() == 2:
-            lows, outliers = _without_outliers(lows)
+            grids = sparse_grids(lows)
+            lows, outliers = _without_outliers(on_grids(lows, grids))
             highs = lows
         elif x.dim() == 3:
             ends, outliers = _without_outliers(torch.cat([lows, highs]))
@@ -80,7 +86,12 @@ class Ranges:
         by_row = reaches.new_zeros(len(x)).scatter_reduce(0, rows.flatten(), reaches, "amax")
         reach = float(by_row.topk(int(ORDINARY_SHARE * len(x)) + 1).values[-1].clamp(*REACH))
         seen = [torch.isin(torch.arange(n), x[:, count + place]).tolist() for place, n in enumerate(levels)]
-        return cls(*_limits(low, high, reach, flat_width), gaps, seen, gap_codes, outliers)
+        for column, (origin, step) in grids.items():  # so that the range holds the values before rounding
+            if low[column] != origin:
+                low[column] -= step / 2
+            if high[column] != origin:
+                high[column] += step / 2
+        return cls(*_limits(low, high, reach, flat_width), gaps, seen, gap_codes, outliers, empty)
 
     @classmethod
     def between(cls, low: Tensor, high: Tensor) -> "Ranges":

@@ -12,6 +12,7 @@ from torch.nn.functional import layer_norm
 from uqhole.core.cycles import recurring, width_of
 from uqhole.core.inputs import Inputs, WithRaw, magnitudes
 from uqhole.core.ranges import Ranges
+from uqhole.core.rarity import Grids, on_grids, sparse_grids
 from uqhole.core.robust import BLOCK_VALUES, KNEE, ORDINARY, coarse_steps, robust_moments, with_log_tails
 from uqhole.data.examples import are_pixels
 from uqhole.data.labels import positions
@@ -33,8 +34,8 @@ class InputScaling:
     is then standardised by its own mean and standard deviation.
 
     Beyond the ``knee``, if there is one, a standardised feature or sensor grows by its logarithm. A date that
-    has ``cycles`` is 0 in its own place, and gains inputs for what recurs in it. Only a model of format 2 has
-    ``stand_ins`` or ``limits``.
+    has ``cycles`` is 0 itself, and gains inputs for what recurs in it. Sparse columns are first rounded to
+    their ``grids``. Only a model of format 2 has ``stand_ins`` or ``limits``.
     """
 
     raw_shape: list[int]
@@ -54,6 +55,7 @@ class InputScaling:
     tree: dict[str, Any] | None = None
     """The fields of a ``Tree``, whose tensors stay as they are."""
     knee: float | None = None
+    grids: Grids = field(default_factory=dict)
 
     @classmethod
     def stored(cls, state: dict[str, Any]) -> "InputScaling":
@@ -69,7 +71,7 @@ class InputScaling:
         robust: bool = True,
     ) -> "InputScaling":
         """Fit it to raw training inputs. If it is ``robust``, no extreme value sets a column's scale."""
-        pixels, fill = are_pixels(inputs), torch.zeros(0)
+        pixels, fill, grids = are_pixels(inputs), torch.zeros(0), {}
         robust = robust and standardise and inputs.dim() < 4 and inputs.dtype != torch.uint8
         if inputs.dtype == torch.uint8:
             mean, std = _pixel_moments(inputs)
@@ -77,19 +79,20 @@ class InputScaling:
             std, mean = torch.std_mean(inputs, dim=(0, 2, 3), correction=0)
         else:
             numbers = inputs.flatten(0, -2)[:, : inputs.shape[-1] - len(levels)]
-            fill, mean, std = robust_moments(numbers, ORDINARY if robust else math.inf)
+            grids = sparse_grids(numbers) if inputs.dim() == 2 else {}
+            fill, mean, std = robust_moments(on_grids(numbers, grids), ORDINARY if robust else math.inf)
             steps = coarse_steps(std)
             fill = ((fill / steps).round() * steps).where(std > 0, fill)
         if not standardise:
-            mean, std = torch.zeros_like(mean), torch.full_like(std, 255 if pixels else 1)
+            mean, std, grids = torch.zeros_like(mean), torch.full_like(std, 255 if pixels else 1), {}
         on_its_own = each == "all" or (each == "images" and inputs.dim() == 4)
         require(
             not on_its_own or inputs[0].numel() - len(levels) > 2,
             "data.standardise_each would leave nothing of an input with under three numbers. Remove it.",
         )
-        std = std.where(std > 0, 1)
+        moments = mean.tolist(), std.where(std > 0, 1).tolist(), fill.tolist()
         shape, knee = list(inputs.shape[1:]), KNEE if robust else None
-        return cls(shape, pixels, mean.tolist(), std.tolist(), fill.tolist(), levels, on_its_own, knee=knee)
+        return cls(shape, pixels, *moments, levels, on_its_own, knee=knee, grids=grids)
 
     def with_ranges(self, inputs: Tensor, columns: Columns | None) -> "InputScaling":
         """Add the ranges of these training inputs. A rare category counts as one that they never had."""
@@ -180,7 +183,7 @@ class InputScaling:
         return within_limits(self.with_gaps(inputs), self.limits)
 
     def _features(self, inputs: Tensor) -> Tensor:
-        numeric, codes = inputs[:, : len(self.mean)], inputs[:, len(self.mean) :]
+        numeric, codes = on_grids(inputs[:, : len(self.mean)], self.grids), inputs[:, len(self.mean) :]
         standardised = self._standardised(numeric)
         one_hot = [codes[:, place, None] == torch.arange(count) for place, count in enumerate(self.levels)]
         gaps = [numeric[:, place, None].isnan() for place in self.stand_ins]

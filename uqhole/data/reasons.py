@@ -17,7 +17,7 @@ def spelt(value: float, digits: int = 3) -> str:
     """As 412, 2,029, 0.00479 or 1e6."""
     if 10**digits <= abs(value) < 1e6:
         return f"{value:,.0f}"
-    text = re.sub(r"e\+?(-?)0*", r"e\1", f"{value:.{digits}g}")
+    text = re.sub(r"e\+?(-?)0*", r"e\1", f"{value:z.{digits}g}")
     return text if "e" in text else f"{float(text):,.{digits}g}"
 
 
@@ -58,6 +58,7 @@ def reasons(x: Tensor, ranges: Ranges, columns: Columns | None, unknown: Mapping
                 value, least, most = in_its_terms(values, place, columns)
                 usual = f"had {least} to {most}" if values[1] < values[2] else f"averaged {least}"
                 usual += ", apart from outliers" if place in ranges.outliers else ""
+                usual = "had only gaps there" if place in ranges.empty else usual
                 found[row] = f"{name} is {value}; training {usual}"
             elif kind == "unknown" and (category := _category(x[row], place, columns, unknown.get(row))):
                 found[row] = f"{name} is {category}"

@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 
 from uqhole.core import timestamps
+from uqhole.core.rarity import is_rare
 from uqhole.data.tables import dates
 from uqhole.data.tables.dates import Calendar
 from uqhole.data.tables.table import Table
@@ -58,7 +59,7 @@ def calendar_of(table: Table, name: str) -> Calendar:
     named = set(dates.offsets(cells).tolist()) - {""}
     zone = table.zones.get(name) or (None if len(named) > 1 else next(iter(named), ""))
     calendar = Calendar(_day_first(table, name), first_year or Calendar.first_year, zone)
-    if first_year:
+    if first_year or is_rare(len(table.present(name)), table.size):  # or it would tell one person's year
         return calendar
     days = read_days(table, name, calendar)
     return replace(calendar, first_year=dates.as_time((np.nanmin(days) + np.nanmax(days)) / 2).year - 50)
