@@ -175,6 +175,15 @@ def test_a_stored_model_gives_every_column_that_it_gave(stored):
     assert model.monitor(pd.read_csv(MODELS / "orders.csv").eval("weight = weight + 9")).drifted
 
 
+@pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
+def test_a_stored_model_reads_thousands_in_a_file_as_it_did():
+    rows, model = pd.read_csv(MODELS / "orders.csv")[:2], uqhole.load(MODELS / "models" / "labels")
+    rows.assign(weight=["1,934", "0.5"]).to_csv("rows.csv", index=False)
+    pd.testing.assert_series_equal(
+        model.predict("rows.csv")["epistemic"], model.predict(rows.assign(weight=[1934, 0.5]))["epistemic"]
+    )
+
+
 def test_a_selection_and_a_check_of_format_2_redraw():
     for name in ("selection", "check"):
         assert "<img" in uqhole.write_report(shutil.copytree(MODELS / name, Path(name))).read_text()

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from uqhole.core.cycles import cycles_in
+from uqhole.core.rarity import FEWEST_ROWS, is_rare
 from uqhole.core.text import fold
 from uqhole.core.timestamps import may_be_dates
 from uqhole.data.labels import FEW_CLASSES, TRUTHS, case_counts
@@ -30,8 +31,12 @@ from uqhole.data.tables.usable import (
 from uqhole.data.text.texts import Texts
 from uqhole.errors import Problems, listed, notify, require
 
-RARE, FEWEST_NAMED = "(rare)", 5
-"""Categories of fewer rows than that share one level, since their names could be one person's."""
+RARE, FEWEST_NAMED = "(rare)", FEWEST_ROWS  # rare categories share a level, as a name could be one person's
+_THOUSANDS = r"[-+]?\d{1,3}\.\d{3}"
+_IS_THOUSANDS = (
+    "{} would be thousands in the training file, which has decimal commas. Give it as a number, or write it "
+    "with a comma."
+)
 _DRESSED = r"[<>≤≥~]=? ?[-+]?[\d.,]+.{0,8}|[-+]?\d.*|[^\w\s] ?[\d.,]+"  # <0.5, 5 kg, ₹361
 _NAMED_UNIT = r"[a-zA-Z]{1,3}[$.]? [\d.,']+|[a-zA-Z]{1,2}\$[\d.,]+"  # CHF 361, but also lot 3
 
@@ -56,7 +61,8 @@ class Columns:
         texts: The fields of any ``Texts``. Each such column is also among the ``numeric``, as 0 or a gap.
         targets: The titles of several targets.
         left_out: Why each column that could not be used was left out, by its title.
-        decimal, delimiter: The option that the marks were found under, and the file's delimiter.
+        decimal, delimiter: The option that the marks were found under, and the file's delimiter, which
+            a model of format 2 does not know.
         group, time: The titles of the columns that the rows were split by.
     """
 
@@ -80,7 +86,7 @@ class Columns:
     texts: dict[str, Any] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     decimal: Mark | None = None
-    delimiter: str = ""
+    delimiter: str | None = None
 
     @classmethod
     def of(
@@ -239,9 +245,14 @@ class Columns:
         if (given := table.style.decimal) not in (None, self.decimal):
             return given
         known = self.marks.get(name) or given
-        is_alike = table.delimiter in ("", self.delimiter) or (known == "," != table.delimiter)
-        if name not in table.columns or not table.is_text(name) or (known and is_alike):
+        if name not in table.columns or not table.is_text(name):
             return known or "."
+        if known == "," and not (given or table.delimiter):
+            table.refuse(name, table.columns[name].str.fullmatch(_THOUSANDS).to_numpy(bool), _IS_THOUSANDS)
+        if self.delimiter is None:
+            return table.shown_mark(name) or known or table.marks([name]).get(name, ".")
+        if known and (table.delimiter in ("", self.delimiter) or known == "," != table.delimiter):
+            return known
         if table.delimiter not in ("", ","):
             for names in ([name], set(self.numeric) & set(table.columns)):  # its own cells, or else all
                 if len(shown := {mark for n in names if (mark := table.shown_mark(n))}) == 1:
@@ -384,8 +395,9 @@ def _categories(table: Table, name: str, declared: bool, exact: bool, as_written
     words = table.words(name, exact)
     spellings = dict(zip(words, table.words(name, exact=True), strict=True)) if as_written else {}
     # A network that was trained elsewhere has an input for every category.
-    counts, fewest = Counter(words), 0 if as_written else min(FEWEST_NAMED, len(words) / 9)
-    named = {word if count >= fewest or word in ("", *TRUTHS) else RARE for word, count in counts.items()}
+    counts = Counter(words)
+    rare = {word for word, count in counts.items() if not as_written and is_rare(count, len(words))}
+    named = {RARE if word in rare and word not in ("", *TRUTHS) else word for word in counts}
     found = sorted(named, key=lambda word: spellings.get(word, word))
     require(
         len(found) <= limits.CATEGORIES,
