@@ -16,6 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import uqhole
 from tests.helpers import BRISK, plane
 from uqhole import Classifier, Regressor
+from uqhole.errors import collecting
 
 pytestmark = pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
 EXPECTED_FAILURES = {
@@ -62,6 +63,16 @@ def test_probabilities_follow_classes_whose_order_is_not_the_models():
     np.testing.assert_array_equal(
         pickle.loads(pickle.dumps(fitted)).predict_proba(new), fitted.predict_proba(new)
     )
+
+
+@pytest.mark.parametrize("name", ["survived", "a", "Unnamed: 3"])
+def test_the_target_keeps_its_name_where_it_can(name):
+    frame = plane()
+    y = frame.pop("target").rename(name)
+    model = Regressor().fit(frame, y).model_
+    with collecting([]) as notices:
+        found = model.predict(frame.assign(survived=y))
+    assert len(found) == len(y) and bool(notices) == (name != "survived")
 
 
 def test_it_is_a_run_that_sets_no_test_rows_aside():

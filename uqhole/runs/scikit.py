@@ -18,6 +18,7 @@ from uqhole.core.text import fold
 from uqhole.data.labels import positions
 from uqhole.data.module import DataModule
 from uqhole.data.readers.in_memory import as_rows
+from uqhole.data.tables.table import UNNAMED
 from uqhole.errors import UserError, require, suggestion
 from uqhole.methods.base.predictor import Predictor
 from uqhole.metrics.uncertainty import Scores
@@ -38,6 +39,11 @@ def _as_value_errors() -> Iterator[None]:
         yield
     except UserError as error:
         raise InvalidInput(str(error)) from error
+
+
+def _is_free_title(name: str, taken: set[str]) -> bool:
+    """Tell whether the target can have this name in a table. A column with no real name is an index."""
+    return fold(name) not in taken and not UNNAMED.fullmatch(fold(name))
 
 
 class _Wrapper(BaseEstimator):
@@ -107,9 +113,8 @@ class _Wrapper(BaseEstimator):
                 require(name in known, f"data cannot set {name!r} here.{suggestion(name, known)}")
             if isinstance(x, pd.DataFrame):
                 titles = set(map(fold, x.columns))
-                options["target"] = next(
-                    name for n in range(len(titles) + 1) if (name := "y" + "_" * n) not in titles
-                )
+                names = [*self._names, *("y" + "_" * n for n in range(len(titles) + 1))]
+                options["target"] = next(name for name in names if _is_free_title(name, titles))
                 if y.ndim > 1:
                     options["target"] = self._names or [f"target_{place}" for place in range(y.shape[1])]
             sizes: dict[str, Any] = {"val_size": self.val_size, "batch_size": self.batch_size, "test_size": 0}
@@ -146,7 +151,8 @@ class _Wrapper(BaseEstimator):
     def _labels(self, y: Any) -> np.ndarray:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        self._names = [str(name) for name in getattr(y, "columns", ())]
+        names = [y.name] if isinstance(getattr(y, "name", None), str) else getattr(y, "columns", ())
+        self._names = [str(name) for name in names]
         y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
         return y if y.ndim == 2 and y.shape[1] > 1 else column_or_1d(y, warn=True)
 

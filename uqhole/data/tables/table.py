@@ -38,7 +38,7 @@ _SPACE = " \t\r\n\u00a0\u200b\ufeff"
 MARKS: tuple[Mark, Mark] = (".", ",")
 NO_LABEL = set(MISSING) - {"none", "-"}  # "None" is often a class's name
 LARGEST = 1e38  # that float32 holds
-_UNNAMED = re.compile(r"|unnamed: ?[\d.]+|__index_level_\d+__")
+UNNAMED = re.compile(r"|unnamed: ?[\d.]+|__index_level_\d+__")
 ROW_TIME = "row time"  # the title of dates that have none
 _type_name = cache(str)  # which NumPy takes long to spell
 
@@ -145,7 +145,7 @@ class Table:
         return names
 
     def _add(self, place: int, title: str, column: pd.Series, plain: numerals.Plain | None) -> None:
-        is_index = _UNNAMED.fullmatch(fold(title)) and (not place or title == "__index_level_0__")
+        is_index = UNNAMED.fullmatch(fold(title)) and (not place or title == "__index_level_0__")
         if is_index and dates.look_like_dates(_as_text(column)):
             title, self.indices = ROW_TIME, [*self.indices, ROW_TIME]
         name = fold(title)
@@ -153,7 +153,7 @@ class Table:
             self.types[name] = _type_name(dtype)
         else:
             column = self._typed(name, column, plain)
-        if _UNNAMED.fullmatch(name):
+        if UNNAMED.fullmatch(name):
             if (column.notna() & (column != "")).any():
                 require(
                     not self.columns or title.startswith("__"),
