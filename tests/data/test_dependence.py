@@ -12,12 +12,12 @@ from uqhole.errors import UserError, UserNotice, collecting
 pytestmark = pytest.mark.filterwarnings("ignore::uqhole.errors.UserNotice")
 
 
-def machines(noise=0.02, seed=0):
+def machines(noise=0.02, seed=0, count=150, each=4):
     random = np.random.default_rng(seed)
-    which = random.permutation(np.arange(150).repeat(4))
-    readings = random.normal(size=(150, 4))[which] + noise * random.normal(size=(600, 4))
+    which = random.permutation(np.arange(count).repeat(each))
+    readings = random.normal(size=(count, 4))[which] + noise * random.normal(size=(len(which), 4))
     return pd.DataFrame(readings, columns=list("abcd")).assign(
-        serial=which, y=random.integers(0, 2, 150)[which]
+        serial=which, y=random.integers(0, 2, count)[which]
     )
 
 
@@ -76,6 +76,59 @@ def test_an_identifier_is_no_input_whatever_its_name_or_the_order(spelt):
     for ordered in (frame, frame.sort_values("y"), frame.sort_values("serial")):
         columns = table(ordered).preparation.columns
         assert (columns.group, columns.inputs, columns.spellings) == ("serial", list("abcd"), {})
+
+
+@pytest.mark.parametrize("title", ["serial", "machine_id", None])
+@pytest.mark.parametrize("count", [8, 15, 20])
+def test_no_machine_of_a_few_is_on_two_sides(count, title):
+    frame = machines(count=count, each=30)
+    serials = frame.pop("serial").to_numpy()
+    frame["y"] = serials % 2
+    data = table(frame.assign(**{title: [f"M{n}" for n in serials]}) if title else frame)
+    assert data.preparation.columns.inputs == list("abcd")
+    assert not {*serials[data.training.train.rows]} & {*serials[data.testing["test"].rows]}
+
+
+def test_machines_that_are_too_few_to_split_by_are_reported():
+    frame = machines(seed=1, count=6, each=30)
+    with pytest.warns(UserNotice, match="6 groups .* too few to split by"):
+        assert table(frame.assign(y=frame["serial"] % 2)).splits.rule == "random"
+
+
+@pytest.mark.parametrize("kind", ["fixed", "spread", "band"])
+def test_a_few_regions_stay_an_input_although_they_decide_the_label(kind):
+    random = np.random.default_rng(0)
+    region, centres = random.integers(0, 10, 600), random.normal(size=(10, 2))
+    where = {
+        "fixed": np.c_[centres[region], random.normal(size=600)],
+        "spread": np.c_[centres[region] + 0.02 * random.normal(size=(600, 2)), random.normal(size=(600, 2))],
+        "band": region[:, None] + random.random((600, 1)),
+    }
+    data = table(pd.DataFrame(where[kind]).add_prefix("x").assign(region=region.astype(str), y=region % 2))
+    assert data.splits.rule == "random" and "region" in data.preparation.columns.inputs
+
+
+def test_near_copies_that_are_stretches_of_a_series_are_split_by_order():
+    random = np.random.default_rng(0)
+    frame = machines(count=200, each=6).sort_values("serial")
+    serials = frame.pop("serial").to_numpy()
+    assert table(frame).splits.rule == "group"
+    walk = random.normal(size=(200, 5)).cumsum(0)[serials]
+    frame[list("abcd")] = walk[:, :4] + 0.02 * random.normal(size=(1200, 4))
+    frame["y"] = walk[:, 4] + 0.5 * walk[:, 4].std() * random.normal(size=200)[serials]
+    assert table(frame).splits.rule == "time"
+
+
+def test_a_series_is_found_although_no_target_repeats():
+    assert (
+        table(readings().assign(y=np.random.default_rng(1).normal(size=2400).cumsum())).splits.rule == "time"
+    )
+
+
+@pytest.mark.parametrize("form", [table, array])
+def test_a_split_by_time_takes_the_files_order_where_there_is_no_date(form):
+    with pytest.warns(UserNotice, match="last rows are held out"):
+        assert form(machines(), split="time").testing["test"].rows.tolist() == list(range(480, 600))
 
 
 def test_a_quantity_that_rows_share_stays_an_input():

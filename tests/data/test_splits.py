@@ -63,11 +63,13 @@ def test_groups_and_times_are_both_respected(groups):
 
 def test_a_rule_that_cannot_be_kept_is_refused():
     for options, message in (
-        ({"split": "time"}, "no column of dates"),
+        ({"time": "when"}, "no column 'when'"),
         ({"split": "group"}, "no identifier"),
     ):
         with pytest.raises(uqhole.UserError, match=message):
             parts(plane(), **options)
+    with pytest.raises(uqhole.UserError, match="no column of dates"):
+        _ = DataModule("digits", split="time").training
     with pytest.raises(uqhole.UserError, match="Remove one"):
         DataModule(plane(), group="a", split="random")
 

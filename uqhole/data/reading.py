@@ -1,14 +1,16 @@
 """The first stage of a data set: its sources, read as the training source was."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from uqhole.data.examples import Examples
 from uqhole.data.readers.built_in import BUILT_IN
 from uqhole.data.readers.wrapped import read_source
 from uqhole.data.sources import Reader, Use
-from uqhole.errors import require
+from uqhole.errors import notify, require
 
 WRAPPED = "data.source"
 
@@ -45,10 +47,13 @@ class Sources:
             examples.groups is not None or not self.reader.group,
             f"data.group is {self.reader.group!r}, but {self.dataset} has no such column or array.",
         )
-        require(
-            examples.times is not None or not (self.reader.time or self.reader.split == "time"),
-            f"{self.dataset} has no column of dates to split by. Name a table's column as data.time.",
-        )
+        if examples.times is None and (self.reader.time or self.reader.split == "time"):
+            require(
+                not (self.reader.time or self.is_built_in) and examples.files is None,
+                f"{self.dataset} has no column of dates to split by. Name a table's column as data.time.",
+            )
+            notify(f"{self.dataset} has no dates, so its last rows are held out as the latest.")
+            return replace(examples, times=np.arange(len(examples), dtype=float))
         return examples
 
     @property

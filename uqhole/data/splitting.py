@@ -140,7 +140,7 @@ class Splits:
         if not found or (found.is_series and reader.split == "group"):
             return None
         notify(f"{sources.dataset}: {found.in_words(reader.columns.group if reader.columns else None)}")
-        return found
+        return None if found.too_few else found
 
     @property
     def has_test(self) -> bool:

@@ -14,7 +14,8 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import cdist
 
 ROWS, WIDTH, CELLS = 1200, 32, 1_000_000  # a trial's rows and dimensions, and the values screened
-FEWEST_GROUPS = 20
+FEWEST_GROUPS, MANY_GROUPS = 8, 20  # that can be split, and from which a drop in score is evidence enough
+MOST_CLUSTERED = 20_000  # rows in a few clusters, since numbering those takes memory for each close pair
 ROWS_OF_A_CATEGORY = 10  # a value that has so many on average may be a category, and no group
 BLOCKS = 12  # that a series is cut into
 STRETCH = 50  # consecutive rows, of which a series' sample is made
@@ -24,18 +25,27 @@ CLEAR_DROP = 0.1  # of the target's variance
 
 @dataclass(frozen=True)
 class Dependence:
-    """Rows that share the value of a ``column``, that lie within a ``radius``, or else that are a series."""
+    """Rows that share the value of a ``column``, that lie within a ``radius``, or else that are a series.
+
+    If the rows fall into groups that are ``too_few`` to split by, only their number is given.
+    """
 
     column: int | str | None = None
     is_identifier: bool = False
     radius: float | None = None
+    too_few: int = 0
 
     @property
     def is_series(self) -> bool:
-        return self.column is None and self.radius is None
+        return self.column is None and self.radius is None and not self.too_few
 
     def in_words(self, title: str | None) -> str:
         """Say what was found, given the ``title`` of any table's column."""
+        if self.too_few:
+            return (
+                f"The rows fall into {self.too_few} groups of near copies, each with its own target. Those "
+                "are too few to split by, so the scores say nothing about a new group. Add rows of others."
+            )
         if self.is_series:
             rows = "follow each other"
         elif self.radius:
@@ -88,14 +98,16 @@ def _held_out_losses(
 ) -> np.ndarray:
     """Give each row's squared error under the best quick model, which may not learn from the row's group.
 
-    The models are the mean, a ridge regression and nearest neighbours. ``points`` and ``y`` are centred.
+    The models are the mean, a ridge regression and nearest neighbours. ``y`` is centred.
     """
     ridge = np.zeros_like(y)
     for fold in range(FOLDS):
         held_out = groups % FOLDS == fold
-        train = points[~held_out]
-        weights = np.linalg.solve(train.T @ train + np.eye(points.shape[1]), train.T @ y[~held_out])
-        ridge[held_out] = points[held_out] @ weights
+        # Means over all the rows would let the others tell a held-out group's target.
+        z, mean = points - points[~held_out].mean(0), y[~held_out].mean(0)
+        train = z[~held_out]
+        weights = np.linalg.solve(train.T @ train + np.eye(z.shape[1]), train.T @ y[~held_out])
+        ridge[held_out] = mean + z[held_out] @ weights
     nearest = np.argpartition(np.where(groups[:, None] == groups, np.inf, distances), range(10))
     neighbours = [y[nearest[:, :count]].mean(1) for count in (1, 3, 10)]
     predictions = [0, ridge, neighbours[0] / 2, *neighbours]
@@ -106,7 +118,6 @@ def _drop(points: np.ndarray, y: np.ndarray, groups: np.ndarray, errors: int = 3
     """Measure what whole groups cost the best quick model, or 0 if so many standard ``errors`` cover it."""
     groups = pd.factorize(groups)[0]
     distances = cdist(points, points, "sqeuclidean")
-    points = points - points.mean(0)
     y = (y - y.mean(0)) / (y.var(0).sum() ** 0.5 or 1)
     by_row = _held_out_losses(points, y, distances, np.arange(len(points)))
     drops = _held_out_losses(points, y, distances, groups) - by_row
@@ -117,7 +128,7 @@ def _drop(points: np.ndarray, y: np.ndarray, groups: np.ndarray, errors: int = 3
 
 def _correlations(y: np.ndarray, values: np.ndarray) -> tuple[float, float]:
     """Correlate ``y`` between rows with the same value, and between rows with neighbouring values."""
-    could_be_groups = FEWEST_GROUPS < len(pd.unique(values)) < len(values) - FEWEST_GROUPS
+    could_be_groups = MANY_GROUPS < len(pd.unique(values)) < len(values) - MANY_GROUPS
     if not could_be_groups or np.isnan(values).mean() > 0.2:
         return 0, 0
     order = np.argsort(values, kind="stable")
@@ -192,12 +203,73 @@ def _near_copies(x: np.ndarray, is_number: np.ndarray, y: np.ndarray) -> Iterato
     # At the best radius many rows join, few more would at twice that, and few would if columns were shuffled.
     joined, at_twice = radii.searchsorted([radii, 2 * radii], "right")
     by_chance = shuffled_radii.searchsorted(radii, "right")
-    is_eligible = (radii > 0) & (at_twice < len(rows) - FEWEST_GROUPS)
+    is_eligible = (radii > 0) & (at_twice < len(rows) - MANY_GROUPS)
     merit = np.where(is_eligible, joined - 3 * (at_twice - joined) - 2 * by_chance, 0)
     radius = 1.2 * float(radii[merit.argmax()])
     groups = fcluster(tree, radius, "distance")
     if merit.max() > len(rows) / 5 and np.bincount(groups).max() < len(rows) / 8:
         yield Trial(Dependence(radius=radius), _drop(_points(x[rows], is_number), y[rows], groups), groups)
+
+
+def _share_within(z: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the offsets [rows, columns] from each group's mean, and their share of each column's variance."""
+    members = np.eye(groups.max() + 1)[groups]
+    offsets = z - (members.T @ z / members.sum(0)[:, None])[groups]
+    return offsets, offsets.var(0) / (z.var(0) + 1e-12)
+
+
+def _separation(numbers: np.ndarray, groups: np.ndarray) -> float:
+    """Measure the typical distance from a row to another group, in units of that to its own group's mean.
+
+    It is 0 unless most of the columns that vary within groups do so only a little. A shop's fixed size does
+    not vary, and what it sells varies a lot.
+    """
+    z = _scaled(numbers)
+    offsets, shares = _share_within(z, groups)
+    varies = shares > 1e-12
+    steady = varies & (shares < 0.25)
+    if steady.sum() <= varies.sum() / 2:
+        return 0
+    distances = cdist(points := _projected(z[:, steady]), points)
+    nearest = np.where(groups[:, None] == groups, np.inf, distances).min(1)
+    return np.median(nearest) / np.linalg.norm(offsets[:, steady], axis=1).mean()
+
+
+def _few_clusters(numbers: np.ndarray) -> tuple[float, np.ndarray]:
+    """Find the radius that most plainly leaves up to MANY_GROUPS clusters, and each row's cluster."""
+    tree = linkage(_projected(_scaled(numbers)))
+    radii = tree[-MANY_GROUPS:, 2] + 1e-12
+    widest = (radii[1:] / radii[:-1]).argmax()
+    radius = float(np.sqrt(radii[widest] * radii[widest + 1]))
+    return radius, fcluster(tree, radius, "distance") - 1
+
+
+def _few_groups(
+    x: np.ndarray, is_number: np.ndarray, y: np.ndarray, has_classes: bool, tries_clusters: bool
+) -> Iterator[Trial]:
+    """Try each column with few values, and the plainest few clusters.
+
+    So few groups cannot show a drop beyond its noise, and are usually a category. So each must also have a
+    target of its own, and rows that are nearly the same: all the more so if no column names the groups.
+    """
+    inputs = x[:, : len(is_number)]
+    candidates = [
+        (Dependence(n, True), pd.factorize(value_groups(values))[0]) for n, values in enumerate(x.T)
+    ]
+    if tries_clusters:
+        radius, clusters = _few_clusters(inputs[:, is_number])
+        candidates.append((Dependence(radius=radius), clusters))
+    for dependence, groups in candidates:
+        if not 3 < (count := int(groups.max()) + 1) <= MANY_GROUPS:
+            continue
+        if _share_within(y, groups)[0].var(0).sum() > (0.25 if has_classes else 0.1) * y.var(0).sum():
+            continue
+        used = np.arange(len(is_number)) != dependence.column
+        if _separation(inputs[:, used & is_number], groups) < (8 if dependence.radius else 2):
+            continue
+        has_lone_class = has_classes and any(len(set(groups[rows])) == 1 for rows in y.T > 0)
+        found = Dependence(too_few=count) if count < FEWEST_GROUPS or has_lone_class else dependence
+        yield Trial(found, _drop(_points(inputs[:, used], is_number[used]), y, groups, errors=0), groups)
 
 
 def _is_sorted(steps: np.ndarray) -> np.ndarray:
@@ -222,6 +294,10 @@ def _drifts(z: np.ndarray, rows: np.ndarray) -> bool:
     ratio = near.sum(0) * len(far) / (far.sum(0) * len(near) + 1e-12)  # of the mean steps
     # or else it follows a key that moves smoothly.
     least = 0.1 if (is_key & moves).any() else 0
+    # A key that starts again, as within each shop, orders what follows it better than the file does.
+    for key in z.T[is_key & moves]:
+        by_key = abs(np.diff(z[np.argsort(key, kind="stable")], axis=0)).mean(0)
+        moves &= by_key > 0.8 * near.mean(0)
     return bool((moves & ~is_key & (least < ratio) & (ratio < 0.65)).any())
 
 
@@ -232,6 +308,15 @@ def _series(x: np.ndarray, is_number: np.ndarray, y: np.ndarray, among: np.ndarr
     x, y, groups = x[among[rows]], y[among[rows]], rows * BLOCKS // len(among)
     if _drifts(_scaled(x[:, is_number]), rows):
         yield Trial(Dependence(), _drop(_points(x, is_number), y, groups, errors=2), groups)
+
+
+def _are_stretches(numbers: np.ndarray, radius: float) -> bool:
+    """Tell whether each set of near copies is followed by a similar one, as in a series that lingers."""
+    firsts = np.sort(np.unique(near_groups(numbers, radius), return_index=True)[1])
+    z = _scaled(numbers)[firsts]
+    steps = np.diff(z, axis=0)
+    is_correlated = (steps**2).mean(0) < z.var(0)  # by over a half, from each set to the next
+    return len(z) > MANY_GROUPS and bool((is_correlated & ~_is_sorted(steps)).any())
 
 
 def _finest(trials: list[Trial]) -> Dependence | None:
@@ -264,16 +349,23 @@ def find_dependence(
     order = np.lexsort([codes, keys])  # by hash, which is random but the same however the rows are sorted
     distinct = order[np.unique(keys[order], return_index=True)[1]]
     rows = distinct[: max(3 * CELLS // x.shape[1], ROWS)]
-    if len(rows) < 3 * FEWEST_GROUPS:
+    if len(rows) < 3 * MANY_GROUPS:
         return None
     inputs = x[:, : len(is_number)]
     trials = list(_shared_values(x[rows], is_number, y[rows], fixed=0.75 if has_classes else 0.99))
     if is_number.any():
         trials += _near_copies(inputs[rows], is_number, y[rows])
+        sample = rows[:ROWS]
+        trials += _few_groups(x[sample], is_number, y[sample], has_classes, len(x) <= MOST_CLUSTERED)
     if has_classes:  # groups that are the classes themselves would leave nothing to learn from
         trials = [trial for trial in trials if len(set(trial.groups)) > 3 * codes.max()]
     found = _finest(trials)
-    is_sorted_by_target = np.count_nonzero(np.diff(codes)) <= codes.max() or _is_sorted(np.diff(codes))
+    is_class_by_class = has_classes and np.count_nonzero(np.diff(codes)) <= codes.max()
+    is_sorted_by_target = is_class_by_class or _is_sorted(np.diff(codes))
     if (found and found.is_identifier) or is_sorted_by_target or not is_number.any():
         return found
-    return _finest([*trials, *_series(inputs, is_number, y, np.sort(distinct))])
+    series = list(_series(inputs, is_number, y, np.sort(distinct)))
+    costs_most = series and all(series[0].drop > trial.drop for trial in trials)
+    if costs_most and found and found.radius and _are_stretches(inputs[:, is_number], found.radius):
+        return series[0].dependence
+    return _finest([*trials, *series])

@@ -18,7 +18,7 @@ from uqhole.data.tables.style import Style
 from uqhole.data.tables.table import Table, with_time_index
 from uqhole.data.tables.usable import is_prose, unusable_columns
 from uqhole.errors import UserError, UserNotice
-from uqhole.metrics.dependence import FEWEST_GROUPS
+from uqhole.metrics.dependence import MANY_GROUPS
 from uqhole.storage.checkpoints import Checkpoint
 from uqhole.storage.folders import fresh_folder
 
@@ -179,7 +179,7 @@ def _possible_groups(frame: InMemory, spoken_for: set[str], left_out: Iterable[s
         if named := group_column(table, {*map(fold, spoken_for), "target"}):
             return [named]
     unused = {name: table.present(name) for name in left_out if name in {*table.columns} - {*table.opaque}}
-    return [name for name, own in unused.items() if FEWEST_GROUPS < own.nunique() < len(own) - FEWEST_GROUPS]
+    return [name for name, own in unused.items() if MANY_GROUPS < own.nunique() < len(own) - MANY_GROUPS]
 
 
 def _coded(column: pd.Series, codes: dict[Any, str]) -> pd.Series:
