@@ -2,11 +2,24 @@
 
 from typing import Any
 
-from uqhole.adapters.base import Adapter
+from torch import nn
+
+from uqhole.adapters.base import Adapter, require_given
 from uqhole.adapters.estimator import TrainedEstimator
-from uqhole.adapters.network import TrainedNetwork
+from uqhole.adapters.huggingface import HuggingFaceAdapter, PipelineAdapter, is_instance, model_in
+from uqhole.adapters.network import NetworkAdapter
 from uqhole.config.trust import Trust
 from uqhole.data.preparation import Preparation
+from uqhole.errors import require
+
+
+def network_adapter(trained: Any, features: Any) -> NetworkAdapter | None:
+    """Return the adapter for a torch module or a Hugging Face pipeline, and None for any other model."""
+    if is_instance(trained, "Pipeline"):
+        return PipelineAdapter(trained, features)
+    if not isinstance(trained, nn.Module):
+        return None
+    return (NetworkAdapter if model_in(trained) is None else HuggingFaceAdapter)(trained, features)
 
 
 def restored(
@@ -14,6 +27,13 @@ def restored(
 ) -> Adapter:
     """From a checkpoint, and from the ``model`` and the ``features`` that the caller gives again."""
     if state["kind"] == "network":
-        return TrainedNetwork.restored(state, model, features)
+        require_given(model, state["name"])
+        adapter = network_adapter(model, features)
+        require(
+            adapter, f"`trained` is a {type(model).__name__}, and a {state['name']} was mended. Give that."
+        )
+        assert adapter
+        adapter.restore(state)
+        return adapter
     assert preparation
     return TrainedEstimator.restored(state, preparation, model, features, trust)

@@ -24,6 +24,8 @@ class Adapter(ABC):
     """The names of its targets, if it has several."""
     has_labels = False
     """Whether those are labels, and its outputs their logits."""
+    takes_indices = False
+    """Whether labels that are numbers are indices into the ``classes``."""
     preparation: Preparation | None = None
 
     @property

@@ -1,4 +1,4 @@
-"""A network's inputs as users hold them, in batches with any labels."""
+"""Reading a network's inputs, as users hold them, in batches with any labels."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -7,23 +7,33 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from uqhole.core.batch import CHUNK, LABEL_KEYS, require_pair
-from uqhole.core.inputs import Inputs, in_chunks, leaves
+from uqhole.core.inputs import Inputs, in_chunks, leaves, tensors_in
+from uqhole.data.readers.in_memory import as_array
 from uqhole.data.tables.frames import as_frame, is_frame
 from uqhole.errors import require
 
 BATCH_VALUES = 2**21
 DATASET_BATCH = 64
+TELLING_ROWS = 200  # whose labels show what a network's outputs mean
+
+Labelled = tuple[Inputs, Tensor | None]
+"""A batch's inputs, and any labels."""
+
+
+def _array(values: Any) -> np.ndarray:
+    array = as_array(as_frame(values) if is_frame(values) else values)
+    return np.array(array.tolist()) if array.dtype.hasobject else array
 
 
 def _tensor(values: Any) -> Tensor:
     if isinstance(values, Tensor):
         return values
-    array = np.asarray(as_frame(values) if is_frame(values) else values)
-    array = np.array(array.tolist()) if array.dtype.hasobject else array
+    array = _array(values)
     require(
         array.dtype.kind in "biuf", "A network takes numbers. Prepare the inputs as you did for its training."
     )
@@ -31,64 +41,104 @@ def _tensor(values: Any) -> Tensor:
 
 
 def _is_array(value: Any) -> bool:
-    return isinstance(value, Tensor | np.ndarray | pd.Series) or is_frame(value)
+    return isinstance(value, Tensor | np.ndarray | pd.Series) or is_frame(value) or sparse.issparse(value)
+
+
+def _is_object(value: Any) -> bool:
+    """Say whether it is a batch of a library's own class, such as PyTorch Geometric's."""
+    return hasattr(value, "to") and not (_is_array(value) or isinstance(value, Mapping))
 
 
 def _tree(x: Any) -> Inputs:
-    """Lists of numbers are arrays, and other lists hold several inputs."""
+    """Turn arrays and lists of numbers into tensors. Texts and objects stay as they are."""
     if isinstance(x, Mapping):
         return {key: _tree(part) for key, part in x.items()}
-    is_several = isinstance(x, tuple | list) and x and (_is_array(x[0]) or isinstance(x[0], Mapping))
+    first = x[0] if isinstance(x, tuple | list) and x else x
+    if x is None or _is_object(x) or isinstance(first, str):
+        return x
+    is_several = first is not x and (_is_array(first) or _is_object(first) or isinstance(first, Mapping))
     return tuple(map(_tree, x)) if is_several else _tensor(x)
 
 
-def split_batch(batch: Any) -> tuple[Inputs, Tensor | None]:
-    """Of ``x``, ``(x,)``, ``(x, y)``, or a dictionary that may have its labels under a usual key."""
+def row_count(x: Inputs) -> int | None:
+    """Return the number of rows that the inputs' tensors share, if they do."""
+    counts = {len(part) if part.dim() else None for part in tensors_in(x)}
+    return counts.pop() if len(counts) == 1 else None
+
+
+def _split(batch: Any) -> Labelled:
+    """Split ``x``, ``(x,)``, ``(x, y)``, or a dictionary or an object with labels under a usual name."""
     if isinstance(batch, Mapping):
         key = next((key for key in LABEL_KEYS if key in batch), None)
-        return _tree({k: v for k, v in batch.items() if k != key}), None if key is None else _tensor(
-            batch[key]
-        )
-    if isinstance(batch, tuple | list) and batch and not np.isscalar(batch[0]):
+        x, y = {name: part for name, part in batch.items() if name != key}, batch.get(key)
+    elif isinstance(batch, tuple | list) and batch and not np.isscalar(batch[0]):
         require_pair(len(batch), "A batch", "Group the inputs as ((a, b), y)")
-        return _tree(batch[0]), _tensor(batch[1]) if len(batch) > 1 else None
-    return _tensor(batch), None
+        x, y = (*batch, None)[:2]
+    else:
+        x, y = (batch, getattr(batch, "y", None)) if _is_object(batch) else (_tensor(batch), None)
+    return _tree(x), None if y is None else _tensor(y)
 
 
-def batches_of(data: Any, axes: int | None, is_tuple: bool) -> Iterator[tuple[Inputs, Tensor | None]]:
-    """``axes`` are those of a batch of the model's one input, if known.
+def batches_of(data: Any, axes: int | None, is_tuple: bool, has_rows: bool) -> Iterator[Labelled]:
+    """Go through a loader, a Dataset or arrays in batches.
 
-    ``is_tuple`` says that it has several.
+    ``axes`` are those of a batch of the network's one input, if known, and ``is_tuple`` says that it takes
+    several. Arrays are cut into batches only if the network ``has_rows``.
     """
     require(not isinstance(data, str | Path), "A network takes a DataLoader or arrays, and not a path.")
     if isinstance(data, Dataset):
         data = DataLoader(data, DATASET_BATCH)
-    if (
-        isinstance(data, list)
-        and data
-        and (np.isscalar(data[0]) or (isinstance(data[0], list) and not _is_array(data[0][0])))
-    ):
+    first = data[0] if isinstance(data, list) and data else None
+    if np.isscalar(first) or (isinstance(first, list) and not _is_array(first[0])):
         data = _tensor(data)
-    elif (
-        isinstance(data, list) and data and _is_array(data[0]) and axes == data[0].ndim + 1
-    ):  # of single inputs
+    elif first is not None and _is_array(first) and axes == first.ndim + 1:  # a list of single inputs
         data = torch.stack(list(map(_tensor, data)))
-    if not (_is_array(data) or isinstance(data, Mapping | tuple)):
-        require(
-            isinstance(data, Iterable),
-            f"A network takes a DataLoader or arrays, not a {type(data).__name__}.",
-        )
-        yield from map(split_batch, data)
+    if not (_is_array(data) or _is_object(data) or isinstance(data, Mapping | tuple)):
+        kind = type(data).__name__
+        require(isinstance(data, Iterable), f"A network takes a DataLoader or arrays, not a {kind}.")
+        yield from map(_split, data)
         return
     is_inputs = is_tuple and isinstance(data, tuple) and _is_array(data[0])
-    x, y = (_tree(data), None) if is_inputs else split_batch(data)
+    x, y = (_tree(data), None) if is_inputs else _split(data)
     if isinstance(x, Tensor) and axes == x.dim() + 1:
         x = x[None]
-    counts = {len(part) if part.dim() else 0 for part in leaves(x) + ([] if y is None else [y])}
+    if not (has_rows and can_be_cut(x)):
+        yield x, y
+        return
+    counts = {len(part) if part.dim() else 0 for part in tensors_in((x, y))}
     require(
         len(counts) == 1 and 0 not in counts,
         f"The arrays must have one number of rows, not {sorted(counts)}.",
     )
     size = min(max(BATCH_VALUES // sum(part[0].numel() for part in leaves(x)), 8), CHUNK)
-    for place, part in enumerate(in_chunks(x, size)):
-        yield part, None if y is None else y[place * size : (place + 1) * size]
+    for index, part in enumerate(in_chunks(x, size)):
+        yield part, None if y is None else y[index * size : (index + 1) * size]
+
+
+def can_be_cut(x: Inputs) -> bool:
+    return row_count(x) is not None and len(leaves(x)) == len(tensors_in(x))
+
+
+def first_batches(batches: Iterator[Labelled], y: Any, classes: Any) -> tuple[list[Labelled], Tensor | None]:
+    """Take the first batches, and return them with ``y`` or their own labels as numbers [rows, targets]."""
+    require(not isinstance(y, str), "For a network, give the labels themselves, and x without their column.")
+    head: list[Labelled] = []
+    for batch in batches:
+        head.append(batch)
+        if sum(row_count(x) or 1 if own is None else len(own) for x, own in head) >= TELLING_ROWS:
+            break
+    require(head, "The loader gives no batch.")
+    own = [labels for _, labels in head if labels is not None]
+    if y is None and not own:
+        return head, None
+    # Labels for each token differ in length from batch to batch.
+    labels = np.atleast_1d(
+        _array(torch.cat([b for b in own if b.shape[1:] == own[0].shape[1:]]) if y is None else y)
+    )
+    if classes and labels.ndim == 1 and (labels.dtype.kind not in "biuf" or np.isin(labels, classes).all()):
+        labels = pd.Index(classes).get_indexer(pd.Index(labels))
+    require(
+        labels.dtype.kind in "biuf",
+        "The labels are names. Give `classes`: those names in the outputs' order.",
+    )
+    return head, torch.tensor(labels.astype(float)).reshape(len(labels), -1).nan_to_num()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from uqhole.core.inputs import Inputs
@@ -17,11 +18,13 @@ class Observed(NamedTuple):
         features: What the kernel acts on, as [rows, width].
         outputs: The trained model's logits, or its quantities in the user's units, as [rows, outputs].
         prediction: The trained model's own class places or quantities.
+        variance: That of the noise round each quantity, if the trained model gives it. Otherwise it is empty.
     """
 
     features: Tensor
     outputs: Tensor
     prediction: Tensor
+    variance: Tensor = torch.zeros(0)
 
 
 class Chunk(NamedTuple):

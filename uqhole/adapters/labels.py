@@ -111,8 +111,11 @@ class Labels:
         several: list[str] | None = None,
         takes_new: bool = False,
         takes_gaps: bool = False,
+        takes_indices: bool = False,
     ) -> None:
         given = examples.labels if y is None else given_labels(inputs, y, several)
+        if takes_indices and classes and (given is None or given.dtype.kind in "biuf"):
+            classes = list(range(len(classes)))
         self.known: Tensor | None = None
         self.all: Tensor | None = None
         if takes_gaps and given is not None and given.ndim:

@@ -1,371 +1,313 @@
-"""A trained PyTorch module, which is called where it is and left as it was."""
+"""The adapter for a trained PyTorch module, which is called where it is and left as it was."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from scipy import sparse
 from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
 
-from uqhole.adapters.base import (
-    SMALLEST_PROBABILITY,
-    Adapter,
-    blaming,
-    require_features,
-    require_given,
-    require_same,
-)
-from uqhole.adapters.batches import batches_of
+from uqhole.adapters.base import Adapter, blaming, require_features, require_same
+from uqhole.adapters.batches import Labelled, batches_of, can_be_cut, first_batches, row_count
 from uqhole.adapters.chunks import Chunk, Observed, Reading
-from uqhole.backbones.backbone import call_of, logits_of
-from uqhole.backbones.features import Tap, as_vectors, last_layer
-from uqhole.backbones.modes import evaluating, uncompiled
+from uqhole.adapters.outputs import OutputFormat, find_format
+from uqhole.backbones.backbone import call_of
+from uqhole.backbones.features import FeatureLayer, LayerCall, by_position, linear_layers, traced
+from uqhole.backbones.modes import evaluating
 from uqhole.core.batch import BATCH_HOOKS
 from uqhole.core.description import Task
-from uqhole.core.inputs import Inputs, leaves, magnitudes, mapped, rows_in
+from uqhole.core.inputs import Inputs, magnitudes, mapped, tensors_in
 from uqhole.core.seeds import CPU, generator, sampling, seeded
 from uqhole.data.examples import Examples
-from uqhole.data.readers.in_memory import as_array, is_data
+from uqhole.data.readers.in_memory import is_data
 from uqhole.data.tables.frames import as_frame, as_record, is_frame, is_record
-from uqhole.errors import listed, require, suggestion
+from uqhole.errors import UserError, listed, require, suggestion
 from uqhole.metrics.uncertainty import in_float64
 
 INPUTS = "inputs"
+TRIAL_ROWS = 4
+WATCHED_VALUES = 1024  # of each weight tensor
 
 
 @dataclass(frozen=True)
-class Layout:
-    """What one batch showed of a network.
+class InputFormat:
+    """What a network takes.
 
     Attributes:
-        shape: Of one input, if that is a single tensor.
+        shape: That of one input, if it is a single tensor.
         takes_ids: Whether whole numbers stay whole.
-        tap: The fields of a ``Tap``; or ``inputs``, or None where a function gives the features.
-        squashed: Whether its outputs are probabilities.
-        names: Those of its classes.
         columns: Those of the frame that it was mended on.
+        has_rows: Whether each tensor has a row for each example, which a batch of graphs has not.
     """
 
-    shape: list[int] | None
-    is_tuple: bool
-    takes_ids: bool
-    tap: Any = None
-    squashed: bool = False
-    width: int = 0
-    classifies: bool = False
-    names: list[Any] | None = None
+    shape: list[int] | None = None
+    is_tuple: bool = False
+    takes_ids: bool = True
     columns: list[Any] | None = None
-    several: list[str] | None = None
-    has_labels: bool = False
+    has_rows: bool = True
 
 
-def _unwrapped(network: Any) -> nn.Module:
+def unwrapped(network: Any) -> nn.Module:
+    """Return the module inside any parallel or compiled wrapper."""
     if isinstance(network, nn.DataParallel | nn.parallel.DistributedDataParallel):
-        return _unwrapped(network.module)
-    return _unwrapped(network._orig_mod) if "_orig_mod" in network._modules else network
+        return unwrapped(network.module)
+    return unwrapped(network._orig_mod) if "_orig_mod" in network._modules else network
 
 
-class TrainedNetwork(Adapter):
-    """It holds the user's own module, and notices if its weights change."""
+class NetworkAdapter(Adapter):
+    """Calls the user's own module, and notices if its weights change. ``fit`` or ``restore`` it first.
 
-    def __init__(self, network: nn.Module, layout: Layout, features: Any) -> None:
-        self.network, self.layout, self.features = _unwrapped(network), layout, features
-        self.name = type(self.network).__name__
-        self.classes = (layout.names or list(range(max(layout.width, 2)))) if layout.classifies else None
-        self.several, self.has_labels = layout.several, layout.has_labels
-        self.digest, self._versions = self._digest(), self._counters()
+    ``features`` ends as a ``FeatureLayer``, as ``INPUTS``, or as the user's function of the inputs.
+    """
 
-    @classmethod
-    def of(cls, network: nn.Module, x: Inputs, features: Any) -> "TrainedNetwork":
-        """From a batch. Whether it classifies is still to be said, with ``as_classifier``."""
-        network = _unwrapped(network)
+    def __init__(self, network: Any, features: Any) -> None:
+        self.network, self.features = unwrapped(network), features
+        self.name, self.inputs = type(self.network).__name__, InputFormat()
+        self.digest, self._fingerprint = self._digest(), self._sampled_weights()
+        self._lookups = [m for m in self.network.modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag)]
+        self._padding = self._lookups[0].padding_idx if self._lookups else None
+
+    def fit(self, x: Any, y: Any, task: Task | None, classes: Any) -> Reading:
+        """Find what the network takes and gives from the first training rows, and read all of those rows."""
+        self._require_callable()
         require(
-            not hasattr(network, "sampled"),
-            f"A {type(network).__name__} is one of uqhole's methods. "
-            "Mend it with uqhole.ResidualGP(mends=...).",
+            y is None or not isinstance(x, DataLoader | Dataset), "A loader has its own labels. Leave y out."
         )
-        hooks = [
-            h
-            for h in BATCH_HOOKS
-            if any(
-                h in vars(c)
-                for c in type(network).__mro__
-                if "lightning" not in c.__module__.partition(".")[0]
-            )
-        ]
+        if classes is not None:
+            task, classes = "classification", np.asarray(classes).tolist()
+        batches, declared = self._batches(x, y is not None), self._declared()
+        head, labels = first_batches(batches, y, classes or declared.classes)
+        trial = self._fit_inputs(head[0][0], as_frame(x).columns.tolist() if is_frame(x) else None)
+        name, layers = self._feature_module(), linear_layers(self.network)
+        result, calls = self._call(trial, {*layers, name} - {None})
+        linear = [call for call in calls if call.name in layers]
+        further = (self._call(batch)[0] for batch, _ in head)
+        found = find_format(result, row_count(trial), linear, further, labels, declared, task)
+        self._set_outputs(found.named(classes, getattr(y, "columns", None)))
+        outputs = found.parts(result)[0]
+        self.inputs = replace(self.inputs, has_rows=row_count(trial) == len(outputs))
+        if name is not None:
+            self.features = FeatureLayer.after(name, calls)
+        elif self.features is None:
+            self.features = FeatureLayer.before(linear, outputs)
+        return Examples(torch.zeros(0), None), self._chunks(chain(head, batches))
+
+    def _declared(self) -> OutputFormat:
+        """Return what the network says of its own task, classes or targets."""
+        return OutputFormat()
+
+    def _set_outputs(self, outputs: OutputFormat) -> None:
+        self.outputs, self.classes, self.several = outputs, outputs.classes, outputs.targets
+        self.has_labels = bool(outputs.targets) and outputs.task == "classification"
+        self.takes_indices = outputs.takes_indices
+
+    def _require_callable(self) -> None:
+        require(
+            not hasattr(self.network, "sampled"),
+            f"A {self.name} is one of uqhole's methods. Mend it with uqhole.ResidualGP(mends=...).",
+        )
+        own = [c for c in type(self.network).__mro__ if "lightning" not in c.__module__.partition(".")[0]]
+        hooks = [hook for hook in BATCH_HOOKS if any(hook in vars(c) for c in own)]
         require(
             not hooks,
-            f"The module changes its batches in {listed(hooks)}, which only a Trainer calls. "
-            "Move that into its "
-            "forward, or mend the network inside it on batches that are already changed.",
+            f"The module changes its batches in {listed(hooks)}, which only a Trainer calls. Move that into "
+            "its forward, or mend the network inside it on batches that are already changed.",
         )
-        is_single = isinstance(x, Tensor)
-        lookups = any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in network.modules())
-        shape = list(x.shape[1:]) if is_single else None
-        found = cls(network, Layout(shape, isinstance(x, tuple), lookups or not is_single), features)
-        found.layout = found._surveyed(mapped(lambda part: part[:4], x))
-        return found
 
-    def _surveyed(self, x: Inputs) -> Layout:
-        network, features, run = self.network, self.features, partial(self._outputs, self._placed(x))
-        is_scripted = isinstance(network, torch.jit.ScriptModule)
-        with self._running():
-            outputs, last = run(), None if is_scripted else last_layer(network, run)
-        if features is None or (isinstance(features, nn.Module) and features in set(network.modules())):
+    def _fit_inputs(self, x: Inputs, columns: list[Any] | None) -> Inputs:
+        """Set the ``inputs`` from a batch, and return a few rows of it to try the network on."""
+        if can_be_cut(x):
+            x = mapped(lambda part: part[:TRIAL_ROWS], x)
+        takes_ids = not isinstance(x, Tensor) or bool(self._lookups)
+        if not takes_ids and not x.is_floating_point():
+            with suppress(UserError):  # whole numbers become floats only for a network that needs that
+                self._call(x)
+                takes_ids = True
+        shape = list(x.shape[1:]) if isinstance(x, Tensor) else None
+        self.inputs = InputFormat(shape, isinstance(x, tuple), takes_ids, columns)
+        return x
+
+    def _feature_module(self) -> str | None:
+        """Return the name of the submodule that ``features`` gives, if it gives one."""
+        is_scripted = isinstance(self.network, torch.jit.ScriptModule)
+        modules = {} if is_scripted else dict(self.network.named_modules())
+        if isinstance(self.features, str) and (self.features in modules or self.features != INPUTS):
+            known = list(modules)[1:]
             require(
-                last and not is_scripted if features is None else not is_scripted,
-                f"The {self.name} shows no last linear layer. Give `features`: a function of the inputs, "
-                "or 'inputs'.",
+                self.features in known,
+                f"The {self.name} has no module {self.features!r}.{suggestion(self.features, known)} "
+                f"Its last are {listed(known[-8:])}.",
             )
-            names = {module: name for name, module in network.named_modules()}
-            tap: Any = asdict(last[0] if last and features is None else Tap(names[features], True))
-        elif isinstance(features, str):
-            known = [name for name, _ in network.named_modules() if name and not is_scripted]
-            require(
-                features in (*known, INPUTS),
-                f"The {self.name} has no module {features!r}.{suggestion(features, known)} Its last are "
-                f"{listed(known[-8:])}.",
-            )
-            tap = asdict(Tap(features, True)) if features in known else INPUTS
-        else:
-            require(callable(features), "`features` must be a module, its name, a function, or 'inputs'.")
-            tap = None
-        before = last[1].sigmoid().to(outputs) if last else outputs[:0]
-        squashed = before.numel() == outputs.numel() and torch.allclose(
-            before.view_as(outputs), outputs, atol=1e-3
-        )
-        if outputs.shape[1] > 1:
-            squashed |= bool((outputs >= 0).all() and ((outputs.sum(1) - 1).abs() < 1e-2).all())
-        return replace(self.layout, tap=tap, squashed=bool(squashed), width=outputs.shape[1])
-
-    def as_classifier(self) -> None:
-        self.layout = replace(self.layout, classifies=True)
-        self.classes = list(range(max(self.layout.width, 2)))
-
-    def with_targets(self, names: list[str], are_labels: bool) -> None:
-        self.layout = replace(self.layout, several=names, has_labels=are_labels)
-        self.several, self.has_labels = names, are_labels
-
-    def name_classes(self, names: list[Any]) -> None:
-        count = len(self.classes or ())
+            return self.features
         require(
-            len(set(names)) == len(names) == count,
-            f"The {self.name} has {count} classes, and `classes` must name each once.",
+            self.features is None or callable(self.features) or isinstance(self.features, str),
+            "`features` must be a module, its name, a function, or 'inputs'.",
         )
-        self.layout, self.classes = replace(self.layout, names=names), names
+        return next((name for name, module in modules.items() if module is self.features), None)
 
     def as_frame(self, inputs: Any) -> Any:
-        if self.layout.columns and is_record(inputs):
+        if self.inputs.columns and is_record(inputs):
             return pd.DataFrame([as_record(inputs)])
-        has_names = is_frame(inputs) or (self.layout.columns and isinstance(inputs, list) and is_data(inputs))
+        has_names = is_frame(inputs) or (self.inputs.columns and isinstance(inputs, list) and is_data(inputs))
         return as_frame(inputs) if has_names else inputs
 
     def read(self, inputs: Any) -> Reading:
         self._require_unchanged()
-        shape, inputs = self.layout.shape, self.as_frame(inputs)
-        if self.layout.columns and isinstance(inputs, pd.DataFrame):
-            absent = [title for title in self.layout.columns if title not in inputs]
+        inputs, columns = self.as_frame(inputs), self.inputs.columns
+        if columns and isinstance(inputs, pd.DataFrame):
+            absent = [title for title in columns if title not in inputs]
             require(not absent, f"The input lacks the columns {listed(absent)}, which the {self.name} takes.")
-            inputs = inputs[self.layout.columns]
-        batches = batches_of(inputs, None if shape is None else len(shape) + 1, self.layout.is_tuple)
-        return Examples(torch.zeros(0), None), (self.observe(*batch) for batch in batches)
+            inputs = inputs[columns]
+        batches = self._batches(inputs, self.inputs.is_tuple)
+        return Examples(torch.zeros(0), None), self._chunks(batches)
 
-    def observe(self, given: Inputs, labels: Tensor | None) -> Chunk:
-        x, tap = self._placed(given), self.layout.tap
-        with self._running():
-            if isinstance(tap, dict):
-                outputs, features = Tap(**tap).read(self.network, partial(self._outputs, x))
-            elif tap == INPUTS:
-                features = torch.cat([part.reshape(len(part), -1) for part in leaves(x)], 1)
-                outputs = self._outputs(x)
-            else:
-                outputs, features = self._outputs(x), as_vectors(torch.as_tensor(self.features(x)))
+    def _batches(self, data: Any, is_tuple: bool) -> Iterator[Labelled]:
+        axes = None if self.inputs.shape is None else len(self.inputs.shape) + 1
+        return batches_of(data, axes, is_tuple, self.inputs.has_rows)
+
+    def _chunks(self, batches: Iterator[Labelled]) -> Iterator[Chunk]:
+        return (self._observe(*batch) for batch in batches)
+
+    def _observe(self, given: Inputs, labels: Tensor | None) -> Chunk:
+        layer, x = self.features if isinstance(self.features, FeatureLayer) else None, self._placed(given)
+        result, calls = self._call(given, [layer.name] if layer else [])
+        outputs, *variance = self.outputs.parts(result)
+        if layer:
+            require(calls, f"The {self.name} skips its module {layer.name!r}. Name another as `features`.")
+            features = layer.pooled(calls[-1], outputs, self._token_mask(x))
+        elif callable(self.features):
+            with self._running():
+                features = by_position(torch.as_tensor(self.features(self._placed(given)))).float().mean(1)
+        else:
+            features = torch.cat([part.reshape(len(part), -1) for part in tensors_in(x)], 1)
         require(
             len(features) == len(outputs),
-            f"The features have {len(features):,} rows for {len(outputs):,} inputs. "
-            "Give others as `features`.",
-        )
-        outputs = in_float64(outputs).cpu()
-        if self.classes:
-            outputs = self._logits(outputs)
-        elif self.has_labels and self.layout.squashed:
-            outputs = outputs.logit(SMALLEST_PROBABILITY)
-        prediction = (
-            outputs.argmax(1)
-            if self.classes
-            else (outputs > 0).long()
-            if self.has_labels
-            else outputs.squeeze(1)
+            f"The features have {len(features):,} rows for {len(outputs):,} outputs, as for "
+            "a graph's nodes. Give as `features` a module or a function with a row for each example.",
         )
         features = features.to(CPU, torch.promote_types(features.dtype, torch.float32))
-        return Chunk(Observed(features, outputs, prediction), self._magnitudes(x), labels, x, self._padding)
+        outputs, *variance = (in_float64(part).cpu() for part in (outputs, *variance))
+        observed = Observed(features, *self.outputs.decoded(outputs), *variance)
+        if not self.inputs.has_rows:  # so copies are known by their features, without the rounding errors
+            return Chunk(observed, torch.zeros(len(features), 1), labels, features.bfloat16())
+        x = {k: v for k, v in x.items() if tensors_in(v)} if isinstance(x, Mapping) else x
+        return Chunk(observed, _magnitudes(x), labels, x, (self._padding or 0) if self._lookups else None)
 
-    @cached_property
-    def _padding(self) -> int | None:
-        """The token id that pads its inputs: the one that its first embedding names, or else 0."""
-        ids = (part.padding_idx or 0 for part in self.network.modules() if hasattr(part, "padding_idx"))
-        return next(ids, None)
-
-    def _logits(self, outputs: Tensor) -> Tensor:
-        if outputs.shape[1] == 1:
-            outputs = torch.cat(
-                [1 - outputs if self.layout.squashed else torch.zeros_like(outputs), outputs], 1
-            )
-        if self.layout.squashed:
-            return outputs.clamp(min=SMALLEST_PROBABILITY).log()
-        return outputs.maximum(outputs.amax(1, keepdim=True) - 1e4)  # a mask's −∞
-
-    def _magnitudes(self, x: Inputs) -> Tensor:
-        """Ids have none. Only the ends of an image are kept, and not the image."""
-        if isinstance(x, Tensor) and x.dim() <= 2 and x.is_floating_point():
-            return in_float64(x.reshape(len(x), -1)).cpu()
-        ends = magnitudes((x,)).cpu()
-        return ends[:, None, None] if isinstance(x, Tensor) else ends
+    def _token_mask(self, x: Inputs) -> Tensor | None:
+        """Return a mask [rows, tokens] that is false at padding, if the inputs or the network name that."""
+        if isinstance(x, Mapping) and isinstance(x.get("attention_mask"), Tensor):
+            return x["attention_mask"].bool()
+        ids = [part for part in tensors_in(x) if not part.is_floating_point()]
+        return ids[0] != self._padding if ids and self._padding is not None else None
 
     @contextmanager
     def _running(self) -> Iterator[None]:
-        # With a stream of its own, in case the network draws numbers even in evaluation mode.
-        with (
-            sampling,
-            torch.no_grad(),
-            evaluating(self.network),
-            uncompiled(),
-            seeded("mend"),
-            blaming(self.name),
-        ):
+        # With a random stream of its own, in case the network draws numbers even in evaluation mode.
+        with sampling, torch.no_grad(), evaluating(self.network), seeded("mend"), blaming(self.name):
             yield
 
+    def _call(self, x: Inputs, watched: Iterable[Any] = ()) -> tuple[Any, list[LayerCall]]:
+        """Return the network's result, and the calls of the ``watched`` submodules."""
+        with self._running():
+            arguments, keywords = call_of(self.network, self._placed(x))
+            return traced(self.network, watched, lambda: self.network(*arguments, **keywords))
+
     def _placed(self, x: Inputs) -> Inputs:
-        tensors = list(chain(self.network.parameters(), self.network.buffers()))
-        device = tensors[0].device if tensors else CPU
-        dtype = next((t.dtype for t in tensors if t.is_floating_point()), torch.float32)
+        """Copy inputs to the network's device and precision, since it may write to them."""
+        weights = list(chain(self.network.parameters(), self.network.buffers()))
+        device = weights[0].device if weights else CPU
+        dtype = next((t.dtype for t in weights if t.is_floating_point()), torch.float32)
         require(
-            not (isinstance(x, Tensor) and x.dtype == torch.uint8 and x.dim() > 2) or self.layout.takes_ids,
+            self.inputs.takes_ids or not (isinstance(x, Tensor) and x.dtype == torch.uint8 and x.dim() > 2),
             "The inputs are raw pixels from 0 to 255. Convert and scale them as you did for the training.",
         )
-        keeps = self.layout.takes_ids
-        return mapped(lambda p: (p if keeps and not p.is_floating_point() else p.to(dtype)).to(device), x)
 
-    def _outputs(self, x: Inputs) -> Tensor:
-        """[rows, outputs]."""
-        arguments, keywords = call_of(self.network, x)
-        outputs = self.network(*arguments, **keywords)
-        outputs = outputs[0] if type(outputs) in (tuple, list) else logits_of(outputs)
-        require(
-            isinstance(outputs, Tensor),
-            f"The {self.name} returns a {type(outputs).__name__}. It must return logits or a quantity, or an "
-            "object with `logits`.",
-        )
-        rows = rows_in(x)
-        require(
-            outputs.numel() == rows * (outputs.shape[1] if outputs.dim() > 1 else 1)
-            or rows == 1 == outputs.dim(),
-            f"The {self.name} gives outputs of the shape {list(outputs.shape)} for {rows} inputs. "
-            "An output for "
-            "each pixel or each token is not supported.",
-        )
-        return outputs.reshape(rows, -1)
+        def place(part: Any) -> Any:
+            if not isinstance(part, Tensor):
+                return copy(part).to(device) if hasattr(part, "to") else part
+            is_kept = self.inputs.takes_ids and not part.is_floating_point()
+            return part.detach().to(device, part.dtype if is_kept else dtype, copy=True)
+
+        return mapped(place, x)
+
+    def _weights(self) -> list[Tensor]:
+        stored = (values for values in self.network.state_dict().values() if isinstance(values, Tensor))
+        return [values for values in stored if not values.is_quantized and values.layout == torch.strided]
 
     def _digest(self) -> str:
         digest = hashlib.sha256()
-        for values in self.network.state_dict().values():
-            if isinstance(values, Tensor) and not values.is_quantized:
-                digest.update(values.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+        for values in self._weights():
+            digest.update(_bytes_of(values).data)
         return digest.hexdigest()
 
-    def _counters(self) -> list[tuple[int, int]]:
-        """PyTorch counts the changes to each tensor, which is far quicker to read than its values."""
-        tensors = chain(self.network.parameters(), self.network.buffers())
-        return [(t.data_ptr(), 0 if t.is_inference() else t._version) for t in tensors]
+    def _sampled_weights(self) -> list[tuple[int, bytes]]:
+        """Give each tensor's count of changes, and a sample of its values, as fused optimisers count none."""
+        return [
+            (
+                0 if values.is_inference() else values._version,
+                _bytes_of(values.flatten()[:: values.numel() // WATCHED_VALUES | 1]).tobytes(),
+            )
+            for values in self._weights()
+        ]
 
     def _require_unchanged(self) -> None:
-        if (counters := self._counters()) != self._versions:
+        if (fingerprint := self._sampled_weights()) != self._fingerprint:
             require(
                 self._digest() == self.digest,
                 f"The {self.name}'s weights have changed since it was mended. Mend it again.",
             )
-            self._versions = counters
+            self._fingerprint = fingerprint
 
     def _probe(self) -> Tensor | None:
-        """Its outputs and features on noise, which tell apart two networks that have the same weights."""
-        if self.layout.shape is None or self.layout.takes_ids:
+        """Give its features and outputs on noise, which tell apart two networks with the same weights."""
+        if self.inputs.shape is None or self.inputs.takes_ids:
             return None
-        chunk = self.observe(torch.rand(4, *self.layout.shape, generator=generator("probe")), None)
-        return torch.cat(
-            [part / part.abs().max().clamp(min=1e-30) for part in map(in_float64, chunk.x[:2])], 1
-        )
+        seen = self._observe(torch.rand(4, *self.inputs.shape, generator=generator("probe")), None).x
+        parts = map(in_float64, (seen.features, seen.outputs))
+        return torch.cat([part / part.abs().max().clamp(min=1e-30) for part in parts], 1)
 
     def state(self) -> dict[str, Any]:
         self._require_unchanged()
-        known = {"name": self.name, "digest": self.digest, "probe": self._probe()}
-        return {"kind": "network", "layout": asdict(self.layout)} | known
+        layer = asdict(self.features) if isinstance(self.features, FeatureLayer) else INPUTS
+        return {
+            "kind": "network",
+            "name": self.name,
+            "digest": self.digest,
+            "probe": self._probe(),
+            "inputs": asdict(self.inputs),
+            "outputs": asdict(self.outputs),
+            "features": None if callable(self.features) else layer,
+        }
 
-    @classmethod
-    def restored(cls, state: dict[str, Any], network: Any, features: Any) -> "TrainedNetwork":
-        layout, name = Layout(**state["layout"]), state["name"]
-        require_given(network, name)
-        require_features(features, layout.tap is None)
-        found = cls(network, layout, features) if isinstance(network, nn.Module) else None
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take what ``fit`` found from a ``state``, if that is this very network's."""
+        name, features = state["name"], state["features"]
+        require_features(self.features, features is None)
         require(
-            found and found.digest == state["digest"],
+            self.digest == state["digest"],
             f"`trained` is not the {name} that was mended: its weights differ. Load them first, "
             "or mend this one.",
         )
-        assert found
-        require_same(found._probe(), state["probe"], name, tolerance=0.02)  # another device rounds otherwise
-        return found
+        self.features = FeatureLayer(**features) if isinstance(features, dict) else features or self.features
+        self.inputs = InputFormat(**state["inputs"])
+        self._set_outputs(OutputFormat(**state["outputs"]))
+        require_same(self._probe(), state["probe"], name, tolerance=0.02)  # another device rounds otherwise
 
 
-def adapt_network(
-    network: nn.Module, x: Any, y: Any, features: Any, task: Task | None
-) -> tuple[TrainedNetwork, Reading]:
-    x = as_array(x) if sparse.issparse(x) else x
-    is_whole = isinstance(x, Tensor | np.ndarray | tuple | Mapping) or is_frame(x)
-    require(y is None or is_whole or isinstance(x, list), "A loader has its own labels. Leave y out.")
-    require(not isinstance(y, str), "For a network, give the labels themselves, and x without their column.")
-    batches = batches_of(x, None, is_tuple=y is not None)
-    first = next(batches, None)
-    require(first, "The loader gives no batch.")
-    assert first
-    subject = TrainedNetwork.of(network, first[0], features)
-    if is_frame(x):
-        subject.layout = replace(subject.layout, columns=as_frame(x).columns.tolist())
-    layout, head = subject.layout, [first]
-    while (
-        y is None
-        and first[1] is not None
-        and sum(len(b[1]) for b in head) < 200  # type: ignore[arg-type, misc]
-        and (more := next(batches, None))
-    ):
-        head.append(more)
-    labels = (
-        None
-        if y is None and first[1] is None
-        else as_array(torch.cat([b[1] for b in head]) if y is None else y)  # type: ignore[misc]
-    )
-    is_binary = labels is not None and labels.dtype.kind in "biuf" and bool(np.isin(labels, (0, 1)).all())
-    if layout.width == 1:
-        require(
-            task or labels is not None or layout.squashed,
-            "The network has one output, and no labels show whether it is a logit or a quantity. "
-            "Give task='classification' or task='regression'.",
-        )
-        task = task or ("classification" if is_binary or labels is None else "regression")
-    has_columns = labels is not None and labels.shape[1:] == (layout.width,) and layout.width > 1
-    is_one_hot = has_columns and labels is not None and (labels >= 0).all() and np.allclose(labels.sum(1), 1)
-    if layout.width > 1 and (task == "regression" or (has_columns and not is_one_hot)):
-        names = [str(name) for name in getattr(y, "columns", range(layout.width))]
-        subject.with_targets(names, task == "classification" or (task is None and is_binary))
-    elif task != "regression":
-        subject.as_classifier()
-    return subject, (
-        Examples(torch.zeros(0), None),
-        (subject.observe(*batch) for batch in chain(head, batches)),
-    )
+def _bytes_of(values: Tensor) -> np.ndarray:
+    return values.to(CPU).flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8).numpy()
+
+
+def _magnitudes(x: Inputs) -> Tensor:
+    """Give what can lie outside the training range. Of an image that is its extremes, and of ids nothing."""
+    if isinstance(x, Tensor) and x.dim() <= 2 and x.is_floating_point():
+        return in_float64(x.reshape(len(x), -1)).cpu()
+    ends = magnitudes(tensors_in(x)).cpu()
+    return ends[:, None, None] if isinstance(x, Tensor) else ends

@@ -124,7 +124,7 @@ def _as_arguments(network: nn.Module, given: tuple[Any, ...], keywords: dict[str
 
 def call_of(network: nn.Module, x: Inputs) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """Several tensors are ``forward``'s arguments where they fit those, and otherwise its one argument."""
-    if isinstance(x, Tensor):
+    if not isinstance(x, Mapping | tuple | list):
         return (x,), {}
     arguments, keywords = ((), dict(x)) if isinstance(x, Mapping) else (tuple(x), {})
     try:

@@ -1,22 +1,23 @@
-"""What a network's last linear layer sees."""
+"""Reading a network's features, which by default are the inputs of its last layer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
+import torch
 from torch import Tensor, nn
 from torch.nn.modules.conv import _ConvNd
 
 from uqhole.backbones.members import StackedLinear
 from uqhole.backbones.modes import uncompiled
-from uqhole.core.inputs import Inputs, leaves
+from uqhole.core.inputs import Inputs, tensors_in
 from uqhole.errors import require
 
 
 def last_features(network: nn.Module, x: Inputs) -> Tensor:
-    """[examples, features]. Of an ensemble, its last member's."""
+    """Return the inputs [examples, width] of the last linear layer. An ensemble gives its last member's."""
     network = network[-1] if isinstance(network, nn.ModuleList) else network
     seen: list[Any] = []
     with ExitStack() as hooks, uncompiled():
@@ -30,51 +31,112 @@ def last_features(network: nn.Module, x: Inputs) -> Tensor:
     return features.flatten(1)
 
 
+class LayerCall(NamedTuple):
+    """A call of a submodule, with the first tensor that it took and the first that it gave."""
+
+    name: str
+    module: nn.Module
+    inputs: Tensor
+    outputs: Tensor
+
+    @property
+    def width(self) -> int:
+        return self.outputs.shape[-1 if isinstance(self.module, nn.Linear) else 1]
+
+
+def traced(network: nn.Module, names: Iterable[Any], run: Callable[[], Any]) -> tuple[Any, list[LayerCall]]:
+    """Return the result of ``run``, and its calls of the named submodules in the order that they ended."""
+    calls: list[LayerCall] = []
+
+    def note(name: str, module: nn.Module, arguments: Any, keywords: Any, outputs: Any) -> None:
+        sides = (tensors_in(side) or [torch.zeros(0)] for side in ((arguments, keywords), outputs))
+        calls.append(LayerCall(name, module, *(side[0].clone() for side in sides)))  # layers work in place
+
+    with ExitStack() as hooks, uncompiled():
+        for name in names:
+            module = network.get_submodule(name)
+            hooks.enter_context(module.register_forward_hook(partial(note, name), with_kwargs=True))
+        return run(), calls
+
+
+def are_close(first: Tensor, second: Tensor) -> bool:
+    """Say whether two tensors hold the same values, in any shape."""
+    return first.numel() == second.numel() and first.flatten().to(second).allclose(
+        second.flatten(), atol=1e-3
+    )
+
+
+def linear_layers(network: nn.Module) -> list[str]:
+    """Return the names of the linear and convolutional layers."""
+    return [name for name, layer in network.named_modules() if isinstance(layer, nn.Linear | _ConvNd)]
+
+
 @dataclass(frozen=True)
-class Tap:
-    """Where a network's features are: the inputs of the module of this name, or its outputs."""
+class FeatureLayer:
+    """The submodule whose inputs or outputs are the features, and how they become one vector a row.
+
+    Attributes:
+        pooling: Take the ``mean`` over all positions, the ``masked`` mean without padding, or the position
+            whose output the network ``selected``, as a decoder selects its last token.
+        channels_last: Whether the channels are the last axis and not the second, if a layer showed that.
+    """
 
     name: str
     takes_outputs: bool
+    pooling: Literal["mean", "masked", "selected"] = "masked"
+    channels_last: bool | None = None
 
-    def read(self, network: nn.Module, run: Callable[[], Any]) -> tuple[Any, Tensor]:
-        """What ``run`` returns, and the features [rows, width]. Positions in space or time are averaged."""
-        module = network.get_submodule(self.name)
-        seen: list[Tensor] = []
+    @classmethod
+    def before(cls, layers: list[LayerCall], outputs: Tensor) -> "FeatureLayer":
+        """Take the inputs of the last layer that gave the ``outputs`` [rows, width], or is as wide."""
+        require(layers, "The network shows no last linear layer. Give `features`: a function, or 'inputs'.")
+        head = max(
+            reversed(layers), key=lambda c: (are_close(c.outputs, outputs), c.width == outputs.shape[1])
+        )
+        is_by_position = head.outputs.dim() == 3 and head.outputs.shape[::2] == outputs.shape
+        selects = is_by_position and (head.outputs == outputs[:, None]).all(2).any(1).all()
+        return cls(head.name, False, "selected" if selects else "masked")
 
-        def note(_: nn.Module, arguments: Any, keywords: Any, outputs: Any) -> None:
-            found = outputs if self.takes_outputs else (*arguments, *keywords.values())
-            seen[:] = [as_vectors(leaves(found)[0], module)]
+    @classmethod
+    def after(cls, name: str, calls: list[LayerCall]) -> "FeatureLayer":
+        """Take a submodule's outputs. Their channels are the axis that is as wide as the layer before."""
+        ends = [index for index, call in enumerate(calls) if call.name == name]
+        require(ends, f"The network never calls its module {name!r}. Name another as `features`.")
+        shape = calls[ends[-1]].outputs.shape
+        layers = [call for call in calls[: ends[-1] + 1] if isinstance(call.module, nn.Linear | _ConvNd)]
+        if len(shape) < 3 or not layers or layers[-1].width not in (shape[1], shape[-1]):
+            return cls(name, True)
+        if shape[1] == shape[-1]:
+            return cls(name, True, channels_last=isinstance(layers[-1].module, nn.Linear))
+        return cls(name, True, channels_last=shape[-1] == layers[-1].width)
 
-        with module.register_forward_hook(note, with_kwargs=True), uncompiled():
-            result = run()
-        require(seen, f"The network never calls its module {self.name!r}. Name another as `features`.")
-        return result, seen[0]
+    def pooled(self, call: LayerCall, outputs: Tensor, mask: Tensor | None) -> Tensor:
+        """Return the features [rows, width] of a call. ``mask`` [rows, tokens] is false at padding."""
+        features = by_position(
+            call.outputs if self.takes_outputs else call.inputs, call.module, self.channels_last
+        )
+        if self.pooling == "mean" or mask is None or mask.shape != features.shape[:2]:
+            mask = features.new_ones(features.shape[:2], dtype=torch.bool)
+        if self.pooling == "selected":
+            distances = (call.outputs - outputs[:, None]).abs().sum(2).where(mask, torch.inf)
+            last = distances.shape[1] - 1 - distances.flip(1).argmin(1)  # low precision gives ties
+            return features[torch.arange(len(features)), last]
+        total = features.where(mask[..., None], 0).sum(
+            1, dtype=torch.promote_types(features.dtype, torch.float)
+        )
+        return total / mask.sum(1, keepdim=True).clamp(min=1)
 
 
-def as_vectors(features: Tensor, module: nn.Module | None = None) -> Tensor:
-    """Three axes are [rows, steps, width], but in a convolution; and more are [rows, channels, ...]."""
+def by_position(
+    features: Tensor, module: nn.Module | None = None, channels_last: bool | None = None
+) -> Tensor:
+    """Arrange a module's features as [rows, positions, channels].
+
+    Unless ``channels_last`` is known, it holds for a linear layer, and for a sequence with no convolution.
+    """
     if features.dim() < 3:
-        return features.reshape(len(features), -1).clone()  # a later layer may work in place
-    parts = module.modules() if module else ()
-    channels_last = isinstance(module, nn.Linear) or (
-        features.dim() == 3 and not any(isinstance(part, nn.Conv1d) for part in parts)
-    )
-    return features.flatten(1, -2).mean(1) if channels_last else features.flatten(2).mean(2)
-
-
-def last_layer(network: nn.Module, run: Callable[[], Tensor]) -> tuple[Tap, Tensor] | None:
-    """The last linear or convolutional layer that is as wide as ``run``'s outputs, with that layer's own."""
-    seen: dict[int, tuple[str, Tensor]] = {}
-
-    def note(name: str, layer: nn.Module, _: Any, outputs: Tensor) -> None:
-        width = outputs.shape[-1 if isinstance(layer, nn.Linear) else 1]
-        seen[width] = seen[0] = name, outputs.clone()
-
-    with ExitStack() as hooks, uncompiled():
-        for name, layer in network.named_modules():
-            if isinstance(layer, nn.Linear | _ConvNd):
-                hooks.enter_context(layer.register_forward_hook(partial(note, name)))
-        width = run().shape[1]
-    found = seen.get(width, seen.get(0))
-    return found and (Tap(found[0], takes_outputs=False), found[1])
+        return features.reshape(len(features), 1, -1)
+    if channels_last is None:
+        convolves = module is not None and any(isinstance(part, nn.Conv1d) for part in module.modules())
+        channels_last = isinstance(module, nn.Linear) or (features.dim() == 3 and not convolves)
+    return features.flatten(1, -2) if channels_last else features.flatten(2).mT

@@ -36,6 +36,10 @@ def leaves(tree: Any) -> list[Any]:
     return found
 
 
+def tensors_in(tree: Any) -> list[Tensor]:
+    return [leaf for leaf in leaves(tree) if isinstance(leaf, Tensor)]
+
+
 def rows_in(x: Inputs) -> int:
     return len(x if isinstance(x, Tensor) else leaves(x)[0])
 

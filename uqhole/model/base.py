@@ -88,6 +88,7 @@ class BaseModel:
         examples, chunks = self.adapter.read(inputs)
         several, labels = self.sampler.description.targets, None
         read = partial(Labels, inputs, y, examples, self.classes, several, takes_new, wanted == "arrived")
+        read = partial(read, takes_indices=self.adapter.takes_indices)
         if wanted == "arrived" and y is None:
             with suppress(UserError):  # labels that nobody asked for need not be readable
                 labels = found if (found := read()).all is not None else None

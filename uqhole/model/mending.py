@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from uqhole.adapters import network_adapter
 from uqhole.adapters.base import Adapter
 from uqhole.adapters.choice import FEWEST_ROWS, adapt_estimator
 from uqhole.adapters.chunks import Chunk, Reading
 from uqhole.adapters.estimator import TrainedEstimator
 from uqhole.adapters.labels import Labels, columns_named
-from uqhole.adapters.network import INPUTS, TrainedNetwork, adapt_network
+from uqhole.adapters.network import INPUTS, NetworkAdapter
 from uqhole.core.batch import Batch
 from uqhole.core.description import DataDescription, Task
 from uqhole.core.ranges import Extremes
@@ -54,7 +55,7 @@ def mend(
 
     Args:
         trained: A fitted scikit-learn estimator or Pipeline; an XGBoost, LightGBM or CatBoost model; or a
-            torch module, which runs on its own device.
+            torch module or a Hugging Face pipeline, which runs on its own device.
         x: The inputs that it was trained on, as it takes them: a frame or an array, or for a network also a
             DataLoader or a Dataset.
         y: Their labels, or the name of their column. A loader has its own. By default the model's
@@ -64,7 +65,7 @@ def mend(
         features: What the kernel sees. By default an estimator's inputs, and the inputs of a network's last
             layer. Otherwise a function of the inputs; or for a network, ``"inputs"``, or a module or its
             name, whose outputs are taken.
-        task: Whether a network's single output is a logit or a quantity. By default its labels tell.
+        task: Whether a network's outputs are logits or quantities. By default its labels tell.
         classes: The names of a network's classes, in its outputs' order, if the labels are those names.
         conformal_coverage: That of the sets or intervals, which need a labelled ``val``. None leaves them
             out.
@@ -86,12 +87,8 @@ def mend(
         task in (None, "classification", "regression"), f"task is classification or regression, not {task!r}."
     )
     with seeded(seed, "mend"):  # which fixes a loader's order, and leaves the caller's random numbers alone
-        if isinstance(trained, nn.Module):
-            subject, reading = adapt_network(
-                trained, x, y, features, "classification" if classes is not None else task
-            )
-            if classes is not None:
-                subject.name_classes(np.asarray(classes).tolist())
+        if subject := network_adapter(trained, features):
+            reading = subject.fit(x, y, task, classes)
         else:
             x, y = x if y is None and isinstance(x, tuple) and is_data(x) else (x, y)
             x = as_frame(x) if is_frame(x) or (isinstance(x, list) and is_data(x)) else x
@@ -101,7 +98,7 @@ def mend(
             task in (None, subject.task),
             f"The {subject.name} is not a model for {task}. Leave `task` out.",
         )
-        on_features = isinstance(subject, TrainedNetwork) and subject.layout.tap != INPUTS
+        on_features = isinstance(subject, NetworkAdapter) and subject.features != INPUTS
         usual = min(
             max(NETWORK_POINTS if on_features else TABLE_POINTS, POINTS_A_CLASS * len(subject.classes or ())),
             4000,
@@ -133,7 +130,7 @@ def _with_targets(
     If it ``guesses``, those default to its predictions.
     """
     examples, chunks = reading
-    labels = Labels(x, y, examples, subject.classes, subject.several)
+    labels = Labels(x, y, examples, subject.classes, subject.several, takes_indices=subject.takes_indices)
     for chunk in chunks:
         is_labelled = labels.all is not None or chunk.labels is not None
         require(
@@ -156,6 +153,7 @@ def _fit(
         outputs.append(chunk.x.outputs)
         labels.append(chunk.labels)
         guard.add(chunk.keys, chunk.labels)
+        options["noise"] = "per_input" if chunk.x.variance.numel() else "constant"
         if not subject.preparation:
             extremes.add(chunk.raw)
         return chunk.x.features, chunk.labels

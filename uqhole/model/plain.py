@@ -11,6 +11,7 @@ from uqhole.core.batch import Batch, Pairs
 from uqhole.core.description import DataDescription
 from uqhole.core.inputs import joined
 from uqhole.likelihoods import LIKELIHOODS
+from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.metrics.flags import threshold_of
 from uqhole.model.sampler import Sampled, Sampler
 from uqhole.posteriors.process import Moments
@@ -25,6 +26,7 @@ class Mended(Sampler):
     """A posterior round a user's trained model, which stays outside it so that nothing changes that.
 
     Its inputs are ``Observed``. ``on`` says whether their features are a network's, or the model's inputs.
+    The ``noise`` is ``per_input`` where the trained model gives a variance of its own.
     """
 
     is_random = False
@@ -37,16 +39,17 @@ class Mended(Sampler):
         inducing: int,
         samples: int,
         keep_rows: bool,
+        noise: Literal["constant", "per_input"] = "constant",
     ) -> None:
         super().__init__()
-        self.description, self.seed = description, seed
+        self.description, self.seed, self.noise = description, seed, noise
         self._arguments = {"on": on, "inducing": inducing, "samples": samples, "keep_rows": keep_rows}
         self.posterior = mending_sampler(description, inducing, samples, keep_rows, seed, on == "features")
         self.likelihood = LIKELIHOODS[description.kind].of(description, 1, self.noise)
         self.requires_grad_(False)
 
     def entry(self) -> dict[str, Any]:
-        return {"class_path": "uqhole.mend", "init_args": self._arguments}
+        return {"class_path": "uqhole.mend", "init_args": self._arguments | {"noise": self.noise}}
 
     def fit(self, batches: Pairs, outputs: Tensor, has_val: bool) -> None:
         """Fit to the features and targets of rows for which the model gave these ``outputs``.
@@ -61,6 +64,7 @@ class Mended(Sampler):
             spared = slice(left_out.spared)
             moments = Moments(*(part[spared] for part in left_out.moments))
             samples = self.posterior.left_out_samples(moments, outputs[left_out.rows[spared]])
+            samples = self._with_noise(samples, torch.ones_like(samples[0]))  # which no threshold depends on
             epistemic = self.likelihood.scores(samples, None)["epistemic"]
             self.calibration.threshold = threshold_of(
                 epistemic, torch.zeros(len(epistemic), dtype=torch.bool)
@@ -72,7 +76,15 @@ class Mended(Sampler):
         self.posterior.fit_held_out(Moments(mean, variance), outputs, labels)
 
     def sample(self, x: Observed) -> Tensor:
-        return self.posterior.samples(x.features, self.baseline(x))
+        return self._with_noise(self.posterior.samples(x.features, self.baseline(x)), x.variance)
+
+    def _with_noise(self, samples: Tensor, variance: Tensor) -> Tensor:
+        """Append the trained model's own noise, as the outputs from which the likelihood reads that back."""
+        if self.noise == "constant":
+            return samples
+        std = variance.sqrt() / variance.new_tensor(self.description.target_scale[1]) - Gaussian.SMALLEST_STD
+        std = std.clamp(min=1e-12)
+        return torch.cat([samples, (std + (-(-std).expm1()).log()).expand_as(samples)], -1)  # softplus⁻¹
 
     def sampled(self, x: Observed) -> Sampled:
         return Sampled(self.sample(x), x.prediction)

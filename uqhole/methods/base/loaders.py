@@ -94,6 +94,11 @@ def pair_of(batch: Any) -> tuple[Inputs, Tensor]:
     )
     y = batch[1]
     require(
+        isinstance(x, Tensor) or len(set(map(len, leaves(x)))) == 1,
+        "The inputs' tensors differ in their number of rows, as a batch of graphs does. A method cannot "
+        "train on those. Train the network yourself, and give it to uqhole.mend.",
+    )
+    require(
         y.dim() in (1, 2) and len(y) == rows,
         f"y has the shape {list(y.shape)}, but must be [{rows}], or [{rows}, targets]. "
         + "A target for each pixel or each token is not supported." * (y.dim() > 2),

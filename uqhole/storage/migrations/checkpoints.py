@@ -7,7 +7,7 @@ import torch
 
 from uqhole.errors import notify
 from uqhole.storage.files import FORMAT
-from uqhole.storage.migrations import METHOD, RUN
+from uqhole.storage.migrations import ADAPTER, METHOD, RUN
 from uqhole.storage.migrations.configs import lift_class_paths, lift_run_config
 from uqhole.storage.migrations.preparation import lift_preprocessing
 
@@ -59,7 +59,26 @@ def _from_format_2(content: dict[str, Any]) -> dict[str, Any]:
             "config": lift_class_paths(run["config"]),
             "training": run["training"],
         }
+    if content.get(ADAPTER, {}).get("kind") == "network":
+        lifted[ADAPTER] = _lift_network(content[ADAPTER])
     return lifted
+
+
+def _lift_network(state: dict[str, Any]) -> dict[str, Any]:
+    """Split a mended network's one ``layout`` into its inputs, its outputs and its features."""
+    old, features = state["layout"], state["layout"]["tap"]
+    classes = (old["names"] or list(range(max(old["width"], 2)))) if old["classifies"] else None
+    return state | {
+        "inputs": {name: old[name] for name in ("shape", "is_tuple", "takes_ids", "columns")},
+        "outputs": {
+            "width": old["width"],
+            "task": "classification" if classes or old["has_labels"] else "regression",
+            "are_probabilities": old["squashed"],
+            "classes": classes,
+            "targets": old["several"],
+        },
+        "features": features | {"pooling": "mean"} if isinstance(features, dict) else features,
+    }
 
 
 def _without_stand_ins(state: dict[str, Any]) -> dict[str, Any]:

@@ -7,10 +7,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from torch import nn
 
+from uqhole.adapters import network_adapter
 from uqhole.adapters.answers import Answers
-from uqhole.adapters.network import adapt_network
 from uqhole.config.naming import is_estimator, is_named, to_plain
 from uqhole.config.settings import Settings, flatten
 from uqhole.core.inputs import joined
@@ -51,12 +50,10 @@ class TrainedBy(BaseEstimator):
     def fit(self, x: Any, y: np.ndarray) -> Self:
         self.model_ = self.train(x, y, self.random_state or 0)
         require(self.model_ is not None, "`train` returned nothing. It must return the trained model.")
-        if isinstance(self.model_, nn.Module):
+        if network := network_adapter(self.model_, "inputs"):
+            self.network_, (self.classes_, indices) = network, np.unique(y, return_inverse=True)
             task: Any = "classification" if self.classifies else "regression"
-            self.network_, self.classes_ = (
-                adapt_network(self.model_, x, None, "inputs", task)[0],
-                np.unique(y),
-            )
+            network.fit(x, indices if self.classifies else y, task, None)
         else:
             self.answers_ = Answers(self.model_)
             self.classes_ = np.asarray(self.answers_.classes)
