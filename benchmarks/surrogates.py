@@ -12,12 +12,12 @@ from uqhole import Predictive, Surrogate
 from uqhole.studies.bo.run import search_pool
 from uqhole.studies.bo.spec import Study
 from uqhole.studies.bo.study import plan
-from uqhole.studies.bo.surrogates.gp import GaussianProcess, new_model
+from uqhole.studies.bo.surrogates.gp import GPSurrogate, new_model
 
 PLAIN = {"gp": "PlainGP", "ensemble": "PlainEnsemble"}
 
 
-class PlainGP(GaussianProcess):
+class PlainGP(GPSurrogate):
     """The same model, refitted from scratch and queried by BoTorch's usual calls."""
 
     def fit(self, x, y):

@@ -3,7 +3,8 @@
 Each imports what it runs, because Lightning takes seconds to import and several need none of it.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from numbers import Integral
 from pathlib import Path
 from pkgutil import resolve_name
@@ -12,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from uqhole.config.recipes import recipes_folder
-from uqhole.config.settings import flatten, merge
+from uqhole.config.settings import Settings, flatten, merge
 from uqhole.config.yaml_text import read_yaml
 from uqhole.data.readers.in_memory import as_source, is_data
-from uqhole.errors import UserError, collecting, require
+from uqhole.errors import UserError, require
 from uqhole.runs.jobs.executor import Workers
 from uqhole.storage.files import write_csv
 from uqhole.storage.folders import claimed
@@ -30,22 +31,20 @@ if TYPE_CHECKING:
 Options = Mapping[str, Any]
 
 
-def _flat(layers: Iterable[Options]) -> dict[str, Any]:
-    return {option: value for layer in layers for option, value in flatten(layer).items()}
+def _content(config: str | Path | Options | None) -> Options:
+    return read_yaml(Path(config)) if isinstance(config, str | Path) else config or {}
 
 
-def _fit(layers: list[Options], out: str | Path | None) -> RunResult:
+@contextmanager
+def _with_data_on_disk(layers: list[Options], out: Any, command: str) -> Iterator[tuple[list[Settings], Any]]:
+    """Store the layers' frames and arrays in the result folder, and yield their settings and that folder."""
     from uqhole.runs.given import DataFiles, option_in
-    from uqhole.runs.launch import is_first_process, launch
 
-    files = DataFiles(out or option_in(layers, "out"), "fit", option_in(layers, "data.target"))
+    files = DataFiles(out or option_in(layers, "out"), command, option_in(layers, "data.target"))
     with files.kept_unless_refused():
-        files.leave_out([_flat(map(files.named, layers))])
-        layers = [*map(files.replaced, layers)]
-        result = RunResult(*launch("fit", [*map(flatten, layers), {"out": files.out} if files.out else {}]))
-    if is_first_process():
-        add_run_report(result.folder)
-    return result
+        files.leave_out([{k: v for layer in layers for k, v in flatten(files.named(layer)).items()}])
+        settings = [flatten(files.replaced(layer)) for layer in layers]
+        yield settings, files.out
 
 
 def check(
@@ -83,18 +82,14 @@ def check(
         ```
     """
     Workers(workers).preload("uqhole.studies.check.trials")
-    from uqhole.runs.given import DataFiles, option_in
     from uqhole.studies.check.study import CheckStudy
     from uqhole.studies.report.check import write_check_report
 
-    content = read_yaml(Path(config)) if isinstance(config, str | Path) else config or {}
     ood = [ood] if isinstance(ood, str | Path) else ood
     given = {"data.dataset": data, "data.target": target, "data.ood": ood if len(ood) else None}
-    layers = [content, {option: value for option, value in given.items() if value is not None}]
-    files = DataFiles(out or option_in(layers, "out"), "check", option_in(layers, "data.target"))
-    with files.kept_unless_refused():
-        files.leave_out([_flat(map(files.named, layers))])
-        settings = merge(*(flatten(files.replaced(layer)) for layer in layers))
+    given = {option: value for option, value in given.items() if value is not None}
+    with _with_data_on_disk([_content(config), given], out, "check") as (layers, out):
+        settings = merge(*layers)
         settings.pop("out", None)
         overwrite = settings.pop("overwrite", False) or overwrite
         require(
@@ -104,8 +99,8 @@ def check(
         name = "your data" if is_data(data) else None
         pool = Workers(workers, need_main="__main__." in repr(settings))
         study = CheckStudy(settings, minutes, pool, name, estimator, train)
-        study.require_room(files.out, overwrite)
-    with claimed(files.out, "check") as folder:
+        study.require_room(out, overwrite)
+    with claimed(out, "check") as folder:
         found = study.execute(folder)
         write_check_report(folder)
     keys = ("answer", "recommended", "variants", "failed", "imports", "trust", "points")
@@ -139,6 +134,7 @@ def select(
         out: A folder for ``selected.csv``. By default nothing is written, unless there is a backtest.
         overwrite: Whether to replace a selection that is there.
     """
+    from uqhole.studies.report.selection import write_selection_report
     from uqhole.studies.selection import selecting
 
     is_whole = isinstance(count, Integral) and not isinstance(count, bool)
@@ -153,18 +149,14 @@ def select(
     if out or backtest:
         with claimed(out, "select") as folder:
             make_room(folder, "selection", overwrite, [labelled, pool])
-            index = next(
-                name for n in range(len(chosen.columns) + 1) if (name := "index" + "_" * n) not in chosen
-            )
-            write_csv(
-                folder / "selected.csv",
-                written.reset_index(drop=True).assign(**{index: list(chosen.index)})[[index, *chosen]],
-            )
+            index = "index"
+            while index in chosen:
+                index += "_"
+            numbered = written.reset_index(drop=True).assign(**{index: list(chosen.index)})
+            write_csv(folder / "selected.csv", numbered[[index, *chosen]])
             if runs is not None:
-                write_csv(
-                    folder / "backtest.csv", runs.assign(measure="accuracy" if found.classifies else "R²")
-                )
-                resolve_name("uqhole.studies.report.selection:write_selection_report")(folder)
+                write_csv(folder / "backtest.csv", runs)
+                write_selection_report(folder)
         chosen.attrs["folder"] = str(folder)
     return chosen
 
@@ -183,8 +175,13 @@ def fit(
         overrides: Options that win over it, such as ``{"data.train_size": 200}``.
         out: The result folder. By default a fresh one under ``logs/``.
     """
-    content = read_yaml(Path(config)) if isinstance(config, str | Path) else config or {}
-    return _fit([content, overrides or {}], out)
+    from uqhole.runs.launch import is_first_process, launch
+
+    with _with_data_on_disk([_content(config), overrides or {}], out, "fit") as (layers, out):
+        result = RunResult(*launch("fit", [*layers, {"out": out} if out else {}]))
+    if is_first_process():
+        add_run_report(result.folder)
+    return result
 
 
 def predict(
@@ -223,9 +220,7 @@ def audit(
     from uqhole.studies.audit.scoring import Audit, by_name
 
     require(not isinstance(file, pd.DataFrame), "For a table of prediction files, call uqhole.audit_grid.")
-    with collecting([]) as notices:
-        scored = Audit.of(file, by_name(ood), later)
-    scored.metrics["notices"] = notices
+    scored = Audit.of(file, by_name(ood), later)
     with claimed(out, "audit") as folder:
         make_room(folder, "audit", overwrite)
         scored.write(folder)
@@ -249,10 +244,10 @@ def audit_grid(
             overwrite or not (folder / "diagnosis.json").exists(),
             f"{folder} already holds a verdict. Choose another --out, or add --overwrite true to replace it.",
         )
+        replaced = [path.resolve() for path in Ledger(folder).recorded("*")]
+        is_replaced = isinstance(source, Path) and source.resolve() in replaced
         require(
-            not isinstance(source, Path)
-            or source.resolve() not in map(Path.resolve, Ledger(folder).own("*")),
-            f"{source} is an input, and the results would replace it. Choose another --out.",
+            not is_replaced, f"{source} is an input, and the results would replace it. Choose another --out."
         )
         results, diagnosis = audits.audit_grid(source, folder)
         write_sweep_report(folder)
@@ -296,14 +291,10 @@ def sweep(
     from uqhole.studies.sweep.plan import plan
     from uqhole.studies.sweep.study import run_study
 
-    content = read_yaml(Path(config)) if isinstance(config, str | Path) else config or {}
-    layers = [content.get("base"), overrides]
-    files = DataFiles(out, "sweep", option_in(layers, "data.target"))
+    files = DataFiles(out, "sweep", option_in([_content(config).get("base"), overrides], "data.target"))
     with files.kept_unless_refused():
-        named = files.named(config), files.named(overrides or {})
-        files.leave_out(read_sweep(*named).runs())
-        config, overrides = files.replaced(config), files.replaced(overrides or {})
-        study = read_sweep(config, overrides)
+        files.leave_out(read_sweep(files.named(config), files.named(overrides or {})).runs())
+        study = read_sweep(files.replaced(config), files.replaced(overrides or {}))
         cells = plan(study)
     with claimed(files.out, "sweep") as folder:
         results, diagnosis = run_study(study, cells, folder, pool, keep_checkpoints)

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from uqhole.plots.heatmaps import Panel, heatmap_figure
+from uqhole.plots.heatmaps import Heatmap, heatmap_figure
 
 
 def panel(values, **marks):
-    return Panel("title", np.array(values), ["50", "200"], ["small", "large"], "Model", **marks)
+    return Heatmap("title", np.array(values), ["50", "200"], ["small", "large"], "Model", **marks)
 
 
 def test_few_examples_are_at_the_bottom_and_large_models_on_the_right():

@@ -1,17 +1,14 @@
 """``uqhole audit``."""
 
-from argparse import ArgumentParser
 from pathlib import Path
 
-from uqhole.cli.switches import add_switch
+from uqhole.cli.options import CommandParser
 from uqhole.cli.tables import print_metrics, print_verdicts
 from uqhole.errors import require
 
 
 def main(command: str, flags: list[str]) -> int:
-    parser = ArgumentParser(
-        prog="uqhole audit", description="Score another tool's predictions.", allow_abbrev=False
-    )
+    parser = CommandParser("audit", "Score another tool's predictions.")
     add = parser.add_argument
     add(
         "file", metavar="FILE", help="an NPZ with `logits` or `probs`, and `labels`; or a table of such files"
@@ -19,7 +16,7 @@ def main(command: str, flags: list[str]) -> int:
     add("--ood", action="extend", nargs="+", default=[], metavar="FILE", help="predictions on OOD data")
     add("--later", metavar="FILE", help="the same model's predictions on the same inputs, after more data")
     add("--out", metavar="DIR", help="the result folder")
-    add_switch(parser, "--overwrite", "replace the results already in --out")
+    parser.add_switch("--overwrite", "replace the results already in --out")
     options = parser.parse_args(flags)
     from uqhole import api
     from uqhole.data.tables.table import is_table

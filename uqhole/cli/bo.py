@@ -1,19 +1,13 @@
 """``uqhole bo``."""
 
-from argparse import ArgumentParser
-
-from uqhole.cli.studies import add_study_options, finish
-from uqhole.cli.tables import print_findings
+from uqhole.cli.options import CommandParser
+from uqhole.cli.tables import finish, print_findings
 from uqhole.errors import require
 
 
 def main(command: str, flags: list[str]) -> int:
-    parser = ArgumentParser(
-        prog="uqhole bo",
-        description="Run problems × surrogates × seeds, and set regret against calibration.",
-        allow_abbrev=False,
-    )
-    add_study_options(parser, "the study file; by default a small study")
+    parser = CommandParser("bo", "Run problems × surrogates × seeds, and set regret against calibration.")
+    parser.add_study_options("the study file; by default a small study")
     options = parser.parse_args(flags)
     config, *extra = options.config or [None]
     require(not extra, "bo takes one --config.")

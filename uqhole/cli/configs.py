@@ -1,13 +1,13 @@
 """``uqhole configs``."""
 
-from argparse import ArgumentParser
 from pathlib import Path
 
+from uqhole.cli.options import CommandParser
 from uqhole.config.recipes import copy_recipes
 
 
 def main(command: str, flags: list[str]) -> int:
-    parser = ArgumentParser(prog="uqhole configs", description="Copy the shipped configs to a folder.")
+    parser = CommandParser("configs", "Copy the shipped configs to a folder.")
     parser.add_argument("folder", type=Path, metavar="DIR")
     folder = parser.parse_args(flags).folder
     print(f"Copied {copy_recipes(folder)} configs to {folder}")

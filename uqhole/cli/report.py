@@ -1,13 +1,11 @@
 """``uqhole report``."""
 
-from argparse import ArgumentParser
+from uqhole.cli.options import CommandParser
 
 
 def main(command: str, flags: list[str]) -> int:
-    parser = ArgumentParser(prog="uqhole report", description="Redraw a report from stored results.")
-    parser.add_argument(
-        "folder", metavar="DIR", help="the folder of a run, a sweep, a BO study or a calibration check"
-    )
+    parser = CommandParser("report", "Redraw a report from stored results.")
+    parser.add_argument("folder", metavar="DIR", help="the result folder of any command")
     folder = parser.parse_args(flags).folder
     from uqhole.api import write_report
 

@@ -1,37 +1,30 @@
 """``uqhole sweep``."""
 
-from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from uqhole.cli.studies import add_study_options, finish
-from uqhole.cli.switches import add_switch
-from uqhole.cli.tables import print_verdicts
+from uqhole.cli.options import CommandParser, fit_settings
+from uqhole.cli.tables import finish, print_verdicts
 from uqhole.errors import require
 from uqhole.runs.jobs.workers import available_cores, preload
 
 
-def _parser() -> ArgumentParser:
-    parser = ArgumentParser(
-        prog="uqhole sweep",
-        description="Run variants × a grid × seeds, then give the verdict and the report.",
+def _parser() -> CommandParser:
+    parser = CommandParser(
+        "sweep",
+        "Run variants × a grid × seeds, then give the verdict and the report.",
         epilog="Any option of fit, such as --trainer.max_epochs 5, changes the sweep's base.",
-        allow_abbrev=False,
     )
-    add_study_options(parser, "the sweep file; by default a small one on digits")
-    add_switch(parser, "--keep_checkpoints", "keep each cell's checkpoint")
-    add_switch(parser, "--dry_run", "check and list the cells, with a rough cost")
+    parser.add_study_options("the sweep file; by default a small one on digits")
+    parser.add_switch("--keep_checkpoints", "keep each cell's checkpoint")
+    parser.add_switch("--dry_run", "check and list the cells, with a rough cost")
     return parser
 
 
 def _duration(seconds: float) -> str:
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 120
-        else f"{seconds / 60:.0f} min"
-        if seconds < 7200
-        else f"{seconds / 3600:.1f} h"
-    )
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
 def _list_cells(config: str | None, overrides: dict[str, Any], out: str | None, checkpoints: bool) -> None:
@@ -40,10 +33,9 @@ def _list_cells(config: str | None, overrides: dict[str, Any], out: str | None, 
     from uqhole.studies.sweep.plan import plan, with_references
 
     cells = with_references(plan(read_sweep(config, overrides)))
+    store = CellStore(Path(out or ""), {cell.key for cell in cells if checkpoints})
     left = {
-        cell.key: cell.seconds
-        for cell in cells
-        if not (out and cell.is_verified and CellStore(Path(out), [cell.key] * checkpoints).has(cell.key))
+        cell.key: cell.seconds for cell in cells if not (out and cell.is_verified and store.has(cell.key))
     }
     for cell in cells:
         print(f"{_duration(cell.seconds) if cell.key in left else 'done':>8}  {cell.label}")
@@ -61,11 +53,8 @@ def main(command: str, flags: list[str]) -> int:
     if not (options.dry_run or options.scheduler):
         preload("uqhole.studies.sweep.sharing")  # beside this process's own imports, which take as long
     from uqhole import api
-    from uqhole.config.settings import from_flags, merge
 
-    layers, unknown = from_flags(others)
-    require(not unknown, f"sweep cannot take {' '.join(unknown)}. Put it in the sweep file's base.")
-    overrides = merge(*layers)
+    overrides = fit_settings(command, others, "Put it in the sweep file's base.")
     if options.dry_run:
         _list_cells(config, overrides, options.out, options.keep_checkpoints)
         return 0

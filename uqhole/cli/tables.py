@@ -1,6 +1,7 @@
 """Results in the terminal. Users' names are printed as they are, never read as markup."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -62,13 +63,22 @@ def print_verdicts(variants: dict[str, Any]) -> None:
 
 def print_findings(families: dict[str, Any]) -> None:
     """Each family's means. The report has the intervals."""
-    columns = {"instant_regret": "instant regret", "total_regret": "total regret"}
-    columns["calibration_error"] = "calibration error"
+    columns = ("instant_regret", "total_regret", "calibration_error")
     for name, family in families.items():
-        figures = [Column(title, justify="right") for title in (*columns.values(), "noise floor")]
+        figures = [Column(key.replace("_", " "), justify="right") for key in (*columns, "noise_floor")]
         title = f"{name} (problems: {family['problems']}, seeds: {family['seeds']})"
         table = Table(Column("surrogate", overflow="fold"), *figures, title=title, box=box.SIMPLE_HEAD)
         for row in family["table"]:
             values = [*(row[key]["value"] for key in columns), row["expected_error"]]
             table.add_row(row["label"], *("" if value is None else f"{value:.3g}" for value in values))
         _console().print(table)
+
+
+def finish(folder: Path, results: Any) -> int:
+    """Say what failed and where the report is, and return the exit status."""
+    failed = int((results["status"] == "failed").sum())
+    if failed:
+        again = f"The report says why; the same command with --out {folder} tries them again."
+        print(f"{failed} of {len(results)} runs failed. {again}")
+    print(f"Report: {folder / 'report.html'}")
+    return 1 if failed else 0

@@ -35,21 +35,39 @@ _SECTIONS = ("trainer", "model", "data")
 MOST_REMEMBERED = 5000
 _remembered: dict[str, dict[str, Any]] = {}
 _FROM_THE_RUN = ("shape", "outputs", "params", "optimizer")
+_Names, _Numbers, _Share = list[str] | str | None, float | list[float] | None, float | None
+_RUN_OPTIONS: dict[str, tuple[Any, Any, str]] = {
+    "seed_everything": (int, 0, "Draws the subset, the weights and the batches."),
+    "out": (str | None, None, "The result folder. By default a fresh one under logs/."),
+    "overwrite": (bool, False, "Replace the results already in --out."),
+    "ckpt_path": (str | None, None, "A checkpoint to resume, or to evaluate."),
+    "weights": (_Names, None, "Your backbone's state_dict; several make an ensemble."),
+    "trust": (_Names, None, "Your modules or classes that --ckpt_path may import."),
+    "checkpoint_seconds": (float, 30.0, "The time between checkpoints."),
+    "save_samples": (bool, False, "Store every sampled output in samples.npz."),
+    "test_best": (bool, False, "Test and keep the best validated weights, not the last."),
+    "temperature_scaling": (bool, False, "Fit a temperature on validation data."),
+    "conformal_coverage": (_Share, None, "Give conformal sets or intervals with this coverage, such as 0.9."),
+    "max_error": (_Share, None, "Add `defer`, so that at most this share of the other answers is wrong."),
+    "error_tolerance": (_Numbers, None, "How far off a quantity must be to count as wrong."),
+    "conformal_per_class": (bool, False, "Give the conformal coverage within each class."),
+}
 
 
 @cache
 def _section_parser(section: str) -> LightningArgumentParser:
     parser = LightningArgumentParser(exit_on_error=False)
-    if section:
-        _add_section(parser, section)
-    else:
-        _add_run_options(parser)
+    _add_section(parser, section)
     return parser
 
 
 def _add_section(parser: LightningArgumentParser, section: str) -> None:
+    """Add a section's options, or for no section those of the run itself."""
     with warnings.catch_warnings(action="ignore"):
-        if section == "trainer":
+        if not section:
+            for name, (kind, default, about) in _RUN_OPTIONS.items():
+                parser.add_argument(f"--{name}", type=kind, default=default, help=about)
+        elif section == "trainer":
             parser.add_lightning_class_args(Trainer, section)
             parser.set_defaults({f"trainer.{name}": value for name, value in _TRAINER_DEFAULTS.items()})
         else:
@@ -59,54 +77,14 @@ def _add_section(parser: LightningArgumentParser, section: str) -> None:
 @cache
 def _parser() -> LightningArgumentParser:
     parser = LightningArgumentParser(
-        prog="uqhole {fit,validate,test,predict}",
-        usage=SUPPRESS,
-        exit_on_error=False,
+        prog="uqhole {fit,validate,test,predict}", usage=SUPPRESS, exit_on_error=False
     )
     parser.add_argument(
         "-c", "--config", action=ActionConfigFile, help="A YAML file of options. Later ones win."
     )
-    _add_run_options(parser)
-    for section in _SECTIONS:
+    for section in ("", *_SECTIONS):
         _add_section(parser, section)
     return parser
-
-
-def _add_run_options(parser: LightningArgumentParser) -> None:
-    add = parser.add_argument
-    add("--seed_everything", type=int, default=0, help="Draws the subset, the weights and the batches.")
-    add("--out", type=str | None, help="The result folder. By default a fresh one under logs/.")
-    add("--overwrite", type=bool, default=False, help="Replace the results already in --out.")
-    add("--ckpt_path", type=str | None, help="A checkpoint to resume, or to evaluate.")
-    add(
-        "--weights", type=list[str] | str | None, help="Your backbone's state_dict; several make an ensemble."
-    )
-    add("--trust", type=list[str] | str | None, help="Your modules or classes that --ckpt_path may import.")
-    add("--checkpoint_seconds", type=float, default=30.0, help="The time between checkpoints.")
-    add("--save_samples", type=bool, default=False, help="Store every sampled output in samples.npz.")
-    add(
-        "--test_best",
-        type=bool,
-        default=False,
-        help="Test and keep the best validated weights, not the last.",
-    )
-    add("--temperature_scaling", type=bool, default=False, help="Fit a temperature on validation data.")
-    add(
-        "--conformal_coverage",
-        type=float | None,
-        help="Give conformal sets or intervals with this coverage, such as 0.9.",
-    )
-    add(
-        "--max_error",
-        type=float | None,
-        help="Add `defer`, so that at most this share of the other answers is wrong.",
-    )
-    add(
-        "--error_tolerance",
-        type=float | list[float] | None,
-        help="How far off a quantity must be to count as wrong.",
-    )
-    add("--conformal_per_class", type=bool, default=False, help="Give that coverage within each class.")
 
 
 def help_text() -> str:
@@ -117,9 +95,8 @@ def parse(settings: Settings, flags: Sequence[str] = ()) -> Config:
     """``flags`` are those in jsonargparse's own syntax, such as ``--trainer.callbacks+`` and ``--help``."""
     settings = _with_default_classes(merge(DEFAULTS, settings))
     _check_names(settings)
-    if isinstance(target := settings.get("data.target"), str) and re.fullmatch(
-        r"\[.*\]", target
-    ):  # a flag's list
+    target = settings.get("data.target")
+    if isinstance(target, str) and re.fullmatch(r"\[.*\]", target):  # a flag's list
         settings["data.target"] = list(map(str, parse_yaml(target, "data.target")))
     content = deepcopy(nest(settings))  # the parser changes lists in place
     untyped = _take_untyped(content["model"] if isinstance(content["model"], dict) else {})
@@ -239,12 +216,9 @@ def _check_names(settings: Settings) -> None:
     for option in (*CLASS_OPTIONS, *(f"model.{name}" for name in _untyped_options(settings["model"]))):
         if (path := settings.get(option)) and not is_packed(path):
             names = list(options_of(import_class(full_path(option, path))))
-            settable = (
-                names
-                if option in (*DEFAULTS, "data.source") or option not in CLASS_OPTIONS
-                else [name for name in names if name not in _FROM_THE_RUN]
-            )
-            check_names(settings, option, settable, path.rpartition(".")[2])
+            if option in CLASS_OPTIONS and option not in (*DEFAULTS, "data.source"):
+                names = [name for name in names if name not in _FROM_THE_RUN]
+            check_names(settings, option, names, path.rpartition(".")[2])
     for option, base in _BASES.items():
         found = import_class(settings[option])
         require(

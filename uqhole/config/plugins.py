@@ -64,10 +64,8 @@ def parameters_of(constructor: Any) -> Iterator[tuple[Any, inspect.Parameter]]:
     for function in [vars(base)["__init__"] for base in bases[:-1] if "__init__" in vars(base)]:
         parameters = list(inspect.signature(function).parameters.values())[1:]
         for parameter in parameters:
-            if (
-                parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
-                and parameter.name not in seen
-            ):
+            is_named = parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+            if is_named and parameter.name not in seen:
                 seen.add(parameter.name)
                 yield function, parameter
         if not any(p.kind is p.VAR_KEYWORD for p in parameters):

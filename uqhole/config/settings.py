@@ -126,9 +126,9 @@ def from_flags(flags: list[str]) -> tuple[list[Settings], list[str]]:
         value = text if equals else next(words, None)
         if key.endswith(".help"):
             owner = key.removesuffix(".help")
-            others += [f"--{key}"] + (
-                [full_path(owner, value) if owner in CLASS_OPTIONS else value] if value else []
-            )
+            others.append(f"--{key}")
+            if value:
+                others.append(full_path(owner, value) if owner in CLASS_OPTIONS else value)
             continue
         require(value is not None and not value.startswith("--"), f"--{key} needs a value.")
         assert value is not None

@@ -45,21 +45,8 @@ _HELPERS = (
     STORED_BOOSTER,
 )
 _TAKE_CLASSES = ("backbone", "optimizer", "scheduler", "source", "mends", "estimator")
-_PLAIN = (
-    str,
-    int,
-    float,
-    bool,
-    type(None),
-    Path,
-    Any,
-    ...,
-    inspect.Parameter.empty,
-    list,
-    tuple,
-    dict,
-    Sequence,
-)
+_CONTAINERS = (typing.Union, types.UnionType, list, tuple, dict, Sequence)
+_PLAIN = (str, int, float, bool, type(None), Path, Any, ..., inspect.Parameter.empty, *_CONTAINERS)
 _trusted: ContextVar[tuple[str, ...]] = ContextVar("trusted", default=())
 _LIBRARIES = tuple(Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib"))
 
@@ -137,7 +124,7 @@ def _may_import(path: str, trust: Collection[str]) -> bool:
 def _is_plain(annotation: Any) -> bool:
     """Whether the parser takes text for text under it, and so imports nothing."""
     origin = typing.get_origin(annotation)
-    if origin in (typing.Union, types.UnionType, *_PLAIN):
+    if origin in _CONTAINERS:
         return all(map(_is_plain, typing.get_args(annotation)))
     return origin is typing.Literal or annotation in _PLAIN
 
@@ -180,7 +167,7 @@ def _foreign(value: Any, may_import: typing.Callable[[str], bool], is_class: boo
     inner = [
         _foreign_arguments(part, may_import, lambda k: not _is_plain(known.get(k, Any))) for part in parts
     ]
-    return [path] * (not allowed) + inner[0] + inner[1]
+    return ([] if allowed else [path]) + inner[0] + inner[1]
 
 
 def _foreign_arguments(
@@ -230,16 +217,11 @@ def may_hold(path: str, trust: Trust) -> bool:
 def belongs_to(estimator: Any, path: str) -> bool:
     """Whether a trusted estimator may hold this once fitted: one of its options, or its packages' class."""
     parts, found = [estimator, *estimator.get_params().values()], _loaded(path)
-    if (
-        path in _HELPERS
-        or any(found is part or found is type(part) for part in parts if part is not None)
-        or _may_import(path, _trusted.get())
-    ):
+    is_option = any(found is part or found is type(part) for part in parts if part is not None)
+    if is_option or may_hold(path, _trusted.get()):
         return True
-    own = {type(part).__module__.partition(".")[0] for part in parts if is_estimator(part)} - {
-        "sklearn",
-        *BOOSTERS,
-    }
+    own = {type(part).__module__.partition(".")[0] for part in parts if is_estimator(part)}
+    own -= {"sklearn", *BOOSTERS}
     return _is_under(path, own) and inspect.isclass(found) and _is_under(found.__module__, own)
 
 
@@ -248,7 +230,8 @@ def needing_trust(entries: Any) -> list[str]:
     needed = []
 
     def note(path: str) -> bool:
-        needed.extend([path] * (not _is_known(path)))
+        if not _is_known(path):
+            needed.append(path)
         return True
 
     _foreign(entries, note, True)

@@ -28,7 +28,7 @@ _MARK: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class Panel:
+class Heatmap:
     """Values [training sizes, models], NaN where there is none; marks are (row, column) pairs."""
 
     title: str
@@ -41,7 +41,7 @@ class Panel:
 
 
 def _scale(
-    panels: Sequence[Panel], centre: float | None, logarithmic: bool, limit: float | None
+    panels: Sequence[Heatmap], centre: float | None, logarithmic: bool, limit: float | None
 ) -> ScalarMappable:
     values = np.concatenate([panel.values.ravel() for panel in panels])
     low, high = np.nanmin(values), np.nanmax(values)
@@ -51,26 +51,20 @@ def _scale(
         return ScalarMappable(ratios, colormaps["RdBu_r"].with_extremes(bad="0.85"))
     if centre is not None:
         norm: Normalize = CenteredNorm(centre, max(high - centre, centre - low, 1e-9))
+    elif logarithmic and high > 10 * low > 0:
+        norm = LogNorm(low, high)
     else:
-        norm = (
-            LogNorm(low, high)
-            if logarithmic and high > 10 * low > 0
-            else Normalize(low, max(high, low + 1e-9))
-        )
+        norm = Normalize(low, max(high, low + 1e-9))
     return ScalarMappable(norm, colormaps["viridis" if centre is None else "RdBu"].with_extremes(bad="0.85"))
 
 
 def _number(value: float) -> str:
-    size = abs(value)
-    if size >= 10:
-        return (f"{value:.1f}" if size < 100 else f"{value:.0f}" if size < 1e5 else f"{value:.1e}").replace(
-            "-", "−"
-        )
-    text = f"{value:.3f}" if size >= 0.01 or size == 0 else f"{value:.4f}" if size >= 1e-4 else f"{value:.0e}"
-    return text.replace("-", "−")
+    forms = {1e5: ".1e", 100: ".0f", 10: ".1f", 0.01: ".3f", 1e-4: ".4f"}  # from each size up
+    form = next((form for least, form in forms.items() if abs(value) >= least), ".0e" if value else ".3f")
+    return format(value, form).replace("-", "−")
 
 
-def _draw(axes: Axes, panel: Panel, scale: ScalarMappable) -> None:
+def _draw(axes: Axes, panel: Heatmap, scale: ScalarMappable) -> None:
     height, width = panel.values.shape
     edges = (np.arange(width + 1) - 0.5, np.arange(height + 1) - 0.5)
     axes.pcolormesh(*edges, panel.values, cmap=scale.cmap).set_norm(scale.norm)
@@ -87,14 +81,16 @@ def _draw(axes: Axes, panel: Panel, scale: ScalarMappable) -> None:
     if max(height, width) > MOST_ANNOTATED:
         return
     for (row, column), value in np.ndenumerate(panel.values):
+        mark = "*" if (row, column) in panel.not_learnt else ""
         red, green, blue, _ = scale.cmap(scale.norm(value)) if np.isfinite(value) else (1, 1, 1, 1)
-        text = _number(value) + "*" * ((row, column) in panel.not_learnt) if np.isfinite(value) else "none"
+        text = _number(value) + mark if np.isfinite(value) else "none"
         colour = "black" if 0.3 * red + 0.59 * green + 0.11 * blue > 0.5 else "white"
         axes.text(column, row, text, ha="center", va="center", fontsize=8, color=colour, in_layout=False)
 
 
+@house_style()
 def heatmap_figure(
-    panels: Sequence[Panel],
+    panels: Sequence[Heatmap],
     quantity: str,
     centre: float | None = None,
     logarithmic: bool = False,
@@ -107,21 +103,18 @@ def heatmap_figure(
     """
     scale = _scale(panels, centre, logarithmic, limit)
     height, width = np.minimum(np.max([panel.values.shape for panel in panels], axis=0), MOST_ANNOTATED)
-    with house_style():
-        figure, grid = panel_grid(
-            len(panels), (max(0.66 * width, 1.6) + 0.9, max(0.4 * height, 1.2) + 1.1), 3
-        )
-        for axes, panel in zip(grid, panels, strict=True):
-            _draw(axes, panel, scale)
-        bar = figure.colorbar(scale, ax=grid, label=quantity, fraction=0.05, pad=0.02, format="%g")
-        if isinstance(scale.norm, LogNorm):
-            bar.ax.yaxis.set_minor_formatter(ticker.NullFormatter())
-            bar.locator = ticker.LogLocator(subs=(1, 3))
-        key: list[Artist] = []
-        if any(panel.offending for panel in panels):
-            key.append(Line2D([], [], label="violates an expectation", **_MARK))
-        if any(panel.not_learnt for panel in panels):
-            key.append(Patch(label="* not learnt", visible=False))
-        if key:
-            figure.legend(handles=key, loc="outside lower center", ncols=2, fontsize=8)
+    figure, grid = panel_grid(len(panels), (max(0.66 * width, 1.6) + 0.9, max(0.4 * height, 1.2) + 1.1), 3)
+    for axes, panel in zip(grid, panels, strict=True):
+        _draw(axes, panel, scale)
+    bar = figure.colorbar(scale, ax=grid, label=quantity, fraction=0.05, pad=0.02, format="%g")
+    if isinstance(scale.norm, LogNorm):
+        bar.ax.yaxis.set_minor_formatter(ticker.NullFormatter())
+        bar.locator = ticker.LogLocator(subs=(1, 3))
+    key: list[Artist] = []
+    if any(panel.offending for panel in panels):
+        key.append(Line2D([], [], label="violates an expectation", **_MARK))
+    if any(panel.not_learnt for panel in panels):
+        key.append(Patch(label="* not learnt", visible=False))
+    if key:
+        figure.legend(handles=key, loc="outside lower center", ncols=2, fontsize=8)
     return figure

@@ -47,81 +47,77 @@ def _legend(figure: Figure, names: Sequence[str], colours: Colours) -> None:
     figure.legend(lines, [textwrap.fill(name, 24) for name in names], loc="outside right upper")
 
 
+@house_style()
 def curves_figure(
     regret: Mapping[str, Estimate], calibration: Mapping[str, Estimate], levels: list[float], colours: Colours
 ) -> Figure:
-    with house_style():
-        figure, panels = panel_grid(2 if calibration else 1, (4, 3.3), 2)
-        for name, curve in regret.items():
-            _band(panels[0], range(len(curve["value"])), curve, colours[name])
-        panels[0].set_xlabel("Step")
-        _regret_axis(panels[0], "Regret")
-        for axes in panels[1:]:
-            axes.plot([0, 1], [0, 1], color="0.6", linestyle="--", linewidth=1)
-            axes.set(xlabel="Level p", ylabel="Share of targets below the p-quantile")
-            for name, curve in calibration.items():
-                _band(axes, levels, curve, colours[name])
-        _legend(figure, list(regret), colours)
+    figure, panels = panel_grid(2 if calibration else 1, (4, 3.3), 2)
+    for name, curve in regret.items():
+        _band(panels[0], range(len(curve["value"])), curve, colours[name])
+    panels[0].set_xlabel("Step")
+    _regret_axis(panels[0], "Regret")
+    for axes in panels[1:]:
+        axes.plot([0, 1], [0, 1], color="0.6", linestyle="--", linewidth=1)
+        axes.set(xlabel="Level p", ylabel="Share of targets below the p-quantile")
+        for name, curve in calibration.items():
+            _band(axes, levels, curve, colours[name])
+    _legend(figure, list(regret), colours)
     return figure
 
 
+@house_style()
 def scatter_figure(runs: pd.DataFrame, colours: Colours) -> Figure:
     """Each run's instant regret against its calibration error: pooled, then a panel a surrogate."""
     groups = {str(name): rows for name, rows in runs.groupby("surrogate", sort=False)}
-    with house_style():
-        figure, panels = panel_grid(len(groups) + 1, (3, 2.6), 3)
-        for axes, (name, rows) in zip(panels, [("pooled", runs), *groups.items()], strict=True):
-            shades = rows["surrogate"].map(colours).tolist()
-            axes.scatter(rows["calibration_error"], rows["instant_regret"], s=12, c=shades, alpha=0.7)
-            axes.update_datalim(runs[["calibration_error", "instant_regret"]].to_numpy())
-            axes.axvline(runs["expected_error"].mean(), color="0.3", linestyle=":")
-            axes.set(title=textwrap.fill(name, 30), xscale="log", xlabel="Calibration error")
-            _regret_axis(axes, "Instant regret")
-            plain_log_ticks(axes.xaxis)
+    figure, panels = panel_grid(len(groups) + 1, (3, 2.6), 3)
+    for axes, (name, rows) in zip(panels, [("pooled", runs), *groups.items()], strict=True):
+        shades = rows["surrogate"].map(colours).tolist()
+        axes.scatter(rows["calibration_error"], rows["instant_regret"], s=12, c=shades, alpha=0.7)
+        axes.update_datalim(runs[["calibration_error", "instant_regret"]].to_numpy())
+        axes.axvline(runs["expected_error"].mean(), color="0.3", linestyle=":")
+        axes.set(title=textwrap.fill(name, 30), xscale="log", xlabel="Calibration error")
+        _regret_axis(axes, "Instant regret")
+        plain_log_ticks(axes.xaxis)
     return figure
 
 
+@house_style()
 def scales_figure(rows: Mapping[str, list[dict[str, Any]]], colours: Colours) -> Figure:
     """``rows`` has each surrogate's rows of the table, in order of scale."""
-    with house_style():
-        figure, (regret, error, both) = panel_grid(3, (3.3, 3.2), 3)
-        for name, own in rows.items():
-            scales = [row["scale"] for row in own]
-            regrets, errors = (
-                _gathered([r[k] for r in own]) for k in ("instant_regret", "calibration_error")
-            )
-            _band(regret, scales, regrets, colours[name], marker=".")
-            _band(error, scales, errors, colours[name], marker=".")
-            for scale, x, y in zip(scales, _arrays(errors)[0], regrets["value"], strict=True):
-                both.plot(x, y, "v" if scale < 1 else "^" if scale > 1 else "o", color=colours[name])
-        floors = [row["expected_error"] for own in rows.values() for row in own if row["expected_error"]]
-        error.axhline(floors[0], color="0.3", linestyle=":")
-        both.axvline(floors[0], color="0.3", linestyle=":")
-        regret.set(xscale="log", xlabel="c")
-        error.set(xscale="log", xlabel="c", ylabel="Calibration error")
-        both.set_xlabel("Calibration error")
-        for axes in (regret, both):
-            _regret_axis(axes, "Instant regret")
-        plain_log_ticks(regret.xaxis, error.xaxis)
-        _legend(figure, list(rows), colours)
+    figure, (regret, error, both) = panel_grid(3, (3.3, 3.2), 3)
+    for name, own in rows.items():
+        scales = [row["scale"] for row in own]
+        regrets, errors = (_gathered([r[k] for r in own]) for k in ("instant_regret", "calibration_error"))
+        _band(regret, scales, regrets, colours[name], marker=".")
+        _band(error, scales, errors, colours[name], marker=".")
+        for scale, x, y in zip(scales, _arrays(errors)[0], regrets["value"], strict=True):
+            both.plot(x, y, "v" if scale < 1 else "^" if scale > 1 else "o", color=colours[name])
+    floors = [row["expected_error"] for own in rows.values() for row in own if row["expected_error"]]
+    error.axhline(floors[0], color="0.3", linestyle=":")
+    both.axvline(floors[0], color="0.3", linestyle=":")
+    regret.set(xscale="log", xlabel="c")
+    error.set(xscale="log", xlabel="c", ylabel="Calibration error")
+    both.set_xlabel("Calibration error")
+    for axes in (regret, both):
+        _regret_axis(axes, "Instant regret")
+    plain_log_ticks(regret.xaxis, error.xaxis)
+    _legend(figure, list(rows), colours)
     return figure
 
 
+@house_style()
 def effects_figure(rows: list[dict[str, Any]], intervention: str, colours: Colours) -> Figure:
     """The paired change that an intervention makes, with a line for each of the table's rows."""
-    titles = {"instant_regret": "instant regret", "total_regret": "total regret"}
-    titles["calibration_error"] = "calibration error"
-    with house_style():
-        figure = Figure(figsize=(9, 0.9 + 0.28 * len(rows)))
-        panels = figure.subplots(1, 3, sharey=True)
-        for axes, (key, title) in zip(panels, titles.items(), strict=True):
-            axes.axvline(0, color="0.6", linewidth=1)
-            for place, row in enumerate(rows):
-                value, low, high = _arrays(row["effects"][intervention][key])
-                axes.plot([low, high], [place, place], color=colours[row["surrogate"]])
-                axes.plot(value, place, "o", color=colours[row["surrogate"]])
-            axes.set_xlabel(f"Change in {title}")
-            axes.locator_params(axis="x", nbins=4)
-        panels[0].set_yticks(range(len(rows)), [textwrap.shorten(row["label"], 50) for row in rows])
-        panels[0].set_ylim(len(rows) - 0.5, -0.5)
+    figure = Figure(figsize=(9, 0.9 + 0.28 * len(rows)))
+    panels = figure.subplots(1, 3, sharey=True)
+    for axes, key in zip(panels, ("instant_regret", "total_regret", "calibration_error"), strict=True):
+        axes.axvline(0, color="0.6", linewidth=1)
+        for place, row in enumerate(rows):
+            value, low, high = _arrays(row["effects"][intervention][key])
+            axes.plot([low, high], [place, place], color=colours[row["surrogate"]])
+            axes.plot(value, place, "o", color=colours[row["surrogate"]])
+        axes.set_xlabel(f"Change in {key.replace('_', ' ')}")
+        axes.locator_params(axis="x", nbins=4)
+    panels[0].set_yticks(range(len(rows)), [textwrap.shorten(row["label"], 50) for row in rows])
+    panels[0].set_ylim(len(rows) - 0.5, -0.5)
     return figure

@@ -3,7 +3,8 @@
 import math
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
+from typing import Any
 
 import matplotlib
 from cycler import cycler
@@ -17,8 +18,16 @@ from uqhole.errors import notify
 
 # Okabe and Ito's palette.
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442"]
-
-
+_SETTINGS: dict[Any, Any] = {
+    "text.parse_math": False,  # a user's name may hold dollar signs
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "figure.constrained_layout.use": True,
+    "font.size": 9,
+    "legend.frameon": False,
+}
 # For the characters that Matplotlib's own font lacks.
 WIDER_FONTS = (
     *("Noto Sans CJK JP", "Noto Sans CJK SC", "Source Han Sans", "WenQuanYi Zen Hei", "Droid Sans Fallback"),
@@ -42,21 +51,18 @@ def one_font_notice() -> Iterator[None]:
         )
 
 
-def house_style() -> AbstractContextManager[None]:
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Apply the settings that all figures share, to a block or to a function that it decorates."""
     installed = set(get_font_names())
-    return matplotlib.rc_context(
-        {
-            "text.parse_math": False,  # a user's name may hold dollar signs
-            "axes.prop_cycle": cycler(color=COLOURS),
-            "axes.spines.top": False,
-            "axes.spines.right": False,
-            "axes.titlesize": 10,
-            "figure.constrained_layout.use": True,
-            "font.family": ["sans-serif", *(name for name in WIDER_FONTS if name in installed)],
-            "font.size": 9,
-            "legend.frameon": False,
-        }
-    )
+    fonts = ["sans-serif", *(name for name in WIDER_FONTS if name in installed)]
+    with matplotlib.rc_context(_SETTINGS | {"font.family": fonts}):
+        yield
+
+
+def single_axes(size: tuple[float, float], **options: Any) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=size)
+    return figure, figure.add_subplot(**options)
 
 
 def panel_grid(count: int, size: tuple[float, float], most_across: int) -> tuple[Figure, list[Axes]]:

@@ -78,18 +78,17 @@ class Ledger:
             self.kind = next((known for known in FILES if known == kind), None)
         else:
             self.kind = _kind_without_ledger(folder)
-            found = (
-                (path for pattern in FILES[self.kind] for path in folder.glob(pattern)) if self.kind else ()
-            )
+            patterns = FILES[self.kind] if self.kind else ()
+            found = (path for pattern in patterns for path in folder.glob(pattern))
             self.names = [path.relative_to(folder).as_posix() for path in found if _may_be_ours(path)]
 
-    def own(self, *patterns: str) -> list[Path]:
+    def recorded(self, *patterns: str) -> list[Path]:
         """The files that are there and ours, in the order of the patterns."""
         found = (path for pattern in patterns for path in sorted(self.folder.glob(pattern)))
         return [p for p in found if p.relative_to(self.folder).as_posix() in self.names or p.suffix == EVENTS]
 
     def remove(self, *patterns: str) -> None:
-        for path in self.own(*patterns):
+        for path in self.recorded(*patterns):
             path.unlink()
         self.names = [name for name in self.names if (self.folder / name).exists()]
         self._write()
@@ -98,7 +97,7 @@ class Ledger:
         """Refuse now what would otherwise show only when the results are written."""
         require(
             self.kind in (None, kind)
-            or not self.own(*(name for name in FILES[self.kind or kind] if "/" not in name)),
+            or not self.recorded(*(name for name in FILES[self.kind or kind] if "/" not in name)),
             f"{self.folder} holds {_CALLED.get(str(self.kind), f'a {self.kind}')}. Choose another --out.",
         )
         for name in FILES[kind]:

@@ -41,7 +41,7 @@ def make_room(
     ledger.begin(kind)
     stays = ("figures/", CHECKPOINT, "tensorboard/") if continues else ("figures/",)
     patterns = [pattern for pattern in FILES[kind] if not pattern.startswith(stays)]
-    doomed = {path.resolve(): path.relative_to(folder).as_posix() for path in ledger.own(*patterns)}
+    doomed = {path.resolve(): path.relative_to(folder).as_posix() for path in ledger.recorded(*patterns)}
     for source in (source for source in inputs if isinstance(source, str | Path)):
         require(
             Path(source).expanduser().resolve() not in doomed,

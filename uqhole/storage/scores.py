@@ -10,6 +10,8 @@ import pandas as pd
 
 from uqhole.storage.files import read_csv
 
+_BOOLEANS = {"True": True, "False": False, "": None}
+
 
 def label_columns(labels: Any, targets: Sequence[str] | None) -> dict[str, Any]:
     if np.ndim(labels) < 2:
@@ -44,9 +46,7 @@ def read_scores(path: Path, labels: str | None = None) -> pd.DataFrame:
     rows = read_csv(path, ["set", "label", "prediction", "file", "reason"])
     for column in {"label", "prediction"} & set(rows):
         if labels == "Boolean":
-            rows[column] = rows[column].map(
-                lambda text: {"True": True, "False": False}.get(text, text or None)
-            )
+            rows[column] = rows[column].map(lambda text: _BOOLEANS.get(text, text))
         elif labels != "text" and not rows[column].str.match(r"0\d").any():  # a code, whose zeros count
             with suppress(ValueError):
                 rows[column] = pd.to_numeric(rows[column])

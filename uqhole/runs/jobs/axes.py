@@ -1,15 +1,22 @@
 """The lists in a study's file, whose product is its jobs."""
 
 import json
+from collections.abc import Collection, Iterable
 from typing import Any
 
-from uqhole.errors import require
+from uqhole.errors import require, suggestion
 
 MAX_JOBS = 100_000
 
 
 def value_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
+
+
+def check_keys(given: Iterable[Any], keys: Collection[str], what: str, remedy: str = "") -> None:
+    for key in given:
+        hint = suggestion(str(key), keys) + remedy
+        require(key in keys, f"{what} has the key {key!r}, but takes only {', '.join(keys)}.{hint}")
 
 
 def check_axis(values: Any, what: str) -> None:

@@ -18,11 +18,8 @@ from uqhole.runs.jobs.attempts import Failure, attempt
 
 def start_method() -> str:
     """On macOS a forked process cannot use the GPU, nor several of the system's libraries."""
-    return (
-        "forkserver"
-        if sys.platform != "darwin" and "forkserver" in multiprocessing.get_all_start_methods()
-        else "spawn"
-    )
+    can_fork = sys.platform != "darwin" and "forkserver" in multiprocessing.get_all_start_methods()
+    return "forkserver" if can_fork else "spawn"
 
 
 _CONTEXT: Any = multiprocessing.get_context(start_method())
@@ -88,9 +85,7 @@ def _serve(connection: Connection, environment: dict[str, str], threads: int) ->
     from tqdm import tqdm
 
     torch.set_num_threads(threads)
-    threadpool_limits(
-        threads
-    )  # scikit-learn's boosting would take every core, and wait for the other workers
+    threadpool_limits(threads)  # or scikit-learn's boosting would take every core from the other workers
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker leaks with a warning
     gc.freeze()  # so that collecting after each job looks only at that job's objects
     try:

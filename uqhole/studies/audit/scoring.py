@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from uqhole.errors import listed, notify, require
+from uqhole.errors import collecting, listed, notify, require
 from uqhole.likelihoods.categorical import Categorical
 from uqhole.metrics.flat import RESERVED_NAMES, metrics_of, to_keep
 from uqhole.metrics.panel import panel_of
@@ -101,6 +101,13 @@ class Audit:
     @classmethod
     def of(cls, source: Any, ood: Mapping[str, Any], later: Any = None) -> "Audit":
         """Score a test set and any OOD sets. ``later`` predicts the test set again, after more data."""
+        with collecting([]) as notices:
+            audit = cls._scored(source, ood, later)
+        audit.metrics["notices"] = notices
+        return audit
+
+    @classmethod
+    def _scored(cls, source: Any, ood: Mapping[str, Any], later: Any) -> "Audit":
         started = time.perf_counter()
         for name in ood:
             require(name not in RESERVED_NAMES[:3], f"An OOD set cannot be called {name!r}. Rename it.")

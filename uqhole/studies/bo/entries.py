@@ -1,11 +1,11 @@
 """The entries of a study file's lists: a name, or a mapping of options."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
-from uqhole.errors import require, suggestion
+from uqhole.errors import require
 
 
 def as_entry(entry: Any, what: str) -> dict[str, Any]:
@@ -16,15 +16,6 @@ def as_entry(entry: Any, what: str) -> dict[str, Any]:
         f"{what} must be a name or a mapping of options, not {entry!r:.80}.",
     )
     return dict(entry)
-
-
-def check_keys(entry: Mapping[str, Any], keys: Iterable[str], what: str) -> None:
-    keys = list(keys)
-    for key in entry:
-        require(
-            key in keys,
-            f"{what} has the key {key!r}, but takes only {', '.join(keys)}.{suggestion(str(key), keys)}",
-        )
 
 
 def is_number(value: Any) -> bool:

@@ -32,7 +32,7 @@ def _baseline(runs: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def _where(runs: pd.DataFrame, values: dict[str, Any]) -> pd.DataFrame:
+def where(runs: pd.DataFrame, values: dict[str, Any]) -> pd.DataFrame:
     return runs[(runs[list(values)] == pd.Series(values)).all(axis=1)]
 
 
@@ -51,12 +51,12 @@ def _row(runs: pd.DataFrame, family: pd.DataFrame, setting: dict[str, Any], base
     }
     row |= {"runs": len(runs), "expected_error": runs["expected_error"].mean()}
     row |= {name: resampling.mean(runs[name], units) for name in AVERAGED}
-    random = _partners(runs, _where(family, setting | {"surrogate": "random"}))
+    random = _partners(runs, where(family, setting | {"surrogate": "random"}))
     row["share_of_random"] = resampling.ratio(runs["instant_regret"], random["instant_regret"], units)
     # Each intervention is undone alone, and the run is set against its twin.
     row["effects"] = {}
     for name in changed:
-        twins = _partners(runs, _where(family, setting | {name: baseline[name]}))
+        twins = _partners(runs, where(family, setting | {name: baseline[name]}))
         row["effects"][name] = {key: resampling.mean(runs[key] - twins[key], units) for key in COMPARED}
     return row
 
@@ -91,14 +91,14 @@ def _family(runs: pd.DataFrame, regret: pd.DataFrame, calibration: pd.DataFrame)
     several = problems.nunique() > 1
     runs = runs.assign(unit=problems if several else runs["seed"])
     baseline = _baseline(runs)
-    plain, keys = _where(runs, baseline), ["surrogate", *CONDITION]
+    plain, keys = where(runs, baseline), ["surrogate", *CONDITION]
     settings = runs[keys].drop_duplicates().to_dict("records")
     return {
         "problems": problems.nunique(),
         "seeds": runs["seed"].nunique(),
         "resampled": "problems" if several else "seeds",
         "baseline": baseline,
-        "table": [_row(_where(runs, setting), runs, setting, baseline) for setting in settings],
+        "table": [_row(where(runs, setting), runs, setting, baseline) for setting in settings],
         "correlations": _correlations(plain),
         "regret_curves": _curves(plain, regret),
         "calibration_curves": _curves(plain, calibration),

@@ -59,13 +59,13 @@ class Optimiser:
         self._path = Path(path).expanduser().absolute() if path else None
         self._history: list[tuple[Point, float | None]] = []
         self._pending: list[Point] = []
-        with self._kept():
+        with self._synchronised():
             self._unanswered = list(self._pending)
 
     @classmethod
     def load(cls, path: str | Path) -> "Optimiser":
         """Carry on from a file, with the space and the options that it records."""
-        with _understanding(Path(path)):
+        with _refusing_other_files(Path(path)):
             state = read_json(Path(path).expanduser())
             if "class_path" in json.dumps(arguments := state["options"]["surrogate"]["init_args"]):
                 import_module("uqhole.config.trust").require_trusted(
@@ -85,7 +85,7 @@ class Optimiser:
 
     def ask(self) -> Point:
         """The next point to evaluate. After a restart, points that were never told come first."""
-        with self._kept():
+        with self._synchronised():
             self._unanswered = [point for point in self._unanswered if point in self._pending]
             if self._unanswered:
                 return dict(self._unanswered.pop(0))
@@ -99,7 +99,7 @@ class Optimiser:
             number = math.nan if value is None else float(value)
         except (TypeError, ValueError) as error:
             raise UserError(f"A value must be a number, or None for a failure, not {value!r:.80}.") from error
-        with self._kept():
+        with self._synchronised():
             self._history.append((checked, number if math.isfinite(number) else None))
             if answered := self._answered_by(checked):
                 self._pending.remove(answered)
@@ -116,7 +116,7 @@ class Optimiser:
                 return self._pending[place]
         return None
 
-    def _tamed(self, values: list[float]) -> list[float]:
+    def _clipped(self, values: list[float]) -> list[float]:
         """Losses, with any far off the scale of the first points lowered to the worst ordinary one."""
         first = values[: max(self._initial, 3)]
         middle = float(np.quantile(first, 0.5, method="lower"))
@@ -139,12 +139,11 @@ class Optimiser:
         candidates = self._untried(np.vstack([units, (centres + steps).clip(0, 1)]), tried)
 
         # A failure counts as the worst value so far, and a point under way as the mean one.
-        losses = self._tamed([self._sign * value for _, value in self._history if value is not None])
+        losses = self._clipped([self._sign * value for _, value in self._history if value is not None])
         each = iter(losses)
         values = [max(losses) if value is None else next(each) for _, value in self._history]
-        y = standardiser(torch.tensor(sorted(losses), dtype=torch.float64))(
-            torch.tensor(values, dtype=torch.float64)
-        )
+        standardised = standardiser(torch.tensor(sorted(losses), dtype=torch.float64))
+        y = standardised(torch.tensor(values, dtype=torch.float64))
         search = Search(self._surrogate.build, self._acquisition, self._seed)
         x, inputs = (torch.from_numpy(self._space.features(points)) for points in (tried, candidates))
         try:
@@ -162,7 +161,7 @@ class Optimiser:
         return [point for key, point in candidates.items() if key not in seen] or list(candidates.values())
 
     @contextmanager
-    def _kept(self) -> Iterator[None]:
+    def _synchronised(self) -> Iterator[None]:
         """Read the file before a change and write it after, under a lock, so that processes can share it."""
         if self._path is None:
             yield
@@ -175,7 +174,7 @@ class Optimiser:
 
     def _read(self, path: Path) -> None:
         state = read_json(path)
-        with _understanding(path):
+        with _refusing_other_files(path):
             require(
                 state["space"] == self._space.to_json() and state["options"]["maximise"] == (self._sign < 0),
                 f"{path} holds a search over another space, or in the other direction. "
@@ -210,7 +209,7 @@ def _may_stand_for(asked: Any, told: Any, near: bool) -> bool:
 
 
 @contextmanager
-def _understanding(path: Path) -> Iterator[None]:
+def _refusing_other_files(path: Path) -> Iterator[None]:
     try:
         yield
     except (KeyError, TypeError, AttributeError) as error:

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from importlib.metadata import PackageNotFoundError, version
@@ -57,9 +58,9 @@ class OptimisationRun:
 
     @property
     def label(self) -> str:
-        changes = ["recalibrated"] * self.recalibrate + [f"c={self.scale:g}"] * (self.scale != 1)
-        parts = [self.problem.label, self.surrogate.name, self.acquisition.label, *changes]
-        return ", ".join([*parts, f"seed {self.seed}"])
+        parts = [self.problem.label, self.surrogate.name, self.acquisition.label]
+        changes = ["recalibrated" if self.recalibrate else "", f"c={self.scale:g}" if self.scale != 1 else ""]
+        return ", ".join([*parts, *filter(None, changes), f"seed {self.seed}"])
 
     @cached_property
     def key(self) -> str:
@@ -128,10 +129,8 @@ def search_pool(run: OptimisationRun) -> Trace:
 def _versions() -> dict[str, str]:
     found = {}
     for name in ("uqhole", "torch", "scikit-learn", "botorch"):
-        try:
+        with suppress(PackageNotFoundError):
             found[f"version/{name}"] = version(name)
-        except PackageNotFoundError:
-            continue
     return found
 
 

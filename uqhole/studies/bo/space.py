@@ -120,12 +120,8 @@ class Space:
 
     @classmethod
     def from_json(cls, content: dict[str, dict[str, Any]]) -> "Space":
-        return cls(
-            {
-                name: KINDS[entry["kind"]](**{k: v for k, v in entry.items() if k != "kind"})
-                for name, entry in content.items()
-            }
-        )
+        entries = {name: dict(entry.items()) for name, entry in content.items()}
+        return cls({name: KINDS[entry.pop("kind")](**entry) for name, entry in entries.items()})
 
     def to_json(self) -> dict[str, dict[str, Any]]:
         return {name: {"kind": type(p).__name__.lower(), **asdict(p)} for name, p in self.parameters.items()}

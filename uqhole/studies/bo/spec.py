@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from uqhole.errors import UserError, require
-from uqhole.runs.jobs.axes import check_axis, check_count, read_seeds
+from uqhole.runs.jobs.axes import check_axis, check_count, check_keys, read_seeds
 from uqhole.studies.bo.acquisition import Acquisition
-from uqhole.studies.bo.entries import check_keys, check_whole, is_number
+from uqhole.studies.bo.entries import check_whole, is_number
 from uqhole.studies.bo.problems.base import Problem
 from uqhole.studies.bo.problems.choice import read_problems
 from uqhole.studies.bo.surrogates.choice import BUILT_IN, SurrogateChoice

@@ -15,7 +15,7 @@ from uqhole.storage.folders import prepare_study_folder
 from uqhole.studies.bo.findings import find
 from uqhole.studies.bo.problems.tuning import TuningTask
 from uqhole.studies.bo.run import OptimisationRun, Trace, execute_run
-from uqhole.studies.bo.spec import Study
+from uqhole.studies.bo.spec import AXES, Study
 
 SCORES = ("calibration_error", "sharpness", "elpd")
 MEASURES = (
@@ -32,14 +32,7 @@ MEASURES = (
 
 
 def plan(study: Study) -> list[OptimisationRun]:
-    axes = (
-        study.problems,
-        study.surrogates,
-        study.acquisitions,
-        study.recalibrate,
-        study.scales,
-        study.seeds,
-    )
+    axes = [getattr(study, axis) for axis in AXES]
     return [OptimisationRun(*values, study.protocol) for values in itertools.product(*axes)]
 
 
@@ -88,9 +81,8 @@ def run_study(study: Study, folder: Path, workers: Workers) -> tuple[pd.DataFram
             problem.build(workers)
 
     runs, store = plan(study), TraceStore(folder)
-    failures = complete(
-        execute_run, {run.key: Job(run.label, run, _cost(run)) for run in runs}, store, workers
-    )
+    jobs = {run.key: Job(run.label, run, _cost(run)) for run in runs}
+    failures = complete(execute_run, jobs, store, workers)
 
     rows, regret, calibration = [], {}, {}
     for number, run in enumerate(runs):

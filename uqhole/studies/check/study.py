@@ -58,8 +58,8 @@ from uqhole.studies.check.trials import run_job, run_jobs, run_trial
 from uqhole.studies.check.unfamiliar import nearest_neighbour_aurocs
 from uqhole.studies.sweep.cells import Cell, CellStore, run_names
 from uqhole.studies.sweep.conclusion import write_diagnosis
-from uqhole.studies.sweep.promises import with_overconfidence
-from uqhole.studies.sweep.study import run_cells, stored_means, table_of
+from uqhole.studies.sweep.promises import stored_means, with_overconfidence
+from uqhole.studies.sweep.study import run_cells, table_of
 
 ANSWER = "answer.json"
 _FINAL = (

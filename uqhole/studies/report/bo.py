@@ -7,6 +7,7 @@ import pandas as pd
 
 from uqhole.plots import regret as plots
 from uqhole.storage.files import read_csv, read_json
+from uqhole.studies.bo.findings import where
 from uqhole.studies.report.page import Exhibit, file_stems, write_page
 
 MOST_LINES = 40
@@ -25,9 +26,7 @@ def _exhibits(
             plots.curves_figure(family["regret_curves"], family["calibration_curves"], levels, colours),
         )
     ]
-    plain = runs[
-        (runs[list(baseline)] == pd.Series(baseline)).all(axis=1) & runs["calibration_error"].notna()
-    ]
+    plain = where(runs, baseline).dropna(subset="calibration_error")
     if len(plain):
         caption = "A dot is a run. The dotted line is the noise floor: a perfect model's mean error."
         figure = plots.scatter_figure(plain, colours)

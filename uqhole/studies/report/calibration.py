@@ -13,9 +13,8 @@ def write_calibration_report(folder: Path) -> Path:
         "At each level, a perfect model's curve is inside the band at least 95% of the time. "
         "The p-value judges the whole curve."
     )
-    curve = Exhibit(
-        "curve", "Calibration curve", caption, curve_figure(read_csv(folder / "curve.csv", [], len(LEVELS)))
-    )
+    figure = curve_figure(read_csv(folder / "curve.csv", [], len(LEVELS)))
+    curve = Exhibit("curve", "Calibration curve", caption, figure)
     return write_page(folder, "calibration.html", [curve], metrics=read_json(folder / "metrics.json"))
 
 

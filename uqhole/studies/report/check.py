@@ -29,21 +29,12 @@ def _of_the_model(model: Path, tested: dict[str, Any], coverage: float | None) -
             for name, rows in scores.groupby("set", sort=False)
         }
         caption = "Under the chosen model. Unfamiliar rows should lie to the right of the dashed line."
-        exhibits.append(
-            Exhibit(
-                "familiarity",
-                "Familiar and unfamiliar rows",
-                caption,
-                uncertainty_by_set(dict(list(sets.items())[:6]), tested["threshold"]),
-            )
-        )
+        figure = uncertainty_by_set(dict(list(sets.items())[:6]), tested["threshold"])
+        exhibits.append(Exhibit("familiarity", "Familiar and unfamiliar rows", caption, figure))
     if len(tested.get("over_time", ())) > 1 and coverage:
         caption = "The test rows, in equal periods. If coverage leaves the line, the data is changing."
-        exhibits.append(
-            Exhibit(
-                "over_time", "Coverage over time", caption, coverage_over_time(tested["over_time"], coverage)
-            )
-        )
+        figure = coverage_over_time(tested["over_time"], coverage)
+        exhibits.append(Exhibit("over_time", "Coverage over time", caption, figure))
     return exhibits
 
 
@@ -51,16 +42,10 @@ def write_check_report(folder: Path) -> Path:
     found = lift_answer(read_json(folder / "answer.json"))
     variants = found.pop("variants")
     entries = read_diagnosis(folder)["variants"] if variants else {}
-    exhibits = [
-        replace(
-            exhibit,
-            title=exhibit.title.rpartition(". ")[2],
-            caption=_HOLE
-            if exhibit.name == "epistemic"
-            else exhibit.caption.replace("test set", "validation set"),
-        )
-        for exhibit in heatmaps(entries, _SHOWN)
-    ]
+    exhibits = []
+    for each in heatmaps(entries, _SHOWN):
+        caption = _HOLE if each.name == "epistemic" else each.caption.replace("test set", "validation set")
+        exhibits.append(replace(each, title=each.title.rpartition(". ")[2], caption=caption))
     tested = {name: variant["test"] for name, variant in variants.items() if variant["test"]}
     chosen = tested.get(found["recommended"], {})
     tested |= {found["yardstick_name"]: found["yardstick"]} if found["yardstick"] else {}
@@ -74,9 +59,7 @@ def write_check_report(folder: Path) -> Path:
         candidate_results=variants,
         variants=entries,
         tested=tested,
-        nearest={
-            stage: chosen.get(key) for stage, key in (("trials", "nearest_in_trials"), ("test", "nearest"))
-        },
+        nearest={"trials": chosen.get("nearest_in_trials"), "test": chosen.get("nearest")},
         made_sets=list(dict.fromkeys(name for v in variants.values() for name in v["detection"])),
         tested_sets=list(dict.fromkeys(name for t in tested.values() for name in t["detection"])),
         measure_name=MEASURES[found["measure"]],

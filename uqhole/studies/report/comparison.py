@@ -96,7 +96,7 @@ def _latex(titles: list[str], rows: list[dict[str, Any]]) -> str:
 
 def present_comparison(folder: Path, variants: dict[str, Any]) -> dict[str, Any] | None:
     """Write ``comparison.tex``, and return what the page shows. None if the sweep compares nothing."""
-    if not ledger_of(folder).own("comparison.csv"):
+    if not ledger_of(folder).recorded("comparison.csv"):
         return None
     table = read_csv(folder / "comparison.csv", ["variant", "baseline"], len(variants))
     table = lift_comparison(table, variants)

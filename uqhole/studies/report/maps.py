@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from uqhole.metrics.verdicts.checks import MOST_OVERCONFIDENCE
-from uqhole.plots.heatmaps import Panel, heatmap_figure
+from uqhole.plots.heatmaps import Heatmap, heatmap_figure
 from uqhole.studies.report.page import Exhibit, file_stems
 from uqhole.studies.sweep.reference import CORRELATION, RATIO
 
@@ -17,7 +17,7 @@ def wrapped(name: str) -> str:
     return textwrap.fill(name, 36, max_lines=3, placeholder="…")
 
 
-def _panel(name: str, entry: dict[str, Any], metric: str, faults: list[dict[str, Any]]) -> Panel:
+def _panel(name: str, entry: dict[str, Any], metric: str, faults: list[dict[str, Any]]) -> Heatmap:
     sizes = sorted({cell["train_size"] for cell in entry["cells"]})
     models = [model["parameters"] for model in entry["models"]]
 
@@ -34,11 +34,9 @@ def _panel(name: str, entry: dict[str, Any], metric: str, faults: list[dict[str,
     labels = labels if named else [f"{count:,}" for count in models]
     exact = {cell["train_size"]: cell[metric] for cell in entry.get("reference", ()) if metric in cell}
     if exact:
-        values, labels = (
-            np.column_stack([values, [exact.get(size, np.nan) for size in sizes]]),
-            [*labels, "∞"],
-        )
-    return Panel(
+        values = np.column_stack([values, [exact.get(size, np.nan) for size in sizes]])
+        labels.append("∞")
+    return Heatmap(
         wrapped(name),
         values,
         [f"{size:,}" for size in sizes],
@@ -49,34 +47,24 @@ def _panel(name: str, entry: dict[str, Any], metric: str, faults: list[dict[str,
     )
 
 
-def _heatmap(
-    entries: Entries,
-    stem: str,
-    title: str,
-    caption: str,
-    metric: str,
-    checks: tuple[str, ...] = (),
-    **scale: Any,
-) -> list[Exhibit]:
-    """The figure of one metric, with the cells that fail ``checks`` on it marked; none if no cell has it."""
-    panels = []
-    for name, entry in entries.items():
-        faults = [cell for check in checks for cell in entry["offending"][check]]
-        panels.append(_panel(name, entry, metric, [f for f in faults if f.get("metric", metric) == metric]))
-    panels = [panel for panel in panels if np.isfinite(panel.values).any()] if "ood/" in metric else panels
-    if not any(np.isfinite(panel.values).any() for panel in panels):
-        return []
-    quantity = title.partition(". ")[2] or title
-    return [Exhibit(stem, title, caption, heatmap_figure(panels, textwrap.fill(quantity, 30), **scale))]
-
-
 def heatmaps(entries: Entries, only: tuple[str, ...] = ("",)) -> list[Exhibit]:
-    """Those whose files' names begin in one of the ways in ``only``."""
+    """Draw each metric that some cell has, and whose file's name begins in one of the ways in ``only``."""
+    exhibits = []
 
-    def drawn(stem: str, *words: Any, **scale: Any) -> list[Exhibit]:
-        return _heatmap(entries, stem, *words, **scale) if stem.startswith(only) else []
+    def draw(stem: str, title: str, caption: str, metric: str, checks: Any = (), **scale: Any) -> None:
+        """Add one metric's figure, and mark the cells that fail the ``checks`` on it."""
+        panels = []
+        for name, entry in entries.items() if stem.startswith(only) else ():
+            faults = [cell for check in checks for cell in entry["offending"][check]]
+            panels.append(
+                _panel(name, entry, metric, [f for f in faults if f.get("metric", metric) == metric])
+            )
+        if filled := [panel for panel in panels if np.isfinite(panel.values).any()]:
+            quantity = textwrap.fill(title.partition(". ")[2] or title, 30)
+            figure = heatmap_figure(filled if "ood/" in metric else panels, quantity, **scale)
+            exhibits.append(Exhibit(stem, title, caption, figure))
 
-    exhibits = drawn(
+    draw(
         "epistemic",
         "Figure 2. Epistemic uncertainty",
         "The test set's mean. It should fall upwards and rise to the right; the hole is at the bottom right.",
@@ -84,7 +72,7 @@ def heatmaps(entries: Entries, only: tuple[str, ...] = ("",)) -> list[Exhibit]:
         ("data", "size"),
         logarithmic=True,
     )
-    exhibits += drawn(
+    draw(
         "overconfidence",
         "Overconfidence",
         "How far more data moved the predictions, over how far the uncertainty said it could. Exact Bayes "
@@ -94,23 +82,23 @@ def heatmaps(entries: Entries, only: tuple[str, ...] = ("",)) -> list[Exhibit]:
         limit=MOST_OVERCONFIDENCE,
     )
     caption = "Epistemic uncertainty over that of the reference, the ∞ column of the other figures."
-    exhibits += drawn("exact_ratio", "Ratio to the reference", caption, RATIO, centre=1)
+    draw("exact_ratio", "Ratio to the reference", caption, RATIO, centre=1)
     caption = "Whether the same test inputs are the uncertain ones as for the reference (Spearman)."
     title = "Rank correlation with the reference"
-    exhibits += drawn("exact_correlation", title, caption, CORRELATION, centre=0)
-    exhibits += drawn("accuracy", "Figure 3. Accuracy", "On the test set.", "test/accuracy")
-    exhibits += drawn("rmse", "Figure 3. RMSE", "On the test set. Lower is better.", "test/rmse")
+    draw("exact_correlation", title, caption, CORRELATION, centre=0)
+    draw("accuracy", "Figure 3. Accuracy", "On the test set.", "test/accuracy")
+    draw("rmse", "Figure 3. RMSE", "On the test set. Lower is better.", "test/rmse")
     keys = [key for entry in entries.values() for cell in entry["cells"] for key in cell]
     ood_sets = dict.fromkeys(key.split("/")[1] for key in keys if key.startswith("ood/"))
     for name, stem in file_stems(ood_sets).items():
-        exhibits += drawn(
+        draw(
             f"gap_{stem}",
             f"Figure 4. OOD gap, {name}",
             "Mean epistemic uncertainty on the OOD set, less that on the test set. Red is the wrong sign.",
             f"ood/{name}/gap",
             centre=0,
         )
-        exhibits += drawn(
+        draw(
             f"auroc_{stem}",
             f"Figure 5. OOD AUROC, {name}",
             "How well epistemic uncertainty picks out the OOD set. Red is worse than chance.",
@@ -119,7 +107,7 @@ def heatmaps(entries: Entries, only: tuple[str, ...] = ("",)) -> list[Exhibit]:
             centre=0.5,
         )
     caption = "How well epistemic uncertainty picks out wrong predictions. Red is worse than chance."
-    exhibits += drawn("error_auroc", "Error AUROC", caption, "test/error_auroc", ("errors",), centre=0.5)
+    draw("error_auroc", "Error AUROC", caption, "test/error_auroc", ("errors",), centre=0.5)
     for part in ("aleatoric", "total"):
-        exhibits += drawn(part, f"{part.title()} uncertainty", "The mean on the test set.", f"test/{part}")
+        draw(part, f"{part.title()} uncertainty", "The mean on the test set.", f"test/{part}")
     return exhibits

@@ -61,9 +61,7 @@ def _drawn(exhibit: Exhibit, folder: Path | None) -> bytes:
 def _number(value: Any) -> str:
     if value is None:
         return "–"
-    return (
-        f"{value:.4g}" if isinstance(value, float) else f"{value:,}" if isinstance(value, int) else str(value)
-    )
+    return format(value, ".4g" if isinstance(value, float) else "," if isinstance(value, int) else "")
 
 
 def file_stems(names: Iterable[str]) -> dict[str, str]:
@@ -85,11 +83,8 @@ def data_names(config: str) -> str:
     )
     names = dict.fromkeys(Path(str(name)).name for each in named for name in each)
     if not names and config:
-        return (
-            "diabetes"
-            if "regression" in (v for k, v in options.items() if k.endswith("data.task"))
-            else "digits"
-        )
+        tasks = [value for key, value in options.items() if key.endswith("data.task")]
+        return "diabetes" if "regression" in tasks else "digits"
     return ", ".join(names)
 
 

@@ -12,6 +12,7 @@ from uqhole.storage.ledger import kept
 from uqhole.storage.migrations.results import lift_metrics
 from uqhole.studies.report.page import UNITS, Exhibit, render, write_page
 from uqhole.studies.report.reading import arrow, interpretation
+from uqhole.studies.sweep.spread import outcomes
 
 _WORDS = {
     "histogram": ("Epistemic uncertainty", "OOD sets should lie to the right of the test set."),
@@ -50,31 +51,16 @@ def _content(folder: Path) -> dict[str, Any]:
     scores = read_csv(folder / "scores.csv", ["set", "label", "prediction"], metrics.pop("score_rows", None))
     notices = metrics.pop("notices", [])
     for name, rows in scores.groupby("set", sort=False):
-        sets[str(name)] = {
-            column: torch.tensor(rows[column].to_numpy())
-            for column in ("epistemic", "total", "confidence")
-            if column in rows
-        }
-        if "error" in rows:  # several targets
-            sets[name] |= {"error": torch.tensor(rows["error"].to_numpy())} if name in ("test", "val") else {}
-            continue
-        if name in ("test", "val") and f"{name}/ece" in metrics:
-            sets[name]["correct"] = torch.tensor((rows["label"] == rows["prediction"]).to_numpy())
-        if name in ("test", "val") and f"{name}/rmse" in metrics:
-            errors = rows["label"].astype(float) - rows["prediction"].astype(float)
-            sets[name]["error"] = torch.tensor(errors.abs().to_numpy())
+        shown = [column for column in ("epistemic", "total", "confidence") if column in rows]
+        sets[str(name)] = {column: torch.tensor(rows[column].to_numpy()) for column in shown}
+        if name in ("test", "val"):
+            sets[name] |= outcomes(rows)
     exhibits = [Exhibit(name, *_WORDS[name], figure) for name, figure in run_figures(sets).items()]
     remarks = [*interpretation(metrics), metrics.pop("drift", {}).get("sentence", "")]
     if stored := metrics.pop("error_limit", None):
         limit = ErrorLimit(**stored)
-        exhibits.append(
-            Exhibit(
-                "deferral",
-                "Deferring",
-                "The surest rows are answered first, and flagged rows never.",
-                limit.figure(),
-            )
-        )
+        caption = "The surest rows are answered first, and flagged rows never."
+        exhibits.append(Exhibit("deferral", "Deferring", caption, limit.figure()))
         remarks.append(str(limit))
     groups: dict[str, dict[str, object]] = {}
     for key, value in metrics.items():

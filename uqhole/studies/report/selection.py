@@ -11,17 +11,12 @@ def backtest_in_words(folder: Path) -> str:
     runs = read_csv(folder / "backtest.csv", ["rule", "measure"])
     last = runs[runs["labels"] == runs["labels"].max()].pivot(index="seed", columns="rule", values="score")
     gain = last["select"] - last["random"]
-    verdict = (
-        "gains"
-        if gain.mean() > 2 * gain.sem()
-        else "loses"
-        if gain.mean() < -2 * gain.sem()
-        else "makes no clear difference"
-    )
+    verdict = "makes no clear difference"
+    if abs(gain.mean()) > 2 * gain.sem():
+        verdict = "gains" if gain.mean() > 0 else "loses"
     return (
-        f"On your labelled rows, selecting {verdict}: with {runs['labels'].max():,} labels, "
-        "a Gaussian process's "
-        f"{runs['measure'][0]} is {last['select'].mean():.3f}, "
+        f"On your labelled rows, selecting {verdict}: with {runs['labels'].max():,} labels, a Gaussian "
+        f"process's {runs['measure'][0]} is {last['select'].mean():.3f}, "
         f"against {last['random'].mean():.3f} for random ones."
     )
 
@@ -29,7 +24,6 @@ def backtest_in_words(folder: Path) -> str:
 def write_selection_report(folder: Path) -> Path:
     runs = read_csv(folder / "backtest.csv", ["rule", "measure"])
     caption = "Means over five replays, each tested on other labelled rows. A band is one standard error."
-    exhibit = Exhibit(
-        "backtest", "Selected against random labels", caption, learning_curves(runs, runs["measure"][0])
-    )
+    figure = learning_curves(runs, runs["measure"][0])
+    exhibit = Exhibit("backtest", "Selected against random labels", caption, figure)
     return write_page(folder, "selection.html", [exhibit], sentence=backtest_in_words(folder))

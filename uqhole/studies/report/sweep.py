@@ -31,11 +31,8 @@ def _boxes(folder: Path, entries: Entries, count: int | None) -> list[Exhibit]:
         "the wrong (ID-mis), and the OOD sets. Boxes span the quartiles, whiskers the 5th to 95th "
         "percentile, and dots are means."
     )
-    return (
-        [Exhibit("boxes", "Figure 1. Uncertainty by training size", caption, box_figure(panels))]
-        if panels
-        else []
-    )
+    title = "Figure 1. Uncertainty by training size"
+    return [Exhibit("boxes", title, caption, box_figure(panels))] if panels else []
 
 
 def _show_in_tensorboard(folder: Path, exhibits: list[Exhibit]) -> None:
@@ -51,9 +48,9 @@ def _show_in_tensorboard(folder: Path, exhibits: list[Exhibit]) -> None:
 
 def _trust(entry: dict[str, Any]) -> str:
     verdicts = {entry[check] for check in CHECKS}
-    return (
-        "no" if "violated" in verdicts or entry["collapsed"] else "yes" if verdicts == {"holds"} else "open"
-    )
+    if "violated" in verdicts or entry["collapsed"]:
+        return "no"
+    return "yes" if verdicts == {"holds"} else "open"
 
 
 def read_diagnosis(folder: Path) -> dict[str, Any]:
@@ -70,6 +67,9 @@ def write_sweep_report(folder: Path) -> Path:
     exhibits = _boxes(folder, drawn, rows.get("spread.csv")) + heatmaps(drawn)
     results = read_csv(folder / "results.csv", ["variant", "error", "cell"], rows.get("results.csv"))
     failed = results[results["status"] == "failed"].to_dict("records")
+    trust: dict[str, list[str]] = {"yes": [], "no": [], "open": []}
+    for name, entry in diagnosis["variants"].items():
+        trust[_trust(entry)].append(name)
     page = write_page(
         folder,
         "sweep.html",
@@ -78,10 +78,7 @@ def write_sweep_report(folder: Path) -> Path:
         **diagnosis,
         comparison=present_comparison(folder, diagnosis["variants"]),
         remedies=gathered(diagnosis["variants"]),
-        trust={
-            word: [n for n, e in diagnosis["variants"].items() if _trust(e) == word]
-            for word in ("yes", "no", "open")
-        },
+        trust=trust,
         runs=len(results),
         methods=list(results["method"].dropna().unique()) if "method" in results else [],
         failed=failed,

@@ -163,20 +163,13 @@ def read_vectors(labelled: Any, pool: Any, target: Any, options: dict[str, Any])
     """As ``fit`` would prepare them under these data options. The pool settles the columns and the scales."""
     target = target or "target"
     targets = [target] if isinstance(target, str) else list(target)
-    check_names(
-        {f"data.{name}": value for name, value in options.items()},
-        "data",
-        list(options_of(DataModule)),
-        "DataModule",
-    )
+    dotted = {f"data.{name}": value for name, value in options.items()}
+    check_names(dotted, "data", list(options_of(DataModule)), "DataModule")
     inputs = as_rows(pool)
     if isinstance(inputs, pd.DataFrame):
         inputs = inputs.drop(columns=[title for title in inputs if fold(title) in map(fold, targets)])
-    data = DataModule(
-        source := as_source(inputs, "pool", target),
-        target=target,
-        **{"split": "random"} | options,  # type: ignore[arg-type]
-    )
+    source, options = as_source(inputs, "pool", target), {"split": "random"} | options
+    data = DataModule(source, target=target, **options)
     reader = replace(data.reader, drop_unlabelled=True)
     labelled, theirs = _labelled_source(labelled, target, reader)
     if are_texts(pool):  # which stand for the labelled rows' only input, whatever that is called
@@ -185,11 +178,8 @@ def read_vectors(labelled: Any, pool: Any, target: Any, options: dict[str, Any])
         source = as_source(inputs.set_axis(reader.text, axis=1), "pool", target)
     table = reader.table(source, "detect")
     if table and theirs:
-        extra = [
-            title
-            for name, title in table.titles.items()
-            if name not in (*theirs.columns, *map(fold, targets))
-        ]
+        shared = {*theirs.columns, *map(fold, targets)}
+        extra = [title for name, title in table.titles.items() if name not in shared]
         reader.ignore = [*reader.ignore, *extra]
         if extra:
             notify(f"The labelled rows lack the pool's columns {listed(extra)}, so those are not compared.")
@@ -198,12 +188,10 @@ def read_vectors(labelled: Any, pool: Any, target: Any, options: dict[str, Any])
         parts.append(Subset.whole(reader.read(labelled, "test", "learn")))
     files = parts[0].files
     if data.encoder:
-        parts = [
-            with_features(part, data.encoder, reader, cache_folder() / "features", CPU) for part in parts
-        ]
-    scaling = Preparation.fit(
-        parts[0], reader, TargetCoding(), True, data.standardise_each, data.encoder
-    ).scaling
+        cache = cache_folder() / "features"
+        parts = [with_features(part, data.encoder, reader, cache, CPU) for part in parts]
+    preparation = Preparation.fit(parts[0], reader, TargetCoding(), True, data.standardise_each, data.encoder)
+    scaling = preparation.scaling
     read = []
     for part in parts:
         scaling.check(raw := part.source.inputs, "labelled")
@@ -220,11 +208,10 @@ def read_vectors(labelled: Any, pool: Any, target: Any, options: dict[str, Any])
         known, labels = known.only(kept), labels[kept]
     if len(labels):
         y = _coded(labels, task_of(labels, data.task, "labelled") == "classification")
-    rows, written = (
-        _own_rows(pool, table, reader.target, len(parts[0]))
-        if files is None
-        else (pd.DataFrame({"file": files}),) * 2
-    )
+    if files is None:
+        rows, written = _own_rows(pool, table, reader.target, len(parts[0]))
+    else:
+        rows = written = pd.DataFrame({"file": files})
     are_columns = table or (len(scaling.mean) <= MOST_WEIGHTED and scaling.kind == "numbers")
     kind = "directions" if data.encoder else "columns" if are_columns and not scaling.text else "vectors"
     return Vectors(known.vectors, y, own.vectors, own.fresh(known), rows, written, kind)
@@ -252,9 +239,8 @@ def model_vectors(model: Model, labelled: Any, pool: Any, target: Any) -> Vector
         source, count = as_source(inputs, "pool"), len(own.vectors)
         if (table := reader.table(source, "detect")) and table.size < count:  # less blank rows and totals
             own = own.only(np.isin(reader.table(source, "predict").rows, table.rows))  # type: ignore[union-attr]
-    rows, written = _own_rows(
-        inputs if isinstance(pool, Mapping) else pool, table, reader.target, len(own.vectors)
-    )
+    original = inputs if isinstance(pool, Mapping) else pool
+    rows, written = _own_rows(original, table, reader.target, len(own.vectors))
     if places:
         rows = written = rows.set_axis(places)
     known, y, about = _Rows(own.vectors[:0], None), torch.zeros(0), model.sampler.description

@@ -21,11 +21,9 @@ def vectors_of(
 ) -> Vectors:
     require(not is_empty(pool), "The pool has no rows.")
     require(model is None or not data, "A model prepares its own inputs. Leave `data` out.")
-    return (
-        read_vectors(labelled, pool, target, data or {})
-        if model is None
-        else model_vectors(model, labelled, pool, target)
-    )
+    if model is None:
+        return read_vectors(labelled, pool, target, data or {})
+    return model_vectors(model, labelled, pool, target)
 
 
 def chosen_places(found: Vectors, count: int, seed: int) -> np.ndarray:
@@ -38,10 +36,8 @@ def chosen_places(found: Vectors, count: int, seed: int) -> np.ndarray:
     if not len(fresh):
         return fresh
     pool = found.pool if len(fresh) == len(found.pool) else found.pool[fresh]
-    places = Selector(found.inputs, found.classifies, seed).choose(
-        found.x, found.y, pool, min(count, len(fresh))
-    )
-    return fresh[places.numpy()]
+    selector = Selector(found.inputs, found.classifies, seed)
+    return fresh[selector.choose(found.x, found.y, pool, min(count, len(fresh))).numpy()]
 
 
 def replay(found: Vectors, seed: int) -> pd.DataFrame:
@@ -63,7 +59,6 @@ def replay(found: Vectors, seed: int) -> pd.DataFrame:
                 runs.append({"rule": rule, "seed": repeat, "labels": len(own), "score": value})
             if batch < BATCHES:
                 left = rows[~torch.isin(rows, picked)]
-                picked = torch.cat(
-                    [picked, left[selector.choose(found.x[picked], found.y[picked], found.x[left], step)]]
-                )
-    return pd.DataFrame(runs)
+                chosen = selector.choose(found.x[picked], found.y[picked], found.x[left], step)
+                picked = torch.cat([picked, left[chosen]])
+    return pd.DataFrame(runs).assign(measure="accuracy" if found.classifies else "R²")

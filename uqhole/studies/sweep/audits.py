@@ -1,5 +1,6 @@
 """The verdict on a grid that another tool trained, from a table of its prediction files."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,12 @@ import pandas as pd
 
 from uqhole.data.readers.in_memory import InMemory
 from uqhole.data.tables.table import Table
-from uqhole.errors import collecting, listed, notify, require
-from uqhole.storage.means import read_means, write_means
+from uqhole.errors import listed, notify, require
+from uqhole.storage.folders import prepare_study_folder
+from uqhole.storage.means import write_means
 from uqhole.studies.audit.scoring import Audit
-from uqhole.studies.sweep.conclusion import prepare_folder, write_diagnosis
-from uqhole.studies.sweep.promises import with_overconfidence
+from uqhole.studies.sweep.conclusion import write_diagnosis
+from uqhole.studies.sweep.promises import stored_means, with_overconfidence
 
 KNOWN = ("file", "train_size", "parameters", "seed", "variant")
 
@@ -51,30 +53,18 @@ def audit_grid(path: Path | InMemory, folder: Path) -> tuple[pd.DataFrame, dict[
             **{name: _whole_numbers(table, name) for name in ("train_size", "parameters")},
         }
     )
-    table.refuse(
-        "file",
-        runs.duplicated().to_numpy(),
-        "{} repeats an earlier row's cell. Add a seed or variant column.",
-    )
+    repeats = runs.duplicated().to_numpy()
+    table.refuse("file", repeats, "{} repeats an earlier row's cell. Add a seed or variant column.")
 
-    prepare_folder(folder)
+    prepare_study_folder(folder, "sweep", "cells")
     rows, test_sets = [], []
-    for place, (run, file) in enumerate(zip(runs.to_dict("records"), files, strict=True)):
-        with collecting([]) as notices:
-            audit = Audit.of(file, {name: paths[place] for name, paths in ood.items()})
-        audit.metrics["notices"] = notices
-        audit.write(folder / "cells" / f"row-{place + 1}")
-        write_means(folder / "cells" / f"row-{place + 1}", audit.means)
-        test_sets.append(
-            hash(
-                (
-                    audit.metrics["test_size"],
-                    audit.metrics["outputs"],
-                    audit.labels is None or audit.labels.tobytes(),
-                )
-            )
-        )
-        rows.append(run | {"cell": f"row-{place + 1}", "status": "done", "error": None} | audit.metrics)
+    for index, (run, file) in enumerate(zip(runs.to_dict("records"), files, strict=True)):
+        audit, cell = Audit.of(file, {name: paths[index] for name, paths in ood.items()}), f"row-{index + 1}"
+        audit.write(folder / "cells" / cell)
+        write_means(folder / "cells" / cell, audit.means)
+        labels = None if audit.labels is None else audit.labels.tobytes()
+        test_sets.append(hash((audit.metrics["test_size"], audit.metrics["outputs"], labels)))
+        rows.append(run | {"cell": cell, "status": "done", "error": None} | audit.metrics)
     results = pd.DataFrame(rows)
     require(
         results["samples"].min() > 1,
@@ -87,5 +77,5 @@ def audit_grid(path: Path | InMemory, folder: Path) -> tuple[pd.DataFrame, dict[
     if results.assign(test_set=test_sets).groupby(["variant", "seed"])["test_set"].nunique().max() > 1:
         notify(f"{path}: a seed's files differ in their examples or labels, so the promise is not checked.")
     else:
-        results = with_overconfidence(results, lambda run: read_means(folder / "cells" / run["cell"]))
+        results = with_overconfidence(results, partial(stored_means, folder))
     return results, write_diagnosis(folder, results)

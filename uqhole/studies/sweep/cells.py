@@ -6,7 +6,7 @@ import shutil
 import warnings
 from collections.abc import Container
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -51,11 +51,11 @@ class Cell:
     parameters: int
     seconds: float
     is_verified: bool = True
+    training_key: str | None = None
+    """Cells that have the same one may train together."""
     reference: "Cell | None" = None
     is_trial: bool = False
     """Whether it may be fitted in memory."""
-    training_key: str | None = None
-    """Cells that have the same one may train together."""
 
     @property
     def seed(self) -> int:
@@ -93,12 +93,8 @@ def cell_key(config: Config, data_digests: list[str], code_digests: list[str]) -
     """A hash of all that decides a cell's result."""
     trainer = {k: v for k, v in config.trainer.items() if k not in _DECIDES_NOTHING["trainer"]}
     data = {k: v for k, v in config.data.get("init_args", {}).items() if k not in _DECIDES_NOTHING["data"]}
-    deciding = config.plain() | {
-        "trainer": trainer,
-        "data": config.data | {"init_args": data},
-        "checkpoint_seconds": 0,
-    }
-    return key_of(deciding, data_digests, code_digests, code_digest(_DECIDES_NUMBERS))
+    deciding = replace(config, trainer=trainer, data=config.data | {"init_args": data}, checkpoint_seconds=0)
+    return key_of(deciding.plain(), data_digests, code_digests, code_digest(_DECIDES_NUMBERS))
 
 
 def run_cell(job: CellJob) -> dict[str, bytes]:

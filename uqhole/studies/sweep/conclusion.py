@@ -6,14 +6,10 @@ from typing import Any
 import pandas as pd
 
 from uqhole.storage.files import write_csv, write_json
-from uqhole.storage.folders import ledger_of, prepare_study_folder
+from uqhole.storage.folders import ledger_of
 from uqhole.studies.sweep.comparison import compare
 from uqhole.studies.sweep.spread import spread
 from uqhole.studies.sweep.verdict import diagnose
-
-
-def prepare_folder(folder: Path) -> None:
-    prepare_study_folder(folder, "sweep", "cells")
 
 
 def write_diagnosis(folder: Path, results: pd.DataFrame, baseline: str | None = None) -> dict[str, Any]:

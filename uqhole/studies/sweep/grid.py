@@ -59,9 +59,8 @@ def _common_sizes(results: pd.DataFrame) -> pd.Series:
     rank = sizes.groupby([*cell, results["seed"]], dropna=False).rank(method="dense")
     count = rank.groupby([*cell, results["seed"]], dropna=False).transform("max")
     alike = count.groupby(cell, dropna=False).transform("nunique") == 1
-    return (
-        sizes.groupby([*cell, rank], dropna=False).transform("median").where(alike, sizes).round().astype(int)
-    )
+    medians = sizes.groupby([*cell, rank], dropna=False).transform("median")
+    return medians.where(alike, sizes).round().astype(int)
 
 
 def entries(results: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:

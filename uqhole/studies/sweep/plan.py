@@ -59,26 +59,16 @@ class Planner:
         parameters, workload, stackable = self._model(config, data)
         size = data.description.size
         steps = -(-size // (data.batch_size * config.trainer["accumulate_grad_batches"]))
-        seconds = workload.seconds(
-            size, data.batch_size, planned_epochs(config.trainer, steps), data.test_size
-        )
+        epochs = planned_epochs(config.trainer, steps)
+        seconds = workload.seconds(size, data.batch_size, epochs, data.test_size)
         stacks = stackable and workload.is_small(min(size, data.batch_size), _on_gpu(config))
-        code = plugin_digests(config.plain())
-        configs = [replace(config, seed_everything=seed) for seed in seeds]
-        return [
-            Cell(
-                variant,
-                point,
-                c,
-                cell_key(c, data.digests, code),
-                size,
-                parameters,
-                seconds,
-                data.is_verified,
-                training_key=training_key(c, stacks),
+        code, cells = plugin_digests(config.plain()), []
+        for seeded in (replace(config, seed_everything=seed) for seed in seeds):
+            key, group = cell_key(seeded, data.digests, code), training_key(seeded, stacks)
+            cells.append(
+                Cell(variant, point, seeded, key, size, parameters, seconds, data.is_verified, group)
             )
-            for c in configs
-        ]
+        return cells
 
     def _resolve(self, settings: Settings) -> Config:
         parts: dict[str, Settings] = {name: {} for name in ("", *SECTIONS)}
@@ -116,11 +106,8 @@ class Planner:
             with TemporaryDirectory() as scratch:
                 build_trainer(run.options | {"logger": False}, Path(scratch), [])
             workload = Workload.of(run.method.float(), data.example.x, data.example.y)
-            self.models[name] = (
-                run.method.network_parameters,
-                workload,
-                can_stack(run.method, "cuda" if _on_gpu(config) else "cpu"),
-            )
+            stackable = can_stack(run.method, "cuda" if _on_gpu(config) else "cpu")
+            self.models[name] = run.method.network_parameters, workload, stackable
             self.trainers.add(trainer)
         return self.models[name]
 

@@ -1,13 +1,19 @@
 """Setting each run's mean predictions against those of the same model and seed with more data."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from uqhole.metrics.promise import Means, overconfidence
 from uqhole.metrics.verdicts.checks import GROWTH
+from uqhole.storage.means import read_means
 from uqhole.studies.sweep.grid import entries
+
+
+def stored_means(folder: Path, run: dict[str, Any]) -> Means | None:
+    return read_means(folder / "cells" / run["cell"])
 
 
 def with_overconfidence(results: pd.DataFrame, means_of: Callable[[Any], Means | None]) -> pd.DataFrame:

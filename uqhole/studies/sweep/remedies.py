@@ -8,28 +8,18 @@ import pandas as pd
 
 
 @dataclass(frozen=True)
-class Situation:
-    """What a table of runs shows of the data, and of what has been tried on it."""
-
-    methods: frozenset[str]
-    raw_images: bool
-
-    @classmethod
-    def of(cls, results: pd.DataFrame) -> "Situation":
-        inputs = set(results.get("inputs", ())) & {"images", "standardised images"}
-        return cls(frozenset(results.get("method", ())), inputs == {"images"})
-
-
-@dataclass(frozen=True)
 class Remedy:
     name: str
     verdicts: tuple[str, ...]
     caveat: str
     config: tuple[str, ...]
 
-    def applies_to(self, situation: Situation) -> bool:
+    def applies_to(self, results: pd.DataFrame) -> bool:
+        """Say whether a table of runs leaves room for it: a method not yet tried, or images not standardised."""
         option, _, value = self.config[0].partition(": ")
-        return value not in situation.methods if option == "model.class_path" else situation.raw_images
+        if option == "model.class_path":
+            return value not in set(results.get("method", ()))
+        return set(results.get("inputs", ())) & {"images", "standardised images"} == {"images"}
 
 
 REMEDIES = (
@@ -55,13 +45,13 @@ REMEDIES = (
 )
 
 
-def remedies_for(violated: Collection[str], situation: Situation) -> list[dict[str, Any]]:
+def remedies_for(violated: Collection[str], results: pd.DataFrame) -> list[dict[str, Any]]:
     """Those that mend any of the ``violated`` verdicts, as ``diagnosis.json`` holds them."""
     return [
         {"name": remedy.name, "mends": mends, "caveat": remedy.caveat, "config": list(remedy.config)}
         for remedy in REMEDIES
         if (mends := [verdict for verdict in remedy.verdicts if verdict in violated])
-        and remedy.applies_to(situation)
+        and remedy.applies_to(results)
     ]
 
 

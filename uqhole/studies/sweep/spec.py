@@ -9,8 +9,8 @@ from typing import Any
 
 from uqhole.config.settings import Settings, flatten, merge, plain_value
 from uqhole.config.yaml_text import read_yaml
-from uqhole.errors import listed, require, suggestion
-from uqhole.runs.jobs.axes import check_axis, check_count, read_seeds
+from uqhole.errors import listed, require
+from uqhole.runs.jobs.axes import check_axis, check_count, check_keys, read_seeds
 
 KEYS = ("base", "variants", "grid", "seeds", "baseline", "size_axis", "reference")
 
@@ -38,12 +38,7 @@ class Sweep:
         source: str = "The sweep",
     ) -> "Sweep":
         """Check a sweep file's form. A ``base`` or a variant given by path is relative to ``home``."""
-        for key in content:
-            require(
-                key in KEYS,
-                f"{source} has the key {key!r}, but takes only {', '.join(KEYS)}.{suggestion(key, KEYS)} "
-                "The options of fit go under base.",
-            )
+        check_keys(content, KEYS, source, " The options of fit go under base.")
         base = content.get("base") or {}
         base = read_yaml(home / base) if isinstance(base, str) else base
         require(_is_options(base), f"{source}: base must be a fit config, or the path of one.")
@@ -76,9 +71,8 @@ class Sweep:
             f"{source}: seeds are listed under `seeds`, not as seed_everything in the grid or a variant.",
         )
 
-        seeds = read_seeds(
-            plain_value(content.get("seeds", [base.get("seed_everything", 0)]), "seeds"), source
-        )
+        seeds = plain_value(content.get("seeds", [base.get("seed_everything", 0)]), "seeds")
+        seeds = read_seeds(seeds, source)
         check_count(len(named) * len(seeds) * math.prod(map(len, grid.values())), "cells", source)
         baseline = None if content.get("baseline") is None else str(content["baseline"])
         require(
@@ -92,9 +86,8 @@ class Sweep:
             f"{source}: size_axis is {axis!r}, but must be the grid's option that sets the model's size. "
             f"The grid has {listed(grid) or 'none'}.",
         )
-        return cls(
-            base, named, grid, seeds, baseline, size_axis, _reference(content.get("reference"), source)
-        )
+        reference = _reference(content.get("reference"), source)
+        return cls(base, named, grid, seeds, baseline, size_axis, reference)
 
     def runs(self) -> Iterator[Settings]:
         """The options of each variant at each point, later ones simply winning."""

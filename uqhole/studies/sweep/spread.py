@@ -14,17 +14,23 @@ QUANTILES = {"q05": 0.05, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q95": 0.95}
 COLUMNS = ["variant", "parameters", "train_size", "group", "mean", *QUANTILES]
 
 
+def outcomes(rows: pd.DataFrame) -> dict[str, torch.Tensor]:
+    """Read from one set's rows of ``scores.csv`` each one's ``error``, or whether its class is ``correct``."""
+    if "error" in rows:  # several targets
+        return {"error": torch.tensor(rows["error"].to_numpy())}
+    if (rows["label"] == "").any():
+        return {}
+    if "confidence" in rows and rows["confidence"].notna().any():
+        return {"correct": torch.tensor((rows["label"] == rows["prediction"]).to_numpy())}
+    errors = rows["label"].astype(float) - rows["prediction"].astype(float)
+    return {"error": torch.tensor(errors.abs().to_numpy())}
+
+
 def _groups(scores: pd.DataFrame) -> dict[str, pd.Series]:
     test = scores[scores["set"] == "test"]
-    if "error" in test:  # several targets
-        correct = is_close(torch.tensor(test["error"].to_numpy())).numpy()
-    elif test["confidence"].isna().all():  # regression
-        errors = test["label"].astype(float) - test["prediction"].astype(float)
-        correct = is_close(torch.tensor(errors.abs().to_numpy())).numpy()
-    else:
-        correct = test["label"] == test["prediction"]
     familiar = {"ID-all": test}
-    if "error" in test or (test["label"] != "").all():
+    if judged := outcomes(test):
+        correct = (judged["correct"] if "correct" in judged else is_close(judged["error"])).numpy()
         familiar |= {"ID-good": test[correct], "ID-mis": test[~correct]}
     others = {f"OOD {name}": rows for name, rows in scores.groupby("set", sort=False) if name != "test"}
     return {name: rows["epistemic"] for name, rows in (familiar | others).items() if len(rows)}

@@ -10,17 +10,16 @@ import pandas as pd
 
 from uqhole.config.interactive import InteractiveCode
 from uqhole.errors import notify
-from uqhole.metrics.promise import Means
 from uqhole.runs.jobs.axes import value_text
 from uqhole.runs.jobs.executor import Job, Workers, complete
 from uqhole.storage.files import read_json, write_yaml
-from uqhole.storage.means import read_means
+from uqhole.storage.folders import prepare_study_folder
 from uqhole.storage.runs import CONFIG, METRICS
 from uqhole.studies.sweep.cells import Cell, CellStore, run_cell, run_names
-from uqhole.studies.sweep.conclusion import prepare_folder, write_diagnosis
+from uqhole.studies.sweep.conclusion import write_diagnosis
 from uqhole.studies.sweep.grid import with_size_axis
 from uqhole.studies.sweep.plan import with_references
-from uqhole.studies.sweep.promises import with_overconfidence
+from uqhole.studies.sweep.promises import stored_means, with_overconfidence
 from uqhole.studies.sweep.reference import with_reference
 from uqhole.studies.sweep.sharing import run_together
 from uqhole.studies.sweep.spec import Sweep
@@ -74,10 +73,6 @@ def table_of(cells: list[Cell], folder: Path, failures: dict[str, str]) -> pd.Da
     return pd.DataFrame([_row(folder, cell, failures.get(cell.key)) for cell in cells])
 
 
-def stored_means(folder: Path, run: dict[str, Any]) -> Means | None:
-    return read_means(folder / "cells" / run["cell"])
-
-
 def run_study(
     sweep: Sweep,
     cells: list[Cell],
@@ -86,7 +81,7 @@ def run_study(
     keep_checkpoints: bool = False,
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The table of runs and the diagnosis. The caller holds the folder's lock."""
-    prepare_folder(folder)
+    prepare_study_folder(folder, "sweep", "cells")
     write_yaml(folder / CONFIG, asdict(sweep))
     wanted, means_of = with_references(cells), partial(stored_means, folder)
     store = CellStore(folder, {cell.key for cell in wanted if keep_checkpoints}, run_names(wanted))

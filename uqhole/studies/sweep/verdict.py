@@ -19,7 +19,7 @@ from uqhole.studies.sweep.grid import (
     with_size_axis,
 )
 from uqhole.studies.sweep.reference import against_reference
-from uqhole.studies.sweep.remedies import Situation, remedies_for
+from uqhole.studies.sweep.remedies import remedies_for
 
 
 def _share_moving(epistemic: dict[Place, float], along: str) -> float | None:
@@ -46,7 +46,7 @@ def _or_none(value: float) -> float | None:
 
 
 def _diagnose_entry(
-    runs: pd.DataFrame, axes: list[str], tolerance: float, further: list[str], situation: Situation
+    runs: pd.DataFrame, axes: list[str], tolerance: float, further: list[str], results: pd.DataFrame
 ) -> dict[str, Any]:
     cells, grid = cell_means(runs), Grid.of(runs, tolerance)
     epistemic: Any = cells["test/epistemic"].dropna().to_dict()
@@ -60,9 +60,9 @@ def _diagnose_entry(
     }
     violated = [name for name, check in checks.items() if check.verdict == "violated"]
     models, labels = runs.drop_duplicates("parameters").sort_values("parameters"), model_labels(runs)
-    maybe_sizes = (
-        [option for option in further if option.startswith("model.")] if len(labels) == 1 and seeds else []
-    )
+    maybe_sizes = []
+    if len(labels) == 1 and seeds:
+        maybe_sizes = [option for option in further if option.startswith("model.")]
     test_noise = all(f"{metric}_se" in runs for metric in cells.columns if metric.endswith("auroc"))
     findings, means = {name: finding(name, check, labels) for name, check in checks.items()}, cells.mean()
     if better := total_finds_errors_better(
@@ -85,7 +85,7 @@ def _diagnose_entry(
         "caveats": caveats(seeds, marked, maybe_sizes, test_noise),
         "deciding": {name: check.deciding for name, check in checks.items()},
         "offending": {name: check.offending for name, check in checks.items()},
-        "remedies": remedies_for(violated, situation),
+        "remedies": remedies_for(violated, results),
         **marked,
         "models": [
             {
@@ -127,8 +127,7 @@ def diagnose(
     require(len(results), "The table has no row with both a train_size and parameters.")
     results = results.assign(**{option: results[option].map(str) for option in grid_options(results)})
     axes, further = model_axes(results), further_options(results)
-    situation = Situation.of(results)
     variants = {
-        name: _diagnose_entry(runs, axes, tolerance, further, situation) for name, runs in entries(results)
+        name: _diagnose_entry(runs, axes, tolerance, further, results) for name, runs in entries(results)
     }
     return {"tolerance": tolerance, "size_axis": size_axis_of(results), "variants": variants}

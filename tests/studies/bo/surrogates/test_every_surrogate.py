@@ -7,9 +7,9 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from uqhole import UserNotice
 from uqhole.studies.bo.surrogates.bnn import BayesianNetwork
 from uqhole.studies.bo.surrogates.choice import SurrogateChoice
-from uqhole.studies.bo.surrogates.ensemble import Ensemble
+from uqhole.studies.bo.surrogates.ensemble import EnsembleSurrogate
 from uqhole.studies.bo.surrogates.forest import Forest
-from uqhole.studies.bo.surrogates.gp import GaussianProcess
+from uqhole.studies.bo.surrogates.gp import GPSurrogate
 
 
 def wave(count=40, noise=0.1):
@@ -53,7 +53,7 @@ def test_a_held_out_prediction_never_sees_its_folds_values_even_after_a_warm_sta
 
 
 def test_the_gp_equals_scikit_learns_at_the_same_hyperparameters():
-    gp, (x, y), grid = GaussianProcess(), wave(), torch.linspace(-3, 3, 700, dtype=torch.float64)[:, None]
+    gp, (x, y), grid = GPSurrogate(), wave(), torch.linspace(-3, 3, 700, dtype=torch.float64)[:, None]
     gp.fit(x[:38], y[:38])
     gp.predict(grid)
     gp.fit(x, y)
@@ -69,7 +69,7 @@ def test_the_gp_equals_scikit_learns_at_the_same_hyperparameters():
 
 
 def test_a_warm_gp_ends_near_a_fresh_one():
-    warm, fresh, (x, y) = GaussianProcess(), GaussianProcess(warm_start=False), wave()
+    warm, fresh, (x, y) = GPSurrogate(), GPSurrogate(warm_start=False), wave()
     for count in range(32, 41):
         warm.fit(x[:count], y[:count])
     fresh.fit(x, y)
@@ -79,7 +79,7 @@ def test_a_warm_gp_ends_near_a_fresh_one():
 
 
 def test_a_failed_gp_fit_keeps_the_last_hyperparameters(monkeypatch):
-    gp, (x, y) = GaussianProcess(), wave()
+    gp, (x, y) = GPSurrogate(), wave()
     gp.fit(x[:39], y[:39])
     noise = gp.predict(x).noise_std
 
@@ -107,7 +107,7 @@ def test_the_forest_agrees_with_scikit_learns():
 
 
 def test_the_ensemble_equals_its_networks_trained_in_turn_on_squared_error():
-    (x, y), ensemble = wave(), Ensemble(members=3, epochs=40)
+    (x, y), ensemble = wave(), EnsembleSurrogate(members=3, epochs=40)
     torch.manual_seed(2)
     ensemble.fit(x, y)
     torch.manual_seed(2)

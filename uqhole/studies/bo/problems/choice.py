@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from uqhole.errors import require, suggestion
-from uqhole.runs.jobs.axes import check_axis
-from uqhole.studies.bo.entries import as_entry, check_keys, check_whole
+from uqhole.runs.jobs.axes import check_axis, check_keys
+from uqhole.studies.bo.entries import as_entry, check_whole
 from uqhole.studies.bo.problems.base import Problem
 from uqhole.studies.bo.problems.functions import MULTIMODAL, MultimodalProblem, SigOptProblem, UserFunction
 from uqhole.studies.bo.problems.sigopt import FUNCTIONS

@@ -75,17 +75,16 @@ class MultimodalProblem(BoxProblem):
         return self._function()(torch.from_numpy(x)).numpy()
 
 
+def _is_range(pair: Any) -> bool:
+    return isinstance(pair, list) and len(pair) == 2 and all(map(is_number, pair)) and pair[0] < pair[1]
+
+
 class UserFunction(BoxProblem):
     """``path`` names a function from one point, an array [dim], to a number."""
 
     def __init__(self, name: str, path: str, bounds: Any, sign: int) -> None:
         require(
-            isinstance(bounds, list)
-            and bounds
-            and all(
-                isinstance(pair, list) and len(pair) == 2 and all(map(is_number, pair)) for pair in bounds
-            )
-            and all(low < high for low, high in bounds),
+            isinstance(bounds, list) and bounds and all(map(_is_range, bounds)),
             f"{path} needs bounds: a pair [low, high] for each input, as in [[0, 1], [-5, 5]].",
         )
         self.name = self.family = name

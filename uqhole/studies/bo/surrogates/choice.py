@@ -10,13 +10,14 @@ import uqhole
 from uqhole.config.naming import from_plain, is_named, to_plain
 from uqhole.config.plugins import import_class, options_of, registered
 from uqhole.errors import UserError, require, suggestion
-from uqhole.studies.bo.entries import as_entry, check_keys
+from uqhole.runs.jobs.axes import check_keys
+from uqhole.studies.bo.entries import as_entry
 from uqhole.studies.bo.surrogates.base import Surrogate
 
 BUILT_IN = {
-    "gp": "gp.GaussianProcess",
+    "gp": "gp.GPSurrogate",
     "forest": "forest.Forest",
-    "ensemble": "ensemble.Ensemble",
+    "ensemble": "ensemble.EnsembleSurrogate",
     "bnn": "bnn.BayesianNetwork",
     "random": "random_search.RandomSearch",
 }

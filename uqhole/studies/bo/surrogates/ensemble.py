@@ -11,7 +11,7 @@ from uqhole.studies.bo.entries import check_whole, is_number
 from uqhole.studies.bo.surrogates.networks import NeuralSurrogate
 
 
-class Ensemble(NeuralSurrogate):
+class EnsembleSurrogate(NeuralSurrogate):
     """Members minimise squared error. The noise is their root mean square training residual.
 
     Args:

@@ -43,7 +43,7 @@ def new_model(x: Tensor, y: Tensor, ard: bool = False) -> SingleTaskGP:
     return model
 
 
-class GaussianProcess(Surrogate):
+class GPSurrogate(Surrogate):
     """Its hyperparameters are at their posterior's mode. If a fit fails, they stay as they were.
 
     Args:

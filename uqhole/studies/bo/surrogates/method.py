@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -24,16 +25,9 @@ class MethodSurrogate(Surrogate):
         self.make, self.max_epochs = make, max_epochs
 
     def fit(self, x: Tensor, y: Tensor) -> None:
-        # Every observation is too dear to hold out, and none is a mistake for being far from the others.
-        data = DataModule(
-            (x, y),
-            task="regression",
-            split="random",
-            test_size=0,
-            val_size=0,
-            keep_extremes=True,
-            standardise=False,
-        )
+        # Every observation is too costly to hold out, and none is a mistake for being far from the others.
+        whole: dict[str, Any] = {"split": "random", "test_size": 0, "val_size": 0, "keep_extremes": True}
+        data = DataModule((x, y), task="regression", standardise=False, **whole)
         with warnings.catch_warnings(action="ignore", category=UserNotice):
             self.model = fit_model(self.make(), data, int(torch.randint(2**31, ())), self.max_epochs)
 
