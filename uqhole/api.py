@@ -1,4 +1,4 @@
-"""The public functions: a study, then its report.
+"""Defines the public functions, each of which runs a study and writes its report.
 
 Each imports what it runs, because Lightning takes seconds to import and several need none of it.
 """
@@ -120,7 +120,7 @@ def select(
     out: str | Path | None = None,
     overwrite: bool = False,
 ) -> pd.DataFrame:
-    """The pool's rows to label next, best first, with its index kept. None copies another or a labelled row.
+    """Choose the pool's rows to label next, best first and with their index. None is a copy or labelled.
 
     Args:
         labelled: A table, a path or ``(x, y)``, in which a gap means no label; or None.
@@ -144,8 +144,8 @@ def select(
     )
     found = selecting.vectors_of(labelled, pool, target, model, dict(data or {}))
     runs = selecting.replay(found, seed) if backtest else None
-    places = selecting.chosen_places(found, int(count), seed)
-    chosen, written = found.rows.iloc[places], found.written.iloc[places]
+    indices = selecting.chosen_indices(found, int(count), seed)
+    chosen, written = found.rows.iloc[indices], found.written.iloc[indices]
     if out or backtest:
         with claimed(out, "select") as folder:
             make_room(folder, "selection", overwrite, [labelled, pool])
@@ -231,7 +231,7 @@ def audit(
 def audit_grid(
     table: str | Path | pd.DataFrame, *, out: str | Path | None = None, overwrite: bool = False
 ) -> SweepResult:
-    """The verdict and the report on a table of prediction files, as ``uqhole audit TABLE`` gives them."""
+    """Judge and report on a table of prediction files, as ``uqhole audit TABLE`` does."""
     from uqhole.studies.report.sweep import write_sweep_report
     from uqhole.studies.sweep import audits
 

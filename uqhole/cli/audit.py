@@ -1,4 +1,4 @@
-"""``uqhole audit``."""
+"""Runs ``uqhole audit`` on one file of predictions, or on a table of such files."""
 
 from pathlib import Path
 

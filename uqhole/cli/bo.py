@@ -1,4 +1,4 @@
-"""``uqhole bo``."""
+"""Runs ``uqhole bo``, and prints its findings."""
 
 from uqhole.cli.options import CommandParser
 from uqhole.cli.tables import finish, print_findings

@@ -1,4 +1,4 @@
-"""``uqhole calibration``."""
+"""Runs ``uqhole calibration`` on a table of predictions, or as a simulation."""
 
 from uqhole.cli.options import CommandParser
 from uqhole.errors import require

@@ -1,4 +1,4 @@
-"""``uqhole check``."""
+"""Runs ``uqhole check``, and prints its answer."""
 
 from uqhole.cli.options import CommandParser, columns, fit_settings
 from uqhole.runs.jobs.workers import preload

@@ -1,4 +1,4 @@
-"""``uqhole configs``."""
+"""Runs ``uqhole configs``, which copies the shipped configs."""
 
 from pathlib import Path
 

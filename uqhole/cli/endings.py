@@ -1,4 +1,4 @@
-"""Ways of stopping that are no fault of the program's, each as one message."""
+"""Turns Ctrl-C, a full disk and a lack of memory into one message each."""
 
 import errno
 import os

@@ -1,4 +1,4 @@
-"""``uqhole fit --help``: the options that most people need, and then the hundreds of others."""
+"""Makes ``uqhole fit --help``: the options that most people need, and then the hundreds of others."""
 
 import hashlib
 import inspect
@@ -64,7 +64,7 @@ def _opening(command: str) -> str:
 
 
 def full_help(command: str) -> str:
-    """Kept in the cache folder, since making it means importing Lightning and every method."""
+    """Return the help, from the cache if it can, since making it imports Lightning and every method."""
     sources = sorted((str(path), path.stat().st_mtime_ns) for path in Path(__file__).parents[1].rglob("*.py"))
     libraries = [version(name) for name in ("torch", "lightning", "jsonargparse")]
     key = hashlib.sha256(repr((sources, libraries, registered(), shutil.get_terminal_size()[0])).encode())

@@ -1,4 +1,4 @@
-"""``uqhole report``."""
+"""Runs ``uqhole report``, which redraws a folder's report."""
 
 from uqhole.cli.options import CommandParser
 

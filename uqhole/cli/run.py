@@ -1,4 +1,4 @@
-"""``uqhole fit``, ``validate``, ``test`` and ``predict``."""
+"""Runs ``uqhole fit``, ``validate``, ``test`` or ``predict``, and prints its metrics."""
 
 import textwrap
 from typing import Any

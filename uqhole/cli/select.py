@@ -1,4 +1,4 @@
-"""``uqhole select``."""
+"""Runs ``uqhole select``, and says where the chosen rows are."""
 
 import textwrap
 from pathlib import Path

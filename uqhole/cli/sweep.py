@@ -1,4 +1,4 @@
-"""``uqhole sweep``."""
+"""Runs ``uqhole sweep`` and prints its verdicts, or only lists its cells."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""Results in the terminal. Users' names are printed as they are, never read as markup."""
+"""Prints results in the terminal. Users' names are printed as they are, never read as markup."""
 
 import math
 from pathlib import Path
@@ -17,7 +17,7 @@ def _console() -> Console:
 
 
 def print_metrics(metrics: dict[str, Any]) -> None:
-    """The labelled set's metrics, then the OOD sets' side by side."""
+    """Print the labelled set's metrics, and then the OOD sets' side by side."""
     groups: dict[bool, dict[str, dict[str, float]]] = {}
     for key, value in metrics.items():
         if key.startswith(("val/", "test/", "ood/")):
@@ -62,7 +62,7 @@ def print_verdicts(variants: dict[str, Any]) -> None:
 
 
 def print_findings(families: dict[str, Any]) -> None:
-    """Each family's means. The report has the intervals."""
+    """Print each family's means. The report has the intervals."""
     columns = ("instant_regret", "total_regret", "calibration_error")
     for name, family in families.items():
         figures = [Column(key.replace("_", " "), justify="right") for key in (*columns, "noise_floor")]

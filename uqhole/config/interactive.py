@@ -1,4 +1,4 @@
-"""Classes that were typed into a notebook or a prompt, and so have no file to import or to hash."""
+"""Ships and hashes classes that were typed into a notebook or a prompt, and so have no file."""
 
 import dis
 import hashlib
@@ -30,7 +30,7 @@ def _names_in(value: Any) -> Iterator[str]:
 
 
 class InteractiveCode:
-    """The definitions that a config names in ``__main__``. Unpickled in a worker, they are there too."""
+    """Carries to a worker, by pickling, the definitions that a config names in ``__main__``."""
 
     def __init__(self, config: Any) -> None:
         main = sys.modules["__main__"]
@@ -52,7 +52,7 @@ def _install(definitions: bytes) -> None:
 
 
 def outline(value: Any, modules: set[str], seen: tuple[int, ...] = ()) -> Any:
-    """What decides a definition's behaviour: its code and the globals it reads, but not its cell or line.
+    """Gather what decides a definition's behaviour: its code and its globals, but not its cell or line.
 
     The ``modules`` that it takes anything from are added to that set.
     """
@@ -87,8 +87,8 @@ def outline(value: Any, modules: set[str], seen: tuple[int, ...] = ()) -> Any:
             [value.__code__, value.__defaults__, value.__kwdefaults__, read, closed], modules, seen
         )
     if inspect.isclass(value):
-        own = {k: v for k, v in vars(value).items() if not k.startswith("__") or inspect.isfunction(v)}
-        return outline([own, value.__bases__], modules, seen)
+        members = {k: v for k, v in vars(value).items() if not k.startswith("__") or inspect.isfunction(v)}
+        return outline([members, value.__bases__], modules, seen)
     return outline(type(value), modules, seen)
 
 

@@ -1,4 +1,4 @@
-"""Python values as plain ones that a checkpoint or a config can hold, and back.
+"""Turns Python values into plain ones that a checkpoint or a config can hold, and back.
 
 A class, a function or a ``partial`` of one becomes ``{"class_path": ..., "init_args": ...}``, as in a config.
 So do a method and a scikit-learn estimator. A lambda has no name, and becomes ``{"unnamed": its type}``.
@@ -24,7 +24,7 @@ _WORD = r"(?!([Tt]rue|[Ff]alse|None)$)[A-Za-z][\w:+-]*"
 
 
 def path_of(value: Any) -> str | None:
-    """The import path that leads to this very class or function, if one does."""
+    """Find the import path that leads to this very class or function, if one does."""
     module, name = getattr(value, "__module__", None), getattr(value, "__qualname__", None)
     if not (module and name) or getattr(sys.modules.get(module), name, None) is not value:
         return None
@@ -51,7 +51,7 @@ def _constructor_and_arguments(value: Any) -> tuple[Any, dict[str, Any]]:
 
 
 def _has_simple_options(estimator: Any) -> bool:
-    """Whether a config would give each back as it is. It would read the text "1" or "None" as a value."""
+    """Say whether a config would give each option back. It reads the text "1" or "None" as a value."""
     return all(
         value is None
         or type(value) in (bool, int, float)
@@ -61,7 +61,7 @@ def _has_simple_options(estimator: Any) -> bool:
 
 
 def to_plain(value: Any, exact: bool = False) -> Any:
-    """If ``exact``, an estimator whose options hold objects is packed whole, so that they stay objects."""
+    """Make a value plain. If ``exact``, an estimator whose options hold objects is packed whole."""
     plain = partial(to_plain, exact=exact)
     if exact and is_estimator(value) and not inspect.isclass(value) and not _has_simple_options(value):
         return {"class_path": pack(value)}
@@ -82,7 +82,7 @@ def to_plain(value: Any, exact: bool = False) -> Any:
 
 
 def is_named(plain: Any) -> bool:
-    """Whether all of a plain value can be brought back."""
+    """Say whether all of a plain value can be rebuilt."""
     if isinstance(plain, dict):
         return plain.keys() != {"unnamed"} and all(map(is_named, plain.values()))
     return not isinstance(plain, list | tuple) or all(map(is_named, plain))

@@ -1,4 +1,4 @@
-"""The parser that checks settings, fills in defaults and builds the classes."""
+"""Checks settings, fills in their defaults, and builds the classes that they name."""
 
 import re
 import warnings
@@ -92,7 +92,7 @@ def help_text() -> str:
 
 
 def parse(settings: Settings, flags: Sequence[str] = ()) -> Config:
-    """``flags`` are those in jsonargparse's own syntax, such as ``--trainer.callbacks+`` and ``--help``."""
+    """Check and complete settings. ``flags`` are in jsonargparse's syntax, as ``--trainer.callbacks+`` is."""
     settings = _with_default_classes(merge(DEFAULTS, settings))
     _check_names(settings)
     target = settings.get("data.target")
@@ -106,7 +106,7 @@ def parse(settings: Settings, flags: Sequence[str] = ()) -> Config:
             content = _dumped(parser, parser.parse_args(list(flags), namespace=parser.parse_object(content)))
         else:
             parts = {section: {section: content.pop(section, {})} for section in _SECTIONS}
-            parsed = [_parsed(part, own) for part, own in ({"": content} | parts).items()]
+            parsed = [_parsed(part, given) for part, given in ({"": content} | parts).items()]
             content = {name: value for part in parsed for name, value in part.items()}
     except ArgumentError as error:
         raise UserError(_plain_message(str(error), settings)) from error
@@ -122,7 +122,7 @@ def _dumped(parser: LightningArgumentParser, parsed: Any) -> dict[str, Any]:
 
 
 def _is_lasting(value: Any) -> bool:
-    """Whether it is plain, and names no class or file of the user's, either of which might change."""
+    """Say whether a value is plain, and names no class or file of the user's, which might change."""
     if isinstance(value, dict):
         return str(value.get("class_path", "uqhole.")).startswith(("uqhole.", "torch.")) and all(
             _is_lasting(item) for key, item in value.items() if key not in ("class_path", "dataset", "out")
@@ -135,7 +135,7 @@ def _is_lasting(value: Any) -> bool:
 
 
 def _parsed(section: str, content: dict[str, Any]) -> dict[str, Any]:
-    """With every default. A study's runs share most of their sections, and parsing outlasts a small fit."""
+    """Fill in a section's defaults, and remember the result, since parsing outlasts a small fit."""
     key = repr((section, content))
     if key in _remembered:
         return deepcopy(_remembered[key])
@@ -147,7 +147,7 @@ def _parsed(section: str, content: dict[str, Any]) -> dict[str, Any]:
 
 
 def instantiate(section: str, content: Section) -> Any:
-    """The method, the data, or the Trainer's arguments."""
+    """Build the method, the data, or the Trainer's arguments from a resolved section."""
     parser, content = _section_parser(section), deepcopy(content)
     # A resolved section that holds no class needs no parser.
     if section == "trainer" and content.keys() >= _TRAINER_DEFAULTS.keys() and _is_flat(content):
@@ -179,7 +179,7 @@ def _is_flat(options: dict[str, Any]) -> bool:
 
 
 def _untyped_options(path: str) -> Sequence[str]:
-    """A method's options whose classes, as scikit-learn's, have no annotations for the parser to go by."""
+    """List a method's options whose classes, as scikit-learn's, have no annotations to parse by."""
     return getattr(import_class(path), "untyped_options", ())
 
 
@@ -190,7 +190,7 @@ def _take_untyped(model: Section) -> dict[str, Any]:
 
 
 def _typed_by_yaml(value: Any, option: str = "model") -> Any:
-    """A flag's text as the number or truth value that it spells, and an estimator's path as its entry."""
+    """Read a flag's text as the number or truth value that it spells, and an estimator's as its entry."""
     if isinstance(value, dict):
         return {key: _typed_by_yaml(item, key) for key, item in value.items()}
     if not isinstance(value, str):
@@ -202,9 +202,9 @@ def _typed_by_yaml(value: Any, option: str = "model") -> Any:
 
 
 def _with_default_classes(settings: Settings) -> Settings:
-    """Not in the signature, from where jsonargparse would hand their defaults to the chosen class."""
-    own = options_of(import_class(settings["model"]))
-    unset = [name for name in _DEFAULT_CLASSES if own.get(name, ...) is None]
+    """Name the default backbone and optimiser. A signature's would hand their options to any class."""
+    defaults = options_of(import_class(settings["model"]))
+    unset = [name for name in _DEFAULT_CLASSES if defaults.get(name, ...) is None]
     return settings | {
         f"model.{name}": settings.get(f"model.{name}") or _DEFAULT_CLASSES[name] for name in unset
     }
@@ -228,7 +228,7 @@ def _check_names(settings: Settings) -> None:
 
 
 def _plain_message(text: str, settings: Settings) -> str:
-    """jsonargparse's report on every member of each union type, cut down to the option and the reason."""
+    """Cut jsonargparse's report on every member of each union type down to the option and the reason."""
     option = ".".join(re.findall(r'Parser key "([^"]+)"', text))
     wanted = re.findall(r"Expected an? (?:<class '(?:[\w.]+\.)?(\w+)'>|typing\.Literal\[(.*?)\])", text)
     kinds = dict.fromkeys(name or choices for name, choices in wanted if name != "NoneType")

@@ -1,4 +1,4 @@
-"""Classes named in configs: their short names and their options."""
+"""Finds the classes that configs name, with their short names and their options."""
 
 import inspect
 from collections.abc import Iterator
@@ -23,19 +23,19 @@ CLASS_OPTIONS = {
 
 @cache
 def registered() -> dict[str, str]:
-    """The short names that other packages give their classes, with their import paths."""
+    """Map the short names that other packages give their classes to import paths."""
     return {point.name: point.value.replace(":", ".") for point in entry_points(group="uqhole.plugins")}
 
 
 @cache
 def _short_names(module: str) -> dict[str, str]:
     # Our own table, because jsonargparse would confuse MLP with torchvision.ops.MLP.
-    own = {name: f"{module}.{name}" for name in dir(import_module(module)) if name[0].isupper()}
-    return registered() | own
+    built_in = {name: f"{module}.{name}" for name in dir(import_module(module)) if name[0].isupper()}
+    return registered() | built_in
 
 
 def full_path(option: str, name: Any) -> str:
-    """The import path that a class option's value stands for."""
+    """Return the import path that a class option's value stands for."""
     require(isinstance(name, str), f"{option} must name a class, not {name!r}.")
     names = _short_names(CLASS_OPTIONS.get(option, "uqhole"))
     require(
@@ -58,7 +58,7 @@ def import_class(path: str) -> Any:
 
 
 def parameters_of(constructor: Any) -> Iterator[tuple[Any, inspect.Parameter]]:
-    """A constructor's, and those that its ``**kwargs`` hand on to base classes, each with its function."""
+    """Yield a constructor's parameters, and those that ``**kwargs`` hand on, each with its function."""
     bases = inspect.getmro(constructor) if inspect.isclass(constructor) else ()
     seen = set()
     for function in [vars(base)["__init__"] for base in bases[:-1] if "__init__" in vars(base)]:
@@ -73,5 +73,5 @@ def parameters_of(constructor: Any) -> Iterator[tuple[Any, inspect.Parameter]]:
 
 
 def options_of(constructor: Any) -> dict[str, Any]:
-    """Their names and defaults."""
+    """Map a constructor's options to their defaults."""
     return {parameter.name: parameter.default for _, parameter in parameters_of(constructor)}

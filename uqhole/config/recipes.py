@@ -1,4 +1,4 @@
-"""The shipped configs."""
+"""Finds and copies the configs that ship with uqhole."""
 
 import shutil
 from pathlib import Path

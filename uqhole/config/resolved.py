@@ -30,7 +30,7 @@ class Config:
     trust: list[str] | str | None = None
 
     def plain(self) -> dict[str, Any]:
-        """As ``config.yaml`` and checkpoints hold it: without the folder, so that it repeats elsewhere."""
+        """Return what ``config.yaml`` and checkpoints hold: no folder, so that it repeats elsewhere."""
         return {
             name: value for name, value in asdict(self).items() if name not in ("out", "overwrite", "trust")
         }

@@ -1,4 +1,4 @@
-"""Layers of options, merged under their dotted names.
+"""Merges layers of options under their dotted names.
 
 ``{"model": "uqhole.MCDropout", "model.samples": 30}`` is the one form that flags, config files,
 checkpoints and a sweep's overrides all take before they are merged.
@@ -28,7 +28,7 @@ SECTIONS = ("model", "data", "trainer")
 
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> Settings:
-    """A nested config under dotted names, without ``class_path`` and ``init_args``."""
+    """Put a nested config under dotted names, without ``class_path`` and ``init_args``."""
     flat: Settings = {}
     for key, value in config.items():
         parts = f"{prefix}.{key}".split(".")
@@ -44,7 +44,7 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> Settings:
 
 
 def nest(settings: Settings) -> dict[str, Any]:
-    """The nested config that jsonargparse reads."""
+    """Make the nested config that jsonargparse reads."""
     inner: dict[str, Settings] = {}
     config = {key: value for key, value in settings.items() if "." not in key}
     for key, value in settings.items():
@@ -65,7 +65,7 @@ def _option_under(key: str, parent: str) -> str | None:
 
 
 def plain_value(value: Any, option: str) -> Any:
-    """Classes, paths, tuples and NumPy's numbers, as Python callers give them, in YAML's terms."""
+    """Put classes, paths, tuples and NumPy's numbers, as Python callers give them, in YAML's terms."""
     if isinstance(value, np.generic | np.ndarray | pd.Series | pd.Index):
         value = value.tolist()
     if isinstance(value, list | tuple | range):
@@ -84,7 +84,7 @@ def plain_value(value: Any, option: str) -> Any:
 
 
 def merge(*layers: Settings) -> Settings:
-    """Later layers win. Within one, classes go first; a new class keeps the options that it shares."""
+    """Merge layers so that later ones win. A new class keeps the options that it shares with the old."""
     merged: Settings = {}
     for layer in layers:
         for key in sorted(layer, key=lambda key: key.count(".")):
@@ -112,7 +112,7 @@ def check_names(settings: Settings, parent: str, known: list[str], owner: str) -
 
 
 def from_flags(flags: list[str]) -> tuple[list[Settings], list[str]]:
-    """Config files in order, then each flag, as layers; and the flags left for jsonargparse's own syntax."""
+    """Read config files, then flags, as layers. Also returns the flags in jsonargparse's own syntax."""
     files: list[Settings] = []
     options: list[Settings] = []
     others: list[str] = []

@@ -1,4 +1,4 @@
-"""A hash of the code that decides what a user's class does."""
+"""Hashes the code that decides what a user's class does."""
 
 import ast
 import hashlib
@@ -20,7 +20,7 @@ _KEYED_ELSEWHERE = ("uqhole", "torch", *sys.stdlib_module_names)
 
 
 def _file_of(module: str) -> str | None:
-    """Without importing it or its packages."""
+    """Find a module's file without importing it or its packages."""
     if module in sys.modules:
         return getattr(sys.modules[module], "__file__", None)
     spec, parts = None, module.split(".")
@@ -32,7 +32,7 @@ def _file_of(module: str) -> str | None:
 
 
 def _imports(source: bytes, package: str) -> Iterator[str]:
-    """Every module that the code may import, inside functions too."""
+    """Yield every module that the code may import, inside functions too."""
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -48,7 +48,7 @@ def _versions() -> dict[str, list[str]]:
 
 
 def _gather(module: str, found: dict[str, bytes]) -> None:
-    """The user's own modules by their content, and libraries by their version."""
+    """Add a module and its imports to ``found``: the user's by content, and libraries by version."""
     top, parent = module.partition(".")[0], module.rpartition(".")[0]
     if module in found or top in _KEYED_ELSEWHERE:
         return
@@ -65,7 +65,7 @@ def _gather(module: str, found: dict[str, bytes]) -> None:
 
 
 def source_digest(path: str) -> str:
-    """Of the files that define a class and its bases, or of their typed-in code; and of all they import."""
+    """Hash the files or the typed-in code that define a class and its bases, and all they import."""
     defined = import_class(path)
     digest = hashlib.sha256()
     found: dict[str, bytes] = {}

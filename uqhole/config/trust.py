@@ -1,4 +1,4 @@
-"""Which of the names in a checkpoint may be imported. A file is data, and importing a module runs it.
+"""Decides which of a checkpoint's names may be imported. A file is data, and importing runs code.
 
 Without the caller's ``trust`` that is uqhole's classes, PyTorch's layers, optimisers and schedules,
 scikit-learn's parts, registered plugins, and the classes of the caller's own code that is running already.
@@ -60,7 +60,7 @@ def _is_under(path: object, packages: Iterable[str]) -> bool:
 
 
 def is_installed(file: str | None) -> bool:
-    """Whether a module's file belongs to Python or to a library, rather than to the user."""
+    """Say whether a module's file belongs to Python or to a library, rather than to the user."""
     path = Path(file or "")
     return "site-packages" in path.parts or any(path.is_relative_to(folder) for folder in _LIBRARIES)
 
@@ -77,7 +77,7 @@ def _has_role(found: Any) -> bool:
 
 
 def is_part_of_sklearn(path: str) -> bool:
-    """Its classes and scores, the boosting libraries' estimators, and the numerical parts that those hold."""
+    """Say whether a path is scikit-learn's class or score, a booster, or a numerical part of those."""
     if path in ("builtins.float", "builtins.int"):
         return True
     if re.search(r"\btest|externals|__", path):
@@ -122,7 +122,7 @@ def _may_import(path: str, trust: Collection[str]) -> bool:
 
 
 def _is_plain(annotation: Any) -> bool:
-    """Whether the parser takes text for text under it, and so imports nothing."""
+    """Say whether the parser takes text for text under this annotation, and so imports nothing."""
     origin = typing.get_origin(annotation)
     if origin in _CONTAINERS:
         return all(map(_is_plain, typing.get_args(annotation)))
@@ -140,7 +140,7 @@ def _annotations(constructor: Any) -> dict[str, Any]:
 
 
 def _foreign(value: Any, may_import: typing.Callable[[str], bool], is_class: bool = False) -> list[str]:
-    """The names that would be imported, and may not. Under ``is_class``, bare text can be one."""
+    """List the names that would be imported, and may not. Under ``is_class``, bare text can be one."""
     if is_packed(value):
         return [name for name in names_in(packed_bytes(value)) if not (name in _HELPERS or may_import(name))]
     if isinstance(value, str):
@@ -201,7 +201,7 @@ def require_trusted(entries: Any, trust: Trust, file: object) -> None:
 
 @contextmanager
 def trusting(trust: Trust) -> Iterator[None]:
-    """For a ``state_dict`` that is loaded inside the block, and holds fitted estimators."""
+    """Trust these names for any ``state_dict`` with fitted estimators that the block loads."""
     token = _trusted.set((*_trusted.get(), *as_names(trust)))
     try:
         yield
@@ -210,23 +210,23 @@ def trusting(trust: Trust) -> Iterator[None]:
 
 
 def may_hold(path: str, trust: Trust) -> bool:
-    """Whether a stored estimator may hold the class or function of this name."""
+    """Say whether a stored estimator may hold the class or function of this name."""
     return path in _HELPERS or _may_import(path, as_names(trust))
 
 
 def belongs_to(estimator: Any, path: str) -> bool:
-    """Whether a trusted estimator may hold this once fitted: one of its options, or its packages' class."""
+    """Say whether a trusted, fitted estimator may hold this: one of its options, or its packages' class."""
     parts, found = [estimator, *estimator.get_params().values()], _loaded(path)
     is_option = any(found is part or found is type(part) for part in parts if part is not None)
     if is_option or may_hold(path, _trusted.get()):
         return True
-    own = {type(part).__module__.partition(".")[0] for part in parts if is_estimator(part)}
-    own -= {"sklearn", *BOOSTERS}
-    return _is_under(path, own) and inspect.isclass(found) and _is_under(found.__module__, own)
+    packages = {type(part).__module__.partition(".")[0] for part in parts if is_estimator(part)}
+    packages -= {"sklearn", *BOOSTERS}
+    return _is_under(path, packages) and inspect.isclass(found) and _is_under(found.__module__, packages)
 
 
 def needing_trust(entries: Any) -> list[str]:
-    """What another process must trust to load a checkpoint that the caller's own config made."""
+    """List what another process must trust to load a checkpoint that the caller's config made."""
     needed = []
 
     def note(path: str) -> bool:

@@ -1,4 +1,4 @@
-"""YAML as people write and save it."""
+"""Reads YAML as people write and save it."""
 
 import re
 from collections.abc import Hashable
@@ -41,7 +41,7 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.valu
 
 
 def _check_extent(content: Any, source: str) -> None:
-    """Aliases let a short text stand for an endless structure."""
+    """Refuse content that is too large or deep, as aliases let a short text stand for endless ones."""
     level, count = [content], 0
     for _ in range(MAX_DEPTH):
         holders = [v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)]
@@ -66,7 +66,7 @@ def parse_yaml(text: str, source: str) -> Any:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """The options in a file."""
+    """Read the options in a config file."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)

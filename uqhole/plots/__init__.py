@@ -1,1 +1,1 @@
-"""Arrays to figures."""
+"""Draws figures from arrays and tables."""

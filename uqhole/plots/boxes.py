@@ -1,4 +1,4 @@
-"""Box plots of epistemic uncertainty by training size."""
+"""Draws box plots of epistemic uncertainty by training size."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -25,7 +25,7 @@ _STYLE: dict[str, Any] = {
 
 @house_style()
 def box_figure(panels: Mapping[str, pd.DataFrame]) -> Figure:
-    """Each panel's table has a row a box: ``train_size``, ``group``, ``mean`` and five quantiles."""
+    """Draw a panel for each table, whose rows have ``train_size``, ``group``, ``mean`` and quantiles."""
     groups = list(dict.fromkeys(group for table in panels.values() for group in table["group"]))
     colours = {group: COLOURS[n % len(COLOURS)] for n, group in enumerate(groups)}
     most = max(table["train_size"].nunique() for table in panels.values())

@@ -1,4 +1,4 @@
-"""Calibration curves, and their sampling noise."""
+"""Draws calibration curves, and their sampling noise."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ def curve_figure(curve: pd.DataFrame) -> Figure:
 
 @house_style()
 def small_samples_figure(levels: list[float], models: list[dict[str, Any]]) -> Figure:
-    """A row a model: its density and distribution function, then its curves at each sample size."""
+    """Draw a row for each model: its density and distribution function, then its curve at each size."""
     y = np.linspace(-4.5, 4.5, 500)
     from scipy.stats import norm  # slow to import
 

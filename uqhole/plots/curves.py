@@ -1,4 +1,4 @@
-"""The figures of one run."""
+"""Draws the figures of one run."""
 
 from collections.abc import Mapping
 
@@ -21,7 +21,7 @@ def unit_square(xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
 
 @house_style()
 def roc_figure(familiar: Tensor, unfamiliar: Mapping[str, Tensor]) -> Figure:
-    """The ROC curve of each OOD set's scores against the test set's."""
+    """Draw the ROC curve of each OOD set's scores against the test set's."""
     figure, axes = unit_square("Share of test examples flagged", "Share of OOD examples flagged")
     lines = [
         axes.plot(*roc_curve(familiar, scores), color=f"C{n}")[0]
@@ -33,7 +33,7 @@ def roc_figure(familiar: Tensor, unfamiliar: Mapping[str, Tensor]) -> Figure:
 
 @house_style()
 def reliability_figure(confidence: Tensor, correct: Tensor) -> Figure:
-    """Accuracy against confidence. A dot's area grows with its bin's share of the examples."""
+    """Draw accuracy against confidence. A dot's area grows with its bin's share of the examples."""
     mean_confidence, accuracy, share = reliability(confidence, correct)
     figure, axes = unit_square("Confidence", "Accuracy")
     axes.plot(mean_confidence, accuracy, color="C0", linewidth=1)
@@ -43,7 +43,7 @@ def reliability_figure(confidence: Tensor, correct: Tensor) -> Figure:
 
 @house_style()
 def risk_coverage_figure(rankings: Mapping[str, Tensor], losses: Tensor, risk: str) -> Figure:
-    """The mean loss of the examples that each uncertainty would keep."""
+    """Draw the mean loss of the examples that each uncertainty would keep."""
     figure, axes = single_axes((4.2, 3.4))
     axes.axhline(losses.double().mean().item(), color="0.6", linestyle="--", linewidth=1)
     for name, uncertainty in rankings.items():
@@ -55,7 +55,7 @@ def risk_coverage_figure(rankings: Mapping[str, Tensor], losses: Tensor, risk: s
 
 @house_style()
 def histogram_figure(epistemic: Mapping[str, Tensor]) -> Figure:
-    """The spread of epistemic uncertainty in each set."""
+    """Draw the spread of epistemic uncertainty in each set."""
     edges = np.histogram_bin_edges(np.concatenate(list(epistemic.values())), bins=40)
     figure, axes = single_axes((4.2, 3.4))
     steps = [axes.stairs(np.histogram(v, edges)[0] / len(v), edges) for v in epistemic.values()]
@@ -65,7 +65,7 @@ def histogram_figure(epistemic: Mapping[str, Tensor]) -> Figure:
 
 
 def run_figures(sets: Mapping[str, Mapping[str, Tensor]]) -> dict[str, Figure]:
-    """Whichever of the four figures the scored sets allow."""
+    """Draw whichever of the four figures the scored sets allow."""
     epistemic = {name: scores["epistemic"] for name, scores in sets.items()}
     (_, first), *others = sets.items()
     defined = bool(first["epistemic"].isfinite().all())

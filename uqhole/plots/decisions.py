@@ -1,4 +1,4 @@
-"""What deferring rows, and choosing labels, gain."""
+"""Draws what deferring rows, and choosing labels, gain."""
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -24,10 +24,10 @@ def trade_off(curve: list[list[float]], max_error: float, automated: float) -> F
 
 @house_style()
 def learning_curves(runs: pd.DataFrame, measure: str) -> Figure:
-    """Each rule's mean ``score`` by the number of ``labels``, within one standard error."""
+    """Draw each rule's mean ``score`` by the number of ``labels``, within one standard error."""
     figure, axes = single_axes((5.2, 3.0), xlabel="labels", ylabel=measure)
-    for rule, own in runs.groupby("rule", sort=False):
-        scores = own.groupby("labels")["score"]
+    for rule, rows in runs.groupby("rule", sort=False):
+        scores = rows.groupby("labels")["score"]
         mean, error = scores.mean(), scores.sem()
         axes.plot(mean, "o-", label=rule)
         axes.fill_between(mean.index, mean - error, mean + error, alpha=0.2)

@@ -1,4 +1,4 @@
-"""Whether a model tells unfamiliar rows from familiar ones, and whether it keeps its promise over time."""
+"""Draws how a model tells unfamiliar rows from familiar ones, and its coverage over time."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from uqhole.plots.style import COLOURS, house_style, plain_log_ticks, single_axe
 
 @house_style()
 def uncertainty_by_set(sets: dict[str, np.ndarray], threshold: float | None) -> Figure:
-    """The first set is the familiar one."""
+    """Draw a histogram of each set's epistemic uncertainty. The first set is the familiar one."""
     everything = np.concatenate([*sets.values(), [threshold or 0]])
     low, high = np.quantile(everything[everything > 0], [0.01, 1]) if (everything > 0).any() else (1e-9, 1)
     edges = np.geomspace(max(low, high * 1e-6) / 1.05, high * 1.05, 36)

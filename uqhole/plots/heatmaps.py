@@ -1,4 +1,4 @@
-"""Annotated heatmaps over model size and data size, side by side on one scale."""
+"""Draws annotated heatmaps over model size and data size, side by side on one scale."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ _MARK: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class Heatmap:
-    """Values [training sizes, models], NaN where there is none; marks are (row, column) pairs."""
+    """Holds ``values`` [training sizes, models], NaN where there is none, and (row, column) marks."""
 
     title: str
     values: np.ndarray
@@ -96,7 +96,7 @@ def heatmap_figure(
     logarithmic: bool = False,
     limit: float | None = None,
 ) -> Figure:
-    """Small data is at the bottom and large models on the right, so the hole is at the bottom right.
+    """Draw heatmaps with small data at the bottom and large models on the right, where the hole is.
 
     With a ``centre``, values above it are blue and values below it red. With a ``limit`` they are
     ratios, and red above it.

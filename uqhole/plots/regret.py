@@ -1,4 +1,4 @@
-"""The figures of a BO study. An estimate is a mapping of ``value``, ``low`` and ``high``."""
+"""Draws the figures of a BO study. An estimate is a mapping of ``value``, ``low`` and ``high``."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -67,7 +67,7 @@ def curves_figure(
 
 @house_style()
 def scatter_figure(runs: pd.DataFrame, colours: Colours) -> Figure:
-    """Each run's instant regret against its calibration error: pooled, then a panel a surrogate."""
+    """Draw each run's instant regret against its calibration error: pooled, then by surrogate."""
     groups = {str(name): rows for name, rows in runs.groupby("surrogate", sort=False)}
     figure, panels = panel_grid(len(groups) + 1, (3, 2.6), 3)
     for axes, (name, rows) in zip(panels, [("pooled", runs), *groups.items()], strict=True):
@@ -83,16 +83,16 @@ def scatter_figure(runs: pd.DataFrame, colours: Colours) -> Figure:
 
 @house_style()
 def scales_figure(rows: Mapping[str, list[dict[str, Any]]], colours: Colours) -> Figure:
-    """``rows`` has each surrogate's rows of the table, in order of scale."""
+    """Draw regret and calibration against σ's scale, from each surrogate's rows in order of scale."""
     figure, (regret, error, both) = panel_grid(3, (3.3, 3.2), 3)
-    for name, own in rows.items():
-        scales = [row["scale"] for row in own]
-        regrets, errors = (_gathered([r[k] for r in own]) for k in ("instant_regret", "calibration_error"))
+    for name, series in rows.items():
+        scales = [row["scale"] for row in series]
+        regrets, errors = (_gathered([r[k] for r in series]) for k in ("instant_regret", "calibration_error"))
         _band(regret, scales, regrets, colours[name], marker=".")
         _band(error, scales, errors, colours[name], marker=".")
         for scale, x, y in zip(scales, _arrays(errors)[0], regrets["value"], strict=True):
             both.plot(x, y, "v" if scale < 1 else "^" if scale > 1 else "o", color=colours[name])
-    floors = [row["expected_error"] for own in rows.values() for row in own if row["expected_error"]]
+    floors = [row["expected_error"] for series in rows.values() for row in series if row["expected_error"]]
     error.axhline(floors[0], color="0.3", linestyle=":")
     both.axvline(floors[0], color="0.3", linestyle=":")
     regret.set(xscale="log", xlabel="c")
@@ -107,15 +107,15 @@ def scales_figure(rows: Mapping[str, list[dict[str, Any]]], colours: Colours) ->
 
 @house_style()
 def effects_figure(rows: list[dict[str, Any]], intervention: str, colours: Colours) -> Figure:
-    """The paired change that an intervention makes, with a line for each of the table's rows."""
+    """Draw the paired change that an intervention makes, with a line for each of the table's rows."""
     figure = Figure(figsize=(9, 0.9 + 0.28 * len(rows)))
     panels = figure.subplots(1, 3, sharey=True)
     for axes, key in zip(panels, ("instant_regret", "total_regret", "calibration_error"), strict=True):
         axes.axvline(0, color="0.6", linewidth=1)
-        for place, row in enumerate(rows):
+        for height, row in enumerate(rows):
             value, low, high = _arrays(row["effects"][intervention][key])
-            axes.plot([low, high], [place, place], color=colours[row["surrogate"]])
-            axes.plot(value, place, "o", color=colours[row["surrogate"]])
+            axes.plot([low, high], [height, height], color=colours[row["surrogate"]])
+            axes.plot(value, height, "o", color=colours[row["surrogate"]])
         axes.set_xlabel(f"Change in {key.replace('_', ' ')}")
         axes.locator_params(axis="x", nbins=4)
     panels[0].set_yticks(range(len(rows)), [textwrap.shorten(row["label"], 50) for row in rows])

@@ -37,7 +37,7 @@ WIDER_FONTS = (
 
 @contextmanager
 def one_font_notice() -> Iterator[None]:
-    """In place of a warning for each character that no font has."""
+    """Give one notice in the place of a warning for each character that no font has."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", "Glyph .* missing from font")
         warnings.filterwarnings("ignore", "Matplotlib currently does not support")
@@ -66,7 +66,7 @@ def single_axes(size: tuple[float, float], **options: Any) -> tuple[Figure, Axes
 
 
 def panel_grid(count: int, size: tuple[float, float], most_across: int) -> tuple[Figure, list[Axes]]:
-    """A figure with ``count`` panels, each of about ``size`` inches, in rows."""
+    """Make a figure with ``count`` panels, each of about ``size`` inches, in rows."""
     down = math.ceil(count / most_across)
     across = math.ceil(count / down)
     figure = Figure(figsize=(size[0] * across + 0.7, size[1] * down))
@@ -74,7 +74,7 @@ def panel_grid(count: int, size: tuple[float, float], most_across: int) -> tuple
 
 
 def plain_log_ticks(*logarithmic: Axis) -> None:
-    """Matplotlib's own labels are formulas, which the house style would show as their source."""
+    """Label logarithmic axes with plain numbers, as the house style would show formulas' source."""
     for axis in logarithmic:
         low, high = axis.get_view_interval()
         axis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5)))

@@ -1,4 +1,4 @@
-"""Where things that can be made or fetched again are kept."""
+"""Caches on disk what can be made or fetched again."""
 
 import hashlib
 import os

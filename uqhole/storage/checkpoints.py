@@ -31,7 +31,7 @@ def write_tensors(path: Path, content: Any) -> None:
 
 
 def load_whole(file: Any, weights_only: bool = True) -> Any:
-    """``torch.load``, which writes a checksum for each tensor but never reads it."""
+    """Load as ``torch.load`` does, but first verify the checksums, which that never reads."""
     start = file.tell()
     if zipfile.is_zipfile(file):
         with zipfile.ZipFile(file) as archive:

@@ -1,4 +1,4 @@
-"""Result files. Each is written beside its place and renamed into it, so none is ever half there."""
+"""Reads and writes result files. Each is renamed into place, so that none is ever half there."""
 
 import glob
 import json
@@ -87,7 +87,7 @@ def _without_nan(value: Any) -> Any:
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
-    """Strict JSON that records the format. An undefined number is null."""
+    """Write strict JSON that records the format. An undefined number is null."""
     write_text(path, json.dumps({"format": FORMAT, **_without_nan(content)}, indent=2) + "\n")
 
 
@@ -125,13 +125,13 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
 
 
 def is_whole_csv(path: Path, rows: int | None) -> bool:
-    """Whether it is there with all of its ``rows``; or, if their number is unknown, ends with a whole one."""
+    """Say whether a file has all of its ``rows``; or, if their number is unknown, ends with a whole one."""
     content = path.read_bytes() if path.is_file() else b""
     return content.endswith(b"\n") and content.count(b"\n") > (rows or 0)
 
 
 def read_csv(path: Path, names: list[str], rows: int | None = None) -> pd.DataFrame:
-    """A table from ``write_csv``. The columns ``names`` stay text, even "NA" or "007"."""
+    """Read a table that ``write_csv`` wrote. The columns ``names`` stay text, even "NA" or "007"."""
     try:
         if not is_whole_csv(path, rows):
             raise ValueError("it is missing, or cut off")

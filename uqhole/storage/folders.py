@@ -1,4 +1,4 @@
-"""Choosing a result folder, and having it to oneself."""
+"""Chooses a result folder, and locks it against other processes."""
 
 import itertools
 import json
@@ -16,7 +16,7 @@ from uqhole.storage.ledger import FILES, LEDGER, Kind, Ledger, current, kept
 
 
 def fresh_folder(command: str) -> Path:
-    """A new folder under ``logs/``, even for commands that start in the same second."""
+    """Make a new folder under ``logs/``, even for commands that start in the same second."""
     name = f"{command}-{time.strftime('%Y%m%d-%H%M%S')}"
     with writing(Path("logs")):
         for attempt in itertools.count(1):

@@ -1,4 +1,4 @@
-"""Which of a result folder's files uqhole wrote. It removes or replaces no others."""
+"""Records which of a result folder's files uqhole wrote, so that it removes or replaces no others."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -47,7 +47,7 @@ def _starts(path: Path, *beginnings: bytes) -> bool:
 
 
 def _kind_without_ledger(folder: Path) -> Kind | None:
-    """Of a folder that has lost its ledger, as a copy may, by the files that say that they are ours."""
+    """Tell what a folder holds that has lost its ledger, as a copy may, by our files' first bytes."""
     config, sweep, study, simulation, metrics = (
         _starts(folder / name, b"# Written by uqhole", b'{\n  "format": ')
         for name in ("config.yaml", "diagnosis.json", "findings.json", "simulation.json", "metrics.json")
@@ -68,7 +68,7 @@ def _may_be_ours(path: Path) -> bool:
 
 
 class Ledger:
-    """The file has the kind of the results on its first line, and then a name a line."""
+    """Lists a folder's files that are ours. Its file has the results' kind, and then a name a line."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -83,7 +83,7 @@ class Ledger:
             self.names = [path.relative_to(folder).as_posix() for path in found if _may_be_ours(path)]
 
     def recorded(self, *patterns: str) -> list[Path]:
-        """The files that are there and ours, in the order of the patterns."""
+        """List the files that are there and ours, in the order of the patterns."""
         found = (path for pattern in patterns for path in sorted(self.folder.glob(pattern)))
         return [p for p in found if p.relative_to(self.folder).as_posix() in self.names or p.suffix == EVENTS]
 
@@ -94,7 +94,7 @@ class Ledger:
         self._write()
 
     def begin(self, kind: Kind) -> None:
-        """Refuse now what would otherwise show only when the results are written."""
+        """Start results of this kind, and refuse now whatever would stop their being written."""
         require(
             self.kind in (None, kind)
             or not self.recorded(*(name for name in FILES[self.kind or kind] if "/" not in name)),
@@ -106,7 +106,7 @@ class Ledger:
         self.kind = kind
 
     def record(self, path: Path) -> None:
-        """Before the file is written."""
+        """Note a result file as ours, before it is written."""
         inside = path.is_relative_to(self.folder)
         name = path.relative_to(self.folder).as_posix() if inside else ""
         if self.kind and name not in self.names and any(fnmatch(name, known) for known in FILES[self.kind]):
@@ -129,7 +129,7 @@ class Ledger:
 
 @contextmanager
 def kept(folder: Path) -> Iterator[Ledger]:
-    """Have the results that the block writes recorded."""
+    """Record in the folder's ledger the results that the block writes."""
     token = _open.set(ledger := Ledger(folder))
     try:
         yield ledger

@@ -1,4 +1,4 @@
-"""``means.npz``: a run's mean predictions, kept to set against those of a run with more data."""
+"""Stores ``means.npz``: a run's mean predictions, to set against those of a run with more data."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -18,7 +18,7 @@ def write_means(folder: Path, means: Means) -> None:
 
 
 def read_means(folder: Path) -> Means | None:
-    """None if the run has none, or they are damaged."""
+    """Read a run's means, or return None if it has none or they are damaged."""
     try:
         with np.load(folder / MEANS) as file:
             return Means(

@@ -1,4 +1,4 @@
-"""The files of a run folder."""
+"""Names the files of a run's folder, makes room for them, and writes them."""
 
 import zipfile
 from collections.abc import Iterable
@@ -69,10 +69,10 @@ def make_room_beside(
 
     A run that ``replaces`` it with another model counts it as an input.
     """
-    own = folder / CHECKPOINT
-    continues = bool(read and read.resolve() == own.resolve() and not replaces)
+    checkpoint = folder / CHECKPOINT
+    continues = bool(read and read.resolve() == checkpoint.resolve() and not replaces)
     require(
-        command == "fit" or continues or not own.exists(),
+        command == "fit" or continues or not checkpoint.exists(),
         f"{folder} holds another model's checkpoint, which {command} does not replace. Choose another --out.",
     )
     paths = [path for given in inputs for path in (given if isinstance(given, list) else [given])]

@@ -1,4 +1,4 @@
-"""The table with a row an example, as ``scores.csv`` and a loaded model give it."""
+"""Builds and reads the table with a row an example, as ``scores.csv`` and a loaded model give it."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,18 +16,18 @@ _BOOLEANS = {"True": True, "False": False, "": None}
 def label_columns(labels: Any, targets: Sequence[str] | None) -> dict[str, Any]:
     if np.ndim(labels) < 2:
         return {"label": labels}
-    return {f"label_{name}": own for name, own in zip(targets or (), labels.T, strict=False)}
+    return {f"label_{name}": column for name, column in zip(targets or (), labels.T, strict=False)}
 
 
 def score_rows(
     name: str, index: Any, labels: Any, columns: dict[str, Any], targets: Sequence[str] | None = None
 ) -> pd.DataFrame:
-    """One set's part of ``scores.csv``."""
+    """Build one set's part of ``scores.csv``."""
     # As objects, so that whole numbers stay whole beside another set's missing labels.
     given = {
-        title: pd.Series(own, range(len(index)), dtype=object)
-        for title, own in label_columns(labels, targets).items()
-        if own is not None or not targets
+        title: pd.Series(column, range(len(index)), dtype=object)
+        for title, column in label_columns(labels, targets).items()
+        if column is not None or not targets
     }
     return pd.DataFrame({"set": name, "index": index} | given | columns)
 
@@ -37,12 +37,12 @@ def probabilities_last(columns: dict[str, Any]) -> dict[str, Any]:
 
 
 def label_type(classes: Sequence[Any] | None) -> str:
-    """What a CSV file cannot show."""
+    """Name the classes' type, which a CSV file cannot show."""
     return {bool: "Boolean", str: "text"}.get(type(classes[0]), "number") if classes else "number"
 
 
 def read_scores(path: Path, labels: str | None = None) -> pd.DataFrame:
-    """``scores.csv``, with labels of this ``label_type``; or else as numbers if they all are."""
+    """Read ``scores.csv``, with labels of this ``label_type``, or else as numbers if they all are."""
     rows = read_csv(path, ["set", "label", "prediction", "file", "reason"])
     for column in {"label", "prediction"} & set(rows):
         if labels == "Boolean":

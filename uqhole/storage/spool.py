@@ -1,4 +1,4 @@
-"""Batches that are dear to make, kept so that they can be read again."""
+"""Keeps batches that are costly to make, so that they can be read again."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from tempfile import SpooledTemporaryFile
@@ -12,7 +12,7 @@ HELD_BYTES = 256_000_000
 
 
 class Spool:
-    """In memory, or beyond ``HELD_BYTES`` in a file with no name, which goes when the ``with`` block ends."""
+    """Holds batches for a ``with`` block: in memory, or beyond ``HELD_BYTES`` in a file with no name."""
 
     def __init__(self, batches: Iterable[Sequence[Tensor]]) -> None:
         self._source, self._widths = batches, list[int]()

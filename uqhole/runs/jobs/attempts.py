@@ -1,4 +1,4 @@
-"""What the local and the cluster executors share."""
+"""Runs one job so that its failure is a result, for the local and the cluster executors alike."""
 
 import gc
 import re
@@ -18,7 +18,7 @@ class Failure:
 
 
 def attempt(function: Callable[[Any], Any], job: Any) -> Any:
-    """The job's result, or its Failure: one bad job must not end the others."""
+    """Return the job's result or its Failure, since one bad job must not end the others."""
     try:
         return function(job)
     except UserError as error:

@@ -1,4 +1,4 @@
-"""The lists in a study's file, whose product is its jobs."""
+"""Checks the keys and lists in a study's file, whose product is its jobs."""
 
 import json
 from collections.abc import Collection, Iterable

@@ -1,4 +1,4 @@
-"""The same jobs on a Dask cluster. Results travel back over the network."""
+"""Runs jobs on a Dask cluster. Results travel back over the network."""
 
 import getpass
 import itertools
@@ -24,7 +24,7 @@ _one_at_a_time = threading.Lock()
 
 
 def claim_gpu(gpus: list[str], folder: Path) -> tuple[str, BaseFileLock]:
-    """The GPU that the fewest of this node's workers have. It is this one's while the lock lives."""
+    """Take the GPU that the fewest of this node's workers have, for as long as the lock lives."""
     for turn in itertools.count():
         for gpu in gpus:
             lock = FileLock(folder / f"gpu-{gpu.replace('/', '-')}-{turn}.lock", thread_local=False)
@@ -72,8 +72,8 @@ def run_on_cluster(
             print(f"Waiting for a worker to join {address}", file=sys.stderr)
         # Pickled here, because Dask would search a job's dictionaries and strings for tasks.
         names = {
-            client.submit(_attempt_alone, function, pickle.dumps(job), priority=-place, pure=False): name
-            for place, (name, job) in enumerate(jobs.items())
+            client.submit(_attempt_alone, function, pickle.dumps(job), priority=-index, pure=False): name
+            for index, (name, job) in enumerate(jobs.items())
         }
         for future in as_completed(list(names), loop=client.loop):
             try:

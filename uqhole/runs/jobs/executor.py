@@ -1,4 +1,4 @@
-"""The one resumable loop of all studies: run the jobs that have no stored result, here or on a cluster."""
+"""Runs the jobs that have no stored result, here or on a cluster. Every study resumes by this loop."""
 
 import math
 import sys
@@ -22,7 +22,7 @@ MOST_TOGETHER = 8
 
 @dataclass(frozen=True)
 class Job:
-    """``argument`` goes to the study's function. ``cost`` is in any unit that the jobs share.
+    """Describes one call of a study's function. ``cost`` is in any unit that the jobs share.
 
     Unless it ``is_reusable``, its name may not cover all that decides it, and a stored result does not count.
     Jobs of one ``group`` are quicker together.
@@ -37,20 +37,20 @@ class Job:
 
 
 class Store(Protocol):
-    """Where a study keeps its results, by their jobs' names. ``unit`` is what it calls its jobs."""
+    """Keeps a study's results by their jobs' names. ``unit`` is what it calls its jobs."""
 
     folder: Path
     unit: str
 
     def has(self, name: str) -> bool:
-        """Whether the result is there, and whole."""
+        """Say whether the result is there, and whole."""
 
     def put(self, name: str, result: Any) -> None: ...
 
 
 @dataclass(frozen=True)
 class Workers:
-    """A number of local processes, or the address of a Dask scheduler. By default one a core.
+    """Says where jobs run: in ``count`` local processes, by default one a core, or under a Dask scheduler.
 
     Those that ``need_main`` import the user's script, for what it defines.
     """
@@ -75,7 +75,7 @@ class Workers:
 def _run_here(
     function: Function, arguments: dict[str, Any], on_gpu: set[str], workers: Workers
 ) -> Generator[tuple[str, Any], None, None]:
-    """A GPU takes only a few workers, so jobs for the CPU get a turn of their own, with all the cores."""
+    """Run the GPU's jobs with its few workers, and then the CPU's with all the cores."""
     on_gpu = on_gpu if on_gpu and visible_gpus() else set()
     for uses_gpu in (True, False):
         if some := {name: argument for name, argument in arguments.items() if (name in on_gpu) == uses_gpu}:
@@ -83,7 +83,7 @@ def _run_here(
 
 
 def _bundles(jobs: Mapping[str, Job], workers: Workers) -> dict[str, list[str]]:
-    """The jobs to run as one, under the first's name and costliest first. None exceeds a worker's share."""
+    """Bundle jobs to run as one, costliest first and under the first's name, up to a worker's share."""
     shared_by = 1 if workers.scheduler else workers.count or available_cores()
     most = min(math.ceil(len(jobs) / shared_by), MOST_TOGETHER)
     groups: dict[Any, list[str]] = defaultdict(list)
@@ -101,7 +101,7 @@ def _one_or_all(function: Function, together: Function, arguments: list[Any]) ->
 def _outcomes(
     function: Function, together: Any, jobs: Mapping[str, Job], workers: Workers
 ) -> Generator[tuple[str, Any], None, None]:
-    """Jobs that fail together run again alone, so that a bad one costs no other its result."""
+    """Yield each job's name and result. Those that fail together run again alone, to find the bad one."""
     bundles = _bundles(jobs, workers)
     again: dict[str, Job] = {}
     arguments = {first: [jobs[name].argument for name in names] for first, names in bundles.items()}

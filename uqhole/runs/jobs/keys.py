@@ -1,4 +1,4 @@
-"""Naming a job by all that decides its result, so that a stale one is never reused."""
+"""Names a job by all that decides its result, so that a stale one is never reused."""
 
 import hashlib
 import json
@@ -10,7 +10,7 @@ from typing import Any
 
 @cache
 def code_digest(parts: tuple[str, ...]) -> str:
-    """A hash of PyTorch's version and of these files and folders of uqhole."""
+    """Hash PyTorch's version, and these files and folders of uqhole."""
     package = Path(__file__).parents[2]
     digest = hashlib.sha256(version("torch").partition("+")[0].encode())
     for part in (package / name for name in parts):

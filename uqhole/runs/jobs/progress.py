@@ -8,7 +8,7 @@ from rich.progress import Progress, TextColumn
 
 
 def new_progress() -> Progress:
-    """A bar with the time left, and a task's ``note`` field beside it."""
+    """Make a bar with the time left, and a task's ``note`` field beside it."""
     return Progress(
         *Progress.get_default_columns(),
         TextColumn("{task.fields[note]}", markup=False),

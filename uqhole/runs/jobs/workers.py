@@ -17,7 +17,7 @@ from uqhole.runs.jobs.attempts import Failure, attempt
 
 
 def start_method() -> str:
-    """On macOS a forked process cannot use the GPU, nor several of the system's libraries."""
+    """Choose how workers start. On macOS a forked process cannot use the GPU, nor some libraries."""
     can_fork = sys.platform != "darwin" and "forkserver" in multiprocessing.get_all_start_methods()
     return "forkserver" if can_fork else "spawn"
 
@@ -29,7 +29,7 @@ WORKERS_A_GPU = 4  # a small cell leaves most of one idle
 
 @contextmanager
 def _main_hidden(always: bool = False) -> Iterator[None]:
-    """A worker runs the main script again, and for ``python -`` that would be a file called <stdin>."""
+    """Keep new workers from running the main script: ``always``, or where it is no file, as <stdin>."""
     main = vars(sys.modules["__main__"])
     hides = always or not Path(main.get("__file__") or ".").exists()
     hidden: dict[str, Any] = {name: main[name] for name in ("__file__", "__spec__") if hides and name in main}

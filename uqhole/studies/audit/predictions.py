@@ -1,4 +1,4 @@
-"""Reading and checking predictions that another tool made."""
+"""Reads and checks predictions that another tool made."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -73,7 +73,7 @@ def chunks(values: Any) -> Iterator[tuple[slice, np.ndarray]]:
 
 
 def _by_name(source: Any, name: str) -> dict[str, np.ndarray]:
-    """Arrays by name; or a bare array, alone or paired with its labels."""
+    """Name the arrays of a mapping, or of a bare array that is alone or paired with its labels."""
     if isinstance(source, Mapping):
         return {str(key): as_array(values) for key, values in source.items()}
     paired = isinstance(source, tuple) and len(source) == 2 and np.ndim(source[1]) == 1

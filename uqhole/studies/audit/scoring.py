@@ -1,4 +1,4 @@
-"""Scoring predictions that another tool made."""
+"""Turns another tool's predictions into a run's scores and metrics."""
 
 import math
 import time
@@ -31,7 +31,7 @@ _NEED_TWO_SAMPLES = (
 
 
 def by_name(ood: Any) -> dict[str, Any]:
-    """One OOD set, a list, or a dictionary by name. A file is named by its stem."""
+    """Name the OOD sets, given one, a list or a dictionary. A file is named by its stem."""
     if isinstance(ood, Mapping) and not ood.keys() & KINDS:
         return {str(name).replace("/", "_"): source for name, source in ood.items()}
     sources = [ood] if isinstance(ood, str | Path | Mapping) or hasattr(ood, "shape") else list(ood)

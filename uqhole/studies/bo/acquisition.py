@@ -1,4 +1,4 @@
-"""Where to look next. Everything minimises."""
+"""Rates the points that a search could try next. Everything minimises."""
 
 import math
 from collections.abc import Callable
@@ -16,7 +16,7 @@ OPTIONS: dict[str, dict[str, float]] = {"ei": {"xi": 0.0}, "ucb": {"beta": 1.0},
 
 
 def log_expected_improvement(mean: Tensor, std: Tensor, best: float, xi: float = 0.0) -> Tensor:
-    """log EI, where EI = σ h(z), h(z) = z Φ(z) + φ(z) and z = (best − μ − ξ) / σ; −∞ where σ = 0.
+    """Return log EI, for EI = σ h(z), h(z) = z Φ(z) + φ(z) and z = (best − μ − ξ) / σ; −∞ at σ = 0.
 
     Far below 0, h underflows and its terms cancel, so it is taken in the forms of Ament et al. (2023).
     """
@@ -36,7 +36,7 @@ class Acquisition:
 
     @classmethod
     def of(cls, entry: Any) -> "Acquisition":
-        """From a name, or a mapping such as ``{name: ei, xi: 0.1}``."""
+        """Read a name, or a mapping such as ``{name: ei, xi: 0.1}``."""
         options = as_entry(entry, "An acquisition")
         name = str(options.pop("name", "")).lower()
         require(
@@ -57,7 +57,7 @@ class Acquisition:
         return " ".join([self.name, *changed])
 
     def worth(self, predictive: Predictive, best: float, draw: Callable[[], Tensor]) -> Tensor:
-        """Higher is better. ``draw`` gives one function from the model, at the same points."""
+        """Rate each point, higher being better. ``draw`` gives one sampled function at the points."""
         if self.name == "ei":
             return log_expected_improvement(predictive.mean, predictive.latent_std, best, self.options["xi"])
         if self.name == "ucb":

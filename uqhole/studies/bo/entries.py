@@ -1,4 +1,4 @@
-"""The entries of a study file's lists: a name, or a mapping of options."""
+"""Checks the entries of a study file's lists, each of which is a name or a mapping of options."""
 
 import math
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""BoTorch is optional."""
+"""Says how to install BoTorch, which is optional, when a study needs it."""
 
 import warnings
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What a study's runs say: the content of ``findings.json``."""
+"""Sums up a BO study's runs as the content of ``findings.json``."""
 
 import math
 from typing import Any
@@ -24,7 +24,7 @@ COMPARED = ("instant_regret", "total_regret", "calibration_error", "elpd")
 
 
 def _baseline(runs: pd.DataFrame) -> dict[str, Any]:
-    """The condition that the others are set against: the study's nearest to no intervention."""
+    """Choose the condition that the others are set against: the nearest to no intervention."""
     return {
         "acquisition": runs["acquisition"].iloc[0],
         "recalibrate": bool(runs["recalibrate"].all()),
@@ -37,7 +37,7 @@ def where(runs: pd.DataFrame, values: dict[str, Any]) -> pd.DataFrame:
 
 
 def _partners(runs: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
-    """For each run, the other that has its problem and seed, or NaN."""
+    """Find for each run the other that has its problem and seed, or NaN."""
     return runs[PAIR].merge(others, how="left", on=PAIR).set_axis(runs.index)
 
 
@@ -62,7 +62,7 @@ def _row(runs: pd.DataFrame, family: pd.DataFrame, setting: dict[str, Any], base
 
 
 def _correlations(runs: pd.DataFrame) -> list[dict[str, Any]]:
-    """Instant regret against the calibration error at the last step, and at step 0, before any search."""
+    """Correlate instant regret with the calibration error at the last step, and before any search."""
     columns = ["instant_regret", "calibration_error", "initial_calibration_error"]
     runs = runs.dropna(subset=columns)
     own_means = runs.groupby(["problem", "dim", "surrogate"])[columns].transform("mean")
@@ -106,7 +106,7 @@ def _family(runs: pd.DataFrame, regret: pd.DataFrame, calibration: pd.DataFrame)
 
 
 def find(results: pd.DataFrame, regret: pd.DataFrame, calibration: pd.DataFrame) -> dict[str, Any]:
-    """``regret`` [runs, steps] and the last ``calibration`` curves [runs, levels] have the results' index."""
+    """Sum up runs, with their ``regret`` [runs, steps] and last ``calibration`` curves [runs, levels]."""
     done = results[results["status"] == "done"]
     return {
         "levels": LEVELS.tolist(),

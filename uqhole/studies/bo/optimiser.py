@@ -1,4 +1,4 @@
-"""Bayesian optimisation for real use: ask for a point, and tell its value."""
+"""Optimises a user's own function: ask for a point, and tell its value."""
 
 import json
 import math
@@ -84,7 +84,7 @@ class Optimiser:
         return next(iter(self._ranked()), None)
 
     def ask(self) -> Point:
-        """The next point to evaluate. After a restart, points that were never told come first."""
+        """Return the next point to evaluate. After a restart, points that were never told come first."""
         with self._synchronised():
             self._unanswered = [point for point in self._unanswered if point in self._pending]
             if self._unanswered:
@@ -105,19 +105,19 @@ class Optimiser:
                 self._pending.remove(answered)
 
     def _answered_by(self, told: Point) -> Point | None:
-        """The nearest point under way that this one is, or could be once it is rounded."""
+        """Find the nearest point under way that this one is, or could be once it is rounded."""
         if not self._pending:
             return None
         gaps = abs(self._space.features(self._pending) - self._space.features([told]))
         near = abs(self._space.to_unit(self._pending) - self._space.to_unit([told])) <= NEAR
-        for place in np.argsort(gaps.max(1), kind="stable"):
-            pairs = zip(self._pending[place].values(), told.values(), near[place], strict=True)
+        for index in np.argsort(gaps.max(1), kind="stable"):
+            pairs = zip(self._pending[index].values(), told.values(), near[index], strict=True)
             if all(_may_stand_for(*pair) for pair in pairs):
-                return self._pending[place]
+                return self._pending[index]
         return None
 
     def _clipped(self, values: list[float]) -> list[float]:
-        """Losses, with any far off the scale of the first points lowered to the worst ordinary one."""
+        """Lower any loss that is far off the scale of the first points to the worst ordinary one."""
         first = values[: max(self._initial, 3)]
         middle = float(np.quantile(first, 0.5, method="lower"))
         fence = middle + WILD * (middle - min(values)) if middle > min(values) else math.inf
@@ -155,7 +155,7 @@ class Optimiser:
             return candidates[0]
 
     def _untried(self, units: np.ndarray, tried: list[Point]) -> list[Point]:
-        """Without repeats, unless a small space has nothing else left."""
+        """Make points of the units, less those that were tried unless a small space has no others."""
         candidates = {tuple(point.values()): point for point in self._space.from_unit(units)}
         seen = {tuple(point.values()) for point in tried}
         return [point for key, point in candidates.items() if key not in seen] or list(candidates.values())

@@ -1,4 +1,4 @@
-"""The Gaussian prediction that is both scored and acquired from."""
+"""Defines the Gaussian prediction that is both scored and acquired from."""
 
 import math
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Predictive:
 
     @property
     def std(self) -> Tensor:
-        """Of an observation: the two variances add. It is never quite 0, so that scores stay finite."""
+        """An observation's standard deviation. It is never quite 0, so that scores stay finite."""
         return (self.latent_std.square() + self.noise_std**2).sqrt().clamp(min=SMALLEST_STD)
 
     def residuals(self, y: Tensor) -> Tensor:
@@ -37,11 +37,11 @@ class Predictive:
         return calibration_curve(torch.special.ndtr(self.residuals(y)))
 
     def sharpness(self) -> float:
-        """Minus the mean entropy: the mean of −½ ln(2πeσ²)."""
+        """Return minus the mean entropy, which is the mean of −½ ln(2πeσ²)."""
         return -float(self.std.log().mean()) - 0.5 * math.log(2 * math.pi * math.e)
 
     def elpd(self, y: Tensor) -> float:
-        """The mean log density of the targets."""
+        """Return the mean log density of the targets."""
         return self.sharpness() + 0.5 - 0.5 * float(self.residuals(y).square().mean())
 
 
@@ -54,7 +54,7 @@ class Adjustment:
 
     @classmethod
     def recalibrating(cls, residuals: Tensor) -> "Adjustment":
-        """From held-out standardised residuals.
+        """Fit the adjustment to held-out standardised residuals.
 
         The isotonic map of Kuleshov et al. (2018) gives a prediction the residuals' own distribution,
         so the Gaussian with the same two moments takes their mean and standard deviation.

@@ -1,4 +1,4 @@
-"""Intervals that resample whole problems, because the runs on one problem are not independent."""
+"""Gives intervals by resampling whole problems, because one problem's runs are not independent."""
 
 import math
 from collections.abc import Callable
@@ -36,7 +36,7 @@ def bootstrap(
 
 
 def mean(values: pd.Series | pd.DataFrame, units: pd.Series) -> Estimate:
-    """Of a column, or of each column of a table."""
+    """Estimate the mean of a column, or of each column of a table."""
     if isinstance(values, pd.Series):
         return bootstrap(values.to_frame(), units, lambda means: means[..., 0])
     return bootstrap(values, units, lambda means: means)
@@ -47,7 +47,7 @@ def ratio(above: pd.Series, below: pd.Series, units: pd.Series) -> Estimate:
 
 
 def correlation(a: pd.Series, b: pd.Series, units: pd.Series) -> Estimate:
-    """Pearson's."""
+    """Estimate Pearson's correlation."""
 
     def pearson(means: np.ndarray) -> np.ndarray:
         a, b, ab, aa, bb = np.moveaxis(means, -1, 0)

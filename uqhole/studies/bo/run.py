@@ -1,4 +1,4 @@
-"""One run of a study: a surrogate searches a problem's pool, and is scored at each step."""
+"""Does one run of a study, in which a surrogate searches a problem's pool and is scored at each step."""
 
 import time
 import warnings
@@ -67,7 +67,7 @@ class OptimisationRun:
         return self.current_key()
 
     def current_key(self) -> str:
-        """A hash of all that decides the result, as this process sees it."""
+        """Hash all that decides the result, as this process sees it."""
         return key_of(
             [self.columns, asdict(self.protocol), self.problem.identity(), self.acquisition.options],
             [self.surrogate.init_args, self.surrogate.import_path, source_digest(self.surrogate.import_path)],
@@ -75,13 +75,13 @@ class OptimisationRun:
         )
 
     def points(self) -> tuple[Points, Points]:
-        """The pool, which starts with the initial points, and the test set. All surrogates get the same."""
+        """Draw the pool, whose first points are the initial ones, and the test set, alike for all."""
         random = np.random.default_rng(derive_seed(self.seed, self.problem.label))
         return self.problem.draw(self.protocol.pool, self.protocol.test, self.protocol.noise, random)
 
 
 def regrets(pool: Points, chosen: list[int], initial: int) -> Trace:
-    """Three regrets at each step, step 0 included, in standardised units.
+    """Measure three regrets at each step, step 0 included, in standardised units.
 
     ``regret`` is the best true value visited, less the pool's best. ``noisy_regret`` is the same for
     observed values. ``picked_regret`` is the true regret of the point with the best observed value.
@@ -103,7 +103,7 @@ def _scores(predictive: Predictive, y: torch.Tensor) -> dict[str, Any]:
 
 
 def search_pool(run: OptimisationRun) -> Trace:
-    """Lists with an entry for each step, and the rows of the pool that were ``chosen``."""
+    """Search the pool, and return each step's scores and the rows that were ``chosen``."""
     protocol, (pool, test) = run.protocol, run.points()
     search = Search(run.surrogate.build, run.acquisition, derive_seed(run.seed, run.problem.label), run.scale)
     scored = not isinstance(search.model, RandomSearch)
@@ -135,7 +135,7 @@ def _versions() -> dict[str, str]:
 
 
 def execute_run(run: OptimisationRun) -> Trace:
-    """The content of the run's file. Runs in a worker."""
+    """Do a run in a worker, and return the content of its file."""
     require(
         run.current_key() == run.key,
         "The worker's plugins, uqhole or PyTorch differ from those that the study began with. "

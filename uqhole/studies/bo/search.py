@@ -1,4 +1,4 @@
-"""One step of the search, which the study and the ask/tell optimiser share."""
+"""Takes one step of the search, for the study and for the ask/tell optimiser."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,14 +14,14 @@ from uqhole.studies.bo.surrogates.base import Surrogate
 
 
 def standardiser(values: Tensor) -> Callable[[Tensor], Tensor]:
-    """Z-scores by the columns of ``values``. A constant column is only centred."""
+    """Make a function that z-scores by the columns of ``values``. A constant one is only centred."""
     unit = values.abs().amax(0).clamp(min=1e-300)  # so that no square overflows
     std, mean = torch.std_mean(values / unit, 0, correction=0)
     return lambda other: (other / unit - mean) / std.where(std > 1e-14, 1)
 
 
 class Search:
-    """A surrogate, with the one adjustment that its scores and its choices both see.
+    """Fits a surrogate and chooses points, under one adjustment that scores and choices both see.
 
     Each use of chance has a stream of its own, so that recalibrating does not alter the live model.
     """
@@ -47,7 +47,7 @@ class Search:
         return self.adjustment.apply(self._predict_raw(x))
 
     def choose(self, candidates: Tensor) -> int:
-        """The row of the best candidate. Ties go to the lowest mean, and then to chance."""
+        """Return the row of the best candidate. Ties go to the lowest mean, and then to chance."""
         raw = self._predict_raw(candidates)
         predictive = self.adjustment.apply(raw)
 

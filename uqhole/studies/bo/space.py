@@ -1,4 +1,4 @@
-"""The parameters that an ask/tell optimiser searches."""
+"""Defines the parameters that an ask/tell optimiser searches."""
 
 import math
 from collections.abc import Sequence
@@ -54,7 +54,7 @@ class Real:
         return (self._warp(np.array(values, dtype=float)) - low) / (high - low)
 
     def _features(self, values: Sequence[Any]) -> np.ndarray:
-        """With mean 0 and variance 1 over the range."""
+        """Encode values as a surrogate's inputs, with mean 0 and variance 1 over the range."""
         return (self._to_unit(values)[:, None] - 0.5) * math.sqrt(12)
 
 
@@ -106,7 +106,7 @@ Point = dict[str, Any]
 
 
 class Space:
-    """Named parameters. Points move between their values, the unit cube and a surrogate's inputs."""
+    """Converts points between their named values, the unit cube and a surrogate's inputs."""
 
     def __init__(self, parameters: Any) -> None:
         require(

@@ -1,4 +1,4 @@
-"""The study file."""
+"""Reads and checks a BO study's file."""
 
 import math
 from collections import Counter
@@ -28,7 +28,7 @@ AXES: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class Protocol:
-    """What all the runs share. Recalibration uses ``folds`` folds, renewed every ``refresh`` steps."""
+    """Holds what all runs share. Recalibration uses ``folds`` folds, renewed every ``refresh`` steps."""
 
     steps: int = 90
     initial: int = 10
@@ -48,7 +48,7 @@ class Protocol:
 
 @dataclass(frozen=True)
 class Study:
-    """``content`` is the file with its defaults filled in."""
+    """Holds a checked study. ``content`` is its file with the defaults filled in."""
 
     content: dict[str, Any]
     protocol: Protocol

@@ -1,4 +1,4 @@
-"""Running a study's missing runs, and storing its table and findings."""
+"""Does a BO study's missing runs, and stores its table and findings."""
 
 import itertools
 from dataclasses import dataclass
@@ -52,7 +52,7 @@ class TraceStore:
 
 
 def _measures(trace: Trace) -> dict[str, float]:
-    """Calibration, sharpness and ELPD are the last step's."""
+    """Sum a run's trace up. Calibration, sharpness and ELPD are the last step's."""
     found = {
         "instant_regret": trace["regret"][-1],
         "total_regret": sum(trace["regret"]),
@@ -73,7 +73,7 @@ def _cost(run: OptimisationRun) -> float:
 
 
 def run_study(study: Study, folder: Path, workers: Workers) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """The table of runs and the findings. The caller holds the folder's lock."""
+    """Run a study, and return its table of runs and its findings. The caller holds the folder's lock."""
     prepare_study_folder(folder, "study", "runs")
     write_yaml(folder / "config.yaml", study.content)
     for problem in study.problems:

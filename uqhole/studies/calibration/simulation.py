@@ -1,4 +1,4 @@
-"""Figures 3 and 4 of Foldager et al. (2023), and their three propositions, by simulation.
+"""Simulates Figures 3 and 4 of Foldager et al. (2023), and checks their three propositions.
 
 The truth is N(0, 1), and a model is N(μ, σ²).
 """
@@ -24,12 +24,12 @@ STANDARD_ERRORS = 5  # that a check allows, as it takes the worst of hundreds of
 
 
 def curves(mean: float, std: float, size: int, repeats: int) -> Tensor:
-    """Calibration curves [repeats, levels], each from ``size`` fresh examples."""
+    """Draw calibration curves [repeats, levels], each from ``size`` fresh examples."""
     return calibration_curve(ndtr((torch.randn(repeats, size, dtype=torch.float64) - mean) / std))
 
 
 def coverage(mean: float, std: float) -> Tensor:
-    """q(p), the curve with endless examples."""
+    """Return q(p), the calibration curve with endless examples."""
     return ndtr(mean + std * ndtri(LEVELS))
 
 
@@ -44,14 +44,14 @@ def _small_samples() -> list[dict[str, Any]]:
 
 
 def _decay() -> dict[str, Any]:
-    """The largest standard deviation, over the levels and 100 random models, at each size."""
+    """Find the largest standard deviation, over the levels and 100 random models, at each size."""
     models = list(zip(torch.randn(100).tolist(), (1 + torch.randn(100)).exp().tolist(), strict=True))
     largest = [max(float(curves(*model, n, REPEATS).std(0).max()) for model in models) for n in MANY_SIZES]
     return {"sizes": MANY_SIZES, "largest_std": largest, "bound": [0.5 / math.sqrt(n) for n in MANY_SIZES]}
 
 
 def _proposition(claim: str, checks: dict[str, tuple[list[Tensor], float]]) -> dict[str, Any]:
-    """Each check has differences that should be 0, and a bound on their deviation in one repeat."""
+    """Judge a claim by checks: differences that should be 0, with their deviation in one repeat."""
     found: list[dict[str, Any]] = [
         {
             "difference": name,

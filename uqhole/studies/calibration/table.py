@@ -1,4 +1,4 @@
-"""A user's Gaussian predictions, tested against a perfectly calibrated model."""
+"""Tests a user's Gaussian predictions against a perfectly calibrated model."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +20,7 @@ SIGNIFICANCE = 0.05
 
 
 def perfect_errors(examples: int) -> Tensor:
-    """Simulated errors of a perfect model. Its counts between the levels are multinomial."""
+    """Simulate a perfect model's calibration errors. Its counts between the levels are multinomial."""
     shares = np.diff(LEVELS.numpy(), prepend=0, append=1)
     counts = np.random.default_rng(0).multinomial(examples, shares, SIMULATIONS)
     return curve_error(torch.from_numpy(counts.cumsum(1)[:, :-1] / examples))
@@ -41,7 +41,7 @@ def _finding(error: float, floor: float, p_value: float, examples: int) -> str:
 
 @dataclass(frozen=True)
 class Assessment:
-    """``curve`` has each ``level``, its ``observed`` share, and a perfect model's pointwise 95% band."""
+    """Holds the test's figures, and its ``curve`` with a perfect model's pointwise 95% band."""
 
     metrics: dict[str, Any]
     curve: pd.DataFrame

@@ -1,4 +1,4 @@
-"""A check's answer, as a few points in plain sentences."""
+"""Words a check's answer, as a few points in plain sentences."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -46,7 +46,7 @@ def _tally(candidate: CandidateResult) -> str:
 
 
 def _doubts(candidate: CandidateResult) -> str:
-    """Why it is neither trusted nor refuted."""
+    """Say why a candidate is neither trusted nor refuted."""
     if not candidate.learnt:
         return "it predicts no better than a guess"
     if "promise" in candidate.wrong_side:
@@ -77,7 +77,7 @@ def _opening(data: DataSummary, results: dict[str, CandidateResult]) -> str:
 
 
 def about_data(data: DataSummary) -> list[str]:
-    """The split, and what was left out."""
+    """Say how the rows were split, and what was left out."""
     time, group = data.split_by.get("time"), data.split_by.get("group")
     rules = {
         "time": f"by time, with the latest {time!r} for testing" if time else "in the order of the file",
@@ -156,8 +156,8 @@ def about_withheld(called: str) -> list[str]:
 
 def _on_test(data: DataSummary, tested: dict[str, Any], yardstick: dict[str, Any] | None) -> str:
     measures = list(dict.fromkeys([data.measure, *(["accuracy"] if data.shares else [])]))
-    own = _joined([f"its {MEASURES[m]} is {spelt_score(tested[m], m)}" for m in measures])
-    sentence = f"On {tested['rows']:,} test examples {own}"
+    ours = _joined([f"its {MEASURES[m]} is {spelt_score(tested[m], m)}" for m in measures])
+    sentence = f"On {tested['rows']:,} test examples {ours}"
     if not yardstick:
         return f"{sentence}."
     theirs = _joined([spelt_score(yardstick[m], m) for m in measures])

@@ -1,4 +1,4 @@
-"""The methods that a check compares: their settings at each size, and a rough cost in seconds of one core."""
+"""Defines the methods that a check compares: their settings, and a rough cost in seconds of one core."""
 
 import math
 from abc import ABC, abstractmethod
@@ -48,12 +48,12 @@ class Candidate(ABC):
     def seconds(self, size: Any, examples: int) -> float: ...
 
     def cost(self, size: Any, examples: int) -> float:
-        """A method with no epochs is fitted once for each target."""
+        """Estimate the seconds for all targets. A method with no epochs is fitted once for each."""
         copies = self.data.targets if isinstance(self, OfOneSize | LangevinCandidate) else 1
         return copies * self.seconds(size, examples)
 
     def live_method(self) -> Predictor | None:
-        """Where no config can name it. It then runs in the caller's process."""
+        """Return the method itself if no config can name it. It then runs in the caller's process."""
         return None
 
     @property
@@ -73,7 +73,7 @@ class Candidate(ABC):
 
 
 class EnsembleCandidate(Candidate):
-    """``fit``'s defaults, with enough steps for a small set and not too many for a large one."""
+    """A deep ensemble, with enough steps for a small set and not too many for a large one."""
 
     def _batch(self) -> int:
         return int(self.data.settings.get("data.batch_size", 128 if self.data.train_size < 20_000 else 512))
@@ -95,7 +95,7 @@ class LangevinCandidate(Candidate):
     is_expensive = True
 
     def _length(self, examples: int) -> float:
-        """A regression's steps shrink with the root of its examples, so a small one needs fewer."""
+        """Choose the chains' length. Regression's steps shrink with √N, so a small set needs fewer."""
         return 1.0 if self.data.shares else round(min(max(math.sqrt(examples / 2000), 0.25), 1), 2)
 
     def settings(self, size: int, examples: int) -> Settings:
@@ -122,8 +122,8 @@ class ResidualCandidate(Candidate):
         self.axis, self.sizes, self.device = self.base.axis, self.base.sizes, self.base.device
 
     def settings(self, size: Any, examples: int) -> Settings:
-        own = {k: v for k, v in self.base.settings(size, examples).items() if k != "model.samples"}
-        return merge(own, {"model": "ResidualGP"})
+        networks = {k: v for k, v in self.base.settings(size, examples).items() if k != "model.samples"}
+        return merge(networks, {"model": "ResidualGP"})
 
     def seconds(self, size: Any, examples: int) -> float:
         return self.base.seconds(size, examples) + self._posterior_seconds(examples, 1000)
@@ -146,7 +146,7 @@ class ProcessCandidate(OfOneSize):
 
 @dataclass
 class BoostingCandidate(OfOneSize):
-    """scikit-learn's default. The yardstick is not ``mended``."""
+    """scikit-learn's default gradient boosting, which is ``mended`` unless it is the yardstick."""
 
     mended: bool = True
 
@@ -200,9 +200,9 @@ class ConfiguredCandidate(Candidate):
         widths = [key for key in ("model.backbone.hidden", "model.backbone.width") if resolved.get(key)]
         self.widths: dict[str, Settings] = {}
         for option in widths[:1]:
-            own = resolved[option]
-            quarter = [max(w // 4, 1) for w in own] if isinstance(own, list) else max(own // 4, 1)
-            self.widths = {str(width).strip("[]"): {option: width} for width in (quarter, own)}
+            full = resolved[option]
+            quarter = [max(w // 4, 1) for w in full] if isinstance(full, list) else max(full // 4, 1)
+            self.widths = {str(width).strip("[]"): {option: width} for width in (quarter, full)}
         self.axis, self.sizes = ("width", list(self.widths)) if self.widths else ("size", [ONE_SIZE])
         self.device = {}
         settings = merge(self.data.settings, self.given, ONE_DEVICE)

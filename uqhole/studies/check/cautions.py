@@ -1,4 +1,4 @@
-"""What went wrong on the rows that chose nothing. An answer opens with any of these."""
+"""Words the warnings that open an answer: leaks, and failures on rows that took no part in the choice."""
 
 import math
 from typing import Any
@@ -60,7 +60,7 @@ def _about_trend(tested: dict[str, Any]) -> list[str]:
 def about_shifts(
     data: DataSummary, chosen: CandidateResult, tested: dict[str, Any], coverage: float | None
 ) -> list[str]:
-    """Of the test rows, and then of each OOD file that has labels."""
+    """Say where the model falls short: on the test rows, and on each OOD file that has labels."""
     on_test, said = _failures(data, tested, chosen, coverage), []
     flagged = tested["flagged"]["the test examples"]
     if flagged > MANY_FLAGGED + CLEAR * math.sqrt(0.05 * (1 / tested["rows"] + 1 / data.val_size)):

@@ -1,4 +1,4 @@
-"""The rule that picks a method. It sees validation data only."""
+"""Judges the candidates, and picks one by a rule that sees validation data only."""
 
 import math
 from collections.abc import Sequence
@@ -62,7 +62,7 @@ class CandidateResult:
 
     @property
     def merit(self) -> float:
-        """A test that a model of one size cannot take is not held against it."""
+        """Rank it by detection, tests and score. A test that it cannot take is not held against it."""
         tests = len(self.having("holds")) + ("size" in self.untried) - len(self.wrong_side)
         earned = self.mean_detection + FOR_TEST * tests + (FOR_TRUST if self.trust == "trusted" else 0)
         return earned + FOR_SCORE * self.score
@@ -76,7 +76,7 @@ class CandidateResult:
 
 
 def _has_learnt(means: pd.Series, shares: list[float], rows: float) -> bool:
-    """Whether it beats what a guess that ignores the inputs could reach on this many rows."""
+    """Say whether it beats what a guess that ignores the inputs could reach on this many rows."""
     if not shares:
         return bool(means["test/r2"] > max(LEARNT_MARGIN, BEYOND_CHANCE**2 / rows))
     most, even = max(shares), 1 / len(shares)
@@ -92,7 +92,7 @@ def _has_learnt(means: pd.Series, shares: list[float], rows: float) -> bool:
 
 
 def result_of(called: str, trials: pd.DataFrame, data: DataSummary) -> CandidateResult:
-    """From a candidate's runs at the full size."""
+    """Sum up a candidate's runs at the full size."""
     done = trials[trials["status"] == "done"]
     if done.empty:
         return CandidateResult(called, failure=trials["error"].iloc[0])
@@ -132,7 +132,7 @@ def set_verdicts(candidate: CandidateResult, entry: dict[str, Any]) -> None:
 def choose(
     results: dict[str, CandidateResult], measure: str, preferred: Sequence[str] = ()
 ) -> dict[str, str]:
-    """Each candidate's outcome: the first step of the rule that it fails, or ``chosen``.
+    """Give each candidate's outcome: the first step of the rule that it fails, or ``chosen``.
 
     Of the ``preferred``, the first is chosen if it is trusted, and otherwise the next that passes.
     """
@@ -142,9 +142,13 @@ def choose(
     bar = best.score - max(AS_GOOD[measure], best.score_error) if best else math.inf
     if best and sound and not any(s.score >= bar for s in sound):  # soundness is worth as much again
         bar = max(bar - AS_GOOD[measure], max(s.score for s in sound) - AS_GOOD[measure] / 2)
-    own = [s for name in preferred for s in sound if s is results[name]]
-    own = [s for s in own if s.trust == "trusted"] or own[::-1]
-    winner = own[0] if own else max((s for s in sound if s.score >= bar), key=lambda s: s.merit, default=None)
+    favoured = [s for name in preferred for s in sound if s is results[name]]
+    favoured = [s for s in favoured if s.trust == "trusted"] or favoured[::-1]
+    winner = (
+        favoured[0]
+        if favoured
+        else max((s for s in sound if s.score >= bar), key=lambda s: s.merit, default=None)
+    )
 
     def outcome(candidate: CandidateResult) -> str:
         steps = {
@@ -157,7 +161,7 @@ def choose(
             "unproven": not candidate.passes,
             "cannot be stored": not candidate.is_storable,
         }
-        otherwise = "not your model" if own else "has less merit"
+        otherwise = "not your model" if favoured else "has less merit"
         return next((step for step, fails in steps.items() if fails), otherwise)
 
     return {name: outcome(candidate) for name, candidate in results.items()}

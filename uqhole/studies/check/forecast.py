@@ -1,4 +1,4 @@
-"""What twice the data would probably buy, from the scores on nested subsets."""
+"""Forecasts what twice the data would buy, from the scores on nested subsets."""
 
 import math
 from typing import Any
@@ -13,7 +13,7 @@ NOTHING = {"r2": 0.01}  # and otherwise half a point
 
 
 def forecast(runs: pd.DataFrame, measure: str, examples: int, score_error: float) -> dict[str, Any] | None:
-    """The ``gain`` from doubling ``examples``, with an 80% interval from ``low`` to ``high``.
+    """Estimate the ``gain`` from doubling ``examples``, with an 80% interval from ``low`` to ``high``.
 
     The error falls by about one factor with each doubling. That factor is measured between the two largest
     subsets, seed for seed, and carried on a little slower.

@@ -1,4 +1,4 @@
-"""The chosen model: what it did on test data, and its copy in ``model/``."""
+"""Reads the chosen model's test figures, and copies that model to ``model/``."""
 
 import filecmp
 import json
@@ -40,7 +40,7 @@ def _covered(rows: pd.DataFrame) -> pd.Series | None:
 
 
 def _on_labelled(rows: pd.DataFrame, classes: list[Any] | None) -> dict[str, Any] | None:
-    """The score and the coverage on an OOD set's rows, of those that have a label which the model knows."""
+    """Measure the score and the coverage on those of an OOD set's rows that have a known label."""
     if "label" not in rows:
         return None
     labels = rows["label"] if classes else pd.to_numeric(rows["label"], errors="coerce")
@@ -77,7 +77,7 @@ def _deferral(metrics: dict[str, Any]) -> str | None:
 
 
 def about_refit(model: Path) -> dict[str, Any]:
-    """What sets the shipped model apart from the fit that was tested."""
+    """Read what sets the shipped model apart from the fit that was tested."""
     metrics = read_json(model / METRICS)
     return {
         "train_size": metrics["train_size"],
@@ -88,7 +88,7 @@ def about_refit(model: Path) -> dict[str, Any]:
 
 
 def figures_on_test(cell: Path) -> dict[str, Any]:
-    """A run's scores, and its AUROC on each OOD set."""
+    """Read a run's test scores, and its AUROC on each OOD set."""
     metrics = read_json(cell / METRICS)
     found = {name: metrics.get(f"test/{name}") for name in ("accuracy", "balanced_accuracy", "r2", "nll")}
     found |= {"rows": metrics["test_size"], "train_size": metrics["train_size"], "cell": cell.name}
@@ -102,7 +102,7 @@ def figures_on_test(cell: Path) -> dict[str, Any]:
 
 
 def figures_in_use(model: Path, data: DataModule) -> dict[str, Any]:
-    """What it flags, and its coverage: by class, over time, and on the user's OOD files that have labels."""
+    """Measure what a model flags, and its coverage by class, over time and on labelled OOD files."""
     scores = read_csv(model / SCORES, ["set", "label", "prediction", "conformal_set"])
     scores = scores[~scores["set"].str.startswith(SYNTHETIC)]
     sets = {str(name): rows for name, rows in scores.groupby("set", sort=False)}
@@ -131,7 +131,7 @@ def figures_in_use(model: Path, data: DataModule) -> dict[str, Any]:
 
 
 def imports_of(folder: Path) -> list[str]:
-    """The user's own classes that the check's model needs."""
+    """List the user's classes that the check's model needs."""
     path = folder / MODEL / CHECKPOINT
     return needing_trust(Checkpoint.read(path).entry) if path.is_file() else []
 
@@ -141,9 +141,10 @@ def clear_model(folder: Path) -> None:
     model = folder / MODEL
     ledger = Ledger(model)
     ledger.begin("run")
-    own = model / CHECKPOINT
+    checkpoint = model / CHECKPOINT
     require(
-        not own.exists() or any(filecmp.cmp(own, c, False) for c in folder.glob(f"cells/*/{CHECKPOINT}")),
+        not checkpoint.exists()
+        or any(filecmp.cmp(checkpoint, c, False) for c in folder.glob(f"cells/*/{CHECKPOINT}")),
         f"{model} holds a model that no check made. Move it, or choose another --out.",
     )
     if (model / LEDGER).is_file():

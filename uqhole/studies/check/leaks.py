@@ -1,4 +1,4 @@
-"""Input columns that give the target away. A model that rests on them scores well, and is of no use."""
+"""Finds input columns that give the target away, on which a model scores well and is of no use."""
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ EXACT = 1e-4  # the share of a quantity's variance that a sum of columns leaves
 
 
 def _tells_classes(column: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether the row with the next value nearly always has the same class, in every class."""
+    """Say whether the row with the next value nearly always has the same class, in every class."""
     order = np.argsort(column, kind="stable")  # the rows come in a random order, and so do ties
     ordered, borders = labels[order], np.diff(column[order]) != 0
     classes = np.unique(labels)
@@ -38,14 +38,16 @@ def _nearly_telling(x: np.ndarray, gaps: np.ndarray, numbers: int, labels: np.nd
     if (guessed_wrong := len(labels) - counts.max()) < FEWEST_TO_MISS:
         return set()
     by_value, by_gap = (np.array([_misses(column, labels) for column in part.T]) for part in (x, gaps))
-    is_measured = [place < numbers and len(np.unique(own)) > 2 * len(counts) for place, own in enumerate(x.T)]
+    is_measured = [
+        index < numbers and len(np.unique(column)) > 2 * len(counts) for index, column in enumerate(x.T)
+    ]
     stands_out = 3 * (by_value + 1) < np.sort(by_value)[1]
     misses = np.where(stands_out | ~np.array(is_measured), np.minimum(by_value, by_gap), by_gap)
     return set(np.flatnonzero(misses <= FEW_MISSES * guessed_wrong).tolist())
 
 
 def _sum_of_few(x: np.ndarray, y: np.ndarray) -> list[int]:
-    """The fewest columns that give the quantity exactly, if a few do."""
+    """Find the fewest columns whose weighted sum is the quantity, if a few give it."""
 
     def left(columns: list[int]) -> float:
         return float((y - x[:, columns] @ np.linalg.lstsq(x[:, columns], y, rcond=None)[0]).var() / y.var())
@@ -61,7 +63,7 @@ def _sum_of_few(x: np.ndarray, y: np.ndarray) -> list[int]:
 
 
 def leaking_columns(data: DataModule) -> list[str]:
-    """Their titles, from a table's training rows."""
+    """Return the titles of the columns that give the target away in a table's training rows."""
     if not (columns := data.preparation.columns) or len(columns.inputs) < 2:
         return []
     some = capped(data.training.train, MOST_ROWS, "", stratify=False)
@@ -69,12 +71,12 @@ def leaking_columns(data: DataModule) -> list[str]:
     x, y = some.inputs.numpy()[order], np.asarray(some.labels)[order]
     x, numbers, found = x[:, : len(columns.inputs)], x[:, : len(columns.numeric)], set()
     gaps = np.c_[np.isnan(numbers), x[:, len(columns.numeric) :] == columns.gap_codes]
-    for own in y.reshape(len(y), -1).T:
+    for target in y.reshape(len(y), -1).T:
         if data.description.task == "classification":
-            found |= _nearly_telling(x, gaps, len(columns.numeric), own)
+            found |= _nearly_telling(x, gaps, len(columns.numeric), target)
             filled = np.nan_to_num(x, nan=-1e300)
-            found |= {index for index, column in enumerate(filled.T) if _tells_classes(column, own)}
+            found |= {index for index, column in enumerate(filled.T) if _tells_classes(column, target)}
         elif numbers.size:
-            ranks = pd.DataFrame(numbers).rank().corrwith(pd.Series(own).rank()).abs()
-            found |= {*np.flatnonzero(ranks > 0.9995), *_sum_of_few(numbers, own)}
-    return [columns.titles.get(name, name) for name in (columns.inputs[place] for place in sorted(found))]
+            ranks = pd.DataFrame(numbers).rank().corrwith(pd.Series(target).rank()).abs()
+            found |= {*np.flatnonzero(ranks > 0.9995), *_sum_of_few(numbers, target)}
+    return [columns.titles.get(name, name) for name in (columns.inputs[index] for index in sorted(found))]

@@ -1,4 +1,4 @@
-"""The final fit of a model that only the caller's process has: it is trained once more, and mended."""
+"""Makes the final fit of a model that only the caller's process has: trains it again, and mends it."""
 
 import warnings
 from dataclasses import asdict
@@ -24,7 +24,7 @@ from uqhole.studies.sweep.cells import Cell, files_in
 
 
 def fit_and_mend(cell: Cell, subject: TrainedBy) -> tuple[dict[str, bytes], Any]:
-    """The cell's files, and the trained model, which loading the folder may need again."""
+    """Return the cell's files, and the trained model, which loading the folder may need again."""
     data = build_data(cell.config)
     train, val, columns = data.training.train, data.training.val, data.preparation.columns
     frames = Frames.fit(train.inputs.flatten(1).numpy(), columns.frame_layout() if columns else None)

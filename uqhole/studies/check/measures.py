@@ -1,4 +1,4 @@
-"""What a check scores predictions by, and what its answer calls each."""
+"""Names and formats the measures that a check scores predictions by."""
 
 MEASURES = {"accuracy": "accuracy", "balanced_accuracy": "balanced accuracy", "r2": "R²"}
 

@@ -1,4 +1,4 @@
-"""Choosing training sizes and seeds to fit a time budget, and the cells that follow from them."""
+"""Chooses training sizes and seeds to fit a time budget, and makes the cells that follow from them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -47,7 +47,7 @@ class PlannedFit:
 
 @dataclass(frozen=True)
 class Plan:
-    """A grid over ``sizes``, for the verdicts; and each largest model at its ``full`` size, to choose.
+    """Lists a check's fits: a grid over ``sizes`` to judge, and each model at its ``full`` size to choose.
 
     What the ``budget`` leaves, in seconds of one core, buys more seeds where those would decide a test.
     """
@@ -62,7 +62,7 @@ class Plan:
 
     @property
     def trials(self) -> list[PlannedFit]:
-        """With every seed where the grid has them anyway."""
+        """List each largest model's fits at its full size, with every seed if the grid has them anyway."""
         return [
             PlannedFit(c, c.sizes[-1], self.full[c.name], seed)
             for c in self.candidates
@@ -81,7 +81,7 @@ class Plan:
         return [PlannedFit(c, c.sizes[-1], size, seed, kind) for c in self.candidates for kind in kinds]
 
     def final(self, candidate: Candidate) -> list[PlannedFit]:
-        """The fit that is tested, and any refit on later rows. The last is shipped.
+        """List the fit that is tested, and any refit on later rows. The last is shipped.
 
         One that could take all of the trials' rows also takes those that they validated on.
         """
@@ -119,21 +119,21 @@ def _fewest(data: DataSummary) -> int:
 
 
 def _halvings(size: int, data: DataSummary) -> Iterator[int]:
-    """Down to one that still leaves room for a smaller training set, which the tests need."""
+    """Yield a size and its halves, while there is room for the smaller training set that tests need."""
     yield size
     while size >= 2 * max(SMALLEST_TOP, 2 * _fewest(data)):
         yield (size := size // 2)
 
 
 def _sizes(top: int, data: DataSummary, count: int) -> list[int]:
-    """Four times apart where there is room for that, or else three or two."""
+    """Choose training sizes four times apart where there is room for that, or else three or two."""
     least = _fewest(data)
     step = next((step for step in (4, 3) if top // step ** (count - 1) >= least), 2)
     return [top // step**n for n in reversed(range(count)) if not n or top // step**n >= least]
 
 
 def make_plan(data: DataSummary, candidates: list[Candidate], minutes: float, cores: int) -> Plan:
-    """The first that fits of ever smaller plans, or else the smallest.
+    """Choose the largest plan that fits the time, or else the smallest.
 
     The final model's data is given up last: up to two fifths of the time go to it.
     """
@@ -164,7 +164,7 @@ def make_plan(data: DataSummary, candidates: list[Candidate], minutes: float, co
 
 
 class CellMaker:
-    """``shared`` options go to every run, and ``final`` ones to those that see the test set."""
+    """Resolves planned fits. ``shared`` options go to all, and ``final`` ones to those that are tested."""
 
     def __init__(self, data: DataSummary, shared: Settings, final: Settings) -> None:
         self.data, self.shared, self._planner = data, shared, Planner()

@@ -1,4 +1,4 @@
-"""Running a check from its options to ``answer.json``."""
+"""Runs a check, from its options to ``answer.json``."""
 
 import math
 import sys
@@ -85,7 +85,7 @@ def _seeds_to_decide(entry: dict[str, Any]) -> int:
 
 
 class CheckStudy:
-    """Making one reads the data and resolves every kind of run, so that mistakes show before any trains."""
+    """Runs a check. Making one reads the data and resolves the runs, so that mistakes show early."""
 
     def __init__(
         self,
@@ -101,13 +101,15 @@ class CheckStudy:
         self.cores = min(workers.count or available_cores(), available_cores()) if minutes else USUAL_CORES
         of_data = {k: v for k, v in settings.items() if k.partition(".")[0] in ("data", "seed_everything")}
         shared, final = ({k: v for k, v in settings.items() if k in keys} for keys in (_SHARED, _FINAL))
-        own = {k: v for k, v in settings.items() if k not in of_data | shared | final}
+        of_model = {k: v for k, v in settings.items() if k not in of_data | shared | final}
         with once_each() as self.notices, quiet_lightning():
             self.data = data = DataSummary(of_data, name)
             self.minutes = minutes or default_minutes(data)
             self.supplied = brought(data, estimator, train)
-            require(not (own and self.supplied), "The config describes a model too. Put one model on trial.")
-            self.plan = make_plan(data, candidates(data, own, self.supplied), self.minutes, self.cores)
+            require(
+                not (of_model and self.supplied), "The config describes a model too. Put one model on trial."
+            )
+            self.plan = make_plan(data, candidates(data, of_model, self.supplied), self.minutes, self.cores)
             self._cell = CellMaker(data, shared, final)
             if data.examples >= FEWEST_EXAMPLES:
                 self._cells([*self.plan.final(self.plan.candidates[0]), *self.plan.trials])
@@ -121,7 +123,7 @@ class CheckStudy:
             return [self._cell(run) for run in runs]
 
     def _run(self, step: str, runs: list[PlannedFit], kept: str | None = None) -> pd.DataFrame:
-        """The table of these runs. The candidate that is ``kept`` stores its checkpoint."""
+        """Do the runs that are new, and return the table of all. The ``kept`` one stores its checkpoint."""
         cells = self._cells(runs)
         if new := [cell for cell in cells if cell.key not in self._done]:
             _say(step)
@@ -137,7 +139,7 @@ class CheckStudy:
         return table_of(cells, self.folder, self._failures).assign(**axes, **ranks)
 
     def _run_here(self, cell: Cell, method: Any, store: CellStore) -> None:
-        """Nothing shows whether the user's function has changed, so no stored result counts."""
+        """Run a user's function in this process, and always afresh, since it may have changed."""
         try:
             if cell.is_trial:
                 files = run_trial(cell, method)
@@ -148,7 +150,7 @@ class CheckStudy:
             self._failures[cell.key] = str(error).replace("model.estimator", "your model")
 
     def _first_score(self) -> None:
-        """One quick cell of the grid, in this process, to have something to read while the rest run."""
+        """Run one quick cell in this process, and print its score to read while the rest run."""
         plan, data = self.plan, self.data
         size = max((size for size in plan.sizes if size <= SMALL_TABLE), default=None)
         process = next((c for c in plan.candidates if isinstance(c, ProcessCandidate)), None)
@@ -159,12 +161,12 @@ class CheckStudy:
         with suppress(UserError):  # which its turn in the grid reports
             if not store.has(cell.key):
                 store.put(cell.key, run_trial(cell))
-            if (score := read_json(store.place(cell.key) / METRICS)[f"test/{data.measure}"]) is not None:
+            if (score := read_json(store.path(cell.key) / METRICS)[f"test/{data.measure}"]) is not None:
                 measure, shown = MEASURES[data.measure], spelt_score(score, data.measure)
                 _say(f"Provisional: a Gaussian process's {measure} on {size:,} examples is {shown}.")
 
     def _pace(self) -> float:
-        """The time taken over its estimate. From stored times, so that resuming changes nothing."""
+        """Return the time taken over its estimate, from stored times so that resuming changes nothing."""
         done = [cell for cell in self._done.values() if cell.key not in self._failures]
         table = table_of(done, self.folder, {})
         spent = table[["fit_seconds", "test_seconds"]].sum().sum() + SECONDS_PER_CELL * len(done)
@@ -201,7 +203,7 @@ class CheckStudy:
     def _more_seeds(
         self, results: dict[str, CandidateResult], entries: dict[str, Any], seeds: list[int]
     ) -> list[PlannedFit]:
-        """For the model on trial and for the leader, as many as would decide a test and the budget allows."""
+        """Plan the seeds that would decide a test, for the model on trial and for the leader."""
         plan, outcomes = self.plan, self._choose(results)
         spare = plan.budget / (self._pace() if self.keeps_time else 1) - plan.seconds
         runs: list[PlannedFit] = []
@@ -240,7 +242,7 @@ class CheckStudy:
             self._diagnose(results, grid + more, "Adding seeds where they may decide a test")
 
     def _could_win(self, results: dict[str, CandidateResult], name: str) -> bool:
-        """If every test that it has not taken held."""
+        """Say whether a candidate would be chosen if every test that it has not taken held."""
         verdicts = results[name].verdicts | dict.fromkeys(("data", "size", "promise"), "holds")
         at_best = replace(results[name], verdicts=verdicts, untried=[], cannot_win=False)
         return self._choose(results | {name: at_best})[name] == "chosen"
@@ -332,7 +334,7 @@ class CheckStudy:
         return said
 
     def require_room(self, out: str | Path | None, overwrite: bool) -> None:
-        """A check of the same data resumes. One of other data would lose its answer and its model."""
+        """Refuse a folder that holds a check of other data. A check of the same data resumes."""
         path, data = Path(out or "").expanduser() / ANSWER, self.data
         if overwrite or not (out and is_whole_json(path)):
             return

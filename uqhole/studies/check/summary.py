@@ -119,7 +119,7 @@ class DataSummary:
 
     @property
     def suits_trees(self) -> bool:
-        """Hashed text has too many columns for boosting, and each says too little."""
+        """Say whether to try boosting. Hashed text has too many columns, which each say too little."""
         return self.is_table and not self.text
 
     @property
@@ -140,14 +140,14 @@ def _data(*layers: Settings) -> DataModule:
 
 
 def _is_quantity(labels: np.ndarray) -> bool:
-    """Of a table's many whole numbers. Numbered classes start at 0 or 1, skip none, and none is very rare."""
+    """Tell a quantity from numbered classes, which start at 0 or 1, skip none, and are not very rare."""
     values, counts = np.unique(labels, return_counts=True)
     numbered = values[0] in (0, 1) and values[-1] - values[0] < len(values) <= len(labels) / 5
     return len(values) > FEW_CLASSES and not (numbered and 10 * counts.min() >= counts.max())
 
 
 def _about_table(given: Settings) -> tuple[Settings, list[str], list[str]]:
-    """A table's options, the assumptions in words, and the columns left out that could matter."""
+    """Return a table's options, the assumptions in words, and the columns left out that could matter."""
     data = _data(given)
     if not (table := data.reader.table(data.dataset)):
         return {}, [], []
@@ -186,7 +186,7 @@ def _fixed_training_set(data: DataModule) -> Settings | None:
 
 
 def _independent_rows(groups: np.ndarray, labels: np.ndarray) -> int:
-    """The rows over Kish's design effect, since those of one group may share their label."""
+    """Divide the rows by Kish's design effect, since those of one group may share their label."""
     values = pd.Series(
         labels if labels.dtype.kind == "f" else labels == pd.Series(labels).mode()[0], dtype=float
     )
@@ -197,7 +197,7 @@ def _independent_rows(groups: np.ndarray, labels: np.ndarray) -> int:
 
 
 def _synthetic_sets(settings: Settings, data: DataModule) -> Settings:
-    """Only those that are unfamiliar. Where the columns are independent, shuffled ones are not."""
+    """Choose made-up sets that are unfamiliar. Shuffled columns are not, if they are independent."""
     if (scaling := data.scaling).tree:
         return {}
     made = {

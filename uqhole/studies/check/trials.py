@@ -1,4 +1,4 @@
-"""A trial fit in memory. It gives the numbers that ``fit`` gives for its config, without a run's files."""
+"""Fits a trial in memory. It gives the numbers that ``fit`` gives for its config, with fewer files."""
 
 import time
 import warnings
@@ -30,32 +30,32 @@ from uqhole.studies.sweep.sharing import run_together
 
 
 def run_job(job: CellJob) -> dict[str, bytes]:
-    """A cell's files. Runs in a worker."""
+    """Run a cell in a worker, as a trial or as a whole run, and return its files."""
     return run_trial(job[0]) if job[0].is_trial else run_cell(job)
 
 
 def run_jobs(jobs: Sequence[CellJob]) -> list[dict[str, bytes]]:
-    """Those of cells with one ``training_key``."""
+    """Train cells that have one ``training_key`` together, and return each one's files."""
     cells = [cell for cell, *_ in jobs]
     if not all(cell.is_trial for cell in cells):
         return run_together(jobs)
     learners: list[Any] = []
     notices: list[list[str]] = [[] for _ in cells]
-    for cell, own in zip(cells, notices, strict=True):
-        with _as_trial(cell, own):
+    for cell, said in zip(cells, notices, strict=True):
+        with _as_trial(cell, said):
             method, data = instantiate("model", cell.config.model), build_data(cell.config)
             build(method, data, cell.seed)
             learners.append((method, data))
     trainings, found = train_together(learners, cells[0].config.trainer), []
-    for cell, (method, data), training, own in zip(cells, learners, trainings, notices, strict=True):
-        with _as_trial(cell, own):
+    for cell, (method, data), training, said in zip(cells, learners, trainings, notices, strict=True):
+        with _as_trial(cell, said):
             method.eval().finish_training(data.train_dataloader())
-            found.append(_tested(cell, method, data, training.seconds, own))
+            found.append(_tested(cell, method, data, training.seconds, said))
     return found
 
 
 def run_trial(cell: Cell, live: Predictor | None = None) -> dict[str, bytes]:
-    """A ``live`` method takes the place of the config's."""
+    """Fit and test a cell in memory, and return its files. A ``live`` method replaces the config's."""
     config, started = cell.config, time.perf_counter()
     with _as_trial(cell, []) as notices:
         method, data = live or instantiate("model", config.model), build_data(config)

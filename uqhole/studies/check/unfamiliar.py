@@ -1,4 +1,4 @@
-"""Real rows to keep from a model so that they are unfamiliar, and the yardstick for finding them."""
+"""Chooses real rows to hold out as unfamiliar, and measures how well plain distance finds such rows."""
 
 import numpy as np
 import torch
@@ -34,21 +34,21 @@ def _can_hold_out(column: str, labels: np.ndarray | None, inside: np.ndarray) ->
 
 
 def _a_class(labels: np.ndarray) -> Settings | None:
-    """Every fourth of the classes that have rows enough, as long as two are left."""
+    """Hold out every fourth of the classes that have rows enough, as long as two are left."""
     names, counts = np.unique(labels, return_counts=True)
     usable = names[(counts >= FEWEST_ROWS) & (counts <= 0.5 * len(labels))]
     return {"data.ood_rows": {TARGET: usable[::4].tolist()}} if len(names) > 2 and len(usable) else None
 
 
 def _a_category(data: DataModule, some: Subset, labels: np.ndarray | None) -> Settings | None:
-    """The one whose rows differ most from the rest in their numbers, as another site's or sensor's would."""
+    """Hold out the category whose numbers differ most from the rest, as another site's would."""
     if not (columns := data.preparation.columns):
         return None
     raw, count = some.inputs, len(columns.numeric)
     numbers, found = data.scaling(raw)[:, :count], []
-    for place, (name, words) in enumerate(columns.categories.items(), start=count):
-        for code in raw[:, place].unique().long().tolist():
-            inside = (raw[:, place] == code).numpy()
+    for index, (name, words) in enumerate(columns.categories.items(), start=count):
+        for code in raw[:, index].unique().long().tolist():
+            inside = (raw[:, index] == code).numpy()
             if words[code] and inside.sum() >= FEWEST_ROWS and _can_hold_out(name, labels, inside):
                 distance = float((numbers[inside].mean(0) - numbers[~inside].mean(0)).norm())
                 found.append((distance, name, words[code]))
@@ -56,7 +56,7 @@ def _a_category(data: DataModule, some: Subset, labels: np.ndarray | None) -> Se
 
 
 def _a_region(data: DataModule, some: Subset, labels: np.ndarray | None) -> Settings | None:
-    """One end of the main axis; or, if that lies inside one class, of the column that most others follow."""
+    """Hold out one end of the main axis; or, if that is one class, of the column that most follow."""
     if len(data.scaling.mean) <= len(data.scaling.cycles):
         return None
     inside = np.isin(some.rows, Region(some, REGION, bool(data.classes)).split(some)[1].rows)
@@ -67,15 +67,15 @@ def _a_region(data: DataModule, some: Subset, labels: np.ndarray | None) -> Sett
     raw = some.inputs[:, : len(columns.numeric)]
     correlations = data.scaling(some.inputs)[:, : raw.shape[1]].T.corrcoef().nan_to_num()
     ties = correlations.square().reshape(raw.shape[1], -1).sum(1)
-    for place in ties.argsort(descending=True, stable=True).tolist():
-        name, limit = columns.numeric[place], float(raw[:, place].nanquantile(1 - REGION))
-        if name not in columns.dates and _can_hold_out(name, labels, (raw[:, place] >= limit).numpy()):
+    for index in ties.argsort(descending=True, stable=True).tolist():
+        name, limit = columns.numeric[index], float(raw[:, index].nanquantile(1 - REGION))
+        if name not in columns.dates and _can_hold_out(name, labels, (raw[:, index] >= limit).numpy()):
             return {"data.ood_rows": {name: limit}}
     return None
 
 
 def real_hold_outs(data: DataModule) -> list[Settings]:
-    """The data options of up to two runs, each of which holds something out."""
+    """Return the data options of up to two runs, each of which holds something out."""
     some = manageable(capped(data.training.train, 5000, "", stratify=False), 8)
     labels = np.asarray(some.labels) if data.classes else None
     of_class = _a_class(np.asarray(data.training.train.labels)) if data.classes else None
@@ -85,7 +85,7 @@ def real_hold_outs(data: DataModule) -> list[Settings]:
 
 
 def nearest_neighbour_aurocs(data: DataModule) -> dict[str, float]:
-    """How well the plain distance to the nearest training row finds each OOD set."""
+    """Measure how well the distance to the nearest training row finds each OOD set."""
 
     def vectors(examples: Subset, most: int) -> Tensor:
         return data.scaling(manageable(capped(examples, most, "", stratify=False), 8).inputs).flatten(1)
@@ -96,4 +96,6 @@ def nearest_neighbour_aurocs(data: DataModule) -> dict[str, float]:
     found = {
         name: torch.cdist(vectors(part, MOST_QUERIES), train).amin(1) for name, part in data.testing.items()
     }
-    return {name: float(auroc(found["test"], own)) for name, own in found.items() if name != "test"}
+    return {
+        name: float(auroc(found["test"], distances)) for name, distances in found.items() if name != "test"
+    }

@@ -1,1 +1,1 @@
-"""Stored results to one HTML page."""
+"""Turns stored results into one HTML page."""

@@ -1,4 +1,4 @@
-"""The report of a BO study: the tables and figures of Foldager et al. (2023)."""
+"""Writes the report of a BO study: the tables and figures of Foldager et al. (2023)."""
 
 from pathlib import Path
 from typing import Any

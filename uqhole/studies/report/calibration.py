@@ -1,4 +1,4 @@
-"""The reports of ``uqhole calibration``."""
+"""Writes the reports of ``uqhole calibration``."""
 
 from pathlib import Path
 

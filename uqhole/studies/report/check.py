@@ -1,4 +1,4 @@
-"""The report of a check: the answer, its pictures, the model, and then the evidence."""
+"""Writes the report of a check: the answer, its pictures, the model, and then the evidence."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The comparison of a sweep's variants, as cells for the page and as LaTeX."""
+"""Formats the comparison of a sweep's variants, for the page and as LaTeX."""
 
 import re
 from dataclasses import dataclass

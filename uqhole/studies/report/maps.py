@@ -1,4 +1,4 @@
-"""A diagnosis as heatmaps over training size and model size."""
+"""Draws a diagnosis as heatmaps over training size and model size."""
 
 import textwrap
 from typing import Any
@@ -21,12 +21,12 @@ def _panel(name: str, entry: dict[str, Any], metric: str, faults: list[dict[str,
     sizes = sorted({cell["train_size"] for cell in entry["cells"]})
     models = [model["parameters"] for model in entry["models"]]
 
-    def place(cell: dict[str, Any]) -> tuple[int, int]:
+    def position(cell: dict[str, Any]) -> tuple[int, int]:
         return sizes.index(cell["train_size"]), models.index(cell["parameters"])
 
     values = np.full((len(sizes), len(models)), np.nan)
     for cell in entry["cells"]:
-        values[place(cell)] = cell.get(metric)
+        values[position(cell)] = cell.get(metric)
     options = [option.rpartition(".")[2] for option in entry["models"][0]["options"]]
     labels = [" / ".join(v.strip("[]") for v in model["options"].values()) for model in entry["models"]]
     counted = all(label.endswith(" parameters") for label in entry["labels"].values())
@@ -42,8 +42,8 @@ def _panel(name: str, entry: dict[str, Any], metric: str, faults: list[dict[str,
         [f"{size:,}" for size in sizes],
         labels,
         f"Model size ({' / '.join(options) if named else 'parameters'})".removesuffix(" (size)"),
-        {place(cell) for cell in faults},
-        {place(cell) for cell in entry["not_learnt"]},
+        {position(cell) for cell in faults},
+        {position(cell) for cell in entry["not_learnt"]},
     )
 
 

@@ -1,4 +1,4 @@
-"""Saving figures, and rendering a page that holds them all within itself."""
+"""Saves figures, and renders a page that holds them all within itself."""
 
 import base64
 import io
@@ -41,7 +41,7 @@ class Exhibit:
 
 
 def _drawn(exhibit: Exhibit, folder: Path | None) -> bytes:
-    """As PNG. A folder gets that and a PDF."""
+    """Draw a figure as PNG. Any folder gets that and a PDF."""
     figure = exhibit.figure
     with one_font_notice(), house_style(), matplotlib.rc_context(_SAVING):
         # Once, by hand: a figure that keeps its engine is laid out and drawn twice for each file.
@@ -65,7 +65,7 @@ def _number(value: Any) -> str:
 
 
 def file_stems(names: Iterable[str]) -> dict[str, str]:
-    """For each of a user's names, a part of a file name that no other has."""
+    """Give each of a user's names a part of a file name that no other has."""
     stems: dict[str, str] = {}
     for name in names:
         stem = re.sub(r"[^\w-]", "_", name)[:80]
@@ -74,7 +74,7 @@ def file_stems(names: Iterable[str]) -> dict[str, str]:
 
 
 def data_names(config: str) -> str:
-    """The data sets that a run's or a sweep's stored config names."""
+    """List the data sets that a run's or a sweep's stored config names."""
     options = flatten(parse_yaml(config, "config.yaml") or {})
     named = (
         value if isinstance(value, list) else [value]
@@ -122,6 +122,6 @@ def write_page(folder: Path, template: str, exhibits: list[Exhibit], **content: 
 
 
 def as_fragment(page: str) -> str:
-    """A page's content for a notebook, with its styles kept from touching anything else."""
+    """Cut a page's content out for a notebook, and keep its styles from touching anything else."""
     style, body = (page.partition(f"<{tag}>")[2].partition(f"</{tag}>")[0] for tag in ("style", "body"))
     return f'<div class="uqhole"><style>.uqhole {{{style.replace("body {", "& {")}}}</style>{body}</div>'

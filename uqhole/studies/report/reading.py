@@ -1,4 +1,4 @@
-"""What a run's numbers mean, and which way is better."""
+"""Says in words what a run's numbers mean, and which way is better."""
 
 import math
 from typing import Any
@@ -16,7 +16,7 @@ _LOWER = (
 
 
 def direction(metric: str) -> int:
-    """1 if higher is better, −1 if lower is, and 0 if neither is."""
+    """Return 1 if higher is better, −1 if lower is, and 0 if neither is."""
     metric = metric.removeprefix("scaled_")
     return (metric in _HIGHER) - (metric in _LOWER)
 

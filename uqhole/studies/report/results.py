@@ -1,4 +1,4 @@
-"""What the public functions return. A notebook shows each as its report."""
+"""Defines what the public functions return. A notebook shows each result as its report."""
 
 import textwrap
 from dataclasses import dataclass

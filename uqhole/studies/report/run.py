@@ -1,4 +1,4 @@
-"""The report of one run."""
+"""Writes the report of one run."""
 
 from pathlib import Path
 from typing import Any
@@ -34,14 +34,14 @@ def write_run_report(folder: Path) -> Path:
 
 
 def add_run_report(folder: Path) -> Path:
-    """The page alone, as a fit leaves it. Figures for print take as long again."""
+    """Write the page alone, as a fit leaves it. Figures for print take as long again."""
     with kept(folder):
         write_text(folder / "report.html", run_page(folder))
     return folder / "report.html"
 
 
 def run_page(folder: Path) -> str:
-    """The report, without writing anything."""
+    """Render the report without writing anything."""
     return render(folder, "run.html", saves=False, **_content(folder))
 
 

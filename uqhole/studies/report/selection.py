@@ -1,4 +1,4 @@
-"""The report of a backtest."""
+"""Writes the report of a selection's backtest."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The report of a sweep: the verdicts, and the five figures of Fellaji and Pennerath (2024)."""
+"""Writes the report of a sweep: the verdicts, and the five figures of Fellaji and Pennerath (2024)."""
 
 from pathlib import Path
 from typing import Any

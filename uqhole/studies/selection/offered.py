@@ -23,18 +23,18 @@ EXACT = 2**53  # up to which float64 holds every whole number
 
 
 def in_order(pool: Any) -> tuple[Any, list[int] | None]:
-    """Give a loader's rows once each, in the order of its data set, and with their places in that."""
+    """Give a loader's rows once each, in the order of its data set, and with their indices in that."""
     if not isinstance(pool, DataLoader) or isinstance(pool.dataset, IterableDataset):
         return pool, None
     has_own_batches = pool.batch_size is None and pool.batch_sampler is not None
     batches: Any = list(pool.batch_sampler or ()) if has_own_batches else [list(pool.sampler)]
-    places = np.unique(np.hstack([*chain.from_iterable(batches)])).tolist()
+    indices = np.unique(np.hstack([*chain.from_iterable(batches)])).tolist()
     if pool.batch_sampler is None and np.ndim(batches[0][0]):  # the data set is indexed by whole batches
-        whole = [[place] for place in places]
-        return DataLoader(pool.dataset, None, sampler=whole, collate_fn=pool.collate_fn), places
+        whole = [[index] for index in indices]
+        return DataLoader(pool.dataset, None, sampler=whole, collate_fn=pool.collate_fn), indices
     size = len(batches[0]) if has_own_batches else pool.batch_size
     options: dict[str, Any] = {"collate_fn": pool.collate_fn, "num_workers": pool.num_workers}
-    return DataLoader(pool.dataset, size, sampler=places, **options), places
+    return DataLoader(pool.dataset, size, sampler=indices, **options), indices
 
 
 def rows_in_memory(pool: Any, count: int) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Labelled rows and a pool, as the vectors that a kernel compares."""
+"""Reads labelled rows and a pool as the vectors that a kernel compares."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -39,10 +39,10 @@ ROUNDING = 2e-5  # of a vector's largest number, by which a network's features d
 
 @dataclass(frozen=True)
 class Vectors:
-    """The labelled rows ``x`` and ``y``, and the ``pool``. ``y`` has class places, or standardised numbers.
+    """Holds the labelled ``x``, their class indices or standardised numbers ``y``, and the ``pool``.
 
     Attributes:
-        fresh: The places in the pool that may be chosen: no copy of a labelled row, or of an earlier one.
+        fresh: The indices in the pool that may be chosen: no copy of a labelled row, or of an earlier one.
         rows: The pool's, as the user will get them, and ``written`` as a file will.
     """
 
@@ -60,7 +60,7 @@ class Vectors:
 
 
 class _Rows(NamedTuple):
-    """The ``vectors`` [rows, width], and a table's ``raw`` inputs."""
+    """Holds rows' ``vectors`` [rows, width], and a table's ``raw`` inputs."""
 
     vectors: Tensor
     raw: Tensor | None
@@ -81,7 +81,7 @@ class _Rows(NamedTuple):
         nearest = order[np.searchsorted((theirs[order][1:] + theirs[order][:-1]) / 2, self.keys)]
         noise = ROUNDING * float(others.vectors.abs().amax(1).median())
         pairs = zip(self.vectors.split(CHUNK), torch.from_numpy(nearest).split(CHUNK), strict=True)
-        found = torch.cat([(own - others.vectors[at]).abs().amax(1) <= noise for own, at in pairs])
+        found = torch.cat([(some - others.vectors[at]).abs().amax(1) <= noise for some, at in pairs])
         if self.raw is not None and others.raw is not None:
             high, low = (extreme.reduce(self.raw.numpy()) for extreme in (np.fmax, np.fmin))
             blurs = torch.from_numpy((high > low) & (abs(high) > 1e5 * (high - low)))  # as serial numbers do
@@ -151,7 +151,9 @@ def _labelled_source(labelled: Any, target: Any, reader: Reader) -> tuple[str | 
     return source, table
 
 
-def _own_rows(pool: Any, table: Table | None, target: str | None, count: int) -> tuple[pd.DataFrame, ...]:
+def _original_rows(
+    pool: Any, table: Table | None, target: str | None, count: int
+) -> tuple[pd.DataFrame, ...]:
     """Return the rows as the user gets them, and as they are written: of a table, those that it kept."""
     if table and isinstance(pool, str | Path):
         return rows_in_file(table, target)
@@ -160,7 +162,7 @@ def _own_rows(pool: Any, table: Table | None, target: str | None, count: int) ->
 
 
 def read_vectors(labelled: Any, pool: Any, target: Any, options: dict[str, Any]) -> Vectors:
-    """As ``fit`` would prepare them under these data options. The pool settles the columns and the scales."""
+    """Prepare the rows as ``fit`` would under these options. The pool settles columns and scales."""
     target = target or "target"
     targets = [target] if isinstance(target, str) else list(target)
     dotted = {f"data.{name}": value for name, value in options.items()}
@@ -195,26 +197,26 @@ def read_vectors(labelled: Any, pool: Any, target: Any, options: dict[str, Any])
     read = []
     for part in parts:
         scaling.check(raw := part.source.inputs, "labelled")
-        batches = part.batches((places, places) for places in torch.arange(len(part)).split(4 * CHUNK))
+        batches = part.batches((indices, indices) for indices in torch.arange(len(part)).split(4 * CHUNK))
         vectors = torch.cat([scaling(some).flatten(1) for some in batches])
         read.append(_Rows(vectors, raw if isinstance(raw, Tensor) and raw.dim() == 2 else None))
-    own, known = read[0], read[-1]
+    offered, known = read[0], read[-1]
     y = torch.zeros(0)
     labels = np.asarray(parts[1].labels) if labelled else np.zeros(0)
     if not labelled:
-        known = _Rows(own.vectors[:0], None)
+        known = _Rows(offered.vectors[:0], None)
     elif labels.ndim == 1 and _minus_ones(labels).any():
-        kept = ~_unlabelled(labels, data.task, bool(own.are_among(known).all()))
+        kept = ~_unlabelled(labels, data.task, bool(offered.are_among(known).all()))
         known, labels = known.only(kept), labels[kept]
     if len(labels):
         y = _coded(labels, task_of(labels, data.task, "labelled") == "classification")
     if files is None:
-        rows, written = _own_rows(pool, table, reader.target, len(parts[0]))
+        rows, written = _original_rows(pool, table, reader.target, len(parts[0]))
     else:
         rows = written = pd.DataFrame({"file": files})
     are_columns = table or (len(scaling.mean) <= MOST_WEIGHTED and scaling.kind == "numbers")
     kind = "directions" if data.encoder else "columns" if are_columns and not scaling.text else "vectors"
-    return Vectors(known.vectors, y, own.vectors, own.fresh(known), rows, written, kind)
+    return Vectors(known.vectors, y, offered.vectors, offered.fresh(known), rows, written, kind)
 
 
 def _as_seen(model: Model, chunks: Iterable[Chunk]) -> tuple[_Rows, list[Tensor]]:
@@ -230,20 +232,20 @@ def _as_seen(model: Model, chunks: Iterable[Chunk]) -> tuple[_Rows, list[Tensor]
 
 
 def model_vectors(model: Model, labelled: Any, pool: Any, target: Any) -> Vectors:
-    """What the model's own kernel sees: for a mended network, its features."""
+    """Prepare the rows as a model's kernel sees them: for a mended network, as its features."""
     require(isinstance(model, Model), "`model` must be one that uqhole.mend or uqhole.load returned.")
-    pool, places = in_order(pool)
+    pool, index = in_order(pool)
     inputs, reader = model.adapter.as_frame(pool), model.intake.reader
-    own, table = _as_seen(model, model.adapter.read(inputs)[1])[0], None
+    offered, table = _as_seen(model, model.adapter.read(inputs)[1])[0], None
     if isinstance(inputs, pd.DataFrame | str | Path):
-        source, count = as_source(inputs, "pool"), len(own.vectors)
+        source, count = as_source(inputs, "pool"), len(offered.vectors)
         if (table := reader.table(source, "detect")) and table.size < count:  # less blank rows and totals
-            own = own.only(np.isin(reader.table(source, "predict").rows, table.rows))  # type: ignore[union-attr]
+            offered = offered.only(np.isin(reader.table(source, "predict").rows, table.rows))  # type: ignore[union-attr]
     original = inputs if isinstance(pool, Mapping) else pool
-    rows, written = _own_rows(original, table, reader.target, len(own.vectors))
-    if places:
-        rows = written = rows.set_axis(places)
-    known, y, about = _Rows(own.vectors[:0], None), torch.zeros(0), model.sampler.description
+    rows, written = _original_rows(original, table, reader.target, len(offered.vectors))
+    if index:
+        rows = written = rows.set_axis(index)
+    known, y, about = _Rows(offered.vectors[:0], None), torch.zeros(0), model.sampler.description
     if not is_empty(labelled):
         inputs, given = labelled if isinstance(labelled, tuple) else (labelled, target)
         examples, chunks = model.adapter.read(inputs := model.adapter.as_frame(inputs))
@@ -267,4 +269,4 @@ def model_vectors(model: Model, labelled: Any, pool: Any, target: Any) -> Vector
             y = coded(labels[kept], model.classes, about.targets)
             y = _coded(y.numpy(), about.task == "classification")
     kind = "columns" if model.preparation else "vectors"
-    return Vectors(known.vectors, y, own.vectors, own.fresh(known), rows, written, kind)
+    return Vectors(known.vectors, y, offered.vectors, offered.fresh(known), rows, written, kind)

@@ -1,4 +1,4 @@
-"""Choosing the rows to label next, and replaying that choice on rows that are labelled already."""
+"""Chooses the rows to label next, and replays that choice on rows that are labelled already."""
 
 from typing import Any
 
@@ -26,7 +26,7 @@ def vectors_of(
     return model_vectors(model, labelled, pool, target)
 
 
-def chosen_places(found: Vectors, count: int, seed: int) -> np.ndarray:
+def chosen_indices(found: Vectors, count: int, seed: int) -> np.ndarray:
     fresh = found.fresh
     if len(fresh) < count:
         notify(
@@ -41,7 +41,7 @@ def chosen_places(found: Vectors, count: int, seed: int) -> np.ndarray:
 
 
 def replay(found: Vectors, seed: int) -> pd.DataFrame:
-    """Each rule's score as it labels a quarter of the rows, from one random start. Other rows test it."""
+    """Score selecting and random choice as each labels a quarter of the rows. Other rows test them."""
     require(
         len(found.y) >= FEWEST_TO_REPLAY,
         f"A backtest needs at least {FEWEST_TO_REPLAY} labelled rows, and there are {len(found.y)}.",
@@ -54,9 +54,9 @@ def replay(found: Vectors, seed: int) -> pd.DataFrame:
         step = max(len(rows) // (4 * (BATCHES + 1)), 4)
         picked = rows[: 2 * step]
         for batch in range(BATCHES + 1):
-            for rule, own in (("select", picked), ("random", rows[: len(picked)])):
-                value = score(selector, found.x[own], found.y[own], (found.x[test], found.y[test]))
-                runs.append({"rule": rule, "seed": repeat, "labels": len(own), "score": value})
+            for rule, labelled in (("select", picked), ("random", rows[: len(picked)])):
+                value = score(selector, found.x[labelled], found.y[labelled], (found.x[test], found.y[test]))
+                runs.append({"rule": rule, "seed": repeat, "labels": len(labelled), "score": value})
             if batch < BATCHES:
                 left = rows[~torch.isin(rows, picked)]
                 chosen = selector.choose(found.x[picked], found.y[picked], found.x[left], step)

@@ -1,4 +1,4 @@
-"""The verdict on a grid that another tool trained, from a table of its prediction files."""
+"""Gives the verdict on a grid that another tool trained, from a table of its prediction files."""
 
 from functools import partial
 from pathlib import Path

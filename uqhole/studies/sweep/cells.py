@@ -1,4 +1,4 @@
-"""One cell of a sweep: its key, running it in a worker, and storing what comes back."""
+"""Names a sweep's cell by a key, runs it in a worker, and stores what comes back."""
 
 import os
 import re
@@ -74,7 +74,7 @@ class Cell:
 
 
 def plugin_digests(config: Any, option: str = "") -> list[str]:
-    """A hash of the source of each class in a config that is not ours or PyTorch's."""
+    """Hash the source of each class in a config that is not ours or PyTorch's."""
     if isinstance(config, list):
         return [digest for item in config for digest in plugin_digests(item)]
     if isinstance(config, dict):
@@ -90,7 +90,7 @@ def plugin_digests(config: Any, option: str = "") -> list[str]:
 
 
 def cell_key(config: Config, data_digests: list[str], code_digests: list[str]) -> str:
-    """A hash of all that decides a cell's result."""
+    """Hash all that decides a cell's result."""
     trainer = {k: v for k, v in config.trainer.items() if k not in _DECIDES_NOTHING["trainer"]}
     data = {k: v for k, v in config.data.get("init_args", {}).items() if k not in _DECIDES_NOTHING["data"]}
     deciding = replace(config, trainer=trainer, data=config.data | {"init_args": data}, checkpoint_seconds=0)
@@ -136,7 +136,7 @@ def files_in(folder: Path) -> dict[str, bytes]:
 
 
 def run_names(cells: list[Cell]) -> dict[str, Path]:
-    """Settings that read alike once they are cut short are told apart by their keys."""
+    """Name each cell's TensorBoard run. Those that read alike are told apart by their keys."""
     names: dict[Path, str] = {}
     for cell in cells:
         taken = names.get(cell.run_name, cell.key) != cell.key
@@ -146,7 +146,7 @@ def run_names(cells: list[Cell]) -> dict[str, Path]:
 
 @dataclass
 class CellStore:
-    """A sweep's ``cells/``. One that is among ``checkpoints``, and has none, is not done.
+    """Keeps a sweep's ``cells/``. A cell among ``checkpoints`` is not done until it has its own.
 
     TensorBoard names a run by its folder, so a cell's events are copied to the folder that ``runs`` gives it.
     """
@@ -156,39 +156,39 @@ class CellStore:
     runs: dict[str, Path] = field(default_factory=dict)
     unit: str = "cells"
 
-    def place(self, key: str) -> Path:
+    def path(self, key: str) -> Path:
         return self.folder / "cells" / key
 
     def has(self, name: str) -> bool:
-        place = self.place(name)
-        if not is_whole_json(place / results.METRICS):
+        folder = self.path(name)
+        if not is_whole_json(folder / results.METRICS):
             return False
-        metrics = read_json(place / results.METRICS)
+        metrics = read_json(folder / results.METRICS)
         return (
-            is_whole_csv(place / results.SCORES, metrics.get("score_rows"))
-            and ("test_size" not in metrics or read_means(place) is not None)
-            and (name not in self.checkpoints or (place / results.CHECKPOINT).is_file())
+            is_whole_csv(folder / results.SCORES, metrics.get("score_rows"))
+            and ("test_size" not in metrics or read_means(folder) is not None)
+            and (name not in self.checkpoints or (folder / results.CHECKPOINT).is_file())
         )
 
     def put(self, name: str, result: dict[str, bytes]) -> None:
         """Write the files, and last the one that marks the cell as done."""
-        place = self.place(name)
-        with writing(place):
-            (place / results.METRICS).unlink(missing_ok=True)
+        folder = self.path(name)
+        with writing(folder):
+            (folder / results.METRICS).unlink(missing_ok=True)
         # Training, testing and the closing entry each write a file of events. Such files can be joined.
         events = [content for file, content in sorted(result.items()) if file.endswith(EVENTS)]
         result = {file: content for file, content in result.items() if not file.endswith(EVENTS)}
         result |= {CURVES: b"".join(events)} if events else {}
         for file in sorted(result, key=lambda file: file == results.METRICS):
             require(
-                (place / file).resolve().is_relative_to(place.resolve()), f"A worker sent the path {file}."
+                (folder / file).resolve().is_relative_to(folder.resolve()), f"A worker sent the path {file}."
             )
-            with replacing(place / file) as scratch:
+            with replacing(folder / file) as scratch:
                 scratch.write_bytes(result[file])
         self.show(name)
 
     def show(self, name: str) -> None:
-        if name in self.runs and (curves := self.place(name) / CURVES).is_file():
+        if name in self.runs and (curves := self.path(name) / CURVES).is_file():
             events = self.folder / "tensorboard" / self.runs[name] / f"events.out.tfevents.{name}{EVENTS}"
             with replacing(events) as scratch:
                 shutil.copyfile(curves, scratch)

@@ -1,4 +1,4 @@
-"""A sweep's variants in one table, each set against a baseline seed for seed."""
+"""Sets a sweep's variants against a baseline, seed for seed, in one table."""
 
 import re
 from typing import Any
@@ -26,7 +26,7 @@ MEANS = (
 
 
 def _worst(runs: pd.DataFrame) -> pd.Series:
-    """Over the cells' means, as the diagnosis takes them."""
+    """Find the worst retention, data ratio and overconfidence among the cells' means."""
     ratios = runs.assign(ratio=runs.get("test/overconfidence", np.nan)).groupby(AXES)["ratio"].mean()
     found = {"retention": retention(runs), "data_ratio": end_to_end(runs, "train_size").max()}
     return pd.Series(found | {"overconfidence": ratios.max()}, dtype=float)
@@ -48,15 +48,15 @@ def _by_seed(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _paired(differences: pd.Series) -> dict[str, float]:
-    """The mean, and Student's interval if there are two seeds."""
+    """Return the mean difference, with Student's interval if there are two seeds."""
     count, mean = differences.count(), differences.mean()
     margin = stdtrit(count - 1, (1 + CONFIDENCE) / 2) * differences.sem() if count > 1 else np.nan
     return {"difference": mean, "low": mean - margin, "high": mean + margin}
 
 
-def _differences(runs: pd.DataFrame, baseline: pd.DataFrame, place: list[str]) -> dict[str, float]:
-    """Over the cells that both finished. Where one OOD set is missing from either, it is left out."""
-    sides = [side.set_index(place, drop=False).dropna(axis=1, how="all") for side in (runs, baseline)]
+def _differences(runs: pd.DataFrame, baseline: pd.DataFrame, keys: list[str]) -> dict[str, float]:
+    """Take paired differences from the baseline, over the cells and OOD sets that both have."""
+    sides = [side.set_index(keys, drop=False).dropna(axis=1, how="all") for side in (runs, baseline)]
     cells, columns = (sides[0].axes[axis].intersection(sides[1].axes[axis]) for axis in (0, 1))
     if cells.empty:
         return {}
@@ -74,7 +74,7 @@ def _differences(runs: pd.DataFrame, baseline: pd.DataFrame, place: list[str]) -
 
 
 def compare(results: pd.DataFrame, diagnosis: dict[str, Any], baseline: str | None = None) -> pd.DataFrame:
-    """A row for each entry of the diagnosis, as ``comparison.csv`` holds them.
+    """Tabulate each entry of the diagnosis against the baseline, as ``comparison.csv`` holds them.
 
     The baseline is by default the first variant. Under a further grid axis, it has the same value there.
     """
@@ -82,7 +82,7 @@ def compare(results: pd.DataFrame, diagnosis: dict[str, Any], baseline: str | No
     results = results.assign(**{option: results[option].map(str) for option in options})
     baseline = baseline or results["variant"].iloc[0]
     # A table of another tool's runs has no options to tell its cells apart.
-    place = ["seed", *(AXES if results.duplicated(["variant", "seed", *options]).any() else options)]
+    keys = ["seed", *(AXES if results.duplicated(["variant", "seed", *options]).any() else options)]
     done = {name: runs.dropna(subset="test/epistemic") for name, runs in entries(results)}
     rows = []
     for name, runs in done.items():
@@ -92,7 +92,7 @@ def compare(results: pd.DataFrame, diagnosis: dict[str, Any], baseline: str | No
             row |= _worst(runs).to_dict() | _by_seed(runs).mean().to_dict()
             against = baseline + name.removeprefix(runs["variant"].iloc[0])
             if against != name and len(done.get(against, ())):
-                row |= {"baseline": against} | _differences(runs, done[against], place)
+                row |= {"baseline": against} | _differences(runs, done[against], keys)
         rows.append(row)
     table = pd.DataFrame(rows)
     return table.drop(columns=[name for name in table.columns[3:] if table[name].isna().all()])

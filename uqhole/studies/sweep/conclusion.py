@@ -1,4 +1,4 @@
-"""Storing a grid's table of runs and its verdict, whatever made the runs."""
+"""Stores a grid's table of runs and its verdict, whatever made the runs."""
 
 from pathlib import Path
 from typing import Any

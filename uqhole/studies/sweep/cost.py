@@ -1,4 +1,4 @@
-"""A rough cost for each cell: enough to order them, and to tell minutes from days."""
+"""Estimates each cell's cost, well enough to order them and to tell minutes from days."""
 
 import math
 from dataclasses import dataclass
@@ -17,14 +17,14 @@ GPU_CORES = 50  # that one is as fast as, on small products
 
 @dataclass(frozen=True)
 class Workload:
-    """Floating-point operations for one example, in training and in testing."""
+    """Counts the floating-point operations for one example, in training and in testing."""
 
     training: float
     testing: float
 
     @classmethod
     def of(cls, method: Any, x: Tensor, y: Tensor) -> "Workload":
-        """Counted on one batch, which also shows that the method's loss and sampling run."""
+        """Count them on one batch, which also shows that the method's loss and sampling run."""
         if not (method.network_count or method.capabilities.takes_steps):
             return cls(0, 0)
         operations = 0
@@ -48,7 +48,7 @@ class Workload:
         return cls(2.5 * operations * networks, operations * samples)
 
     def is_small(self, batch_size: int, on_gpu: bool) -> bool:
-        """Whether making a step takes longer than its arithmetic."""
+        """Say whether a step's overhead takes longer than its arithmetic."""
         speed = OPERATIONS_PER_SECOND * (GPU_CORES if on_gpu else 1)
         return self.training * batch_size / speed < SECONDS_PER_STEP
 

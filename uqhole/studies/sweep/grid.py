@@ -1,4 +1,4 @@
-"""Reading a table of runs as grids over data size and model size."""
+"""Reads a table of runs as grids over data size and model size."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ def grid_options(results: pd.DataFrame) -> list[str]:
 
 
 def with_size_axis(results: pd.DataFrame, option: str, order: Iterable[object] | None = None) -> pd.DataFrame:
-    """The table, marked as having this option for its model size. ``order`` has the values, smallest first.
+    """Mark this option as the table's model size. ``order`` has its values, smallest first.
 
     By default numbers are in rising order, and other values as they first appear.
     """
@@ -31,7 +31,7 @@ def size_axis_of(results: pd.DataFrame) -> str | None:
 
 
 def model_axes(results: pd.DataFrame) -> list[str]:
-    """The size axis; or else the backbone's options that change the parameter count while all else stays."""
+    """Find the size axis, or else the backbone's options that alone change the parameter count."""
     if axis := size_axis_of(results):
         return [axis]
     options = grid_options(results)
@@ -44,13 +44,13 @@ def model_axes(results: pd.DataFrame) -> list[str]:
 
 
 def further_options(results: pd.DataFrame) -> list[str]:
-    """The grid's options that are neither data size nor model size."""
+    """List the grid's options that are neither data size nor model size."""
     sizes = ("data.train_size", *model_axes(results))
     return [o for o in grid_options(results) if o not in sizes and results[o].nunique(dropna=False) > 1]
 
 
 def _common_sizes(results: pd.DataFrame) -> pd.Series:
-    """One training size for the seeds of each cell: their median.
+    """Give the seeds of each cell one training size, which is their median.
 
     Without the option that set it, a seed's smallest size goes with the others' smallest, and so on. If the
     seeds have not equally many, there is no telling, and the sizes stay.
@@ -64,7 +64,7 @@ def _common_sizes(results: pd.DataFrame) -> pd.Series:
 
 
 def entries(results: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-    """The runs of each variant, split by each further option. A size axis' rank stands for ``parameters``."""
+    """Yield each variant's runs, split by each further option. A size's rank stands for ``parameters``."""
     if {"cell", "steps"} <= set(results):  # a sweep's, where a split by group gives each seed its own size
         results = results.assign(train_size=_common_sizes(results))
     further = further_options(results)
@@ -75,7 +75,7 @@ def entries(results: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def model_labels(runs: pd.DataFrame) -> dict[int, str]:
-    """What to call each of an entry's model sizes."""
+    """Name each of an entry's model sizes."""
     axis, models = size_axis_of(runs), runs.drop_duplicates("parameters").to_dict("records")
     return {
         int(m["parameters"]): f"{axis} = {m[axis]}" if axis else f"{int(m['parameters']):,} parameters"

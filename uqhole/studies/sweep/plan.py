@@ -1,4 +1,4 @@
-"""From a sweep to its cells, checked before any trains."""
+"""Turns a sweep into its cells, and checks them before any trains."""
 
 import json
 from dataclasses import dataclass, field, replace
@@ -117,7 +117,7 @@ def _on_gpu(config: Config) -> bool:
 
 
 def _data_and_device(settings: Settings) -> Settings:
-    """Cells that agree in these share a reference."""
+    """Pick the settings that cells must agree in to share a reference."""
     kept = ("data", "trainer.accelerator", *ONE_DEVICE)
     for_steps = ("data.augment", "data.batch_size")
     return {key: value for key, value in settings.items() if key.startswith(kept) and key not in for_steps}
@@ -134,13 +134,15 @@ def plan(sweep: Sweep) -> list[Cell]:
             for point in sweep.points():
                 try:
                     settings = merge(sweep.base, overrides, flatten(point), ONE_DEVICE)
-                    own = planner.cells(variant, point, settings, sweep.seeds)
+                    seeded = planner.cells(variant, point, settings, sweep.seeds)
                     if sweep.reference:
                         shown = {key: value for key, value in point.items() if key.startswith("data.")}
                         alike = merge(_data_and_device(settings), sweep.reference)
                         exact = planner.cells("reference", shown, alike, sweep.seeds)
-                        own = [replace(cell, reference=other) for cell, other in zip(own, exact, strict=True)]
-                    cells += own
+                        seeded = [
+                            replace(cell, reference=other) for cell, other in zip(seeded, exact, strict=True)
+                        ]
+                    cells += seeded
                 except UserError as error:
                     where = "".join(f", {option} = {value_text(value)}" for option, value in point.items())
                     raise UserError(f"In variant {variant!r}{where}: {error}") from error

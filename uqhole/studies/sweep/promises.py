@@ -1,4 +1,4 @@
-"""Setting each run's mean predictions against those of the same model and seed with more data."""
+"""Sets each run's mean predictions against those of the same model and seed with more data."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -17,7 +17,7 @@ def stored_means(folder: Path, run: dict[str, Any]) -> Means | None:
 
 
 def with_overconfidence(results: pd.DataFrame, means_of: Callable[[Any], Means | None]) -> pd.DataFrame:
-    """Each run is set against the next that has ``GROWTH`` times its data, or else against the largest."""
+    """Add each run's overconfidence, against the next with ``GROWTH`` times its data or the largest."""
     found = {}
     for _, runs in entries(results):
         for _, line in runs.dropna(subset="test/epistemic").groupby(["parameters", "seed"]):

@@ -1,4 +1,4 @@
-"""Setting each run against a reference, such as the exact posterior, that saw the same data."""
+"""Sets each run against a reference, such as the exact posterior, that saw the same data."""
 
 import math
 from collections.abc import Callable
@@ -14,7 +14,7 @@ RATIO, CORRELATION = "test/exact_ratio", "test/exact_correlation"
 
 
 def _rank_correlation(ours: Means | None, theirs: Means | None) -> float:
-    """Spearman's, of epistemic uncertainty over the test inputs that both kept."""
+    """Return Spearman's correlation of epistemic uncertainty, over the test inputs that both kept."""
     if not (ours and theirs):
         return math.nan
     _, first, second = np.intersect1d(ours.rows, theirs.rows, return_indices=True)
@@ -25,7 +25,7 @@ def _rank_correlation(ours: Means | None, theirs: Means | None) -> float:
 def with_reference(
     results: pd.DataFrame, exact: pd.DataFrame, means_of: Callable[[Any], Means | None]
 ) -> pd.DataFrame:
-    """``exact`` has a row for each of ``results``: its reference's run."""
+    """Add to each run its comparison with the reference's run, which is the same row of ``exact``."""
     pairs = zip(results.to_dict("records"), exact.to_dict("records"), strict=True)
     unit = exact["test/epistemic"].astype(float)
     found = {
@@ -37,14 +37,14 @@ def with_reference(
 
 
 def against_reference(runs: pd.DataFrame) -> dict[str, Any]:
-    """What a variant's diagnosis says of it: the largest model's means, and the reference's own figures."""
+    """Sum a variant up for its diagnosis: the largest model's means, and the reference's figures."""
     if RATIO not in runs or runs[RATIO].isna().all():
         return {}
     largest = runs[runs["parameters"] == runs["parameters"].max()]
-    own = runs.set_index("train_size").filter(regex=f"^{PREFIX}(test|ood)/").groupby(level=0).mean()
-    own = own.rename(columns=lambda name: name.removeprefix(PREFIX))
+    exact = runs.set_index("train_size").filter(regex=f"^{PREFIX}(test|ood)/").groupby(level=0).mean()
+    exact = exact.rename(columns=lambda name: name.removeprefix(PREFIX))
     return {
         "exact_ratio": float(largest[RATIO].mean()),
         "exact_correlation": float(largest[CORRELATION].mean()),
-        "reference": [{"train_size": int(size)} | row.dropna().to_dict() for size, row in own.iterrows()],
+        "reference": [{"train_size": int(size)} | row.dropna().to_dict() for size, row in exact.iterrows()],
     }

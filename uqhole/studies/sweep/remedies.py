@@ -1,4 +1,4 @@
-"""What mended each kind of violation in the measurements of ``docs/cures.md``."""
+"""Suggests what mended each kind of violation in the measurements of ``docs/cures.md``."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ class Remedy:
     config: tuple[str, ...]
 
     def applies_to(self, results: pd.DataFrame) -> bool:
-        """Say whether a table of runs leaves room for it: a method not yet tried, or images not standardised."""
+        """Say whether the runs leave room for it: a method not yet tried, or images not standardised."""
         option, _, value = self.config[0].partition(": ")
         if option == "model.class_path":
             return value not in set(results.get("method", ()))
@@ -46,7 +46,7 @@ REMEDIES = (
 
 
 def remedies_for(violated: Collection[str], results: pd.DataFrame) -> list[dict[str, Any]]:
-    """Those that mend any of the ``violated`` verdicts, as ``diagnosis.json`` holds them."""
+    """List the remedies that mend any ``violated`` verdict, as ``diagnosis.json`` holds them."""
     return [
         {"name": remedy.name, "mends": mends, "caveat": remedy.caveat, "config": list(remedy.config)}
         for remedy in REMEDIES
@@ -56,7 +56,7 @@ def remedies_for(violated: Collection[str], results: pd.DataFrame) -> list[dict[
 
 
 def gathered(variants: Mapping[str, dict[str, Any]]) -> list[dict[str, Any]]:
-    """The remedies of a diagnosis's entries, each once."""
+    """List the remedies of a diagnosis's entries, each once."""
     found: dict[str, dict[str, Any]] = {}
     for entry in variants.values():
         for remedy in entry["remedies"]:

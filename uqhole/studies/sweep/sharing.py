@@ -1,4 +1,4 @@
-"""Which cells can share their training, and running those as one job."""
+"""Finds the cells that can share their training, and runs those as one job."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -31,7 +31,7 @@ def _plain_trainer() -> dict[str, Any]:
 
 
 def training_key(config: Config, stacks: bool) -> str | None:
-    """The same for cells that train the same networks, and if they ``stack`` for all their seeds.
+    """Return a key that cells share if they train the same networks, for any seed if it ``stacks``.
 
     None where an option or a class of the user's might take part in training.
     """
@@ -75,7 +75,7 @@ class SharedFit(Fit):
 
 
 def run_together(jobs: Sequence[CellJob]) -> list[dict[str, bytes]]:
-    """What ``run_cell`` gives for each of these cells, which have one ``training_key``."""
+    """Train cells that have one ``training_key`` together, and return what ``run_cell`` would."""
     with quiet_lightning():
         runs = [prepared_run(SharedFit, cell, keep_checkpoint=False) for cell, *_ in jobs]
         trainings = train_together([(run.method, run.data) for run in runs], runs[0].options)

@@ -1,4 +1,4 @@
-"""The sweep file."""
+"""Reads and checks a sweep's file."""
 
 import itertools
 import math
@@ -90,7 +90,7 @@ class Sweep:
         return cls(base, named, grid, seeds, baseline, size_axis, reference)
 
     def runs(self) -> Iterator[Settings]:
-        """The options of each variant at each point, later ones simply winning."""
+        """Yield the options of each variant at each point. Later ones simply win."""
         return (self.base | variant | point for variant in self.variants.values() for point in self.points())
 
     def points(self) -> Iterator[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""The spread of epistemic uncertainty over examples, which the box plots show."""
+"""Measures the spread of epistemic uncertainty over examples, which the box plots show."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ COLUMNS = ["variant", "parameters", "train_size", "group", "mean", *QUANTILES]
 
 
 def outcomes(rows: pd.DataFrame) -> dict[str, torch.Tensor]:
-    """Read from one set's rows of ``scores.csv`` each one's ``error``, or whether its class is ``correct``."""
+    """Read each row's ``error``, or whether its class is ``correct``, from one set of ``scores.csv``."""
     if "error" in rows:  # several targets
         return {"error": torch.tensor(rows["error"].to_numpy())}
     if (rows["label"] == "").any():
@@ -37,7 +37,7 @@ def _groups(scores: pd.DataFrame) -> dict[str, pd.Series]:
 
 
 def spread(results: pd.DataFrame, cells: Path) -> pd.DataFrame:
-    """Quantiles for each variant's largest model at each training size, with the seeds pooled."""
+    """Tabulate quantiles for each variant's largest model at each training size, pooling the seeds."""
     rows = []
     for name, runs in entries(results):
         done = runs[runs["status"] == "done"]

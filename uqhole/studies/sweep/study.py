@@ -1,4 +1,4 @@
-"""Running a sweep's missing cells, and gathering their table."""
+"""Runs a sweep's missing cells, and gathers their table."""
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -46,7 +46,7 @@ def run_cells(
     run: Callable[[Any], Any] = run_cell,
     together: Callable[[Any], Any] = run_together,
 ) -> dict[str, str]:
-    """Run those that the store lacks, and return why any failed."""
+    """Run the cells that the store lacks, and return why any failed."""
     jobs = {
         cell.key: Job(
             cell.label,
@@ -65,7 +65,7 @@ def run_cells(
         )
     failures = complete(run, jobs, store, workers, together)
     for cell in (cell for cell in cells if cell.key in failures):  # so that `fit` can show the failure
-        write_yaml(store.place(cell.key) / CONFIG, cell.config.plain())
+        write_yaml(store.path(cell.key) / CONFIG, cell.config.plain())
     return failures
 
 
@@ -80,7 +80,7 @@ def run_study(
     workers: Workers,
     keep_checkpoints: bool = False,
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """The table of runs and the diagnosis. The caller holds the folder's lock."""
+    """Run a sweep, and return its table of runs and its diagnosis. The caller holds the folder's lock."""
     prepare_study_folder(folder, "sweep", "cells")
     write_yaml(folder / CONFIG, asdict(sweep))
     wanted, means_of = with_references(cells), partial(stored_means, folder)

@@ -1,4 +1,4 @@
-"""From a table of runs to a verdict on each variant."""
+"""Gives a verdict on each variant in a table of runs."""
 
 import itertools
 import math
@@ -23,21 +23,21 @@ from uqhole.studies.sweep.remedies import remedies_for
 
 
 def _share_moving(epistemic: dict[Place, float], along: str) -> float | None:
-    """The share of neighbouring cells where uncertainty falls with data, or rises with size."""
+    """Return the share of neighbouring cells where uncertainty falls with data, or rises with size."""
     sign = -1 if along == "train_size" else 1
     pairs = [pair for line in lines(epistemic, along) for pair in itertools.pairwise(line)]
     return sum(sign * (epistemic[b] - epistemic[a]) > 0 for a, b in pairs) / len(pairs) if pairs else None
 
 
 def end_to_end(runs: pd.DataFrame, along: str) -> pd.Series:
-    """The seeds' mean epistemic uncertainty at the far end of each line, over that at its near end."""
+    """Divide the seeds' mean epistemic uncertainty at each line's far end by that at its near end."""
     across = next(axis for axis in AXES if axis != along)
     ends = runs.groupby(AXES)["test/epistemic"].mean().dropna().groupby(level=across)
     return (ends.last() / ends.first().where(ends.first() > 0))[ends.size() > 1].dropna()
 
 
 def retention(runs: pd.DataFrame) -> float:
-    """The largest model's epistemic uncertainty over the smallest's, in the worst row, or NaN."""
+    """Divide the largest model's epistemic uncertainty by the smallest's, in the worst row; or NaN."""
     return float(end_to_end(runs, "parameters").min())
 
 
@@ -54,9 +54,9 @@ def _diagnose_entry(
     finished = runs.dropna(subset="test/epistemic")
     seeds = int(finished.groupby(AXES)["seed"].nunique().max()) if len(finished) else 0
     marked = {
-        "collapsed": [as_dict(place) for place in epistemic if place in collapsed],
-        "not_learnt": [as_dict(place) for place in epistemic if place not in learnt],
-        "missing": [as_dict(place) for place in cells.index if place not in epistemic],
+        "collapsed": [as_dict(cell) for cell in epistemic if cell in collapsed],
+        "not_learnt": [as_dict(cell) for cell in epistemic if cell not in learnt],
+        "missing": [as_dict(cell) for cell in cells.index if cell not in epistemic],
     }
     violated = [name for name, check in checks.items() if check.verdict == "violated"]
     models, labels = runs.drop_duplicates("parameters").sort_values("parameters"), model_labels(runs)
@@ -95,14 +95,14 @@ def _diagnose_entry(
             }
             for model in models.to_dict("records")
         ],
-        "cells": [as_dict(place) | row.dropna().to_dict() for place, row in cells.iterrows()],
+        "cells": [as_dict(cell) | row.dropna().to_dict() for cell, row in cells.iterrows()],
     }
 
 
 def diagnose(
     results: pd.DataFrame, tolerance: float = TOLERANCE, size_axis: str | None = None
 ) -> dict[str, Any]:
-    """The verdicts on a table with a row a run, as ``diagnosis.json`` holds them.
+    """Give the verdicts on a table with a row a run, as ``diagnosis.json`` holds them.
 
     Args:
         results: Needs the columns ``train_size``, ``parameters`` and ``test/epistemic``, and uses

@@ -1,1 +1,1 @@
-"""What a study minimises."""
+"""The objectives that a BO study minimises."""

@@ -1,4 +1,4 @@
-"""What a problem is, and the pool and test set that a seed draws from it."""
+"""Defines a problem, and the pool and test set that a seed draws from it."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Points:
 
 
 class Problem(ABC):
-    """``family`` names the problems whose results are averaged together."""
+    """An objective to minimise. The results of the problems of one ``family`` are averaged together."""
 
     name: str
     dim: int
@@ -33,21 +33,21 @@ class Problem(ABC):
 
     @abstractmethod
     def identity(self) -> Any:
-        """Plain values that change whenever the objective does."""
+        """Return plain values that change whenever the objective does."""
 
     def sizes(self, pool: int, test: int) -> tuple[int, int]:
-        """The sizes of the pool and the test set, when those are asked for."""
+        """Return the sizes that the pool and the test set get, when these are asked for."""
         return pool, test
 
     @abstractmethod
     def sample(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Points in random order, and their values."""
+        """Draw points in random order, with their values."""
 
     def added_noise(self, noise: float) -> float:
         return noise
 
     def draw(self, pool: int, test: int, noise: float, random: np.random.Generator) -> tuple[Points, Points]:
-        """The pool and the test set, z-scored on the pool. ``noise`` is a share of the objective's spread."""
+        """Draw the pool and the test set, z-scored on the pool. ``noise`` is a share of the spread."""
         pool, test = self.sizes(pool, test)
         x, true = (torch.tensor(part, dtype=torch.float64) for part in self.sample(pool + test, random))
         x, true = standardiser(x[:pool])(x), standardiser(true[:pool])(true)

@@ -1,4 +1,4 @@
-"""Problems as a study file names them."""
+"""Builds the problems that a study file names."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,7 +17,7 @@ DIMS: dict[str, Sequence[int]] = {name: function.dims for name, function in FUNC
 
 
 def read_problems(entry: Any) -> list[Problem]:
-    """One problem, or one for each of a list of dimensions."""
+    """Read an entry as one problem, or as one for each of a list of dimensions."""
     options = as_entry(entry, "A problem")
     if "table" in options:
         check_keys(options, ("table", "target", "maximise", "ignore", "log", "name"), "A table problem")

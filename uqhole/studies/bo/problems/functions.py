@@ -37,7 +37,7 @@ class BoxProblem(Problem):
 
     @abstractmethod
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        """[points, dim] → [points]."""
+        """Return the objective's values [points] at x [points, dim]."""
 
     def identity(self) -> Any:
         return [self.name, self.bounds.tolist()]
@@ -80,7 +80,7 @@ def _is_range(pair: Any) -> bool:
 
 
 class UserFunction(BoxProblem):
-    """``path`` names a function from one point, an array [dim], to a number."""
+    """The user's objective, which ``path`` names: a function from an array [dim] to a number."""
 
     def __init__(self, name: str, path: str, bounds: Any, sign: int) -> None:
         require(

@@ -15,7 +15,7 @@ ANY, FROM_TWO = range(1, 11), range(2, 11)
 
 @dataclass(frozen=True)
 class Function:
-    """``box`` has one pair of bounds for all the coordinates, or a pair for each."""
+    """A test function. Its ``box`` has one pair of bounds for all coordinates, or a pair for each."""
 
     formula: Formula
     dims: Sequence[int]

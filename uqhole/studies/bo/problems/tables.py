@@ -17,7 +17,7 @@ MOST_CATEGORIES = 50
 
 
 class TableProblem(Problem):
-    """A seed splits the rows into the pool and the test set. Measured values get no further noise."""
+    """Measured rows, which a seed splits into the pool and the test set, with no further noise."""
 
     rows: int
 
@@ -40,7 +40,7 @@ class TableProblem(Problem):
 
 
 class UserTable(TableProblem):
-    """Every column but the target and the ignored ones is an input. Text columns become one-hot."""
+    """The user's table, whose inputs are all but the target and ignored columns. Text is one-hot."""
 
     def __init__(self, name: str, path: Path, target: str, ignore: list[str], log: list[str], sign: int):
         require(path.is_file(), f"There is no table {path}. A study's paths are relative to its file.")

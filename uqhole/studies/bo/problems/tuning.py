@@ -43,7 +43,7 @@ def _mnist() -> Examples:
 
 
 def draw_settings(row: int) -> dict[str, Any]:
-    """Uniform over the ranges of Foldager et al. (2023)."""
+    """Draw a row's settings uniformly from the ranges of Foldager et al. (2023)."""
     random = np.random.default_rng(derive_seed("tuning", row))
     return {
         "hidden": int(random.integers(1, 272)),
@@ -69,7 +69,7 @@ def _accuracy(settings: dict[str, Any], x: Tensor, y: Tensor, images: int) -> fl
 
 
 def train_rows(job: tuple[range, int, int, str]) -> pd.DataFrame:
-    """Some rows of the table. Runs in a worker."""
+    """Train some rows of the table, in a worker."""
     rows, images, validation, digest = job
     mnist = _mnist()
     require(mnist.digest == digest, "The worker's MNIST differs from the caller's. Make them the same.")

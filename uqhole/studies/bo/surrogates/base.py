@@ -1,4 +1,4 @@
-"""What a surrogate is."""
+"""Defines the interface of a surrogate, which is a model of the objective."""
 
 from abc import ABC, abstractmethod
 from copy import deepcopy
@@ -10,7 +10,7 @@ from uqhole.studies.bo.predictive import Predictive
 
 
 def fold_of(size: int, folds: int) -> Tensor:
-    """Each point's fold. It never changes as points are added, so a fold's model never meets its points."""
+    """Give each point a fold that stays as points are added, so a fold's model never meets its points."""
     return torch.arange(size) % folds
 
 
@@ -26,15 +26,15 @@ class Surrogate(ABC):
 
     @abstractmethod
     def predict(self, x: Tensor) -> Predictive:
-        """The prediction at each point."""
+        """Return the prediction at each point."""
 
     def draw(self, x: Tensor) -> Tensor:
-        """One function's values, for Thompson sampling. By default the points are drawn independently."""
+        """Draw one function's values, for Thompson sampling. By default the points are independent."""
         predictive = self.predict(x)
         return predictive.mean + predictive.latent_std * torch.randn_like(predictive.mean)
 
     def held_out(self, x: Tensor, y: Tensor, folds: int) -> Predictive:
-        """Each point's prediction by a model of the other folds. This instance is never the live one."""
+        """Predict each point by a model of the other folds. This instance is never the live one."""
         if not hasattr(self, "_fold_models"):
             self._fold_models = [deepcopy(self) for _ in range(folds)]
         mean, latent_std, noise_std = torch.empty(3, len(y), dtype=y.dtype)

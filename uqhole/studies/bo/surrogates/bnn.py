@@ -17,7 +17,7 @@ INITIAL_STD = 0.01
 
 
 class BayesianNetwork(NeuralSurrogate):
-    """Trained on the ELBO, with one learnt noise level.
+    """A mean-field network that is trained on the ELBO, with one learnt noise level.
 
     Args:
         samples: The number of weight draws when predicting.

@@ -1,4 +1,4 @@
-"""A surrogate as a study file or an optimiser names it."""
+"""Builds the surrogate that a study file or an optimiser names."""
 
 import inspect
 import json
@@ -25,7 +25,7 @@ BUILT_IN = {
 
 @dataclass(frozen=True)
 class SurrogateChoice:
-    """``name`` is what results call it. ``class_path`` is a short name or an import path."""
+    """Names a surrogate: ``name`` in the results, and ``class_path`` as a short name or an import."""
 
     name: str
     class_path: str
@@ -33,7 +33,7 @@ class SurrogateChoice:
 
     @classmethod
     def of(cls, entry: Any) -> "SurrogateChoice":
-        """Checked, by building one."""
+        """Read a name, a mapping or a method, and check it by building one."""
         if hasattr(entry, "given_arguments") or inspect.isclass(entry):  # a method, or its class
             entry = to_plain(entry, exact=True)
             require(

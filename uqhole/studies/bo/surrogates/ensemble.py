@@ -12,7 +12,7 @@ from uqhole.studies.bo.surrogates.networks import NeuralSurrogate
 
 
 class EnsembleSurrogate(NeuralSurrogate):
-    """Members minimise squared error. The noise is their root mean square training residual.
+    """An ensemble trained on squared error, whose noise is the RMS training residual.
 
     Args:
         members: The number of networks.

@@ -16,7 +16,7 @@ def _as_trees_take(x: Tensor) -> np.ndarray:
 
 
 class Forest(Surrogate):
-    """The latent spread is that of the trees, and the noise is the root mean square out-of-bag residual.
+    """A random forest, whose latent spread is the trees' and whose noise is the out-of-bag RMSE.
 
     The trees are scikit-learn's, grown here because its forest spends most of a small fit on checks.
 

@@ -30,7 +30,7 @@ WARM_TOLERANCE = {"ftol": 1e-5}
 
 
 def new_model(x: Tensor, y: Tensor, ard: bool = False) -> SingleTaskGP:
-    """The scaled RBF kernel and priors of Foldager et al. (2023), with a constant mean and learnt noise."""
+    """Make the scaled RBF model of Foldager et al. (2023), with a constant mean and learnt noise."""
     kernel = RBFKernel(x.shape[1] if ard else None, lengthscale_prior=LogNormalPrior(0.0, 1.0))
     model = SingleTaskGP(
         x,
@@ -44,7 +44,7 @@ def new_model(x: Tensor, y: Tensor, ard: bool = False) -> SingleTaskGP:
 
 
 class GPSurrogate(Surrogate):
-    """Its hyperparameters are at their posterior's mode. If a fit fails, they stay as they were.
+    """A Gaussian process with hyperparameters at their posterior's mode. A failed fit leaves them.
 
     Args:
         ard: Give each input a lengthscale of its own.

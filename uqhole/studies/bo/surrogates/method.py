@@ -17,7 +17,7 @@ from uqhole.studies.bo.surrogates.base import Surrogate
 
 
 class MethodSurrogate(Surrogate):
-    """``make`` gives a method that is not fitted. One that takes gradient steps trains for ``max_epochs``."""
+    """Fits the new method that ``make`` gives, for ``max_epochs`` if it takes gradient steps."""
 
     def __init__(self, make: Callable[[], Predictor], max_epochs: int = 300) -> None:
         check_whole(max_epochs, 1, "max_epochs")
@@ -36,6 +36,6 @@ class MethodSurrogate(Surrogate):
         return Predictive(scores["prediction"], scores["epistemic"].sqrt(), scores["aleatoric"].sqrt())
 
     def draw(self, x: Tensor) -> Tensor:
-        """One of the method's samples, each of which is one function over all the points."""
+        """Pick one of the method's samples, each of which is one function over all the points."""
         samples = self.model.sample(x)[..., 0].double()
         return samples[torch.randint(len(samples), ())]

@@ -1,4 +1,4 @@
-"""What the neural surrogates share: stacked MLPs, trained on the full batch and carried from step to step."""
+"""Trains the neural surrogates' stacked MLPs on the full batch, and carries them from step to step."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
@@ -35,7 +35,7 @@ class NeuralSurrogate(Surrogate):
 
     @abstractmethod
     def _loss(self, x: Tensor, y: Tensor) -> Tensor:
-        """The sum of the copies' losses, each on its own x [copies, points, dim] and y [copies, points]."""
+        """Sum the copies' losses, each on its own x [copies, points, dim] and y [copies, points]."""
 
     @abstractmethod
     def _settle(self, x: Tensor, y: Tensor) -> Tensor:
@@ -43,7 +43,7 @@ class NeuralSurrogate(Surrogate):
 
     @abstractmethod
     def _sample(self, x: Tensor) -> Tensor:
-        """Function values [samples, copies, points] at x [points, dim]."""
+        """Return function values [samples, copies, points] at x [points, dim]."""
 
     def _stack(self, dim: int, count: int) -> StackedMLP:
         return StackedMLP([MLP(shape=(dim,), outputs=1, hidden=self.hidden) for _ in range(count)])

@@ -1,4 +1,4 @@
-"""The baseline."""
+"""Random search, the baseline that the other surrogates are set against."""
 
 import torch
 from torch import Tensor
