@@ -30,7 +30,8 @@ class TargetScorer:
             if count == 1:
                 about, labels = about.of_target(0), labels[:, 0]
         self.description, self.labels = about, labels
-        self.likelihood: Any = LIKELIHOODS[about.kind].of(about, 1, "constant").requires_grad_(False)
+        self.likelihood: Any = LIKELIHOODS[about.kind].of(about, 1, "constant")
+        self.likelihood.requires_grad_(False)
         if test.kind == "means":
             noise = np.ravel([] if noise is None else noise)
             require(

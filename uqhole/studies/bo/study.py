@@ -33,7 +33,7 @@ MEASURES = (
 
 def plan(study: Study) -> list[OptimisationRun]:
     axes = [getattr(study, axis) for axis in AXES]
-    return [OptimisationRun(*values, study.protocol) for values in itertools.product(*axes)]
+    return [OptimisationRun(*values) for values in itertools.product(*axes, [study.protocol])]
 
 
 @dataclass
