@@ -7,9 +7,7 @@ from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 import torch
-from scipy import sparse
 from torch import Tensor
 
 from uqhole.adapters.base import Adapter
@@ -37,7 +35,7 @@ Wanted = Literal["none", "arrived", "all"]
 
 
 class Part(NamedTuple):
-    """Some rows, why each lies ``outside`` the training data, its labels, and which have ``arrived``."""
+    """Holds some rows, why each lies ``outside`` the training data, and the labels that have ``arrived``."""
 
     chunk: Chunk
     outside: np.ndarray
@@ -47,7 +45,7 @@ class Part(NamedTuple):
 
 @dataclass
 class ScoredRows:
-    """Rows' scores, why each lies ``outside`` the training data, and their ``counts`` under the profile."""
+    """Holds rows' scores, why each lies ``outside`` the training data, and the profile's ``counts``."""
 
     examples: Examples
     scores: Scores
@@ -57,7 +55,7 @@ class ScoredRows:
 
 
 class BaseModel:
-    """A sampler, and the adapter that reads a caller's rows for it."""
+    """Scores a caller's rows with a sampler, once an adapter has read them."""
 
     def __init__(self, sampler: Sampler, adapter: Adapter) -> None:
         self.sampler, self.adapter = sampler.eval(), adapter
@@ -80,11 +78,11 @@ class BaseModel:
         with sampling:
             return self.fixed_draws(x)
 
-    def parts(
-        self, inputs: Any, y: Any, wanted: Wanted, takes_new: bool = False
+    def _parts(
+        self, inputs: Any, y: Any, wanted: Wanted, takes_new: bool = False, name: str = "batch"
     ) -> tuple[Examples, Iterator[Part]]:
         """Read rows with the ``wanted`` labels. If it ``takes_new``, an unknown class has the index −1."""
-        require(not is_empty(inputs := self.adapter.as_frame(inputs)), "The batch has no rows.")
+        require(not is_empty(inputs := self.adapter.as_frame(inputs)), f"The {name} has no rows.")
         examples, chunks = self.adapter.read(inputs)
         several, labels = self.sampler.description.targets, None
         read = partial(Labels, inputs, y, examples, self.classes, several, takes_new, wanted == "arrived")
@@ -131,7 +129,7 @@ class BaseModel:
         self, inputs: Any, y: Any = None, wanted: Wanted = "none", keeps_samples: bool = False
     ) -> ScoredRows:
         """Score rows in one pass. With the labels that have arrived, they are also counted for ``drift``."""
-        examples, parts = self.parts(inputs, y, wanted, takes_new=True)
+        examples, parts = self._parts(inputs, y, wanted, takes_new=True)
         found, outside, counts = [], [], []
         for part in parts:
             sampled = self.draw(part.chunk.x)
@@ -156,9 +154,10 @@ class BaseModel:
         return {name: column[kept] for name, column in rows.scores.items()}
 
     def _scores(self, sampled: Sampled, labels: Tensor | None) -> Scores:
-        is_new = labels < 0 if self.classes and labels is not None else None
-        known = labels if is_new is None or labels is None else labels.clamp(min=0)
-        scores = scores_of(self.sampler, sampled, self._targets(known))
+        is_new = None
+        if self.classes and labels is not None:
+            is_new, labels = labels < 0, labels.clamp(min=0)
+        scores = scores_of(self.sampler, sampled, self._targets(labels))
         scores = {name: column.cpu() for name, column in scores.items()}
         if is_new is not None:  # a class that training never had is never predicted, and in no set
             scores |= {name: scores[name] & ~is_new for name in ("correct", "covered") if name in scores}
@@ -187,9 +186,8 @@ class BaseModel:
         """Give a scorer named sets, of which ``test`` or ``val`` has labels. Returns each one's examples."""
         read = {}
         for name, inputs in sets.items():
-            inputs = self.adapter.as_frame(inputs)
-            require(not is_empty(inputs), f"The {name} set has no rows.")
-            read[name], parts = self.parts(inputs, y, "all" if name in ("test", "val") else "none")
+            wanted: Wanted = "all" if name in ("test", "val") else "none"
+            read[name], parts = self._parts(inputs, y, wanted, name=f"{name} set")
             add = scorer.add_validation if name == "val" else scorer.add_test
             for chunk, outside, labels, _ in parts:
                 rows = scorer.board.seen[name] + torch.arange(len(outside))
@@ -202,9 +200,5 @@ class BaseModel:
 
 def is_empty(inputs: Any) -> bool:
     """Say whether these are rows in memory, of which there are none."""
-    if sparse.issparse(inputs):
-        return not inputs.shape[0]
-    is_sized = (
-        isinstance(inputs, pd.DataFrame | np.ndarray | Tensor | list) and getattr(inputs, "ndim", 1) > 0
-    )
-    return is_sized and not len(inputs)
+    shape = (len(inputs),) if isinstance(inputs, list) else getattr(inputs, "shape", None)
+    return isinstance(shape, tuple) and shape[:1] == (0,)

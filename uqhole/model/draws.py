@@ -1,6 +1,6 @@
 """Sampling in which a row's result depends on that row alone.
 
-A sampled method draws random numbers for the whole batch, so a row's share of them depends on its place.
+A sampled method draws random numbers for the whole batch, so a row's share of them depends on its position.
 Here the numbers are drawn once, for a single row, and every row gets those.
 """
 
@@ -40,13 +40,10 @@ class _Draws(TorchFunctionMode):
         kwargs = kwargs or {}
         # On the CPU, where the model is served, so that calibrating on another device sees the same draws.
         if func in _DROPOUTS and kwargs["training"]:
-            return args[0] * self._next(lambda: func(torch.ones_like(args[0], device=CPU), **kwargs)).to(
-                args[0].device
-            )
+            mask = self._next(lambda: func(torch.ones_like(args[0], device=CPU), **kwargs))
+            return args[0] * mask.to(args[0].device)
         if func in _LIKE:
-            drawn = self._next(
-                lambda: func(torch.empty_like(args[0], device=CPU), **kwargs | {"device": CPU})
-            )
+            drawn = self._next(lambda: func(args[0].cpu(), **kwargs | {"device": CPU}))
             return drawn.to(args[0].device).expand_as(args[0]).clone()
         if func in _SIZED and args:
             return self._next(lambda: func(*args, **kwargs)).expand(*args).clone()
@@ -69,15 +66,13 @@ class FixedDraws:
 
     def _try_draws(self, only_if_random: bool) -> None:
         method, random = self.method, generator("trial")
-        trial = mapped(
-            lambda part: (
-                torch.randn(part.shape, generator=random).to(method.dtype)
-                if part.is_floating_point()
-                else part
-            ),
-            method.description.blank(3),
-        )
-        trial = mapped(lambda part: part.to(method.device), trial)
+
+        def made_up(part: Tensor) -> Tensor:
+            if part.is_floating_point():
+                part = torch.randn(part.shape, generator=random).to(method.dtype)
+            return part.to(method.device)
+
+        trial = mapped(made_up, method.description.blank(3))
         rows = in_chunks(trial, 1)
         with torch.no_grad(), seeded(method.seed, "sample"):
             with _Draws() as draws:

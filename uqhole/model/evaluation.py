@@ -22,25 +22,19 @@ MOST_VALUES = 50_000_000
 
 
 class Neighbours:
-    """Training vectors, for the distance to the nearest. No copy or pickle takes them along."""
+    """Holds training vectors, for the distance to the nearest. No copy or pickle takes them along.
 
-    def __init__(self) -> None:
+    Beyond ``MOST_VALUES`` it keeps every second row, then every fourth, and so on.
+    """
+
+    def __init__(self, parts: Iterable[Tensor] = ()) -> None:
         self.parts: list[Tensor] = []
-        self.seen, self.every = 0, 1
-
-    @classmethod
-    def of(cls, parts: Iterable[Tensor]) -> "Neighbours":
-        found = cls()
+        seen, every = 0, 1
         for vectors in parts:
-            found.add(vectors)
-        return found
-
-    def add(self, vectors: Tensor) -> None:
-        """Beyond ``MOST_VALUES`` it keeps every second row, then every fourth, and so on."""
-        self.parts.append(vectors[-self.seen % self.every :: self.every].float())
-        self.seen += len(vectors)
-        if self.seen // self.every * vectors.shape[1] > MOST_VALUES:
-            self.parts, self.every = [torch.cat(self.parts)[::2].clone()], 2 * self.every
+            self.parts.append(vectors[-seen % every :: every].float())
+            seen += len(vectors)
+            if seen // every * vectors.shape[1] > MOST_VALUES:
+                self.parts, every = [torch.cat(self.parts)[::2].clone()], 2 * every
 
     def scores(self, vectors: Tensor) -> Scores:
         found = [torch.cdist(vectors.double(), part.double()).amin(1) for part in self.parts if len(part)]
@@ -51,6 +45,7 @@ class Neighbours:
 
 
 def ood_by_name(ood: Any) -> dict[str, Any]:
+    """Name the OOD sets, which may be one set, a list or a dictionary."""
     if not isinstance(ood, Mapping):
         several = isinstance(ood, list | tuple) and not is_data(ood)
         sets = list(ood) if several else [] if ood is None else [ood]
@@ -75,9 +70,8 @@ def summary(scorer: Scorer) -> dict[str, Any]:
     metrics |= deferral_metrics(sets["test"], calibration.threshold, calibration.posthoc)
     if "own_nll" in (test := sets["test"]):
         metrics["test/own_nll"] = float(test["own_nll"].mean())
-        metrics["test/own_ece"] = float(
-            expected_calibration_error(test["own_confidence"], test["own_correct"])
-        )
+        error = expected_calibration_error(test["own_confidence"], test["own_correct"])
+        metrics["test/own_ece"] = float(error)
     facts = {"task": description.task, "outputs": description.outputs, "train_size": description.size}
     metrics = facts | {"test_size": len(test["total"])} | metrics  # type: ignore[assignment]
     checks = Grid.of(pd.DataFrame([metrics | {"parameters": 0, "seed": 0}])).checks()

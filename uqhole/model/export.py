@@ -29,6 +29,8 @@ METADATA = "uqhole.json"
 
 
 class _Program(nn.Module):
+    """Goes from raw numeric inputs to predictions and flags, in operations that can be traced."""
+
     def __init__(self, model: BaseModel) -> None:
         super().__init__()
         threshold, intake = model.sampler.calibration.threshold, model.intake
@@ -45,11 +47,9 @@ class _Program(nn.Module):
             inside = columns.inputs
             self.columns = columns.order or inside
             self.places = [self.columns.index(name) for name in inside]
-            self.numberings = {
-                inside.index(name): own["numbering"]
-                for name, own in columns.dates.items()
-                if own.get("numbering")
-            }
+            for name, own in columns.dates.items():
+                if own.get("numbering"):
+                    self.numberings[inside.index(name)] = own["numbering"]
 
     def forward(self, inputs: Tensor) -> dict[str, Tensor]:
         # By promotion, since a cast would tie the program to the type of the example that it is traced on.
@@ -58,8 +58,9 @@ class _Program(nn.Module):
         x = without_stand_ins(x, self.missing_codes)
         if self.unknown_as:
             x = torch.where(x == -1, x.new_tensor(self.unknown_as), x)
-        refused = [is_impossible(x[:, place], numbering) for place, numbering in self.numberings.items()]
+        refused = []
         for place, numbering in self.numberings.items():
+            refused.append(is_impossible(x[:, place], numbering))
             days = to_days(x[:, place : place + 1], numbering)
             x = torch.cat([x[:, :place], days, x[:, place + 1 :]], 1)
         prepared = self.scaling(x) if self.scaling else x

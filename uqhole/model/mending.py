@@ -183,7 +183,7 @@ def _fit(
         method = Mended(replace(about, outputs=outputs_, target_scale=scale), seed, **options)
         method.extremes, method.guard = extremes, guard
         method.fit(_Standardised(spool, method), own, has_val)
-        return method, Neighbours.of(method.posterior.shaped(features) for features, _ in spool)
+        return method, Neighbours(method.posterior.shaped(features) for features, _ in spool)
 
 
 def _means(values: Tensor) -> str:

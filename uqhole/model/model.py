@@ -36,7 +36,7 @@ from uqhole.storage.scores import label_columns
 
 
 class Model(BaseModel):
-    """A trained method with its preprocessing. It predicts on the CPU, and is safe to share by threads.
+    """Predicts with a trained method and its preprocessing, on the CPU. Threads may share it.
 
     Attributes:
         classes: The classes in the outputs' order, or None in regression.
@@ -69,23 +69,17 @@ class Model(BaseModel):
 
     def __repr__(self) -> str:
         about = self.sampler.description
-        task = (
-            f"{len(self.classes)} classes"
-            if self.classes
-            else f"{about.outputs} {about.kind}"
-            if about.targets
-            else about.task
-        )
+        task = f"{about.outputs} {about.kind}" if about.targets else about.task
+        task = f"{len(self.classes)} classes" if self.classes else task
         return f"Model({self.name}, {task}, {about.size:,} training examples)"
 
     def predict(self, inputs: Any) -> pd.DataFrame:
         """Return a row of ``scores.csv``'s columns for each input, with ``p_CLASS`` for each class.
 
         ``inputs`` is a frame of pandas, polars or Arrow, a record or a list of them, an array, an image or a
-        list of them, or a path. The index is a pandas frame's own, and otherwise each row's place.
+        list of them, or a path. The index is a pandas frame's own, and otherwise each row's position.
         """
-        inputs = self.adapter.as_frame(inputs)
-        if is_empty(inputs):
+        if is_empty(inputs := self.adapter.as_frame(inputs)):
             blank = scores_of(self.sampler, Sampled(torch.zeros(2, 1, self.sampler.outputs)), None)
             rows = ScoredRows(Examples(torch.zeros(1), None), blank, np.array([""]))
             return pd.DataFrame(self.columns(rows))[:0]
@@ -105,7 +99,7 @@ class Model(BaseModel):
         return self.sampler.likelihood.export(samples).detach()[..., : self.sampler.outputs]
 
     def scores(self, inputs: Any) -> Scores:
-        """Return the numbers behind ``predict`` as float64 tensors. A class is a place in ``classes``."""
+        """Return the numbers behind ``predict`` as float64 tensors. A class is an index into ``classes``."""
         scores = self.scored(inputs).scores
         return {name: column for name, column in scores.items() if name not in ("outside", "labelled")}
 
@@ -121,7 +115,7 @@ class Model(BaseModel):
         """
         neighbours, vectors = self._neighbours, self.sampler.vectors
         if train is not None:
-            neighbours = Neighbours.of(vectors(chunk.x) for chunk in self.adapter.read(train)[1])
+            neighbours = Neighbours(vectors(chunk.x) for chunk in self.adapter.read(train)[1])
         scorer = Scorer(self.sampler, self.draw)
         scorer.input_scores = lambda batch: neighbours.scores(vectors(batch.x))
         ood = {"ood": ood} if self.intake.takes_as_texts(ood) else ood
@@ -131,9 +125,9 @@ class Model(BaseModel):
     def limit_error(self, max_error: float, x: Any, y: Any = None, *, tolerance: Any = None) -> ErrorLimit:
         """Give ``predict`` a ``defer`` column, so that at most this share of the other answers is wrong.
 
-        That holds with 90% confidence, for rows like these labelled ones, on which the model must not have
-        been trained. A quantity is wrong if it is off by more than the ``tolerance``, which for several may
-        be a list, or a dictionary by name. Print the result, or draw its ``figure()``.
+        That holds with 90% confidence, for rows like these labelled ones. Training rows are refused, and
+        copies count once. A quantity is wrong if it is off by more than the ``tolerance``, which for several
+        may be a list, or a dictionary by name. Print the result, or draw its ``figure()``.
         """
         about, calibration = self.sampler.description, self.sampler.calibration
         if isinstance(tolerance, Mapping) and set(tolerance) == set(about.targets or ()):

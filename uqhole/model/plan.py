@@ -17,7 +17,7 @@ from uqhole.model.decisions.deferral import ErrorLimit
 
 @dataclass(frozen=True)
 class PostHocPlan:
-    """The options of a run that ask for them."""
+    """Holds the options that ask for a temperature, conformal limits or an error limit, and fits those."""
 
     temperature_scaling: bool = False
     conformal_coverage: float | None = None

@@ -24,7 +24,7 @@ from uqhole.storage.migrations import METHOD
 
 
 class Sampled(NamedTuple):
-    """A batch's samples [samples, batch, outputs], and the prediction of any model that they surround.
+    """Holds a batch's samples [samples, batch, outputs], and the prediction of any model that they surround.
 
     Without such a prediction, the likelihood makes one from the samples.
     """
@@ -35,7 +35,7 @@ class Sampled(NamedTuple):
 
 @dataclass
 class Calibration:
-    """What held-out rows have set, beside the likelihood's noise level.
+    """Holds what held-out rows have set, beside the likelihood's noise level.
 
     Attributes:
         threshold: The epistemic uncertainty above which a served row is flagged.

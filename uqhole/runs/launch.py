@@ -32,11 +32,8 @@ def launch(
     named = [layer["ckpt_path"] for layer in layers if layer.get("ckpt_path")]
     checkpoint = Checkpoint.read(Path(str(named[-1]))) if named else None
     if checkpoint and command != "fit" and not flags:
-        asks_little = {name for layer in layers for name in layer} <= {
-            *SHARED_OPTIONS,
-            *DATA_OPTIONS["predict"],
-        }
-        if not checkpoint.run or (command == "predict" and asks_little and is_plain(checkpoint)):
+        others = set().union(*layers) - {*SHARED_OPTIONS, *DATA_OPTIONS["predict"]}
+        if not checkpoint.run or (command == "predict" and not others and is_plain(checkpoint)):
             return serve(command, checkpoint, merge(*layers), inputs, trained)
     require(trained is None, "This checkpoint holds no model of uqhole.mend, so it takes no `trained`.")
     from uqhole.runs.configured import run_configured

@@ -27,9 +27,8 @@ def contrast_scores(scaling: InputScaling) -> Callable[[Batch], Scores] | None:
 
 def _contrast(batch: Batch, is_standardised: bool) -> Scores:
     contrast = prepared(batch.x).flatten(1).float().std(1, correction=0)
-    return {
-        "input_sd": -contrast.round() if is_standardised else -contrast
-    }  # they then differ only by rounding
+    # Standardised inputs differ in their contrast only by rounding.
+    return {"input_sd": -contrast.round() if is_standardised else -contrast}
 
 
 def facts_of(
@@ -67,7 +66,7 @@ def rows_of(
     model: Model, sets: Mapping[str, Scores], examples: Mapping[str, Subset | None], threshold: float | None
 ) -> pd.DataFrame:
     """Give ``scores.csv``. It has no ``reason``, which would copy the inputs into the results."""
-    sampler, tables = model.sampler, []
+    sampler, targets, tables = model.sampler, model.sampler.description.targets, []
     for name, scores in sets.items():
         own = (whole := examples[name]) and whole[scores["row"]]
         columns = sampler.likelihood.columns(scores, model.classes)
@@ -83,7 +82,5 @@ def rows_of(
         elif "label" in scores and labels is None:
             labels = scores["label"].numpy()
         index = (own.index if own else scores["row"]).numpy()
-        tables.append(
-            score_rows(name, index, labels, probabilities_last(columns), sampler.description.targets)
-        )
+        tables.append(score_rows(name, index, labels, probabilities_last(columns), targets))
     return pd.concat(tables)

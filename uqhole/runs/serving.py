@@ -12,7 +12,6 @@ from uqhole.config.settings import Settings, nest
 from uqhole.config.yaml_text import parse_yaml
 from uqhole.data.examples import Subset
 from uqhole.errors import collecting, listed, notify, require
-from uqhole.model.base import is_empty
 from uqhole.model.evaluation import ood_by_name
 from uqhole.model.loading import model_in
 from uqhole.model.model import Model
@@ -36,9 +35,8 @@ Outputs = tuple[pd.DataFrame, dict[str, Any], dict[str, Any]]
 
 def predicted(model: Model, inputs: Any, keeps_samples: bool) -> Outputs:
     """Predict for rows in any form, and say whether they have drifted."""
-    inputs, started = model.adapter.as_frame(inputs), time.perf_counter()
+    started = time.perf_counter()
     require(inputs is not None, "There is nothing to predict. Name the inputs with --data.predict.")
-    require(not is_empty(inputs), "There are no rows to predict.")
     if model.threshold is None:
         notify(
             "The model had no validation data to set a threshold on, so `flagged` is empty for ordinary rows."
@@ -76,8 +74,9 @@ def serve(
         f"{stored.path} came from no run, so {command} cannot change its {listed(others)}. "
         f"It takes {listed(options)}.",
     )
-    for switch in (name for name in ("overwrite", "save_samples") if isinstance(given.get(name), str)):
-        given = given | {switch: parse_yaml(given[switch], switch)}
+    for name, text in given.items():  # the command line gives switches and lists as text
+        if isinstance(text, str) and (name in ("overwrite", "save_samples") or text.startswith("[")):
+            given = given | {name: parse_yaml(text, name)}
     if given.get("data.target") and (table := (stored.record["preparation"] or {}).get("table")):
         table["target"] = given["data.target"]
     with collecting([]) as notices:
@@ -91,9 +90,7 @@ def serve(
     sources = [given.get(name) for name in DATA_OPTIONS[command]]
     with claimed(given.get("out"), command) as folder:
         runs.make_room_beside(folder, command, bool(given.get("overwrite")), sources, stored.path)
-        repeatable = {
-            name: value for name, value in given.items() if name not in ("out", "overwrite", "trust")
-        }
+        repeatable = {name: given[name] for name in given if name not in ("out", "overwrite", "trust")}
         write_yaml(folder / runs.CONFIG, nest(repeatable | {"ckpt_path": str(stored.path.absolute())}))
         runs.write_results(folder, rows, sets, metrics)
     return folder, metrics
