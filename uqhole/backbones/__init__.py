@@ -1,1 +1,1 @@
-"""The networks that methods train, and what runs them."""
+"""The networks that methods train, and the functions that build, run and inspect them."""

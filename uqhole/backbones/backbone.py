@@ -1,4 +1,4 @@
-"""What a backbone is, and how one is built for a data set."""
+"""Building a backbone for a data set, and checking that it fits the inputs and outputs."""
 
 import inspect
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ class Backbone(Protocol):
 
 
 class SplitNetwork(nn.Module):
-    """A network cut at its first dropout, so that many passes can share the ``trunk``."""
+    """Splits its forward pass at the first dropout, so that many stochastic passes share the ``trunk``."""
 
     def trunk(self, x: Tensor) -> Tensor:
         raise NotImplementedError
@@ -34,7 +34,7 @@ class SplitNetwork(nn.Module):
 
 
 def build_network(backbone: Backbone, shape: Any, outputs: int, blank: Inputs) -> nn.Module:
-    """A fresh network, tried on a ``blank`` batch so that a misfit shows before training does."""
+    """Build a fresh network, and try it on a ``blank`` batch so that a misfit shows before training."""
     try:
         network = backbone(shape=shape, outputs=outputs)
     except TypeError as error:
@@ -44,7 +44,7 @@ def build_network(backbone: Backbone, shape: Any, outputs: int, blank: Inputs) -
         ) from error
     name = type(network).__name__
     start_training(network)
-    for layer in _lookups(network):
+    for layer in _embeddings(network):
         layer.register_forward_pre_hook(_as_ids)
     if not isinstance(blank, Tensor):
         network.register_forward_pre_hook(_as_arguments, with_kwargs=True)
@@ -75,6 +75,7 @@ def build_network(backbone: Backbone, shape: Any, outputs: int, blank: Inputs) -
 
 
 def trial_outputs(network: nn.Module, x: Inputs) -> Tensor:
+    """Run a network in evaluation mode, with no gradient."""
     with torch.no_grad(), evaluating(network), uncompiled():
         return network(x)
 
@@ -85,7 +86,7 @@ def ends_in_softmax(network: nn.Module, blank: Inputs) -> bool:
 
 
 def unused_hooks(network: nn.Module) -> list[str]:
-    """Those by which a LightningModule would change its own data or loss."""
+    """Return the hooks by which a LightningModule changes its data or loss, which no method calls."""
     from lightning.pytorch import LightningModule  # which a served model does not need
     from lightning.pytorch.utilities.model_helpers import is_overridden
 
@@ -97,10 +98,10 @@ def unused_hooks(network: nn.Module) -> list[str]:
 
 
 def looks_up_inputs(network: nn.Module, blank: Tensor) -> bool:
-    """Whether inputs reach an embedding as they are, which then takes them for ids."""
+    """Say whether inputs reach an embedding unchanged, so that it takes them for ids."""
     seen: list[Tensor] = []
     with ExitStack() as hooks:
-        for layer in (layers := _lookups(network)):
+        for layer in (layers := _embeddings(network)):
             hooks.enter_context(layer.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[:1])))
         for value in (0, 1) if layers else ():
             with suppress(IndexError):
@@ -109,12 +110,12 @@ def looks_up_inputs(network: nn.Module, blank: Tensor) -> bool:
     return any(low.shape == high.shape and bool((high - low == 1).any()) for low, high in pairs)
 
 
-def _lookups(network: nn.Module) -> list[nn.Module]:
+def _embeddings(network: nn.Module) -> list[nn.Module]:
     return [layer for layer in network.modules() if isinstance(layer, nn.Embedding | nn.EmbeddingBag)]
 
 
 def _as_ids(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    """Batches are floats throughout, which hold ids up to 16 million exactly."""
+    """Cast an embedding's input to integers. Batches are floats, which hold ids up to 16 million exactly."""
     return (inputs[0].long(), *inputs[1:]) if inputs and inputs[0].is_floating_point() else inputs
 
 
@@ -123,7 +124,7 @@ def _as_arguments(network: nn.Module, given: tuple[Any, ...], keywords: dict[str
 
 
 def call_of(network: nn.Module, x: Inputs) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """Several tensors are ``forward``'s arguments where they fit those, and otherwise its one argument."""
+    """Return the arguments for ``forward``: several inputs one by one if they fit, and otherwise together."""
     if not isinstance(x, Mapping | tuple | list):
         return (x,), {}
     arguments, keywords = ((), dict(x)) if isinstance(x, Mapping) else (tuple(x), {})
@@ -135,15 +136,14 @@ def call_of(network: nn.Module, x: Inputs) -> tuple[tuple[Any, ...], dict[str, A
 
 
 def logits_of(outputs: Any) -> Any:
-    return (
-        outputs.get("logits", outputs)
-        if isinstance(outputs, Mapping)
-        else getattr(outputs, "logits", outputs)
-    )
+    """Return a result's ``logits``, or the result itself if it has none."""
+    if isinstance(outputs, Mapping):
+        return outputs.get("logits", outputs)
+    return getattr(outputs, "logits", outputs)
 
 
 def _as_logits(_: nn.Module, __: object, outputs: Any) -> Any:
-    """Not of a named tuple, such as Inception's, whose other outputs need a loss too."""
+    """Take a result's logits, but not from a tuple such as Inception's, whose other outputs need a loss."""
     return None if isinstance(outputs, Tensor | tuple) else logits_of(outputs)
 
 

@@ -8,7 +8,7 @@ from uqhole.errors import require
 
 
 class ConvNet(SplitNetwork):
-    """Two 5×5 convolutions of stride 2 and a hidden layer, with dropout sites round that layer.
+    """Applies two 5×5 convolutions of stride 2 and a hidden layer, with dropout round that layer.
 
     Args:
         shape: The shape of one image: channels, height, width.
@@ -27,8 +27,8 @@ class ConvNet(SplitNetwork):
             nn.ReLU(),
             nn.Flatten(),
         )
-        places = -(-shape[1] // 4) * -(-shape[2] // 4)
-        self.hidden, self.last = nn.Linear(2 * width * places, 4 * width), nn.Linear(4 * width, outputs)
+        positions = -(-shape[1] // 4) * -(-shape[2] // 4)
+        self.hidden, self.last = nn.Linear(2 * width * positions, 4 * width), nn.Linear(4 * width, outputs)
         self.dropout = DropoutSite()
 
     def trunk(self, x: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from torch.overrides import has_torch_function_unary
 
 
 def keep_mask(like: Tensor, rate: float, random: torch.Generator | None = None) -> tuple[Tensor, float]:
-    """Independent ones and zeros shaped as ``like``, and the exact probability of a one.
+    """Draw a dropout mask shaped as ``like``, and return it with the exact probability of keeping a unit.
 
     The mask is cut from random 64-bit words, eight or four units a word, which costs a small part
     of drawing a float for each. The rate is rounded to a multiple of 1/65536.

@@ -18,7 +18,7 @@ def import_text_library(name: str) -> Any:
 
 
 def from_hub(load: Callable[..., Any], name: str, option: str, revision: str | None = None) -> Any:
-    """It never runs code that comes with a model."""
+    """Load a model, a config or a tokenizer by its name, and never run code that comes with it."""
     logging = import_text_library("transformers").utils.logging
     logging.disable_progress_bar()
     level = logging.get_verbosity()
@@ -40,7 +40,7 @@ def cached_commit(name: str, cache: str | None) -> str | None:
         return None
     lookup = import_text_library("huggingface_hub").try_to_load_from_cache
     names = (name, name if "/" in name else f"sentence-transformers/{name}")
-    found = (lookup(own, "config.json", cache) for own in names)
+    found = (lookup(each, "config.json", cache) for each in names)
     return next((Path(path).parent.name for path in found if isinstance(path, str)), None)
 
 

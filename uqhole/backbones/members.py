@@ -14,6 +14,8 @@ from uqhole.backbones.products import affine
 
 
 class Members(nn.ModuleList):
+    """Runs any networks in turn, and stacks their outputs."""
+
     def forward(self, x: Tensor, shared: bool = True) -> Tensor:
         return torch.stack([member(x if shared else x[k]) for k, member in enumerate(self)])
 
@@ -24,10 +26,10 @@ class Members(nn.ModuleList):
 
 
 class StackedLinear(nn.Module):
-    """One layer of every member. Features come first: [members, inputs, batch] → [members, outputs, batch].
+    """Applies one linear layer of every member: [members, inputs, batch] → [members, outputs, batch].
 
-    An input [inputs, batch] is shared, and takes a single product for all the members. Fewer inputs than
-    members are each shared by as many members in a row.
+    An input [inputs, batch] is shared, and takes a single product for all the members. With fewer inputs than
+    members, each input goes to an equal run of consecutive members.
     """
 
     def __init__(self, layers: Sequence[Any]) -> None:
@@ -46,6 +48,8 @@ class StackedLinear(nn.Module):
 
 
 class StackedMLP(nn.Module):
+    """Runs MLPs of one shape together, with one batched product a layer."""
+
     def __init__(self, members: Sequence[Any]) -> None:
         super().__init__()
         self.size = len(members)

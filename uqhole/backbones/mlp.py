@@ -15,7 +15,7 @@ from uqhole.errors import require
 
 
 class MLP(SplitNetwork):
-    """Fully connected ReLU layers over the flattened input, with a dropout site after each hidden one.
+    """Applies fully connected ReLU layers to the flattened input, with dropout after each hidden one.
 
     Args:
         shape: The shape of one input.

@@ -1,4 +1,4 @@
-"""Training and evaluation modes that respect what the user froze."""
+"""Switching between training and evaluation modes, while parts that the user froze stay frozen."""
 
 import sys
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _FROZEN = "_uqhole_stays_in_eval"
 
 
 def start_training(network: nn.Module) -> None:
-    """Training mode, but not for the parts that a constructor or ``train`` leaves in evaluation mode.
+    """Switch to training mode, but for the parts that a constructor or ``train`` leaves in evaluation mode.
 
     If that is the whole network, as after loading weights, only its running statistics are meant.
     """
@@ -54,7 +54,7 @@ def evaluating(network: nn.Module) -> Iterator[None]:
 
 @contextmanager
 def dropout_on(network: nn.Module) -> Iterator[None]:
-    """Training mode, which functional dropout needs too, without its effect on running statistics."""
+    """Turn dropout on by training mode, which functional dropout needs, and keep the running statistics."""
     buffers = []
     with modes_restored(network):
         for module in network.modules():
@@ -72,7 +72,7 @@ def dropout_on(network: nn.Module) -> Iterator[None]:
 
 
 def uncompiled() -> AbstractContextManager[Any]:
-    """A compiled network skips hooks that were added later. Without Dynamo imported, there is none."""
+    """Run compiled networks eagerly in the block, since they skip hooks that were added later."""
     is_in_use = "torch._dynamo" in sys.modules and not torch.compiler.is_compiling()
     return torch.compiler.set_stance("force_eager") if is_in_use else nullcontext()
 
@@ -86,21 +86,21 @@ def thaw_dropout(network: nn.Module) -> None:
 
 
 def learning_norms(network: nn.Module) -> list[Any]:
-    """The BatchNorm layers whose running statistics follow the training data."""
+    """Return the BatchNorm layers whose running statistics follow the training data."""
     layers = (module for module in network.modules() if isinstance(module, _BatchNorm))
     return [layer for layer in layers if layer.track_running_stats and not is_frozen(layer)]
 
 
 @contextmanager
 def single_example(network: nn.Module) -> Iterator[None]:
-    """BatchNorm uses its running statistics where a batch has only one value a channel."""
+    """Make BatchNorm use its running statistics where a batch has only one value a channel."""
 
-    def spare(layer: nn.Module, inputs: Any) -> None:
+    def use_running_statistics(layer: nn.Module, inputs: Any) -> None:
         if layer.training and inputs[0].numel() == inputs[0].shape[1]:
             layer.training = False
             notify("A training batch has one example, so BatchNorm uses its running statistics for it.")
 
     with modes_restored(network), ExitStack() as hooks:
         for layer in learning_norms(network):
-            hooks.enter_context(layer.register_forward_pre_hook(spare))
+            hooks.enter_context(layer.register_forward_pre_hook(use_running_statistics))
         yield

@@ -24,7 +24,7 @@ _restoring = ContextVar("restoring", default=False)
 
 @contextmanager
 def restoring(active: bool = True) -> Iterator[None]:
-    """Networks built in the block get a checkpoint's weights next, so nothing is downloaded for them."""
+    """Build networks in the block without downloading weights, since a checkpoint's will replace them."""
     token = _restoring.set(active)
     try:
         yield
@@ -46,7 +46,7 @@ def resized(images: Tensor, side: int, interpolation: str) -> Tensor:
 
 
 class Published(SplitNetwork):
-    """A library's network up to its features, then a dropout site and a linear layer.
+    """Runs a library's network up to its features, and then dropout and a linear layer.
 
     Args:
         shape: The shape of one image: channels, height, width.
@@ -87,25 +87,25 @@ class Published(SplitNetwork):
             self.register_buffer(statistic, torch.tensor(values)[:, None, None])
         side, blank = self.side or shape[-1], torch.zeros(2, *shape)
         downloads = pretrained and not is_restoring()
-        with _fitting(name, side):
+        with _blaming_size(name, side):
             self.body = (
                 deepcopy(_downloaded(self.make, name, side)) if downloads else self.make(name, side, False)
             )
-        self.finish(pretrained)
+        self.remove_head(pretrained)
         self.body.requires_grad_(not frozen).train(not frozen)
         before = torch.get_rng_state()
-        with _fitting(name, side), torch.no_grad(), (evaluating if frozen else dropout_on)(self.body):
+        with _blaming_size(name, side), torch.no_grad(), (evaluating if frozen else dropout_on)(self.body):
             features = self.body(self._prepared(blank))
         # Passes cannot share a body that has dropout of its own.
         self.shares_body = torch.equal(before, torch.get_rng_state())
         self.dropout, self.last = DropoutSite(), nn.Linear(features[0].numel(), outputs)
-        self._doubts_inputs = self.takes_pixels
+        self._checks_pixels = self.takes_pixels
 
     @classmethod
     def picture_for(
         cls, name: str = "resnet18", pretrained: bool = True, size: int | None = None, **_: Any
     ) -> Picture | None:
-        """What it wants of its images under these options, if it is pretrained."""
+        """Return how its images must be resized and normalised under these options, if it is pretrained."""
         own = cls.picture_of(name)
         return replace(own, side=size or own.side) if pretrained else None
 
@@ -117,7 +117,7 @@ class Published(SplitNetwork):
     def make(name: str, side: int, pretrained: bool) -> nn.Module:
         raise NotImplementedError
 
-    def finish(self, pretrained: bool) -> None:
+    def remove_head(self, pretrained: bool) -> None:
         """Make the body end in its features."""
 
     def _prepared(self, x: Tensor) -> Tensor:
@@ -125,8 +125,8 @@ class Published(SplitNetwork):
         return ((x - self.mean) / self.std).expand(-1, 3, -1, -1)
 
     def trunk(self, x: Tensor) -> Tensor:
-        if self._doubts_inputs and self.training and torch.is_grad_enabled():
-            self._doubts_inputs = False
+        if self._checks_pixels and self.training and torch.is_grad_enabled():
+            self._checks_pixels = False
             require(
                 ((x < -0.5) | (x > 1.5)).float().mean() < 0.05,
                 "The pretrained backbone takes pixels from 0 to 1 and normalises them, but its inputs run "
@@ -140,7 +140,7 @@ class Published(SplitNetwork):
 
 
 @contextmanager
-def _fitting(name: str, side: int) -> Iterator[None]:
+def _blaming_size(name: str, side: int) -> Iterator[None]:
     try:
         yield
     except (AssertionError, RuntimeError, ValueError) as error:
@@ -152,7 +152,7 @@ def _fitting(name: str, side: int) -> Iterator[None]:
 
 @lru_cache(maxsize=1)
 def _downloaded(make: Callable[[str, int, bool], nn.Module], name: str, side: int) -> nn.Module:
-    """Read once for all members, and from a stream of its own, so that no head depends on the cache."""
+    """Load the pretrained network once for all members, with its own random stream, so caching is unseen."""
     try:
         with seeded("pretrained"):
             return make(name, side, True)
@@ -166,7 +166,7 @@ def _downloaded(make: Callable[[str, int, bool], nn.Module], name: str, side: in
 
 
 class Torchvision(Published):
-    """One of torchvision's classifiers. A name such as ``resnet50.IMAGENET1K_V1`` picks its weights too."""
+    """Loads one of torchvision's classifiers. A name such as ``resnet50.IMAGENET1K_V1`` picks its weights."""
 
     @staticmethod
     def picture_of(name: str) -> Picture:
@@ -186,7 +186,7 @@ class Torchvision(Published):
                 name.partition(".")[0], weights=_weights(name) if pretrained else None, **options
             )
 
-    def finish(self, pretrained: bool) -> None:
+    def remove_head(self, pretrained: bool) -> None:
         body: Any = self.body
         if hasattr(body, "aux_logits"):  # GoogLeNet and Inception
             body.aux_logits, body.transform_input = False, pretrained
@@ -210,7 +210,7 @@ def _weights(name: str) -> Any:
 
 
 class Timm(Published):
-    """One of timm's models: ``timm/resnet18.a1_in1k``, ``hf-hub:OWNER/MODEL`` or ``local-dir:FOLDER``."""
+    """Loads a timm model: ``timm/resnet18.a1_in1k``, ``hf-hub:OWNER/MODEL`` or ``local-dir:FOLDER``."""
 
     @staticmethod
     def picture_of(name: str) -> Picture:
@@ -242,7 +242,7 @@ def _timm_config(name: str) -> dict[str, Any]:
 
 
 def picture_in(config: dict[str, Any]) -> Picture:
-    """From a timm model's ``pretrained_cfg``."""
+    """Read the resizing and the normalisation from a timm model's ``pretrained_cfg``."""
     interpolation = "bilinear" if config["interpolation"] == "bilinear" else "bicubic"
     return Picture(config["input_size"][-1], interpolation, tuple(config["mean"]), tuple(config["std"]))
 

@@ -40,9 +40,9 @@ def _suits_onednn(left: Tensor, columns: int) -> bool:
 def _onednn_product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
     if left.dim() == 3:
         products = left.new_empty(*left.shape[:2], right.shape[-1])
-        for a, b, place in zip(left, right, products, strict=True):
+        for a, b, out in zip(left, right, products, strict=True):
             # The left operand is copied unless contiguous; turned round, the batch is, not the weights.
-            place.copy_(_onednn_product(a, b) if a.is_contiguous() else _onednn_product(b.T, a.T).T)
+            out.copy_(_onednn_product(a, b) if a.is_contiguous() else _onednn_product(b.T, a.T).T)
         return products
     # Other strides than these two fall to a reference kernel that is a thousand times slower.
     if not (right.is_contiguous() or right.T.is_contiguous()):
@@ -68,30 +68,30 @@ class _Product(torch.autograd.Function):
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
-    """``left @ right``, for two matrices or two equal stacks of them."""
+    """Compute ``left @ right``, for two matrices or two equal stacks of them."""
     if _suits_onednn(left, right.shape[-1]):
         return _Product.apply(left, right)
     return left.bmm(right) if left.dim() == 3 else left.mm(right)  # `@` would add five nodes to the graph
 
 
-def product_into(place: Tensor, left: Tensor, right: Tensor) -> Tensor:
-    """``product`` with no gradient. It is written to ``place``, except by oneDNN, which makes its own."""
+def product_into(out: Tensor, left: Tensor, right: Tensor) -> Tensor:
+    """Compute ``product`` with no gradient, into ``out`` unless oneDNN allocates the result."""
     if _suits_onednn(left, right.shape[-1]):
         return _onednn_product(left, right)
     if left.shape[-1] == 1:  # an outer product, on which MKL is slow
-        return torch.mul(left, right, out=place)
-    return (torch.bmm if left.dim() == 3 else torch.mm)(left, right, out=place)
+        return torch.mul(left, right, out=out)
+    return (torch.bmm if left.dim() == 3 else torch.mm)(left, right, out=out)
 
 
 def affine(left: Tensor, right: Tensor, offset: Tensor) -> Tensor:
-    """``left @ right + offset``, in one operator where that is PyTorch's."""
+    """Compute ``left @ right + offset``, in one operator where that is PyTorch's."""
     if _suits_onednn(left, right.shape[-1]):
         return _Product.apply(left, right).add_(offset)
     return offset.baddbmm(left, right) if left.dim() == 3 else offset.addmm(left, right)
 
 
 class Linear(nn.Linear):
-    """``nn.Linear`` on the faster product."""
+    """Works as ``nn.Linear``, with the faster product."""
 
     def forward(self, input: Tensor) -> Tensor:
         if input.dim() != 2 or not _suits_onednn(input, self.out_features):
@@ -102,6 +102,6 @@ class Linear(nn.Linear):
 
 
 def orthonormal(columns: Tensor) -> tuple[Tensor, Tensor]:
-    """Q and R of the QR decomposition, which Apple's GPUs lack in PyTorch 2.6."""
+    """Return Q and R of the QR decomposition, which Apple's GPUs lack in PyTorch 2.6."""
     basis, triangle = torch.linalg.qr(columns.cpu() if columns.is_mps else columns)
     return basis.to(columns.device), triangle.to(columns.device)

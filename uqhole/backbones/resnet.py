@@ -12,7 +12,7 @@ from uqhole.errors import require
 
 
 class _Projection(nn.Conv2d):
-    """A strided 1×1 convolution, as a slice and a plain one.
+    """Computes a strided 1×1 convolution as a slice and a plain one.
 
     With AVX2, PyTorch 2.14's own corrupts memory in the backward pass of under 8 channels-last channels.
     """
@@ -24,7 +24,7 @@ class _Projection(nn.Conv2d):
 
 
 class _Norm(nn.BatchNorm2d):
-    """BatchNorm that trains under 16 channels in the channels-first layout, if CPU threads share the work.
+    """Works as BatchNorm, but trains fewer than 16 channels in the channels-first layout on CPU threads.
 
     With so few channels last, PyTorch's backward pass is many times slower on two threads than on one.
     """
@@ -48,7 +48,7 @@ def _stage(inputs: int, outputs: int, stride: int) -> nn.Module:
 
 
 class ResNet18(SplitNetwork):
-    """ResNet18 (He et al., 2016) for 32×32 images: a 3×3 stem and no max-pooling.
+    """Implements ResNet18 (He et al., 2016) for 32×32 images, with a 3×3 stem and no max-pooling.
 
     Its dropout sites are before the last stage and before the classifier.
 

@@ -8,18 +8,18 @@ from torch import Tensor, nn
 
 @contextmanager
 def swapped(network: nn.Module, values: Mapping[str, Tensor]) -> Iterator[None]:
-    """Each named parameter or buffer is replaced wherever it is held, so one weight stays one weight.
+    """Replace the named parameters and buffers in the block, wherever they are held, so that ties remain.
 
     ``torch.func.functional_call`` leaves the new values behind in a module that has two names.
     """
-    own = dict(network.named_parameters()) | dict(network.named_buffers())
-    new = {id(own[name]): tensor for name, tensor in values.items()}
+    originals = dict(network.named_parameters()) | dict(network.named_buffers())
+    new = {id(originals[name]): tensor for name, tensor in values.items()}
     holders: list[dict] = [held for m in network.modules() for held in (m._parameters, m._buffers)]
-    places = [(held, name, old) for held in holders for name, old in held.items() if id(old) in new]
+    slots = [(held, name, old) for held in holders for name, old in held.items() if id(old) in new]
     try:
-        for held, name, old in places:
+        for held, name, old in slots:
             held[name] = new[id(old)]
         yield
     finally:
-        for held, name, old in places:
+        for held, name, old in slots:
             held[name] = old

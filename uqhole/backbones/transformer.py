@@ -16,7 +16,7 @@ from uqhole.backbones.tokens import DIGITS, from_digits
 from uqhole.core.description import Tokens
 from uqhole.errors import require
 
-USUAL = "distilbert/distilbert-base-uncased"
+DEFAULT_MODEL = "distilbert/distilbert-base-uncased"
 
 
 @lru_cache(maxsize=1)
@@ -27,7 +27,7 @@ def _downloaded(name: str) -> nn.Module:
 
 
 class Transformer(SplitNetwork):
-    """The mean of a text's last hidden states and any other columns; then dropout and a linear layer.
+    """Averages a text's last hidden states, adds any other columns, and applies dropout and a linear layer.
 
     It takes a table's text columns, which its own tokenizer reads; or a tokenizer's batches, as dictionaries.
     Of several columns, the first is one segment of a pair, and the rest are the other.
@@ -41,7 +41,7 @@ class Transformer(SplitNetwork):
     """
 
     def __init__(
-        self, *, shape: Any, outputs: int, name: str = USUAL, frozen: bool = True, length: int = 128
+        self, *, shape: Any, outputs: int, name: str = DEFAULT_MODEL, frozen: bool = True, length: int = 128
     ) -> None:
         super().__init__()
         require(length > 2, f"model.backbone.length must be at least 3, not {length}.")
@@ -79,7 +79,7 @@ class Transformer(SplitNetwork):
         super()._load_from_state_dict(state, prefix, *others)
 
     @classmethod
-    def tokens_for(cls, name: str = USUAL, length: int = 128, **_: Any) -> Tokens:
+    def tokens_for(cls, name: str = DEFAULT_MODEL, length: int = 128, **_: Any) -> Tokens:
         return Tokens(name, length)
 
     def _features(self, x: Any) -> Tensor:
@@ -104,7 +104,7 @@ class Transformer(SplitNetwork):
         )
 
     def trunk(self, x: Any) -> Any:
-        """Passes cannot share a body that has dropout of its own."""
+        """Run the body only if it is frozen. Otherwise it has dropout, and passes cannot share it."""
         return self._features(x) if self.frozen else x
 
     def head(self, features: Any) -> Tensor:
