@@ -15,6 +15,9 @@ x, y = rows[["a", "b"]], rows["target"]
 uqhole.mend(LogisticRegression().fit(x[:60], y[:60]), x[:60], y[:60], val=(x[60:], y[60:])).save("mended")
 for folder in ("mended", "process"):
     assert len(uqhole.load(folder).predict(x)) == 100
+import torch
+network = torch.nn.Linear(2, 2)
+uqhole.load(uqhole.mend(network, x, task="classification").save("network"), trained=network).predict(x)
 assert not {"lightning", "torchvision", "matplotlib"} & set(sys.modules)
 for folder in ("mended", "process"):
     assert len(uqhole.predict(folder, "rows.csv").scores) == 100

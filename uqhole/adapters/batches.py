@@ -68,6 +68,7 @@ def row_count(x: Inputs) -> int | None:
 
 def _split(batch: Any) -> Labelled:
     """Split ``x``, ``(x,)``, ``(x, y)``, or a dictionary or an object with labels under a usual name."""
+    x: Inputs
     if isinstance(batch, Mapping):
         key = next((key for key in LABEL_KEYS if key in batch), None)
         x, y = {name: part for name, part in batch.items() if name != key}, batch.get(key)
@@ -131,10 +132,9 @@ def first_batches(batches: Iterator[Labelled], y: Any, classes: Any) -> tuple[li
     own = [labels for _, labels in head if labels is not None]
     if y is None and not own:
         return head, None
-    # Labels for each token differ in length from batch to batch.
-    labels = np.atleast_1d(
-        _array(torch.cat([b for b in own if b.shape[1:] == own[0].shape[1:]]) if y is None else y)
-    )
+    if y is None:  # labels for each token differ in length from batch to batch
+        y = torch.cat([part for part in own if part.shape[1:] == own[0].shape[1:]])
+    labels = np.atleast_1d(_array(y))
     if classes and labels.ndim == 1 and (labels.dtype.kind not in "biuf" or np.isin(labels, classes).all()):
         labels = pd.Index(classes).get_indexer(pd.Index(labels))
     require(

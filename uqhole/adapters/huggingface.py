@@ -42,8 +42,9 @@ class HuggingFaceAdapter(NetworkAdapter):
         model = model_in(self.network)
         self._config = model.config
         self._padding = getattr(model.config, "pad_token_id", self._padding)
+        is_whole = model is self.network
         require(
-            model is not self.network or not model.can_generate(),
+            not is_whole or not model.can_generate(),
             f"A {self.name} generates text, and mend takes a model that predicts classes or quantities. "
             "Load it with AutoModelForSequenceClassification, and train that.",
         )

@@ -19,7 +19,7 @@ from uqhole.adapters.batches import Labelled, batches_of, can_be_cut, first_batc
 from uqhole.adapters.chunks import Chunk, Observed, Reading
 from uqhole.adapters.outputs import OutputFormat, find_format
 from uqhole.backbones.backbone import call_of
-from uqhole.backbones.features import FeatureLayer, LayerCall, by_position, linear_layers, traced
+from uqhole.backbones.features import FeatureLayer, LayerCall, averaged, linear_layers, traced
 from uqhole.backbones.modes import evaluating
 from uqhole.core.batch import BATCH_HOOKS
 from uqhole.core.description import Task
@@ -45,6 +45,7 @@ class InputFormat:
         takes_ids: Whether whole numbers stay whole.
         columns: Those of the frame that it was mended on.
         has_rows: Whether each tensor has a row for each example, which a batch of graphs has not.
+        masks_padding: Whether padding is left out of the mean of a sequence's features.
     """
 
     shape: list[int] | None = None
@@ -52,6 +53,7 @@ class InputFormat:
     takes_ids: bool = True
     columns: list[Any] | None = None
     has_rows: bool = True
+    masks_padding: bool = True
 
 
 def unwrapped(network: Any) -> nn.Module:
@@ -184,7 +186,7 @@ class NetworkAdapter(Adapter):
             features = layer.pooled(calls[-1], outputs, self._token_mask(x))
         elif callable(self.features):
             with self._running():
-                features = by_position(torch.as_tensor(self.features(self._placed(given)))).float().mean(1)
+                features = averaged(torch.as_tensor(self.features(self._placed(given))), self._token_mask(x))
         else:
             features = torch.cat([part.reshape(len(part), -1) for part in tensors_in(x)], 1)
         require(
@@ -198,10 +200,13 @@ class NetworkAdapter(Adapter):
         if not self.inputs.has_rows:  # so copies are known by their features, without the rounding errors
             return Chunk(observed, torch.zeros(len(features), 1), labels, features.bfloat16())
         x = {k: v for k, v in x.items() if tensors_in(v)} if isinstance(x, Mapping) else x
+        x = x if can_be_cut(x) else tensors_in(x)  # without any texts
         return Chunk(observed, _magnitudes(x), labels, x, (self._padding or 0) if self._lookups else None)
 
     def _token_mask(self, x: Inputs) -> Tensor | None:
         """Return a mask [rows, tokens] that is false at padding, if the inputs or the network name that."""
+        if not self.inputs.masks_padding:
+            return None
         if isinstance(x, Mapping) and isinstance(x.get("attention_mask"), Tensor):
             return x["attention_mask"].bool()
         ids = [part for part in tensors_in(x) if not part.is_floating_point()]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -76,14 +76,14 @@ class FeatureLayer:
     """The submodule whose inputs or outputs are the features, and how they become one vector a row.
 
     Attributes:
-        pooling: Take the ``mean`` over all positions, the ``masked`` mean without padding, or the position
-            whose output the network ``selected``, as a decoder selects its last token.
+        selects: Whether the network takes this layer's output at one position, as a decoder takes its last
+            token's. The features are then that position's, and otherwise the mean of all.
         channels_last: Whether the channels are the last axis and not the second, if a layer showed that.
     """
 
     name: str
     takes_outputs: bool
-    pooling: Literal["mean", "masked", "selected"] = "masked"
+    selects: bool = False
     channels_last: bool | None = None
 
     @classmethod
@@ -95,7 +95,7 @@ class FeatureLayer:
         )
         is_by_position = head.outputs.dim() == 3 and head.outputs.shape[::2] == outputs.shape
         selects = is_by_position and (head.outputs == outputs[:, None]).all(2).any(1).all()
-        return cls(head.name, False, "selected" if selects else "masked")
+        return cls(head.name, False, bool(selects))
 
     @classmethod
     def after(cls, name: str, calls: list[LayerCall]) -> "FeatureLayer":
@@ -112,31 +112,34 @@ class FeatureLayer:
 
     def pooled(self, call: LayerCall, outputs: Tensor, mask: Tensor | None) -> Tensor:
         """Return the features [rows, width] of a call. ``mask`` [rows, tokens] is false at padding."""
-        features = by_position(
-            call.outputs if self.takes_outputs else call.inputs, call.module, self.channels_last
+        if not self.selects:
+            features = call.outputs if self.takes_outputs else call.inputs
+            return averaged(features, mask, call.module, self.channels_last)
+        distances = (call.outputs - outputs[:, None]).abs().sum(2)
+        last = (
+            distances.shape[1] - 1 - distances.where(_fitting(mask, distances), torch.inf).flip(1).argmin(1)
         )
-        if self.pooling == "mean" or mask is None or mask.shape != features.shape[:2]:
-            mask = features.new_ones(features.shape[:2], dtype=torch.bool)
-        if self.pooling == "selected":
-            distances = (call.outputs - outputs[:, None]).abs().sum(2).where(mask, torch.inf)
-            last = distances.shape[1] - 1 - distances.flip(1).argmin(1)  # low precision gives ties
-            return features[torch.arange(len(features)), last]
-        total = features.where(mask[..., None], 0).sum(
-            1, dtype=torch.promote_types(features.dtype, torch.float)
-        )
-        return total / mask.sum(1, keepdim=True).clamp(min=1)
+        return call.inputs[torch.arange(len(last)), last]  # the last, since low precision gives ties
 
 
-def by_position(
-    features: Tensor, module: nn.Module | None = None, channels_last: bool | None = None
+def averaged(
+    features: Tensor, mask: Tensor | None, module: nn.Module | None = None, channels_last: bool | None = None
 ) -> Tensor:
-    """Arrange a module's features as [rows, positions, channels].
+    """Average a module's features over their positions in space or time, without padding, as [rows, width].
 
     Unless ``channels_last`` is known, it holds for a linear layer, and for a sequence with no convolution.
     """
     if features.dim() < 3:
-        return features.reshape(len(features), 1, -1)
+        return features.reshape(len(features), -1)
     if channels_last is None:
         convolves = module is not None and any(isinstance(part, nn.Conv1d) for part in module.modules())
         channels_last = isinstance(module, nn.Linear) or (features.dim() == 3 and not convolves)
-    return features.flatten(1, -2) if channels_last else features.flatten(2).mT
+    features = features.flatten(1, -2) if channels_last else features.flatten(2).mT
+    mask = _fitting(mask, features)[..., None]
+    return features.where(mask, 0).float().sum(1) / mask.sum(1).clamp(min=1)
+
+
+def _fitting(mask: Tensor | None, values: Tensor) -> Tensor:
+    """Return the mask if it has the values' rows and positions, and otherwise one that keeps them all."""
+    shape = values.shape[:2]
+    return mask if mask is not None and mask.shape == shape else values.new_ones(shape, dtype=torch.bool)

@@ -82,7 +82,10 @@ class Mended(Sampler):
         """Append the trained model's own noise, as the outputs from which the likelihood reads that back."""
         if self.noise == "constant":
             return samples
-        std = variance.sqrt() / variance.new_tensor(self.description.target_scale[1]) - Gaussian.SMALLEST_STD
+        std = (
+            variance.clamp(min=0).sqrt() / variance.new_tensor(self.description.target_scale[1])
+            - Gaussian.SMALLEST_STD
+        )
         std = std.clamp(min=1e-12)
         return torch.cat([samples, (std + (-(-std).expm1()).log()).expand_as(samples)], -1)  # softplus⁻¹
 

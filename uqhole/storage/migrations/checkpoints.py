@@ -66,10 +66,12 @@ def _from_format_2(content: dict[str, Any]) -> dict[str, Any]:
 
 def _lift_network(state: dict[str, Any]) -> dict[str, Any]:
     """Split a mended network's one ``layout`` into its inputs, its outputs and its features."""
-    old, features = state["layout"], state["layout"]["tap"]
+    old = state["layout"] | {"masks_padding": False}
     classes = (old["names"] or list(range(max(old["width"], 2)))) if old["classifies"] else None
     return state | {
-        "inputs": {name: old[name] for name in ("shape", "is_tuple", "takes_ids", "columns")},
+        "inputs": {
+            name: old[name] for name in ("shape", "is_tuple", "takes_ids", "columns", "masks_padding")
+        },
         "outputs": {
             "width": old["width"],
             "task": "classification" if classes or old["has_labels"] else "regression",
@@ -77,7 +79,7 @@ def _lift_network(state: dict[str, Any]) -> dict[str, Any]:
             "classes": classes,
             "targets": old["several"],
         },
-        "features": features | {"pooling": "mean"} if isinstance(features, dict) else features,
+        "features": old["tap"],
     }
 
 
