@@ -116,6 +116,13 @@ def test_an_output_that_is_no_variance_is_left_out_and_named(x):
     assert model.predict(x)["aleatoric"].max() < 0.1
 
 
+def test_several_means_are_kept_without_their_variances(x):
+    network = Returning(lambda _, out: Normal(out, out.exp()))
+    with pytest.warns(UserNotice, match="variances are left out"):
+        found = mend(network, x).predict(x)
+    np.testing.assert_allclose(found.filter(like="prediction"), x[:, :3], atol=1e-6)
+
+
 @pytest.mark.parametrize("fused", [False, True])
 def test_further_training_is_noticed(x, fused):
     network = nn.Sequential(nn.Linear(4, 600), nn.Linear(600, 2).requires_grad_(False))

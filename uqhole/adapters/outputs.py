@@ -157,6 +157,9 @@ def find_format(
     elif task == "classification":
         found = replace(found, classes=titles or list(range(max(width, 2))), takes_indices=bool(titles))
     noise = _noise(name, outputs, labels) if task == "regression" else None
+    if noise and width > 1:
+        notify("The network's variances are left out. With several targets, each has one noise level.")
+        return found
     return replace(found, variance=noise and (names.index(noise[0]), noise[1]))
 
 
