@@ -11,6 +11,7 @@ from scipy import stats
 from sklearn import ensemble, linear_model
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold, RandomizedSearchCV
 from sklearn.pipeline import make_pipeline
@@ -191,3 +192,17 @@ def test_boosting_libraries_fit_quietly_and_are_stored_in_their_own_formats(
     archive = zipfile.ZipFile(io.BytesIO(weights(run.folder)["_extra_state"]["models"].numpy().tobytes()))
     assert sum(mark in archive.read(name) for name in archive.namelist() if name != "schema.json") == 2
     assert not capfd.readouterr().out and [path.name for path in Path().iterdir()] == ["logs"]
+
+
+def test_text_reaches_an_estimator_that_reads_it_and_is_hashed_for_any_other():
+    y = np.arange(120) % 2
+    x = pd.DataFrame(
+        {"note": [f"my {['card was stolen', 'loan is late'][k]} on day {n}" for n, k in enumerate(y)]}
+    )
+    reader = make_column_transformer((CountVectorizer(min_df=5), "note"))
+    own = make_pipeline(reader, linear_model.LogisticRegression())
+    options = {"model": "Estimator", "model.members": 1, "data.text": ["note"], "data.test": (x[:9], y[:9])}
+    run = fitted((x, y), options, {"model.estimator": own, "data.val_size": 0})
+    found = uqhole.load(run.folder).predict(x)["p_1"]
+    np.testing.assert_allclose(found, own.fit(x, y).predict_proba(x)[:, 1], atol=0.01)
+    assert fitted((x, y), options, {"model.estimator": own[-1]}).metrics["test/accuracy"] == 1

@@ -181,7 +181,8 @@ def test_a_model_with_rows_or_a_lambda_is_given_again_and_checked(last):
     pd.testing.assert_frame_equal(uqhole.load("stored", trained=estimator).predict(x), before)
     with pytest.raises(UserError, match="its outputs differ"):
         uqhole.load("stored", trained=estimator.fit(x[:150], y[:150]))
-    pd.testing.assert_frame_equal(model.predict(x), before)
+    with pytest.raises(UserError, match="changed since it was mended"):
+        model.predict(x)
 
 
 def test_text_is_read_as_the_estimator_reads_it():

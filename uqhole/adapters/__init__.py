@@ -5,7 +5,7 @@ from typing import Any
 from torch import nn
 
 from uqhole.adapters.base import Adapter, require_given
-from uqhole.adapters.estimator import TrainedEstimator
+from uqhole.adapters.estimator import EstimatorAdapter
 from uqhole.adapters.huggingface import HuggingFaceAdapter, PipelineAdapter, is_instance, model_in
 from uqhole.adapters.network import NetworkAdapter
 from uqhole.config.trust import Trust
@@ -25,7 +25,7 @@ def network_adapter(trained: Any, features: Any) -> NetworkAdapter | None:
 def restored(
     state: dict[str, Any], preparation: Preparation | None, model: Any, features: Any, trust: Trust
 ) -> Adapter:
-    """From a checkpoint, and from the ``model`` and the ``features`` that the caller gives again."""
+    """Make an adapter from a checkpoint, and from the ``model`` and ``features`` that the caller gives."""
     if state["kind"] == "network":
         require_given(model, state["name"])
         adapter = network_adapter(model, features)
@@ -36,4 +36,4 @@ def restored(
         adapter.restore(state)
         return adapter
     assert preparation
-    return TrainedEstimator.restored(state, preparation, model, features, trust)
+    return EstimatorAdapter.restored(state, preparation, model, features, trust)

@@ -1,9 +1,9 @@
 """What stands between a caller's rows and a sampler."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,6 +13,23 @@ from uqhole.data.preparation import Preparation
 from uqhole.errors import UserError, require
 
 SMALLEST_PROBABILITY = 1e-7
+FEWEST_ROWS = 10
+
+
+class Trial(NamedTuple):
+    """Some of the user's rows, on which a mend checks itself.
+
+    Attributes:
+        rows: A batch, as the user would give it to ``predict``.
+        prediction: Its class places or quantities, from a plain call of the user's model.
+        single: Gives the row at a place as a batch of its own.
+        rounding: The share of a value by which the model's arithmetic may vary.
+    """
+
+    rows: Any
+    prediction: Tensor
+    single: Callable[[int], Any]
+    rounding: float = 1e-5
 
 
 class Adapter(ABC):
@@ -41,6 +58,10 @@ class Adapter(ABC):
 
     def as_frame(self, inputs: Any) -> Any:
         return inputs
+
+    def trial(self, x: Any) -> Trial | None:
+        """Choose some of the training inputs for a mend to check itself on, if there is a user's model."""
+        return None
 
 
 @contextmanager
@@ -72,16 +93,15 @@ def require_features(features: Any, was_function: bool) -> None:
     )
 
 
+def are_same(found: Tensor, stored: Tensor, tolerance: float) -> bool:
+    """Say whether two outputs agree, to this share of the largest."""
+    limit = tolerance * float(stored.nan_to_num().abs().max())
+    return found.shape == stored.shape and torch.allclose(found, stored, 0, limit, equal_nan=True)
+
+
 def require_same(found: Tensor | None, stored: Tensor | None, name: str, tolerance: float) -> None:
-    """Of two models' outputs on the same made-up inputs."""
+    """Refuse a model whose outputs on made-up inputs are not the stored ones."""
     require(
-        stored is None
-        or (
-            found is not None
-            and found.shape == stored.shape
-            and torch.allclose(
-                found, stored, 0, tolerance * float(stored.nan_to_num().abs().max()), equal_nan=True
-            )
-        ),
+        stored is None or (found is not None and are_same(found, stored, tolerance)),
         f"`trained` is not the {name} that was mended: its outputs differ. Give that one, or mend this one.",
     )

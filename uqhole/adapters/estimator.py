@@ -1,397 +1,345 @@
-"""A fitted scikit-learn-style estimator. It gets the caller's own rows, and the kernel gets them prepared."""
+"""A user's fitted estimator. It gets the user's own rows, and the kernel gets them prepared."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import narwhals
 import numpy as np
 import pandas as pd
 import torch
-from pandas.api.types import infer_dtype
 from scipy import sparse
 from torch import Tensor
 
-from uqhole.adapters.answers import Answers
-from uqhole.adapters.base import Adapter, blaming, require_features, require_given, require_same
+from uqhole.adapters.base import (
+    Adapter,
+    Trial,
+    are_same,
+    blaming,
+    require_features,
+    require_given,
+    require_same,
+)
 from uqhole.adapters.chunks import Chunk, Observed, Reading
 from uqhole.adapters.frames import Frames
-from uqhole.adapters.intake import Intake
+from uqhole.adapters.intake import NAME, Intake, by_position
+from uqhole.adapters.libraries import LibraryAdapter, adapter_for
+from uqhole.adapters.schema import Entry, Schema, container_of, taken
 from uqhole.config.trust import Trust, may_hold
 from uqhole.core.batch import CHUNK
 from uqhole.core.seeds import derive_seed
 from uqhole.core.text import fold
-from uqhole.core.timestamps import NO_DATE
 from uqhole.data.preparation import Preparation
-from uqhole.data.readers.in_memory import as_array
-from uqhole.data.readers.limits import CATEGORIES
-from uqhole.data.tables.columns import FEWEST_NAMED, RARE
+from uqhole.data.readers.in_memory import as_array, as_source
+from uqhole.data.tables.columns import FEWEST_NAMED
+from uqhole.data.tables.frames import is_frame, is_record
 from uqhole.errors import UserError, listed, notify, require
 from uqhole.storage.estimators import dump_estimators, load_estimators
 from uqhole.storage.records import records_in
 
 ROWS = 4096  # that the estimator answers at a time, since each call has a cost of its own
-PROBES = 200
+PROBES, WITNESSES, TRIED = 200, 32, 300
+TOLERANCE = 1e-5
 COMMON_WORDS = ("the", "a", "is", "not", "my", "to", "of", "and", "good", "what", "you", "with")
 
-Schema = dict[Any, dict[str, Any]]
-"""The ``type`` of each column that the estimator takes, and the ``categories`` or ``words`` of any with them.
 
-As it is saved, it names no value that few rows had. None then stands in each such category's place, and
-``by_name`` says whether the estimator goes by the categories' names, and not by their places.
-"""
+class EstimatorAdapter(Adapter):
+    """Reads rows for a user's own estimator, which it holds and never copies.
 
-
-def schema_of(frame: pd.DataFrame) -> Schema:
-    def entry(column: pd.Series) -> dict[str, Any]:
-        dtype: Any = column.dtype
-        if (
-            isinstance(dtype, pd.CategoricalDtype)
-            and dtype.categories.dtype.kind in "biufO"
-            and not isinstance(dtype.categories, pd.IntervalIndex)
-        ):
-            return {"type": "category", "categories": dtype.categories.tolist(), "ordered": dtype.ordered}
-        if (
-            dtype.kind == "O"
-            and infer_dtype(column) == "string"
-            and column.nunique() <= min(len(column) / 3, CATEGORIES)
-        ):
-            gaps, counts = column[column.isna()].tolist(), column.value_counts(sort=False)
-            return {
-                "type": "text",
-                "words": counts.index[counts >= FEWEST_NAMED].tolist(),
-                "none": bool(gaps) and gaps[0] is None,
-            }
-        return {"type": {"M": "date", "m": "date", "O": "text"}.get(dtype.kind, "number")}
-
-    return {title: entry(frame[title]) for title in frame.columns.tolist()}
-
-
-def dense(values: Any) -> Any:
-    return values.toarray() if sparse.issparse(values) else values
-
-
-class TrainedEstimator(Adapter):
-    """``frames`` makes rows again from raw inputs. A function of ``features`` gives the kernel its own."""
+    ``frames`` writes made-up rows. A function of ``features`` gives the kernel its own inputs.
+    """
 
     preparation: Preparation
-    keeps_rows = False
     withheld = ""
     """Why the estimator is not to be saved."""
+    _witness: tuple[Any, Tensor] | None = None
+    """A few rows and their outputs, by which a change to the estimator is noticed."""
 
     def __init__(
-        self, answers: Answers, preparation: Preparation, schema: Schema | None, frames: Frames, features: Any
+        self, library: LibraryAdapter, preparation: Preparation, schema: Schema, frames: Frames, features: Any
     ) -> None:
-        self.answers, self.preparation, self.schema = answers, preparation, schema
-        self._saved_schema = schema
-        self.frames = _without(frames, self._rare_codes)
-        self.name, self.classes, self.features = answers.name, answers.classes, features
-        self.several, self.has_labels = preparation.targets.several, answers.has_labels
+        self.library, self.preparation, self.frames, self.features = library, preparation, frames, features
+        self.schema = self._saved_schema = schema
+        self.name, self.classes = library.name, library.classes
+        self.several, self.has_labels = preparation.targets.several, library.has_labels
         self._intake = Intake(preparation.describe(0), preparation)
 
-    @property
-    def _rare_codes(self) -> dict[int, int]:
-        """By a column's place, the level that its rare categories share, which the estimator never saw."""
-        columns = self.preparation.columns
-        found = enumerate(columns.rare_codes, len(columns.numeric)) if columns else ()
-        return {place: code for place, code in found if code >= 0}
+    def __getstate__(self) -> dict[str, Any]:
+        self._require_unchanged()
+        return vars(self) | {"_witness": None}  # which may hold training rows
 
     def as_frame(self, inputs: Any) -> Any:
-        if self.features:
+        """Leave rows in the estimator's own container as they are, and make any others a pandas frame."""
+        if self.features or isinstance(inputs, Path):
             return inputs
-        inputs = self._intake.frame(inputs)
-        if not self.schema or isinstance(inputs, pd.DataFrame | str | Path) or not len(inputs):
+        inputs = collected(inputs)
+        if self.schema.container == "records" and is_record(inputs):
+            return [inputs]
+        if self._is_own(inputs) or isinstance(frame := self._frame(inputs), str):
             return inputs
-        values = np.atleast_2d(
-            np.array(inputs, object) if isinstance(inputs, list | tuple) else as_array(inputs)
+        return self.schema.respelt(frame) if isinstance(frame, pd.DataFrame) else frame
+
+    def _is_own(self, inputs: Any) -> bool:
+        """Say whether these are rows that the estimator can be given as they are."""
+        own, theirs = self.schema.container, container_of(inputs)
+        if own in ("array", "sparse"):
+            return (isinstance(inputs, np.ndarray) or theirs == "sparse") and inputs.ndim > 1
+        return (
+            own == theirs
+            and own not in ("series", "texts")
+            and not isinstance(inputs, np.ndarray)
+            and len(inputs) > 0
         )
-        require(
-            values.shape[1:] == (len(self.schema),),
-            f"The input has the shape {list(values.shape)}, but the model takes {len(self.schema)} columns: "
-            f"{listed(self.schema)}.",
-        )
-        return pd.DataFrame(values, columns=list(self.schema)).infer_objects()
+
+    def _frame(self, inputs: Any) -> Any:
+        """Make a pandas frame of any rows in memory, if the estimator has columns."""
+        frame, titles = self._intake.frame(inputs), list(self.schema.columns)
+        if not titles or isinstance(frame, str | Path) or (isinstance(frame, list) and not frame):
+            return frame
+        if not isinstance(frame, pd.DataFrame):
+            return by_position(frame, titles).infer_objects()
+        if self.schema.container == "records":  # which leave out what they do not have
+            return frame.reindex(columns=list(dict.fromkeys([*titles, *frame])))
+        return frame
 
     def read(self, inputs: Any) -> Reading:
+        self._require_unchanged()
         inputs = self.as_frame(inputs)
         with blaming("function `features`"):
-            seen = self.features(inputs) if self.features else inputs
-        examples = self._intake.read(dense(seen))
+            seen = self.features(deepcopy(inputs)) if self.features else self._frame(inputs)
+        examples = self._intake.read(as_array(seen) if sparse.issparse(seen) else seen)
         raw = examples.inputs[:]  # type: ignore[index]
-        return examples, self._chunks(inputs if self.features else self._own_rows(inputs, raw), raw)
+        return examples, self._chunks(self._rows(inputs, seen, raw), raw)
 
-    def examine(self, inputs: Any, raw: Tensor) -> None:
-        """Withholds the estimator from saved files if it holds records of these training inputs."""
-        rows = inputs if self.features else self._own_rows(self.as_frame(inputs), raw)
-        found = "" if self.keeps_rows else records_in(self.answers.model, rows, self.answers)
-        self.withheld = found and f"it holds {found}, which only keep_rows=True stores"
-        if self.schema and not self.keeps_rows:
-            self._saved_schema = {
-                title: entry | self._without_rare(rows, title) if entry["type"] == "category" else entry
-                for title, entry in self.schema.items()
-            }
+    def _rows(self, inputs: Any, frame: Any, raw: Tensor) -> Any:
+        """Select the estimator's columns. Only those that came as another kind of value are converted."""
+        schema, is_own = self.schema, self._is_own(inputs)
+        if self.features or (is_own and not is_frame(inputs)):
+            return inputs.tocsr() if sparse.issparse(inputs) else inputs
+        if not schema.columns:
+            return schema.as_array(raw)
+        is_path = isinstance(frame, str | Path)
+        table = self._table(frame) if is_path else None
+        names = list(table.titles.values() if table else frame)
+        found = {fold(name): name for name in names} | {name: name for name in names}
+        given = {title: found.get(title, found.get(fold(title))) for title in schema.columns}
+        given = {
+            title: name for title, name in given.items() if name is not None
+        }  # a dropped one may be absent
+        if table:
+            rows, mistyped = pd.DataFrame(index=table.rows, columns=list(given)), list(given)
+        else:
+            rows = (
+                frame if names == list(given) else frame[list(given.values())].set_axis(list(given), axis=1)
+            )
+            mistyped = schema.mistyped(rows)
+        if mistyped:
+            rows, table = rows.copy(deep=False), table or self._table(frame)
+            for title in mistyped:
+                with suppress(*[UserError] * (fold(title) not in self.preparation.columns.inputs)):
+                    rows[title] = schema.parsed(table, title, self.preparation.columns)
+        elif is_own and not isinstance(inputs, pd.DataFrame):
+            own = narwhals.from_native(inputs).select(list(given.values()))
+            if all(
+                schema.columns[title]["type"] != "category" or rows[title].dtype == "category"
+                for title in given
+            ):
+                return own.rename({name: title for title, name in given.items()}).to_native()
+        return rows
 
-    def _without_rare(self, rows: pd.DataFrame, title: Any) -> dict[str, Any]:
-        """Give what a saved schema says in the place of a column's categories, if some of them are rare."""
-        counts = rows[title].value_counts(sort=False)
-        if (counts >= FEWEST_NAMED).all():
-            return {}
-        some = rows.groupby(title, observed=True).head(PROBES).sample(frac=1, random_state=0)[:ROWS]
-        reordered = some.copy()
-        reordered[title] = some[title].cat.reorder_categories(np.roll(counts.index.categories, 1))
-        try:
-            by_name = torch.allclose(self.answers(some)[0], self.answers(reordered)[0], equal_nan=True)
-        except UserError:
-            by_name = False
-        named = [value if count >= FEWEST_NAMED else None for value, count in counts.items()]
-        return {"categories": named, "by_name": by_name}
+    def _table(self, source: Any) -> Any:
+        table = self._intake.reader.table(as_source(source, NAME), "predict")
+        require(
+            table,
+            f"{source} is no table, and the {self.name} takes the columns {listed(self.schema.columns)}.",
+        )
+        return table
+
+    def _given(self, rows: Any) -> Any:
+        """Finish what ``_rows`` gave, or a part of it, for the estimator."""
+        is_ours = isinstance(rows, pd.DataFrame) and not self.features
+        return self.schema.contained(rows, self.library.takes_new_categories) if is_ours else rows
 
     def _chunks(self, rows: Any, raw: Tensor) -> Iterator[Chunk]:
         scaling = self.preparation.scaling
         for start in range(0, len(raw), ROWS):
             part = raw[start : start + ROWS]
-            outputs, prediction = self._answer(_taken(rows, slice(start, start + ROWS)), part)
+            outputs, prediction = self._outputs(taken(rows, slice(start, start + ROWS)), part, start)
             for each in zip(*(whole.split(CHUNK) for whole in (part, outputs, prediction)), strict=True):
                 yield Chunk(Observed(scaling(each[0]).flatten(1), each[1], each[2]), each[0])
 
-    def _answer(self, rows: Any, raw: Tensor) -> tuple[Tensor, Tensor]:
-        """A row that is flagged, and that the estimator refuses, is answered with typical values in it."""
+    def _outputs(self, rows: Any, raw: Tensor, first: int) -> tuple[Tensor, Tensor]:
+        """Call the estimator. A flagged row that it refuses is found by halving, and gets typical values."""
         try:
-            return self.answers(rows)
+            return self.library(self._given(rows))
         except UserError as error:
-            odd = self.preparation.scaling.outside(raw).numpy()
-            if self.features:
-                raise
-            if not odd.any():
-                raise UserError(f"{error} {self._first_refused(rows, len(raw))}") from error
+            if len(raw) == 1 and (self.features or not self.preparation.scaling.outside(raw)):
+                row = rows.index[0] if isinstance(rows, pd.DataFrame) else first
+                raise UserError(f"{error} The first row that it refuses is {row}.") from error
         if len(raw) == 1:
-            return self.answers(self._made_rows(raw, rows))
-        groups = [np.flatnonzero(~odd)] * bool((~odd).any()) + [
-            np.array([row]) for row in np.flatnonzero(odd)
-        ]
-        parts = [self._answer(_taken(rows, group), raw[group]) for group in groups]
-        order = np.concatenate(groups).argsort()
-        return torch.cat([part[0] for part in parts])[order], torch.cat([part[1] for part in parts])[order]
+            return self.library(self._made_up(raw, self._frame(rows)))
+        halves = slice(0, len(raw) // 2), slice(len(raw) // 2, None)
+        outputs, predictions = zip(
+            *(self._outputs(taken(rows, own), raw[own], first + own.start) for own in halves), strict=True
+        )
+        return torch.cat(outputs), torch.cat(predictions)
 
-    def _first_refused(self, rows: Any, count: int) -> str:
-        start = 0
-        while count > 1:
-            try:
-                self.answers(_taken(rows, slice(start, start + count // 2)))
-                start, count = start + count // 2, count - count // 2
-            except UserError:
-                count //= 2
-        return f"The first row that it refuses is {rows.index[start] if hasattr(rows, 'index') else start}."
+    def _made_up(self, raw: Tensor, others: Any) -> Any:
+        """Write rows from raw inputs, and from a frame of the ``others`` that those leave out."""
+        made: Any = self.frames(raw.flatten(1)[:, : len(self.frames.typical)].numpy())
+        if not self.schema.columns:
+            return self.schema.as_array(made.reshape(raw.shape))
+        columns = {}
+        for title, entry in self.schema.columns.items():
+            if (name := str(title).strip()) in made:
+                is_date = made[name].dtype.kind in "Mm"
+                columns[title] = made[name].astype(str) if is_date and entry["type"] == "text" else made[name]
+                if is_date and entry["type"] == "day":
+                    columns[title] = made[name].dt.date
+            elif title in others:
+                columns[title] = others[title].reset_index(drop=True)
+        return self._given(self.schema.respelt(pd.DataFrame(columns)))
 
-    def _own_rows(self, inputs: Any, raw: Tensor) -> Any:
-        """The caller's, with the columns and types that the estimator was mended with."""
-        is_path = isinstance(inputs, str | Path)
-        if not self.schema:
-            if sparse.issparse(inputs):
-                return inputs.tocsr()
-            values = raw.numpy() if is_path else as_array(inputs)
-            return values.reshape(raw.shape) if values.dtype.kind in "biuf" else raw.numpy()
-        if is_path:
-            table = self._intake.reader.table(str(inputs), "predict")
-            assert table
-            unread = {
-                title: table.columns[table.find(str(title), "which the model takes")]
-                for title in self._unread
-            }
-            for title in (title for title in unread if self.schema[title]["type"] == "number"):
-                unread[title] = pd.Series(table.numbers(fold(title)), unread[title].index)
-            made = self._made_rows(raw, pd.DataFrame(unread))
-            made = self._with_rare(made, raw, lambda title: table.columns[fold(title)])
-            return self._with_placeholders(made, lambda title: table.columns[fold(title)])
-        titles = {fold(title): title for title in inputs.columns} | {title: title for title in inputs.columns}
-        absent = [title for title in self.schema if title not in titles and fold(title) not in titles]
-        require(not absent, f"The input lacks the columns {listed(absent)}, which the {self.name} takes.")
-        own = inputs.copy(deep=False)  # the estimator may add columns to it
-        if inputs.columns.tolist() != list(self.schema):
-            own = inputs[[titles.get(title, titles.get(fold(title))) for title in self.schema]]
-            own = own.set_axis(list(self.schema), axis=1)
-        mistyped = [
-            title
-            for (title, entry), dtype in zip(self.schema.items(), own.dtypes.tolist(), strict=True)
-            if dtype.kind in {"number": "OM", "date": "O"}.get(entry["type"], "")
-            and title not in self._unread
-        ]
-        if mistyped:  # as text, with None for a gap, or as dates where training had their numbers
-            made = self._with_placeholders(self._made_rows(raw, own), own.__getitem__)
-            own = own.copy()
-            own[mistyped] = made[mistyped].set_axis(own.index)
-        return self._with_categories(own)
-
-    def _with_rare(self, made: pd.DataFrame, raw: Tensor, given: Callable[[Any], pd.Series]) -> pd.DataFrame:
-        """Rare categories are one level to the kernel, but each is itself to the estimator."""
-        layout, codes = self.frames.layout or {}, self._rare_codes
-        for title in made:
-            if (place := layout.get(str(title).strip(), {}).get("place")) in codes:
-                cells, own = made[title].astype(object), given(title).reset_index(drop=True)
-                if infer_dtype(cells) in ("integer", "floating"):
-                    own = pd.to_numeric(own, errors="coerce")
-                made[title] = cells.mask((raw[:, place] == codes[place]).numpy(), own).infer_objects()
-        return self._with_categories(made)
-
-    def _with_placeholders(self, made: pd.DataFrame, given: Callable[[Any], pd.Series]) -> pd.DataFrame:
-        """A 0 or a 99991231 among numbered dates is a gap to the kernel, but a number to the estimator."""
-        layout = self.frames.layout or {}
-        for title in (title for title in made if layout.get(str(title).strip(), {}).get("numbering")):
-            numbers = pd.to_numeric(given(title), errors="coerce").to_numpy(float, na_value=np.nan)
-            made[title] = np.where(np.isin(numbers, NO_DATE), numbers, made[title])
-        return made
-
-    @property
-    def _unread(self) -> list[Any]:
-        """The estimator's columns that the kernel leaves out, such as identifiers."""
-        return [title for title in self.schema or () if str(title).strip() not in (self.frames.layout or ())]
-
-    def _made_rows(self, raw: Tensor, others: Any) -> Any:
-        """From raw inputs, and from a frame of the ``others`` that those leave out."""
-        made = self.frames(raw.flatten(1).numpy())
-        if not self.schema:
-            return made.reshape(raw.shape)
-        columns, unread = {}, self._unread
-        for title, entry in self.schema.items():
-            column = others[title].reset_index(drop=True) if title in unread else made[str(title).strip()]
-            is_spelt_date = entry["type"] == "text" and column.dtype.kind in "Mm"
-            columns[title] = column.astype(str) if is_spelt_date else column
-        return self._with_categories(pd.DataFrame(columns))
-
-    def _with_categories(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """As training had them: boosters go by a category's code, and encoders by its very spelling."""
-        assert self.schema
-        for title, entry in self.schema.items():
-            if "words" in entry and not rows[title].isin(entry["words"]).all():
-                rows = rows.copy(deep=False)
-                rows[title] = _as_trained(rows[title], entry)
-            if entry["type"] == "category":
-                known = pd.Index(_categories_for(rows[title], entry))
-                codes = known.get_indexer(rows[title].astype(object))
-                rows = rows.copy(deep=False)
-                rows[title] = pd.Categorical.from_codes(codes, known, entry["ordered"])
-        return rows
-
-    def _probe(self) -> Tensor | None:
-        """Its outputs on made-up rows within the training range, if it takes those."""
+    def _probe(self) -> tuple[Any, Tensor | None]:
+        """Make up rows within the training range, and give their outputs if the estimator takes them."""
         ranges, scaling = self.preparation.scaling.ranges, self.preparation.scaling
         if self.features or not ranges or len(scaling.raw_shape) > 1:
-            return None
+            return None, None
         random = np.random.RandomState(derive_seed("probe") % 2**32)  # whose numbers no release changes
-        numbers = random.normal(scaling.mean, scaling.std, (PROBES, len(scaling.mean))).clip(
-            ranges.low, ranges.high
-        )
+        numbers = random.normal(scaling.mean, scaling.std, (PROBES, len(scaling.mean)))
+        numbers = numbers.clip(ranges.low, ranges.high)
         numbers[:, list(scaling.cycles)] = [scaling.mean[place] for place in scaling.cycles]
         codes = [
             random.choice(np.flatnonzero(seen) if any(seen) else 1, PROBES) for seen in ranges.categories
         ]
-        schema = self.schema or {}
-        texts = self.preparation.columns.text_names if self.preparation.columns else []
-        fillers = {title: [0 if schema[title]["type"] == "number" else ""] * PROBES for title in self._unread}
+        texts, columns = (
+            self.preparation.columns.text_names if self.preparation.columns else [],
+            self.schema.columns,
+        )
+        fillers = {
+            title: [0 if entry["type"] == "number" else ""] * PROBES for title, entry in columns.items()
+        }
         for title in (title for title in fillers if fold(title) in texts):
             fillers[title] = [" ".join(words) for words in random.choice(COMMON_WORDS, (PROBES, 5))]
         try:
-            return self.answers(
-                self._made_rows(torch.from_numpy(np.column_stack([numbers, *codes])), pd.DataFrame(fillers))
-            )[0]
+            rows = self._made_up(torch.from_numpy(np.column_stack([numbers, *codes])), pd.DataFrame(fillers))
+            return rows, self.library(rows)[0]
         except UserError:
-            return None
+            return None, None
+
+    def watch(self, otherwise: Any = None) -> None:
+        """Note the outputs of some made-up rows, or ``otherwise`` of these, to notice any later change."""
+        rows, outputs = self._probe()
+        if (rows := otherwise if outputs is None else rows) is not None:
+            rows = deepcopy(taken(rows, slice(WITNESSES)))
+            self._witness = rows, self.library(rows)[0]
+
+    def _require_unchanged(self) -> None:
+        if self._witness:
+            rows, outputs = self._witness
+            with suppress(UserError):
+                if are_same(self.library(rows)[0], outputs, TOLERANCE):
+                    return
+            raise UserError(
+                f"The {self.name}'s outputs have changed since it was mended. If it was fitted again, "
+                "mend it again. If it draws random numbers as it predicts, fix their seed."
+            )
+
+    def trial(self, x: Any) -> Trial:
+        count = x.shape[0] if hasattr(x, "shape") else len(x)
+        rows = taken(x, np.arange(0, count, count // TRIED + 1))
+        return Trial(rows, self.library.prediction(rows), lambda row: taken(rows, slice(row, row + 1)))
+
+    def withhold_records(self, x: Any) -> None:
+        """Keep the estimator, and rare categories, out of saved files if they hold records of these rows."""
+        found = records_in(self.library.model, x, self.library)
+        self.withheld = found and f"it holds {found}, which only keep_rows=True stores"
+        columns, frame = dict(self.schema.columns), self._frame(x)
+        for title, entry in columns.items():
+            if entry["type"] == "category":
+                columns[title] = entry | self._without_rare(frame, title)
+            if fold(title) not in self.preparation.columns.inputs:
+                columns[title] = {"type": "text"} if entry["type"] in ("text", "category") else entry
+        self._saved_schema = replace(self.schema, columns=columns)
+
+    def _without_rare(self, rows: pd.DataFrame, title: Any) -> Entry:
+        """Give what a saved schema says in the place of a column's categories, if some of them are rare."""
+        counts = rows[title].value_counts(sort=False)
+        if (counts >= FEWEST_NAMED).all():
+            return {}
+        some = rows.groupby(title, observed=True).head(PROBES).sample(frac=1, random_state=0)[:ROWS]
+        entry = self.schema.columns[title]
+        moved = entry | {"categories": [*entry["categories"][1:], *entry["categories"][:1]]}
+        reordered = replace(self.schema, columns=self.schema.columns | {title: moved}).contained(some)
+        try:
+            by_name = are_same(self.library(self._given(some))[0], self.library(reordered)[0], TOLERANCE)
+        except UserError:
+            by_name = False
+        named = [value if count >= FEWEST_NAMED else None for value, count in counts.items()]
+        return {"categories": named, "by_name": by_name}
 
     def state(self) -> dict[str, Any]:
-        probe, content, why = self._probe(), None, self.withheld
-        try:
-            content = (
-                None
-                if why
-                else torch.frombuffer(bytearray(dump_estimators(self.answers.model)), dtype=torch.uint8)
-            )
-        except UserError:
-            why = "it cannot be stored without pickle"
+        self._require_unchanged()
+        probe, content, why = self._probe()[1], None, self.withheld
+        if not why:
+            try:
+                content = torch.frombuffer(bytearray(dump_estimators(self.library.model)), dtype=torch.uint8)
+            except UserError:
+                why = "it cannot be stored without pickle"
         if why:
             require(
                 probe is not None,
-                f"The {self.name} cannot be saved, since {why}; "
-                "and it takes no made-up rows by which it could be "
-                "recognised again. Pickle the whole mended model yourself.",
+                f"The {self.name} cannot be saved, since {why}; and it takes no made-up rows by which it "
+                "could be recognised again. Pickle the whole mended model yourself.",
             )
             notify(
-                f"The {self.name} is not saved, since {why}. Give it again: uqhole.load(folder, "
-                "trained=model)."
+                f"The {self.name} is not saved, since {why}. Give it again: "
+                "uqhole.load(folder, trained=model)."
             )
-        known = {
-            "name": self.name,
-            "schema": self._saved_schema,
-            "frames": asdict(self.frames),
-            "probe": probe,
-        }
         return {
             "kind": "estimator",
+            "name": self.name,
             "model": content,
             "has_features": bool(self.features),
             "has_labels": self.has_labels,
-            "takes_texts": self.answers.takes_texts,
-        } | known
+            "schema": asdict(self._saved_schema),
+            "frames": asdict(self.frames),
+            "probe": probe,
+        }
 
     @classmethod
     def restored(
         cls, state: dict[str, Any], preparation: Preparation, model: Any, features: Any, trust: Trust
-    ) -> "TrainedEstimator":
-        name = state["name"]
+    ) -> "EstimatorAdapter":
+        """Make it again from a checkpoint, and from any ``model`` and ``features`` that the caller gives."""
+        name, targets = state["name"], preparation.targets
         require_features(features, state["has_features"])
-        if state["model"] is not None and (model is None or state["probe"] is None):
+        is_stored = state["model"] is not None and (model is None or state["probe"] is None)
+        if is_stored:
             model = load_estimators(state["model"].numpy().tobytes(), lambda path: may_hold(path, trust))
         require_given(model, name)
-        answers = Answers(deepcopy(model))
-        answers.takes_texts = state["takes_texts"]
-        if preparation.targets.several:
-            answers.has_labels, answers.classes = state["has_labels"], None
-        found = cls(answers, preparation, state["schema"], Frames(**state["frames"]), features)
-        found.withheld = "the folder that it came from left it out" if state["model"] is None else ""
+        library = adapter_for(
+            model, "classification" if targets.classes or state["has_labels"] else "regression"
+        )
+        if targets.several:
+            library.has_labels, library.classes = state["has_labels"], None
         require(
-            found.classes == preparation.targets.classes,
+            library.classes == targets.classes,
             f"`trained` is not the {name} that was mended: its classes differ. Give that one, "
             "or mend this one.",
         )
-        require_same(found._probe(), state["probe"], name, tolerance=1e-5)
+        found = cls(library, preparation, Schema(**state["schema"]), Frames(**state["frames"]), features)
+        found.withheld = "the folder that it came from left it out" if state["model"] is None else ""
+        if not is_stored:
+            require_same(found._probe()[1], state["probe"], name, TOLERANCE)
+            found.watch()
         return found
 
 
-def _without(frames: Frames, codes: dict[int, int]) -> Frames:
-    """Returns frames that put another category in the place of these codes, where the column has one."""
-    seen, typical = dict(frames.seen), list(frames.typical)
-    for place, code in codes.items():
-        seen[place] = [own for own in seen[place] if own != code] or [code]
-        typical[place] = typical[place] if typical[place] in seen[place] else float(seen[place][0])
-    return replace(frames, seen=seen, typical=typical)
-
-
-def _categories_for(column: pd.Series, entry: dict[str, Any]) -> list[Any]:
-    """Give the training categories, with what the column shows of any that a saved schema does not name."""
-    known = entry["categories"]
-    if "by_name" not in entry:
-        return known
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        own = column.cat.categories.tolist()
-        if len(own) == len(known) and all(name in (None, its) for name, its in zip(known, own, strict=True)):
-            return own
-    if not entry["by_name"]:  # each named category keeps its code, and a rare one counts as unknown
-        return [f"{RARE} {place}" if name is None else name for place, name in enumerate(known)]
-    given = column.dropna().astype(object).convert_dtypes().tolist()  # a file's whole numbers come as floats
-    return [name for name in dict.fromkeys([*known, *given]) if name not in (None, RARE)]
-
-
-def _as_trained(column: pd.Series, entry: dict[str, Any]) -> pd.Series:
-    """Spaces round a word do not count, and any gap is the kind that training had."""
-    gap = None if entry["none"] else np.nan
-    known = {"": gap} | {word.strip(): word for word in entry["words"]}
-    exact = set(entry["words"])
-    cells = [
-        cell if cell in exact else gap if pd.isna(cell) else known.get(str(cell).strip(), str(cell))
-        for cell in column.tolist()
-    ]
-    return pd.Series(cells, column.index, dtype=object)
-
-
-def _taken(rows: Any, places: slice | np.ndarray) -> Any:
-    return rows.iloc[places] if isinstance(rows, pd.DataFrame | pd.Series) else rows[places]
+def collected(rows: Any) -> Any:
+    """Compute a lazy frame, and leave any other rows as they are."""
+    frame = narwhals.from_native(rows, pass_through=True)
+    return frame.collect().to_native() if isinstance(frame, narwhals.LazyFrame) else rows

@@ -1,7 +1,8 @@
-"""Raw inputs as a user would hand them to their own estimator: the table's frame, or an array."""
+"""Frames or arrays written from raw inputs, where no user's rows exist: in a run, or for made-up rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,13 @@ import torch
 
 from uqhole.core import timestamps
 from uqhole.core.cycles import cycles_in, recurring
+from uqhole.core.inputs import Inputs, WithRaw, prepared
 from uqhole.core.rarity import on_grids, sparse_grids
 from uqhole.core.robust import coarse_steps, robust_moments
+from uqhole.data.readers.in_memory import as_array
+from uqhole.errors import UserError, require
+
+Fitted = TypeVar("Fitted")
 
 Form = Literal["given", "categories", "numbers"]
 """As they were given; with text in pandas' ``category`` type; or with no gaps, dates or text, and with a
@@ -26,7 +32,7 @@ class Frames:
 
     A gap or a category that training never had gets the column's ``typical`` value, since most estimators
     would refuse the whole batch for it. Such a row is flagged. ``seen`` has the codes of each column of
-    categories, by its place.
+    categories, by its place. Unless it ``reads_raw``, the rows are the inputs that a network gets.
     """
 
     layout: dict[str, dict[str, Any]] | None
@@ -35,6 +41,7 @@ class Frames:
     seen: dict[int, list[int]]
     cycles: dict[int, dict[str, Any]]
     form: Form = "given"
+    reads_raw: bool = True
 
     @classmethod
     def fit(cls, raw: np.ndarray, layout: dict[str, dict[str, Any]] | None) -> "Frames":
@@ -52,17 +59,22 @@ class Frames:
         return cls(layout, typical, np.isnan(raw).any(0).tolist(), seen, cycles)
 
     def choices(self, takes_text: bool) -> list["Frames"]:
-        """The forms to try in turn. A model that takes no text would read the category "2" as a number."""
+        """List the forms to try in turn. A model that takes no text would read the category "2" as 2."""
         types = {column["type"] for column in (self.layout or {}).values()}
         forms: list[Form] = ["given", "categories"] if "object" in types else ["given"]
-        if types & {"object", "category", "date", "duration"}:
+        if "text" in types:
+            forms = forms if takes_text else []
+        elif types & {"object", "category", "date", "duration"}:
             forms = [*forms, "numbers"] if takes_text else ["numbers", *forms]
         elif any(self.has_gaps):
             forms.append("numbers")
         return [replace(self, form=form) for form in forms]
 
-    def __call__(self, raw: np.ndarray) -> pd.DataFrame | np.ndarray:
-        raw = raw[:, : len(self.typical)]  # without any text
+    def rows(self, x: Inputs) -> pd.DataFrame | np.ndarray:
+        """Write a method's inputs as its estimator takes them."""
+        return self(numbers_of(x, self.reads_raw), x.texts if self.reads_raw else ())
+
+    def __call__(self, raw: np.ndarray, texts: tuple[np.ndarray, ...] = ()) -> pd.DataFrame | np.ndarray:
         odd = np.isnan(raw) & (self.form == "numbers" or ~np.array(self.has_gaps))
         for place, codes in self.seen.items():
             odd[:, place] = ~np.isin(raw[:, place], codes)
@@ -73,7 +85,9 @@ class Frames:
         dummies: dict[str, Any] = {}
         for title, column in self.layout.items():
             values, names = raw[:, column["place"]], column["values"]
-            if self.form == "numbers" and column.get("recurs"):
+            if column["type"] == "text":
+                columns |= {title: texts[column["text"]]} if texts else {}
+            elif self.form == "numbers" and column.get("recurs"):
                 turns = recurring(torch.from_numpy(values.copy()), self.cycles[column["place"]]).numpy()
                 dummies |= {f"{title}_{place}": turn for place, turn in enumerate(turns.T)}
             elif not names:
@@ -89,18 +103,12 @@ class Frames:
     def _numbers(self, values: np.ndarray, column: dict[str, Any]) -> Any:
         kind = column["type"]
         if kind not in ("date", "duration"):
-            with np.errstate(all="ignore"):
-                typed = values.astype(kind)
-            return typed if typed.dtype.kind == "f" or (typed == values).all() else values
+            return in_type(values, kind)
         if self.form == "numbers":
             return values
         if column.get("numbering"):
             return timestamps.to_numbers(values, column["numbering"])
-        elapsed = pd.to_timedelta((values * MICROSECONDS).round(-1), unit="us")
-        if kind == "duration":
-            return elapsed
-        times = pd.Timestamp(0, unit="us") + elapsed
-        return times if column["zone"] == "" else times.tz_localize("UTC").tz_convert(column["zone"] or "UTC")
+        return as_times(values, column["zone"], kind == "duration")
 
     def _categories(self, codes: np.ndarray, column: dict[str, Any]) -> Any:
         names = pd.Series([np.nan if name is None else name for name in column["values"]])
@@ -110,3 +118,47 @@ class Frames:
         return pd.Categorical(
             values, names.iloc[self.seen[column["place"]]].dropna().drop_duplicates().sort_values()
         )
+
+
+def numbers_of(x: Inputs, reads_raw: bool) -> np.ndarray:
+    """Return a method's raw or prepared inputs as [rows, width]."""
+    require(
+        isinstance(x, WithRaw) or not reads_raw,
+        "This Estimator takes the data as it was read. Give it to uqhole.load(...).predict, or hand the "
+        "Trainer the DataModule itself.",
+    )
+    return as_array((x.raw if reads_raw else prepared(x)).flatten(1))
+
+
+def fit_in_some_form(
+    fit: Callable[[Frames], Fitted], x: Inputs, layout: dict[str, Any] | None, takes_text: bool
+) -> tuple[Frames, Fitted]:
+    """Call ``fit`` with each form of the training inputs, until it takes one. Text is hashed last of all."""
+    choices, errors = [], []
+    if isinstance(x, WithRaw):
+        choices += Frames.fit(numbers_of(x, True), layout).choices(takes_text)
+    if not isinstance(x, WithRaw) or x.texts:
+        choices += replace(Frames.fit(numbers_of(x, False), None), reads_raw=False).choices(takes_text)
+    for frames in choices:
+        try:
+            return frames, fit(frames)
+        except Exception as error:  # each library has its own types
+            errors.append(error)
+    reasons = dict.fromkeys(" ".join(str(error).split())[:400] for error in errors)
+    raise UserError(f"model.estimator cannot be fitted: {' Or: '.join(reasons)}") from errors[0]
+
+
+def in_type(numbers: np.ndarray, dtype: str) -> np.ndarray:
+    """Cast numbers, unless a type of whole numbers would change them."""
+    with np.errstate(all="ignore"):
+        typed = numbers.astype(dtype)
+    return typed if typed.dtype.kind == "f" or (typed == numbers).all() else numbers
+
+
+def as_times(days: np.ndarray, zone: str | None, is_duration: bool = False) -> Any:
+    """Turn numbers of days into durations, or into times in a zone, where "" is none."""
+    elapsed = pd.to_timedelta((days * MICROSECONDS).round(-1), unit="us")
+    if is_duration:
+        return elapsed
+    times = pd.Timestamp(0, unit="us") + elapsed
+    return times if zone == "" else times.tz_localize("UTC").tz_convert(zone or "UTC")

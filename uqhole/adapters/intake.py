@@ -24,7 +24,6 @@ from uqhole.data.preprocessing import InputScaling
 from uqhole.data.readers import images
 from uqhole.data.readers.in_memory import as_array, as_rows, as_source, is_data
 from uqhole.data.sources import Reader, default_root
-from uqhole.data.tables.columns import Columns
 from uqhole.data.tables.frames import are_texts, as_frame, as_record, is_frame, is_record
 from uqhole.data.tables.table import LARGEST, is_table
 from uqhole.errors import listed, require
@@ -35,7 +34,7 @@ _SEQUENCES = (list, tuple, np.ndarray, pd.Series)
 
 @dataclass(frozen=True)
 class Intake:
-    """``preparation`` is None for a model that a plain Trainer fitted on a user's own batches."""
+    """Reads a caller's inputs. ``preparation`` is None after a plain Trainer's fit on a user's batches."""
 
     description: DataDescription
     preparation: Preparation | None = None
@@ -63,7 +62,7 @@ class Intake:
         return tuple(self.description.shape)
 
     def tree(self, inputs: Any) -> Inputs:
-        """For a model whose input is several tensors: those, as its training batches had them."""
+        """Read an input of several tensors as the training batches had them."""
         if isinstance(inputs, Mapping) and isinstance(self.description.shape, Mapping):
             inputs = {
                 name: part
@@ -89,7 +88,7 @@ class Intake:
         )
 
     def frame(self, inputs: Any) -> Any:
-        """Any rows with named columns as a pandas frame, and anything else as it is."""
+        """Make a pandas frame of any rows with named columns, and leave anything else as it is."""
         if (columns := self.reader.columns) and self.takes_as_texts(inputs):
             return as_rows(_as_list(inputs)).set_axis([columns.titles[columns.inputs[0]]], axis=1)
         if is_record(inputs) and (self.reader.columns or not is_data(inputs)):
@@ -118,14 +117,14 @@ class Intake:
 
     @cached_property
     def _number_titles(self) -> list[str] | None:
-        """Of a table's inputs, in the model's order, if they are all plain numbers with no codes for gaps."""
+        """List a table's inputs in the model's order, if all are plain numbers with no codes for gaps."""
         own = self.reader.columns
         if not own or own.categories or own.dates or own.durations or own.texts or not own.titles:
             return None
         return None if self.reader.style.missing else [own.titles[name] for name in own.numeric]
 
     def _plain_numbers(self, inputs: Any) -> Examples | None:
-        """A frame of those very columns, as numbers, needs none of the reader's work on each column."""
+        """Read a frame of those very columns, as numbers, without the reader's work on each column."""
         if not (isinstance(inputs, pd.DataFrame) and len(inputs) and (titles := self._number_titles)):
             return None
         places = {title: place for place, title in enumerate(inputs.columns.tolist())}
@@ -149,7 +148,7 @@ class Intake:
         return self.reader.read(as_source(inputs, NAME, self.reader.target), "test", "predict")
 
     def _pictures(self, inputs: Any) -> list[Path | Image.Image]:
-        """Opened images, a list of their paths, or the pixels of images that are not of the model's size."""
+        """List opened images, their paths, or the pixels of images that are not of the model's size."""
         given = list(inputs) if isinstance(inputs, list | tuple) and not is_data(inputs) else [inputs]
         if isinstance(inputs, list | tuple) and all(isinstance(item, str | Path) for item in given):
             for path in (paths := [Path(item).expanduser() for item in given]):
@@ -173,12 +172,12 @@ class Intake:
         return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
 
     def _as_trained(self, inputs: Any) -> Any:
-        """A frame for a model that knows its columns, and otherwise an array. One row gains a batch axis."""
+        """Make a frame for a model that knows its columns, or else an array. One row gains a batch axis."""
         columns = self.reader.columns
         if isinstance(inputs, tuple | Mapping) and is_data(inputs):
             return inputs if self.scaling else inputs["x"] if isinstance(inputs, Mapping) else inputs[0]
         if columns:
-            return inputs if isinstance(inputs, pd.DataFrame) else _by_position(inputs, columns)
+            return inputs if isinstance(inputs, pd.DataFrame) else by_position(inputs, columns.order)
         values, own = as_array(inputs), tuple(self.scaling.raw_shape) if self.scaling else self.shape
         if values.dtype.hasobject:
             values = np.array(np.where(pd.isna(values), np.nan, values).tolist())
@@ -203,14 +202,15 @@ def _is_column(value: Any) -> bool:
     return isinstance(value, _SEQUENCES) and getattr(value, "ndim", 1) > 0
 
 
-def _by_position(inputs: Any, columns: Columns) -> pd.DataFrame:
-    require(columns.order, "This checkpoint does not record the columns' order. Give a DataFrame or records.")
+def by_position(inputs: Any, titles: list[Any]) -> pd.DataFrame:
+    """Give these titles to the columns of an array or of lists."""
+    require(titles, "This checkpoint does not record the columns' order. Give a DataFrame or records.")
     values = np.atleast_2d(
         np.array(inputs, dtype=object) if isinstance(inputs, list | tuple) else as_array(inputs)
     )
     require(
-        values.shape[1:] == (len(columns.order),),
-        f"{NAME} has the shape {list(values.shape)}, but the model takes {len(columns.order)} columns: "
-        f"{listed(columns.order)}.",
+        values.shape[1:] == (len(titles),),
+        f"{NAME} has the shape {list(values.shape)}, but the model takes {len(titles)} columns: "
+        f"{listed(titles)}.",
     )
-    return pd.DataFrame(values, columns=columns.order)
+    return pd.DataFrame(values, columns=titles)

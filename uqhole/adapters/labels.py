@@ -11,35 +11,35 @@ from uqhole.adapters.chunks import Chunk
 from uqhole.core.text import fold
 from uqhole.data.examples import Examples
 from uqhole.data.labels import positions
-from uqhole.data.readers.in_memory import as_array
+from uqhole.data.readers.in_memory import as_array, is_data
 from uqhole.data.tables.frames import as_frame, is_frame
 from uqhole.data.tables.table import NO_LABEL
 from uqhole.errors import listed, require, suggestion
 
 
 def columns_named(inputs: Any, y: Any) -> list[str]:
-    """Where ``y`` is the name of a column, or a list of names."""
-    are_names = (
-        isinstance(y, list)
-        and isinstance(inputs, pd.DataFrame)
-        and y
-        and all(isinstance(n, str) and n in inputs for n in y)
-    )
-    return [y] if isinstance(y, str) else y if are_names else []
+    """List the columns that ``y`` names, if it is a name or a list of names."""
+    are_names = isinstance(y, list) and y and all(isinstance(name, str) for name in y)
+    return [y] if isinstance(y, str) else y if are_names and set(y) <= set(titles_of(inputs)) else []
+
+
+def titles_of(inputs: Any) -> list[Any]:
+    """List the columns of a frame or of records. Other inputs have none."""
+    is_table = is_frame(inputs) or (isinstance(inputs, list) and is_data(inputs))
+    return list(as_frame(inputs[:1])) if is_table else []
 
 
 def given_labels(inputs: Any, y: Any, several: list[str] | None = None) -> np.ndarray:
-    """``y`` itself, or the inputs' column of that name. Columns that name the ``several`` get their order."""
-    is_table = isinstance(inputs, pd.DataFrame)
+    """Return ``y``, or the inputs' column of that name. Columns that name ``several`` get their order."""
     if named := columns_named(inputs, y):
-        titles = list(map(str, inputs)) if is_table else []
+        titles = list(map(str, titles_of(inputs)))
         for name in named:
             require(
                 name in titles,
                 f"The rows have no column {name!r} to take the labels from.{suggestion(name, titles)}",
             )
-        y = inputs[y]
-    elif is_table and isinstance(y, pd.Series | pd.DataFrame):
+        y = as_frame(inputs)[y]
+    elif isinstance(inputs, pd.DataFrame) and isinstance(y, pd.Series | pd.DataFrame):
         require(
             y.index.equals(inputs.index) or set(y.index) != set(inputs.index),
             "x and y have the same rows in different orders. Align them: y.loc[x.index].",
@@ -55,7 +55,7 @@ def given_labels(inputs: Any, y: Any, several: list[str] | None = None) -> np.nd
 def coded(
     labels: np.ndarray, classes: list[Any] | None, several: list[str] | None = None, takes_new: bool = False
 ) -> Tensor:
-    """Places among the classes, with −1 for a new one; or quantities, or several targets, in float64."""
+    """Code labels as places among the classes, with −1 for a new one, or else as float64."""
     if several:
         require(
             labels.shape[1:] == (len(several),),
@@ -97,7 +97,7 @@ def have_arrived(labels: np.ndarray, classes: list[Any] | None) -> np.ndarray:
 
 
 class Labels:
-    """From ``y``; or else from the examples, or from a loader's batches.
+    """Takes labels from ``y``; or else from the examples, or from a loader's batches.
 
     If it ``takes_gaps``, ``known`` marks the rows that have a label, and the others get a filler.
     """

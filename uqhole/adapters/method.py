@@ -10,7 +10,7 @@ from uqhole.adapters.chunks import Chunk, Reading
 from uqhole.adapters.intake import Intake
 from uqhole.core.batch import CHUNK
 from uqhole.core.inputs import Inputs, in_chunks, magnitudes, placed
-from uqhole.data.examples import Examples
+from uqhole.data.examples import Examples, Subset
 from uqhole.data.preparation import Preparation
 from uqhole.data.sources import Reader
 
@@ -35,11 +35,12 @@ class MethodAdapter(Adapter):
             return Examples(magnitudes(tree), None), map(self._chunk, in_chunks(tree, CHUNK))
         examples = self._intake.read(inputs)
         parts: Iterable[torch.Tensor] = examples.inputs.split(CHUNK)
-        return examples, map(self._chunk, parts)
+        texts = (Subset.whole(examples).texts(slice(at, at + CHUNK)) for at in range(0, len(examples), CHUNK))
+        return examples, map(self._chunk, parts, texts)
 
-    def _chunk(self, raw: Inputs) -> Chunk:
+    def _chunk(self, raw: Inputs, texts: tuple[Any, ...] = ()) -> Chunk:
         method, scaling = self.method, self._intake.scaling
-        x = scaling.for_method(raw, method.takes_raw) if scaling and not scaling.tree else raw
+        x = scaling.for_method(raw, method.takes_raw, texts) if scaling and not scaling.tree else raw
         return Chunk(placed(x, method.device, method.dtype), magnitudes(raw), whole=raw)
 
     def state(self) -> None:

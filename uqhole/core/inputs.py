@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,6 +15,8 @@ class WithRaw(NamedTuple):
 
     prepared: Tensor
     raw: Tensor
+    texts: tuple[np.ndarray, ...] = ()
+    """The cells of each column of free text."""
 
 
 def prepared(x: Inputs) -> Inputs:
@@ -45,7 +48,7 @@ def rows_in(x: Inputs) -> int:
 
 
 def joined(parts: list[Inputs]) -> Inputs:
-    return mapped(lambda *each: torch.cat(each), *parts)
+    return mapped(lambda *each: (torch.cat if isinstance(each[0], Tensor) else np.concatenate)(each), *parts)
 
 
 def in_chunks(x: Inputs, size: int) -> list[Inputs]:
@@ -57,7 +60,7 @@ def placed(x: Inputs, device: torch.device, dtype: torch.dtype) -> Inputs:
     if isinstance(x, Tensor):
         return x.to(dtype).to(device)
     if isinstance(x, WithRaw):
-        return WithRaw(placed(x.prepared, device, dtype), x.raw)
+        return x._replace(prepared=placed(x.prepared, device, dtype))
     return mapped(lambda part: (part.to(dtype) if part.is_floating_point() else part).to(device), x)
 
 

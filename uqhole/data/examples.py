@@ -44,6 +44,8 @@ class Examples:
     times: np.ndarray | None = None
     tree: Tree | None = None
     """How each row is packed, if an input is several tensors."""
+    texts: tuple[np.ndarray, ...] = ()
+    """The cells of each column of free text, for an estimator that reads those itself."""
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -140,6 +142,10 @@ class Subset:
         if isinstance(inputs, LazyInputs):
             return inputs.batches(wanted)
         return (inputs.index_select(0, rows) for rows, _ in wanted)
+
+    def texts(self, places: Tensor | slice) -> tuple[np.ndarray, ...]:
+        """Give the cells of each column of free text at these places."""
+        return tuple(cells[self.rows[places].numpy()] for cells in self.source.texts)
 
     @property
     def nbytes(self) -> int:

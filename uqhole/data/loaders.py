@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, tee
 from typing import Any
 
 import numpy as np
@@ -52,7 +52,9 @@ class Preprocessed:
         return len(self.examples)
 
     def batches(self, requests: Iterable[Request]) -> Iterator[Inputs]:
-        return (self.scaling.for_method(raw, self.keeps_raw) for raw in self.examples.batches(requests))
+        requests, again = tee(requests)
+        for raw, (places, _) in zip(self.examples.batches(requests), again, strict=True):
+            yield self.scaling.for_method(raw, self.keeps_raw, self.examples.texts(places))
 
     def held_if_small(self, device: torch.device | str) -> "Tensor | Preprocessed":
         if self.examples.source.is_random or self.keeps_raw or self.scaling.tree:
@@ -61,7 +63,7 @@ class Preprocessed:
         return self.whole(device) if 4 * len(self) * math.prod(self.scaling.shape) <= room else self
 
     def at(self, places: Iterable[Tensor]) -> Iterator[Tensor]:
-        return (self.scaling.for_method(raw, self.keeps_raw) for raw in self.examples.at(places))
+        return self.batches((own, self.examples.rows[own]) for own in places)
 
     def whole(self, device: torch.device | str) -> Tensor:
         inputs, parts = torch.empty(len(self), *self.scaling.shape), torch.arange(len(self)).split(CHUNK)
@@ -209,6 +211,6 @@ class EvaluationBatches(NamedSet):
         parts = list(self.shard.parts(len(self.examples), self.batch_size))
         places = [torch.arange(part.start, part.stop) for part, _ in parts]
         for (part, count), rows, raw in zip(parts, places, self.examples.at(places), strict=True):
-            x = self.scaling.for_method(raw, self.keeps_raw)
+            x = self.scaling.for_method(raw, self.keeps_raw, self.examples.texts(rows))
             y = rows if self.targets is None else self.targets[part]
             yield Batch(x, y, rows, count, outside=self.scaling.outside(raw))

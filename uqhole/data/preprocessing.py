@@ -176,8 +176,8 @@ class InputScaling:
         mean, std = (images.new_tensor(values)[:, None, None] for values in (self.mean, self.std))
         return self._on_its_own(images.sub_(mean).div_(std))
 
-    def for_method(self, inputs: Tensor, keeps_raw: bool) -> Inputs:
-        return WithRaw(self(inputs), self._known(inputs)) if keeps_raw else self(inputs)
+    def for_method(self, inputs: Tensor, keeps_raw: bool, texts: tuple[np.ndarray, ...] = ()) -> Inputs:
+        return WithRaw(self(inputs), self._known(inputs), texts) if keeps_raw else self(inputs)
 
     def _known(self, inputs: Tensor) -> Tensor:
         return within_limits(self.with_gaps(inputs), self.limits)

@@ -16,7 +16,8 @@ def _with_inputs(examples: Subset, inputs: Tensor) -> Subset:
     if examples.source.inputs.dtype == torch.uint8 and inputs.is_floating_point():
         inputs = inputs.round().clamp(0, 255).to(torch.uint8)
     changes = {"labels": examples.labels, "groups": None, "files": examples.files, "origin": examples.index}
-    return Subset.whole(replace(examples.source, inputs=inputs, shifted=True, **changes))  # type: ignore[arg-type]
+    texts = examples.texts(slice(None))
+    return Subset.whole(replace(examples.source, inputs=inputs, shifted=True, texts=texts, **changes))  # type: ignore[arg-type]
 
 
 def with_noise(examples: Subset, level: float) -> Subset:

@@ -219,8 +219,19 @@ class Reader:
             _notify_of_empty_rows(table.only(gappy), self.columns)
         origin = None if table.rows[-1] == table.size - 1 else torch.from_numpy(table.rows)
         categorical = len(self.columns.categories) + self.columns.text_width
+        texts = tuple(
+            table.columns[name].astype("string").to_numpy(object, na_value="")
+            for name in self.columns.text_names
+        )
         examples = Examples(
-            inputs, labels, groups, origin=origin, categorical=categorical, unknown=unknown, times=times
+            inputs,
+            labels,
+            groups,
+            origin=origin,
+            categorical=categorical,
+            unknown=unknown,
+            times=times,
+            texts=texts,
         )
         if chooses and labelled and self.chooses_split and groups is None:
             taken = [target, *others, *map(fold, [*self.categorical, *self.numeric])]

@@ -1,5 +1,6 @@
 """Any scikit-learn classifier or regressor as a method."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
@@ -14,19 +15,24 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 from torch import Tensor
 
-from uqhole.adapters.frames import Frames
+from uqhole.adapters.base import SMALLEST_PROBABILITY
+from uqhole.adapters.chunks import Observed
+from uqhole.adapters.frames import Frames, fit_in_some_form, numbers_of
+from uqhole.adapters.libraries import adapter_for
+from uqhole.adapters.schema import taken
 from uqhole.config.naming import from_plain, is_estimator
 from uqhole.config.plugins import import_class
 from uqhole.config.trust import belongs_to
 from uqhole.core.description import DataDescription, Task
-from uqhole.core.inputs import Inputs, WithRaw, prepared
+from uqhole.core.inputs import Inputs, mapped, prepared
 from uqhole.core.seeds import derive_seed
-from uqhole.errors import UserError, listed, notify, require
+from uqhole.errors import listed, notify, require
 from uqhole.likelihoods import LIKELIHOODS
 from uqhole.likelihoods.base import ClassWeight
 from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.methods.base.fitted import FittedMethod
 from uqhole.methods.base.resampling import Resample, resample
+from uqhole.metrics.uncertainty import log_mean_of
 from uqhole.model.capabilities import Capabilities
 from uqhole.storage.estimators import dump_estimators, is_packed, load_estimators
 from uqhole.storage.records import records_in
@@ -39,7 +45,6 @@ BAGGED = (
     ensemble.BaggingClassifier,
     ensemble.BaggingRegressor,
 )
-SMALLEST_PROBABILITY = 1e-7  # a tree's 0 would make one wrong answer's NLL infinite
 _VERBOSITY = {"verbose", "verbosity", "silent", "logging_level"}
 NOISE_EXAMPLES = 2000
 NOISE_LEVELS = np.geomspace(1e-3, 3, 60)
@@ -84,7 +89,7 @@ class Estimator(FittedMethod):
         self.takes_raw, self.keep_rows = not prepared, keep_rows
         self.withheld = ""  # what the models hold, if that keeps them out of a checkpoint
         self.models: list[Any] = []
-        self.reads_raw = False
+        self.pools = False  # whether a mend surrounds the mean of the samples, and not one model
         self.frames: Frames | None = None  # None if it was fitted to prepared inputs and targets
         self.classes: list[Any] | None = None
 
@@ -109,153 +114,139 @@ class Estimator(FittedMethod):
 
     def fit(self, x: Inputs, y: Tensor) -> None:
         assert self.training_data
-        self.reads_raw = self.takes_raw and isinstance(x, WithRaw) and not self.description.text
-        rows, targets = self._rows(x), y.cpu().numpy()
-        numbers_classes = self.likelihood.has_classes and any(
-            type(part).__module__.startswith("xgboost") for part in (self.template, *_parts_of(self.template))
-        )  # XGBoost takes no other labels
-        labels = self.training_data.given_labels() if self.takes_raw and not numbers_classes else targets
-        known = (
-            dict(zip(targets.tolist(), labels.tolist(), strict=True)) if self.likelihood.has_classes else {}
-        )
-        self.classes = [known.get(place) for place in range(self.outputs)] if known else None
-        frames = Frames.fit(rows, self.training_data.table if self.reads_raw else None)
-        drawn = self._fit_in_some_form(
-            rows, labels, frames.choices(_takes_text(self.template)) if self.takes_raw else [None]
-        )
-        self.withheld = "" if self.keep_rows else self._records(rows)
-        if isinstance(self.likelihood, Gaussian):
-            self.likelihood.set_noise(torch.tensor(self._noise(rows, labels, targets, drawn)))
+        targets, parts = y.cpu().numpy(), (self.template, *_parts_of(self.template))
+        is_xgboost = any(type(part).__module__.startswith("xgboost") for part in parts)
+        is_numbered = self.likelihood.has_classes and is_xgboost  # which takes no other labels
+        labels = self.training_data.given_labels() if self.takes_raw and not is_numbered else targets
+        if self.likelihood.has_classes:
+            known = dict(zip(targets.tolist(), labels.tolist(), strict=True))
+            self.classes = [known.get(place) for place in range(self.outputs)]
 
-    def _records(self, rows: np.ndarray) -> str:
-        return records_in(self.models, self._inputs_for(rows), lambda x: [m.predict(x) for m in self.models])
-
-    def _fit_in_some_form(
-        self, rows: np.ndarray, labels: np.ndarray, choices: Sequence[Frames | None]
-    ) -> list[np.ndarray]:
-        """In the first that the estimator takes. Returns the rows that each sample was trained on."""
-        errors: list[Exception] = []
-        for frames in choices:
-            self.frames = frames
-            try:
-                self.models, drawn = self._fitted(rows, labels)
-                self._outputs(self.models[:1], rows[:2])  # some are fitted to dates, and then refuse them
-            except Exception as error:  # each library has its own types
-                errors.append(error)
-                continue
-            if errors and frames and frames.form == "numbers":
-                notify(
-                    f"{type(self.template).__name__} cannot take the data as it is, so gaps are filled with "
-                    "the "
-                    "median, dates become what recurs in them, and categories become a column each, "
-                    "after the others."
-                )
+        def fit_as(frames: Frames) -> list[np.ndarray]:
+            self.frames = frames if self.takes_raw else None
+            self.models, drawn = self._fitted(x, labels)
+            self._samples(self.models[:1], mapped(lambda part: part[:100], x))  # some refuse dates only now
             return drawn
-        reasons = dict.fromkeys(" ".join(str(error).split())[:400] for error in errors)
-        raise UserError(f"model.estimator cannot be fitted: {' Or: '.join(reasons)}") from errors[0]
 
-    def _rows(self, x: Inputs) -> np.ndarray:
-        require(
-            isinstance(x, WithRaw) or not self.reads_raw,
-            "This Estimator takes the data as it was read. Give it to uqhole.load(...).predict, or hand the "
-            "Trainer the DataModule itself.",
+        takes_text = _takes_text(self.template)
+        frames, drawn = fit_in_some_form(
+            fit_as, x if self.takes_raw else prepared(x), self.training_data.table, takes_text
         )
-        values = (x.raw if self.reads_raw else prepared(x)).detach().flatten(1).cpu()
-        return (values.float() if values.is_floating_point() and values.itemsize < 4 else values).numpy()
+        if frames.form == "numbers" and frames.choices(takes_text)[0].form != "numbers":
+            notify(
+                f"{type(self.template).__name__} cannot take the data as it is, so gaps are filled with the "
+                "median, dates become what recurs in them, and categories become a column each, "
+                "after the others."
+            )
+        self.withheld, self.pools = "", len(self.models) > 1
+        if not self.keep_rows:
+            self.withheld = records_in(
+                self.models, self._rows(x), lambda rows: [own.predict(rows) for own in self.models]
+            )
+        if isinstance(self.likelihood, Gaussian):
+            self.likelihood.set_noise(torch.tensor(self._noise(x, labels, targets, drawn)))
 
     def sample(self, x: Inputs) -> Tensor:
         require(self.models, "This Estimator is not trained. Fit it, or give a ckpt_path.")
-        try:
-            outputs = self._outputs(self.models, self._rows(x))
-        except ValueError as error:
-            raise UserError(
-                f"model.estimator cannot take these rows: {' '.join(str(error).split())}"
-            ) from error
-        return torch.from_numpy(outputs).to(prepared(x).dtype).to(prepared(x).device)
+        return torch.from_numpy(self._samples(self.models, x)).to(prepared(x))
 
-    def _inputs_for(self, rows: np.ndarray) -> Any:
-        return self.frames(rows) if self.frames else rows
+    def observed(self, x: Inputs) -> Observed:
+        """Read the fitted model as ``mend`` does: the prepared inputs, its outputs and its own prediction.
 
-    def _fitted(self, rows: np.ndarray, y: np.ndarray) -> tuple[list[Any], list[np.ndarray]]:
-        """The fitted models, and the rows that each sample was trained on."""
-        template, everything = self.template, np.arange(len(y))
+        Quantities are in the user's units, and a class is its place. Several models are averaged.
+        """
+        require(self.models, "This Estimator is not trained. Fit it, or give a ckpt_path.")
+        has_classes, (mean, std) = self.likelihood.has_classes, self.description.target_scale or (0, 1)
+        if self.pools or not has_classes:
+            samples = torch.from_numpy(self._samples(self.models, x))
+            outputs = log_mean_of(samples) if has_classes else samples.mean(0) * std + mean
+            prediction = outputs.argmax(1) if has_classes else outputs[:, 0]
+        else:
+            library = adapter_for(self.models[0])
+            (logits, prediction), places = library(self._rows(x)), self._places(library.classes)
+            outputs = logits.new_full((len(logits), self.outputs), math.log(SMALLEST_PROBABILITY))
+            outputs[:, places], prediction = logits, torch.tensor(places)[prediction]
+        return Observed(prepared(x), outputs.to(prepared(x).device), prediction.to(prepared(x).device))
+
+    def _rows(self, x: Inputs) -> Any:
+        return self.frames.rows(x) if self.frames else numbers_of(x, reads_raw=False)
+
+    def _codes(self, x: Inputs) -> np.ndarray:
+        """Return the codes of the columns of categories, as [rows, columns]."""
+        frames = self.frames
+        return numbers_of(x, bool(frames and frames.reads_raw))[:, list(frames.seen) if frames else []]
+
+    def _fitted(self, x: Inputs, y: np.ndarray) -> tuple[list[Any], list[np.ndarray]]:
+        """Return the fitted models, and the rows that each sample was trained on."""
+        template, rows, everything = self.template, self._rows(x), np.arange(len(y))
         if isinstance(template, FrozenEstimator):
-            template.predict(self._inputs_for(rows[:100]))  # whether it takes this form
             return [template.estimator], [everything[:0]] * len(_members_of(template.estimator))
-        if isinstance(template, BAGGED) or self.members == 1:
+        if isinstance(template, BAGGED):
             model = self._fit_copy(rows, y, Resample(everything), 0)
-            return [model], getattr(model, "estimators_samples_", [everything]) if isinstance(
-                model, BAGGED
-            ) else [everything]
-        if getattr(template, "varies_by_seed", False):
-            return [self._fit_copy(rows, y, Resample(everything), k) for k in range(self.members)], [
-                everything
-            ] * self.members
-        strata = (
-            y if self.likelihood.has_classes else np.zeros(len(y))
-        )  # so that every member knows each class
-        codes = rows[:, list(self.frames.seen) if self.frames else []]
-        weighted = not _parts_of(template) and has_fit_parameter(template, "sample_weight")
-        drawn = [resample(strata, codes, weighted, self.seed, k) for k in range(self.members)]
+            return [model], model.estimators_samples_
+        if self.members == 1 or getattr(template, "varies_by_seed", False):
+            drawn = [Resample(everything)] * self.members
+        else:
+            strata = y if self.likelihood.has_classes else np.zeros(len(y))  # so that each knows every class
+            weighted = not _parts_of(template) and has_fit_parameter(template, "sample_weight")
+            drawn = [resample(strata, self._codes(x), weighted, self.seed, k) for k in range(self.members)]
         return [self._fit_copy(rows, y, own, k) for k, own in enumerate(drawn)], [own.rows for own in drawn]
 
-    def _fit_copy(self, rows: np.ndarray, y: np.ndarray, drawn: Resample, index: int) -> Any:
+    def _fit_copy(self, rows: Any, y: np.ndarray, drawn: Resample, index: int) -> Any:
         model = unfitted(self.template)
         unset = [k for k, v in model.get_params().items() if k.endswith("random_state") and v is None]
         model.set_params(**dict.fromkeys(unset, derive_seed(self.seed, "estimator", index) % 2**31))
         for part in (model, *_parts_of(model)):
             _quieten(part)
         options = {} if drawn.weights is None else {"sample_weight": drawn.weights}
-        return model.fit(self._inputs_for(rows[drawn.rows]), y[drawn.rows], **options)
+        return model.fit(taken(rows, drawn.rows), y[drawn.rows], **options)
 
-    def _outputs(self, models: list[Any], rows: np.ndarray) -> np.ndarray:
-        """Log probabilities or standardised predictions, as [samples, examples, outputs]."""
-        x, outputs = self._inputs_for(rows), []
+    def _samples(self, models: list[Any], x: Inputs) -> np.ndarray:
+        """Return log probabilities or standardised predictions, as [samples, examples, outputs]."""
+        rows, samples = self._rows(x), []
         for model in models:
             bagged, members = isinstance(model, BAGGED), _members_of(model)
-            own = np.asarray(x) if bagged else x  # as its members were fitted
-            for member, columns in zip(
-                members, getattr(model, "estimators_features_", ()) or [None] * len(members), strict=True
-            ):
-                seen = own[:, columns] if bagged and columns is not None else own
+            own = np.asarray(rows) if bagged else rows  # as its members were fitted
+            for place, library in enumerate(map(adapter_for, members)):
+                seen = (
+                    own[:, model.estimators_features_[place]]
+                    if bagged and hasattr(model, "estimators_features_")
+                    else own
+                )
                 if not self.likelihood.has_classes:
                     mean, std = self.likelihood.scale if self.frames else (0, 1)
-                    outputs.append((np.reshape(member.predict(seen), (-1, 1)).astype(float) - mean) / std)
+                    samples.append((library(seen)[0].numpy() - mean) / std)
                     continue
                 # A bagged model's members know the classes by their places among its own.
-                known = np.asarray(model.classes_)[member.classes_.astype(int) if bagged else slice(None)]
+                known = model.classes_[np.array(library.classes, int)].tolist() if bagged else library.classes
                 probabilities = np.zeros((len(rows), self.outputs))
-                probabilities[:, self._places(known)] = _probabilities(member, seen)
-                outputs.append(np.log(probabilities.clip(SMALLEST_PROBABILITY)))
-        return np.stack(outputs)
+                probabilities[:, self._places(known)] = library.probabilities(seen)
+                samples.append(np.log(probabilities.clip(SMALLEST_PROBABILITY)))
+        return np.stack(samples)
 
-    def _places(self, classes: np.ndarray) -> list[int]:
+    def _places(self, classes: Any) -> list[int]:
         if self.classes is None:
-            return classes.tolist()
+            return classes
         places = {str(label): place for place, label in enumerate(self.classes)}
         places |= {label: place for place, label in enumerate(self.classes)}
-        strange = [label for label in classes.tolist() if label not in places]
+        strange = [label for label in classes if label not in places]
         require(not strange, f"model.estimator has the classes {listed(strange)}, which the data does not.")
-        return [places[label] for label in classes.tolist()]
+        return [places[label] for label in classes]
 
-    def _noise(self, rows: np.ndarray, labels: np.ndarray, y: np.ndarray, drawn: list[np.ndarray]) -> float:
-        """The level at which each example is likeliest under the mixture of the members that never saw it."""
+    def _noise(self, x: Inputs, labels: np.ndarray, y: np.ndarray, drawn: list[np.ndarray]) -> float:
+        """Find the level at which each example is likeliest under the members that never saw it."""
         order = np.random.default_rng(derive_seed(self.seed, "noise")).permutation(len(y))
         tried, models = order[:NOISE_EXAMPLES], self.models
         unseen = np.stack([~np.isin(tried, own) for own in drawn])
         if not unseen.any():  # nothing was resampled, as in extra trees
             tried = order[: min(max(len(y) // 5, 1), NOISE_EXAMPLES)]
-            codes = rows[:, list(self.frames.seen) if self.frames else []].T
-            rest = np.union1d(
-                order[len(tried) :], [n for c in codes for n in np.unique(c, return_index=True)[1]]
-            ).astype(int)
-            models, unseen = (
-                self._fitted(rows[rest], labels[rest])[0],
-                np.ones((len(drawn), len(tried)), bool),
-            )
-        errors = np.where(unseen, self._outputs(models, rows[tried])[..., 0] - y[tried], np.inf)
+            firsts = [row for codes in self._codes(x).T for row in np.unique(codes, return_index=True)[1]]
+            rest = np.union1d(order[len(tried) :], firsts).astype(int)
+            models = self._fitted(mapped(lambda part: part[rest], x), labels[rest])[0]
+            unseen = np.ones((len(drawn), len(tried)), bool)
+        means = self._samples(models, mapped(lambda part: part[tried], x))[..., 0]
+        errors = np.where(unseen, means - y[tried], np.inf)[:, unseen.any(0)]
         levels = NOISE_LEVELS * (y.std() or 1)
-        errors = errors[:, unseen.any(0)]
         fits = [np.logaddexp.reduce(-0.5 * (errors / s) ** 2).mean() - np.log(s) for s in levels]
         return float(levels[np.argmax(fits)])
 
@@ -270,7 +261,7 @@ class Estimator(FittedMethod):
             "models": torch.frombuffer(bytearray(dump_estimators(self.models)), dtype=torch.uint8),
             "frames": self.frames and asdict(self.frames),
             "classes": self.classes,
-            "reads_raw": self.reads_raw,
+            "pools": self.pools,
         }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
@@ -286,7 +277,7 @@ class Estimator(FittedMethod):
             state["models"].cpu().numpy().tobytes(), partial(belongs_to, self.template)
         )
         self.frames, self.classes = state["frames"] and Frames(**state["frames"]), state["classes"]
-        self.reads_raw = state["reads_raw"]
+        self.pools = state["pools"]
 
 
 def leaves_out_estimator(state_dict: dict[str, Any]) -> bool:
@@ -295,7 +286,7 @@ def leaves_out_estimator(state_dict: dict[str, Any]) -> bool:
 
 
 def unfitted(estimator: Any) -> Any:
-    """CatBoost's options do not survive ``clone``, and a deep copy of a fitted one could not be set."""
+    """Copy an estimator's options alone. CatBoost's do not survive ``clone``."""
     is_catboost = type(estimator).__module__.startswith("catboost")
     return type(estimator)(**estimator.get_params()) if is_catboost else clone(estimator)
 
@@ -318,13 +309,13 @@ def _members_of(model: Any) -> list[Any]:
 
 
 def _takes_text(estimator: Any) -> bool:
-    """Whether it may read categories for itself: all do but scikit-learn's own plain models."""
+    """Say whether it may read categories for itself, as all do but scikit-learn's own plain models."""
     is_own = type(estimator).__module__.startswith("sklearn.")
     return not is_own or bool(_parts_of(estimator)) or "categorical_features" in estimator.get_params()
 
 
 def _quieten(model: Any) -> None:
-    """Unless the user said otherwise, these would print each round, and CatBoost would write a folder."""
+    """Stop a booster from printing each round or writing a folder, unless the user said otherwise."""
     library, options = type(model).__module__.partition(".")[0], model.get_params()
     if library in ("lightgbm", "catboost") and not options.keys() & _VERBOSITY:
         model.set_params(verbose=-1 if library == "lightgbm" else 0)
@@ -333,7 +324,7 @@ def _quieten(model: Any) -> None:
 
 
 def _instance(estimator: Any) -> Any:
-    """A class, an import path or a config's entry, as the estimator that it names."""
+    """Make the estimator that a class, an import path or a config's entry names."""
     if isinstance(estimator, dict) and "class_path" in estimator:
         arguments = estimator.get("init_args", {})
         inner = {k: _instance(v) for k, v in arguments.items() if k.endswith("estimator") and v}
@@ -342,10 +333,3 @@ def _instance(estimator: Any) -> Any:
         return from_plain({"class_path": estimator})
     found = import_class(estimator) if isinstance(estimator, str) else estimator
     return found() if callable(found) else found
-
-
-def _probabilities(classifier: Any, x: Any) -> np.ndarray:
-    """A classifier that has none, such as an SVM, votes."""
-    if hasattr(classifier, "predict_proba"):
-        return classifier.predict_proba(x)
-    return classifier.predict(x)[:, None] == classifier.classes_

@@ -9,19 +9,18 @@ import torch
 from torch import Tensor
 
 from uqhole.adapters import network_adapter
-from uqhole.adapters.base import Adapter
-from uqhole.adapters.choice import FEWEST_ROWS, adapt_estimator
+from uqhole.adapters.base import FEWEST_ROWS, Adapter
 from uqhole.adapters.chunks import Chunk, Reading
-from uqhole.adapters.estimator import TrainedEstimator
-from uqhole.adapters.labels import Labels, columns_named
+from uqhole.adapters.estimator import EstimatorAdapter
+from uqhole.adapters.labels import Labels, columns_named, titles_of
 from uqhole.adapters.network import INPUTS, NetworkAdapter
+from uqhole.adapters.survey import adapt_estimator
 from uqhole.core.batch import Batch
 from uqhole.core.description import DataDescription, Task
 from uqhole.core.ranges import Extremes
 from uqhole.core.seeds import seeded
 from uqhole.data.readers.in_memory import is_data
 from uqhole.data.reasons import spelt
-from uqhole.data.tables.frames import as_frame, is_frame
 from uqhole.errors import notify, require
 from uqhole.likelihoods import LIKELIHOODS
 from uqhole.model.calibration import as_held_out, calibrate
@@ -30,6 +29,7 @@ from uqhole.model.guard import Guard
 from uqhole.model.model import Model
 from uqhole.model.plain import Mended
 from uqhole.model.plan import PostHocPlan
+from uqhole.model.verification import verify
 from uqhole.storage.spool import Spool
 
 TABLE_POINTS, NETWORK_POINTS, POINTS_A_CLASS = 1000, 500, 10
@@ -65,7 +65,8 @@ def mend(
         features: What the kernel sees. By default an estimator's inputs, and the inputs of a network's last
             layer. Otherwise a function of the inputs; or for a network, ``"inputs"``, or a module or its
             name, whose outputs are taken.
-        task: Whether a network's outputs are logits or quantities. By default its labels tell.
+        task: Whether the outputs of a network, or of a booster with an objective of its own, are logits or
+            quantities. By default its labels tell.
         classes: The names of a network's classes, in its outputs' order, if the labels are those names.
         conformal_coverage: That of the sets or intervals, which need a labelled ``val``. None leaves them
             out.
@@ -87,13 +88,13 @@ def mend(
         task in (None, "classification", "regression"), f"task is classification or regression, not {task!r}."
     )
     with seeded(seed, "mend"):  # which fixes a loader's order, and leaves the caller's random numbers alone
-        if subject := network_adapter(trained, features):
-            reading = subject.fit(x, y, task, classes)
+        subject: Adapter
+        if network := network_adapter(trained, features):
+            subject, rows, reading = network, x, network.fit(x, y, task, classes)
         else:
             x, y = x if y is None and isinstance(x, tuple) and is_data(x) else (x, y)
-            x = as_frame(x) if is_frame(x) or (isinstance(x, list) and is_data(x)) else x
-            subject = adapt_estimator(trained, x, y, features, keep_rows)  # type: ignore[assignment]
-            reading = subject.read(x)
+            subject, rows = adapt_estimator(trained, x, y, features, task, keep_rows)
+            reading = subject.read(rows)
         require(
             task in (None, subject.task),
             f"The {subject.name} is not a model for {task}. Leave `task` out.",
@@ -115,9 +116,9 @@ def mend(
         plan = PostHocPlan(conformal_coverage=conformal_coverage, conformal_per_class=conformal_per_class)
         if val is not None:
             _calibrate(method, subject, val, y, plan)
-        if isinstance(subject, TrainedEstimator):
-            subject.examine(x, reading[0].inputs[:])
-    model = Model(method, subject)
+        model = Model(method, subject)
+        if trial := subject.trial(rows):
+            verify(model, trial)
     model._neighbours = neighbours
     return model
 
@@ -125,7 +126,7 @@ def mend(
 def _with_targets(
     subject: Adapter, x: Any, y: Any, reading: Reading, guesses: bool = True
 ) -> Iterator[Chunk]:
-    """With class places or quantities as their ``labels``.
+    """Yield the chunks with class places or quantities as their ``labels``.
 
     If it ``guesses``, those default to its predictions.
     """
@@ -163,8 +164,7 @@ def _fit(
         require(len(y) >= FEWEST_ROWS, f"A mend needs at least {FEWEST_ROWS} rows, and x has {len(y)}.")
         own = torch.cat(outputs)
         require(
-            subject.task == "classification"
-            or (((own - y.view_as(own)).square().mean(0) <= 4 * y.var(0)) | (y.var(0) == 0)).all(),
+            subject.task == "classification" or _are_in_units_of(own, y.view_as(own)),
             f"The {subject.name} predicts about {_means(own)}, "
             f"and the labels are about {_means(y)}. "
             f"Give them in the units{' and the order' * bool(subject.several)} that it was trained on.",
@@ -184,6 +184,15 @@ def _fit(
         method.extremes, method.guard = extremes, guard
         method.fit(_Standardised(spool, method), own, has_val)
         return method, Neighbours(method.posterior.shaped(features) for features, _ in spool)
+
+
+def _are_in_units_of(outputs: Tensor, y: Tensor) -> bool:
+    """Say whether quantities [rows, targets] could be what a model with these outputs was trained on."""
+    is_near = ((outputs - y).square().mean(0) <= 4 * y.var(0)) | (y.var(0) == 0)
+    # Skewed labels spread so widely that even their logarithms are near. Those lie below them all, though.
+    low, middle, high, usual = y.amin(0), y.median(0).values, y.amax(0), outputs.median(0).values
+    is_beyond = ((usual < low) & (low < middle)) | ((usual > high) & (high > middle))
+    return bool((is_near & ~is_beyond).all())
 
 
 def _means(values: Tensor) -> str:
@@ -206,11 +215,11 @@ def _calibrate(method: Mended, subject: Adapter, val: Any, y: Any, plan: PostHoc
         and len(val) == 2
         and not isinstance(val[1], tuple | Mapping)
         and np.ndim(val[1]) > 0
-        and (isinstance(val, tuple) or isinstance(subject, TrainedEstimator))
+        and (isinstance(val, tuple) or isinstance(subject, EstimatorAdapter))
     )
     x = subject.as_frame(val[0] if is_pair else val)
     named = columns_named(x, y)
-    y = val[1] if is_pair else y if named and named[0] in getattr(x, "columns", ()) else None
+    y = val[1] if is_pair else y if named and named[0] in titles_of(x) else None
     ranges = subject.preparation.scaling if subject.preparation else method.extremes.ranges
     assert ranges
     batches, count, is_labelled = [], 0, True

@@ -14,12 +14,12 @@ from uqhole.errors import UserError, require
 
 LIBRARIES = ("xgboost", "lightgbm", "catboost")
 STORED_BOOSTER = f"{__name__}.StoredBooster"
-_CATBOOST = ("CatBoostClassifier", "CatBoostRegressor")
+_CATBOOST = ("CatBoostClassifier", "CatBoostRegressor", "CatBoost")
 
 
 @dataclass
 class StoredBooster:
-    """``kind`` is a library, or one of CatBoost's classes, which are their own boosters."""
+    """A booster in its own format. ``kind`` is a library, or a CatBoost class, which is its own booster."""
 
     kind: str
     model: bytes | None
@@ -54,14 +54,14 @@ def _restored(kind: str, model: bytes | None, options: dict[str, Any]) -> Any:
         return library.Booster(model_file=bytearray(model or b""))
     if kind == "lightgbm":
         return library.Booster(model_str=(model or b"").decode())
-    booster = getattr(library, kind)(**options)
+    booster = library.CatBoost(options) if kind == "CatBoost" else getattr(library, kind)(**options)
     if model:
         booster.load_model(blob=model)
     return booster
 
 
 def _copy(value: Any, replacement: Callable[[Any], Any]) -> Any:
-    """Pickling walks any object. These bytes are made and read here, and are never stored."""
+    """Copy any object with some parts replaced. The pickle is made and read here, and is never stored."""
 
     class Replacing(pickle.Pickler):
         def reducer_override(self, part: Any) -> Any:
@@ -72,7 +72,7 @@ def _copy(value: Any, replacement: Callable[[Any], Any]) -> Any:
 
 
 def without_boosters(models: Any) -> Any:
-    """A copy that has a ``StoredBooster`` in the place of each."""
+    """Make a copy that has a ``StoredBooster`` in the place of each."""
 
     def replacement(part: Any) -> Any:
         stored = None if isinstance(part, type) else _stored(part)

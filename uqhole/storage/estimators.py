@@ -21,7 +21,7 @@ def _skops() -> Any:
 
 
 def dump_estimators(models: Any) -> bytes:
-    """What is dumped has been loaded again, so that no model is lost unnoticed."""
+    """Store models as bytes, and load those again, so that no model is lost unnoticed."""
     try:
         content = _skops().dumps(without_boosters(models))
         _skops().loads(content, trusted=names_in(content))
@@ -34,7 +34,7 @@ def dump_estimators(models: Any) -> bytes:
 
 
 def names_in(content: bytes) -> list[str]:
-    """The types and functions that loading would import, beside those that skops itself trusts."""
+    """List the types and functions that loading would import, beside those that skops itself trusts."""
     try:
         return _skops().get_untrusted_types(data=content)
     except (zipfile.BadZipFile, KeyError, TypeError, ValueError) as error:
@@ -54,7 +54,7 @@ def load_estimators(content: bytes, may_import: Callable[[str], bool]) -> Any:
 
 
 def _repeatable(content: bytes) -> bytes:
-    """The same bytes for equal objects, which skops numbers by their addresses in memory."""
+    """Give the same bytes for equal objects, which skops numbers by their addresses in memory."""
     numbers: dict[Any, int] = {}
     files: dict[str, str] = {}
     counter = itertools.count(1)
@@ -79,7 +79,7 @@ def _repeatable(content: bytes) -> bytes:
 
 
 def pack(estimator: Any) -> str:
-    """As a word that a config can hold: its class, the names of any foreign code in it, and its bytes."""
+    """Write an estimator as a word for a config: its class, the names of any foreign code, and its bytes."""
     content = _repeatable(dump_estimators(estimator))
     foreign = [name for name in names_in(content) if not name.startswith(("sklearn.", "numpy.", "scipy."))]
     return f"{PACKED}{type(estimator).__name__}:{'+'.join(foreign)}:{base64.b64encode(content).decode()}"
@@ -97,5 +97,5 @@ def packed_bytes(text: str) -> bytes:
 
 
 def foreign_names(text: str) -> list[str]:
-    """As the word lists them. What a checkpoint may import is decided by ``names_in`` its bytes."""
+    """List the names in a packed word. What a checkpoint may import is decided by ``names_in`` its bytes."""
     return [name for name in text.split(":")[2].split("+") if name] if text.count(":") == 3 else []

@@ -12,6 +12,7 @@ from numbers import Number
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
+import narwhals
 import numpy as np
 import pandas as pd
 from joblib import parallel_config
@@ -53,6 +54,11 @@ def _count(rows: Any) -> int:
     return rows.shape[0] if hasattr(rows, "shape") else len(rows)
 
 
+def _as_pandas(rows: Any) -> Any:
+    frame = narwhals.from_native(rows, pass_through=True, eager_only=True)
+    return frame.to_pandas() if isinstance(frame, narwhals.DataFrame) else rows
+
+
 def _parts(model: Any) -> Iterator[Any]:
     """Yields every object that would be stored, but for the names and short texts of attributes."""
     waiting, seen = [model], {}
@@ -78,10 +84,10 @@ def _parts(model: Any) -> Iterator[Any]:
 
 
 def _holds_texts(parts: list[Any], rows: Any) -> bool:
-    """Whether it has a rare cell, a text with a rare word in it, or a rare cell in a format of its own."""
+    """Say whether it has a rare cell, a text with a rare word, or a rare cell in a format of its own."""
     if isinstance(rows, np.ndarray) and rows.dtype.kind in "OUT":
         rows = pd.DataFrame(rows.reshape(len(rows), -1))
-    frame = pd.Series(rows).to_frame() if isinstance(rows, list | pd.Series) else rows
+    frame = pd.DataFrame(rows) if isinstance(rows, list | pd.Series) else _as_pandas(rows)
     if not isinstance(frame, pd.DataFrame):
         return False
     cells: Counter[str] = Counter()
@@ -118,7 +124,7 @@ def _table(values: Any) -> Any:
     """Returns a copy of any numbers with one or two axes as float64 [rows, width], and otherwise None."""
     if sparse.issparse(values):
         return sparse.csr_array(values, dtype=float, copy=True)
-    if isinstance(values, pd.DataFrame):
+    if isinstance(values := _as_pandas(values), pd.DataFrame):
         values = values.select_dtypes(["number", "bool"]).to_numpy(float, na_value=np.nan)
     elif isinstance(values, list) and values and isinstance(values[0], list | tuple | np.ndarray):
         with suppress(Exception):
@@ -165,13 +171,13 @@ def _views(parts: Iterable[Any], rows: Any, predict: Callable[[Any], Any]) -> li
 
 
 def _is_by_column(table: Any) -> bool:
-    """Whether it describes each column alone, as medians or sorted thresholds do, and so links no values."""
+    """Say whether it describes each column alone, as medians or thresholds do, and so links no values."""
     count = table.shape[0]
     return count == 1 or (count >= FEWEST_EQUAL and (table[1:] - table[:-1]).min() >= 0)
 
 
 def _has_rows(table: Any, view: Any) -> bool:
-    """Whether several different rows of the table are whole rows of the view."""
+    """Say whether several different rows of the table are whole rows of the view."""
     weights = np.random.default_rng(0).uniform(1, 2, (view.shape[1], 3))
     theirs, ours = view @ weights, np.unique(table @ weights, axis=0)
     theirs = theirs[theirs[:, 0].argsort()]
@@ -183,7 +189,7 @@ def _has_rows(table: Any, view: Any) -> bool:
 
 
 def _has_values(table: Any, view: Any) -> bool:
-    """Whether a row of the table has enough of one row's values to single that out, as a tiny cluster does.
+    """Say whether a row of the table has enough of one row's values to single that out, as a cluster may.
 
     Values that the shares p₁, p₂, … of n rows have single one out if n · p₁ · p₂ · … < 1.
     """
@@ -207,7 +213,7 @@ def _has_values(table: Any, view: Any) -> bool:
 
 
 def _is_image(table: Any, some: slice, view: Any) -> bool:
-    """Whether a column of the table is an affine function of the view, row by row."""
+    """Say whether a column of the table is an affine function of the view, row by row."""
     width = view.shape[1]
     if sparse.issparse(table) or sparse.issparse(view) or width > min(view.shape[0] - 10, MOST_COLUMNS):
         return False

@@ -224,6 +224,7 @@ class Columns:
         """By title, in the file's order: a column's ``place`` among raw inputs, and how to write it again."""
         places = {name: place for place, name in enumerate(self.inputs)}
         kinds = self.types | dict.fromkeys(self.dates, "date") | dict.fromkeys(self.durations, "duration")
+        kinds |= dict.fromkeys(self.text_names, "text")
         return {
             self.titles.get(name, name): {
                 "place": places[name],
@@ -232,9 +233,9 @@ class Columns:
                 "zone": self.dates.get(name, {}).get("zone", ""),
                 "numbering": self.dates.get(name, {}).get("numbering"),
                 "recurs": name in self.recurring,
+                "text": self.text_names.index(name) if name in self.text_names else None,
             }
             for name in self.order or self.inputs
-            if name not in self.text_names
         }
 
     def mark_of(self, table: Table, name: str) -> Mark:

@@ -81,7 +81,7 @@ class ScoredModule(BuiltModule):
             moved = super().transfer_batch_to_device(
                 batch._replace(x=batch.x.prepared), device, dataloader_idx
             )
-            return moved._replace(x=WithRaw(moved.x, batch.x.raw))
+            return moved._replace(x=batch.x._replace(prepared=moved.x))
         if isinstance(batch, Batch) and getattr(batch.x, "device", None) == device:  # as training batches are
             return batch
         return super().transfer_batch_to_device(batch, device, dataloader_idx)

@@ -9,6 +9,7 @@ from uqhole.errors import notify
 from uqhole.storage.files import FORMAT
 from uqhole.storage.migrations import ADAPTER, METHOD, RUN
 from uqhole.storage.migrations.configs import lift_class_paths, lift_run_config
+from uqhole.storage.migrations.estimators import lift_estimator_states, lift_mended_estimator
 from uqhole.storage.migrations.preparation import lift_preprocessing
 
 _CALIBRATION = "uqhole_calibration"
@@ -53,6 +54,9 @@ def _from_format_2(content: dict[str, Any]) -> dict[str, Any]:
         "preparation": preparation,
     }
     lifted = content | {METHOD: record, "state_dict": _without_stand_ins(state)}
+    lift_estimator_states(lifted["state_dict"])
+    if content.get(ADAPTER, {}).get("kind") == "estimator":
+        lifted[ADAPTER] = lift_mended_estimator(content[ADAPTER])
     if run:
         lifted[RUN] = {
             "format": FORMAT,

@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
+from torch import Tensor
 
 from uqhole.adapters import network_adapter
-from uqhole.adapters.answers import Answers
+from uqhole.adapters.libraries import adapter_for
 from uqhole.config.naming import is_estimator, is_named, to_plain
 from uqhole.config.settings import Settings, flatten
 from uqhole.core.inputs import joined
@@ -50,26 +51,27 @@ class TrainedBy(BaseEstimator):
     def fit(self, x: Any, y: np.ndarray) -> Self:
         self.model_ = self.train(x, y, self.random_state or 0)
         require(self.model_ is not None, "`train` returned nothing. It must return the trained model.")
+        task: Any = "classification" if self.classifies else "regression"
         if network := network_adapter(self.model_, "inputs"):
             self.network_, (self.classes_, indices) = network, np.unique(y, return_inverse=True)
-            task: Any = "classification" if self.classifies else "regression"
             network.fit(x, indices if self.classifies else y, task, None)
         else:
-            self.answers_ = Answers(self.model_)
-            self.classes_ = np.asarray(self.answers_.classes)
+            self.library_ = adapter_for(self.model_, task)
+            self.classes_ = np.asarray(self.library_.classes)
         return self
 
-    def _outputs(self, x: Any) -> Any:
-        if hasattr(self, "answers_"):
-            return self.answers_(x)[0]
-        return joined([chunk.x.outputs for chunk in self.network_.read(x)[1]])
+    def _outputs(self, x: Any) -> tuple[Tensor, Tensor]:
+        """Return the trained model's logits or quantities, and its own prediction."""
+        if hasattr(self, "library_"):
+            return self.library_(x)
+        return joined([(chunk.x.outputs, chunk.x.prediction) for chunk in self.network_.read(x)[1]])
 
     def predict(self, x: Any) -> np.ndarray:
-        outputs = self._outputs(x).numpy()
-        return self.classes_[outputs.argmax(1)] if self.classifies else outputs[:, 0]
+        prediction = self._outputs(x)[1].numpy()
+        return self.classes_[prediction] if self.classifies else prediction
 
     def predict_proba(self, x: Any) -> np.ndarray:
-        return self._outputs(x).softmax(1).numpy()
+        return self._outputs(x)[0].softmax(1).numpy()
 
 
 @dataclass
@@ -84,12 +86,12 @@ class Named(OfOneSize):
         return model | flatten({"model.estimator": self.estimator}) | (self.data.fixed or {})
 
     def seconds(self, size: Any, examples: int) -> float:
-        """Nothing says how long it takes, so it counts as boosting."""
+        """Forecast its time as boosting's, since nothing says how long it takes."""
         return BoostingCandidate("", "", self.data).seconds(size, examples) * (1 if self.mended else 3)
 
 
 class Live(Named):
-    """One that only this process has. Its settings describe the data alone."""
+    """A model that only this process has. Its settings describe the data alone."""
 
     def settings(self, size: Any, examples: int) -> Settings:
         return {"model": "GaussianProcess"} | (self.data.fixed or {})

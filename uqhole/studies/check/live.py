@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from sklearn.base import clone
 from torch import nn
 
-from uqhole.adapters.frames import Frames
+from uqhole.adapters.frames import Frames, fit_in_some_form
 from uqhole.data.examples import Subset
 from uqhole.errors import UserNotice
 from uqhole.model.mending import mend
@@ -27,12 +28,22 @@ def fit_and_mend(cell: Cell, subject: TrainedBy) -> tuple[dict[str, bytes], Any]
     """Return the cell's files, and the trained model, which loading the folder may need again."""
     data = build_data(cell.config)
     train, val, columns = data.training.train, data.training.val, data.preparation.columns
-    frames = Frames.fit(train.inputs.flatten(1).numpy(), columns.frame_layout() if columns else None)
+
+    def inputs(part: Subset) -> Any:
+        return data.scaling.for_method(part.inputs, True, part.texts(slice(None)))
+
+    def fit(frames: Frames) -> Any:
+        return (
+            clone(subject)
+            .set_params(random_state=cell.seed)
+            .fit(frames.rows(inputs(train)), np.asarray(train.labels))
+        )
 
     def rows(part: Subset) -> Any:
-        return frames(part.inputs.flatten(1).numpy())
+        return frames.rows(inputs(part))
 
-    trained = subject.train(rows(train), np.asarray(train.labels), cell.seed)
+    frames, fitted = fit_in_some_form(fit, inputs(train), columns and columns.frame_layout(), takes_text=True)
+    trained = fitted.model_
     is_network = isinstance(trained, nn.Module)
     names = np.unique(np.asarray(train.labels)).tolist() if is_network and data.classes else None
     task: Any = data.description.task

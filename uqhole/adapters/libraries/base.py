@@ -1,0 +1,96 @@
+"""The one reader of an estimator's outputs, whichever library it comes from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.special import expit, softmax
+from torch import Tensor
+
+from uqhole.adapters.base import SMALLEST_PROBABILITY, blaming
+from uqhole.core.description import Task
+from uqhole.errors import require
+
+
+class LibraryAdapter(ABC):
+    """Calls a fitted model as its user would. With ``has_labels``, it has several targets of 0 or 1."""
+
+    classes: list[Any] | None = None
+    has_labels = False
+    predicts_likeliest = False
+    """Whether ``predict`` is known to repeat the work of ``probabilities``. A tuned threshold's does not."""
+    takes_new_categories = True
+
+    def __init__(self, model: Any, task: Task | None) -> None:
+        self.model, self.name = model, type(model).__name__
+
+    @abstractmethod
+    def predict(self, rows: Any) -> np.ndarray:
+        """Return the model's own classes or quantities, as [rows] or [rows, targets]."""
+
+    @abstractmethod
+    def probabilities(self, rows: Any) -> np.ndarray:
+        """Return each class's probability as [rows, classes], or each label's as [rows, labels]."""
+
+    @abstractmethod
+    def columns(self, titles: list[Any]) -> list[Any]:
+        """Return those of a frame's titles that the model was fitted to, in its order, or [] if unknown."""
+
+    def logits(self, rows: Any) -> np.ndarray:
+        """Return the classes' log probabilities, or the labels' log odds."""
+        found = self.probabilities(rows).astype(float)
+        return _logs(found, 2) - _logs(1 - found, 2) if self.has_labels else _logs(found, found.shape[1])
+
+    def prediction(self, rows: Any) -> Tensor:
+        """Return what ``predict`` does, with each class as its place in ``classes``."""
+        said = self.predict(rows)
+        if not self.classes:
+            return torch.from_numpy(said.astype(float).reshape(len(said), -1)).squeeze(1)
+        places = pd.Index(self.classes).get_indexer(pd.Index(said.ravel()))
+        require((places >= 0).all(), f"The {self.name} predicts a class that is not among its classes_.")
+        return torch.from_numpy(places)
+
+    def __call__(self, rows: Any) -> tuple[Tensor, Tensor]:
+        """Return the logits or quantities as [rows, outputs], and the ``prediction``."""
+        if not (self.classes or self.has_labels):
+            prediction = self.prediction(rows)
+            return prediction.view(len(prediction), -1), prediction
+        logits = torch.from_numpy(self.logits(rows))
+        if self.classes and self.predicts_likeliest:
+            first, second = logits.topk(2).values.T
+            if (first - second > 1e-5).all():  # it may break a tie in its own way
+                return logits, logits.argmax(1)
+        return logits, self.prediction(rows)
+
+    def count_targets(self, rows: Any) -> int:
+        """Count the targets on a few rows. A model that calls its labels classes is corrected."""
+        count = self.predict(rows)[0].size
+        if count > 1 and self.classes:
+            self.has_labels, self.classes = True, None
+        return count
+
+    def call(self, method: Callable[..., Any], rows: Any, **options: Any) -> Any:
+        """Call one of the model's methods on a copy of the rows, since a step may write to its input."""
+        with blaming(self.name):
+            return method(deepcopy(rows), **options)
+
+
+def of_classes(probabilities: np.ndarray) -> np.ndarray:
+    """Give the probabilities [rows] of the second of two classes a column for the first."""
+    return np.stack([1 - probabilities, probabilities], 1) if probabilities.ndim == 1 else probabilities
+
+
+def of_margins(margins: np.ndarray, are_labels: bool = False) -> np.ndarray:
+    """Turn a booster's raw scores into probabilities."""
+    margins = margins.astype(float)
+    return of_classes(expit(margins)) if are_labels or margins.ndim == 1 else softmax(margins, 1)
+
+
+def _logs(probabilities: np.ndarray, classes: int) -> np.ndarray:
+    # A tree's 0 says only that a class is rare there, so it counts as one in a thousand.
+    floor = np.where(probabilities == 0, 1e-3 / classes, SMALLEST_PROBABILITY)
+    return np.log(np.maximum(probabilities, floor))
