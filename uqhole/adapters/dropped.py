@@ -25,7 +25,7 @@ def dropped_columns(model: Any, frame: pd.DataFrame, given: Callable[[pd.DataFra
 
     def reaching(rows: pd.DataFrame) -> list[str]:
         try:
-            return [_digest(own) for own in _last_inputs(model, given(rows))]
+            return [_digest(own) for own in _last_inputs(model, given(rows.copy()))]
         except Exception:  # of any library's type. A step that refuses a value has read it
             return []
 

@@ -28,7 +28,7 @@ Entry = dict[str, Any]
 As it is saved, it names no value that few rows had. None then stands in each such category's place, and
 ``by_name`` says whether the estimator goes by the categories' names, and not by their places.
 """
-_KINDS = {"number": "biuf", "date": "mM", "day": "mMO", "text": "O", "category": "biufO"}
+_KINDS = {"number": "biuf", "date": "mM", "text": "O", "category": "biufO"}
 
 
 def container_of(rows: Any) -> str:
@@ -61,7 +61,7 @@ def entry_of(column: pd.Series) -> Entry:
         return {"type": "category", "categories": dtype.categories.tolist(), "ordered": dtype.ordered}
     if dtype.kind in "mM" or infer_dtype(column) == "date":
         return {"type": "date" if dtype.kind in "mM" else "day"}
-    if infer_dtype(column) in ("integer", "floating", "mixed-integer-float") and dtype == object:
+    if infer_dtype(column) in ("integer", "floating", "mixed-integer-float") and dtype.kind == "O":
         return {"type": "number"}
     if dtype.kind != "O":
         return {"type": "number", "dtype": str(getattr(dtype, "numpy_dtype", dtype))}
@@ -92,8 +92,12 @@ class Schema:
 
     def mistyped(self, frame: pd.DataFrame) -> list[Any]:
         """List the columns that hold another kind of value than in training, such as numbers as text."""
-        kinds = {title: _KINDS[self.columns[title]["type"]] for title in frame}
-        return [title for title, dtype in frame.dtypes.items() if dtype.kind not in kinds[title]]
+
+        def fits(title: Any, dtype: Any) -> bool:
+            kind = self.columns[title]["type"]
+            return infer_dtype(frame[title]) == "date" if kind == "day" else dtype.kind in _KINDS[kind]
+
+        return [title for title, dtype in frame.dtypes.items() if not fits(title, dtype)]
 
     def respelt(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Spell the words and the gaps of rows that came in another container as training did."""

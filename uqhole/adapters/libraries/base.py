@@ -68,7 +68,7 @@ class LibraryAdapter(ABC):
 
     def count_targets(self, rows: Any) -> int:
         """Count the targets on a few rows. A model that calls its labels classes is corrected."""
-        count = self.predict(rows)[0].size
+        count = self.predict(rows)[:1].size
         if count > 1 and self.classes:
             self.has_labels, self.classes = True, None
         return count
