@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from torch import nn
 
 import uqhole
 from uqhole.adapters.schema import Schema
@@ -34,3 +35,12 @@ def test_ties_among_neighbours_are_no_difference():
     x, y = load_digits(return_X_y=True)
     trained = KNeighborsClassifier(4).fit(x[:400], y[:400])
     assert (uqhole.mend(trained, x[:400], inducing=20).predict(x)["prediction"] == trained.predict(x)).all()
+
+
+def test_a_network_that_normalises_by_its_batch_is_refused():
+    class Centred(nn.Linear):
+        def forward(self, x):
+            return super().forward(x - x.mean(0))
+
+    with pytest.raises(uqhole.UserError, match="A row alone"):
+        uqhole.mend(Centred(2, 2), X, X["a"] > 0, features="inputs")

@@ -1,14 +1,14 @@
 """What stands between a caller's rows and a sampler."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from uqhole.adapters.chunks import Reading
+from uqhole.adapters.chunks import Chunk, Reading
 from uqhole.data.preparation import Preparation
 from uqhole.errors import UserError, require
 
@@ -20,15 +20,15 @@ class Trial(NamedTuple):
     """Some of the user's rows, on which a mend checks itself.
 
     Attributes:
-        rows: A batch, as the user would give it to ``predict``.
-        prediction: Its class places or quantities, from a plain call of the user's model.
-        single: Gives the row at a place as a batch of its own.
+        read: Reads a slice of the rows as ``predict`` would.
+        prediction: Their class places or quantities, from a plain call of the user's model.
+        can_be_cut: Whether a row can be read alone, as a graph's node cannot.
         rounding: The share of a value by which the model's arithmetic may vary.
     """
 
-    rows: Any
+    read: Callable[[slice], Iterable[Chunk]]
     prediction: Tensor
-    single: Callable[[int], Any]
+    can_be_cut: bool = True
     rounding: float = 1e-5
 
 

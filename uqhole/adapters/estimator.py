@@ -251,7 +251,7 @@ class EstimatorAdapter(Adapter):
     def trial(self, x: Any) -> Trial:
         count = x.shape[0] if hasattr(x, "shape") else len(x)
         rows = taken(x, np.arange(0, count, count // TRIED + 1))
-        return Trial(rows, self.library.prediction(rows), lambda row: taken(rows, slice(row, row + 1)))
+        return Trial(lambda places: self.read(taken(rows, places))[1], self.library.prediction(rows))
 
     def withhold_records(self, x: Any) -> None:
         """Keep the estimator, and rare categories, out of saved files if they hold records of these rows."""

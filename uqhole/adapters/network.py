@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
-from uqhole.adapters.base import Adapter, blaming, require_features, require_same
+from uqhole.adapters.base import Adapter, Trial, blaming, require_features, require_same
 from uqhole.adapters.batches import Labelled, batches_of, can_be_cut, first_batches, row_count
 from uqhole.adapters.chunks import Chunk, Observed, Reading
 from uqhole.adapters.outputs import OutputFormat, find_format
@@ -86,6 +86,7 @@ class NetworkAdapter(Adapter):
             task, classes = "classification", np.asarray(classes).tolist()
         batches, declared = self._batches(x, y is not None), self._declared()
         head, labels = first_batches(batches, y, classes or declared.classes)
+        self._first_batch = head[0][0]
         trial = self._fit_inputs(head[0][0], as_frame(x).columns.tolist() if is_frame(x) else None)
         name, layers = self._feature_module(), linear_layers(self.network)
         result, calls = self._call(trial, {*layers, name} - {None})
@@ -100,6 +101,19 @@ class NetworkAdapter(Adapter):
         elif self.features is None:
             self.features = FeatureLayer.before(linear, outputs)
         return Examples(torch.zeros(0), None), self._chunks(chain(head, batches))
+
+    def trial(self, x: Any) -> Trial:
+        """Try the first training batch, since a loader may be read only once. The adapter then forgets it."""
+        batch, self._first_batch = self._first_batch, None
+        has_rows = self.inputs.has_rows and can_be_cut(batch)
+
+        def read(rows: slice) -> list[Chunk]:
+            return [self._observe(mapped(lambda part: part[rows], batch) if has_rows else batch, None)]
+
+        outputs = self.outputs.parts(self._call(batch)[0])[0]
+        prediction = self.outputs.decoded(in_float64(outputs).cpu())[1]
+        is_half = any(weights.is_floating_point() and weights.itemsize < 4 for weights in self._weights())
+        return Trial(read, prediction, has_rows, 0.05 if is_half or outputs.itemsize < 4 else 2e-3)
 
     def _declared(self) -> OutputFormat:
         """Return what the network says of its own task, classes or targets."""

@@ -16,8 +16,8 @@ SHARE = 0.01  # of the spread over the rows, up to which a difference is roundin
 
 def verify(model: BaseModel, trial: Trial) -> None:
     """Refuse a mend that changes a prediction, or for which a row alone is not that row in a batch."""
-    name, chunks = model.adapter.name, list(model.adapter.read(trial.rows)[1])
-    together: Observed = joined([chunk.x for chunk in chunks])
+    name, chunks = model.adapter.name, list(trial.read(slice(None)))
+    together = Observed(*joined([chunk.x[:3] for chunk in chunks]))
     found = torch.cat([model.draw(chunk.x).prediction for chunk in chunks])  # type: ignore[misc]
     differs = _differs(found, trial.prediction, trial.prediction, trial.rounding, 0)
     if differs.any():
@@ -28,8 +28,9 @@ def verify(model: BaseModel, trial: Trial) -> None:
             "If it draws random numbers as it predicts, fix their seed. Otherwise give x exactly as it takes "
             "it, or wrap it in a model that takes a plain frame or tensor."
         )
-    for row in _singles(torch.cat([chunk.raw.flatten(1).isnan().any(1) for chunk in chunks])):
-        (chunk,) = model.adapter.read(trial.single(row))[1]
+    has_gaps = torch.cat([chunk.raw.flatten(1).isnan().any(1) for chunk in chunks])
+    for row in _singles(has_gaps) if trial.can_be_cut else ():
+        (chunk,) = trial.read(slice(row, row + 1))
         # Rounding may break a tie otherwise, so predictions are compared only where the outputs are equal.
         is_exact = torch.allclose(chunk.x.outputs[0], together.outputs[row], 1e-9, 0)
         for part in ("outputs", "features", "prediction")[: 2 + is_exact]:
