@@ -226,7 +226,7 @@ class EstimatorAdapter(Adapter):
             fillers[title] = [" ".join(words) for words in random.choice(COMMON_WORDS, (PROBES, 5))]
         try:
             rows = self._made_up(torch.from_numpy(np.column_stack([numbers, *codes])), pd.DataFrame(fillers))
-            return rows, self.library(rows)[0]
+            return rows, self.library.outputs(rows)
         except UserError:
             return None, None
 
@@ -235,13 +235,13 @@ class EstimatorAdapter(Adapter):
         rows, outputs = self._probe()
         if (rows := otherwise if outputs is None else rows) is not None:
             rows = deepcopy(taken(rows, slice(WITNESSES)))
-            self._witness = rows, self.library(rows)[0]
+            self._witness = rows, self.library.outputs(rows)
 
     def _require_unchanged(self) -> None:
         if self._witness:
             rows, outputs = self._witness
             with suppress(UserError):
-                if are_same(self.library(rows)[0], outputs, TOLERANCE):
+                if are_same(self.library.outputs(rows), outputs, TOLERANCE):
                     return
             raise UserError(
                 f"The {self.name}'s outputs have changed since it was mended. If it was fitted again, "
@@ -275,7 +275,9 @@ class EstimatorAdapter(Adapter):
         moved = entry | {"categories": [*entry["categories"][1:], *entry["categories"][:1]]}
         reordered = replace(self.schema, columns=self.schema.columns | {title: moved}).contained(some)
         try:
-            by_name = are_same(self.library(self._given(some))[0], self.library(reordered)[0], TOLERANCE)
+            by_name = are_same(
+                self.library.outputs(self._given(some)), self.library.outputs(reordered), TOLERANCE
+            )
         except UserError:
             by_name = False
         named = [value if count >= FEWEST_NAMED else None for value, count in counts.items()]

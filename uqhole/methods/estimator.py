@@ -215,7 +215,7 @@ class Estimator(FittedMethod):
                 )
                 if not self.likelihood.has_classes:
                     mean, std = self.likelihood.scale if self.frames else (0, 1)
-                    samples.append((library(seen)[0].numpy() - mean) / std)
+                    samples.append((library.outputs(seen).numpy() - mean) / std)
                     continue
                 # A bagged model's members know the classes by their places among its own.
                 known = model.classes_[np.array(library.classes, int)].tolist() if bagged else library.classes

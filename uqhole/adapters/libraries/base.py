@@ -54,17 +54,22 @@ class LibraryAdapter(ABC):
         require((places >= 0).all(), f"The {self.name} predicts a class that is not among its classes_.")
         return torch.from_numpy(places)
 
+    def outputs(self, rows: Any) -> Tensor:
+        """Return the logits or the quantities, as [rows, outputs]."""
+        classifies = self.classes or self.has_labels
+        found = torch.from_numpy(self.logits(rows)) if classifies else self.prediction(rows)
+        return found.reshape(len(found), -1)
+
     def __call__(self, rows: Any) -> tuple[Tensor, Tensor]:
-        """Return the logits or quantities as [rows, outputs], and the ``prediction``."""
+        """Return the ``outputs`` and the ``prediction``, with as few calls of the model as will do."""
+        outputs = self.outputs(rows)
         if not (self.classes or self.has_labels):
-            prediction = self.prediction(rows)
-            return prediction.view(len(prediction), -1), prediction
-        logits = torch.from_numpy(self.logits(rows))
+            return outputs, outputs.squeeze(1)
         if self.classes and self.predicts_likeliest:
-            first, second = logits.topk(2).values.T
+            first, second = outputs.topk(2).values.T
             if (first - second > 1e-5).all():  # it may break a tie in its own way
-                return logits, logits.argmax(1)
-        return logits, self.prediction(rows)
+                return outputs, outputs.argmax(1)
+        return outputs, self.prediction(rows)
 
     def count_targets(self, rows: Any) -> int:
         """Count the targets on a few rows. A model that calls its labels classes is corrected."""
