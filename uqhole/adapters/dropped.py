@@ -5,6 +5,7 @@ from typing import Any
 
 import joblib
 import pandas as pd
+from pandas.api.types import infer_dtype
 from sklearn.pipeline import Pipeline
 
 from uqhole.data.tables.frames import as_frame, is_frame
@@ -12,12 +13,12 @@ from uqhole.data.tables.frames import as_frame, is_frame
 MOST_TRIED = 300  # columns, since each takes a pass through the steps
 _HOLDERS = {
     "estimator": ("FrozenEstimator", "_CalibratedClassifier"),
-    "estimator_": ("FixedThresholdClassifier", "TunedThresholdClassifierCV"),
-    "regressor_": ("TransformedTargetRegressor",),
-    "calibrated_classifiers_": ("CalibratedClassifierCV",),
-    "estimators_": ("VotingClassifier", "VotingRegressor", "MultiOutputClassifier", "MultiOutputRegressor"),
+    "estimator_": ("FixedThreshold", "TunedThreshold"),
+    "regressor_": ("TransformedTarget",),
+    "calibrated_classifiers_": ("CalibratedClassifier",),
+    "estimators_": ("Voting", "Stacking", "MultiOutput", "OneVsRest"),
 }
-"""The estimators that only hand their rows on, by the attribute that holds those that get them."""
+"""The beginnings of the names of estimators that only hand rows on, by the attribute of the inner ones."""
 
 
 def dropped_columns(model: Any, frame: pd.DataFrame, given: Callable[[pd.DataFrame], Any]) -> list[Any]:
@@ -42,16 +43,14 @@ def dropped_columns(model: Any, frame: pd.DataFrame, given: Callable[[pd.DataFra
 
 def _other_values(column: pd.Series) -> Any:
     """Give values that training never had, which show whether a constant column is read."""
-    if column.dtype.kind in "mM":
+    if column.dtype.kind in "mM" or infer_dtype(column) == "date":
         return column + pd.Timedelta(days=1000, hours=5)
     return 1000 - 3 * column.astype(float).fillna(0) if column.dtype.kind in "biuf" else "another value"
 
 
 def _held(model: Any) -> list[Any]:
-    name = next(
-        (name for name, kinds in _HOLDERS.items() if type(model).__name__ in kinds), "best_estimator_"
-    )
-    held = getattr(model, name, [])
+    names = (name for name, kinds in _HOLDERS.items() if type(model).__name__.startswith(kinds))
+    held = [] if getattr(model, "passthrough", False) else getattr(model, next(names, "best_estimator_"), [])
     return held if isinstance(held, list) else [held]
 
 

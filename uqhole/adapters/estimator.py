@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import asdict, replace
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -27,22 +28,25 @@ from uqhole.adapters.chunks import Chunk, Observed, Reading
 from uqhole.adapters.frames import Frames
 from uqhole.adapters.intake import NAME, Intake, by_position
 from uqhole.adapters.libraries import LibraryAdapter, adapter_for
-from uqhole.adapters.schema import Entry, Schema, container_of, taken
+from uqhole.adapters.schema import Entry, Schema, collected, taken
 from uqhole.config.trust import Trust, may_hold
 from uqhole.core.batch import CHUNK
+from uqhole.core.inputs import joined
 from uqhole.core.seeds import derive_seed
 from uqhole.core.text import fold
 from uqhole.data.preparation import Preparation
 from uqhole.data.readers.in_memory import as_array, as_source
 from uqhole.data.tables.columns import FEWEST_NAMED
 from uqhole.data.tables.frames import is_frame, is_record
-from uqhole.errors import UserError, listed, notify, require
+from uqhole.data.tables.table import Table
+from uqhole.errors import UserError, notify, require
 from uqhole.storage.estimators import dump_estimators, load_estimators
 from uqhole.storage.records import records_in
 
 ROWS = 4096  # that the estimator answers at a time, since each call has a cost of its own
 PROBES, WITNESSES, TRIED = 200, 32, 300
 TOLERANCE = 1e-5
+FILLERS = {"number": 0, "day": date(2000, 1, 1), "date": pd.Timestamp(2000, 1, 1)}
 COMMON_WORDS = ("the", "a", "is", "not", "my", "to", "of", "and", "good", "what", "you", "with")
 
 
@@ -78,21 +82,9 @@ class EstimatorAdapter(Adapter):
         inputs = collected(inputs)
         if self.schema.container == "records" and is_record(inputs):
             return [inputs]
-        if self._is_own(inputs) or isinstance(frame := self._frame(inputs), str):
+        if self.schema.holds(inputs) or isinstance(frame := self._frame(inputs), str):
             return inputs
         return self.schema.respelt(frame) if isinstance(frame, pd.DataFrame) else frame
-
-    def _is_own(self, inputs: Any) -> bool:
-        """Say whether these are rows that the estimator can be given as they are."""
-        own, theirs = self.schema.container, container_of(inputs)
-        if own in ("array", "sparse"):
-            return (isinstance(inputs, np.ndarray) or theirs == "sparse") and inputs.ndim > 1
-        return (
-            own == theirs
-            and own not in ("series", "texts")
-            and not isinstance(inputs, np.ndarray)
-            and len(inputs) > 0
-        )
 
     def _frame(self, inputs: Any) -> Any:
         """Make a pandas frame of any rows in memory, if the estimator has columns."""
@@ -116,46 +108,36 @@ class EstimatorAdapter(Adapter):
 
     def _rows(self, inputs: Any, frame: Any, raw: Tensor) -> Any:
         """Select the estimator's columns. Only those that came as another kind of value are converted."""
-        schema, is_own = self.schema, self._is_own(inputs)
+        schema, is_own = self.schema, self.schema.holds(inputs)
         if self.features or (is_own and not is_frame(inputs)):
             return inputs.tocsr() if sparse.issparse(inputs) else inputs
         if not schema.columns:
             return schema.as_array(raw)
-        is_path = isinstance(frame, str | Path)
-        table = self._table(frame) if is_path else None
-        names = list(table.titles.values() if table else frame)
-        found = {fold(name): name for name in names} | {name: name for name in names}
-        given = {title: found.get(title, found.get(fold(title))) for title in schema.columns}
-        given = {
-            title: name for title, name in given.items() if name is not None
-        }  # a dropped one may be absent
-        if table:
-            rows, mistyped = pd.DataFrame(index=table.rows, columns=list(given)), list(given)
-        else:
-            rows = (
-                frame if names == list(given) else frame[list(given.values())].set_axis(list(given), axis=1)
-            )
-            mistyped = schema.mistyped(rows)
-        if mistyped:
-            rows, table = rows.copy(deep=False), table or self._table(frame)
-            for title in mistyped:
-                with suppress(*[UserError] * (fold(title) not in self.preparation.columns.inputs)):
-                    rows[title] = schema.parsed(table, title, self.preparation.columns)
-        elif is_own and not isinstance(inputs, pd.DataFrame):
-            own = narwhals.from_native(inputs).select(list(given.values()))
-            if all(
-                schema.columns[title]["type"] != "category" or rows[title].dtype == "category"
-                for title in given
-            ):
-                return own.rename({name: title for title, name in given.items()}).to_native()
+        if isinstance(frame, str | Path):
+            table = self._table(frame)
+            titles = list(schema.matched(table.titles.values()))
+            return self._parsed(pd.DataFrame(index=table.rows, columns=titles), titles, table)
+        names = schema.matched(frame.columns)
+        rows = frame[list(names.values())].set_axis(list(names), axis=1)
+        if mistyped := schema.mistyped(rows):
+            return self._parsed(rows, mistyped, self._table(frame))
+        if is_own and schema.container != "pandas" and schema.has_categories(rows):
+            own = (narwhals.col(name).alias(title) for title, name in names.items())
+            return narwhals.from_native(inputs).select(own).to_native()
         return rows
 
-    def _table(self, source: Any) -> Any:
+    def _parsed(self, rows: pd.DataFrame, titles: list[Any], table: Table) -> pd.DataFrame:
+        """Read these columns from a table. The kernel has read its own, so only a dropped one can fail."""
+        assert self.preparation.columns
+        for title in titles:
+            with suppress(UserError):
+                rows[title] = self.schema.parsed(table, title, self.preparation.columns)
+        return rows
+
+    def _table(self, source: Any) -> Table:
         table = self._intake.reader.table(as_source(source, NAME), "predict")
-        require(
-            table,
-            f"{source} is no table, and the {self.name} takes the columns {listed(self.schema.columns)}.",
-        )
+        require(table, f"{source} is no table, and the {self.name} takes a table's columns.")
+        assert table
         return table
 
     def _given(self, rows: Any) -> Any:
@@ -182,10 +164,7 @@ class EstimatorAdapter(Adapter):
         if len(raw) == 1:
             return self.library(self._made_up(raw, self._frame(rows)))
         halves = slice(0, len(raw) // 2), slice(len(raw) // 2, None)
-        outputs, predictions = zip(
-            *(self._outputs(taken(rows, own), raw[own], first + own.start) for own in halves), strict=True
-        )
-        return torch.cat(outputs), torch.cat(predictions)
+        return joined([self._outputs(taken(rows, own), raw[own], first + own.start) for own in halves])
 
     def _made_up(self, raw: Tensor, others: Any) -> Any:
         """Write rows from raw inputs, and from a frame of the ``others`` that those leave out."""
@@ -194,13 +173,12 @@ class EstimatorAdapter(Adapter):
             return self.schema.as_array(made.reshape(raw.shape))
         columns = {}
         for title, entry in self.schema.columns.items():
-            if (name := str(title).strip()) in made:
-                is_date = made[name].dtype.kind in "Mm"
-                columns[title] = made[name].astype(str) if is_date and entry["type"] == "text" else made[name]
-                if is_date and entry["type"] == "day":
-                    columns[title] = made[name].dt.date
-            elif title in others:
-                columns[title] = others[title].reset_index(drop=True)
+            if (column := made.get(str(title).strip())) is None:
+                columns |= {title: others[title].array} if title in others else {}
+            elif entry["type"] == "text" and column.dtype.kind in "Mm":
+                columns[title] = column.astype(str)
+            else:
+                columns[title] = column.dt.date if entry["type"] == "day" else column
         return self._given(self.schema.respelt(pd.DataFrame(columns)))
 
     def _probe(self) -> tuple[Any, Tensor | None]:
@@ -215,15 +193,12 @@ class EstimatorAdapter(Adapter):
         codes = [
             random.choice(np.flatnonzero(seen) if any(seen) else 1, PROBES) for seen in ranges.categories
         ]
-        texts, columns = (
-            self.preparation.columns.text_names if self.preparation.columns else [],
-            self.schema.columns,
-        )
-        fillers = {
-            title: [0 if entry["type"] == "number" else ""] * PROBES for title, entry in columns.items()
-        }
-        for title in (title for title in fillers if fold(title) in texts):
-            fillers[title] = [" ".join(words) for words in random.choice(COMMON_WORDS, (PROBES, 5))]
+        texts = self.preparation.columns.text_names if self.preparation.columns else []
+        fillers = {}
+        for title, entry in self.schema.columns.items():
+            fillers[title] = [FILLERS.get(entry["type"], "")] * PROBES
+            if fold(title) in texts:
+                fillers[title] = [" ".join(words) for words in random.choice(COMMON_WORDS, (PROBES, 5))]
         try:
             rows = self._made_up(torch.from_numpy(np.column_stack([numbers, *codes])), pd.DataFrame(fillers))
             return rows, self.library.outputs(rows)
@@ -257,12 +232,12 @@ class EstimatorAdapter(Adapter):
         """Keep the estimator, and rare categories, out of saved files if they hold records of these rows."""
         found = records_in(self.library.model, x, self.library)
         self.withheld = found and f"it holds {found}, which only keep_rows=True stores"
-        columns, frame = dict(self.schema.columns), self._frame(x)
+        columns, known = dict(self.schema.columns), self.preparation.columns
         for title, entry in columns.items():
-            if entry["type"] == "category":
-                columns[title] = entry | self._without_rare(frame, title)
-            if fold(title) not in self.preparation.columns.inputs:
-                columns[title] = {"type": "text"} if entry["type"] in ("text", "category") else entry
+            if entry["type"] in ("text", "category") and known and fold(title) not in known.inputs:
+                columns[title] = {"type": "text"}
+            elif entry["type"] == "category":
+                columns[title] = entry | self._without_rare(self._frame(x), title)
         self._saved_schema = replace(self.schema, columns=columns)
 
     def _without_rare(self, rows: pd.DataFrame, title: Any) -> Entry:
@@ -323,9 +298,8 @@ class EstimatorAdapter(Adapter):
         if is_stored:
             model = load_estimators(state["model"].numpy().tobytes(), lambda path: may_hold(path, trust))
         require_given(model, name)
-        library = adapter_for(
-            model, "classification" if targets.classes or state["has_labels"] else "regression"
-        )
+        classifies = targets.classes or state["has_labels"]
+        library = adapter_for(model, "classification" if classifies else "regression")
         if targets.several:
             library.has_labels, library.classes = state["has_labels"], None
         require(
@@ -339,9 +313,3 @@ class EstimatorAdapter(Adapter):
             require_same(found._probe()[1], state["probe"], name, TOLERANCE)
             found.watch()
         return found
-
-
-def collected(rows: Any) -> Any:
-    """Compute a lazy frame, and leave any other rows as they are."""
-    frame = narwhals.from_native(rows, pass_through=True)
-    return frame.collect().to_native() if isinstance(frame, narwhals.LazyFrame) else rows

@@ -1,5 +1,6 @@
 """The form of the rows that an estimator was mended on, into which rows of any other form are put."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,10 +39,15 @@ def container_of(rows: Any) -> str:
     if are_texts(rows):
         return "series" if isinstance(rows, pd.Series) else "texts"
     if is_frame(rows):
-        return (
-            "pandas" if isinstance(rows, pd.DataFrame | np.ndarray) else type(rows).__module__.split(".")[0]
-        )
+        library = type(rows).__module__.partition(".")[0]
+        return "pandas" if isinstance(rows, pd.DataFrame | np.ndarray) else library
     return "records" if isinstance(rows, list) and is_data(rows) else "array"
+
+
+def collected(rows: Any) -> Any:
+    """Compute a lazy frame, and leave any other rows as they are."""
+    frame = narwhals.from_native(rows, pass_through=True)
+    return frame.collect().to_native() if isinstance(frame, narwhals.LazyFrame) else rows
 
 
 def taken(rows: Any, places: slice | np.ndarray) -> Any:
@@ -89,6 +95,25 @@ class Schema:
     columns: dict[Any, Entry]
     dtype: str = "float64"
     days: tuple[str, ...] = ()
+
+    def holds(self, rows: Any) -> bool:
+        """Say whether rows come in a container that the estimator can be given as it is."""
+        is_array = isinstance(rows, np.ndarray) or sparse.issparse(rows)
+        if self.container in ("array", "sparse"):
+            return is_array and rows.ndim > 1
+        has_columns = self.container not in ("series", "texts") and not is_array
+        return has_columns and self.container == container_of(rows) and len(rows) > 0
+
+    def matched(self, names: Collection[Any]) -> dict[Any, Any]:
+        """Find each column among a table's names, in any letter case. One that is dropped may be absent."""
+        found = {fold(name): name for name in names} | {name: name for name in names}
+        titles = (title for title in self.columns if fold(title) in found)
+        return {title: found.get(title, found[fold(title)]) for title in titles}
+
+    def has_categories(self, frame: pd.DataFrame) -> bool:
+        """Say whether each column that was of categories in training is so in a frame."""
+        titles = (title for title in frame if self.columns[title]["type"] == "category")
+        return all(frame[title].dtype == "category" for title in titles)
 
     def mistyped(self, frame: pd.DataFrame) -> list[Any]:
         """List the columns that hold another kind of value than in training, such as numbers as text."""

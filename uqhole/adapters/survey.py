@@ -15,11 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from uqhole.adapters.base import FEWEST_ROWS, blaming
 from uqhole.adapters.dropped import dropped_columns
-from uqhole.adapters.estimator import WITNESSES, EstimatorAdapter, collected
+from uqhole.adapters.estimator import WITNESSES, EstimatorAdapter
 from uqhole.adapters.frames import Frames
-from uqhole.adapters.labels import columns_named, given_labels
+from uqhole.adapters.labels import columns_named, given_labels, titles_of
 from uqhole.adapters.libraries import LibraryAdapter, adapter_for
-from uqhole.adapters.schema import Schema, container_of, entry_of, taken
+from uqhole.adapters.schema import Schema, collected, container_of, entry_of, taken
 from uqhole.core.description import Task
 from uqhole.core.text import fold
 from uqhole.data.examples import Subset
@@ -70,9 +70,8 @@ def adapt_estimator(
         schema, seen, dropped = _described(model, x, seen)
     label = y if isinstance(y, str) else str(getattr(y, "name", None) or "target")
     titles = several if several and several == names else [label]
-    preparation, frames = _prepared(
-        seen, titles, dropped, schema, TargetCoding(library.classes, several=several)
-    )
+    targets = TargetCoding(library.classes, several=several)
+    preparation, frames = _prepared(seen, titles, dropped, schema, targets)
     adapter = EstimatorAdapter(library, preparation, schema, frames, features)
     adapter.watch(taken(x, slice(WITNESSES)))
     if not keep_rows:
@@ -110,22 +109,15 @@ def _own_rows(library: LibraryAdapter, x: Any, labels: list[str], has_features: 
             library.predict(x[:2])
         except UserError:
             x = as_frame(x)
-    if not is_frame(x) or isinstance(x, np.ndarray):
-        is_plain = container_of(x) == "array" and not has_features
-        return (
-            x.tocsr()
-            if sparse.issparse(x)
-            else as_frame(x)
-            if is_frame(x)
-            else as_array(x)
-            if is_plain
-            else x
-        )
-    frame = narwhals.from_native(x)
-    titles = library.columns(frame.columns) or [title for title in frame.columns if title not in labels]
-    return (
-        x if has_features else x[titles] if isinstance(x, pd.DataFrame) else frame.select(titles).to_native()
-    )
+    if sparse.issparse(x):
+        return x.tocsr()
+    if has_features:
+        return x
+    if not is_frame(x):
+        return as_array(x) if container_of(x) == "array" else x
+    x = as_frame(x) if container_of(x) == "pandas" else x
+    titles = library.columns(titles_of(x)) or [title for title in titles_of(x) if title not in labels]
+    return x[titles] if isinstance(x, pd.DataFrame) else narwhals.from_native(x).select(titles).to_native()
 
 
 def _described(model: Any, x: Any, seen: Any) -> tuple[Schema, Any, list[Any]]:
@@ -168,9 +160,8 @@ def _prepared(
     # The level that rare categories share is none that the estimator knows.
     for place, code in enumerate(columns.rare_codes, len(columns.numeric)) if columns else ():
         frames.seen[place] = [own for own in frames.seen[place] if own != code] or [code]
-        frames.typical[place] = (
-            float(frames.seen[place][0]) if frames.typical[place] == code else frames.typical[place]
-        )
+        if frames.typical[place] == code:
+            frames.typical[place] = float(frames.seen[place][0])
     return preparation, frames
 
 
