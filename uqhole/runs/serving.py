@@ -10,6 +10,7 @@ import pandas as pd
 
 from uqhole.config.settings import Settings, nest
 from uqhole.config.yaml_text import parse_yaml
+from uqhole.core.text import fold
 from uqhole.data.examples import Subset
 from uqhole.errors import collecting, listed, notify, require
 from uqhole.model.evaluation import ood_by_name
@@ -79,6 +80,7 @@ def serve(
             given = given | {name: parse_yaml(text, name)}
     if given.get("data.target") and (table := (stored.record["preparation"] or {}).get("table")):
         table["target"] = given["data.target"]
+        table["columns"]["unused"].append(fold(table["target"]))
     with collecting([]) as notices:
         model = model_in(stored, given.get("trust"), trained, {})
         if command == "predict":
