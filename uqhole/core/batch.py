@@ -81,17 +81,17 @@ class TrainingSet(ABC):
 
     @property
     def constant_rows(self) -> bool:
-        """Whether a batch's ``rows`` stand for the same inputs in every epoch."""
+        """Tell whether a batch's ``rows`` stand for the same inputs in every epoch."""
         return False
 
     @property
     def is_random(self) -> bool:
-        """Whether augmentation or random transforms change the inputs from epoch to epoch."""
+        """Tell whether augmentation or random transforms change the inputs from epoch to epoch."""
         return False
 
     @property
     def is_weighted(self) -> bool:
-        """Whether batches draw some examples more often than ``in_order`` has them."""
+        """Tell whether batches draw some examples more often than ``in_order`` has them."""
         return False
 
     @abstractmethod
@@ -103,14 +103,14 @@ class TrainingSet(ABC):
 
     @abstractmethod
     def in_order(self) -> Pairs:
-        """Every example, in the same order in every process. It can be gone through again."""
+        """Give every example, in the same order in every process. It can be gone through again."""
 
     def labels(self) -> Tensor:
-        """The targets alone, in that order."""
+        """Give the targets alone, in that order."""
         return torch.cat([y for _, y in self.in_order()])
 
     def given_labels(self) -> np.ndarray:
-        """The same as the user gave them."""
+        """Give the labels in that order, as the user gave them."""
         return self.labels().cpu().numpy()
 
 

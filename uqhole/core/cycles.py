@@ -16,13 +16,13 @@ WIDTHS = {"hour": 4, "weekday": 3, "season": 2}
 
 
 def _span(days: Tensor) -> float:
-    """Of sorted days. It goes by the bulk of them, since a few stray dates show no cycle."""
+    """Measure the span of sorted days by the bulk of them, since a few stray dates show no cycle."""
     ends = int(STRAY * len(days))
     return float(min(days[-1] - days[0], (days[-1 - ends] - days[ends]) / (1 - 2 * STRAY)))
 
 
 def cycles_in(days: Tensor, offset: float = 0.0) -> dict[str, Any]:
-    """Those that the training rows' days since 1970 go round and resolve.
+    """Find the cycles that the training rows' days since 1970 go round and resolve.
 
     ``offset`` is their zone's, in days.
     """
@@ -42,15 +42,11 @@ def width_of(cycles: dict[str, Any]) -> int:
 
 
 def recurring(days: Tensor, cycles: dict[str, Any]) -> Tensor:
-    """[rows, width]: points on a circle for each cycle, and whether it is a weekend. A gap gives zeros."""
+    """Encode days as [rows, width]: points on each cycle's circle, and the weekend. A gap gives zeros."""
     days, parts = days + cycles["offset"], []
     for name in cycles["names"]:
-        angle = (
-            2
-            * math.pi
-            * (days.floor() if name == "weekday" else days).remainder(PERIODS[name])
-            / PERIODS[name]
-        )
+        time = days.floor() if name == "weekday" else days
+        angle = 2 * math.pi * time.remainder(PERIODS[name]) / PERIODS[name]
         parts += [angle.sin(), angle.cos()]
         if name == "hour":
             parts += [(2 * angle).sin(), (2 * angle).cos()]

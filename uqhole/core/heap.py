@@ -7,6 +7,6 @@ GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def release_freed() -> None:
-    """Small results that outlive large batches leave holes in glibc's heap, which it cannot use again."""
+    """Give glibc's free memory back, since small results that outlive large batches leave holes in it."""
     if GLIBC:
         GLIBC.malloc_trim(0)

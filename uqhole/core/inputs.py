@@ -24,7 +24,7 @@ def prepared(x: Inputs) -> Inputs:
 
 
 def mapped(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
-    """``function`` of each leaf, and of what the ``others`` hold in its place."""
+    """Apply ``function`` to each leaf of a tree, and to the matching leaves of the ``others``."""
     if isinstance(tree, Mapping):
         return {key: mapped(function, part, *(other[key] for other in others)) for key, part in tree.items()}
     if not isinstance(tree, list | tuple):
@@ -56,7 +56,7 @@ def in_chunks(x: Inputs, size: int) -> list[Inputs]:
 
 
 def placed(x: Inputs, device: torch.device, dtype: torch.dtype) -> Inputs:
-    """On a model's device and in its precision. In a tree, ids and masks keep their types."""
+    """Move inputs to a model's device and precision. In a tree, ids and masks keep their types."""
     if isinstance(x, Tensor):
         return x.to(dtype).to(device)
     if isinstance(x, WithRaw):
@@ -65,7 +65,7 @@ def placed(x: Inputs, device: torch.device, dtype: torch.dtype) -> Inputs:
 
 
 def magnitudes(x: Inputs) -> Tensor:
-    """What can lie outside the training range. Of a tree, that is each float tensor's least and greatest."""
+    """Give what is compared with the training range: a tensor, or the extremes of a tree's floats."""
     if isinstance(x := prepared(x), Tensor):
         return x
     parts = [part.reshape(len(part), -1) for part in leaves(x) if part.is_floating_point()]

@@ -22,7 +22,7 @@ FEWEST_OUTLIERS, LONE_SHARE = 3, 0.005
 
 
 def extents(x: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Each row's lowest and highest values [rows, count]: by feature, by sensor, or over all of it."""
+    """Give each row's lowest and highest values [rows, count]: by feature, by sensor, or over all of it."""
     if x.dim() == 2:
         return x[:, :count], x[:, :count]
     values = x.flatten(1)[..., None] if count == 1 else x
@@ -31,7 +31,7 @@ def extents(x: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 @dataclass(frozen=True)
 class Ranges:
-    """Plain values, one for each number of an input and one for each categorical column after those.
+    """Holds the training range of each number of an input, and the known codes of each category.
 
     Attributes:
         lower, upper: The limits beyond which a value is far.
@@ -57,7 +57,7 @@ class Ranges:
 
     @classmethod
     def fit(cls, x: Tensor, levels: list[int], gap_codes: list[int]) -> "Ranges":
-        """To raw inputs, whose last columns hold the codes of categories with this many ``levels``."""
+        """Fit ranges to raw inputs, whose last columns hold codes of categories with this many ``levels``."""
         count = x.shape[1] - len(levels) if x.dim() == 2 else x.shape[2] if x.dim() == 3 else 1
         lows, highs = (e if e.is_floating_point() else e.float() for e in extents(x, count))
         gaps = lows.isnan().any(0).tolist()
@@ -95,12 +95,12 @@ class Ranges:
 
     @classmethod
     def between(cls, low: Tensor, high: Tensor) -> "Ranges":
-        """For inputs of which only the extremes were kept."""
+        """Make ranges for inputs of which only the extremes were kept."""
         low, high = low.cpu().double(), high.cpu().double()
         return cls(*_limits(low, high, REACH[0], float((high - low).max())), [False] * len(low))
 
     def faults(self, x: Tensor) -> dict[str, Tensor]:
-        """Masks [rows, columns] of the values that are ``far``, a new ``gap`` or an ``unknown`` category.
+        """Mark the values [rows, columns] that are ``far``, a new ``gap`` or an ``unknown`` category.
 
         ``blank`` [rows, 1] marks the rows with no value at all.
         """
@@ -134,7 +134,7 @@ class Ranges:
         return found
 
     def outside(self, x: Tensor) -> Tensor:
-        """Whether each row has any of those."""
+        """Tell whether each row has any of the ``faults``."""
         return torch.cat(list(self.faults(x).values()), 1).any(1)
 
 
@@ -188,7 +188,7 @@ def _without_outliers(x: Tensor) -> tuple[Tensor, dict[int, list[list[float]]]]:
 
 
 def _two_highest(values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Each column's highest value, its next, and the row of the first. A column of gaps counts as 0."""
+    """Find each column's highest value, its next, and the row of the first. A column of gaps counts as 0."""
     top = values.nan_to_num(-math.inf).topk(min(len(values), 2), dim=0)
     first = top.values[0].double().nan_to_num(neginf=0)
     return first, top.values[-1].double().where(top.values[-1].isfinite(), first), top.indices[0]

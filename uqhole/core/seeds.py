@@ -14,7 +14,7 @@ sampling = threading.RLock()
 
 
 def derive_seed(*name: int | str) -> int:
-    """A seed for the stream called ``name``, such as ``(seed, "epoch", 3)``."""
+    """Derive the seed of the stream called ``name``, such as ``(seed, "epoch", 3)``."""
     return int.from_bytes(hashlib.sha256(repr(name).encode()).digest()[:7])
 
 

@@ -11,7 +11,7 @@ WESTERN = "windows-1252"
 
 
 def decode(content: bytes, otherwise: str = WESTERN, prefers_unicode: bool = True) -> tuple[str, bool]:
-    """The text, and whether it was Unicode rather than in ``otherwise``. Raises UnicodeError."""
+    """Decode bytes, and tell whether they were Unicode rather than in ``otherwise``. Raises UnicodeError."""
     tried = [json.detect_encoding(content), otherwise] if prefers_unicode else [otherwise]
     found = UnicodeDammit(content, user_encodings=tried)
     encoding = found.original_encoding or "utf-8"
@@ -26,12 +26,12 @@ def same_codec(one: str, other: str) -> bool:
 
 
 def tidy(text: str) -> str:
-    """Without stray spaces or invisible marks, and with accents in one form."""
+    """Remove stray spaces and invisible marks, and put accents in one form."""
     return " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "").split())
 
 
 def fold(name: object) -> str:
-    """The form in which names are compared, so that letter case and spacing do not count."""
+    """Give the form in which names are compared, so that letter case and spacing do not count."""
     return _folded(str(name))
 
 

@@ -14,7 +14,7 @@ class Augmentation:
         self.flips = "flip" in kinds
 
     def draw(self, count: int, generator: torch.Generator) -> Tensor:
-        """Each image's top edge, left edge and whether it is mirrored, as [count, 3]."""
+        """Draw each image's top edge, left edge and whether it is mirrored, as [count, 3]."""
         corners = torch.randint(2 * self.padding + 1, (count, 2), generator=generator)
         return torch.cat([corners, torch.randint(1 + self.flips, (count, 1), generator=generator)], dim=1)
 

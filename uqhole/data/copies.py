@@ -14,17 +14,17 @@ from uqhole.errors import notify, require
 
 
 def equal_by_chance(examples: Examples) -> bool:
-    """Whether its equal inputs are to be expected, and so are no copies."""
+    """Tell whether equal inputs among the examples are to be expected, and so are no copies."""
     return examples.inputs.dim() == 2 and repeats_by_chance(manageable(Subset.whole(examples)).inputs)
 
 
 def originals(examples: Subset) -> Subset:
-    """The first of each set of copies, in the same order."""
+    """Keep the first of each set of copies, in the same order."""
     return examples[torch.from_numpy(np.sort(np.unique(examples.keys.numpy(), return_index=True)[1]))]
 
 
-def apart(examples: Subset, keys: Tensor) -> tuple[Subset, Subset]:
-    """Those without and those with one of these keys."""
+def split_by_keys(examples: Subset, keys: Tensor) -> tuple[Subset, Subset]:
+    """Split examples into those without and those with one of these keys."""
     return examples.partition(torch.isin(examples.keys, keys))
 
 
@@ -45,7 +45,7 @@ class Provenance:
     dependence: dict[str, Any] | None = None
 
     def without_trained(self, examples: Subset, what: str, source: str) -> Subset:
-        unseen = apart(examples, self.trained)[0]
+        unseen = split_by_keys(examples, self.trained)[0]
         if (names := examples.source.names) is not None:  # by which a large source's rows may be on record
             unseen = unseen[~torch.isin(names[unseen.rows], self.trained)]
         require(

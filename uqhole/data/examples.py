@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from uqhole.data.trees import Tree
 
 
 def are_pixels(inputs: Tensor | LazyInputs) -> bool:
-    """Whether they are a picture's levels, which can be resized and recoloured. Deep images are float64."""
+    """Tell whether inputs are a picture's levels, which can be resized. Deep images are float64."""
     return inputs.dim() == 4 and inputs.dtype in (torch.uint8, torch.float64)
 
 
@@ -56,7 +57,7 @@ class Examples:
 
     @property
     def stamp(self) -> str | None:
-        """What stands for inputs that are too slow to read through."""
+        """Give the text that identifies inputs that are too slow to read through, or None for others."""
         return self.inputs.stamp if isinstance(self.inputs, LazyInputs) else None
 
     @property
@@ -68,31 +69,29 @@ class Examples:
 
     @property
     def is_verified(self) -> bool:
-        """Whether ``digest`` covers all of the content."""
+        """Tell whether ``digest`` covers all of the content."""
         return not self.stamp or self.inputs.contents is not None  # type: ignore[union-attr]
 
     @property
     def names(self) -> Tensor | None:
-        """A number for each row's place in a large source."""
+        """Give a number for each row's place in a large source."""
         lazy = self.inputs
         return lazy.names[lazy.rows] if isinstance(lazy, LazyInputs) and lazy.names is not None else None
 
     @cached_property
     def keys(self) -> Tensor:
-        """A hash of each input, by which a copy of it is known; or its name, if it cannot be verified."""
+        """Hash each input, so that a copy of it is known. One that cannot be verified gets its name."""
         if isinstance(lazy := self.inputs, LazyInputs) and lazy.stamp:
             known: Any = lazy.names if lazy.contents is None else lazy.contents
             return known[lazy.rows]
         plain = (b if b.dtype == np.uint8 else np.nan_to_num(b, nan=1e38) + 0.0 for b in self._blocks())
-        hashes = b"".join(
-            b"".join(hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in block)
-            for block in plain
-        )
+        rows = chain.from_iterable(plain)
+        hashes = b"".join(hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in rows)
         return torch.from_numpy(np.frombuffer(hashes, "<i8").copy())
 
     @cached_property
     def digest(self) -> str:
-        """A hash of the content, whichever form of file it came from."""
+        """Hash the content, in the same way whichever form of file it came from."""
         digest = hashlib.sha256(repr((self.inputs.shape, self.categorical)).encode())
         for block in [self.stamp.encode()] if self.stamp else (b.tobytes() for b in self._blocks()):
             digest.update(block)
@@ -137,7 +136,7 @@ class Subset:
         return self.batches((own, self.rows[own]) for own in places)
 
     def batches(self, requests: Iterable[Request]) -> Iterator[Tensor]:
-        """The inputs at each request's places in this subset."""
+        """Read the inputs at each request's positions in this subset."""
         inputs, wanted = self.source.inputs, ((self.rows[places], seeds) for places, seeds in requests)
         if isinstance(inputs, LazyInputs):
             return inputs.batches(wanted)
@@ -152,7 +151,7 @@ class Subset:
         return len(self) * self.source.row_bytes
 
     def alone(self, read: bool) -> "Subset":
-        """Of lazy inputs: as a source of their own, ``read`` into memory or not."""
+        """Make these rows of lazy inputs a source of their own, ``read`` into memory or not."""
         source = self.source
         assert isinstance(source.inputs, LazyInputs)
         own = replace(
@@ -189,7 +188,7 @@ class Subset:
 
     @property
     def index(self) -> Tensor:
-        """Each example's row in the file or set that it came from."""
+        """Give each example's row in the file or set that it came from."""
         return self.rows if self.source.origin is None else self.source.origin[self.rows]
 
     def _of(self, column: np.ndarray | None) -> np.ndarray | None:

@@ -49,10 +49,8 @@ def features_of(
     features = []
     mean, std = (torch.tensor(wants[name], device=device)[:, None, None] for name in ("mean", "std"))
     with torch.no_grad():
-        count = math.ceil(len(images) / BATCH)
-        for batch in track(
-            images.split(BATCH), "Encoding", count, console=Console(stderr=True), transient=True
-        ):
+        batches, count = images.split(BATCH), math.ceil(len(images) / BATCH)
+        for batch in track(batches, "Encoding", count, console=Console(stderr=True), transient=True):
             colour = resized(batch.float().to(device).div_(255), side, interpolation).expand(-1, 3, -1, -1)
             try:
                 features.append(encoder((colour - mean) / std).cpu())
@@ -68,14 +66,11 @@ def features_of(
 def encode(
     examples: Examples, name: str, side: int, interpolation: str, folder: Path | None, device: torch.device
 ) -> Examples:
-    """The examples with features for inputs. Any cache in ``folder`` is keyed by the images' content."""
+    """Replace the examples' images by features. Any cache in ``folder`` is keyed by the images' content."""
     compute = partial(features_of, name, examples.inputs, side, interpolation, device)
-    features = (
-        cached(compute, repr((name, side, interpolation, examples.digest)), folder) if folder else compute()
-    )
-    return replace(
-        examples, inputs=torch.from_numpy(features), raw_digest=examples.raw_digest or examples.digest
-    )
+    key = repr((name, side, interpolation, examples.digest))
+    features = torch.from_numpy(cached(compute, key, folder) if folder else compute())
+    return replace(examples, inputs=features, raw_digest=examples.raw_digest or examples.digest)
 
 
 def with_features(
@@ -85,6 +80,5 @@ def with_features(
         return examples
     if isinstance(examples.source.inputs, LazyInputs):  # only these rows are wanted
         examples = examples.alone(read=False)
-    return Subset(
-        encode(examples.source, name, reader.image_size, reader.interpolation, folder, device), examples.rows
-    )
+    source = encode(examples.source, name, reader.image_size, reader.interpolation, folder, device)
+    return Subset(source, examples.rows)

@@ -11,20 +11,18 @@ from uqhole.core.text import fold, tidy
 from uqhole.errors import UserError, listed, notify, require
 
 FEW_CLASSES = 20
-
-
 TRUTHS = {"false": 0, "true": 1}
 
 
 def label_key(label: Any) -> str:
-    """The same for "Benign" and " benign", and for 1, 1.0, "1" and True."""
+    """Give a key that is the same for "Benign" and " benign", and for 1, 1.0, "1" and True."""
     if isinstance(label, float) and label.is_integer():
         label = int(label)
     return str(TRUTHS.get(fold(label), fold(label)))
 
 
 def positions(labels: np.ndarray, among: Iterable[Any]) -> np.ndarray:
-    """Each label's place among these, or −1. The very same spelling comes first."""
+    """Find each label's index among these, or −1. The very same spelling comes first."""
     among = list(among)
     alike, same = ({key(label): place for place, label in enumerate(among)} for key in (label_key, str))
     distinct, which = np.unique(labels, return_inverse=True)
@@ -33,7 +31,7 @@ def positions(labels: np.ndarray, among: Iterable[Any]) -> np.ndarray:
 
 
 def unify(labels: np.ndarray) -> np.ndarray:
-    """Whole numbers as integers, and text without spaces round it."""
+    """Turn whole numbers into integers, and strip the spaces from text."""
     if labels.dtype.kind == "b":
         return labels
     if labels.dtype.kind in "USO":
@@ -43,24 +41,24 @@ def unify(labels: np.ndarray) -> np.ndarray:
 
 
 def one_spelling(labels: np.ndarray, source: str, case_sensitive: bool | None) -> np.ndarray:
-    """Each text label in its commonest spelling, unless letter case tells them apart."""
-    spelt = pd.Series(labels, dtype=object)
-    spellings = spelt.value_counts(sort=False).sort_values(ascending=False, kind="stable").index
+    """Give each text label its commonest spelling, unless letter case tells labels apart."""
+    written = pd.Series(labels, dtype=object)
+    spellings = written.value_counts(sort=False).sort_values(ascending=False, kind="stable").index
     if case_counts(spellings, f"{source}: the target", case_sensitive):
         return labels
     commonest = {fold(spelling): spelling for spelling in spellings[::-1]}
-    return spelt.map({spelling: commonest[fold(spelling)] for spelling in spellings}).to_numpy(str)
+    return written.map({spelling: commonest[fold(spelling)] for spelling in spellings}).to_numpy(str)
 
 
 def _is_code(spellings: list[str]) -> bool:
-    """As Aa, AaBb and Aaa are. Words are written in lower case, in capitals or with one in front."""
+    """Tell whether spellings are codes, such as Aa or AaBb, and not a word in one of the usual cases."""
     word = fold(spellings[0])
     odd = any(not (each.islower() or each.isupper() or each.istitle()) for each in spellings)
     return (len(word) <= 2 and word not in ("no", "ok")) or (len(word) <= 4 and (odd or len(set(word)) == 1))
 
 
 def case_counts(spellings: Iterable[str], where: str, chosen: bool | None) -> bool:
-    """Whether letter case tells these values apart. By default it does where it separates short codes."""
+    """Tell whether letter case separates these values. By default it does so for short codes."""
     alike: dict[str, set[str]] = {}
     for spelling in spellings:
         alike.setdefault(fold(spelling), set()).add(tidy(spelling))
@@ -68,19 +66,15 @@ def case_counts(spellings: Iterable[str], where: str, chosen: bool | None) -> bo
     if chosen is not None or not groups:
         return bool(chosen)
     if codes := list(filter(_is_code, groups)):
-        notify(
-            f"{where} has {listed(codes[0])}, which stay apart. To merge them, set data.case_sensitive false."
-        )
+        found = f"{listed(codes[0])}, which stay apart. To merge them, set data.case_sensitive false"
     else:
-        notify(
-            f"{where} has {listed(groups[0])}, which count as one. To keep them apart, set "
-            "data.case_sensitive."
-        )
+        found = f"{listed(groups[0])}, which count as one. To keep them apart, set data.case_sensitive"
+    notify(f"{where} has {found}.")
     return bool(codes)
 
 
 def task_of(labels: np.ndarray, chosen: Task | None, source: str) -> Task:
-    """Text is classes and fractions are quantities. Whole numbers are classes only where that is plain."""
+    """Infer the task: text is classes, fractions are quantities, and whole numbers may be either."""
     if labels.ndim > 1:
         are_labels = bool(np.isin(labels, (0, 1)).all())
         require(

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -29,17 +29,17 @@ Request = tuple[Tensor, Tensor]
 
 @dataclass(frozen=True)
 class Streaming:
-    """``data.stream`` and ``data.workers``."""
+    """Holds the options ``data.stream`` and ``data.workers``."""
 
     stream: bool | None = None
     workers: int | None = None
 
     def applies(self, size: int) -> bool:
-        """To a source of this many bytes."""
+        """Tell whether a source of this many bytes is streamed."""
         return size > limits.SMALL_BYTES if self.stream is None else self.stream
 
     def processes(self, suggested: int | None = None) -> int:
-        """By default one a thread where they can be forked; elsewhere each would import PyTorch anew."""
+        """Count the workers: by default one a thread, if they can be forked and need not import PyTorch."""
         default = min(torch.get_num_threads(), MOST_WORKERS) if sys.platform == "linux" else 0
         return next(count for count in (self.workers, suggested, default) if count is not None)
 
@@ -89,17 +89,12 @@ class LazyInputs:
         return self.batches((rows, self.rows[rows]) for rows in torch.arange(len(self)).split(size))
 
     def batches(self, requests: Iterable[Request]) -> Iterator[Tensor]:
-        """The inputs of each request in turn, while the workers read ahead."""
+        """Yield the inputs of each request in turn, while the workers read ahead."""
         step = max(PIECE_BYTES // self.like.nbytes, 1)
         wanted = [(self.rows[rows], seeds) for rows, seeds in requests]
         starts = [range(0, len(rows), step) for rows, _ in wanted]
-        pieces = self._pieces(
-            [
-                (rows[start : start + step].numpy(), seeds[start : start + step].numpy())
-                for (rows, seeds), own in zip(wanted, starts, strict=True)
-                for start in own
-            ]
-        )
+        parts = (zip(rows.split(step), seeds.split(step), strict=True) for rows, seeds in wanted if len(rows))
+        pieces = self._pieces([(rows.numpy(), seeds.numpy()) for rows, seeds in chain.from_iterable(parts)])
         read = 0
         for (rows, _), own in zip(wanted, starts, strict=True):
             if (read := read + len(rows) * self.like.nbytes) > TIDY_BYTES:
@@ -139,5 +134,5 @@ def _read_piece(read: Callable[..., np.ndarray], request: Any) -> np.ndarray | U
 
 
 def numbered(name: str, count: int) -> Tensor:
-    """``names`` for rows that have none of their own."""
+    """Make up ``names`` for rows that have none."""
     return derive_seed(name) + torch.arange(count)

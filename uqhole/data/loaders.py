@@ -30,7 +30,7 @@ class Shard:
     processes: int = 1
 
     def parts(self, size: int, batch_size: int) -> Iterator[tuple[slice, int]]:
-        """This process's slice of each batch, and how many real examples it holds.
+        """Yield this process's slice of each batch, and how many real examples it holds.
 
         Every process must take every step, so one with no examples gets a filler that counts for nothing.
         """
@@ -179,7 +179,7 @@ class TrainingBatches(TrainingSet):
         return inputs.batches((rows[..., part].flatten(), seeds[..., part].flatten()) for part in parts)
 
     def _draw_epoch(self, member: int) -> Tensor:
-        """One member's rows in this epoch's order, each followed by its augmentation's draws."""
+        """Draw one member's rows in this epoch's order, each followed by its augmentation's draws."""
         size = len(self.inputs)
         random = generator(self.plan.seed, "order", self.epoch, member)
         rows, pool = torch.randperm(size, generator=random), None

@@ -184,7 +184,7 @@ class DataModule(LightningDataModule, DescribedData):
     ) -> None:
         super().__init__()
         default = WRAPPED if source is not None else "diabetes" if task == "regression" else "digits"
-        self.dataset = default if dataset is None else as_source(dataset, "data.dataset", target)
+        self.dataset: Source = default if dataset is None else as_source(dataset, "data.dataset", target)
         self.source, self.version, self.seed, self.task = source, version, seed, task
         self.val, self.test = as_source(val, "data.val", target), as_source(test, "data.test", target)
         self.predict = as_source(predict, "data.predict", target)
@@ -269,7 +269,7 @@ class DataModule(LightningDataModule, DescribedData):
             self._start_again()
 
     def keep_as_written(self) -> None:
-        """For a network trained elsewhere: columns in the file's order and, by default, raw values."""
+        """Keep the file's order of columns, and by default raw values, for a network trained elsewhere."""
         self._reading = replace(self._reading, as_written=True)
         self._start_again()
 
@@ -329,7 +329,7 @@ class DataModule(LightningDataModule, DescribedData):
 
     @cached_property
     def testing(self) -> dict[str, Subset]:
-        """The test set, then each OOD set, by name."""
+        """Give the test set, then each OOD set, by name."""
         return {name: self._encoded(part) for name, part in self._ood.sets(self.splits).items()}
 
     @cached_property
@@ -383,7 +383,7 @@ class DataModule(LightningDataModule, DescribedData):
         examples = Subset.whole(self.sources.read(self.predict, "predict"))
         return [self._evaluation("predict", self._encoded(examples), self.predict)]
 
-    def _evaluation(self, name: str, examples: Subset, source: str | None) -> EvaluationBatches:
+    def _evaluation(self, name: str, examples: Subset, source: Source | None) -> EvaluationBatches:
         for option in ("batch_size", "eval_batch_size"):
             require(getattr(self, option) > 0, f"data.{option} must be at least 1.")
         scaling, source = self.scaling, source or self.dataset
@@ -437,20 +437,18 @@ class DataModule(LightningDataModule, DescribedData):
 
     @property
     def digest(self) -> str:
-        """Of the training source, however it is split."""
+        """Hash the training source, however it is split."""
         return self.sources.training.digest
 
     @property
     def is_verified(self) -> bool:
-        """Whether the fingerprint changes with any of the content, or the user vouches for it."""
-        return self.version is not None or all(
-            examples.is_verified for examples in self.sources.wrapped.values()
-        )
+        """Tell whether the fingerprint changes with any of the content, or the user vouches for it."""
+        return self.version is not None or all(part.is_verified for part in self.sources.wrapped.values())
 
     def fingerprint(self) -> list[str]:
-        """Hashes of the content of every source that a fit reads."""
-        has_val = self.val or "val" in self.sources.wrapped
-        parts = [self.training.train, *[self.training.val] * bool(has_val), *self.testing.values()]
+        """Hash the content of every source that a fit reads."""
+        val = [self.training.val] if self.val or "val" in self.sources.wrapped else []
+        parts = [self.training.train, *val, *self.testing.values()]
         # Not of shifts or features, which follow from these but may differ in a last digit between machines.
         read = [part.source for part in parts if not part.source.shifted]
         return list(dict.fromkeys(source.raw_digest or source.digest for source in read))

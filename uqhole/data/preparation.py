@@ -20,7 +20,7 @@ PROFILED_ROWS = 5000
 
 @dataclass(frozen=True)
 class Preparation:
-    """From a user's rows to a method's inputs and targets.
+    """Holds all that turns a user's rows into a method's inputs and targets.
 
     Attributes:
         columns: A table's inputs, and ``target`` the name of its target.
@@ -54,9 +54,8 @@ class Preparation:
         levels = [len(values) for values in columns.categories.values()] if columns else []
         if tree := train.source.tree:
             scaling = InputScaling([inputs.shape[1]], False, [], [], [], [], False, tree=asdict(tree))
-            return cls(
-                scaling.with_ranges(inputs, None), targets, None, None, reader.style, (32, "bilinear"), None
-            )
+            scaling = scaling.with_ranges(inputs, None)
+            return cls(scaling, targets, None, None, reader.style, (32, "bilinear"), None)
         text = columns.text_width if columns else 0
         robust = not (encoder or reader.keep_extremes)
         scaling = InputScaling.fit(inputs[:, : inputs.shape[1] - text], levels, standardise, each, robust)
@@ -70,7 +69,7 @@ class Preparation:
         return cls(scaling, targets, columns, reader.target, reader.style, resizing, encoder, profile)
 
     def with_ranges_of(self, train: Subset) -> "Preparation":
-        """For a model that keeps its scaling, but trains on other rows."""
+        """Refit the ranges alone, for a model that keeps its scaling but trains on other rows."""
         return replace(self, scaling=self.scaling.with_ranges(manageable(train).inputs, self.columns))
 
     def describe(self, size: int) -> DataDescription:
@@ -83,7 +82,7 @@ class Preparation:
         )
 
     def reader(self) -> Reader:
-        """Of new rows."""
+        """Make a reader that reads new rows as the training rows were read."""
         side, interpolation = self.resizing
         reader = Reader(default_root(), self.target, style=self.style, columns=self.columns)
         sequences, streaming = len(self.scaling.raw_shape) == 2, Streaming(workers=0)
@@ -92,7 +91,7 @@ class Preparation:
         )
 
     def state(self) -> dict[str, Any]:
-        """As plain values."""
+        """Give the preparation as plain values, for a checkpoint."""
         return {
             "format": FORMAT,
             "scaling": asdict(self.scaling),

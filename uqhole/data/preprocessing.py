@@ -27,7 +27,7 @@ LARGEST = 1e30  # so that a standardised value is finite in float32
 
 @dataclass(frozen=True)
 class InputScaling:
-    """Raw inputs to a network's. All fields are plain values, so a checkpoint holds them without a pickle.
+    """Turns raw inputs into a network's. All fields are plain values, so a checkpoint needs no pickle.
 
     ``mean`` and ``std`` have a value for each channel, sensor or numeric feature, ``fill`` replaces missing
     features, and ``levels`` counts the categories of each categorical column. With ``each``, every input
@@ -111,21 +111,17 @@ class InputScaling:
         """Give what can lie outside the training data: the raw inputs, less any text."""
         if self.tree:
             return magnitudes(Tree(**self.tree).unpack(inputs))
-        return without_stand_ins(
-            inputs[:, : self.raw_shape[0] - self.text] if self.text else inputs, self.stand_ins
-        )
+        others = inputs[:, : self.raw_shape[0] - self.text] if self.text else inputs
+        return without_stand_ins(others, self.stand_ins)
 
     def with_text(self, width: int, columns: int, are_tokens: bool) -> "InputScaling":
-        """Beside other columns, the texts together spread as far as those do.
-
-        Alone, their mean square is 1.
-        """
+        """Add columns for text, scaled to spread as far as the others do, or alone to a mean square of 1."""
         others = len(self.mean) - columns + len(self.levels)
         scale = 1.0 if are_tokens else math.sqrt((others or width) / columns)
         return replace(self, raw_shape=[self.raw_shape[0] + width], text=width, text_scale=scale)
 
     def outside(self, inputs: Tensor) -> Tensor:
-        """Whether each raw input lies outside the training data."""
+        """Tell whether each raw input lies outside the training data."""
         if self.ranges is None:
             return torch.zeros(len(inputs), dtype=torch.bool)
         return self.ranges.outside(self.with_gaps(inputs))
@@ -134,20 +130,15 @@ class InputScaling:
     def shape(self) -> tuple[int, ...]:
         if len(self.raw_shape) > 1:
             return tuple(self.raw_shape)
-        return (
-            len(self.mean)
-            + sum(self.levels)
-            + len(self.stand_ins)
-            + sum(map(width_of, self.cycles.values()))
-            + self.text,
-        )
+        cyclic = sum(map(width_of, self.cycles.values()))
+        return (len(self.mean) + sum(self.levels) + len(self.stand_ins) + cyclic + self.text,)
 
     @property
     def kind(self) -> str:
         return "numbers" if len(self.raw_shape) < 3 else "standardised images" if self.each else "images"
 
     def check(self, inputs: Tensor | LazyInputs, source: object) -> None:
-        """Grey and colour pixels of any size can be converted; anything else must match."""
+        """Refuse inputs of another form than training had, unless they are pixels that can be converted."""
         pixels = are_pixels(inputs)
         convertible = pixels and {inputs.shape[1], self.raw_shape[0]} <= {1, 3}
         kinds = ["uint8 images" if kind else "numbers" for kind in (pixels, self.pixels)]
@@ -174,7 +165,7 @@ class InputScaling:
         if list(images.shape[1:]) != [channels, *size]:
             images = _in_shape(images, channels, size)
         mean, std = (images.new_tensor(values)[:, None, None] for values in (self.mean, self.std))
-        return self._on_its_own(images.sub_(mean).div_(std))
+        return self._per_example(images.sub_(mean).div_(std))
 
     def for_method(self, inputs: Tensor, keeps_raw: bool, texts: tuple[np.ndarray, ...] = ()) -> Inputs:
         return WithRaw(self(inputs), self._known(inputs), texts) if keeps_raw else self(inputs)
@@ -196,9 +187,9 @@ class InputScaling:
     def _standardised(self, numbers: Tensor) -> Tensor:
         fill, mean, std = map(numbers.new_tensor, (self.fill or self.mean, self.mean, self.std))
         z = (torch.where(numbers.isnan(), fill, numbers) - mean) / std
-        return self._on_its_own(z if self.knee is None else with_log_tails(z, self.knee))
+        return self._per_example(z if self.knee is None else with_log_tails(z, self.knee))
 
-    def _on_its_own(self, inputs: Tensor) -> Tensor:
+    def _per_example(self, inputs: Tensor) -> Tensor:
         # The layer norm's epsilon turns a blank input into zeros.
         return layer_norm(inputs, inputs.shape[1:], eps=1e-8) if self.each else inputs
 
@@ -217,7 +208,7 @@ def _pixel_moments(images: Tensor) -> tuple[Tensor, Tensor]:
 
 @dataclass(frozen=True)
 class TargetCoding:
-    """Labels to a batch's targets: a place among ``classes``, or a quantity standardised by ``scale``."""
+    """Turns labels into targets: an index among ``classes``, or a quantity standardised by ``scale``."""
 
     classes: list[Any] | None = None
     scale: Any = None
@@ -237,8 +228,8 @@ class TargetCoding:
             return cls(classes=classes)
         return cls(scale=(float(labels.mean()), float(labels.std()) or 1.0) if standardise else (0.0, 1.0))
 
-    def __call__(self, labels: np.ndarray, source: str) -> Tensor:
-        count = len(self.several or "1")
+    def __call__(self, labels: np.ndarray, source: object) -> Tensor:
+        count = len(self.several) if self.several else 1
         require(
             labels.size == count * len(labels),
             f"{source} has {labels[0].size} targets, but the model has {count}.",

@@ -8,6 +8,7 @@ import numpy as np
 
 from uqhole.data.examples import Examples
 from uqhole.data.readers.built_in import BUILT_IN
+from uqhole.data.readers.in_memory import Source
 from uqhole.data.readers.wrapped import read_source
 from uqhole.data.sources import Reader, Use
 from uqhole.errors import notify, require
@@ -17,13 +18,13 @@ WRAPPED = "data.source"
 
 @dataclass(eq=False)
 class Sources:
-    """A ``reader`` that ``is_trained`` has a checkpoint's columns, and needs no training source."""
+    """Reads a data set's sources. One that ``is_trained`` has a checkpoint's columns, and needs no others."""
 
     reader: Reader
-    dataset: str
+    dataset: Source
     source: Any = None
-    val: str | None = None
-    test: str | None = None
+    val: Source | None = None
+    test: Source | None = None
     is_trained: bool = False
 
     @property
@@ -32,16 +33,16 @@ class Sources:
 
     @cached_property
     def wrapped(self) -> dict[str, Examples]:
-        """The splits of a Dataset or a LightningDataModule."""
+        """Read the splits of a Dataset or a LightningDataModule."""
         if self.source is None:
             return {}
         require(self.dataset == WRAPPED, "data.dataset and data.source are both set. Remove one.")
         splits = read_source(self.source, self.reader.sequences, self.reader.streaming)
-        return {name: self.reader.respelt(examples, WRAPPED) for name, examples in splits.items()}
+        return {name: self.reader.with_unified_labels(examples, WRAPPED) for name, examples in splits.items()}
 
     @cached_property
     def training(self) -> Examples:
-        """All that the training source holds."""
+        """Read all that the training source holds."""
         examples = self.wrapped.get("train") or self.reader.read(self.dataset, "train", "learn")
         require(
             examples.groups is not None or not self.reader.group,
@@ -60,8 +61,8 @@ class Sources:
     def has_test(self) -> bool:
         return self.test is not None or self.is_built_in or "test" in self.wrapped
 
-    def read(self, source: str, use: Use) -> Examples:
-        """Any other source. The training source settles a table's columns, so it is read first."""
+    def read(self, source: Source, use: Use) -> Examples:
+        """Read any other source. The training source settles a table's columns, so it is read first."""
         if not self.is_trained:
             _ = self.training
         return self.reader.read(source, "test", use)

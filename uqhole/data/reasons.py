@@ -13,8 +13,8 @@ from uqhole.data.tables.columns import RARE, Columns
 from uqhole.data.tables.dates import as_time
 
 
-def spelt(value: float, digits: int = 3) -> str:
-    """As 412, 2,029, 0.00479 or 1e6."""
+def format_number(value: float, digits: int = 3) -> str:
+    """Write a number briefly, as in 412, 2,029, 0.00479 or 1e6."""
     if 10**digits <= abs(value) < 1e6:
         return f"{value:,.0f}"
     text = re.sub(r"e\+?(-?)0*", r"e\1", f"{value:z.{digits}g}")
@@ -22,15 +22,15 @@ def spelt(value: float, digits: int = 3) -> str:
 
 
 def input_name(place: int, columns: Columns | None, dimensions: int) -> str:
-    """For inputs that have this many dimensions, with their rows'."""
+    """Name one input, for messages. ``dimensions`` counts the axes of a batch."""
     if columns:
         name = columns.inputs[place]
         return columns.titles.get(name, name)
     return {2: f"input {place}", 3: f"sensor {place}"}.get(dimensions, "a pixel")
 
 
-def in_its_terms(values: Sequence[float], place: int, columns: Columns | None) -> list[str]:
-    """A value, then the training's extremes, with enough digits to tell those apart."""
+def format_values(values: Sequence[float], place: int, columns: Columns | None) -> list[str]:
+    """Write a value and the training's two extremes in their column's form, with enough digits."""
     name = columns.numeric[place] if columns else ""
     if columns and name in columns.dates:
         times = [as_time(value, columns.dates[name]["zone"]) for value in values]
@@ -39,11 +39,11 @@ def in_its_terms(values: Sequence[float], place: int, columns: Columns | None) -
         return [str(pd.Timedelta(seconds=round(86400 * value))).removeprefix("0 days ") for value in values]
     size, width = max(map(abs, values[1:])), values[2] - values[1] or abs(values[0] - values[1])
     digits = max(3, 2 + math.ceil(math.log10(size / width))) if size and 0 < width < math.inf else 3
-    return [spelt(value, digits) for value in values]
+    return [format_number(value, digits) for value in values]
 
 
 def reasons(x: Tensor, ranges: Ranges, columns: Columns | None, unknown: Mapping[int, str]) -> np.ndarray:
-    """One for each raw input, and "" for one that has none. ``unknown`` has rows' unknown categories."""
+    """Say why each raw input is outside the ranges, or "". ``unknown`` has rows' unknown categories."""
     found, count = np.full(len(x), "", object), len(ranges.lower)
     faults, ends = ranges.faults(x), [end.numpy() for end in extents(x, count)]
     for kind, mask in faults.items():
@@ -55,7 +55,7 @@ def reasons(x: Tensor, ranges: Ranges, columns: Columns | None, unknown: Mapping
             elif kind == "far":
                 low, high = (float(end[row, place]) for end in ends)
                 values = [low if low < ranges.lower[place] else high, ranges.low[place], ranges.high[place]]
-                value, least, most = in_its_terms(values, place, columns)
+                value, least, most = format_values(values, place, columns)
                 usual = f"had {least} to {most}" if values[1] < values[2] else f"averaged {least}"
                 usual += ", apart from outliers" if place in ranges.outliers else ""
                 usual = "had only gaps there" if place in ranges.empty else usual

@@ -32,19 +32,19 @@ class Region:
         spread = centred.std(0).where(centred.std(0) > 0, 1)
         axis = torch.linalg.svd(centred / spread, full_matrices=False).Vh[0]
         self.axis = axis * axis[axis.abs().argmax()].sign() / spread  # the sign is LAPACK's to choose
-        places = self._places(pool)
+        places = self._projections(pool)
         self.edge = np.quantile(places, 1 - share)
         labels = np.asarray(pool.labels)
         self.medians = {c: np.median(places[labels == c]) for c in np.unique(labels)} if has_classes else {}
 
-    def _places(self, examples: Subset) -> np.ndarray:
+    def _projections(self, examples: Subset) -> np.ndarray:
         parts = examples.at(torch.arange(len(examples)).split(self.step))
         centred = (_numbers(part, examples.source.categorical) - self.centre for part in parts)
         return torch.cat([part.nan_to_num() @ self.axis for part in centred]).numpy()
 
     def split(self, examples: Subset) -> tuple[Subset, Subset]:
-        """Those outside it, and those in it."""
-        places = self._places(examples)
+        """Split examples into those outside the region and those in it."""
+        places = self._projections(examples)
         inside = places > self.edge
         for label, median in self.medians.items():
             inside &= (examples.labels != label) | (places > median)

@@ -21,7 +21,7 @@ def _with_inputs(examples: Subset, inputs: Tensor) -> Subset:
 
 
 def with_noise(examples: Subset, level: float) -> Subset:
-    """Gaussian noise, ``level`` times each feature's or channel's standard deviation. Categories stay."""
+    """Add Gaussian noise, ``level`` times each feature's or channel's standard deviation, to the numbers."""
     inputs = examples.inputs.to(torch.promote_types(examples.source.inputs.dtype, torch.float32))
     numeric = inputs[:, : inputs.shape[1] - examples.source.categorical]
     require(level > 0 and numeric.numel(), "data.ood_noise needs positive levels, and numeric inputs.")
@@ -33,14 +33,14 @@ def with_noise(examples: Subset, level: float) -> Subset:
 
 
 def rotated(examples: Subset, degrees: float) -> Subset:
-    """Turned anticlockwise, with the corners filled with zeros."""
+    """Turn images anticlockwise, and fill the corners with zeros."""
     require(examples.source.inputs.dim() == 4, "data.ood_rotation needs images. Use data.ood_noise.")
     inputs = examples.inputs.to(torch.promote_types(examples.source.inputs.dtype, torch.float32))
     return _with_inputs(examples, rotate(inputs, degrees, InterpolationMode.BILINEAR))
 
 
 def with_shuffled_columns(examples: Subset) -> Subset:
-    """Each column, or pixel, in an order of its own: every value is familiar, and no combination is."""
+    """Shuffle each column or pixel separately, so that every value is familiar and no combination is."""
     flat = examples.inputs.flatten(1)
     require(flat.shape[1] > 1, "data.ood_shuffle needs at least two columns.")
     orders = torch.rand(flat.shape, generator=generator("columns")).argsort(0)

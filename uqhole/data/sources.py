@@ -17,7 +17,7 @@ from uqhole.data.labels import FEW_CLASSES, TRUTHS, one_spelling, unify
 from uqhole.data.lazy import Streaming
 from uqhole.data.readers import arrays, formats, images
 from uqhole.data.readers.built_in import BUILT_IN, Split
-from uqhole.data.readers.in_memory import InMemory
+from uqhole.data.readers.in_memory import InMemory, Source
 from uqhole.data.readers.memo import read_once
 from uqhole.data.tables import table as tables
 from uqhole.data.tables.calendars import calendar_of, numbering_of, read_days
@@ -43,10 +43,9 @@ def default_root() -> Path:
     return Path(os.environ.get("UQHOLE_DATA") or cache_folder())
 
 
-def short_name(source: str) -> str:
-    """What results call a source: its built-in name, or its file's stem."""
-    is_name = isinstance(source, InMemory) or source in BUILT_IN
-    return str(source) if is_name else tables.uncompressed(Path(source)).stem
+def short_name(source: Source) -> str:
+    """Give the name that results use for a source: its given or built-in name, or its file's stem."""
+    return source.name if isinstance(source, InMemory) else tables.uncompressed(Path(source)).stem
 
 
 @dataclass
@@ -87,32 +86,29 @@ class Reader:
     def chooses_split(self) -> bool:
         return self.split in (None, "group") and not (self.group or self.time)
 
-    def table(self, source: str, use: Use = "learn") -> tables.Table | None:
-        """The source's columns as they are written, if it is a table."""
+    def table(self, source: Source, use: Use = "learn") -> tables.Table | None:
+        """Read the source's columns as they are written, if it is a table."""
         style = replace(self.style, later=self.columns is not None)
         if isinstance(source, InMemory):
             if isinstance(source.content, dict):
                 return None
             table = tables.Table(source, style, None, use == "predict")
-        elif (
-            source in BUILT_IN
-            or not tables.is_table(path := self._locate(source))
-            or path.is_dir()
-            or self._is_array(path, "train")
-        ):
-            return None
-        else:
+        elif source not in BUILT_IN and self._is_table(path := self._locate(source), "train"):
             style = replace(style, columns=tuple((self.columns and self.columns.header) or style.columns))
             table = read_once(tables.Table, path, style, self.target, use == "predict")
+        else:
+            return None
         return table if use == "predict" or self.keep_extremes else without_totals(table)
 
-    def read(self, source: str, split: Split, use: Use = "detect") -> Examples:
-        """One split of a built-in set, or all of a file, a folder or data in memory."""
+    def read(self, source: Source, split: Split, use: Use = "detect") -> Examples:
+        """Read one split of a built-in set, or all of a file, a folder or data in memory."""
         sequences = self.sequences if split == "train" else bool(self.sequences)  # a guess is announced once
         if isinstance(source, InMemory) and (table := self.table(source, use)):
             examples = self._read_table(table, split, use)
         elif isinstance(source, InMemory):
-            examples = arrays.read_examples(source, self.group, sequences, self.streaming, source.content)
+            examples = arrays.read_examples(
+                source.name, self.group, sequences, self.streaming, source.content
+            )
         elif source in BUILT_IN:
             examples = BUILT_IN[source](split, self.root)
         else:
@@ -126,14 +122,14 @@ class Reader:
             self.columns or not self.style.missing,
             f"data.missing applies to tables, and {source} is none. Put NaN in the place of each code.",
         )
-        return self.respelt(examples, source) if use == "learn" else examples
+        return self.with_unified_labels(examples, source) if use == "learn" else examples
 
-    def respelt(self, examples: Examples, source: str) -> Examples:
+    def with_unified_labels(self, examples: Examples, source: Source) -> Examples:
         labels = examples.labels
         if labels is None or labels.dtype.kind != "U":
             return examples
-        spelt = one_spelling(labels, source, self.style.case_sensitive)
-        return examples if (spelt == labels).all() else replace(examples, labels=spelt)
+        unified = one_spelling(labels, str(source), self.style.case_sensitive)
+        return examples if (unified == labels).all() else replace(examples, labels=unified)
 
     def _read_path(self, path: Path, split: Split, use: Use, sequences: bool | None) -> Examples:
         suffix = path.suffix.lower()
@@ -145,14 +141,13 @@ class Reader:
             return images.read_each([path], self.image_size, self.interpolation)
         if suffix == ".npz":
             return read_once(arrays.read_examples, path, self.group, sequences, self.streaming)
-        if self._is_array(path, split):
+        if self._is_table(path, split):
+            read = read_once(_read_file, path, replace(self), split, use)
+            examples, self.columns, self.target, self.found = read
+            return examples
+        if suffix == ".npy":
             labels = arrays.labels_beside(path)
             return read_once(arrays.read_npy_examples, path, labels, sequences, self.streaming)
-        if tables.is_table(path):
-            examples, self.columns, self.target, self.found = read_once(
-                _read_file, path, replace(self), split, use
-            )
-            return examples
         require(
             suffix == ".mat",
             f"{path} is not in a format that uqhole reads. Save it as CSV, Excel's xlsx, JSON Lines, Parquet "
@@ -160,13 +155,11 @@ class Reader:
         )
         return read_once(formats.read_svhn, path)
 
-    def _is_array(self, path: Path, split: Split) -> bool:
-        """Whether it is a .npy file of inputs alone, rather than a table."""
+    def _is_table(self, path: Path, split: Split) -> bool:
+        """Tell whether a path is a table. A .npy file is one if its labels must be among its columns."""
         if path.suffix.lower() != ".npy" or self.columns:
-            return False
-        return split != "train" or bool(
-            arrays.labels_beside(path) and not (self.target or self.style.columns)
-        )
+            return tables.is_table(path) and not path.is_dir()
+        return split == "train" and bool(self.target or self.style.columns or not arrays.labels_beside(path))
 
     def _locate(self, source: str) -> Path:
         for path in (Path(source).expanduser(), self.root / source):
@@ -270,14 +263,13 @@ class Reader:
         group, ignore, categorical, numeric, _ = (
             [table.find(name, f"data.{role}") for name in names] for role, names in roles.items()
         )
-        numeric += [target] * self.regresses
+        numeric = [*numeric, target] if self.regresses else numeric
         spoken_for = [target, *others, *categorical, *numeric]
         if not group and self.split in (None, "group") and (found := group_column(table, spoken_for)):
             group = [found]
             notify(
-                f"{table.path}: the column {table.titles[found]!r} is an identifier that repeats, "
-                "so it is no input, "
-                "and its rows stay on one side of each split. Otherwise set data.split to random."
+                f"{table.path}: the column {table.titles[found]!r} is an identifier that repeats, so it is "
+                "no input, and its rows stay on one side of each split. Otherwise set data.split to random."
             )
         if self.text is None:
             free = sorted({*table.columns} - {*spoken_for, *group, *ignore})
@@ -289,20 +281,12 @@ class Reader:
             f"data.text_encoder is set, but {table.path} has no column of text. Name one in data.text.",
         )
         time = table.find(self.time, "data.time") if self.time else None
-        counted = []  # such as a year or a step, which all future rows exceed
+        unused = [target, *others, *group, *ignore]
         if time and table.is_numeric(time):
             is_date = not (self.as_written or time in numeric) and numbering_of(table, time, is_time=True)
-            counted = [] if is_date else [time]
+            unused += [] if is_date else [time]  # such as a year or a step, which all future rows exceed
         columns = Columns.of(
-            table,
-            target,
-            [target, *others, *group, *ignore, *counted],
-            categorical,
-            numeric,
-            self.as_written,
-            texts,
-            labelled,
-            self.takes_slips,
+            table, target, unused, categorical, numeric, self.as_written, texts, labelled, self.takes_slips
         )
         if not time and self.split in (None, "time"):
             time = time_column({name: _times(table, name, columns) for name in columns.recurring})
@@ -318,16 +302,12 @@ class Reader:
                 "text. To leave them out, set data.text to []."
             )
         titles = [table.titles.get(name, name) for name in (target, *others)] if others else []
-        return replace(
-            columns,
-            targets=titles,
-            group=table.titles[group[0]] if group else None,
-            time=time and table.titles[time],
-        )
+        group_title = table.titles[group[0]] if group else None
+        return replace(columns, targets=titles, group=group_title, time=time and table.titles[time])
 
 
 def _several(table: tables.Table, names: list[str]) -> np.ndarray:
-    """[rows, targets]."""
+    """Read several targets as numbers [rows, targets]."""
     marks = table.marks(filter(table.is_numeric, names))
     known, each = {"no": 0, "yes": 1} | TRUTHS, []
     for name in names:
@@ -336,7 +316,7 @@ def _several(table: tables.Table, names: list[str]) -> np.ndarray:
             own = np.array([known.get(word.lower(), -1) for word in own])
             table.refuse(name, own < 0, "{} is text, but several targets must be numbers, or yes and no.")
         each.append(own)
-    return unify(np.stack(each, 1) * 1)
+    return unify(np.stack(each, 1, dtype=np.result_type(int, *each)))
 
 
 def _times(table: tables.Table, name: str, columns: Columns) -> np.ndarray:
@@ -348,7 +328,7 @@ def _times(table: tables.Table, name: str, columns: Columns) -> np.ndarray:
 def _read_file(
     path: Path, reader: Reader, split: Split, use: Use
 ) -> tuple[Examples, Columns | None, str | None, Dependence | None]:
-    """A table's examples, and what reading it settles. A study's many runs need this only once."""
+    """Read a table's examples, with what that settles in the reader. A study's runs need this only once."""
     reader = replace(reader)
     table = reader.table(str(path), use)
     assert table
@@ -365,7 +345,7 @@ def _with_labels(table: tables.Table, target: str) -> tables.Table:
 
 
 def _labels_to_show(table: tables.Table, target: str, as_text: bool, columns: Columns) -> np.ndarray:
-    """Beside the predictions. They are not needed, so those that cannot be read stay as they are written."""
+    """Read the labels to show beside predictions. Those that cannot be read stay as they are written."""
     with suppress(UserError):
         mark = "." if as_text else columns.mark_of(table, target)
         with suppress(UserError):

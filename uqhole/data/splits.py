@@ -9,7 +9,7 @@ import torch
 
 from uqhole.core.seeds import generator
 from uqhole.core.text import fold
-from uqhole.data.copies import apart, originals
+from uqhole.data.copies import originals, split_by_keys
 from uqhole.data.examples import Subset
 from uqhole.data.labels import label_key, positions
 from uqhole.data.subsets import count_of, shuffled
@@ -68,9 +68,9 @@ def _set_aside(examples: Subset, count: int, *stream: int | str) -> tuple[Subset
 
 
 def split_off_test(examples: Subset, seed: int, stratify: bool, copies: bool) -> tuple[Subset, Subset]:
-    """The training pool and the test set of a source that comes with none. ``copies`` stay together."""
+    """Split a source into the training pool and the test set. ``copies`` stay together."""
     if copies:
-        return apart(examples, split_off_test(originals(examples), seed, stratify, False)[1].keys)
+        return split_by_keys(examples, split_off_test(originals(examples), seed, stratify, False)[1].keys)
     count = max(round(TEST_SHARE * len(examples)), 1)
     if examples.groups is not None or examples.times is not None:
         return _set_aside(examples, count, seed, "test")
@@ -79,14 +79,14 @@ def split_off_test(examples: Subset, seed: int, stratify: bool, copies: bool) ->
 
 
 def hold_out(examples: Subset, classes: list[Any]) -> tuple[Subset, Subset]:
-    """The examples outside these classes, and those in them."""
+    """Split examples into those outside these classes and those in them."""
     if not classes:
         return examples, examples[:0]
     return examples.partition(positions(np.asarray(examples.labels), classes) >= 0)
 
 
 def classes_to_learn(labels: np.ndarray, held_out: list[Any], source: str, fewest: int = 2) -> list[Any]:
-    """The classes that are not held out, in the outputs' order."""
+    """Give the classes that are not held out, in the outputs' order."""
     classes, counts = np.unique(labels, return_counts=True)
     require(
         set(map(label_key, held_out)) <= set(map(label_key, classes.tolist())),
@@ -115,7 +115,7 @@ def split_pool(
     classes: list[Any] | None,
     copies: bool = False,
 ) -> TrainingSplit:
-    """Training examples from the front of one stratified order, and validation examples from its back.
+    """Take training examples from the front of one stratified order, and validation ones from its back.
 
     So training subsets are nested, and validation data is the same for all of them. A training
     count that reaches into the validation examples takes them, unless they were set aside by group or time.
@@ -130,7 +130,7 @@ def split_pool(
     order = shuffled(pool, bool(classes), seed, "subset")
     if copies and val:
         distinct = shuffled(originals(pool), bool(classes), seed, "val")
-        rest, aside = apart(order, distinct[-max(round(val * len(distinct) / len(pool)), 1) :].keys)
+        rest, aside = split_by_keys(order, distinct[-max(round(val * len(distinct) / len(pool)), 1) :].keys)
         order, val = Subset(pool.source, torch.cat([rest.rows, aside.rows])), len(aside)
     size, least = len(pool), len(classes) if classes else 2
     train = size - val if train_size is None else count_of(train_size, size - val, "train_size")
@@ -149,4 +149,4 @@ def split_pool(
         by = "No group left" if pool.times is None else "No row that is early enough"
         require(not absent, f"{by} for training has the classes {listed(absent)}. {advice}.")
     left = order[max(size - val, train) :] if by_group is None else by_group
-    return TrainingSplit(order[:train], apart(left, order[:train].keys)[0] if copies else left)
+    return TrainingSplit(order[:train], split_by_keys(left, order[:train].keys)[0] if copies else left)

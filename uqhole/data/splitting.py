@@ -9,20 +9,15 @@ import torch
 
 from uqhole.core.description import Task
 from uqhole.core.text import fold
-from uqhole.data.copies import Provenance, apart, equal_by_chance
+from uqhole.data.copies import Provenance, equal_by_chance, split_by_keys
 from uqhole.data.examples import Examples, Subset
 from uqhole.data.grouping import kept_together, search_once, share_in_groups
 from uqhole.data.labels import task_of
+from uqhole.data.readers.in_memory import Source
 from uqhole.data.reading import Sources
 from uqhole.data.region import Region
 from uqhole.data.sources import SplitRule
-from uqhole.data.splits import (
-    TrainingSplit,
-    classes_to_learn,
-    hold_out,
-    split_off_test,
-    split_pool,
-)
+from uqhole.data.splits import TrainingSplit, classes_to_learn, hold_out, split_off_test, split_pool
 from uqhole.data.subsets import capped, repeating
 from uqhole.data.withheld import Withheld
 from uqhole.errors import listed, notify, require
@@ -35,7 +30,7 @@ Size = int | float | None
 
 @dataclass(frozen=True)
 class SplitOptions:
-    """The DataModule's options of these names."""
+    """Holds the DataModule's options of these names."""
 
     task: Task | None = None
     ood_classes: list[Any] = field(default_factory=list)
@@ -70,10 +65,10 @@ class Splits:
 
     @cached_property
     def classes(self) -> list[Any] | None:
-        """The classes to learn, in the outputs' order; None for regression."""
+        """Give the classes to learn, in the outputs' order; None for regression."""
         labels: Any = self.sources.training.labels
-        dataset, held_out = self.sources.dataset, self.options.ood_classes
-        if self._withheld and self._withheld.place is None:
+        dataset, held_out = str(self.sources.dataset), self.options.ood_classes
+        if self._withheld and self._withheld.column_index is None:
             held_out = [*held_out, *self._withheld.values]
         if task_of(labels, self.options.task, dataset) == "classification" and labels.ndim == 1:
             return classes_to_learn(labels, held_out, dataset, fewest=1 if self.options.test_size == 0 else 2)
@@ -106,10 +101,12 @@ class Splits:
         return TrainingSplit(train, val)
 
     def test_and_held_out(self) -> tuple[Subset, Subset]:
-        """The test set, and its examples of the classes that were kept out of training."""
-        test = (
-            self._untrained(*self._own_split[::-1], "test") if self._splits_own_test else self._given_test()
-        )
+        """Give the test set, and its examples of the classes that were kept out of training."""
+        if self._splits_off_test:
+            pool, test = self._pool_and_test
+            test = self._untrained(test, pool, "test")
+        else:
+            test = self._given_test()
         test, held_out = hold_out(test, self.options.ood_classes)
         if self.options.ood_classes and not len(held_out):
             notify("The test set has no example of data.ood_classes, so there is no OOD set `held_out`.")
@@ -118,7 +115,7 @@ class Splits:
         return capped(test, self.options.test_size or None, "test_size", self.has_classes), held_out
 
     def held_out_rows(self) -> dict[str, Subset]:
-        """By name, any part of the pool that ``ood_region`` or ``ood_rows`` kept from training."""
+        """Give, by name, any part of the pool that ``ood_region`` or ``ood_rows`` kept from training."""
         return {self._region.name: self._region.split(self._pool)[1]} if self._region else {}
 
     @property
@@ -128,7 +125,7 @@ class Splits:
 
     @cached_property
     def dependence(self) -> Dependence | None:
-        """The rows that the evidence keeps together, or that it kept together for a checkpoint."""
+        """Find the rows that the evidence keeps together, or that it kept together for a checkpoint."""
         sources, examples, reader = self.sources, self.sources.training, self.sources.reader
         if self.history:
             stored = self.history.provenance and self.history.provenance.dependence
@@ -144,11 +141,11 @@ class Splits:
 
     @property
     def has_test(self) -> bool:
-        return self.sources.has_test or self._splits_own_test
+        return self.sources.has_test or self._splits_off_test
 
     @property
     def withholds(self) -> bool:
-        """Whether some classes or rows are kept from training, to be unfamiliar."""
+        """Tell whether some classes or rows are kept from training, to be unfamiliar."""
         return bool(self.options.ood_classes or self.options.ood_rows or self.options.ood_region)
 
     @property
@@ -157,7 +154,7 @@ class Splits:
 
     @property
     def provenance(self) -> Provenance:
-        """Once it has trained on these rows too."""
+        """Give what a checkpoint will know of its data, once it has trained on these rows too."""
         before, keys = self.history and self.history.provenance, self.training.train.keys
         found = asdict(self.dependence) if self.dependence else None
         if not before:
@@ -166,7 +163,7 @@ class Splits:
         return Provenance(self._digest, torch.cat([before.trained, keys]).unique(), same, found)
 
     @property
-    def _splits_own_test(self) -> bool:
+    def _splits_off_test(self) -> bool:
         return not self.sources.has_test and self.options.test_size != 0
 
     @cached_property
@@ -181,13 +178,12 @@ class Splits:
         return Subset.whole(examples)
 
     @cached_property
-    def _own_split(self) -> tuple[Subset, Subset]:
+    def _pool_and_test(self) -> tuple[Subset, Subset]:
         pool, test = split_off_test(self._whole, self._test_seed, self.has_classes, self._has_copies)
         if lost := len(self._whole) - len(pool) - len(test):
             notify(
-                f"{self.sources.dataset}: to keep the test rows both later and of other groups, "
-                f"{lost:,} rows are left "
-                "out. To keep to one rule, set data.split to group or to time."
+                f"{self.sources.dataset}: to keep the test rows both later and of other groups, {lost:,} "
+                "rows are left out. To keep to one rule, set data.split to group or to time."
             )
         return pool, test
 
@@ -197,15 +193,16 @@ class Splits:
 
     @cached_property
     def _pool(self) -> Subset:
-        """What is neither test data nor of a held-out class."""
+        """Give the rows that are neither test data nor of a held-out class."""
         options = self.options
-        pool = hold_out(self._own_split[0] if self._splits_own_test else self._whole, options.ood_classes)[0]
+        pool = hold_out(
+            self._pool_and_test[0] if self._splits_off_test else self._whole, options.ood_classes
+        )[0]
         if not options.reserve or self.sources.val or "val" in self.sources.wrapped:
             return pool
         classes = np.unique(np.asarray(pool.labels)).tolist() if self.has_classes else None
-        return split_pool(
-            pool, None, options.reserve, self._test_seed, classes, self._has_copies
-        ).train.in_order()
+        split = split_pool(pool, None, options.reserve, self._test_seed, classes, self._has_copies)
+        return split.train.in_order()
 
     @cached_property
     def _withheld(self) -> Withheld | None:
@@ -223,7 +220,7 @@ class Splits:
 
     @cached_property
     def _has_copies(self) -> bool:
-        """Whether the training source has copies that no group keeps together."""
+        """Tell whether the training source has copies that no group keeps together."""
         examples = self.sources.training
         if self.sources.is_built_in or self.splits_copies or self.rule != "random":
             return False
@@ -239,7 +236,7 @@ class Splits:
     @property
     def _digest(self) -> str:
         options = self.options
-        deciding = (self.seed, self._splits_own_test, options.val_size, options.ood_classes)
+        deciding = (self.seed, self._splits_off_test, options.val_size, options.ood_classes)
         others = f" {options.ood_rows} {options.reserve}" if options.ood_rows or options.reserve else ""
         return f"{self.sources.training.digest} {deciding} {options.test_seed} {options.ood_region}{others}"
 
@@ -249,9 +246,9 @@ class Splits:
         is_same = stored and stored.own_split and stored.digest == self._digest
         if not stored or (is_same and torch.isin(stored.trained, rest.keys).all()):
             return examples
-        return stored.without_trained(examples, what, self.sources.dataset)
+        return stored.without_trained(examples, what, str(self.sources.dataset))
 
-    def _check_apart(self, other: Examples, source: str | None) -> None:
+    def _check_apart(self, other: Examples, source: Source | None) -> None:
         """Refuse a validation or test file that has the training file's groups, given or detected."""
         sources, reader, history = self.sources, self.sources.reader, self.history
         if source and reader.group and other.groups is not None and (not history or history.trains):
@@ -286,10 +283,9 @@ class Splits:
         if sources.is_built_in and not sources.test:
             return test
         known = self.provenance if trains else history and history.provenance
-        if known and (shared := len(apart(test, known.trained)[1])):
+        if known and (shared := len(split_by_keys(test, known.trained)[1])):
             notify(
                 f"{shared:,} of the {len(test):,} rows of {sources.test or 'the test set'} have the inputs "
-                "of a "
-                "training row. If they are copies, the test figures are too good."
+                "of a training row. If they are copies, the test figures are too good."
             )
         return test

@@ -12,7 +12,7 @@ SLOW_ROWS = 5000
 
 
 def shuffled(examples: Subset, stratify: bool, *stream: int | str) -> Subset:
-    """Shuffle; with ``stratify``, so that each prefix has the classes in proportion, one of each first.
+    """Shuffle examples; with ``stratify``, each prefix has the classes in proportion, one of each first.
 
     The r-th of a class's n examples is placed at (r + ½) / n. Prefixes of one order are nested.
     """
@@ -27,7 +27,7 @@ def shuffled(examples: Subset, stratify: bool, *stream: int | str) -> Subset:
 
 
 def count_of(size: int | float, available: int, option: str) -> int:
-    """The number of examples that a count, or a fraction of those available, stands for."""
+    """Give the number of examples that a count, or a fraction of those available, stands for."""
     if isinstance(size, float) and size <= 1:
         require(size >= 0, f"data.{option} cannot be negative: {size}.")
         return round(size * available)
@@ -39,7 +39,7 @@ def count_of(size: int | float, available: int, option: str) -> int:
 
 
 def repeating(examples: Subset, distinct: int | None, least: int) -> Subset:
-    """As many examples, of which only the first ``distinct`` differ."""
+    """Repeat the first ``distinct`` examples until there are as many as before."""
     if distinct is None:
         return examples
     require(distinct >= least, f"data.distinct must be at least {least}, not {distinct}. Raise it.")
@@ -47,7 +47,7 @@ def repeating(examples: Subset, distinct: int | None, least: int) -> Subset:
 
 
 def capped(examples: Subset, size: int | float | None, option: str, stratify: bool) -> Subset:
-    """At most ``size`` examples in their own order: the same ones under every seed."""
+    """Keep at most ``size`` examples, in their order. They are the same ones under every seed."""
     if size is None:
         return examples
     count = count_of(size, len(examples), option)
@@ -56,7 +56,7 @@ def capped(examples: Subset, size: int | float | None, option: str, stratify: bo
 
 
 def manageable(examples: Subset, shrink: int = 1) -> Subset:
-    """All of a small set, and a sample of a large one. ``shrink`` makes room for wider copies of it."""
+    """Keep all of a small set, and a sample of a large one. ``shrink`` makes room for wider copies of it."""
     room = limits.SMALL_BYTES // shrink // examples.source.row_bytes
     room = max(min(room, SLOW_ROWS) if examples.source.stamp else room, 100)
     return examples if len(examples) <= room else capped(examples, room, "", stratify=False)

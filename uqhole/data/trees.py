@@ -14,7 +14,7 @@ from uqhole.errors import require
 
 @dataclass(frozen=True)
 class Tree:
-    """``dtypes`` is a tree of their names, and ``shapes`` lists the tensors' largest, in that order.
+    """Packs a tree of tensors. ``dtypes`` is a tree of their types, and ``shapes`` lists their largest.
 
     A tensor's first axis may vary in length. NaN marks its end in a row, and a batch is padded with zeros.
     """
@@ -40,7 +40,7 @@ class Tree:
 
     @property
     def form(self) -> tuple[Any, Any]:
-        """The ``shape`` and the ``dtypes`` of a description."""
+        """Give the ``shape`` and the ``dtypes`` of a description."""
         shapes = iter(self.shapes)
         return mapped(lambda _: tuple(next(shapes)), self.dtypes), self.dtypes
 

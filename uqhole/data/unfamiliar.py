@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from uqhole.data import shifts
 from uqhole.data.examples import Subset
+from uqhole.data.readers.in_memory import Source
 from uqhole.data.sources import short_name
 from uqhole.data.splitting import Size, Splits
 from uqhole.data.subsets import capped, manageable
@@ -13,9 +14,9 @@ from uqhole.metrics.flat import RESERVED_NAMES
 
 @dataclass(frozen=True)
 class OODOptions:
-    """The DataModule's ``ood``, ``ood_noise`` and so on. ``on_validation`` reads no test or OOD file."""
+    """Holds the options ``ood``, ``ood_noise`` and so on. ``on_validation`` reads no test or OOD file."""
 
-    sources: list[str]
+    sources: list[Source]
     noise: list[float]
     rotation: list[float]
     shuffle: bool
@@ -23,7 +24,7 @@ class OODOptions:
     on_validation: bool
 
     def sets(self, splits: Splits) -> dict[str, Subset]:
-        """The test set, then each OOD set, by name. With no test set, the validation set alone."""
+        """Make the test set and each OOD set, by name. With no test set, give only the validation set."""
         if not (self.on_validation or splits.has_test):
             require(len(splits.training.val), "With data.test_size = 0, data.val_size must be above 0.")
             require(

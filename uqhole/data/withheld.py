@@ -16,10 +16,10 @@ TARGET = "target"
 
 @dataclass(frozen=True)
 class Withheld:
-    """``data.ood_rows``: some classes, some of a column's categories, or its numbers from a limit up."""
+    """Applies ``data.ood_rows``: some classes, some categories, or a column's numbers from a limit up."""
 
     name: str
-    place: int | None
+    column_index: int | None
     values: Any
 
     @classmethod
@@ -50,10 +50,10 @@ class Withheld:
         return cls("held_out_category", inputs.index(name), list(map(known.index, words)))
 
     def split(self, examples: Subset) -> tuple[Subset, Subset]:
-        """Those that stay, and those that are held out."""
-        if self.place is None:
+        """Split examples into those that stay and those that are held out."""
+        if self.column_index is None:
             inside = positions(np.asarray(examples.labels), self.values) >= 0
         else:
-            column = examples.inputs[:, self.place].numpy()
+            column = examples.inputs[:, self.column_index].numpy()
             inside = np.isin(column, self.values) if isinstance(self.values, list) else column >= self.values
         return examples.partition(inside)

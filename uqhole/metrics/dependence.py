@@ -67,7 +67,7 @@ class Trial(NamedTuple):
 
     @property
     def coarseness(self) -> float:
-        """The mean size of a group, with a discount that lets an identifier win a close call."""
+        """Give the mean size of a group, with a discount that lets an identifier win a close call."""
         size = len(self.groups) / len(set(self.groups))
         return size / 1.5 if self.dependence.is_identifier else size
 

@@ -20,7 +20,7 @@ from uqhole.core.description import DataDescription, Task
 from uqhole.core.ranges import Extremes
 from uqhole.core.seeds import seeded
 from uqhole.data.readers.in_memory import is_data
-from uqhole.data.reasons import spelt
+from uqhole.data.reasons import format_number
 from uqhole.errors import notify, require
 from uqhole.likelihoods import LIKELIHOODS
 from uqhole.model.calibration import as_held_out, calibrate
@@ -196,7 +196,7 @@ def _are_in_units_of(outputs: Tensor, y: Tensor) -> bool:
 
 
 def _means(values: Tensor) -> str:
-    return " and ".join(map(spelt, values.double().reshape(len(values), -1).mean(0)[:5].tolist()))
+    return " and ".join(map(format_number, values.double().reshape(len(values), -1).mean(0)[:5].tolist()))
 
 
 @dataclass

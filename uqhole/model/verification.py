@@ -6,7 +6,7 @@ from torch import Tensor
 from uqhole.adapters.base import Trial
 from uqhole.adapters.chunks import Observed
 from uqhole.core.inputs import joined
-from uqhole.data.reasons import spelt
+from uqhole.data.reasons import format_number
 from uqhole.errors import UserError, require
 from uqhole.model.base import BaseModel
 
@@ -60,4 +60,4 @@ def _differs(found: Tensor, expected: Tensor, whole: Tensor, rounding: float, sh
 def _spelt(values: Tensor, model: BaseModel | None = None) -> str:
     if model and model.classes and not values.dim():
         return repr(model.classes[int(values)])
-    return f"[{', '.join(spelt(value, 4) for value in values.flatten()[:4].tolist())}]"
+    return f"[{', '.join(format_number(value, 4) for value in values.flatten()[:4].tolist())}]"

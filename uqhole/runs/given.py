@@ -11,7 +11,7 @@ import pandas as pd
 from uqhole.config.resolved import SOURCES
 from uqhole.config.settings import Settings, flatten
 from uqhole.core.text import fold
-from uqhole.data.readers.in_memory import InMemory, as_source, as_sources, is_data, save
+from uqhole.data.readers.in_memory import InMemory, Source, as_source, as_sources, is_data, save
 from uqhole.data.tables.roles import group_column
 from uqhole.data.tables.sheets import MISSING
 from uqhole.data.tables.style import Style
@@ -41,15 +41,15 @@ class DataFiles:
         self._codes: dict[str, dict[Any, str]] = {}  # of identifiers that may split the rows
 
     def named(self, options: Any) -> Any:
-        """The options, nested or dotted, with a name in the place of each set of examples."""
+        """Put a name in the place of each set of examples in nested or dotted options."""
         return self._mapped(options, self._name)
 
     def replaced(self, options: Any) -> Any:
-        """The same with a path."""
+        """Write each set of examples in the options to a file, and put its path in its place."""
         return self._mapped(options, self._path)
 
     def leave_out(self, runs: Iterable[Settings]) -> None:
-        """What all these runs ignore, by their ``named`` options: as they say, or as unusable."""
+        """Note the columns that all these runs ignore, by their ``named`` options or as unusable."""
         runs = list(runs) if self._frames else []
         if runs and runs[0].get("ckpt_path"):
             stored = Checkpoint.read(runs[0]["ckpt_path"])
@@ -81,7 +81,7 @@ class DataFiles:
                     any(run.get("data.text") is None for run in runs),
                 )
                 for frame in self._frames
-                if frame == TRAINING
+                if frame.name == TRAINING
             ]
             self._left_out = dict.fromkeys(ignored, "")
             groups = any(
@@ -90,33 +90,36 @@ class DataFiles:
             self._left_out |= {
                 n: why for each in found for n, why in each.items() if all(n in other for other in found)
             }
-            for frame in (frame for frame in self._frames if frame == TRAINING and groups):
+            for frame in (frame for frame in self._frames if frame.name == TRAINING and groups):
                 self._codes = {name: {} for name in _possible_groups(frame, spoken_for, self._left_out)}
 
     def _mapped(
-        self, options: Any, place: Callable[[str], str], option: str = "", in_grid: bool = False
+        self, options: Any, convert: Callable[[Source], str], option: str = "", in_grid: bool = False
     ) -> Any:
         *parents, last = (part for part in option.split(".") if part != "init_args")
         if parents[-1:] == ["data"] and last in SOURCES:
             if in_grid and isinstance(options, list):
-                return [self._mapped(value, place, option) for value in options]
+                return [self._mapped(value, convert, option) for value in options]
             if last == "ood" and (is_data(options) or isinstance(options, list | tuple | Mapping)):
-                return [place(source) for source in as_sources(options)]
+                return [convert(source) for source in as_sources(options)]
             if is_data(options):
-                return place(as_source(options, TRAINING if last == "dataset" else last, self.target))
+                return convert(as_source(options, TRAINING if last == "dataset" else last, self.target))
         if not isinstance(options, Mapping):
             return options
         in_grid = in_grid or option == ".grid"
-        return {key: self._mapped(value, place, f"{option}.{key}", in_grid) for key, value in options.items()}
+        return {
+            key: self._mapped(value, convert, f"{option}.{key}", in_grid) for key, value in options.items()
+        }
 
-    def _name(self, source: str) -> str:
+    def _name(self, source: Source) -> str:
         if not isinstance(source, InMemory):
             return source
-        self._frames += [source] * isinstance(source.content, pd.DataFrame)
+        if isinstance(source.content, pd.DataFrame):
+            self._frames.append(source)
         self._named += 1
         return f"{source}_{self._named}"
 
-    def _path(self, source: str) -> str:
+    def _path(self, source: Source) -> str:
         if not isinstance(source, InMemory):
             return source
         if not self.out:
@@ -124,24 +127,28 @@ class DataFiles:
             self._made.append(self.out)
         folder = Path(self.out).expanduser().absolute() / "data"
         before = {folder, *folder.rglob("*")} if folder.exists() else set()
+        left_out: dict[str, str] = {}
         if isinstance(source.content, pd.DataFrame):
-            source.content = with_time_index(source.content)
-        titles = {str(title): fold(title) for title in getattr(source.content, "columns", ())}
-        left_out = {title: self._left_out[name] for title, name in titles.items() if name in self._left_out}
-        if self._kept and self._kept & set(titles.values()):
-            left_out = {title: "" for title, name in titles.items() if name not in self._kept}
-        for title in (
-            title for title in getattr(source.content, "columns", ()) if fold(title) in self._codes
-        ):
-            if source in (TRAINING, "val", "test"):
-                source.content = source.content.copy()
-                source.content[title] = _coded(source.content[title], self._codes[fold(title)])
-                left_out.pop(str(title), None)
-            else:
-                left_out[str(title)] = ""
+            frame, left_out = self._to_store(with_time_index(source.content), source.name)
+            source = InMemory(source.name, frame)
         path = save(source, folder, left_out)
         self._made += [part for part in (folder, path.parent, path) if part not in before]
         return str(path)
+
+    def _to_store(self, frame: pd.DataFrame, name: str) -> tuple[pd.DataFrame, dict[str, str]]:
+        """Give the frame with codes for its identifiers, and the reason for each column that is left out."""
+        titles = {str(title): fold(title) for title in frame.columns}
+        left_out = {title: self._left_out[key] for title, key in titles.items() if key in self._left_out}
+        if self._kept and self._kept & set(titles.values()):
+            left_out = {title: "" for title, key in titles.items() if key not in self._kept}
+        for title in [title for title in frame.columns if fold(title) in self._codes]:
+            if name in (TRAINING, "val", "test"):
+                frame = frame.copy()
+                frame[title] = _coded(frame[title], self._codes[fold(title)])
+                left_out.pop(str(title), None)
+            else:
+                left_out[str(title)] = ""
+        return frame, left_out
 
     @contextmanager
     def kept_unless_refused(self) -> Iterator[None]:
@@ -155,7 +162,7 @@ class DataFiles:
 
 
 def _names(settings: Settings, *options: str) -> list[str]:
-    """The columns that these options under ``data`` name."""
+    """Give the columns that these options under ``data`` name."""
     values = (settings.get(f"data.{option}") for option in options)
     return [
         str(name)
@@ -190,7 +197,7 @@ def _coded(column: pd.Series, codes: dict[Any, str]) -> pd.Series:
 
 
 def option_in(layers: list[Any], name: str) -> Any:
-    """The last value that nested or dotted options give to this name, such as ``data.target``."""
+    """Find the last value that nested or dotted options give to this name, such as ``data.target``."""
 
     def found(options: Any, prefix: str) -> Iterator[Any]:
         for key, value in options.items() if isinstance(options, Mapping) else ():

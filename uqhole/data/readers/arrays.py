@@ -15,20 +15,20 @@ from uqhole.data.examples import Examples
 from uqhole.data.labels import unify
 from uqhole.data.lazy import PIECE_BYTES, LazyInputs, Streaming, numbered
 from uqhole.data.readers import limits
-from uqhole.data.readers.npy import Leaves, file_of, read_npy, read_npz
+from uqhole.data.readers.npy import StaysOnDisk, file_of, read_npy, read_npz
 from uqhole.errors import listed, notify, require
 
 CHANNELS = (1, 3, 4)
 
 
 def _blocks(values: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Each with its first row."""
+    """Yield blocks of rows that are small enough to copy, each after the index of its first row."""
     step = PIECE_BYTES // max(values[:1].nbytes, 1) + 1
     return ((start, values[start : start + step]) for start in range(0, len(values), step))
 
 
 def require_finite(values: np.ndarray, what: str, missing_allowed: bool = False, rows: Any = None) -> None:
-    """``rows`` are those that the values have in their source."""
+    """Refuse NaN and infinities, naming the row. ``rows`` are those that the values have in their source."""
     for start, block in _blocks(values) if values.dtype.kind == "f" else ():
         bad = np.isinf(block) if missing_allowed else ~np.isfinite(block)
         if block.itemsize > 4:
@@ -41,7 +41,7 @@ def require_finite(values: np.ndarray, what: str, missing_allowed: bool = False,
 
 
 def _narrowest(x: np.ndarray) -> type:
-    """float32, unless that would blur a feature that is large beside its spread, such as a Unix time."""
+    """Choose float32, unless that would blur a feature that is large beside its spread, as a Unix time is."""
     if np.can_cast(x.dtype, np.float32):
         return np.float32
     rows = x.reshape(-1, x.shape[-1])
@@ -73,7 +73,7 @@ def check_form(x: Any, what: str, sequences: bool | None) -> None:
 
 
 def arranged(x: np.ndarray, sequences: bool | None, is_whole: bool = False) -> np.ndarray:
-    """As ``as_inputs`` gives them. A part cannot tell what the whole needs, so it keeps all its digits."""
+    """Give inputs their axes and type. A part cannot tell what the whole needs, so it keeps its digits."""
     if x.ndim == 2 or sequences:
         return np.require(x, _narrowest(x) if is_whole else np.promote_types(x.dtype, np.float32), ["C", "W"])
     x = x[:, None] if x.ndim == 3 else x.transpose(0, 3, 1, 2) if x.shape[3] in CHANNELS else x
@@ -81,7 +81,7 @@ def arranged(x: np.ndarray, sequences: bool | None, is_whole: bool = False) -> n
 
 
 def as_inputs(x: np.ndarray, what: str, sequences: bool | None = False) -> Tensor:
-    """Vectors, sequences [examples, steps, sensors], or images with their channels put first.
+    """Check an array, and give vectors, sequences [examples, steps, sensors], or images with channels first.
 
     uint8 images stay pixels. If ``sequences`` is None, three axes of other numbers are images, with a notice.
     """
@@ -99,7 +99,7 @@ def _read_rows(x: Any, what: str, sequences: bool | None, rows: list[int], seeds
 def _inputs(
     x: Any, what: str, sequences: bool | None, streaming: Streaming, file: Path | None
 ) -> Tensor | LazyInputs:
-    """Large arrays are never converted whole."""
+    """Convert a small array at once, and a large one a batch at a time."""
     size = x.size * (1 if x.dtype == np.uint8 and x.ndim > 2 else max(x.dtype.itemsize, 4))
     if isinstance(x, np.ndarray) and not streaming.applies(size):
         limits.check_bytes(size, what, "Set data.stream to true.")
@@ -114,30 +114,27 @@ def _inputs(
 def as_labels(y: np.ndarray, count: int, what: str) -> np.ndarray:
     several = y.ndim == 2 and len(y) == count and y.shape[1] > 1 and y.dtype.kind in "biuf"
     is_one_hot = several and (y >= 0).all() and np.allclose(y.sum(1), 1)
-    require(
-        not is_one_hot and (several or (y.shape in ((count,), (count, 1)) and y.dtype.kind in "biufUS")),
-        f"{what} is {y.dtype} of shape {list(y.shape)}, but must have one value, or one for each target, "
-        "for each "
-        f"of {count:,} examples."
-        + " For one-hot or soft labels, save their argmax." * bool(is_one_hot)
-        + " A target for each pixel or each token is not supported." * (y.ndim > 2),
-    )
+    form = f"{what} is {y.dtype} of shape {list(y.shape)}"
+    problem = f"{form}, but must have one value, or one for each target, for each of {count:,} examples."
+    require(not is_one_hot, f"{problem} For one-hot or soft labels, save their argmax.")
+    require(y.ndim < 3, f"{problem} A target for each pixel or each token is not supported.")
+    require(several or (y.shape in ((count,), (count, 1)) and y.dtype.kind in "biufUS"), problem)
     require_finite(y, what)
     return unify(y if several else y.ravel())
 
 
 def named_arrays(
-    source: Path | Mapping[str, np.ndarray], wanted: Iterable[str], leaves: Leaves | None = None
+    source: Path | Mapping[str, np.ndarray], wanted: Iterable[str], stays_on_disk: StaysOnDisk | None = None
 ) -> tuple[dict[str, Any], list[str]]:
-    """As ``read_npz``, for a file or for its content."""
+    """Give the wanted arrays and the names of all arrays, from an NPZ file or from a dictionary."""
     if isinstance(source, Path):
-        return read_npz(source, wanted, leaves)
+        return read_npz(source, wanted, stays_on_disk)
     arrays = {fold(name): values for name, values in source.items()}
     return {name: arrays[fold(name)] for name in wanted if fold(name) in arrays}, list(arrays)
 
 
 def labels_beside(path: Path) -> Path | None:
-    """y.npy for x.npy, and y_train.npy for X_train.npy, if it is there."""
+    """Find the file of labels, if there is one: y.npy for x.npy, and y_train.npy for X_train.npy."""
     names = (re.sub(r"(?<![^\W_])[xX](?![^\W_])", y, path.name, count=1) for y in "yY")
     return next((other for other in map(path.with_name, names) if other != path and other.is_file()), None)
 
@@ -152,7 +149,7 @@ def read_npy_examples(
 def read_examples(
     path: Path | str, group: str | None, sequences: bool | None, streaming: Streaming, content: Any = None
 ) -> Examples:
-    """From an NPZ file, or from the ``content`` that ``path`` only names. ``x`` may name a .npy file."""
+    """Read an NPZ file, or the ``content`` that ``path`` only names. ``x`` may name a .npy file."""
     wanted = ["x", "y", *([group] if group else [])]
     arrays, names = named_arrays(content or Path(path), wanted, streaming.applies)
     require(

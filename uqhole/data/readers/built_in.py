@@ -60,7 +60,7 @@ def _svhn(split: Split, root: Path) -> Examples:
 
 
 def _with_test_quarter(examples: Examples, split: Split, name: str) -> Examples:
-    """scikit-learn's sets come with no test set, so a fixed quarter is one."""
+    """Give one split of a set that comes with no test set. A fixed quarter of it is the test set."""
     order = shuffled(Subset.whole(examples), name == "digits", name)
     quarter = len(order) // 4
     part = order[quarter:] if split == "train" else order[:quarter]

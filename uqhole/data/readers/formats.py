@@ -61,7 +61,7 @@ def _read_idx(path: Path, dimensions: int) -> np.ndarray:
 
 
 def read_idx(images_path: Path, labels_path: Path) -> Examples:
-    """MNIST's format, gzipped or not."""
+    """Read images and labels in MNIST's format, gzipped or not."""
     with reading(images_path):
         images = _read_idx(images_path, dimensions=3)
     with reading(labels_path):
@@ -107,7 +107,7 @@ def _joined(batches: Sequence[tuple[np.ndarray, np.ndarray]]) -> Examples:
 
 
 def read_cifar_files(*paths: Path) -> Examples:
-    """CIFAR-10 batches in the binary, Python or Matlab version."""
+    """Read CIFAR-10 batches in the binary, Python or Matlab version."""
     batches = []
     for path in paths:
         with reading(path):
@@ -116,7 +116,7 @@ def read_cifar_files(*paths: Path) -> Examples:
 
 
 def read_cifar_archive(path: Path, names: Sequence[str]) -> Examples:
-    """The same from a published archive. Nothing is unpacked, so its folder may be read-only."""
+    """Read CIFAR-10 from a published archive. Nothing is unpacked, so its folder may be read-only."""
     batches = {}
     with reading(path), tarfile.open(path) as archive:
         for member in archive:
@@ -129,7 +129,7 @@ def read_cifar_archive(path: Path, names: Sequence[str]) -> Examples:
 
 
 def read_svhn(path: Path) -> Examples:
-    """SVHN's layout: ``X`` is [height, width, channels, examples], and label 10 in ``y`` is digit 0."""
+    """Read SVHN's layout, in which ``X`` is [height, width, channels, examples] and label 10 is digit 0."""
     with reading(path, "Fetch it again. It should be a Matlab file with uint8 `X` [32, 32, 3, N] and `y`."):
         with path.open("rb") as file:
             if file.read(10) == b"MATLAB 7.3":

@@ -26,7 +26,7 @@ SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testi
 
 
 def list_images(folder: Path) -> list[Path]:
-    """In a fixed order. Hidden files and system clutter are passed over, and other files reported."""
+    """List a folder's images in a fixed order. Other files are reported, unless they are hidden."""
     images: list[Path] = []
     strays: list[Path] = []
     for parent, folders, files in os.walk(folder, followlinks=True):
@@ -49,7 +49,7 @@ def list_images(folder: Path) -> list[Path]:
 
 
 def to_pixels(image: Image.Image, side: int | None = None, interpolation: str = "bilinear") -> np.ndarray:
-    """[3, height, width]: upright, in colour, and on white where it is transparent.
+    """Convert an image to [3, height, width]: upright, in colour, and on white where it is transparent.
 
     uint8, or float64 if it has more levels than that. Whole numbers then still run to 255.
     """
@@ -100,20 +100,20 @@ def _all_pixels(read: Callable[..., np.ndarray], paths: Sequence[Path], what: st
 
 
 def _content_key(path: Path) -> int:
-    """Of the file's bytes, which are far quicker to read than to decode."""
+    """Hash a file's bytes, which are far quicker to read than to decode."""
     with reading(path, "Replace or remove it."), path.open("rb") as file:
         return int.from_bytes(hashlib.file_digest(file, "sha256").digest()[:7])
 
 
 def read_each(images: Sequence[Path | Image.Image], side: int, interpolation: str) -> Examples:
-    """Files or opened images, as they would be read from a folder."""
+    """Read files or opened images as they would be read from a folder."""
     pixels = [_read(image, side, interpolation) for image in images]
     files = np.array(list(map(str, images))) if all(isinstance(image, Path) for image in images) else None
     return Examples(torch.from_numpy(np.stack(pixels)), None, files=files)
 
 
 def read_folder(folder: Path, side: int, interpolation: str, streaming: Streaming, *paths: Path) -> Examples:
-    """Every image, resized to a square. If any lies outside a subfolder, there are no labels."""
+    """Read every image, resized to a square. If any lies outside a subfolder, there are no labels."""
     names = [path.relative_to(folder) for path in paths]
     classes = [name.parts[0] for name in names if len(name.parts) > 1]
     require(

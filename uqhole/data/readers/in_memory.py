@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -24,10 +25,19 @@ Content: TypeAlias = pd.DataFrame | dict[str, np.ndarray]
 _ARRAYS = (pd.DataFrame, pd.Series, np.ndarray, Tensor, sparse.sparray, sparse.spmatrix)
 
 
-class InMemory(str):
-    """The name that messages and results use for data in memory, with the data."""
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    """Data in memory, with the name that messages and results use for it."""
 
+    name: str
     content: Content
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Source: TypeAlias = str | InMemory
+"""A built-in set's name, a path, or data in memory."""
 
 
 def as_array(values: Any) -> np.ndarray:
@@ -51,7 +61,7 @@ def as_rows(value: Any) -> Any:
 
 
 def is_data(value: Any) -> bool:
-    """Whether it is one set of examples: a frame, records, an array, ``(x, y)``, or arrays by name."""
+    """Tell whether it is one set of examples: a frame, records, an array, ``(x, y)``, or arrays by name."""
     if isinstance(value, Mapping) and is_record(value):
         return _is_inputs(value.get("x"))
     if isinstance(value, tuple):
@@ -67,19 +77,17 @@ def _is_inputs(value: Any) -> bool:
 
 
 def as_source(source: Any, name: str, target: Any = None) -> Any:
-    """A path as text, or data in memory under this name."""
-    if source is None or isinstance(source, str | Path):
+    """Turn a path into text, and data into an ``InMemory`` with this name."""
+    if source is None or isinstance(source, str | Path | InMemory):
         return str(source) if isinstance(source, Path) else source
     advice = "Give a path, a DataFrame, records, texts, an array, or (x, y)."
     require(is_data(source) or _is_inputs(source), f"{name} is a {type(source).__name__}. {advice}")
-    named = InMemory(name)
-    named.content = _content(source, name, target or "target")
-    return named
+    return InMemory(name, _content(source, name, target or "target"))
 
 
-def as_sources(sources: Any) -> list[str]:
-    """OOD sets: one, a list, or a dictionary by name."""
-    if is_data(sources) or isinstance(sources, str | Path):
+def as_sources(sources: Any) -> list[Source]:
+    """Turn one OOD set, a list of them or a dictionary by name into a list of sources."""
+    if is_data(sources) or isinstance(sources, str | Path | InMemory):
         sources = [sources]
     if not isinstance(sources, Mapping):
         names = ["ood"] if len(sources) == 1 else [f"ood_{n + 1}" for n in range(len(sources))]
@@ -98,34 +106,25 @@ def _content(source: Any, name: str, target: Any) -> Content:
     arrays["x"] = frame = as_rows(arrays["x"])
     if not is_frame(frame):
         return {str(key): _without_objects(as_array(values)) for key, values in arrays.items()}
-    if "y" in arrays:
-        y = arrays["y"]
-        values = as_array(y)
-        require(
-            values.shape[:1] == (len(frame),) and values.ndim < 3,
-            f"{name} has {len(frame):,} rows, but y has not as many.",
-        )
-        titles, values = [target] if isinstance(target, str) else target, values.reshape(len(frame), -1)
-        require(
-            len(titles) == values.shape[1],
-            f"In {name}, y has {values.shape[1]} columns. List their names as the target.",
-        )
-        for title in titles:
-            require(
-                title not in frame, f"{name} is a pair (x, y), but x has a column {title!r} too. Drop it."
-            )
-        require(
-            not isinstance(y, pd.Series | pd.DataFrame)
-            or y.index.equals(frame.index)
-            or set(y.index) != set(frame.index),
-            f"In {name}, x and y have the same rows in different orders. Align them: y.loc[x.index].",
-        )
-        frame = frame.assign(**dict(zip(titles, values.T, strict=True)))
-    return frame
+    return _with_target(frame, arrays["y"], name, target) if "y" in arrays else frame
+
+
+def _with_target(frame: pd.DataFrame, y: Any, name: str, target: Any) -> pd.DataFrame:
+    values, titles = as_array(y), [target] if isinstance(target, str) else target
+    has_same_rows = values.shape[:1] == (len(frame),) and values.ndim < 3
+    require(has_same_rows, f"{name} has {len(frame):,} rows, but y has not as many.")
+    ys = values.reshape(len(frame), -1).T
+    require(len(titles) == len(ys), f"In {name}, y has {len(ys)} columns. List their names as the target.")
+    for title in titles:
+        require(title not in frame, f"{name} is a pair (x, y), but x has a column {title!r} too. Drop it.")
+    if isinstance(y, pd.Series | pd.DataFrame) and not y.index.equals(frame.index):
+        problem = f"In {name}, x and y have the same rows in different orders. Align them: y.loc[x.index]."
+        require(set(y.index) != set(frame.index), problem)
+    return frame.assign(**dict(zip(titles, ys, strict=True)))
 
 
 def _without_objects(values: np.ndarray) -> np.ndarray:
-    """pandas hands over text, and numbers of mixed types, as Python objects."""
+    """Give a real type to text or mixed numbers, which pandas hands over as Python objects."""
     if not values.dtype.hasobject:
         return values
     require(
@@ -142,7 +141,7 @@ def _storable(column: pd.Series) -> pd.Series:
 
 
 def save(named: InMemory, folder: Path, left_out: Mapping[str, str]) -> Path:
-    """As a file that reads the same, under a hash of its content, so that a config can name it.
+    """Write data to a file that reads the same, under a hash of its content, so that a config can name it.
 
     Of a frame's columns that are ``left_out``, only the titles and the reasons are written.
     """

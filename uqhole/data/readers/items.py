@@ -36,7 +36,7 @@ def _array(value: Any) -> np.ndarray:
 
 
 def pair_of(item: Any, row: int, shape: tuple[int, ...] | None) -> tuple[np.ndarray, np.ndarray]:
-    """An example's input, of the first one's ``shape``, and its target."""
+    """Unpack an example into its input, which must have any given ``shape``, and its target."""
     require(
         isinstance(item, tuple | list) and len(item) >= 2,
         f"data.source: example {row} is a {type(item).__name__}, but must be a pair (input, target).",
@@ -52,7 +52,7 @@ def pair_of(item: Any, row: int, shape: tuple[int, ...] | None) -> tuple[np.ndar
 
 
 def random_state() -> tuple[Any, ...]:
-    """Of the three global generators that transforms draw from."""
+    """Give the state of the three global generators that transforms draw from."""
     _, keys, *rest = np.random.get_state()
     return torch.get_rng_state().numpy().tobytes(), np.asarray(keys).tobytes(), *rest, random.getstate()
 
@@ -84,7 +84,7 @@ class _Items:
 
 
 def _targets(dataset: Any) -> np.ndarray | None:
-    """Every example's label, if the Dataset has them at hand."""
+    """Give every example's label, if the Dataset has them at hand."""
     if isinstance(dataset, Subset):
         whole = _targets(dataset.dataset)
         return None if whole is None else whole[np.asarray(dataset.indices)]
@@ -100,7 +100,7 @@ def _targets(dataset: Any) -> np.ndarray | None:
 
 
 def _labels(dataset: Any, items: _Items, rows: list[int], is_large: bool) -> np.ndarray:
-    """From ``targets``, if some examples bear it out; otherwise from all of them."""
+    """Take the labels from ``targets`` if some examples bear it out, and otherwise from all of them."""
     if (targets := _targets(dataset)) is not None and not targets.dtype.hasobject:
         labels = as_labels(targets[rows], len(rows), "data.source's `targets`")
         firsts = np.unique(labels, return_index=True, axis=0)[1]
@@ -125,7 +125,7 @@ class _WithoutArrays(cloudpickle.Pickler):
 
 
 def _can_be_shared(dataset: Any) -> bool:
-    """Not if it holds an open file, whose position all the workers would move. That shows in pickling."""
+    """Tell by pickling whether workers can share a Dataset. They would all move an open file's position."""
     try:
         _WithoutArrays(io.BytesIO()).dump(dataset)
     except Exception:  # each kind of handle raises its own
@@ -134,7 +134,7 @@ def _can_be_shared(dataset: Any) -> bool:
 
 
 def randomness(item: Callable[[int], Any], rows: list[int]) -> tuple[bool, bool]:
-    """Whether some of these rows draw from the global generators, and whether from one of their own."""
+    """Tell whether some of these rows draw from the global generators, and whether from a private one."""
     draws = has_generator = False
     with isolate_rng(include_cuda=False):
         for row in rows[:: len(rows) // 2 + 1]:
@@ -149,7 +149,7 @@ def randomness(item: Callable[[int], Any], rows: list[int]) -> tuple[bool, bool]
 
 
 def _shows_copies(items: _Items, rows: list[int]) -> bool:
-    """In a sample of 4·√N rows. If a share f of all the rows have a copy, it holds 8·f pairs on average."""
+    """Look for copies among 4·√N rows. If a share f of the rows have one, that is 8·f pairs on average."""
     places = torch.randperm(len(rows), generator=generator("copies"))[: 4 * math.isqrt(len(rows))]
     some = [rows[place] for place in places.tolist()]
     return len({hashlib.sha256(items([row], [row]).tobytes()).digest() for row in some}) < len(some)
@@ -165,7 +165,7 @@ def stream(
     streaming: Streaming,
     workers: int | None,
 ) -> Examples:
-    """These rows of a Dataset, whose ``first`` input is known. ``workers`` are its own DataLoader's."""
+    """Make lazy examples of a Dataset's rows, given its ``first`` input and its DataLoader's ``workers``."""
     check_form(first[None], INPUT, sequences)
     like, items = torch.tensor(arranged(first[None], sequences)), _Items(item, first.shape, sequences)
     draws, has_generator = randomness(item, rows)

@@ -18,11 +18,10 @@ def _remembered(reader: Callable[..., Any], arguments: tuple[Any, ...], stamps: 
 
 
 def read_once(reader: Callable[..., Content], *arguments: Any) -> Content:
-    """``reader(*arguments)``, remembered with its notices until a file among the arguments changes."""
+    """Call a reader, and remember its result and notices until a file among the arguments changes."""
     stats = [argument.stat() for argument in arguments if isinstance(argument, Path) and argument.exists()]
-    content, notices = _remembered(
-        reader, arguments, tuple((s.st_ino, s.st_size, s.st_mtime_ns) for s in stats)
-    )
+    stamps = tuple((stat.st_ino, stat.st_size, stat.st_mtime_ns) for stat in stats)
+    content, notices = _remembered(reader, arguments, stamps)
     for notice in notices:
         notify(notice)
     return content

@@ -33,13 +33,13 @@ from uqhole.data.readers import limits
 from uqhole.data.readers.arrays import as_inputs, as_labels
 from uqhole.data.readers.items import INPUT, PROBES, TARGET, pair_of, randomness, stream
 from uqhole.data.trees import Tree
-from uqhole.errors import listed, notify, require
+from uqhole.errors import UserError, listed, notify, require
 
 _OVERHEAD = 200  # bytes that Python spends on each example while they are gathered
 
 
 def _drawn_rows(loader: DataLoader) -> tuple[list[int], Tensor | None]:
-    """The rows that a loader draws, which may be all that keeps a split apart; and how often, if unevenly."""
+    """Find the rows that a loader draws, which may define a split, and how often if that is uneven."""
     batches: Any = loader.batch_sampler
     sampler: Any = batches.sampler if type(batches) is BatchSampler else batches or loader.sampler
     if type(sampler) in (SequentialSampler, RandomSampler, DistributedSampler):
@@ -51,9 +51,8 @@ def _drawn_rows(loader: DataLoader) -> tuple[list[int], Tensor | None]:
     drawn = [int(row) for each in sampler for row in (each if sampler is batches else [each])]
     if not isinstance(sampler, SubsetRandomSampler | list | range):
         notify(
-            f"data.source: its sampler, a {type(sampler).__name__}, is gone through once. Its examples, "
-            "and how "
-            "often it drew each, are kept, but not its order. For that, use a plain Trainer."
+            f"data.source: its sampler, a {type(sampler).__name__}, is gone through once. Its examples, and "
+            "how often it drew each, are kept, but not its order. For that, use a plain Trainer."
         )
     distinct, counts = torch.tensor(drawn, dtype=torch.long).unique(return_counts=True)
     return distinct.tolist(), counts.double() if len(distinct) < len(drawn) else None
@@ -75,7 +74,7 @@ def _collated_alone(collate: Callable[[list[Any]], Any] | None, dataset: Any, ro
 
 
 def _gather(items: Iterable[Any], count: int, sequences: bool | None) -> Examples:
-    """``count`` is the number to come, or 0 if that is not known."""
+    """Read items into memory. ``count`` is the number to come, or 0 if that is not known."""
     inputs: list[np.ndarray] = []
     labels = []
     for row, item in enumerate(items):
@@ -91,7 +90,7 @@ def _gather(items: Iterable[Any], count: int, sequences: bool | None) -> Example
 
 
 def _refuse_fresh_draws(examples: Examples, again: Iterable[Any], sequences: bool | None) -> None:
-    """A stream is read only once, so a second pass must begin with examples that the first had."""
+    """Refuse a stream whose second pass has new examples, since it will be read only once."""
     if not (some := list(islice(again, PROBES))):
         return
     require(
@@ -103,7 +102,7 @@ def _refuse_fresh_draws(examples: Examples, again: Iterable[Any], sequences: boo
 
 
 def _as_tree(item: Any, collate: Callable[[list[Any]], Any] | None) -> tuple[Inputs, Tensor] | None:
-    """An example whose input has several tensors, with its target."""
+    """Give an example's tree of input tensors and its target, or None if the input is one tensor."""
     item = collate([item]) if collate else item
     if isinstance(item, Mapping):
         key = next((key for key in LABEL_KEYS if key in item), None)
@@ -114,10 +113,8 @@ def _as_tree(item: Any, collate: Callable[[list[Any]], Any] | None) -> tuple[Inp
         )
         item = {name: part for name, part in item.items() if name != key}, item[key]
     x = item[0] if isinstance(item, tuple | list) and len(item) == 2 else None
-    if not (
-        isinstance(x, Mapping)
-        or (isinstance(x, tuple | list) and x and all(isinstance(p, Tensor | np.ndarray) for p in x))
-    ):
+    are_arrays = isinstance(x, tuple | list) and x and all(isinstance(p, Tensor | np.ndarray) for p in x)
+    if not (isinstance(x, Mapping) or are_arrays):
         return None
 
     def tensors(part: Any) -> Any:
@@ -126,20 +123,18 @@ def _as_tree(item: Any, collate: Callable[[list[Any]], Any] | None) -> tuple[Inp
         if (
             isinstance(part, tuple | list)
             and part
-            and not np.isscalar(part[0])
-            and not isinstance(part[0], list)
+            and not (np.isscalar(part[0]) or isinstance(part[0], list))
         ):
             return tuple(map(tensors, part))
-        require(
-            not isinstance(part, str), "data.source: an input holds text. Tokenize it, and remove the text."
-        )
+        if isinstance(part, str):
+            raise UserError("data.source: an input holds text. Tokenize it, and remove the text.")
         return torch.as_tensor(part)[0] if collate else torch.as_tensor(part)
 
     return tensors(x), torch.as_tensor(item[1]).squeeze(0)
 
 
 def _packed(splits: dict[str, Any]) -> dict[str, Examples]:
-    """All splits of trees get one layout."""
+    """Pack each input that is a tree of tensors into a row, with one layout for all splits."""
     if not isinstance(splits["train"], list):
         return splits
     tree = Tree.of([x for pairs in splits.values() for x, _ in pairs])
@@ -153,7 +148,7 @@ def _packed(splits: dict[str, Any]) -> dict[str, Examples]:
 
 
 def _read(source: Any, split: str, sequences: bool | None, streaming: Streaming) -> Any:
-    """Each example once, in a fixed order where the source has one."""
+    """Read each example once, in a fixed order where the source has one."""
     loader = source if isinstance(source, DataLoader) else None
     dataset = source.dataset if loader is not None else source
     collates = loader is not None and loader.batch_sampler is not None
@@ -195,7 +190,7 @@ def _defines(module: LightningDataModule, hook: str) -> bool:
 def read_source(
     source: Dataset | LightningDataModule, sequences: bool | None, streaming: Streaming
 ) -> dict[str, Examples]:
-    """The ``train`` split, and any ``val`` and ``test`` of a DataModule."""
+    """Read the ``train`` split, and any ``val`` and ``test`` of a DataModule."""
     with seeded("source"):
         if not isinstance(source, LightningDataModule):
             return _packed({"train": _read(source, "train", sequences, streaming)})

@@ -28,10 +28,7 @@ def _day_first(table: Table, name: str) -> bool | None:
 
 
 def numbering_of(table: Table, name: str, is_time: bool = False) -> str | None:
-    """How a column of numbers spells dates, if it does.
-
-    If the user says that it ``is_time``, any title will do.
-    """
+    """Name the way in which a column's numbers are dates, if they are. If it ``is_time``, any title does."""
     if is_time or name not in table.numberings:
         title = "date" if is_time else table.titles[name]
         with suppress(UserError):  # which reading the column will report
@@ -46,7 +43,7 @@ def holds_dates(table: Table, name: str) -> bool:
 
 
 def calendar_of(table: Table, name: str) -> Calendar:
-    """Of the training file. Unless the user says, later two-digit years are those nearest to its dates."""
+    """Work out how a training column's dates are read. Two-digit years will be those nearest to them."""
     if table.is_numeric(name):
         return Calendar(numbering=numbering_of(table, name))
     cells, first_year = _cells(table, name), table.style.first_year
@@ -66,7 +63,7 @@ def calendar_of(table: Table, name: str) -> Calendar:
 
 
 def read_days(table: Table, name: str, stored: Calendar) -> np.ndarray:
-    """Since 1970, with NaN where a value is missing."""
+    """Read a column as days since 1970, with NaN where a value is missing."""
     present = ~table.is_missing(name)
     if stored.numbering and table.is_numeric(name):
         numbers = torch.tensor(table.numbers(name))

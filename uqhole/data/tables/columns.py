@@ -37,13 +37,13 @@ _IS_THOUSANDS = (
     "{} would be thousands in the training file, which has decimal commas. Give it as a number, or write it "
     "with a comma."
 )
-_DRESSED = r"[<>≤≥~]=? ?[-+]?[\d.,]+.{0,8}|[-+]?\d.*|[^\w\s] ?[\d.,]+"  # <0.5, 5 kg, ₹361
+_WITH_UNIT = r"[<>≤≥~]=? ?[-+]?[\d.,]+.{0,8}|[-+]?\d.*|[^\w\s] ?[\d.,]+"  # <0.5, 5 kg, ₹361
 _NAMED_UNIT = r"[a-zA-Z]{1,3}[$.]? [\d.,']+|[a-zA-Z]{1,2}\$[\d.,]+"  # CHF 361, but also lot 3
 
 
 @dataclass(frozen=True)
 class Columns:
-    """Folded names, in the order that a model takes them: ``numeric``, then ``categories``.
+    """Holds what each column is, by its folded name. A model takes ``numeric``, and then ``categories``.
 
     Attributes:
         categories: Each categorical column's values, in which "" stands for a missing one.
@@ -101,7 +101,7 @@ class Columns:
         labelled: bool = True,
         takes_slips: bool = False,
     ) -> "Columns":
-        """``categorical`` and ``numeric`` are what the user said.
+        """Decide what the training table's columns are. ``categorical`` and ``numeric`` are the user's word.
 
         So that a file's order does not count, columns are sorted by name, unless they stay ``as_written``.
         """
@@ -114,32 +114,23 @@ class Columns:
         require(order, " ".join([f"{table.path} has no column left to learn from.", *said]))
         for sentence in said:
             notify(sentence)
-        numbers, categories, dates, durations, exact = [], {}, {}, [], []
+        kinds, categories, dates, exact = {}, {}, {}, []
         for name in order if as_written else sorted(order):
-            if name in texts:
-                numbers.append(name)
-                continue
             with problems.noted():
                 declared = name in (*categorical, *table.declared)
-                kind = (
-                    "numbers"
-                    if name in numeric and not table.is_duration(name)
-                    else _kind(table, name, declared, as_written, takes_slips)
-                )
-                if kind == "categories":
-                    where, spellings = _where(table, name), set(table.words(name, exact=True))
-                    exact += [name] * case_counts(spellings, where, table.style.case_sensitive)
+                if name in texts:
+                    kinds[name] = "text"
+                elif name in numeric and not table.is_duration(name):
+                    kinds[name] = "numbers"
+                else:
+                    kinds[name] = _kind(table, name, declared, as_written, takes_slips)
+                if kinds[name] == "categories":
+                    spellings = set(table.words(name, exact=True))
+                    if case_counts(spellings, _where(table, name), table.style.case_sensitive):
+                        exact.append(name)
                     categories[name] = _categories(table, name, declared, name in exact, as_written)
-                    continue
-                if kind == "dates":
+                elif kinds[name] == "dates":
                     dates[name] = vars(calendar_of(table, name))
-                durations += [name] * (kind == "durations")
-                if kind == "numbers" and is_named_as_id(table.titles[name]) and name not in numeric:
-                    notify(
-                        f"{_where(table, name)} is named like an identifier, and is read as a quantity. List "
-                        "it in data.categorical, data.group or data.ignore if it is none."
-                    )
-                numbers.append(name)
         # A time of day alone is on day 0, and recurs as it is.
         recurring = [
             name
@@ -148,13 +139,11 @@ class Columns:
             and np.nanmax(abs(read_days(table, name, Calendar(**calendar)))) > 2
         ]
         has_target = labelled and target in table.columns  # a pool to select from may have none, or gaps
-        coded = (
-            has_target
-            and target not in numeric
-            and (target in categorical or _has_text_labels(table, target))
-        )
-        written = [name for name in numbers if name not in (*dates, *durations, *texts)]
-        written += [target] * (has_target and table.is_numeric(target) and not coded)
+        may_be_text = has_target and target not in numeric
+        coded = may_be_text and (target in categorical or _has_text_labels(table, target))
+        written = [name for name, kind in kinds.items() if kind == "numbers"]
+        if has_target and table.is_numeric(target) and not coded:
+            written.append(target)
         marks: dict[str, Mark] = {}
         with problems.noted():
             marks = table.marks(written)
@@ -166,14 +155,14 @@ class Columns:
                 table.labels(target, coded)
         problems.refuse()
         return cls(
-            numeric=numbers,
+            numeric=[name for name, kind in kinds.items() if kind != "categories"],
             categories=categories,
             unused=sorted(unused),
             order=order,
             header=list(table.columns),
             marks=marks,
             dates=dates,
-            durations=durations,
+            durations=[name for name, kind in kinds.items() if kind == "durations"],
             exact=exact,
             coded_target=coded,
             recurring=recurring,
@@ -211,7 +200,7 @@ class Columns:
         return [values.index(RARE) if RARE in values else -1 for values in self.categories.values()]
 
     def cycles(self, raw: Tensor) -> dict[int, dict[str, Any]]:
-        """By its place, what recurs in each such date of these training inputs."""
+        """Find what recurs in each column of dates among these training inputs, by the column's index."""
         found = {self.numeric.index(name): {"names": [], "offset": 0.0} for name in self.text_names}
         for name in self.recurring:
             days = raw[:, (place := self.numeric.index(name))]
@@ -221,7 +210,7 @@ class Columns:
         return found
 
     def frame_layout(self) -> dict[str, dict[str, Any]]:
-        """By title, in the file's order: a column's ``place`` among raw inputs, and how to write it again."""
+        """Say how to write raw inputs as a frame again: each title's index (``place``) and form."""
         places = {name: place for place, name in enumerate(self.inputs)}
         kinds = self.types | dict.fromkeys(self.dates, "date") | dict.fromkeys(self.durations, "duration")
         kinds |= dict.fromkeys(self.text_names, "text")
@@ -262,11 +251,10 @@ class Columns:
         return "."
 
     def encode(self, table: Table) -> tuple[Tensor, dict[int, str]]:
-        """[rows, columns]: numbers, NaN where missing; then category codes; then text.
+        """Give the raw inputs [rows, columns], and the first unknown category of each row that has one.
 
-        An unknown category counts as a rare one or, where training had none, is −1.
-
-        With it comes the first unknown category of each row that has one.
+        Numbers come first, with NaN for a gap, then category codes, then text. An unknown category counts as
+        a rare one or, where training had none, is −1.
         """
         problems, columns = Problems(), []
         unknown: dict[int, str] = {}
@@ -286,10 +274,8 @@ class Columns:
         problems.refuse()
         known = {*self.inputs, *self.unused, *table.indices}
         if extra := [title for name, title in table.titles.items() if name not in known]:
-            notify(
-                f"{table.path}: the model was not trained on the columns {listed(extra)}, "
-                "so they are left out."
-            )
+            problem = f"the model was not trained on the columns {listed(extra)}, so they are left out."
+            notify(f"{table.path}: {problem}")
         values = np.column_stack(columns)
         if self.texts:  # in float32, unless there are numbers that may need more
             exact = np.float32 if len(self.numeric) == len(self.text_names) else np.float64
@@ -325,7 +311,7 @@ def _type(table: Table, name: str, marks: dict[str, Mark]) -> str:
 
 
 def _spellings(table: Table, name: str, categories: list[str], exact: bool) -> list[Any]:
-    """The first cell of each category, or None for a gap."""
+    """Give the first cell of each category, or None for a gap."""
     words = pd.Series(table.words(name, exact)).drop_duplicates()
     cells = dict(zip(words, table.columns[name].iloc[words.index].tolist(), strict=True))
     if {str(cell).lower() for word, cell in cells.items() if word} <= set(TRUTHS):
@@ -335,7 +321,7 @@ def _spellings(table: Table, name: str, categories: list[str], exact: bool) -> l
 
 
 def value_of(word: str) -> Any:
-    """The same for a category however it was stored: 007 and 7, True and 1, or 0.1 in either precision."""
+    """Give a category a key that ignores its type: 007 and 7, True and 1, or 0.1 in either precision."""
     if word.lower() in TRUTHS or word.isdecimal():
         return TRUTHS.get(word.lower()) if word.isalpha() else int(word)
     try:
@@ -350,7 +336,7 @@ def _where(table: Table, name: str) -> str:
 
 
 def _has_text_labels(table: Table, target: str) -> bool:
-    """Whether labels that read as numbers are text: by their zeros, or by their type in a frame."""
+    """Tell whether labels that read as numbers are text, by their zeros or by their type in a frame."""
     if table.has_codes(target):
         return True
     if not table.is_text(target) or (present := table.present(target)).nunique() > FEW_CLASSES:
@@ -380,6 +366,9 @@ def _kind(table: Table, name: str, declared: bool, as_written: bool, takes_slips
         if as_written or not (numbering := numbering_of(table, name)):
             if not as_written and may_be_dates(table.titles[name], lambda: table.numbers(name)):
                 notify(f"{where} is read as quantities. If it holds dates, name it as data.time.")
+            if is_named_as_id(table.titles[name]):
+                advice = "List it in data.categorical, data.group or data.ignore if it is none."
+                notify(f"{where} is named like an identifier, and is read as a quantity. {advice}")
             return "numbers"
         notify(f"{where} is read as dates, in {numbering}. If it holds quantities, list it in data.numeric.")
         return "dates"
@@ -392,7 +381,7 @@ def _kind(table: Table, name: str, declared: bool, as_written: bool, takes_slips
 
 
 def _categories(table: Table, name: str, declared: bool, exact: bool, as_written: bool) -> list[str]:
-    """Sorted; ``as_written``, by their own spelling, which is the order of ``pandas.get_dummies``."""
+    """List a column's categories in order; ``as_written``, in that of ``pandas.get_dummies``."""
     words = table.words(name, exact)
     spellings = dict(zip(words, table.words(name, exact=True), strict=True)) if as_written else {}
     # A network that was trained elsewhere has an input for every category.
@@ -413,8 +402,8 @@ def _categories(table: Table, name: str, declared: bool, exact: bool, as_written
         )
     if declared or table.has_codes(name):
         return found
-    dressed = f"{_DRESSED}|{_NAMED_UNIT}" if len(counts) > ENOUGH_TO_JUDGE / 2 else _DRESSED
-    if pd.Series(words[words != ""], dtype=object).str.fullmatch(dressed).mean() > 0.5:
+    with_unit = f"{_WITH_UNIT}|{_NAMED_UNIT}" if len(counts) > ENOUGH_TO_JUDGE / 2 else _WITH_UNIT
+    if pd.Series(words[words != ""], dtype=object).str.fullmatch(with_unit).mean() > 0.5:
         notify(
             f"{_where(table, name)} is read as categories, such as {listed(table.present(name).mode()[:1])}. "
             "If it holds numbers with units or limits, make them plain numbers; otherwise list it in "

@@ -44,39 +44,39 @@ class Calendar:
     numbering: str | None = None
 
 
-def spread(cells: pd.Series) -> pd.Series:
+def sample_of(cells: pd.Series) -> pd.Series:
     """Take about 200 of the different cells, evenly from their sorted order, so the same in any order."""
     distinct = cells.drop_duplicates().sort_values()
     return distinct.iloc[:: len(distinct) // 200 + 1]
 
 
 def look_like_dates(cells: pd.Series) -> bool:
-    sample = spread(cells)
+    sample = sample_of(cells)
     sample = sample.where(sample.str.contains(_DATE), "")
     return bool(2 * np.isfinite(to_days(sample, Calendar())).sum() > len(sample))
 
 
 def look_like_durations(cells: pd.Series) -> bool:
-    """Times of day are not, though they give the same numbers."""
-    sample = spread(cells)
+    """Tell whether cells are durations. Times of day are not, though they give the same numbers."""
+    sample = sample_of(cells)
     if not len(sample) or not sample.str.fullmatch(f"{_DAYS}|{_HOURS}").all():
         return False
     return bool(cells.str.contains(r"[DdP]|^(?:2[4-9]|[3-9]\d|\d{3,}):").any())
 
 
 def orders(cells: pd.Series) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The cells that can only have the day first, only the month first, and either to a different effect."""
+    """Mark the cells that must have the day first, that must have the month first, and that are in doubt."""
     first, second = cells.str.extract(_TWO_WAYS).astype("Float64").to_numpy(float, na_value=np.nan).T
     return first > 12, second > 12, (first <= 12) & (second <= 12) & (first != second)
 
 
 def short_years(cells: pd.Series) -> np.ndarray:
-    """Each year that is written with two digits, and NaN for the other cells."""
+    """Give each year that is written with two digits, and NaN for the other cells."""
     return cells.str.extract(_SHORT_YEAR.pattern)[1].astype("Float64").to_numpy(float, na_value=np.nan)
 
 
 def _offset(text: str) -> str:
-    """The zone that a time names, as +03:00, or nothing."""
+    """Give the zone that a time names, as +03:00, or nothing."""
     if not (found := _ZONED.search(text)):
         return ""
     sign, hours, minutes = found.groups()[1:]
@@ -88,8 +88,8 @@ def offsets(cells: pd.Series) -> np.ndarray:
     return np.array([*map(_offset, distinct), ""])[codes]
 
 
-def _spelt_out(text: str, first_year: int) -> str:
-    """pandas would choose the century by today's date, and read UTC+3 as three hours behind."""
+def _unambiguous(text: str, first_year: int) -> str:
+    """Write out a date's century and zone. pandas would go by today, and read UTC+3 as three hours behind."""
     text = _SHORT_YEAR.sub(lambda m: f"{m[1]}{first_year + (int(m[2]) - first_year) % 100}", text)
     if found := _ZONED.search(text):
         text = text[: found.start("zone")] + _offset(text)
@@ -97,9 +97,9 @@ def _spelt_out(text: str, first_year: int) -> str:
 
 
 def to_days(cells: pd.Series, calendar: Calendar) -> np.ndarray:
-    """Since 1970, and NaN where a cell is no date. A time with no day is on day 0."""
+    """Count the days since 1970, with NaN where a cell is no date. A time with no day is on day 0."""
     codes, distinct = cells.factorize()
-    texts = pd.Series([_spelt_out(text, calendar.first_year) for text in distinct], dtype=object)
+    texts = pd.Series([_unambiguous(text, calendar.first_year) for text in distinct], dtype=object)
     # pandas would take 2024-01-02 for the first of February too.
     turned = texts.str.match(r"\d{1,2}[-./]\d").to_numpy(bool) & bool(calendar.day_first)
     is_local = offsets(texts) == "" if calendar.zone else np.zeros(len(texts), bool)
@@ -116,7 +116,7 @@ def to_days(cells: pd.Series, calendar: Calendar) -> np.ndarray:
 
 
 def durations_in_days(cells: pd.Series) -> np.ndarray:
-    """NaN where a cell is no duration."""
+    """Read durations in days, with NaN where a cell is none."""
     spans = pd.to_timedelta(
         cells.where(cells.str.fullmatch(f"{_DAYS}|{_HOURS}")).astype(object), errors="coerce"
     )

@@ -37,7 +37,7 @@ Blanks = dict[int, bool]
 def _rows(
     content: bytes, delimiter: str, strict: bool = True, blanks: Blanks | None = None
 ) -> Iterator[tuple[int, list[str]]]:
-    """The rows that hold anything, with their line numbers. The others are noted in ``blanks``."""
+    """Yield the rows that hold anything, with their line numbers. The others are noted in ``blanks``."""
     lines = io.TextIOWrapper(io.BytesIO(content), "utf-8")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     try:
@@ -51,7 +51,7 @@ def _rows(
 
 
 def _layout(sample: str, delimiter: str) -> tuple[int, int]:
-    """How many of the first rows have the commonest width, and that width."""
+    """Count how many of the first rows have the commonest width, and give that width."""
     try:
         widths = Counter(
             len(row) for _, row in itertools.islice(_rows(sample.encode(), delimiter, False), SAMPLED_ROWS)
@@ -78,7 +78,7 @@ def _spaced(text: str) -> str:
 
 
 def read_text(path: Path, style: Style) -> str:
-    """Of a file that may be compressed."""
+    """Read and decode a text file, which may be compressed."""
     with LocalFileSystem().open(str(path), compression="infer") as file:
         content = file.read(limits.TABLE_BYTES + 1)
     require(content, f"{path} is empty, so it has no rows.")
@@ -101,8 +101,7 @@ def read_text(path: Path, style: Style) -> str:
         odd = re.findall(r"\w*[^\0-\x7f][^\s,;|]*", text[:1_000_000])[:1]
         notify(
             f"{path} is not Unicode, and is read as {WESTERN}, which gives {listed(odd) or 'accents'}. "
-            "If that is "
-            "garbled, name its encoding with data.encoding, such as cp1251 or shift_jis."
+            "If that is garbled, name its encoding with data.encoding, such as cp1251 or shift_jis."
         )
     return text
 
@@ -138,7 +137,7 @@ def read_delimited(path: Path, style: Style) -> Sheet:
 
 
 def _with_row_names(rows: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
-    """R names its rows in a first column, which its header leaves out."""
+    """Add the empty title that R's header leaves out above its column of row names."""
     (line, top), below = rows[0], [row for _, row in rows[1:]]
     fits = len(top) > 1 and all(map(str.strip, top)) and {len(row) for row in below} == {len(top) + 1}
     named = fits and any(row[-1].strip() for row in below) and len({row[0] for row in below}) == len(below)
@@ -146,7 +145,7 @@ def _with_row_names(rows: list[tuple[int, list[str]]]) -> list[tuple[int, list[s
 
 
 def _with_blanks(sheet: Sheet, blanks: Blanks) -> Sheet:
-    """Every blank line counts as a row of the file, and one with cells is a row of gaps."""
+    """Count every blank line as a row of the file, and put back those with cells as rows of gaps."""
     if not blanks:
         return sheet
     assert sheet.lines is not None
@@ -157,7 +156,7 @@ def _with_blanks(sheet: Sheet, blanks: Blanks) -> Sheet:
 
 
 def _plain_body(content: bytes, delimiter: str, line: int, width: int, blanks: Blanks) -> Body | None:
-    """Arrow's much faster reading from this line on, if each line is one full row with no odd quoting."""
+    """Read from this line on with Arrow, which is fast, if each line is one full row with no odd quoting."""
     mark, names = re.escape(delimiter), list(map(str, range(width)))
     pads = delimiter == " " and (b"  " in content or b"\n " in content or content.startswith(b" "))
     if pads or not delimiter.isascii() or (b'"' in content and not _quotes_whole_cells(content, mark)):
@@ -184,7 +183,7 @@ def _plain_body(content: bytes, delimiter: str, line: int, width: int, blanks: B
 
 
 def _quotes_whole_cells(content: bytes, mark: str) -> bool:
-    """Whether every quotation mark belongs to a cell that is quoted from end to end, on one line."""
+    """Tell whether every quotation mark belongs to a cell that is quoted from end to end, on one line."""
     cell = rf'(?:"(?:[^"\r\n]|"")*"|[^"{mark}\r\n]*)'
     end = content.find(b"\n", content.rfind(b'"'))  # often the header's
     whole = pyarrow.array([content if end < 0 else content[:end]], pyarrow.large_binary())
@@ -195,12 +194,12 @@ def _any_body(rows: Iterator[tuple[int, list[str]]], top: list[str], path: Path)
     chunks, lines = [], []
     while chunk := list(itertools.islice(rows, CHUNK_CELLS // len(top) + 1)):
         lines += [line for line, _ in chunk]
-        values = [row if len(row) == len(top) else _evened(row, top, path, line) for line, row in chunk]
+        values = [row if len(row) == len(top) else _in_width(row, top, path, line) for line, row in chunk]
         chunks.append(pd.DataFrame(values, dtype="string[pyarrow]"))
     return pd.concat(chunks, ignore_index=True), np.array(lines)
 
 
-def _evened(row: list[str], header: list[str], path: Path, line: int) -> list[str]:
+def _in_width(row: list[str], header: list[str], path: Path, line: int) -> list[str]:
     """Give a row the header's width. They may differ only by empty cells at the end."""
     longer = row if len(row) > len(header) else header
     require(

@@ -17,7 +17,7 @@ _NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
 
 
 def is_record(value: Any) -> bool:
-    """Whether it is one row with named values: a dictionary, a named tuple, or a database's row."""
+    """Tell whether it is one row with named values: a dictionary, a named tuple, or a database's row."""
     is_mapping = isinstance(value, Mapping) and not issparse(value)  # a DOK matrix is a dictionary
     return is_mapping or hasattr(value, "_asdict") or type(value).__name__ == "Row"
 
@@ -27,7 +27,7 @@ def as_record(value: Any) -> dict[Any, Any]:
 
 
 def is_frame(value: Any) -> bool:
-    """Whether it has named columns: a frame of pandas, polars or Arrow, or a structured array."""
+    """Tell whether it has named columns: a frame of pandas, polars or Arrow, or a structured array."""
     if isinstance(value, np.ndarray | pd.DataFrame):
         return isinstance(value, pd.DataFrame) or bool(value.dtype.names)
     wrapped = narwhals.from_native(value, pass_through=True)
@@ -42,7 +42,7 @@ def are_texts(value: Any) -> bool:
 
 
 def as_frame(value: Any) -> pd.DataFrame:
-    """Of a frame, a row of one, or a list of records."""
+    """Turn any frame, a row of one, or a list of records into a pandas frame."""
     if isinstance(value, pd.DataFrame):
         return value
     if isinstance(value, pd.Series):
@@ -56,7 +56,7 @@ def as_frame(value: Any) -> pd.DataFrame:
 
 
 def typed_column(column: pd.Series) -> pd.Series:
-    """A column of Python objects in the type that they share, whatever stands for its gaps."""
+    """Convert a column of Python objects to the type that they share, whatever stands for its gaps."""
     if column.dtype != object:
         return column
     kind = infer_dtype(column[column.notna()])
@@ -68,7 +68,7 @@ def typed_column(column: pd.Series) -> pd.Series:
 
 
 def _without_mark(cell: Any) -> Any:
-    """A fraction among text, as 1255e-3, which reads the same under a decimal point and a decimal comma."""
+    """Write a fraction among text as 1255e-3, which reads the same under either decimal mark."""
     if not isinstance(cell, Real | Decimal) or not math.isfinite(cell) or isinstance(cell, int | np.integer):
         return cell
     if cell == round(cell):
@@ -78,5 +78,5 @@ def _without_mark(cell: Any) -> Any:
 
 
 def with_mark(text: str) -> str:
-    """Undoes ``_without_mark``, for a cell that turns out to be a category."""
+    """Undo ``_without_mark``, for a cell that turns out to be a category."""
     return repr(float(text)) if re.fullmatch(r"-?\d+e-\d+", text) else text

@@ -29,7 +29,7 @@ def is_number(cells: pd.Series, mark: Mark) -> np.ndarray:
 
 
 def looks_numeric(cells: pd.Series) -> np.ndarray:
-    """Numbers, also in a spreadsheet's dress, such as 5%, $5 or (5), which are not categories either."""
+    """Mark the cells that are numbers, including a spreadsheet's 5%, $5 and (5)."""
     bare = cells.str.strip("%$€£¥()- ")
     return is_number(bare, ".") | is_number(bare, ",")
 
@@ -41,7 +41,7 @@ def has_leading_zero(cells: pd.Series) -> bool:
 
 
 def to_numbers(cells: pd.Series, mark: Mark) -> np.ndarray:
-    """Cells that are numbers under this mark, or missing, as float64."""
+    """Convert cells that are numbers under this mark, or missing, to float64."""
     digits = cells.str.replace(f"[{'.,'.replace(mark, '')}{_SPACES}]", "", regex=True)
     plain = digits.str.replace(",", ".").str.replace("−", "-").str.removeprefix("+")
     return plain.astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan)
@@ -55,7 +55,7 @@ class Plain(NamedTuple):
 
 
 def read_each(columns: list[pd.Series], missing: tuple[str, ...]) -> list[Plain | None]:
-    """Long columns side by side, since Arrow works without Python's lock."""
+    """Apply ``read_plain`` to each column: to long ones in threads, since Arrow releases Python's lock."""
     read = partial(read_plain, missing=missing)
     if not columns or len(columns[0]) < THREADED_ROWS:
         return list(map(read, columns))
@@ -64,7 +64,7 @@ def read_each(columns: list[pd.Series], missing: tuple[str, ...]) -> list[Plain 
 
 
 def read_plain(cells: pd.Series, missing: tuple[str, ...]) -> Plain | None:
-    """In one quick pass, if every cell is such a number or is missing, and no point could mark thousands."""
+    """Read a column in one quick pass, if it has only plain numbers and gaps, and no mark is in doubt."""
     if cells.dtype != _TEXT:
         return None
     text = cells.array.__arrow_array__()

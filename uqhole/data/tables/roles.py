@@ -18,7 +18,7 @@ _PERSON = r"(?i)(patient|subject|participant|person|customer|client|user)[ _-]?(
 
 
 def group_column(table: Table, spoken_for: Collection[str]) -> str | None:
-    """The identifier that repeats; of several, the one with the largest groups."""
+    """Find the identifier that repeats. Of several, it is the one with the largest groups."""
     counts = {}
     for name in (name for name in table.columns if name not in spoken_for):
         title = table.titles[name]
@@ -33,24 +33,21 @@ def group_column(table: Table, spoken_for: Collection[str]) -> str | None:
 
 
 def numbered_groups(table: Table, name: str) -> np.ndarray:
-    """By first appearance, so that the identifiers themselves need not be kept.
-
-    A gap is a group of its own.
-    """
+    """Number the groups by first appearance, so that no identifier is kept. Each gap is a group."""
     codes = pd.factorize(table.words(name, exact=True))[0]
     return np.where(table.is_missing(name), -1 - np.arange(len(codes)), codes)
 
 
 def is_birth(title: str) -> bool:
-    """Such a date is an age, which new rows share with old ones."""
+    """Tell whether a title names a date of birth. That is an age, which new rows share with old ones."""
     return bool(re.search(r"(?i)birth|born|(^|[\W_])dob($|[\W_])", title))
 
 
+def _can_order_rows(days: np.ndarray) -> bool:
+    return np.isnan(days).mean() <= MOST_GAPS and len(np.unique(days[~np.isnan(days)])) > 4
+
+
 def time_column(days: dict[str, np.ndarray]) -> str | None:
-    """Of the columns of dates: the latest."""
-    usable = {
-        name: d
-        for name, d in days.items()
-        if np.isnan(d).mean() <= MOST_GAPS and len(np.unique(d[~np.isnan(d)])) > 4
-    }
-    return max(sorted(usable), key=lambda name: np.nanmedian(usable[name]), default=None)
+    """Choose the column of dates to split by, which is the latest of those that can order the rows."""
+    usable = [name for name, values in days.items() if _can_order_rows(values)]
+    return max(sorted(usable), key=lambda name: np.nanmedian(days[name]), default=None)

@@ -13,26 +13,9 @@ from uqhole.data.tables import numerals
 from uqhole.errors import notify, require
 
 SAMPLED_ROWS = 200
-MISSING = (
-    "",
-    "na",
-    "n/a",
-    "n.a.",
-    "#n/a",
-    "<na>",
-    "nan",
-    "-nan",
-    "null",
-    "none",
-    "?",
-    "-",
-    "--",
-    "–",
-    "—",
-    ".",
-)
-
-
+_MISSING_WORDS = ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", "none")
+_MISSING_SIGNS = ("?", "-", "--", "–", "—", ".")
+MISSING = ("", *_MISSING_WORDS, *_MISSING_SIGNS)
 LEFT_OUT = "uqhole_left_out"
 """Where a stored frame's metadata names the columns that were not written."""
 
@@ -60,20 +43,19 @@ class Sheet:
 
 
 def blank_rows(columns: Iterable[pd.Series], count: int) -> np.ndarray:
-    """The places of the rows whose every cell is empty."""
+    """Find the indices of the rows whose every cell is empty."""
     blank = np.arange(count)
     for column in columns:
         cells = column if len(blank) == count else column.iloc[blank]
-        empty = (
-            cells.fillna("").str.strip() == "" if isinstance(cells.dtype, pd.StringDtype) else cells.isna()
-        )
+        is_text = isinstance(cells.dtype, pd.StringDtype)
+        empty = cells.fillna("").str.strip() == "" if is_text else cells.isna()
         if not len(blank := blank[empty.to_numpy(bool)]):
             break
     return blank
 
 
 def top_row(rows: list[list[str]]) -> int:
-    """The first row that spans the table and fills most of it. What is above that is a title."""
+    """Find the first row that spans the table and fills most of it. What is above that is a title."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     width = Counter(filled).most_common(1)[0][0]
     for place, (row, count) in enumerate(zip(rows, filled, strict=True)):
@@ -89,7 +71,7 @@ def _run_in_order(cells: np.ndarray) -> bool:
 
 
 def is_header(rows: list[list[str]], names: tuple[str, ...], path: Path) -> bool:
-    """Whether the first row names the columns, rather than holding values like those below it.
+    """Tell whether the first row names the columns, rather than holding values like those below it.
 
     ``names`` are what the columns are called if it does not.
     """

@@ -12,7 +12,7 @@ from uqhole.errors import UserError, require
 
 @dataclass(frozen=True)
 class Style:
-    """The ``data.*`` options of these names. A ``later`` file is any but the training file."""
+    """Holds the ``data.*`` options of these names. A ``later`` file is any but the training file."""
 
     decimal: Mark | None = None
     encoding: str | None = None

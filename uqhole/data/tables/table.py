@@ -64,9 +64,8 @@ def _sheet(path: Path | InMemory, style: Style) -> Sheet:
         frame: Any = path.content
         require(frame.size, f"{path} has no rows, or no columns.")
         dated = with_time_index(frame)
-        return Sheet(
-            list(map(str, dated.columns)), dated, indices=[] if dated is frame else [dated.columns[0]]
-        )
+        indices = [] if dated is frame else [dated.columns[0]]
+        return Sheet(list(map(str, dated.columns)), dated, indices=indices)
     with reading(path, "Save it again, such as CSV in UTF-8."):
         return _READERS.get(uncompressed(path).suffix.lower(), read_delimited)(path, style)
 
@@ -76,7 +75,7 @@ def _as_text(column: pd.Series) -> pd.Series:
 
 
 class Table:
-    """Columns under their folded names. Those that the file holds as numbers stay so; all others are text.
+    """Holds columns under their folded names. Those that the file has as numbers stay so; others are text.
 
     With a ``style``, the ``data.*`` options apply to it, so that a message may point to them. A file with no
     header gets the style's ``columns``, less the ``target`` if it has one fewer.
@@ -166,7 +165,7 @@ class Table:
         self.titles[name], self.columns[name] = title, column
 
     def _typed(self, name: str, column: pd.Series, plain: numerals.Plain | None) -> pd.Series:
-        """As numbers or as text, with a note of any type that this loses."""
+        """Convert a column to numbers or to text, and note any type that this loses."""
         if isinstance(column.dtype, pd.CategoricalDtype):
             self.declared.append(name)
             column = pd.Series(np.asarray(column))
@@ -189,7 +188,7 @@ class Table:
         return column
 
     def only(self, kept: np.ndarray) -> "Table":
-        """With the flagged rows alone."""
+        """Give a copy of the table with only the rows that are ``kept``."""
         table = copy(self)
         table._keep(kept)
         return table
@@ -201,7 +200,7 @@ class Table:
         self.lines = None if self.lines is None else self.lines[kept]
 
     def find(self, name: str, role: str) -> str:
-        """The folded name of the column that ``role`` asks for."""
+        """Give the folded name of the column that ``role`` asks for, or refuse the table."""
         if fold(name) not in self.columns:
             hint = "" if self.has_header else "It has no header, which data.columns stands in for. "
             raise UserError(
@@ -224,7 +223,7 @@ class Table:
         return isinstance(self.columns[name].dtype, pd.StringDtype)
 
     def needs_patterns(self, name: str) -> bool:
-        """Whether it is text, and not just numbers as programs write them."""
+        """Tell whether it is text, and not just numbers as programs write them."""
         return name not in self._plain and self.is_text(name)
 
     def is_missing(self, name: str, spellings: Iterable[str] = MISSING) -> np.ndarray:
@@ -243,21 +242,21 @@ class Table:
         return self.columns[name][~missing] if missing.any() else self.columns[name]
 
     def is_numeric(self, name: str) -> bool:
-        """Whether most of the values are numbers. The rest are then mistakes, not categories."""
+        """Tell whether most of the values are numbers. The rest are then mistakes, not categories."""
         if not self.needs_patterns(name):
             return True
         present = self.present(name)
         return bool(2 * numerals.looks_numeric(present).sum() >= len(present))
 
     def has_codes(self, name: str) -> bool:
-        """Whether it has digits alone, some with a zero in front, as no quantity is written."""
+        """Tell whether a column has digits alone, some with a zero in front, as no quantity is written."""
         if not self.is_text(name) or (name in self._plain and self._plain[name].shows_point):
             return False
         cells = self.present(name)
         return numerals.has_leading_zero(cells) and bool(cells.str.isdigit().all())
 
     def numbers(self, name: str, mark: Mark | None = None) -> np.ndarray:
-        """float64, with NaN where a value is missing."""
+        """Read a column as float64, with NaN where a value is missing."""
         if name in self._plain and not (mark == "," and self._plain[name].shows_point):
             values = self._plain[name].values
         elif self.is_text(name):
@@ -288,7 +287,7 @@ class Table:
         return self.needs_patterns(name) and dates.look_like_durations(self.present(name))
 
     def durations(self, name: str) -> np.ndarray:
-        """In days, as a spreadsheet holds them; so plain numbers are days too."""
+        """Read a column of durations in days, as a spreadsheet holds them. Plain numbers are days too."""
         if self.is_numeric(name):
             return self.numbers(name)
         values = dates.durations_in_days(self.columns[name])
@@ -298,14 +297,14 @@ class Table:
         return values
 
     def words(self, name: str, exact: bool = False) -> np.ndarray:
-        """Text, folded unless ``exact``, with "" for a gap. Whole numbers read alike as 1 and 1.0."""
+        """Read a column as text, folded unless ``exact``, with "" for a gap. 1 and 1.0 read alike."""
         codes, distinct = self.columns[name].array.factorize()  # a gap among numbers is −1
         texts, form = (with_mark(str(value)) for value in distinct), tidy if exact else fold
         words = ["" if t.lower() in MISSING else form(re.sub(r"^(-?\d+)[.,]0+$", r"\1", t)) for t in texts]
         return np.array([*words, ""], dtype=object)[codes]
 
     def labels(self, name: str, as_text: bool = False, mark: Mark | None = None) -> np.ndarray:
-        """Numbers, Booleans or text."""
+        """Read a column as labels: numbers, Booleans or text."""
         lasts = not as_text and self.is_duration(name)
         as_text = as_text or not (lasts or self.is_numeric(name))
         advice = "the value is missing. Fill it in, or set data.drop_unlabelled to leave such rows out."
@@ -325,18 +324,15 @@ class Table:
         names = list(filter(self.is_text, names))
         own = {name: mark for name in names if (mark := self.shown_mark(name))}
         shared = next(iter(own.values())) if len(set(own.values())) == 1 else None
-        if against := [
-            self.titles[name] for name, mark in own.items() if self.style.decimal not in (None, mark)
-        ]:
-            notify(
-                f"{self.path}: data.decimal cannot read the columns {listed(against)}, "
-                "so the other mark does."
-            )
+        against = [self.titles[name] for name, mark in own.items() if self.style.decimal not in (None, mark)]
+        if against:
+            problem = f"data.decimal cannot read the columns {listed(against)}, so the other mark does."
+            notify(f"{self.path}: {problem}")
         found = {n: own.get(n) or self.style.decimal or self._guessed_mark(n, shared) for n in names}
         return {name: mark for name, mark in found.items() if mark}
 
     def _fits(self, name: str) -> dict[Mark, np.ndarray]:
-        """The cells that are numbers under each decimal mark."""
+        """Mark the cells that are numbers under each decimal mark."""
         if name not in self._readable:
             self._readable[name] = {mark: numerals.is_number(self.columns[name], mark) for mark in MARKS}
         return self._readable[name]

@@ -27,11 +27,8 @@ def _holds_totals(table: Table) -> bool:
             if last.is_numeric(name) and not last.is_missing(name)[0]:
                 values = table.numbers(name)
                 others, value = values[:-1][~np.isnan(values[:-1])], values[-1]
-                is_sum = (
-                    value
-                    and np.count_nonzero(others) > 2 - is_called
-                    and np.isclose(others.sum(), value, 1e-4, 0)
-                )
+                has_terms = np.count_nonzero(others) >= (2 if is_called else 3)
+                is_sum = value and has_terms and np.isclose(others.sum(), value, 1e-4, 0)
                 is_mean = is_called and len(others) and abs(others.mean() - value) < 0.01 * others.std()
                 lead += 1 if is_sum or is_mean else -1
         if abs(lead) >= PATIENCE:

@@ -44,16 +44,15 @@ def _as_text(rows: Iterable[Iterable[Any]]) -> list[list[str]]:
 
 
 def _data_sheet(book: Any, path: Path, style: Style) -> Any:
-    """The first of the sheets that name the most of the columns that are wanted."""
+    """Choose the first of the sheets that name the most of the columns that are wanted."""
     wanted, fits = {*map(fold, style.columns), fold(style.target or "target")}, []
     for sheet in book.worksheets:
         sheet.reset_dimensions()  # which some programs write wrongly
         top = {fold(cell) for row in _as_text(islice(sheet.values, SAMPLED_ROWS)) for cell in row} - {""}
         fits.append((len(top & wanted), bool(top)))
     chosen = book.worksheets[fits.index(max(fits))]
-    if others := [
-        s.title for s, fit in zip(book.worksheets, fits, strict=True) if fit[1] and s is not chosen
-    ]:
+    filled = (sheet for sheet, (_, has_cells) in zip(book.worksheets, fits, strict=True) if has_cells)
+    if others := [sheet.title for sheet in filled if sheet is not chosen]:
         notify(f"{path}: the sheet {chosen.title!r} is read, and not {listed(others)}.")
     return chosen
 
@@ -64,9 +63,8 @@ def read_excel(path: Path, style: Style) -> Sheet:
     with zipfile.ZipFile(path) as archive:
         limits.check_bytes(8 * sum(part.file_size for part in archive.infolist()), path)
     with closing(load_workbook(path, read_only=True, data_only=True, keep_links=False)) as book:
-        rows = [
-            [None if cell == "" else cell for cell in row] for row in _data_sheet(book, path, style).values
-        ]
+        sheet = _data_sheet(book, path, style)
+        rows = [[None if cell == "" else cell for cell in row] for row in sheet.values]
     grid = pd.DataFrame(rows, dtype=object).dropna(axis=1, how="all")
     filled = grid.dropna(how="all")
     require_rows(len(filled), path)
@@ -88,7 +86,7 @@ def read_json_lines(path: Path, style: Style) -> Sheet:
 
 
 def read_matrix(path: Path, _: Style) -> Sheet:
-    values = read_npy(path, leaves=lambda _: True)
+    values = read_npy(path, stays_on_disk=lambda _: True)
     pair = "Save the inputs as x.npy and the labels as y.npy, or both in an NPZ."
     require(
         values.size and values.ndim == (1 if values.dtype.names else 2),

@@ -11,7 +11,7 @@ from uqhole.core.text import fold
 from uqhole.data.readers import limits
 from uqhole.data.tables import numerals
 from uqhole.data.tables.calendars import holds_dates, numbering_of
-from uqhole.data.tables.dates import look_like_dates, spread
+from uqhole.data.tables.dates import look_like_dates, sample_of
 from uqhole.data.tables.table import Table
 from uqhole.data.text import words
 from uqhole.errors import UserError
@@ -58,7 +58,7 @@ def is_prose(table: Table, name: str) -> bool:
     present = table.present(name)
     return (
         _has_many_values(present)
-        and words.looks_like_prose(title, spread(present))
+        and words.looks_like_prose(title, sample_of(present))
         and not look_like_dates(present)
     )
 

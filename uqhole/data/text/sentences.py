@@ -30,7 +30,7 @@ def _tokenizer(name: str, revision: str | None) -> Any:
 
 
 def revision_of(name: str, is_encoder: bool) -> str | None:
-    """The commit that the hub serves under this name now. A local folder has none."""
+    """Find the commit that the hub serves under this name now. A local folder has none."""
     (_encoder if is_encoder else _tokenizer)(name, None)
     return cached_commit(name, os.environ.get("SENTENCE_TRANSFORMERS_HOME") if is_encoder else None)
 
@@ -42,7 +42,7 @@ def _announce_cuts(tokenizer: Any, texts: Sequence[str], most: int, name: str) -
 
 
 def sentence_features(name: str, revision: str | None, texts: Sequence[str]) -> np.ndarray:
-    """[texts, width], each of length 1. Many are kept on disk, under a hash of their content."""
+    """Encode texts as unit vectors [texts, width]. Many are kept on disk, under a hash of their content."""
     model = _encoder(name, revision)
     _announce_cuts(model.tokenizer, texts, model.max_seq_length, name)
     compute = partial(

@@ -25,7 +25,7 @@ def texts_in(table: Table, name: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Texts:
-    """Each column is hashed with its ``rarities``; or a ``model`` at a ``revision`` encodes it.
+    """Encodes columns of text: by hashing with their ``rarities``, or by a ``model`` at a ``revision``.
 
     If that ``tokenizes``, an id has so many ``digits``. ``width`` counts all the columns' numbers.
     """
@@ -53,7 +53,7 @@ class Texts:
         return cls(names, width * len(names), [], encoder, revision, prefix=prefix_of(encoder))
 
     def encode(self, table: Table) -> np.ndarray:
-        """[rows, width]."""
+        """Turn the table's texts into numbers [rows, width]."""
         limits.check_bytes(8 * table.size * self.width, f"The text of {table.path}", "Use fewer rows.")
         each = [[self.prefix + text for text in texts_in(table, name)] for name in self.names]
         if not self.model:

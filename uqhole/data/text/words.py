@@ -30,10 +30,7 @@ _UNSPACED = r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]"  # Thai, Japanese and C
 
 
 def looks_like_prose(title: str, sample: pd.Series) -> bool:
-    """Of a column with too many different values to be categories.
-
-    People's names and addresses are no input.
-    """
+    """Tell whether a column with many different values is free text. Names and addresses are not."""
     words = [len(re.findall(r"[^\W\d]{2,}", text)) + len(re.findall(_UNSPACED, text)) / 2 for text in sample]
     return title == TEXT or (bool(np.mean(words) >= 3) and not re.search(_PERSONAL, title))
 
@@ -53,19 +50,17 @@ def _counts(texts: Sequence[str]) -> list[Any]:
 
 
 def fit_rarity(texts: Sequence[str]) -> str:
-    """Each bucket's inverse document frequency, as a short word that a checkpoint can hold."""
+    """Compute each bucket's inverse document frequency, packed into a text that a checkpoint can hold."""
     seen = np.stack([np.bincount(counts.indices, minlength=BUCKETS) for counts in _counts(texts)])
     rarity = 1 + np.log((1 + len(texts)) / (1 + np.maximum(seen, FEWEST_TEXTS - 1).clip(max=len(texts))))
-    return base64.b64encode(
-        zlib.compress((STEPS * rarity).round().clip(max=255).astype(np.uint8).tobytes())
-    ).decode()
+    weights = (STEPS * rarity).round().clip(max=255).astype(np.uint8)
+    return base64.b64encode(zlib.compress(weights.tobytes())).decode()
 
 
 @cache
 def _folding(rarity: str) -> tuple[np.ndarray, list[Any]]:
-    weights = np.frombuffer(
-        zlib.decompressobj().decompress(base64.b64decode(rarity), len(_KINDS) * BUCKETS), np.uint8
-    )
+    stored = zlib.decompressobj().decompress(base64.b64decode(rarity), len(_KINDS) * BUCKETS)
+    weights = np.frombuffer(stored, np.uint8)
     random = np.random.RandomState(0)  # whose numbers no release changes
     places = random.randint(WIDTH, size=(len(_KINDS), BUCKETS))
     signs = random.choice([-1.0, 1.0], places.shape)
@@ -76,7 +71,7 @@ def _folding(rarity: str) -> tuple[np.ndarray, list[Any]]:
 
 
 def hashed(texts: Sequence[str], rarity: str) -> np.ndarray:
-    """[texts, WIDTH], each of length 1, or 0 for an empty text."""
+    """Hash texts into unit vectors [texts, WIDTH]. An empty text gives zeros."""
     from sklearn.preprocessing import normalize  # slow to import
 
     total: Any = 0

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from uqhole.data.reasons import spelt
+from uqhole.data.reasons import format_number
 from uqhole.errors import listed
 from uqhole.studies.check.choice import CandidateResult
 from uqhole.studies.check.measures import MEASURES, spelt_score
@@ -50,7 +50,7 @@ def _about_trend(tested: dict[str, Any]) -> list[str]:
     if not bias or abs(bias) < tested["error_std"] * (BIAS_SLACK + CLEAR / math.sqrt(tested["rows"])):
         return []
     return [
-        f"The target has a trend: on the latest rows, the predictions are {spelt(abs(bias))} too "
+        f"The target has a trend: on the latest rows, the predictions are {format_number(abs(bias))} too "
         f"{'high' if bias > 0 else 'low'} on average. Dates tell a model nothing of a trend, so its score "
         "depends on how recent its training rows are. Fit it again often, or add an input that carries the "
         "level, such as the previous week's mean."
