@@ -12,7 +12,7 @@ import uqhole
 from tests.helpers import TINY, fitted, plane, scored
 from tests.methods.built_in import QUICK, can, quick
 from uqhole.core.description import DataDescription
-from uqhole.likelihoods.several import Labels, Quantities
+from uqhole.likelihoods.several import SeveralLabels, SeveralQuantities
 
 NAMES = ["up", "big"]
 
@@ -25,7 +25,9 @@ def two(rows=400, labels=False, seed=0):
 
 
 def test_quantities_have_the_law_of_total_variance_each_in_its_units():
-    likelihood = Quantities.of(DataDescription((3,), 2, 9, ([0, 100], [1, 10]), targets=NAMES), 1, "constant")
+    likelihood = SeveralQuantities.of(
+        DataDescription((3,), 2, 9, ([0, 100], [1, 10]), targets=NAMES), 1, "constant"
+    )
     likelihood.set_noise(torch.tensor([0.5, 0.2]))
     samples, targets = torch.randn(7, 5, 2), torch.randn(5, 2)
     found = likelihood.scores(samples, targets)
@@ -37,7 +39,7 @@ def test_quantities_have_the_law_of_total_variance_each_in_its_units():
 
 
 def test_labels_have_the_mutual_information_of_independent_coins():
-    likelihood = Labels.of(DataDescription((3,), 2, 9, targets=NAMES), 1, "constant")
+    likelihood = SeveralLabels.of(DataDescription((3,), 2, 9, targets=NAMES), 1, "constant")
     samples, targets = 2 * torch.randn(7, 5, 2).double(), torch.randint(2, (5, 2))
     found, chances = likelihood.scores(samples, targets), samples.sigmoid().numpy()
     information = (bernoulli.entropy(chances.mean(0)) - bernoulli.entropy(chances).mean(0)) / np.log(2)

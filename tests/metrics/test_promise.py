@@ -7,7 +7,7 @@ from uqhole.likelihoods import Categorical, Gaussian
 from uqhole.metrics import panel
 from uqhole.metrics.panel import panel_of
 from uqhole.metrics.promise import Means, overconfidence
-from uqhole.metrics.scoreboard import Panel
+from uqhole.metrics.scoreboard import SamplePanel
 
 random = np.random.default_rng(0)
 
@@ -46,7 +46,7 @@ def test_a_probability_of_zero_and_no_uncertainty_give_finite_figures():
 
 def test_the_panel_is_bounded_and_the_same_however_the_set_streams_past(monkeypatch):
     monkeypatch.setattr(panel, "MOST_ROWS", 50)
-    samples, kept, most = torch.randn(2, 1000, 3), Panel(), 0
+    samples, kept, most = torch.randn(2, 1000, 3), SamplePanel(), 0
     for rows in torch.randperm(1000).split(16):
         kept.update(samples[:, rows], rows)
         most = max(most, len(kept.table()["row"]))

@@ -1,14 +1,13 @@
-"""One task a file."""
+"""The likelihoods, by a description's ``kind``."""
 
 from uqhole.likelihoods.base import Likelihood
 from uqhole.likelihoods.categorical import Categorical
 from uqhole.likelihoods.gaussian import Gaussian
-from uqhole.likelihoods.several import Labels, Quantities
+from uqhole.likelihoods.several import SeveralLabels, SeveralQuantities
 
 LIKELIHOODS: dict[str, type[Likelihood]] = {
     "classification": Categorical,
     "regression": Gaussian,
-    "labels": Labels,
-    "quantities": Quantities,
+    "labels": SeveralLabels,
+    "quantities": SeveralQuantities,
 }
-"""By a description's ``kind``."""

@@ -1,148 +1,174 @@
-"""What every task must say about itself."""
+"""What a task must define, and all that follows from it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from uqhole.core.description import DataDescription
-from uqhole.errors import require
+from uqhole.metrics.summaries import UNCERTAINTIES
 from uqhole.metrics.uncertainty import Scores
 
 ClassWeight: TypeAlias = Literal["balanced"] | list[float] | None
 
 
-class Likelihood(ABC):
+class Likelihood(nn.Module, ABC):
     """Turns a method's samples into a loss, and into predictions with their uncertainty.
 
-    ``targets`` are a batch's, and ``labels`` are in the user's units. The static methods take samples in the
-    form that ``export`` gives, which is that of ``samples.npz``.
+    An output has one element here, and ``Elements`` extends a likelihood to many. ``targets`` are a batch's,
+    and ``labels`` are in the user's units. ``exported`` samples are those of ``samples.npz``.
     """
 
-    task: ClassVar[str]
-    prior: ClassVar[tuple[float, float]]
-    """For a prior over networks: an output's standard deviation, and the variance of the first biases."""
     has_classes: ClassVar[bool] = False
+    """Whether the target is one class of several."""
     has_noise: ClassVar[bool] = False
     """Whether its scores need a noise level, which held-out rows set."""
-
     scale: Any = None
-    calibration: dict[str, Any]
-    """Plain values that act in ``scores`` and not in ``nll``, and so leave training alone."""
 
-    @classmethod
-    @abstractmethod
-    def of(cls, description: DataDescription, networks: int, noise: str) -> Self: ...
-
-    @staticmethod
-    def outputs(description: DataDescription, noise: str) -> int:
-        """The last axis of a sample."""
-        return description.outputs
+    def __init__(self) -> None:
+        super().__init__()
+        self.calibration: dict[str, Any] = {}  # plain values, which act in `scores` and not in training
 
     @staticmethod
     @abstractmethod
     def describe(labels: Tensor, classes: int | None) -> tuple[int, Any]:
-        """The ``outputs`` and the ``target_scale`` of a user's own training labels."""
+        """Return the ``outputs`` and the ``target_scale`` of a user's training labels."""
+
+    @abstractmethod
+    def element_nll(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """Return the negative log-likelihood of each element, as [networks, batch, *elements]."""
 
     @staticmethod
     @abstractmethod
-    def targets(labels: Tensor, description: DataDescription) -> Tensor: ...
-
-    @staticmethod
-    def check_labels(labels: Tensor, description: DataDescription) -> None:
-        """Refuse those that the model cannot predict."""
-
-    @abstractmethod
-    def labels(self, targets: Tensor) -> Tensor: ...
-
-    @abstractmethod
-    def nll(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """Each network's mean negative log-likelihood: [networks, batch, outputs] → [networks].
-
-        ``targets`` is [batch], or [networks, batch].
-        """
-
-    @abstractmethod
-    def guess_nll(self, targets: Tensor, description: DataDescription) -> float:
-        """The NLL of a guess that ignores the inputs."""
-
-    @abstractmethod
-    def scores(self, samples: Tensor, targets: Tensor | None) -> Scores:
-        """Each example's prediction and uncertainties, from [samples, batch, outputs]."""
-
-    @abstractmethod
-    def export(self, samples: Tensor) -> Tensor: ...
+    def score(distributions: Tensor, labels: Tensor | None, calibration: dict[str, Any]) -> Scores:
+        """Give each element a prediction and its uncertainties, and judge those by any labels."""
 
     @staticmethod
     @abstractmethod
-    def centre(samples: Tensor) -> Tensor:
-        """The one output [batch, outputs] that stands for a method's samples."""
-
-    @staticmethod
-    @abstractmethod
-    def with_prediction(scores: Scores, prediction: Tensor) -> Scores:
-        """The scores of a model that says this, whatever its samples would."""
-
-    @staticmethod
-    @abstractmethod
-    def risk(scores: Scores, tolerance: float | None) -> Tensor:
-        """That each prediction is wrong, or off by more than the ``tolerance``."""
-
-    @staticmethod
-    @abstractmethod
-    def is_wrong(scores: Scores, tolerance: float | None) -> Tensor: ...
-
-    def set_noise(self, std: Tensor) -> None:
-        """Of the standardised targets, if it ``has_noise``."""
-
-    def calibrate(self, samples: Tensor | None, labels: Tensor | None = None) -> None:
-        """To held-out examples, from their ``export`` of samples and their ``labels``. None undoes that."""
-
-    @staticmethod
-    def check_class_weight(chosen: ClassWeight, description: DataDescription) -> None:
-        require(chosen is None, f"model.class_weight is for classes, not {description.task}. Remove it.")
-
-    def weigh_classes(self, chosen: ClassWeight, targets: Callable[[], Tensor], classes: int) -> None:
-        """Have the weights move the predictions. ``targets`` gives the training set's, on demand."""
-
-    @staticmethod
-    @abstractmethod
-    def summarise(scores: Scores) -> dict[str, Tensor]:
-        """The metrics of a labelled set."""
-
-    @staticmethod
-    @abstractmethod
-    def columns(scores: Scores, classes: Sequence[Any] | None) -> dict[str, Any]:
-        """Those of ``scores.csv``, from ``prediction`` on."""
-
-    @staticmethod
-    @abstractmethod
-    def promise(samples: Tensor) -> tuple[Tensor, Tensor, float]:
-        """The ``mean``, ``epistemic`` and ``floor`` of ``metrics.promise.Means``."""
-
-    @staticmethod
-    @abstractmethod
-    def tempered(
-        samples: Tensor, temperature: float, labels: Tensor | None, prediction: Tensor | None
-    ) -> Scores:
-        """The scores at a temperature, which changes no ``prediction``."""
-
-    @staticmethod
-    def sets_temperature(samples: Tensor, labels: Tensor) -> bool:
-        """Whether these examples have a likeliest temperature above 0."""
-        return True
-
-    @staticmethod
-    @abstractmethod
-    def nonconformity(scores: Scores) -> Tensor:
-        """How badly each label fits its ``tempered`` prediction."""
+    def temper(distributions: Tensor, temperature: float) -> Tensor:
+        """Widen the predictive distribution by a temperature."""
 
     @staticmethod
     @abstractmethod
     def conformal(scores: Scores, limit: Tensor) -> Scores:
-        """The answers within the limit, their ``conformal_size``, and whether they ``covered`` any label."""
+        """Return the answers within the limit, their ``conformal_size``, and whether they ``covered``."""
+
+    @staticmethod
+    @abstractmethod
+    def risk(scores: Scores, tolerance: Any) -> Tensor:
+        """Return the chance that each prediction is wrong, or off by more than the ``tolerance``."""
+
+    @staticmethod
+    @abstractmethod
+    def summarise(scores: Scores) -> dict[str, Tensor]:
+        """Compute the metrics of a labelled set."""
+
+    @staticmethod
+    @abstractmethod
+    def promise(exported: Tensor) -> tuple[Tensor, Tensor, float]:
+        """Return the ``mean``, ``epistemic`` and ``floor`` of ``metrics.promise.Means``."""
+
+    @classmethod
+    def of(cls, description: DataDescription, networks: int, noise: str) -> Self:
+        return cls()
+
+    @staticmethod
+    def outputs(description: DataDescription, noise: str) -> int:
+        """Return the length of a sample's last axis."""
+        return description.outputs
+
+    @staticmethod
+    def check_labels(labels: Tensor, description: DataDescription) -> None:
+        """Refuse labels that the model cannot predict."""
+
+    @staticmethod
+    def targets(labels: Tensor, description: DataDescription) -> Tensor:
+        return labels.long()
+
+    def labels(self, targets: Tensor) -> Tensor:
+        return targets.long()
+
+    @staticmethod
+    def split(outputs: Tensor) -> Tensor:
+        """Arrange outputs [..., outputs] by element, as [..., *elements, each element's outputs]."""
+        return outputs
+
+    def distributions(self, samples: Tensor) -> Tensor:
+        """Return the parameters [samples, batch, *elements, parameters] of each sample's distribution."""
+        return self.split(samples).to(torch.promote_types(samples.dtype, torch.float32))
+
+    def export(self, samples: Tensor) -> Tensor:
+        """Return the ``distributions`` with three axes."""
+        return self.distributions(samples)
+
+    @staticmethod
+    def unpack(exported: Tensor) -> Tensor:
+        """Turn exported samples back into ``distributions``."""
+        return exported
+
+    def nll(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """Return each network's mean negative log-likelihood: [networks, batch, outputs] → [networks].
+
+        ``targets`` are [batch], or [networks, batch].
+        """
+        return self.element_nll(outputs, targets).mean(1)
+
+    def guess_nll(self, targets: Tensor, description: DataDescription) -> float:
+        """Return the NLL of a guess that ignores the inputs."""
+        untrained = self.of(description, 1, "constant").requires_grad_(False)
+        return float(
+            untrained.scores(torch.zeros(1, len(targets), description.outputs), targets)["nll"].mean()
+        )
+
+    def scores(self, samples: Tensor, targets: Tensor | None) -> Scores:
+        """Give each example a prediction and its uncertainties, from [samples, batch, outputs]."""
+        labels = None if targets is None else self.labels(targets)
+        return self.score(self.distributions(samples), labels, self.calibration)
+
+    @staticmethod
+    def with_prediction(scores: Scores, prediction: Tensor) -> Scores:
+        """Return the scores of a model that predicts this, whatever its samples would."""
+        return scores | {"prediction": prediction.to(scores["prediction"])}
+
+    @classmethod
+    def tempered(
+        cls, exported: Tensor, temperature: float, labels: Tensor | None, prediction: Tensor | None
+    ) -> Scores:
+        """Return the scores at a temperature, which changes no ``prediction``."""
+        scores = cls.score(cls.temper(cls.unpack(exported), temperature), labels, {})
+        return scores if prediction is None else cls.with_prediction(scores, prediction)
+
+    @classmethod
+    def sets_temperature(cls, exported: Tensor, labels: Tensor) -> bool:
+        """Say whether the likeliest temperature is above 0, as it is unless every class is right."""
+        return not (cls.has_classes and cls.score(exported, labels, {})["correct"].all())
+
+    @staticmethod
+    def nonconformity(scores: Scores) -> Tensor:
+        """Measure how badly each label fits its ``tempered`` prediction."""
+        return scores["nll"]
+
+    @staticmethod
+    def is_wrong(scores: Scores, tolerance: Any) -> Tensor:
+        if "correct" in scores:
+            return ~scores["correct"]
+        return scores["error"] > scores["error"].new_tensor(tolerance or 0)
+
+    @staticmethod
+    def columns(scores: Scores, classes: Sequence[Any] | None) -> dict[str, Any]:
+        """Return the columns of ``scores.csv``, from ``prediction`` on."""
+        prediction = scores["prediction"].numpy()
+        others = numpy_columns(scores, *UNCERTAINTIES, "lower", "upper", "conformal_size", "scaled_total")
+        return {"prediction": prediction, "confidence": np.full(len(prediction), np.nan)} | others
+
+    def set_noise(self, std: Tensor) -> None:
+        """Set the noise level of the standardised targets, if it ``has_noise``."""
+
+    def calibrate(self, exported: Tensor | None, labels: Tensor | None = None) -> None:
+        """Fit the ``calibration`` to held-out examples. None undoes that."""
 
 
 def numpy_columns(scores: Scores, *names: str) -> dict[str, np.ndarray]:

@@ -1,12 +1,11 @@
-"""Classification."""
+"""The likelihood of a class."""
 
 import json
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from uqhole.core.description import DataDescription
@@ -16,21 +15,19 @@ from uqhole.metrics.promise import FLOOR
 from uqhole.metrics.summaries import UNCERTAINTIES, summarise_classification
 from uqhole.metrics.uncertainty import (
     Scores,
+    at_class,
     classification_scores,
     in_float64,
     log_mean_of,
     mutual_information,
 )
 
-POWER = 0.25
-"""The order of the mean in ``centre``. The plain mean of probabilities is flattened by their own spread,
-which a posterior's replaces; and in their geometric mean, one sample's 0 rules a class out."""
 ROUNDING = 1e-12
 SUM_TOLERANCE = 0.02  # probabilities may come in half precision, or with two decimals
 
 
 class Categorical(Likelihood):
-    """The outputs are logits, and the targets are class indices.
+    """Takes the outputs for logits, and the targets for class indices.
 
     Labels may also be class probabilities [examples, classes]. ``nll`` takes those as they are, and all else
     takes each row's likeliest class.
@@ -38,16 +35,7 @@ class Categorical(Likelihood):
     Any ``class_weights`` in its calibration move the prediction, and leave the probabilities as they are.
     """
 
-    task = "classification"
-    prior = (5.0, 0.1)  # logits need room to be sure
     has_classes = True
-
-    def __init__(self) -> None:
-        self.calibration = {}
-
-    @classmethod
-    def of(cls, description: DataDescription, networks: int, noise: str) -> Self:
-        return cls()
 
     @staticmethod
     def describe(labels: Tensor, classes: int | None) -> tuple[int, None]:
@@ -64,54 +52,21 @@ class Categorical(Likelihood):
     def check_labels(labels: Tensor, description: DataDescription) -> None:
         _check_labels(labels, description.outputs)
 
-    def labels(self, targets: Tensor) -> Tensor:
-        return targets
-
-    def nll(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        spread = (
-            targets.expand_as(outputs).mT
-            if targets.is_floating_point()
-            else targets.expand(outputs.shape[:2])
-        )
-        return nn.functional.cross_entropy(outputs.mT, spread, reduction="none").mean(1)
-
-    def guess_nll(self, targets: Tensor, description: DataDescription) -> float:
-        return math.log(description.outputs)
-
-    def scores(self, samples: Tensor, targets: Tensor | None) -> Scores:
-        return classification_scores(samples, targets, self.calibration.get("class_weights"))
-
-    def export(self, samples: Tensor) -> Tensor:
-        return samples.to(torch.promote_types(samples.dtype, torch.float32))
+    def element_nll(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        logits = self.split(outputs)
+        if targets.is_floating_point():
+            targets = targets.expand_as(logits).mT
+        else:
+            targets = targets.expand(logits.shape[:-1])
+        return nn.functional.cross_entropy(logits.movedim(-1, 1), targets, reduction="none")
 
     @staticmethod
-    def centre(samples: Tensor) -> Tensor:
-        return log_mean_of(POWER * samples.log_softmax(-1)) / POWER
+    def score(distributions: Tensor, labels: Tensor | None, calibration: dict[str, Any]) -> Scores:
+        return classification_scores(distributions, labels, calibration.get("class_weights"))
 
     @staticmethod
-    def check_class_weight(chosen: ClassWeight, description: DataDescription) -> None:
-        classes = description.outputs
-        is_list = isinstance(chosen, list | tuple) and len(chosen) == classes
-        require(
-            chosen in (None, "balanced") or (is_list and all(0 < weight < math.inf for weight in chosen)),
-            f"model.class_weight must be 'balanced', or a positive number for each of the {classes} classes "
-            f"in their sorted order, not {chosen!r}.",
-        )
-
-    def weigh_classes(self, chosen: ClassWeight, targets: Callable[[], Tensor], classes: int) -> None:
-        """``balanced`` gives a class with n of the N examples N / (classes · n)."""
-        if chosen == "balanced":
-            counts = targets().cpu().bincount(minlength=classes)
-            chosen = (counts.sum() / (classes * counts.clamp(min=1))).tolist()
-        self.calibration = {"class_weights": list(map(float, chosen))} if chosen else {}
-
-    @staticmethod
-    def risk(scores: Scores, tolerance: float | None) -> Tensor:
+    def risk(scores: Scores, tolerance: Any) -> Tensor:
         return scores["risk"]
-
-    @staticmethod
-    def is_wrong(scores: Scores, tolerance: float | None) -> Tensor:
-        return ~scores["correct"]
 
     summarise = staticmethod(summarise_classification)
 
@@ -130,50 +85,59 @@ class Categorical(Likelihood):
         return columns
 
     @staticmethod
-    def promise(samples: Tensor) -> tuple[Tensor, Tensor, float]:
-        return (
-            log_mean_of(samples.log_softmax(-1).clamp(min=-1e30)).float(),
-            mutual_information(samples),
-            FLOOR,
-        )
+    def promise(exported: Tensor) -> tuple[Tensor, Tensor, float]:
+        log_mean = log_mean_of(exported.log_softmax(-1).clamp(min=-1e30))
+        return log_mean.float(), mutual_information(exported), FLOOR
 
     @staticmethod
-    def tempered(
-        samples: Tensor, temperature: float, labels: Tensor | None, prediction: Tensor | None
-    ) -> Scores:
-        """It divides the log of the mean prediction. Class weights may have moved the ``prediction``."""
-        log_mean = in_float64(samples).log_softmax(-1).logsumexp(0) - math.log(len(samples))
-        scores = classification_scores(log_mean[None] / temperature, labels)
-        return scores if prediction is None else Categorical.with_prediction(scores, prediction)
+    def temper(distributions: Tensor, temperature: float) -> Tensor:
+        """Divide the logarithm of the mean prediction, which leaves one sample."""
+        log_sum = in_float64(distributions).log_softmax(-1).logsumexp(0, keepdim=True)
+        return (log_sum - math.log(len(distributions))) / temperature
 
     @staticmethod
     def with_prediction(scores: Scores, prediction: Tensor) -> Scores:
-        prediction = prediction.to(scores["probabilities"].device)
-        found = {
-            "prediction": prediction,
-            "confidence": scores["probabilities"].gather(-1, prediction[:, None])[:, 0],
-        }
-        found["risk"] = scores["risk"].where(prediction == scores["prediction"], 1 - found["confidence"])
+        prediction = prediction.to(scores["prediction"])
+        confidence = at_class(scores["probabilities"], prediction)
+        risk = scores["risk"].where(prediction == scores["prediction"], 1 - confidence)
+        found = {"prediction": prediction, "confidence": confidence, "risk": risk}
         return scores | found | ({"correct": prediction == scores["label"]} if "label" in scores else {})
 
     @staticmethod
-    def sets_temperature(samples: Tensor, labels: Tensor) -> bool:
-        return not classification_scores(samples, labels)["correct"].all()
-
-    @staticmethod
-    def nonconformity(scores: Scores) -> Tensor:
-        """−log p(label)."""
-        return scores["nll"]
-
-    @staticmethod
     def conformal(scores: Scores, limit: Tensor) -> Scores:
-        """A mask ``conformal_set`` [examples, classes], which always holds the prediction."""
-        inside = scores["probabilities"] >= (1 - ROUNDING) * (-limit).exp()
-        inside.scatter_(-1, scores["prediction"][:, None], True)
+        """Return a mask ``conformal_set`` [..., classes], which always holds the prediction."""
+        least = (1 - ROUNDING) * (-limit).exp()
+        # One element has a limit for all classes or for each. Several have one each.
+        inside = scores["probabilities"] >= (least[..., None] if scores["total"].dim() > 1 else least)
+        inside.scatter_(-1, scores["prediction"][..., None], True)
         found = {"conformal_set": inside, "conformal_size": inside.sum(-1).double()}
-        return found | (
-            {"covered": inside.gather(-1, scores["label"][:, None])[:, 0]} if "label" in scores else {}
-        )
+        if "label" in scores:
+            found["covered"] = at_class(inside, scores["label"].clamp(min=0))
+        return found
+
+
+def check_class_weight(chosen: ClassWeight, description: DataDescription) -> None:
+    """Refuse a ``class_weight`` that does not fit the data."""
+    require(chosen is None or not description.targets, "model.class_weight is for one target. Remove it.")
+    require(
+        chosen is None or description.task == "classification",
+        f"model.class_weight is for classes, not {description.task}. Remove it.",
+    )
+    classes = description.outputs
+    is_list = isinstance(chosen, list | tuple) and len(chosen) == classes
+    require(
+        chosen in (None, "balanced") or (is_list and all(0 < weight < math.inf for weight in chosen)),
+        f"model.class_weight must be 'balanced', or a positive number for each of the {classes} classes "
+        f"in their sorted order, not {chosen!r}.",
+    )
+
+
+def class_weights(chosen: ClassWeight, targets: Callable[[], Tensor], classes: int) -> dict[str, Any]:
+    """Return the weights as a calibration. ``balanced`` gives n of the N examples N / (classes · n)."""
+    if chosen == "balanced":
+        counts = targets().cpu().bincount(minlength=classes)
+        chosen = (counts.sum() / (classes * counts.clamp(min=1))).tolist()
+    return {"class_weights": list(map(float, chosen))} if chosen else {}
 
 
 def are_probabilities(labels: Tensor) -> bool:

@@ -1,7 +1,6 @@
-"""Regression."""
+"""The likelihood of a quantity."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -9,15 +8,15 @@ import torch
 from torch import Tensor, nn
 
 from uqhole.core.description import DataDescription
-from uqhole.likelihoods.base import Likelihood, numpy_columns
+from uqhole.likelihoods.base import Likelihood
 from uqhole.metrics.noise import held_out_narrowing, held_out_noise
 from uqhole.metrics.promise import FLOOR
-from uqhole.metrics.summaries import UNCERTAINTIES, summarise_regression
+from uqhole.metrics.summaries import summarise_regression
 from uqhole.metrics.uncertainty import Scores, in_float64, regression_scores
 
 
-class Gaussian(nn.Module, Likelihood):
-    """The first output is the mean of a standardised target. Scores are in the user's units.
+class Gaussian(Likelihood):
+    """Takes the first output for the mean of a standardised target. Scores are in the user's units.
 
     With ``levels`` = 0 the second output sets each input's noise. Otherwise each of that many
     networks learns one noise level, held apart so that no optimiser couples them.
@@ -26,143 +25,128 @@ class Gaussian(nn.Module, Likelihood):
     and the intervals' ``narrowing``. A level that ``is_given`` by the user stays.
     """
 
-    task = "regression"
-    prior = (1.0, 1.0)  # the target is standardised, and a network's kinks must fall among the data
     has_noise = True
 
     # A level is log σ over this, so that it gets there in the few steps that a small set gives.
     PACE = 4.0
     SMALLEST_STD = 1e-3
 
-    def __init__(self, scale: tuple[float, float], levels: int) -> None:
+    def __init__(self, scale: Any, levels: int) -> None:
         super().__init__()
         self.scale, self.is_given = scale, False
-        self.calibration = {}
-        self.levels = nn.ParameterList(torch.zeros(()) for _ in range(levels))
+        self.levels = nn.ParameterList(torch.zeros(np.shape(scale[1])) for _ in range(levels))
 
     @classmethod
     def of(cls, description: DataDescription, networks: int, noise: str) -> Self:
-        assert description.target_scale
         return cls(description.target_scale, 0 if noise == "per_input" else networks)
 
     @staticmethod
     def outputs(description: DataDescription, noise: str) -> int:
-        return 1 + (noise == "per_input")
+        return description.outputs + (noise == "per_input")
 
     @staticmethod
-    def describe(labels: Tensor, classes: int | None) -> tuple[int, tuple[float, float]]:
-        return 1, (labels.double().mean().item(), labels.double().std(correction=0).item() or 1.0)
+    def describe(labels: Tensor, classes: int | None) -> tuple[int, Any]:
+        std, mean = torch.std_mean(labels.double(), 0, correction=0)
+        return mean.numel(), (mean.tolist(), std.where(std > 0, 1).tolist())
 
     @staticmethod
     def targets(labels: Tensor, description: DataDescription) -> Tensor:
-        mean, std = description.target_scale or (0, 1)
+        labels = labels if labels.is_floating_point() else labels.float()
+        mean, std = labels.new_tensor(description.target_scale)
         return (labels - mean) / std
 
+    def labels(self, targets: Tensor) -> Tensor:
+        targets = in_float64(targets)
+        mean, std = targets.new_tensor(self.scale)
+        return mean + std * targets
+
     def moments(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        """The standardised target's mean and noise, each [samples, batch]."""
-        outputs = outputs.float() if outputs.dtype.itemsize < 4 else outputs
+        """Return the standardised target's mean and noise, each [samples, batch, *elements]."""
+        outputs = self.split(outputs.float() if outputs.dtype.itemsize < 4 else outputs)
         means = outputs[..., 0]
         if not len(self.levels):
             return means, nn.functional.softplus(outputs[..., 1]) + self.SMALLEST_STD
         levels = self.levels if isinstance(self.levels, Tensor) else torch.stack(list(self.levels))
         stds = (self.PACE * levels).exp() + self.SMALLEST_STD
         # A network that gives several samples gives them one after another.
-        owners = torch.arange(means.shape[0], device=stds.device) * len(stds) // means.shape[0]
-        return means, stds[owners, None].expand_as(means)
+        networks = torch.arange(means.shape[0], device=stds.device) * len(stds) // means.shape[0]
+        return means, stds[networks, None].expand_as(means)
 
     def stack_levels(self) -> None:
-        """As one tensor, for which an optimiser's step is quicker. It must treat each number alone."""
+        """Hold the levels as one tensor, which is quicker for an optimiser that treats each number alone."""
         if levels := list(self.levels):
             del self.levels
             self.levels = nn.Parameter(torch.stack(levels).detach())  # type: ignore[assignment]
 
     def set_noise(self, std: Tensor) -> None:
-        """One for all the levels, or one each."""
-        for level, own in zip(self.levels, std.expand(len(self.levels)), strict=True):
-            level.data.copy_((own - self.SMALLEST_STD).clamp(min=1e-12).log() / self.PACE)
+        """Set one noise for all the levels, or one for each."""
+        values = (std - self.SMALLEST_STD).clamp(min=1e-12).log() / self.PACE
+        for level, value in zip(self.levels, values.expand(len(self.levels), *np.shape(self.scale[1]))):  # noqa: B905
+            level.data.copy_(value)
 
-    def calibrate(self, samples: Tensor | None, labels: Tensor | None = None) -> None:
+    def calibrate(self, exported: Tensor | None, labels: Tensor | None = None) -> None:
         self.calibration = {}
-        if samples is None or labels is None or self.is_given:
-            return
-        (means, stds), labels = (samples / self.scale[1]).unbind(-1), labels / self.scale[1]
-        factor, floor = held_out_noise(means, None if self.levels else stds, labels)
-        scores = regression_scores(means, ((factor * stds).square() + floor**2).sqrt(), labels)
-        self.calibration = {
-            "noise": (factor, floor),
-            "narrowing": held_out_narrowing(scores["error"], scores["total"]),
-        }
+        if exported is not None and labels is not None and not self.is_given:
+            self.calibration = self._held_out_calibration(exported, labels)
 
-    def _in_units(self, samples: Tensor) -> tuple[Tensor, Tensor]:
+    def _held_out_calibration(self, exported: Tensor, labels: Tensor) -> dict[str, Any]:
+        return noise_calibration(exported, labels, self.scale[1], per_input=not self.levels)
+
+    def distributions(self, samples: Tensor) -> Tensor:
+        """Return each sample's mean and noise, in the user's units."""
         means, stds = map(in_float64, self.moments(samples))
         if noise := self.calibration.get("noise"):
-            stds = ((noise[0] * stds).square() + noise[1] ** 2).sqrt()
-        return self.scale[0] + self.scale[1] * means, self.scale[1] * stds
+            factor, floor = stds.new_tensor(noise).unbind(-1)
+            stds = ((factor * stds).square() + floor.square()).sqrt()
+        # Each stays contiguous, which makes the sums over the samples quicker.
+        return torch.stack([self.labels(means), stds.new_tensor(self.scale[1]) * stds]).movedim(0, -1)
 
-    def nll(self, outputs: Tensor, targets: Tensor) -> Tensor:
+    def element_nll(self, outputs: Tensor, targets: Tensor) -> Tensor:
         means, stds = self.moments(outputs)
-        return (0.5 * ((targets - means) / stds).square() + stds.log()).mean(1) + 0.5 * math.log(2 * math.pi)
-
-    def scores(self, samples: Tensor, targets: Tensor | None) -> Scores:
-        labels = None if targets is None else self.labels(targets)
-        return regression_scores(*self._in_units(samples), labels, self.calibration.get("narrowing", 1.0))
-
-    def labels(self, targets: Tensor) -> Tensor:
-        return self.scale[0] + self.scale[1] * in_float64(targets)
-
-    def guess_nll(self, targets: Tensor, description: DataDescription) -> float:
-        return 0.5 * float(targets.square().mean()) + math.log(self.scale[1] * math.sqrt(2 * math.pi))
-
-    def export(self, samples: Tensor) -> Tensor:
-        return torch.stack(self._in_units(samples), dim=-1)
+        return 0.5 * ((targets - means) / stds).square() + stds.log() + 0.5 * math.log(2 * math.pi)
 
     @staticmethod
-    def centre(samples: Tensor) -> Tensor:
-        return samples.mean(0)
+    def score(distributions: Tensor, labels: Tensor | None, calibration: dict[str, Any]) -> Scores:
+        means, stds = distributions.unbind(-1)
+        return regression_scores(means, stds, labels, calibration.get("narrowing", 1.0))
 
     @staticmethod
-    def with_prediction(scores: Scores, prediction: Tensor) -> Scores:
-        """The samples are centred on it, so this only undoes their rounding."""
-        return scores | {"prediction": in_float64(prediction)}
-
-    @staticmethod
-    def risk(scores: Scores, tolerance: float | None) -> Tensor:
-        return torch.special.erfc((tolerance or 0) / (2 * scores["total"]).sqrt())
-
-    @staticmethod
-    def is_wrong(scores: Scores, tolerance: float | None) -> Tensor:
-        return scores["error"] > (tolerance or 0)
-
-    summarise = staticmethod(summarise_regression)
-
-    @staticmethod
-    def columns(scores: Scores, classes: Sequence[Any] | None) -> dict[str, Any]:
-        prediction = scores["prediction"].numpy()
-        others = numpy_columns(scores, *UNCERTAINTIES, "lower", "upper", "conformal_size", "scaled_total")
-        return {"prediction": prediction, "confidence": np.full(len(prediction), np.nan)} | others
-
-    @staticmethod
-    def promise(samples: Tensor) -> tuple[Tensor, Tensor, float]:
-        means, stds = samples.unbind(-1)
-        epistemic = (means - means[0]).var(0, correction=0)
-        return means.mean(0)[:, None], epistemic, FLOOR * float((stds.square().mean(0) + epistemic).mean())
-
-    @staticmethod
-    def tempered(
-        samples: Tensor, temperature: float, labels: Tensor | None, prediction: Tensor | None
-    ) -> Scores:
-        """It stretches the predictive distribution about its mean."""
-        means, stds = samples.unbind(-1)
-        return regression_scores(means.mean(0).lerp(means, temperature), temperature * stds, labels)
+    def temper(distributions: Tensor, temperature: float) -> Tensor:
+        """Stretch the predictive distribution about its mean."""
+        means, stds = distributions.unbind(-1)
+        return torch.stack([means.mean(0).lerp(means, temperature), temperature * stds]).movedim(0, -1)
 
     @staticmethod
     def nonconformity(scores: Scores) -> Tensor:
-        """|label − mean| / standard deviation."""
+        """Measure |label − mean| / standard deviation."""
         return scores["error"] / scores["total"].sqrt()
 
     @staticmethod
     def conformal(scores: Scores, limit: Tensor) -> Scores:
-        """An interval from ``lower`` to ``upper``."""
+        """Return an interval from ``lower`` to ``upper``."""
         centre, reach = scores["prediction"], limit * scores["total"].sqrt()
         found = {"lower": centre - reach, "upper": centre + reach, "conformal_size": 2 * reach}
         return found | ({"covered": Gaussian.nonconformity(scores) <= limit} if "error" in scores else {})
+
+    @staticmethod
+    def risk(scores: Scores, tolerance: Any) -> Tensor:
+        return torch.special.erfc(scores["total"].new_tensor(tolerance or 0) / (2 * scores["total"]).sqrt())
+
+    summarise = staticmethod(summarise_regression)
+
+    @staticmethod
+    def promise(exported: Tensor) -> tuple[Tensor, Tensor, float]:
+        means, stds = exported.unbind(-1)
+        epistemic = (means - means[0]).var(0, correction=0)
+        total = (stds.square().mean(0) + epistemic).mean(0)
+        return means.mean(0)[..., None], epistemic, FLOOR * float(total.min())
+
+
+def noise_calibration(distributions: Tensor, labels: Tensor, unit: float, per_input: bool) -> dict[str, Any]:
+    """Fit one quantity's ``noise`` and ``narrowing`` to the held-out examples that have a label."""
+    if not (known := labels.isfinite()).any():
+        return {"noise": (1.0, 0.0), "narrowing": 1.0}
+    (means, stds), labels = (distributions[:, known] / unit).unbind(-1), labels[known] / unit
+    factor, floor = held_out_noise(means, stds if per_input else None, labels)
+    scores = regression_scores(means, ((factor * stds).square() + floor**2).sqrt(), labels)
+    return {"noise": (factor, floor), "narrowing": held_out_narrowing(scores["error"], scores["total"])}

@@ -5,7 +5,7 @@ a mean and a standard deviation [samples, examples, 2].
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
@@ -18,13 +18,19 @@ TEMPERATURES = (0.01, 100.0)
 
 
 def conformal_rank(examples: int, coverage: float) -> int:
-    """⌈(n + 1) · coverage⌉, exactly. With a rank above n, no finite set has that coverage."""
+    """Return ⌈(n + 1) · coverage⌉, exactly. With a rank above n, no finite set has that coverage."""
     return math.ceil((examples + 1) * Fraction(str(coverage)))
+
+
+def _limit(nonconformity: Tensor, coverage: float) -> float:
+    values = nonconformity[~nonconformity.isnan()]
+    rank = conformal_rank(len(values), coverage)
+    return values.kthvalue(rank).values.item() if rank <= len(values) else math.inf
 
 
 @dataclass(frozen=True)
 class PostHoc:
-    """A temperature, and the conformal ``limit`` on an answer's nonconformity. None leaves either out.
+    """Holds a temperature, and the conformal ``limit`` on nonconformity. None leaves either out.
 
     The ``task``'s likelihood says what both mean. ``limits`` has one for each class or each target.
     """
@@ -34,18 +40,17 @@ class PostHoc:
     limit: float | None = None
     limits: list[float] | None = None
     coverage: float | None = None
-    """That the limits were set for."""
     error_limit: dict[str, Any] | None = None
     """The fields of an ``ErrorLimit``."""
 
     def scaled(
         self, samples: Tensor, targets: Tensor | None = None, prediction: Tensor | None = None
     ) -> Scores:
-        """The scores of the scaled prediction."""
+        """Return the scores of the scaled prediction."""
         return LIKELIHOODS[self.task].tempered(samples, self.temperature or 1, targets, prediction)
 
     def with_temperature(self, samples: Tensor, targets: Tensor) -> "PostHoc":
-        """The temperature that minimises these examples' NLL."""
+        """Find the temperature that minimises these examples' NLL."""
         from scipy.optimize import minimize_scalar  # slow to import
 
         def nll(log_temperature: float) -> float:
@@ -56,26 +61,20 @@ class PostHoc:
         return PostHoc(self.task, math.exp(best.x))
 
     def with_limit(self, samples: Tensor, targets: Tensor, coverage: float) -> "PostHoc":
-        """The limit that covers a new example like these with a probability of at least ``coverage``."""
-        rank = conformal_rank(len(targets), coverage)
-        limit = self._nonconformity(self.scaled(samples, targets)).kthvalue(rank, 0).values
-        found = {"limits" if limit.dim() else "limit": limit.tolist()}
-        return PostHoc(self.task, self.temperature, coverage=coverage, **found)  # type: ignore[arg-type]
+        """Find the limit that covers a new example like these with a chance of at least ``coverage``."""
+        values = LIKELIHOODS[self.task].nonconformity(self.scaled(samples, targets))
+        if values.dim() == 1:
+            return replace(self, limit=_limit(values, coverage), coverage=coverage)
+        return replace(self, limits=[_limit(column, coverage) for column in values.T], coverage=coverage)
 
     def with_limits(self, samples: Tensor, targets: Tensor, coverage: float) -> "PostHoc":
-        """The same within each class (Vovk, 2012). One with too few examples is in every set."""
-        nonconformity = self._nonconformity(self.scaled(samples, targets))
-        limits = []
-        for own in (nonconformity[targets == label] for label in range(samples.shape[-1])):
-            rank = conformal_rank(len(own), coverage)
-            limits.append(own.kthvalue(rank).values.item() if rank <= len(own) else math.inf)
-        return PostHoc(self.task, self.temperature, limits=limits, coverage=coverage)
-
-    def _nonconformity(self, scaled: Scores) -> Tensor:
-        return LIKELIHOODS[self.task].nonconformity(scaled)
+        """Find such a limit within each class (Vovk, 2012). One with too few examples is in every set."""
+        values = LIKELIHOODS[self.task].nonconformity(self.scaled(samples, targets))
+        limits = [_limit(values[targets == label], coverage) for label in range(samples.shape[-1])]
+        return replace(self, limits=limits, coverage=coverage)
 
     def scores(self, samples: Tensor, targets: Tensor | None, prediction: Tensor | None = None) -> Scores:
-        """Each example's ``scaled_`` scores, and its conformal set or interval."""
+        """Return each example's ``scaled_`` scores, and its conformal set or interval."""
         scaled = self.scaled(samples, targets, prediction)
         scores = {f"scaled_{name}": column for name, column in scaled.items()} if self.temperature else {}
         if self.limit is None and self.limits is None:

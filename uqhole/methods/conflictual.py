@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from uqhole.errors import notify, require
-from uqhole.likelihoods.categorical import Categorical
 from uqhole.methods.ensemble import DeepEnsemble
 from uqhole.model.capabilities import Capabilities
 
@@ -45,4 +44,4 @@ class ConflictualEnsemble(DeepEnsemble):
     def loss(self, x: Tensor, y: Tensor) -> Tensor:
         logits = self.networks(x, self.shares_batches)
         favoured = torch.arange(self.members, device=y.device)[:, None] % self.outputs
-        return self.likelihood.nll(logits, y) + self.conflict * Categorical().nll(logits, favoured)
+        return self.likelihood.nll(logits, y) + self.conflict * self.likelihood.nll(logits, favoured)

@@ -54,7 +54,7 @@ class DeepEnsemble(Method):
 
     def clip_norm(self, limit: float) -> None:
         self.networks.clip_norm(limit)
-        for noise_level in self.likelihood.parameters() if isinstance(self.likelihood, nn.Module) else ():
+        for noise_level in self.likelihood.parameters():
             nn.utils.clip_grad_norm_(noise_level, limit)
 
     def input_layer(self) -> nn.Module | None:

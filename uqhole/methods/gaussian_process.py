@@ -5,15 +5,12 @@ from typing import Any
 from torch import Tensor
 
 from uqhole.core.batch import TrainingSet
-from uqhole.core.description import DataDescription
-from uqhole.core.repeats import row_keys
 from uqhole.errors import require
 from uqhole.likelihoods.base import ClassWeight
-from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.methods.base.fitted import FittedMethod
 from uqhole.methods.base.loaders import TensorSet
 from uqhole.model.capabilities import Capabilities
-from uqhole.posteriors.readouts import process_sampler
+from uqhole.posteriors.readout import process_sampler
 
 
 class GaussianProcess(FittedMethod):
@@ -42,34 +39,23 @@ class GaussianProcess(FittedMethod):
         **shared: Any,
     ):
         super().__init__(**shared)
-        self.samples, self.inducing, self.keep_rows, self.class_weight = (
-            samples,
-            inducing,
-            keep_rows,
-            class_weight,
-        )
+        self.samples, self.inducing, self.keep_rows = samples, inducing, keep_rows
+        self.class_weight = class_weight
 
     def create(self) -> None:
         options = self.inducing, self.samples, self.keep_rows, self.seed
         self.posterior = process_sampler(self.description, *options)
 
-    def build(self, description: DataDescription, seed: int = 0) -> None:
-        super().build(description, seed)
-        self.network_parameters = (
-            self.posterior.options.inducing
-        )  # its size, which no training size may change
+    def count_parameters(self) -> int:
+        """Count the most inducing points, which is a size that no training size changes."""
+        return self.posterior.options.inducing
 
     def fit(self, x: Tensor, y: Tensor) -> None:
         self.fit_batches(TensorSet(x, y, self.description))
 
     def fit_batches(self, training: TrainingSet) -> None:
-        if not training.has_ranges:
-            for x, y in training.in_order():
-                self.extremes.add(x)
-                self.guard.add(row_keys(x), y)
         self.posterior.fit(training.in_order())
-        if isinstance(self.likelihood, Gaussian):
-            self.likelihood.set_noise(self.posterior.noise_std)
+        self.likelihood.set_noise(self.posterior.noise_std)
 
     def sample(self, x: Tensor) -> Tensor:
         require(self.posterior.is_fitted, "This GaussianProcess is not trained. Fit it, or give a ckpt_path.")

@@ -13,16 +13,16 @@ from uqhole.likelihoods.base import ClassWeight
 from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.methods.base.fitted import FittedMethod
 from uqhole.metrics.uncertainty import in_float64
-from uqhole.posteriors.evidence import likeliest_noise
 from uqhole.posteriors.hamiltonian import draw_posterior, r_hat
 from uqhole.posteriors.paths import deviations, functions_for
-from uqhole.posteriors.prior import Prior, paired_noise, through
+from uqhole.posteriors.prior import Prior, through
 
 MOST_EXAMPLES = 5000
 WARM_UP = 30
 WORST_R_HAT = 1.1
 THINNINGS = (1, 2, 4, 8)  # the chains run this many times as long, until they agree
 RANK_TOLERANCE = 1e-12
+NOISES = torch.logspace(-6, 1, 351, dtype=torch.float64)  # variances, of standardised targets
 
 
 class InfiniteNetwork(FittedMethod):
@@ -109,10 +109,6 @@ class InfiniteNetwork(FittedMethod):
 
     def _deviations(self, x: Tensor, coordinates: Tensor) -> Tensor:
         """[samples, rows, outputs], by pathwise conditioning (Wilson et al., 2020)."""
-        if "path_coordinates" not in self._buffers:  # a stored model keeps the draws that it had
-            return paired_noise(self.samples, self.outputs, generator(self.seed, "infinite")).to(x.device)[
-                :, None
-            ]
         layers = [self.get_buffer(f"path_layer_{n}").view(torch.float32) for n in range(self.depth + 1)]
         learnt = coordinates @ self.get_buffer("path_coordinates").to(x.device).view(torch.float64)
         return deviations(through(layers, x) - learnt, self.samples, self.outputs)
@@ -146,7 +142,10 @@ class InfiniteNetwork(FittedMethod):
         coordinates = self.prior.kernel(wide, in_float64(self.inputs), self.depth) @ whitening
         left = (self.prior.variance(wide, self.depth) - coordinates.square().sum(1)).clamp(min=0)
         means = torch.einsum("bn,snc->sbc", coordinates.to(self.draws.dtype), self.draws.to(wide.device))
-        samples = (
-            (means + left.sqrt()[:, None] * self._deviations(wide, coordinates)).to(x.dtype).to(x.device)
-        )
-        return self.with_class_weights(samples)
+        return (means + left.sqrt()[:, None] * self._deviations(wide, coordinates)).to(x.dtype).to(x.device)
+
+
+def likeliest_noise(spectrum: Tensor, projections: Tensor) -> float:
+    """Find the σ² at which y ~ N(0, K + σ²·I) is likeliest, from K's eigenvalues and y along its axes."""
+    variances = spectrum + NOISES.to(spectrum.device)[:, None]
+    return float(NOISES[int((variances.log() + projections.square() / variances).sum(1).argmin())])

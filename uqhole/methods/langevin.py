@@ -11,12 +11,10 @@ from torch import Tensor
 from uqhole.backbones.backbone import Backbone
 from uqhole.backbones.mlp import MLP
 from uqhole.backbones.products import orthonormal
-from uqhole.core.description import DataDescription
 from uqhole.core.processes import own_share
 from uqhole.core.seeds import derive_seed, generator, seeded
 from uqhole.errors import notify, require
 from uqhole.likelihoods.base import ClassWeight
-from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.methods.base.fitted import FittedMethod
 from uqhole.posteriors.chains import Chains, in_span
 from uqhole.posteriors.dynamics import Dynamics, stiffness
@@ -77,13 +75,8 @@ class LangevinEnsemble(FittedMethod):
     ):
         super().__init__(**shared)
         self.backbone, self.class_weight = backbone or MLP, class_weight
-        self.members, self.samples, self.scale, self.length, self.memory = (
-            members,
-            samples,
-            scale,
-            length,
-            memory,
-        )
+        self.members, self.samples, self.scale = members, samples, scale
+        self.length, self.memory = length, memory
 
     def create(self) -> None:
         for name in ("members", "samples", "length", "memory"):
@@ -95,13 +88,9 @@ class LangevinEnsemble(FittedMethod):
         self.network.requires_grad_(False)
         wanted = math.ceil(self.samples / self.members)
         self.kept = min(wanted, max(int(self.memory * 1e9 / (4 * self.members * self.chains.size)), 1))
+        self.noise_levels = self.kept * self.members
         if self.kept < wanted:
             notify(f"Only {self.kept * self.members} samples fit in {self.memory:g} GB. Raise model.memory.")
-
-    def build(self, description: DataDescription, seed: int = 0) -> None:
-        super().build(description, seed)
-        if isinstance(self.likelihood, Gaussian):  # a noise level for each kept state
-            self.likelihood = Gaussian(self.likelihood.scale, self.kept * self.members).requires_grad_(False)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_training"}
@@ -109,8 +98,7 @@ class LangevinEnsemble(FittedMethod):
     def sample(self, x: Tensor) -> Tensor:
         require(hasattr(self, "states"), "This LangevinEnsemble is not trained. Fit it, or give a ckpt_path.")
         x = in_span(x, self.basis) if self.chains.spans else x
-        samples = torch.cat([self.chains(self.chains.split(state), x) for state in self.states])
-        return self.with_class_weights(samples)
+        return torch.cat([self.chains(self.chains.split(state), x) for state in self.states])
 
     def diagnostics(self) -> dict[str, float]:
         return {"chain_steps": int(self.progress[0]), "step_size": self._step_size()}
@@ -130,9 +118,8 @@ class LangevinEnsemble(FittedMethod):
         if not resumes:
             self.register_buffer("progress", x.new_tensor([0, 0, 0, mark]))
             self._start()
-        if (
-            self._trainer is None or self.trainer.max_epochs == 0 or (not resumes and self.current_epoch)
-        ):  # no rounds are to come
+        has_rounds = self._trainer and self.trainer.max_epochs != 0 and (resumes or not self.current_epoch)
+        if not has_rounds:
             self.fit_until(1)
 
     def _start(self) -> None:
@@ -180,8 +167,7 @@ class LangevinEnsemble(FittedMethod):
                     return self._try_smaller_steps(share)
                 # Until the later states are drawn, this one stands in for them.
                 self.states[place:], self.noise_stds[1 + place :] = self.position, self.noise_stds[0]
-        if isinstance(self.likelihood, Gaussian):
-            self.likelihood.set_noise(self.noise_stds[1:].flatten())
+        self.likelihood.set_noise(self.noise_stds[1:].flatten())
         return None
 
     def _try_smaller_steps(self, share: float) -> None:

@@ -12,7 +12,6 @@ from uqhole.core.inputs import Inputs
 from uqhole.core.seeds import generator
 from uqhole.errors import require
 from uqhole.likelihoods.gaussian import Gaussian
-from uqhole.likelihoods.several import Labels, Quantities
 from uqhole.methods.base.post_training import PostTrainingMethod
 from uqhole.metrics.uncertainty import in_float64
 from uqhole.model.capabilities import Capabilities
@@ -78,33 +77,22 @@ class LastLayerLaplace(PostTrainingMethod):
         require(outputs.isfinite().all(), "The network's outputs are not finite. Lower model.optimizer.lr.")
         if isinstance(self.likelihood, Gaussian):
             if self.train_loss is None:  # a user's weights, which hold no noise level
-                self.likelihood.set_noise((outputs[:, 0] - targets).square().mean().sqrt())
-            noise = self.likelihood.moments(outputs[None])[1].T
-            features = features / noise
+                errors = self.likelihood.moments(outputs[None])[0][0] - targets
+                self.likelihood.set_noise(errors.square().mean(0).sqrt())
+            # The noise varies by example or by target, never by both, so it splits between A and G.
+            noise = self.likelihood.moments(outputs[None])[1].reshape(len(outputs), -1)
+            features, over_outputs = features / noise[:, :1], (noise[0, 0] / noise[0]).square().diag()
+        elif self.likelihood.has_classes:
+            p = in_float64(outputs).softmax(1)
+            over_outputs = (p.sum(0).diag() - p.T @ p) / len(p)
+        else:
+            over_outputs = (outputs.sigmoid() * (-outputs).sigmoid()).mean(0).diag()
         parts = [self._layer.weight] + ([] if self._layer.bias is None else [self._layer.bias[:, None]])
         weights = torch.cat(parts, dim=1)[: len(self.spread)]
-        over_outputs = self._curvature_over_outputs(outputs, targets).cpu().double()
-        found = _posterior(
-            weights.cpu().double(), features.cpu().double(), over_outputs, self.prior_precision
-        )
+        weights, features, over_outputs = (part.cpu().double() for part in (weights, features, over_outputs))
+        found = _posterior(weights, features, over_outputs, self.prior_precision)
         for buffer, values in zip((self.output_basis, self.feature_basis, self.spread), found, strict=True):
             buffer.copy_(values)
-
-    def _curvature_over_outputs(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """G: for classes the mean of diag(p) − ppᵀ; for labels, of p(1 − p); for quantities 1 / noise²."""
-        likelihood = self.likelihood
-        if likelihood.has_classes:
-            p = in_float64(outputs).softmax(1)
-            return (p.sum(0).diag() - p.T @ p) / len(p)
-        if isinstance(likelihood, Labels):
-            return (outputs.sigmoid() * (-outputs).sigmoid()).mean(0).diag()
-        if not isinstance(likelihood, Quantities):
-            return torch.ones(1, 1)  # its noise is in the features
-        if self.train_loss is None:
-            likelihood.set_noise((outputs - targets).square().mean(0).sqrt())
-        return torch.stack(
-            [part.moments(outputs[None, :1])[1][0, 0] ** -2 for part in likelihood.parts]
-        ).diag()
 
 
 def _last_layer_name(network: nn.Module, blank: Inputs) -> str:

@@ -1,9 +1,10 @@
 """A trained model's mean prediction, with a Gaussian process's posterior variance around it."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -11,24 +12,24 @@ from torch import Tensor, nn
 
 from uqhole.backbones.features import last_features
 from uqhole.backbones.modes import evaluating
-from uqhole.core.batch import Batch, Pairs
+from uqhole.core.batch import Pairs
 from uqhole.core.description import DataDescription
 from uqhole.core.inputs import Inputs, placed, prepared
+from uqhole.core.seeds import seeded
 from uqhole.errors import require
-from uqhole.methods.base.held_out import fit_scale
 from uqhole.methods.base.post_training import PosteriorMethod
 from uqhole.methods.base.predictor import Predictor
 from uqhole.methods.ensemble import DeepEnsemble
-from uqhole.metrics.uncertainty import in_float64
 from uqhole.model.capabilities import Capabilities
-from uqhole.posteriors.prior import Prior
-from uqhole.posteriors.readouts import mending_sampler
-from uqhole.posteriors.relu_posterior import ReluPosterior
+from uqhole.model.plain import Mending
+from uqhole.model.sampler import Sampled
+from uqhole.posteriors.mend import new_mend
+from uqhole.posteriors.views import ChosenRows
 from uqhole.storage.spool import Spool
 
 
-class ResidualGP(PosteriorMethod, DeepEnsemble):
-    """The posterior of ``uqhole.mend``, as a method. Every predicted class or quantity is the model's own.
+class ResidualGP(Mending, PosteriorMethod, DeepEnsemble):
+    """Puts the posterior of ``uqhole.mend`` round a model, whose predictions it keeps.
 
     The model is an ensemble of its own, or a trained method that it ``mends``.
 
@@ -59,7 +60,6 @@ class ResidualGP(PosteriorMethod, DeepEnsemble):
         super().__init__(**shared)
         self.samples, self.on, self.inducing, self.scale = samples, on, inducing, scale
         self.keep_rows = keep_rows
-        self.register_load_state_dict_pre_hook(_with_stored_kernel)
         # A checkpoint holds a way to make the method, and then its weights.
         self.mended = mends if mends is None or isinstance(mends, Predictor) else mends()
         self.takes_raw = bool(self.mended and self.mended.takes_raw)
@@ -88,86 +88,73 @@ class ResidualGP(PosteriorMethod, DeepEnsemble):
         )
         if not self.mended:
             super().create()
-        self.posterior: Any = self._new_posterior()
-        if self._on_features:  # so that a network with none is refused before it trains
+        self._new_posterior()
+        if self.on_features:  # so that a network with none is refused before it trains
             like: Any = self.mended or self
             with torch.no_grad(), evaluating(self):
                 blank = self.description.blank()
                 self._kernel_inputs(placed(blank, like.device, like.dtype) if self.mended else blank)
 
-    def _new_posterior(self) -> Any:
-        options = self.inducing, self.samples, self.keep_rows, self.seed
-        return mending_sampler(self.description, *options, self._on_features, self.scale)
-
-    @property
-    def _on_features(self) -> bool:
-        """Ids are no magnitudes, and several tensors no one vector.
-
-        A stored kernel stays on what it was on.
-        """
+    def _new_posterior(self) -> None:
+        # Ids are no magnitudes, and several tensors no one vector.
         has_ids = (self.mended or self).takes_ids or self.description.has_tokens or self.description.dtypes
-        is_stored = isinstance(getattr(self, "posterior", None), ReluPosterior)
-        return self.on == "features" or bool(has_ids and not is_stored)
+        self.on_features = self.on == "features" or bool(has_ids)
+        options = self.inducing, self.samples, self.keep_rows, self.seed
+        self.posterior = new_mend(self.description, *options, self.on_features, self.scale).to(self.device)
 
     def configure_optimizers(self) -> Any:
         if not self.mended:
             return super().configure_optimizers()
-        self._being_vetted, self.trainer.fit_loop.max_epochs = False, 0  # only the posterior is fitted
+        self._being_vetted = False
         return torch.optim.SGD([torch.zeros(())], lr=0)
+
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
+        if self.mended:  # only the posterior is fitted, so the Trainer is to skip training
+            self._batch_limit, self.trainer.limit_train_batches = self.trainer.limit_train_batches, 0
+
+    def on_fit_end(self) -> None:
+        if self.mended:
+            self.trainer.limit_train_batches = self._batch_limit
+        super().on_fit_end()
 
     def weigh_classes(self, targets: Callable[[], Tensor]) -> None:
         if self.class_weight or not self.mended:  # else the mended model's own stay
             super().weigh_classes(targets)
 
-    def _model_samples(self, x: Inputs) -> Tensor:
-        return self.mended.sample(x) if self.mended else self.networks(x)
+    def _model(self, x: Inputs) -> Sampled:
+        return self.mended.sampled(x) if self.mended else Sampled(self.networks(x))
 
-    def sample(self, x: Inputs) -> Tensor:
-        own = self._model_samples(x)
-        centre, outputs = self.likelihood.centre(own.to(self.dtype)), self.description.outputs
-        if not isinstance(self.posterior, ReluPosterior) and not self.posterior.is_fitted:  # a sanity check
-            return centre.expand(self.samples, -1, -1)
-        with torch.autocast(centre.device.type, enabled=False):
-            leader = in_float64(own).softmax(-1).mean(0).argmax(-1)
-            drawn = self.posterior.samples_led_by(self._kernel_inputs(x), centre[:, :outputs], leader)
-        # Any further output is the model's noise level.
-        return torch.cat(
-            [drawn.to(centre.dtype).to(centre.device), centre[:, outputs:].expand(len(drawn), -1, -1)], -1
-        )
+    def observe(self, x: Inputs) -> tuple[Tensor, Sampled]:
+        samples, prediction = self._model(x)
+        if prediction is None and not self.likelihood.has_noise:
+            prediction = self.likelihood.scores(samples, None)["prediction"]
+        with torch.autocast(self.device.type, enabled=False):
+            return self._kernel_inputs(x), Sampled(samples.to(self.dtype), prediction)
 
     def baseline(self, x: Inputs) -> Tensor:
-        own = self.mended.baseline(x) if self.mended else None
-        return self._model_samples(x)[0] if own is None else own
+        outputs = self.mended.baseline(x) if self.mended else None
+        return self._model(x).samples[0] if outputs is None else outputs
 
     def _kernel_inputs(self, x: Inputs) -> Tensor:
-        if not self._on_features:
+        if not self.on_features:
             return prepared(x).flatten(1)
         owner = self.mended or self
         return last_features(getattr(owner, "networks", getattr(owner, "network", nn.Identity())), x)
 
-    def _refresh(self) -> bool:
-        # A kernel on the inputs does not move with the weights.
-        return (self._on_features or self._fitted_at == -1) and super()._refresh()
+    def _model_at(self, training: Pairs, rows: Tensor) -> Tensor:
+        chosen, order = rows.sort()
+        with seeded(self.seed, "mended", device=self.device):
+            batches = (placed(x, self.device, self.dtype) for x, _ in ChosenRows(training, chosen))
+            return torch.cat([self._model(x).samples for x in batches], 1)[:, order.argsort()]
 
     def compute_posterior(self, training: Pairs) -> None:
-        del self.posterior  # which may be a stored one
-        self.posterior = self._new_posterior().to(self.device)
+        if not self.on_features and self._fitted_at not in (None, -1):
+            # A kernel on the inputs does not move with the weights.
+            return self.posterior.follow(partial(self._model_at, training))
+        self._new_posterior()
         with Spool((self._kernel_inputs(x), y) for x, y in self.placed(training)) as batches:
-            self.posterior.fit(batches)
-        if self.likelihood.has_noise and self._fitted_at is None and not self.mended:
+            self.posterior.fit_around(batches, partial(self._model_at, training))
+        if self._fitted_at is None and not self.mended:
             self.likelihood.set_noise(self.posterior.noise_std)  # a user's weights hold none
-
-    def fit_held_out(self, held_out: Iterable[Batch]) -> None:
-        def observe(x: Inputs) -> tuple[Tensor, Tensor]:
-            own = self.likelihood.centre(self._model_samples(x))
-            return self._kernel_inputs(x), own[:, : self.description.outputs]
-
-        if not isinstance(self.posterior, ReluPosterior) and self.posterior.is_fitted:
-            fit_scale(self.posterior, held_out, observe)
-
-
-def _with_stored_kernel(method: ResidualGP, state: dict[str, Any], prefix: str, *_: Any) -> None:
-    if f"{prefix}posterior.units" in state:
-        about = method.description
-        prior = Prior.of(about.task, method.scale)
-        method.posterior = ReluPosterior(prior, method.samples, about.outputs, method.seed).to(method.device)
+        return None

@@ -13,7 +13,7 @@ from uqhole.metrics.panel import first_in_line, panel_room
 from uqhole.metrics.uncertainty import Scores
 
 
-class Table:
+class ScoreRows:
     """Collects a set's columns, batch by batch. Its ``row`` column has each example's place in the set."""
 
     def __init__(self) -> None:
@@ -34,7 +34,7 @@ class Table:
         return table["row"].argsort()
 
 
-class Panel(Table):
+class SamplePanel(ScoreRows):
     """Keeps a bounded ``row`` [examples], and ``samples`` [examples, samples, outputs]."""
 
     def update(self, samples: Tensor, rows: Tensor) -> None:
@@ -53,8 +53,8 @@ class Scoreboard:
         self.clear()
 
     def clear(self) -> None:
-        self._scores: dict[str, Table] = defaultdict(Table)
-        self._samples: dict[str, Panel] = defaultdict(Panel)
+        self._scores: dict[str, ScoreRows] = defaultdict(ScoreRows)
+        self._samples: dict[str, SamplePanel] = defaultdict(SamplePanel)
         self.panels: dict[str, Scores] = {}
         self._metrics: dict[str, float] = {}
         self.seen: Counter[str] = Counter()
@@ -73,7 +73,7 @@ class Scoreboard:
     def gathered(self) -> dict[str, Scores]:
         """Return each set's scores in its own order and on the CPU, from all processes that are sharing."""
         if self._gathered is None:
-            sets, panels = _joined(self._scores, Table), _joined(self._samples, Panel)
+            sets, panels = _joined(self._scores, ScoreRows), _joined(self._samples, SamplePanel)
             self.clear()
             self.panels = panels
             for name, scores in sets.items():
@@ -91,9 +91,9 @@ class Scoreboard:
         return self._metrics
 
 
-def _joined(tables: Mapping[str, Table], kind: type[Table]) -> dict[str, Scores]:
+def _joined(tables: Mapping[str, ScoreRows], kind: type[ScoreRows]) -> dict[str, Scores]:
     own = {name: {k: column.cpu() for k, column in table.table().items()} for name, table in tables.items()}
-    whole: dict[str, Table] = defaultdict(kind)
+    whole: dict[str, ScoreRows] = defaultdict(kind)
     for sets in from_each(own):
         for name, scores in sets.items():
             whole[name].append(scores)

@@ -29,8 +29,8 @@ def shuffle_gain(familiar: Tensor, unfamiliar: Tensor, labels: int = 1) -> tuple
     parts = torch.arange(count).split(CHUNK_VALUES // logits[0].numel() + 1)
 
     def placed(samples_of: Callable[..., Tensor]) -> Tensor:
-        each = (samples_of(rows).transpose(0, 1).unflatten(-1, (-1, labels)).unbind(-1) for rows in parts)
-        scores = torch.cat([torch.stack(list(map(mutual_information, own))).sum(0) for own in each])
+        each = (samples_of(rows).transpose(0, 1).unflatten(-1, (-1, labels)).mT for rows in parts)
+        scores = torch.cat([mutual_information(samples).sum(1) for samples in each])
         return torch.cat(placements(*scores.tensor_split([inside])))
 
     logits = in_float64(logits)

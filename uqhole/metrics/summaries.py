@@ -60,7 +60,10 @@ def summarise_posthoc(scores: Scores, summarise: Callable[[Scores], dict[str, Te
         summary = summarise(scaled)
         metrics = {f"scaled_{name}": summary[name] for name in SCALED if name in summary}
     means = {"conformal_coverage": "covered", "conformal_size": "conformal_size"}
-    return metrics | {name: scores[key].double().mean() for name, key in means.items() if key in scores}
+    counts = scores.get("label_mask", scores.get("mask", ...))
+    return metrics | {
+        name: scores[key][counts].double().mean() for name, key in means.items() if key in scores
+    }
 
 
 def is_close(errors: Tensor) -> Tensor:

@@ -16,21 +16,26 @@ def in_float64(values: Tensor) -> Tensor:
     return (values.cpu() if values.is_mps else values).double()  # MPS has no float64
 
 
+def at_class(values: Tensor, classes: Tensor) -> Tensor:
+    """Pick from values [..., classes] the one at each of the class indices [...]."""
+    return values.gather(-1, classes[..., None])[..., 0]
+
+
 def mutual_information(logits: Tensor) -> Tensor:
-    """``classification_scores``' epistemic uncertainty alone, in nats."""
+    """Compute ``classification_scores``' epistemic uncertainty alone, in nats."""
     # Examples last, because reducing over a short last axis is several times slower.
-    log_each = logits.mT.contiguous().log_softmax(1).clamp_(min=-1e300)
+    log_each = logits.movedim(-1, 1).contiguous().log_softmax(1).clamp_(min=-1e300)
     return (log_each.exp() * (log_each - log_mean_of(log_each))).sum(1).mean(0).clamp(min=0)
 
 
 def log_mean_of(log_each: Tensor) -> Tensor:
-    """Over the first axis. Unlike logsumexp − log S, this is exact when the samples are identical."""
+    """Take the log of the mean over the first axis. Unlike logsumexp, it is exact for identical samples."""
     peak = log_each.amax(0)
     return peak + (log_each - peak).exp_().mean(0).log_()
 
 
 def baseline_scores(logits: Tensor) -> Scores:
-    """What one network says by itself, from its logits [examples, classes]."""
+    """Score what one network says by itself, from its logits [examples, classes]."""
     logits = in_float64(logits)
     return {"max_softmax": -logits.log_softmax(-1).amax(-1), "energy": -logits.logsumexp(-1)}
 
@@ -38,7 +43,7 @@ def baseline_scores(logits: Tensor) -> Scores:
 def classification_scores(
     logits: Tensor, labels: Tensor | None = None, class_weights: list[float] | None = None
 ) -> Scores:
-    """Score logits [samples, examples, classes]; each column but ``probabilities`` is [examples].
+    """Score logits [samples, examples, *elements, classes], with a value for each element.
 
     With p_s the softmax of sample s, p their mean, H the entropy and C the number of classes:
 
@@ -52,10 +57,10 @@ def classification_scores(
     - ``risk`` is 1 less its probability under the mean logits. A few stray samples do not move that, so it
       ranks the surest rows better than ``confidence`` does.
 
-    Labels [examples] add ``label``, ``correct``, ``nll`` = −log p(label) and
+    Labels [examples, *elements] add ``label``, ``correct``, ``nll`` = −log p(label) and
     ``brier`` = ‖p − onehot(label)‖².
     """
-    if logits.dim() != 3 or logits.shape[-1] < 2:
+    if logits.dim() < 3 or logits.shape[-1] < 2:
         raise ValueError(f"Expected logits [samples, examples, classes ≥ 2], not {list(logits.shape)}.")
     logits = in_float64(logits)
     # The floor turns 0 · log 0 into 0.
@@ -67,8 +72,8 @@ def classification_scores(
     prediction = (mean * mean.new_tensor(class_weights) if class_weights else mean).argmax(-1)
     scores = {
         "prediction": prediction,
-        "confidence": mean.gather(-1, prediction[:, None])[:, 0],
-        "risk": 1 - log_each.mean(0).softmax(-1).gather(-1, prediction[:, None])[:, 0],
+        "confidence": at_class(mean, prediction),
+        "risk": 1 - at_class(log_each.mean(0).softmax(-1), prediction),
         "probabilities": mean,
         "total": (mean * log_mean).sum(-1).abs() / unit,
         "aleatoric": (each * log_each).sum(-1).mean(0).abs() / unit,
@@ -77,30 +82,30 @@ def classification_scores(
     }
     if labels is not None:
         labels = labels.to(logits.device)
-        truth = torch.zeros_like(mean).scatter_(-1, labels[:, None], 1)
+        truth = torch.zeros_like(mean).scatter_(-1, labels[..., None], 1)
         scores["label"] = labels
         scores["correct"] = prediction == labels
-        scores["nll"] = -log_mean.gather(-1, labels[:, None])[:, 0]
+        scores["nll"] = -at_class(log_mean, labels)
         scores["brier"] = (mean - truth).square().sum(-1)
     return scores
 
 
 def regression_scores(
-    means: Tensor, stds: Tensor, targets: Tensor | None = None, narrowing: float = 1.0
+    means: Tensor, stds: Tensor, targets: Tensor | None = None, narrowing: float | list[float] = 1.0
 ) -> Scores:
-    """Score an equal mixture of Gaussians; ``means`` and ``stds`` are [samples, examples].
+    """Score an equal mixture of Gaussians; ``means`` and ``stds`` are [samples, examples, *elements].
 
     By the law of total variance, ``aleatoric`` = mean_s σ_s², ``epistemic`` = var_s μ_s, and ``total``
     is their sum, all in the targets' units squared. The 95% interval runs from ``lower`` to ``upper``,
     which are the prediction ∓ 1.96 · narrowing · √total.
 
-    Targets [examples] add ``error``, whether they lie ``within`` that, the mixture's ``nll``, and
+    Targets [examples, *elements] add ``error``, whether they lie ``within`` that, the mixture's ``nll``, and
     ``quantile``, its distribution function at the target.
     """
     means, stds = in_float64(means), in_float64(stds)
     prediction, aleatoric = means.mean(0), stds.square().mean(0)
     epistemic = (means - means[0]).var(0, correction=0)  # exactly 0 for identical samples
-    reach = NORMAL_95 * narrowing * (aleatoric + epistemic).sqrt()
+    reach = NORMAL_95 * means.new_tensor(narrowing) * (aleatoric + epistemic).sqrt()
     scores = {
         "prediction": prediction,
         "lower": prediction - reach,

@@ -1,29 +1,58 @@
-"""The two samplers that need no Lightning: a mend, and a fitted Gaussian process."""
+"""What every mend shares, and the two samplers that need no Lightning: a mend, and a Gaussian process."""
 
+from abc import abstractmethod
 from collections.abc import Iterable
 from typing import Any, Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from uqhole.adapters.chunks import Observed
 from uqhole.core.batch import Batch, Pairs
 from uqhole.core.description import DataDescription
-from uqhole.core.inputs import joined
+from uqhole.core.inputs import Inputs
 from uqhole.likelihoods import LIKELIHOODS
 from uqhole.likelihoods.gaussian import Gaussian
+from uqhole.likelihoods.several import SeveralTargets
 from uqhole.metrics.flags import threshold_of
 from uqhole.model.sampler import Sampled, Sampler
-from uqhole.posteriors.process import Moments
-from uqhole.posteriors.readouts import mending_sampler, process_sampler
+from uqhole.posteriors.mend import Mend, SeveralMends, new_mend
+from uqhole.posteriors.readout import process_sampler
 from uqhole.storage.checkpoints import Checkpoint
 
 FEWEST_FOR_THRESHOLD = 5
 GAUSSIAN_PROCESS = "uqhole.GaussianProcess"
 
 
-class Mended(Sampler):
-    """A posterior round a user's trained model, which stays outside it so that nothing changes that.
+class Mending(Sampler):
+    """Samples round a trained model, and keeps its prediction unless a ``class_weight`` is to move that."""
+
+    posterior: Mend | SeveralMends
+    class_weight: Any = None
+
+    @abstractmethod
+    def observe(self, x: Inputs) -> tuple[Tensor, Sampled]:
+        """Return the features that the kernel sees, and the trained model's samples and prediction."""
+
+    def fit_held_out(self, held_out: Iterable[Batch]) -> None:
+        if self.posterior.is_fitted:
+            seen = ((batch, *self.observe(batch.x)) for batch in held_out)
+            self.posterior.calibrate(b._replace(x=(features, model.samples)) for b, features, model in seen)
+
+    def sample(self, x: Inputs) -> Tensor:
+        return self.sampled(x).samples
+
+    def sampled(self, x: Inputs) -> Sampled:
+        features, model = self.observe(x)
+        if not self.posterior.is_fitted:  # as in a Trainer's sanity check
+            return model
+        samples = self.posterior.samples_around(features, model.samples).to(model.samples)
+        keeps = self.posterior.keeps_prediction and not self.class_weight
+        return Sampled(samples, model.prediction if keeps else None)
+
+
+class Mended(Mending):
+    """Mends a user's trained model, which stays outside it so that nothing changes that.
 
     Its inputs are ``Observed``. ``on`` says whether their features are a network's, or the model's inputs.
     The ``noise`` is ``per_input`` where the trained model gives a variance of its own.
@@ -44,7 +73,7 @@ class Mended(Sampler):
         super().__init__()
         self.description, self.seed, self.noise = description, seed, noise
         self._arguments = {"on": on, "inducing": inducing, "samples": samples, "keep_rows": keep_rows}
-        self.posterior = mending_sampler(description, inducing, samples, keep_rows, seed, on == "features")
+        self.posterior = new_mend(description, inducing, samples, keep_rows, seed, on == "features")
         self.likelihood = LIKELIHOODS[description.kind].of(description, 1, self.noise)
         self.requires_grad_(False)
 
@@ -56,27 +85,20 @@ class Mended(Sampler):
 
         Without validation rows, those that the posterior leaves out set the threshold.
         """
-        left_out, outputs = self.posterior.fit(batches, spares=not has_val), self._standardised(outputs)
-        if self.likelihood.has_noise:
-            self.likelihood.set_noise(self.posterior.noise_std)
-        self.posterior.set_spread(left_out.moments, outputs[left_out.rows])
-        if left_out.spared >= FEWEST_FOR_THRESHOLD:
-            spared = slice(left_out.spared)
-            moments = Moments(*(part[spared] for part in left_out.moments))
-            samples = self.posterior.left_out_samples(moments, outputs[left_out.rows[spared]])
-            samples = self._with_noise(samples, torch.ones_like(samples[0]))  # which no threshold depends on
-            epistemic = self.likelihood.scores(samples, None)["epistemic"]
+        model = self._standardised(outputs).double()[None]
+        model = self._with_noise(model, torch.ones_like(model[0]))  # on which no threshold depends
+        spared = self.posterior.fit_around(batches, lambda rows: model[:, rows], spares=not has_val)
+        self.likelihood.set_noise(self.posterior.noise_std)
+        if spared is not None and spared.shape[1] >= FEWEST_FOR_THRESHOLD:
+            epistemic = self.likelihood.scores(spared, None)["epistemic"]
             self.calibration.threshold = threshold_of(
-                epistemic, torch.zeros(len(epistemic), dtype=torch.bool)
+                epistemic, torch.zeros_like(epistemic, dtype=torch.bool)
             )
 
-    def fit_held_out(self, held_out: Iterable[Batch]) -> None:
-        parts = [(*self.posterior.moments(b.x.features), self.baseline(b.x), b.y) for b in held_out]
-        mean, variance, outputs, labels = joined(parts)
-        self.posterior.fit_held_out(Moments(mean, variance), outputs, labels)
-
-    def sample(self, x: Observed) -> Tensor:
-        return self._with_noise(self.posterior.samples(x.features, self.baseline(x)), x.variance)
+    def observe(self, x: Observed) -> tuple[Tensor, Sampled]:
+        return x.features, Sampled(
+            self._with_noise(self.baseline(x).double()[None], x.variance), x.prediction
+        )
 
     def _with_noise(self, samples: Tensor, variance: Tensor) -> Tensor:
         """Append the trained model's own noise, as the outputs from which the likelihood reads that back."""
@@ -88,9 +110,6 @@ class Mended(Sampler):
         )
         std = std.clamp(min=1e-12)
         return torch.cat([samples, (std + (-(-std).expm1()).log()).expand_as(samples)], -1)  # softplus⁻¹
-
-    def sampled(self, x: Observed) -> Sampled:
-        return Sampled(self.sample(x), x.prediction)
 
     def baseline(self, x: Observed) -> Tensor:
         return self._standardised(x.outputs)
@@ -104,17 +123,22 @@ class Mended(Sampler):
 
 
 class FittedProcess(Sampler):
-    """A stored ``GaussianProcess``, which needs only its posterior to predict."""
+    """Serves a stored ``GaussianProcess``, which needs only a posterior for each target to predict."""
 
     is_random = False
 
-    def __init__(self, stored: Checkpoint) -> None:
+    def __init__(self, stored: Checkpoint, description: DataDescription) -> None:
         super().__init__()
-        self.description, self.seed, self._entry = stored.description, stored.seed, stored.entry
+        self.description, self.seed, self._entry = description, stored.seed, stored.entry
         self._dtype = torch.float64 if stored.record["float64"] else torch.float32
-        options = {name: stored.entry["init_args"][name] for name in ("inducing", "samples", "keep_rows")}
-        self.posterior = process_sampler(self.description, seed=self.seed, **options)
-        self.network_parameters = self.posterior.options.inducing
+        if description.targets:
+            each = [FittedProcess(stored, description.of_target(k)) for k in range(description.outputs)]
+            self.per_target: Any = nn.ModuleList(each)
+            self.network_parameters = each[0].network_parameters
+        else:
+            options = {name: stored.entry["init_args"][name] for name in ("inducing", "samples", "keep_rows")}
+            self.posterior = process_sampler(description, seed=self.seed, **options)
+            self.network_parameters = self.posterior.options.inducing
         self.likelihood = LIKELIHOODS[self.description.kind].of(self.description, 1, self.noise)
         self.to(self._dtype).requires_grad_(False)
 
@@ -130,6 +154,8 @@ class FittedProcess(Sampler):
         return self._entry
 
     def sample(self, x: Tensor) -> Tensor:
+        if isinstance(self.likelihood, SeveralTargets):
+            return self.likelihood.join([process.sample(x) for process in self.per_target])
         return self.posterior.samples(x)
 
     def baseline(self, x: Tensor) -> Tensor:
@@ -138,8 +164,7 @@ class FittedProcess(Sampler):
 
 def is_plain(stored: Checkpoint) -> bool:
     """Say whether a checkpoint's model is served with no Lightning."""
-    is_process = stored.entry["class_path"] == GAUSSIAN_PROCESS and not stored.description.targets
-    return is_process or bool(stored.adapter)
+    return stored.entry["class_path"] == GAUSSIAN_PROCESS or bool(stored.adapter)
 
 
 def plain_sampler(stored: Checkpoint) -> Sampler:
@@ -147,7 +172,7 @@ def plain_sampler(stored: Checkpoint) -> Sampler:
     if stored.adapter:
         sampler: Sampler = Mended(stored.description, stored.seed, **stored.entry["init_args"])
     else:
-        sampler = FittedProcess(stored)
+        sampler = FittedProcess(stored, stored.description)
     stored.restore(sampler)
     sampler.restore_calibration(stored.record)
     return sampler

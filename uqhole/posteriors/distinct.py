@@ -5,9 +5,6 @@ and the amplitude would seem to be nothing. Rows that are equal by chance, as in
 are evidence, and stay.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -16,6 +13,7 @@ from uqhole.core.batch import Pairs
 from uqhole.core.repeats import repeats_by_chance
 from uqhole.core.seeds import generator
 from uqhole.posteriors.points import RowSample, digests
+from uqhole.posteriors.views import ChosenRows
 
 FEWEST_COPIES = 0.01  # the share of the rows that is worth two more passes
 MOST_DISPUTED = 0.1  # the share of the repeated inputs that may have several targets
@@ -35,22 +33,7 @@ def has_copies(sample: RowSample) -> bool:
     return not repeats_by_chance(x.cpu(), one_hot=True)
 
 
-@dataclass(frozen=True)
-class Distinct:
-    """The batches with only the first of each set of copies. ``rows`` are their places among all."""
-
-    batches: Pairs
-    rows: Tensor
-
-    @classmethod
-    def of(cls, batches: Pairs) -> "Distinct":
-        keys = torch.cat([_keys(x, y) for x, y in batches])
-        return cls(batches, torch.from_numpy(np.sort(np.unique(keys, return_index=True)[1])))
-
-    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        start = 0
-        for x, y in self.batches:
-            low, high = torch.searchsorted(self.rows, torch.tensor([start, start + len(y)])).tolist()
-            own, start = self.rows[low:high] - start, start + len(y)
-            if len(own):
-                yield x[own], y[own]
+def without_copies(batches: Pairs) -> ChosenRows:
+    """Keep only the first of each set of copies."""
+    keys = torch.cat([_keys(x, y) for x, y in batches])
+    return ChosenRows(batches, torch.from_numpy(np.sort(np.unique(keys, return_index=True)[1])))

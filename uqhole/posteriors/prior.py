@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 
 from uqhole.errors import require
-from uqhole.likelihoods import LIKELIHOODS
 
 BIAS_VARIANCE = 0.1
 WIDE = 1024
+USUAL = {"classification": (5.0, 0.1), "regression": (1.0, 1.0)}
+"""Each task's ``Prior``. Logits need room to be sure, and a regression's kinks must fall among the data."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Prior:
     @classmethod
     def of(cls, task: str, scale: float | None) -> "Prior":
         require(scale is None or 0 < scale < math.inf, f"model.scale must be positive, not {scale}.")
-        usual, first_bias = LIKELIHOODS[task].prior
+        usual, first_bias = USUAL[task]
         return cls(scale or usual, first_bias)
 
     def stds(self, fan_in: int, first: bool, last: bool) -> tuple[float, float]:

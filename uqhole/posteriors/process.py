@@ -15,10 +15,9 @@ from uqhole.core.batch import CHUNK, Pairs
 from uqhole.core.description import DataDescription
 from uqhole.core.seeds import derive_seed, generator
 from uqhole.errors import require
-from uqhole.likelihoods import LIKELIHOODS
 from uqhole.metrics.uncertainty import in_float64
 from uqhole.posteriors.buffers import ExactBuffers
-from uqhole.posteriors.distinct import Distinct, has_copies
+from uqhole.posteriors.distinct import has_copies, without_copies
 from uqhole.posteriors.matern import distances, matern, spectrum, waves
 from uqhole.posteriors.metric import likeliest_metric
 from uqhole.posteriors.paths import deviations, functions_for
@@ -61,14 +60,9 @@ class ProcessOptions:
         cls, data: DataDescription, inducing: int, samples: int, keep_rows: bool, seed: int
     ) -> "ProcessOptions":
         """For a kernel on the inputs."""
-        classes = data.outputs if LIKELIHOODS[data.task].has_classes else None
+        classes = data.outputs if data.task == "classification" else None
         inputs: Any = "columns" if len(data.shape) == 1 else "vectors"
         return cls(inputs, classes, inducing, samples, keep_rows, seed=seed, text=data.text)
-
-    def for_mending(self, on_features: bool) -> "ProcessOptions":
-        """A classifier's features grow with its confidence, so only their direction shows the input."""
-        features: Any = "directions" if self.classes else "vectors"
-        return replace(self, inputs=features if on_features else self.inputs, weighting=0.5)
 
     @property
     def outputs(self) -> int:
@@ -80,6 +74,10 @@ class Moments(NamedTuple):
 
     mean: Tensor
     variance: Tensor
+
+    def samples(self, deviations: Tensor) -> Tensor:
+        """Shift and scale standard deviations [samples, rows, outputs] to these moments."""
+        return self.mean + self.variance.sqrt()[:, None] * deviations
 
 
 class LeftOut(NamedTuple):
@@ -121,16 +119,14 @@ class ProcessPosterior(ExactBuffers):
         """With deviations [samples, rows, outputs] of variance 1, with the posterior's correlations."""
         x = self.embedded(z)
         kernel = matern(distances(x, self["points"]))
-        variance = (1 - (kernel @ self["explained"]).square().sum(1)).clamp(min=0)
-        # A draw from the prior, less what the data would teach it: pathwise conditioning (Wilson et al.,
-        # 2020).
+        # A prior draw, less what the data would teach it: pathwise conditioning (Wilson et al., 2020).
         functions = waves(x, self["frequencies"]) @ self["prior_weights"] + kernel @ self["corrections"]
-        mean = self["offset"] + kernel @ self["coefficients"]
-        drawn = deviations(functions, self.options.samples, self.options.outputs)
-        return Moments(mean, self["amplitude"] * variance), drawn
+        return self._moments(kernel), deviations(functions, self.options.samples, self.options.outputs)
 
     def moments(self, z: Tensor) -> Moments:
-        kernel = matern(distances(self.embedded(z), self["points"]))
+        return self._moments(matern(distances(self.embedded(z), self["points"])))
+
+    def _moments(self, kernel: Tensor) -> Moments:
         variance = (1 - (kernel @ self["explained"]).square().sum(1)).clamp(min=0)
         return Moments(self["offset"] + kernel @ self["coefficients"], self["amplitude"] * variance)
 
@@ -163,7 +159,7 @@ class ProcessPosterior(ExactBuffers):
             "The kernel's inputs are not finite. If they are a network's features, lower model.optimizer.lr.",
         )
         if has_copies(sample):
-            batches = Distinct.of(batches)
+            batches = without_copies(batches)
             sample = RowSample.draw(batches, *how)
             sample = replace(sample, rows=batches.rows[sample.rows])
         self.cpu()

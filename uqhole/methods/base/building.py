@@ -25,9 +25,11 @@ from uqhole.core.seeds import seeded
 from uqhole.errors import listed, require
 from uqhole.likelihoods import LIKELIHOODS
 from uqhole.likelihoods.base import ClassWeight
+from uqhole.likelihoods.categorical import check_class_weight, class_weights
 from uqhole.methods.base.arguments import constructor_calls
 from uqhole.methods.base.loaders import Given
 from uqhole.model.sampler import Sampler
+from uqhole.storage.migrations.posteriors import restore_old_sampling
 
 StartFrom = Callable[[nn.Module, int], None]
 
@@ -44,6 +46,9 @@ class BuiltModule(LightningModule, Sampler):
     takes_ids = False
     """Whether its network looks the inputs up in an embedding."""
 
+    noise_levels = 0
+    """A regression has one for each network, unless ``create`` sets their number."""
+
     # Set by `build`.
     network_count: int
     _ends_in_softmax = False
@@ -58,6 +63,7 @@ class BuiltModule(LightningModule, Sampler):
     def __init__(self, given: Given) -> None:
         super().__init__()
         self._given = given
+        self.register_load_state_dict_pre_hook(restore_old_sampling)
         calls = constructor_calls(self)
         self.given_arguments = calls[-1]
         # As plain values, which `save_hyperparameters` would not make them, so that weights_only loads them.
@@ -87,7 +93,7 @@ class BuiltModule(LightningModule, Sampler):
         """Make the model and its likelihood, now that the data is known."""
         kind, name = LIKELIHOODS[description.kind], type(self).__name__
         self._given.check(description)
-        kind.check_class_weight(self.class_weight, description)
+        check_class_weight(self.class_weight, description)
         require(
             self.capabilities.regresses or kind.has_classes,
             f"{name} only classifies, and one target. For regression or several targets, use DeepEnsemble.",
@@ -100,9 +106,12 @@ class BuiltModule(LightningModule, Sampler):
         self._modules.pop("likelihood", None)  # of an earlier build
         with seeded(seed, "create"):
             self.create()
-        if not self.network_count:
-            self.network_parameters = sum(p.numel() for p in self.parameters())
-        self.likelihood = kind.of(description, max(self.network_count, 1), self.noise)
+        self.network_parameters = self.count_parameters()
+        self.likelihood = kind.of(description, self.noise_levels or self.network_count or 1, self.noise)
+
+    def count_parameters(self) -> int:
+        """Count one network's parameters, or the method's if it has no network."""
+        return self.network_parameters or sum(p.numel() for p in self.parameters())
 
     def start_from(self, initialise: StartFrom) -> None:
         """Have ``initialise(network, index)`` set the weights of each network that is built from now on."""
@@ -142,4 +151,5 @@ class BuiltModule(LightningModule, Sampler):
 
     def weigh_classes(self, targets: Callable[[], Tensor]) -> None:
         """Have ``class_weight`` move the predictions. ``targets`` gives the training set's, on demand."""
-        self.likelihood.weigh_classes(self.class_weight, targets, self.description.outputs)
+        if self.likelihood.has_classes:
+            self.likelihood.calibration = class_weights(self.class_weight, targets, self.outputs)

@@ -1,8 +1,7 @@
 """A method that is fitted in one call takes several targets as one copy of itself for each."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -12,85 +11,78 @@ from torch import Tensor, nn
 from uqhole.core.batch import Batch, BatchPlan, Pairs, TrainingSet
 from uqhole.core.description import DataDescription
 from uqhole.core.inputs import Inputs
-from uqhole.methods.base.building import BuiltModule
+from uqhole.likelihoods import LIKELIHOODS
+from uqhole.model.sampler import Sampled
+from uqhole.posteriors.views import OneTarget
 
 
 @dataclass
-class OneTarget(TrainingSet):
+class OneTargetSet(TrainingSet):
+    """Gives a training set with one of its several targets."""
+
     whole: TrainingSet
-    place: int
+    index: int
 
     def __post_init__(self) -> None:
         self.has_ranges, self.table = True, self.whole.table  # the whole method keeps any ranges
 
     def describe(self) -> DataDescription:
-        return self.whole.describe().of_target(self.place)
+        return self.whole.describe().of_target(self.index)
 
     def follow(self, plan: BatchPlan) -> None:
         self.whole.follow(plan)
 
     def in_order(self) -> Pairs:
-        return self
-
-    def __iter__(self) -> Iterator[tuple[Inputs, Tensor]]:
-        return ((x, y[:, self.place]) for x, y in self.whole.in_order())
+        return OneTarget(self.whole.in_order(), self.index)
 
     def given_labels(self) -> np.ndarray:
-        return self.whole.given_labels()[:, self.place]
+        return self.whole.given_labels()[:, self.index]
 
 
-class EachTarget:
-    """What such a ``method`` does in the place of its own code. Its copies are in ``per_target``."""
+class EachTarget(nn.ModuleList):
+    """Holds a method's copies, and answers for them all."""
 
-    @staticmethod
-    def build(method: Any, description: DataDescription, seed: int = 0) -> None:
-        copies = [type(method)(**method.given_arguments) for _ in range(description.outputs)]
-        BuiltModule.build(method, description, seed)
-        for place, copy in enumerate(copies):
-            copy.build(description.of_target(place), seed)
-        method.per_target = nn.ModuleList(copies).requires_grad_(False).to(method.device, method.dtype)
-        method.rounds, method.network_parameters = 1, copies[0].network_parameters
-        method.likelihood.requires_grad_(False)
+    def __init__(self, method: Any, description: DataDescription, seed: int) -> None:
+        self.copies = [type(method)(**method.given_arguments) for _ in range(description.outputs)]
+        for index, copy in enumerate(self.copies):
+            copy.build(description.of_target(index), seed)
+        super().__init__(self.copies)
+        self.kind: Any = LIKELIHOODS[description.kind]
 
-    @staticmethod
-    def fit_batches(method: Any, training: TrainingSet) -> None:
-        for x, _ in () if training.has_ranges else training.in_order():
-            method.extremes.add(x)
-        for place, copy in enumerate(method.per_target):
-            copy.to(method.device, method.dtype).fit_to(OneTarget(training, place))
-            if copy.likelihood.has_noise:
-                levels = torch.zeros(len(copy.likelihood.levels), 1, 1, device=method.device)
-                method.likelihood.parts[place].set_noise(
-                    copy.likelihood.moments(levels)[1].square().mean().sqrt()
-                )
+    def delegated(self) -> dict[str, Any]:
+        """Return what the method uses in the place of its class's code, which is written for one target."""
+        idle = ("create", "fit_until", "baseline", "get_extra_state", "set_extra_state")
+        joint = ("sample", "sampled", "fit_held_out", "count_parameters")
+        plain = {"diagnostics": dict, "rounds": 1}
+        return dict.fromkeys(idle, _nothing) | {name: getattr(self, name) for name in joint} | plain
 
-    @staticmethod
-    def fit_held_out(method: Any, held_out: Iterable[Batch]) -> None:
+    def fit(self, training: TrainingSet, likelihood: Any) -> None:
+        """Fit each copy, and give the whole method's likelihood the noise levels that they find."""
+        for index, copy in enumerate(self.copies):
+            copy.fit_to(OneTargetSet(training, index))
+        if likelihood.has_noise:
+            each = [copy.likelihood for copy in self.copies]
+            stds = [part.moments(part.levels[0].new_zeros(len(part.levels), 1, 1))[1] for part in each]
+            likelihood.set_noise(torch.stack(stds).square().flatten(1).mean(1).sqrt())
+            likelihood.is_given = each[0].is_given
+
+    def fit_held_out(self, held_out: Iterable[Batch]) -> None:
         batches = list(held_out)
-        for place, copy in enumerate(method.per_target):
-            copy.fit_held_out([batch._replace(y=batch.y[:, place]) for batch in batches])
+        for index, copy in enumerate(self.copies):
+            copy.fit_held_out([batch._replace(y=batch.y[:, index]) for batch in batches])
 
-    @staticmethod
-    def sample(method: Any, x: Inputs) -> Tensor:
-        each = [method.likelihood.narrowed(copy.sample(x)) for copy in method.per_target]
-        return torch.stack(each, -1)
+    def count_parameters(self) -> int:
+        return self.copies[0].network_parameters
 
-    diagnostics: Any = staticmethod(lambda _: {})
-    create = fit_until = baseline = get_extra_state = set_extra_state = staticmethod(lambda *_: None)
+    def sample(self, x: Inputs) -> Tensor:
+        return self.sampled(x).samples
 
-
-def or_each_target(name: str, own: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(own)
-    def wrapper(method: Any, *arguments: Any, **options: Any) -> Any:
-        given = arguments[0] if name == "build" and arguments else options.get("description")
-        about = given if name == "build" else getattr(method, "description", None)
-        is_split = about and about.targets and not method.takes_several_targets
-        return (getattr(EachTarget, name) if is_split else own)(method, *arguments, **options)
-
-    return wrapper
+    def sampled(self, x: Inputs) -> Sampled:
+        samples, predictions = zip(*(copy.sampled(x) for copy in self.copies), strict=True)
+        return Sampled(
+            self.kind.join(samples), None if predictions[0] is None else torch.stack(predictions, 1)
+        )
 
 
-def split_by_target(kind: type) -> None:
-    """Have the class's own code give way to ``EachTarget``'s where there are several."""
-    for name in (name for name in vars(EachTarget) if name in vars(kind) and not name.startswith("_")):
-        setattr(kind, name, or_each_target(name, vars(kind)[name]))
+def _nothing(*_: Any) -> None:
+    return None

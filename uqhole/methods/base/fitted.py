@@ -19,12 +19,14 @@ from uqhole.core.repeats import row_keys
 from uqhole.core.seeds import seeded
 from uqhole.errors import listed, notify, require
 from uqhole.likelihoods.gaussian import Gaussian
-from uqhole.methods.base.each_target import split_by_target
+from uqhole.methods.base.each_target import EachTarget
 from uqhole.methods.base.gradient import Method
 from uqhole.methods.base.loaders import Given, TensorSet, pair_of
+from uqhole.methods.base.optimisers import Tally
 from uqhole.methods.base.predictor import Predictor
 from uqhole.model.capabilities import Capabilities
 from uqhole.posteriors.buffers import load_any_shape
+from uqhole.storage.migrations.posteriors import forget_old_sampling
 
 MOST_BYTES = 4_000_000_000  # gathering the inputs and fitting to them takes a few times as much
 
@@ -62,12 +64,12 @@ def _add_stand_in(method: "FittedMethod", state: dict[str, Any], prefix: str, *_
     state[f"{prefix}stand_in"] = method.stand_in
 
 
-@Method.register  # for LightningCLI(uqhole.Method), which takes only what `issubclass` does
-class FittedMethod(Predictor):
-    """A method with no gradient steps. Subclasses define ``fit`` and ``sample``, and may define ``create``.
+class FittedMethod(Method):
+    """Learns in one call, with no gradient steps. Subclasses define ``fit`` and ``sample``.
 
     What ``fit`` learns goes into buffers, of any shape, or into ``get_extra_state``. A Trainer calls it once,
     and then stops after one batch, so that validation, logging and checkpoints happen as for any method.
+    With several targets, a copy of the method is fitted to each.
 
     Args:
         shape: The shape of one input. By default read from the data.
@@ -79,8 +81,7 @@ class FittedMethod(Predictor):
     """Those that a run's config sets, and that only gradient steps would read."""
     training_data: TrainingSet | None = None
     """While ``fit`` runs."""
-    takes_several_targets = False
-    """Otherwise a copy of it is fitted to each."""
+    loss: Any = None
     rounds = 1
     """A long fit is cut into this many epochs, by ``fit_until``, so that it can be saved and resumed."""
 
@@ -89,14 +90,15 @@ class FittedMethod(Predictor):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls.capabilities = replace(cls.capabilities, takes_steps=False, takes_trees=False, weights="refused")
-        split_by_target(cls)
         if "fit" in vars(cls):
             cls.fit = _callable_by_hand(cls.fit)  # type: ignore[method-assign]
 
     def __init__(
         self, shape: Sequence[int] | None = None, classes: int | None = None, task: Task | None = None
     ) -> None:
-        super().__init__(Given(None if shape is None else tuple(shape), classes, task))
+        # It has none of the options that a Method's constructor keeps.
+        Predictor.__init__(self, Given(None if shape is None else tuple(shape), classes, task))
+        self._tally = Tally()
         # DDP, gradient scaling and the step count that checkpoints wait for all need a parameter to step on.
         self.stand_in = nn.Parameter(torch.zeros(()))
         self.register_state_dict_post_hook(_drop_stand_in)
@@ -114,15 +116,23 @@ class FittedMethod(Predictor):
     def fit_until(self, share: float) -> None:
         """Carry on what ``fit`` began, up to this share of the work."""
 
-    def with_class_weights(self, logits: Tensor) -> Tensor:
-        """A stored model may hold its class weights in its samples, where its conformal limits were set."""
-        return logits + weights if (weights := self._buffers.get("log_class_weights")) is not None else logits
+    def create(self) -> None:
+        """Check the options, and make any networks with ``new_network``."""
 
     def build(self, description: DataDescription, seed: int = 0) -> None:
+        if hasattr(self, "per_target"):  # of an earlier build
+            for name in (*self.per_target.delegated(), "per_target"):
+                delattr(self, name)
+        if description.targets:
+            self.per_target = (
+                EachTarget(self, description, seed).requires_grad_(False).to(self.device, self.dtype)
+            )
+            vars(self).update(self.per_target.delegated())
         super().build(description, seed)
-        self.network_parameters -= not self.network_count  # the stand-in is no part of the model
-        if isinstance(self.likelihood, nn.Module):
-            self.likelihood.requires_grad_(False)
+        self.likelihood.requires_grad_(False)
+
+    def count_parameters(self) -> int:
+        return super().count_parameters() - (not self.network_count)  # the stand-in is no part of the model
 
     def adapt(self) -> None:
         """It is fitted afresh."""
@@ -164,13 +174,20 @@ class FittedMethod(Predictor):
         self.outdate_calibration()
         self.extremes, self.likelihood.calibration = Extremes(), {}
         self.weigh_classes(training.labels)
-        self._buffers.pop("log_class_weights", None)
+        forget_old_sampling(self)
         self.training_data = training
         try:
             with seeded(self.seed, "fit", device=self.device):
-                self.fit_batches(training)
+                if self.description.targets:
+                    self.per_target.fit(training, self.likelihood)
+                else:
+                    self.fit_batches(training)
         finally:
             self.training_data = None
+        if not training.has_ranges:
+            for x, y in training.in_order():
+                self.extremes.add(magnitudes(x))
+                self.guard.add(row_keys(x), y)
 
     def fit_batches(self, training: TrainingSet) -> None:
         """Gather the training set, and ``fit``. A method that streams replaces this."""
@@ -181,9 +198,6 @@ class FittedMethod(Predictor):
             f"and the limit is {MOST_BYTES / 1e9:.0f} GB. Lower data.train_size, or use GaussianProcess.",
         )
         x, y = joined(list(training.in_order()))
-        if not training.has_ranges:
-            self.extremes.add(magnitudes(x))
-            self.guard.add(row_keys(x), y)
         x = placed(x, self.device, self.dtype)  # type: ignore[arg-type]
         y = (y.to(self.dtype) if y.is_floating_point() else y).to(self.device)
         gaussian = self.likelihood if isinstance(self.likelihood, Gaussian) and self.rounds == 1 else None
@@ -197,7 +211,9 @@ class FittedMethod(Predictor):
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
-        idle = {*self.idle_options, *["trainer.gradient_clip_val"] * bool(self.trainer.gradient_clip_val)}
+        idle = set(self.idle_options)
+        if self.trainer.gradient_clip_val:
+            idle.add("trainer.gradient_clip_val")
         if idle and stage == "fit":
             notify(
                 f"{type(self).__name__} has no optimiser or epochs, so {listed(sorted(idle))} do not apply."
@@ -228,11 +244,10 @@ class FittedMethod(Predictor):
         optimiser.step()
         loss = trainer.strategy.reduce(shown.float().to(self.device), reduce_op="mean")
         self.train_loss, trainer.callback_metrics["train/loss"] = float(loss), loss
-        self.log_loss()
         if share >= 1:
             trainer.should_stop = True
             # There is no other epoch to wait for.
             trainer.check_val_every_n_epoch = trainer.check_val_every_n_epoch and 1
 
-
-split_by_target(FittedMethod)
+    def on_train_epoch_end(self) -> None:
+        self.log_loss()

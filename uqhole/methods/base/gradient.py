@@ -13,9 +13,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.utils.data import DataLoader
 
-from uqhole.backbones.backbone import (
-    Backbone,
-)
+from uqhole.backbones.backbone import Backbone
 from uqhole.backbones.mlp import MLP
 from uqhole.backbones.modes import single_example
 from uqhole.core.batch import Batch, BatchPlan, TrainingSet
@@ -59,6 +57,7 @@ class Method(Predictor):
 
     _learning_rate: float | None = None
     _rate_is_tuned = False
+    stepping = Stepping()
 
     def __init__(
         self,
@@ -79,7 +78,6 @@ class Method(Predictor):
         self.scheduler_interval = scheduler_interval
         self.noise = noise
         self.class_weight = class_weight
-        self.stepping = Stepping()
         self._tally = Tally()
 
     @abstractmethod
@@ -177,10 +175,10 @@ class Method(Predictor):
                 torch.empty((), dtype=torch.int64).random_()
         tally.begin_epoch(loader, self.device)
 
-    def training_batch(self, batch: Any) -> Batch:
+    def _step_batch(self, batch: Any) -> Batch:
         if isinstance(batch, Batch):
             return batch
-        labels, batch = loaders.pair_of(batch)[1], super().training_batch(batch)
+        labels, batch = loaders.pair_of(batch)[1], self.training_batch(batch)
         if self.likelihood.has_classes and labels.dim() > 1:  # the loss takes probabilities as they are
             batch = batch._replace(y=labels.to(self.dtype))
         if not self.trainer.current_epoch:
@@ -194,7 +192,7 @@ class Method(Predictor):
     def training_step(self, batch: Any, batch_idx: int) -> Tensor | None:
         if self._tally.loader is None:  # Lightning calls no hook for an epoch that it resumes halfway
             self._tally.begin_epoch(self.trainer.train_dataloader, self.device)
-        batch, trainer = self.training_batch(batch), self.trainer
+        batch, trainer = self._step_batch(batch), self.trainer
         with single_example(self) if batch.rows.shape[-1] == 1 else nullcontext():
             losses = self.batch_loss(batch)
         total = losses.sum()

@@ -101,7 +101,7 @@ def pair_of(batch: Any) -> tuple[Inputs, Tensor]:
     require(
         y.dim() in (1, 2) and len(y) == rows,
         f"y has the shape {list(y.shape)}, but must be [{rows}], or [{rows}, targets]. "
-        + "A target for each pixel or each token is not supported." * (y.dim() > 2),
+        "A target for each pixel or each token is not supported.",
     )
     return x, y.flatten() if y.numel() == rows else y
 
