@@ -6,7 +6,7 @@ from sklearn.datasets import load_diabetes, load_digits
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import uqhole
-from uqhole.posteriors.distinct import Distinct, has_copies
+from uqhole.posteriors.distinct import has_copies, without_copies
 from uqhole.posteriors.points import RowSample
 
 pytestmark = pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
@@ -41,4 +41,4 @@ def test_copies_are_found_in_a_sample_of_a_stream_and_the_first_of_each_stays():
     batches = list(zip(x[order].split(777), y[order].split(777), strict=True))
     assert has_copies(RowSample.draw(batches, 3000, True, 0))
     assert not has_copies(RowSample.draw([(x, y)], 3000, True, 0))
-    assert torch.equal(torch.cat([part for part, _ in Distinct.of(batches)]), x)
+    assert torch.equal(torch.cat([part for part, _ in without_copies(batches)]), x)

@@ -1,11 +1,15 @@
 """What the stored fixtures do not show of earlier releases."""
 
+import shutil
+
 import pytest
 import torch
+from lightning.pytorch import LightningModule
 
 import uqhole
 from tests.helpers import REPOSITORY, fit
 from uqhole.config.plugins import import_class
+from uqhole.storage.checkpoints import Checkpoint
 from uqhole.studies.bo.surrogates import gp
 
 STORED = REPOSITORY / "tests/fixtures/format-2/additions"
@@ -30,3 +34,29 @@ def test_a_config_and_a_checkpoint_may_name_a_backbone_by_its_old_path():
     torch.save(content, "old.ckpt")
     found, expected = (uqhole.load(path).method.state_dict() for path in ("old.ckpt", STORED / "ensemble"))
     torch.testing.assert_close(found, expected)
+
+
+def test_a_run_of_several_quantities_resumes_with_each_noise_levels_momentum():
+    path = STORED / "laplace/checkpoints/last.ckpt"
+    old, new = torch.load(path), Checkpoint.read(path).content
+    *_, first, second = old["optimizer_states"][0]["state"].values()
+    joined = new["optimizer_states"][0]["state"][len(old["optimizer_states"][0]["state"]) - 2]
+    assert joined["exp_avg"].tolist() == [first["exp_avg"], second["exp_avg"]]
+    shutil.copy(STORED / "pumps.csv", ".")
+    run = shutil.copytree(STORED / "laplace", "run")
+    options = {"ckpt_path": f"{run}/checkpoints/last.ckpt", "trainer.max_epochs": old["epoch"] + 3}
+    assert uqhole.fit(options).metrics["steps"] > old["global_step"]
+
+
+def test_a_process_of_several_targets_is_served_by_a_plain_module():
+    assert not isinstance(uqhole.load(STORED / "processes").sampler, LightningModule)
+
+
+def test_a_stored_mend_leads_with_its_models_class_until_it_is_fitted_again():
+    method = uqhole.load(STORED / "residual").method
+    x = 3 * torch.randn(500, *method.description.shape, generator=torch.Generator().manual_seed(0))
+    expected = method.networks(x).softmax(-1).mean(0).argmax(1)
+    assert torch.equal(method.sample(x).softmax(-1).mean(0).argmax(1), expected)
+    method.fit_posterior([(x, 1 - expected.clamp(max=1))])
+    assert not torch.equal(method.sample(x).softmax(-1).mean(0).argmax(1), expected)
+    assert torch.equal(method.sampled(x).prediction, expected)

@@ -15,7 +15,7 @@ Task = Literal["classification", "regression"]
 
 @dataclass(frozen=True)
 class DataDescription:
-    """The shape of one input, the number of classes, and the number of training examples.
+    """Describes data by the shape of one input, its outputs, and the number of training examples.
 
     Regression has one output and a ``target_scale``: the mean and standard deviation that turn
     a batch's standardised targets back into the user's units.
@@ -42,18 +42,18 @@ class DataDescription:
 
     @property
     def kind(self) -> str:
-        """The name of its likelihood."""
+        """Name its likelihood."""
         return (
             {"classification": "labels", "regression": "quantities"}[self.task] if self.targets else self.task
         )
 
-    def of_target(self, place: int) -> "DataDescription":
-        """As if that one of its ``targets`` were the only one."""
-        scale = self.target_scale and (self.target_scale[0][place], self.target_scale[1][place])
+    def of_target(self, index: int) -> "DataDescription":
+        """Describe the data as if that one of its ``targets`` were the only one."""
+        scale = self.target_scale and (self.target_scale[0][index], self.target_scale[1][index])
         return replace(self, outputs=1 if scale else 2, target_scale=scale, targets=None)
 
     def blank(self, rows: int = 2) -> Inputs:
-        """A batch to try a network on: zeros, and ones for ids and masks."""
+        """Make a batch to try a network on: zeros, and ones for ids and masks."""
         if self.dtypes is None:
             return torch.zeros(rows, *self.shape)
 
@@ -68,7 +68,7 @@ class DataDescription:
         return mapped(part, self.dtypes, self.shape)
 
     def is_like(self, other: "DataDescription") -> bool:
-        """Whether one model could serve both."""
+        """Say whether one model could serve both."""
         return (len(self.shape), self.kind, self.outputs) == (len(other.shape), other.kind, other.outputs)
 
 
@@ -100,7 +100,7 @@ def _axes(x: Inputs) -> Any:
 
 @dataclass(frozen=True)
 class Picture:
-    """How a pretrained model's images were resized, and the statistics of their channels, from 0 to 1."""
+    """Says how a pretrained model's images were resized, and their channels' statistics, from 0 to 1."""
 
     side: int
     interpolation: str
@@ -110,14 +110,14 @@ class Picture:
 
 @dataclass(frozen=True)
 class Tokens:
-    """The tokenizer that a pretrained model reads text by, and the most tokens that it is given."""
+    """Names the tokenizer that a pretrained model reads text by, and the most tokens that it is given."""
 
     name: str
     length: int
 
 
 class DescribedData:
-    """Data that knows its own description, so that a method need not read it through.
+    """Describes itself, so that a method need not read the data through.
 
     While it ``keeps_raw``, its batches hold ``WithRaw`` inputs.
     """

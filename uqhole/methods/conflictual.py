@@ -14,7 +14,7 @@ USUAL_MEMBERS, MOST_MEMBERS = 10, 30
 
 
 class ConflictualEnsemble(DeepEnsemble):
-    """An ensemble whose members each favour one class, so they disagree where data does not object.
+    """Trains members that each favour one class, so they disagree where data does not object.
 
     Of C classes, member k favours c = k mod C, and its loss is NLL − λ · mean log p(c | x).
 

@@ -15,7 +15,7 @@ from uqhole.model.capabilities import Capabilities
 
 
 class MCDropout(Method):
-    """One network trained with dropout; each pass with dropout left on is a sample.
+    """Trains one network with dropout, and samples by leaving the dropout on.
 
     Args:
         samples: The number of passes.

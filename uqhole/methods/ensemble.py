@@ -15,7 +15,7 @@ from uqhole.model.capabilities import Capabilities
 
 
 class DeepEnsemble(Method):
-    """Independent networks, each a sample.
+    """Trains independent networks, each of which gives a sample.
 
     One optimiser steps on the sum of their losses, so each ends where it would have ended alone.
 

@@ -13,7 +13,7 @@ from uqhole.model.capabilities import Capabilities
 
 
 class EnsembleOfEnsembles(DeepEnsemble):
-    """Each member is the mean prediction of several independent networks.
+    """Takes the mean prediction of several independent networks for each member.
 
     It is no remedy: it makes the collapse on purpose, to compare with that of wide networks.
 

@@ -14,7 +14,7 @@ from uqhole.posteriors.readout import process_sampler
 
 
 class GaussianProcess(FittedMethod):
-    """A Matérn 3/2 kernel whose length, noise and column weights come from the training set.
+    """Fits a Gaussian process, with a kernel's length, noise and column weights from the data.
 
     It reads that set twice, a batch at a time, and its cost is linear in the rows beyond a few thousand.
 

@@ -26,7 +26,7 @@ NOISES = torch.logspace(-6, 1, 351, dtype=torch.float64)  # variances, of standa
 
 
 class InfiniteNetwork(FittedMethod):
-    """A Gaussian process with the kernel of a ReLU network. It takes up to 5,000 training examples.
+    """Fits a Gaussian process with a ReLU network's kernel, to at most 5,000 examples.
 
     Regression is a closed form. For classes, Hamiltonian Monte Carlo draws the training set's logits, and a
     new input's are Gaussian given those.
@@ -97,18 +97,18 @@ class InfiniteNetwork(FittedMethod):
         self._draw_paths(wide, basis / spectrum.sqrt(), noise)
 
     def _draw_paths(self, x: Tensor, whitening: Tensor, noise: float) -> None:
-        """Functions from the prior, and the coordinates of what they would have the training set observe."""
+        """Draw functions from the prior, and keep what they would have the training set observe."""
         random, count = generator(self.seed, "paths"), functions_for(self.samples, self.outputs)
         layers = self.prior.wide_layers(x.shape[1], self.depth, count, random)
-        for place, layer in enumerate(layers):  # as bits too
-            self.register_buffer(f"path_layer_{place}", layer.view(torch.int32).to(self.inputs.device))
+        for index, layer in enumerate(layers):  # as bits too
+            self.register_buffer(f"path_layer_{index}", layer.view(torch.int32).to(self.inputs.device))
         observed = through(layers, x) + math.sqrt(noise) * torch.randn(len(x), count, generator=random).to(x)
         self.register_buffer(
             "path_coordinates", (whitening.T @ observed).view(torch.int64).to(self.inputs.device)
         )
 
     def _deviations(self, x: Tensor, coordinates: Tensor) -> Tensor:
-        """[samples, rows, outputs], by pathwise conditioning (Wilson et al., 2020)."""
+        """Draw [samples, rows, outputs] by pathwise conditioning (Wilson et al., 2020)."""
         layers = [self.get_buffer(f"path_layer_{n}").view(torch.float32) for n in range(self.depth + 1)]
         learnt = coordinates @ self.get_buffer("path_coordinates").to(x.device).view(torch.float64)
         return deviations(through(layers, x) - learnt, self.samples, self.outputs)

@@ -34,12 +34,12 @@ HOTTEST = 30.0  # mean squared velocity, which is 1 in balance
 
 @lru_cache(maxsize=1)
 def _batches(size: int, count: int, seed: int, number: int) -> tuple[Tensor, ...]:
-    """One pass's. Shuffling a large set anew for each step would cost more than the step."""
+    """Shuffle the rows into one pass's batches. Doing so for each step would cost more than the step."""
     return torch.randperm(size, generator=generator(seed, "pass", number)).tensor_split(count)
 
 
 class LangevinEnsemble(FittedMethod):
-    """Chains that start from the prior and sample the posterior at temperature 1. It has no optimiser.
+    """Samples a network's posterior by chains that start from the prior. It has no optimiser.
 
     The prior over functions is the same at every width, and tends to ``InfiniteNetwork``'s.
 
@@ -142,7 +142,7 @@ class LangevinEnsemble(FittedMethod):
         return min(CAUTION / math.sqrt(curvature), LARGEST_STEP) / 2 ** int(self.progress[1])
 
     def _rows(self, step: int) -> Tensor:
-        """Equal batches, drawn without replacement, so that their errors cancel over each pass."""
+        """Return a step's rows. Equal batches without replacement make their errors cancel over a pass."""
         size = len(self._training[0])
         count = math.ceil(size / BATCH[self.description.task])
         return _batches(size, count, self.seed, step // count)[step % count]
@@ -156,17 +156,17 @@ class LangevinEnsemble(FittedMethod):
         settling = min(SETTLING, steps // (4 * self.kept)) * (len(self._rows(0)) < self.description.size)
         dynamics, size = Dynamics(self.chains, self.position, self.velocity), self._step_size()
         for step in range(int(self.progress[0]), math.ceil(share * steps)):
-            place = bisect_right(keeps, step)
+            index = bisect_right(keeps, step)
             if self.likelihood.has_noise and step % NOISE_EVERY == NOISE_EVERY - 1:
                 self._draw_noise(step)
                 size = self._step_size()
-            self._step(dynamics, step, size, settled=step - (keeps[place] - settling))
+            self._step(dynamics, step, size, settled=step - (keeps[index] - settling))
             self.progress[0] = step + 1
-            if step + 1 in (keeps[place], math.ceil(share * steps)):
+            if step + 1 in (keeps[index], math.ceil(share * steps)):
                 if not self.velocity.view(-1).square().mean() < HOTTEST:
                     return self._try_smaller_steps(share)
                 # Until the later states are drawn, this one stands in for them.
-                self.states[place:], self.noise_stds[1 + place :] = self.position, self.noise_stds[0]
+                self.states[index:], self.noise_stds[1 + index :] = self.position, self.noise_stds[0]
         self.likelihood.set_noise(self.noise_stds[1:].flatten())
         return None
 
@@ -182,25 +182,25 @@ class LangevinEnsemble(FittedMethod):
         self.fit_until(share)
 
     def _step(self, dynamics: Dynamics, step: int, size: float, settled: int) -> None:
-        """``settled`` counts the steps since settling began, and is negative before."""
+        """Take one step. ``settled`` counts the steps since settling began, and is negative before."""
         (x, y), rows = self._training, self._rows(step)
-        own = own_share(rows).to(x.device)
-        slope = partial(self._slope, y.index_select(0, own), len(x) / len(rows))
+        local = own_share(rows).to(x.device)
+        slope = partial(self._slope, y.index_select(0, local), len(x) / len(rows))
         # A batch's noise heats the stiffest directions. Strong friction and shrinking steps drain that
         # before a state is kept, and leave the posterior as it is.
         size, kept = (size / 2 * 0.96**settled, 0.7) if settled >= 0 else (size, math.exp(-2 * size))
         with seeded(self.seed, "step", step, device=x.device):
-            dynamics.advance(x.index_select(0, own), slope, size, kept)
+            dynamics.advance(x.index_select(0, local), slope, size, kept)
 
     def _slope(self, y: Tensor, weight: float, outputs: Tensor) -> Tensor:
-        """The derivative in each output of the summed NLL, times ``weight``."""
+        """Differentiate the summed NLL, times ``weight``, in each output."""
         if self.likelihood.has_noise:
             return (outputs - y[:, None]) * (weight / self.noise_stds[0].square())[:, None, None]
         labels, chances = y.expand(len(outputs), 1, -1), outputs.mT.softmax(1)
         return chances.scatter_add_(1, labels, chances.new_full((), -1).expand_as(labels)).mul_(weight).mT
 
     def _draw_noise(self, step: int) -> None:
-        """Each chain's variance from its inverse-gamma conditional, under a vague prior."""
+        """Draw each chain's variance from its inverse-gamma conditional, under a vague prior."""
         size, (x, y) = self.description.size, (part[self._rows(step)] for part in self._training)
         errors = (self.chains(self.chains.split(self.position), x)[..., 0] - y).square().mean(1)
         with seeded(self.seed, "noise", step):

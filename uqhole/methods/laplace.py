@@ -18,7 +18,7 @@ from uqhole.model.capabilities import Capabilities
 
 
 class LastLayerLaplace(PostTrainingMethod):
-    """A Gaussian over the last layer's weights and biases, centred on the trained ones.
+    """Fits a Gaussian over the last layer's weights and biases, centred on the trained ones.
 
     Its precision is τ·I + G ⊗ A: the prior's, and a Kronecker-factored Gauss-Newton matrix over the
     outputs and the features. In regression that is exact, and the noise is held fixed.
@@ -56,7 +56,7 @@ class LastLayerLaplace(PostTrainingMethod):
         return self.network.get_submodule(self._last)
 
     def _features_and_outputs(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The last layer's inputs, with a 1 for its bias, and the network's outputs."""
+        """Return the last layer's inputs, with a 1 for its bias, and the network's outputs."""
         seen: list[Tensor] = []
         with self._layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])), uncompiled():
             outputs = self.network(x)
@@ -96,7 +96,7 @@ class LastLayerLaplace(PostTrainingMethod):
 
 
 def _last_layer_name(network: nn.Module, blank: Inputs) -> str:
-    """The linear layer whose output is the network's."""
+    """Find the linear layer whose output is the network's."""
     made: dict[str, Tensor] = {}
     hooks = [
         layer.register_forward_hook(lambda _, __, output, name=name: made.update({name: output}))
@@ -118,7 +118,7 @@ def _last_layer_name(network: nn.Module, blank: Inputs) -> str:
 def _posterior(
     weights: Tensor, features: Tensor, over_outputs: Tensor, prior_precision: float | None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The two bases and the spread, for a linear model of ``features`` φ [examples, features].
+    """Compute the two bases and the spread, for a linear model of ``features`` φ [examples, features].
 
     Its curvature is G ⊗ A, with G ``over_outputs`` and A = Σ φφᵀ.
     """
@@ -129,7 +129,7 @@ def _posterior(
 
 
 def _likeliest_precision(curvature: Tensor, squared_norm: float) -> float:
-    """The τ that minimises ½·τ‖w‖² + ½·Σ log(1 + λ/τ), the part of −log evidence that it changes.
+    """Find the τ that minimises ½·τ‖w‖² + ½·Σ log(1 + λ/τ), the part of −log evidence that it changes.
 
     By 100 steps of Adam on log τ, as in laplace-torch (Daxberger et al., 2021), so that the two agree.
     """

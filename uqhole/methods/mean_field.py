@@ -15,7 +15,7 @@ from uqhole.posteriors.variational import draw_once, kl_divergence, make_variati
 
 
 class MeanFieldVI(Method):
-    """An independent Gaussian over each weight of the linear and convolutional layers.
+    """Learns an independent Gaussian over each weight of the linear and convolutional layers.
 
     The loss is mean NLL + β · KL(posterior ‖ prior) / N for N training examples. At β = 1 that is
     the negative ELBO per example.
@@ -62,7 +62,7 @@ class MeanFieldVI(Method):
         )
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        """PyTorch pickles no parametrised module, so the network goes as its weights."""
+        """Pickle the network as its weights, since PyTorch pickles no parametrised module."""
         state = self.__getstate__()
         if not self.is_built:
             return object.__new__, (type(self),), state

@@ -1,24 +1,21 @@
 """A scikit-learn model that is fitted once, with the posterior of ``mend`` round it."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from torch import Tensor
 
-from uqhole.core.batch import Batch
 from uqhole.core.inputs import Inputs, mapped, prepared
-from uqhole.methods.base.held_out import fit_scale
 from uqhole.methods.estimator import Estimator
-from uqhole.metrics.uncertainty import log_mean_of
 from uqhole.model.capabilities import Capabilities
-from uqhole.posteriors.process import ProcessOptions
-from uqhole.posteriors.readout import ProcessSampler
+from uqhole.model.plain import Mending
+from uqhole.model.sampler import Sampled
+from uqhole.posteriors.mend import new_mend
 
 
-class MendedEstimator(Estimator):
-    """Every predicted class or quantity is the estimator's own, and its uncertainty is a Gaussian process's.
+class MendedEstimator(Mending, Estimator):
+    """Fits an estimator and keeps its predictions, with a Gaussian process's uncertainty round them.
 
     Args:
         estimator: A classifier or regressor, which is copied. By default scikit-learn's gradient boosting,
@@ -42,27 +39,23 @@ class MendedEstimator(Estimator):
         self.samples, self.inducing = samples, inducing
 
     def create(self) -> None:
-        options = ProcessOptions.of(self.description, self.inducing, self.samples, self.keep_rows, self.seed)
-        self.posterior = ProcessSampler(options.for_mending(on_features=False))
+        self.posterior = new_mend(self.description, self.inducing, self.samples, self.keep_rows, self.seed)
 
     def fit(self, x: Inputs, y: Tensor) -> None:
-        left_out = self.posterior.fit([(prepared(x), y)])
+        def model_at(rows: Tensor) -> Tensor:
+            return self.baseline(mapped(lambda part: part[rows.to(part.device)], x))[None]
+
         super().fit(x, y)
-        rows = left_out.rows.to(y.device)
-        self.posterior.set_spread(
-            left_out.moments, self.baseline(mapped(lambda part: part[rows.to(part.device)], x))
-        )
+        self.create()
+        self.posterior.to(self.device).fit_around([(prepared(x), y)], model_at)
+        self.likelihood.set_noise(self.posterior.noise_std)
 
     def _noise(self, *_: Any) -> float:
-        return float(self.posterior.noise_std)
+        return 1.0  # the posterior sets it, with no second fit of the estimator
 
-    def fit_held_out(self, held_out: Iterable[Batch]) -> None:
-        fit_scale(self.posterior, held_out, lambda x: (prepared(x), self.baseline(x)))
+    def observe(self, x: Inputs) -> tuple[Tensor, Sampled]:
+        seen, (mean, std) = self.observed(x), self.description.target_scale or (0, 1)
+        return seen.features, Sampled(((seen.outputs - mean) / std).to(seen.features)[None], seen.prediction)
 
     def baseline(self, x: Inputs) -> Tensor:
-        own = super().sample(x)
-        return log_mean_of(own) if self.likelihood.has_classes else own.mean(0)
-
-    def sample(self, x: Inputs) -> Tensor:
-        own = self.baseline(x)
-        return self.posterior.samples_led_by(prepared(x), own).to(own.dtype).to(own.device)
+        return self.observe(x)[1].samples[0]

@@ -16,7 +16,7 @@ from uqhole.model.capabilities import Capabilities
 
 
 class RandomisedPriorEnsemble(DeepEnsemble):
-    """Member k is f_k(x) + β · p_k(x): a trained network, plus a random one that never trains.
+    """Adds to each trained member a random network that never trains: f_k(x) + β · p_k(x).
 
     Training cancels the priors near the data, and elsewhere they keep the members apart. Each is a
     He-initialised MLP whose size is independent of the backbone's, so every model has the same prior.
@@ -53,7 +53,7 @@ class RandomisedPriorEnsemble(DeepEnsemble):
         self.priors = StackedMLP(priors).requires_grad_(False)
 
     def prior(self, x: Tensor) -> Tensor:
-        """β · p_k(x), as [members, batch, outputs]. A noise output has no prior."""
+        """Compute β · p_k(x), as [members, batch, outputs]. A noise output has no prior."""
         values = self.prior_weight * self.priors(x)
         values = values - values.mean(0) if self.centre_priors else values
         return nn.functional.pad(values, (0, self.outputs - self.description.outputs))
@@ -62,10 +62,10 @@ class RandomisedPriorEnsemble(DeepEnsemble):
         return self.networks(x) + self.prior(x)
 
     def loss(self, x: Tensor, y: Tensor) -> Tensor:
-        own = (
+        prior = (
             self.prior(x) if self.shares_batches else torch.stack([self.prior(v)[k] for k, v in enumerate(x)])
         )
-        return self._loss_beside(own, x, y)
+        return self._loss_beside(prior, x, y)
 
     def _loss_beside(self, prior: Tensor, x: Tensor, y: Tensor) -> Tensor:
         return self.likelihood.nll(self.networks(x, self.shares_batches) + prior, y)

@@ -18,7 +18,7 @@ LEARNING_RATE = 0.05
 
 
 class SubnetworkEnsemble(PostTrainingMethod):
-    """Each sample keeps a share of a trained MLP's hidden units, and scales them up as dropout does.
+    """Samples shares of a trained MLP's hidden units, and scales them up as dropout does.
 
     Each has a score for every unit, and keeps the highest. With the weights frozen, Adam moves the
     scores, straight through that choice, to minimise mean NLL − diversity · I(unit is kept; sample).
@@ -63,7 +63,7 @@ class SubnetworkEnsemble(PostTrainingMethod):
         return self.network.layers
 
     def _masked(self, hidden: Tensor, masks: Tensor) -> Tensor:
-        """From the first hidden layer [batch, units] and masks [samples, all units] to the samples."""
+        """Compute the samples from the first hidden layer [batch, units] and masks [samples, all units]."""
         for depth, mask in enumerate(masks[:, None].split(self.widths, dim=-1), start=1):
             layer = self._layers[depth]
             hidden = (hidden.relu() * mask) @ layer.weight.detach().T + layer.bias.detach()
@@ -73,7 +73,7 @@ class SubnetworkEnsemble(PostTrainingMethod):
         return self._masked(self._layers[0](x.flatten(1)), self.masks)
 
     def _choose(self, scores: Tensor) -> tuple[Tensor, Tensor]:
-        """The masks, and the soft chance of each unit's being kept that their gradient follows."""
+        """Return the masks, and each unit's soft chance of being kept, which their gradient follows."""
         masks, chances = [], []
         for layer in scores.split(self.widths, dim=1):
             best = layer.detach().topk(math.ceil(self.keep * layer.shape[1]))
@@ -101,7 +101,7 @@ class SubnetworkEnsemble(PostTrainingMethod):
 
 
 def mask_information(chances: Tensor) -> Tensor:
-    """H(mean_s p_s) − mean_s H(p_s) for chances p [samples, units], averaged over the units."""
+    """Average H(mean_s p_s) − mean_s H(p_s) over the units, for chances p [samples, units]."""
 
     def entropy(p: Tensor) -> Tensor:
         return torch.special.entr(p) + torch.special.entr(1 - p)

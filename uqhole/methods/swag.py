@@ -22,7 +22,7 @@ KEPT_WEIGHTS = 50_000_000
 
 
 class SWAG(PostTrainingMethod):
-    """A Gaussian over all the weights, fitted to a snapshot from each of the last epochs.
+    """Fits a Gaussian over all the weights to a snapshot from each of the last epochs.
 
     Its mean is theirs, and its covariance is scale · (diag(variance) + D·Dᵀ / (K − 1)) / 2, where D has
     the last K snapshots' deviations from the running mean. Each draw gets BatchNorm statistics of its own.
@@ -114,7 +114,7 @@ class SWAG(PostTrainingMethod):
         self.deviations[(self.snapshots - 1) % self.rank] = weights - self.mean
 
     def draw(self, index: int) -> dict[str, Tensor]:
-        """One sample's weights, the same on every call and device. Before any snapshot, the network's."""
+        """Draw one sample's weights, alike on every call and device. With no snapshot, the network's."""
         random = generator(self.seed, "swag", index)
         each, shared = (torch.randn(n, generator=random).to(self.mean) for n in self.deviations.T.shape)
         diagonal = (self.squares / self.snapshots.clamp(min=1)).clamp(min=0).sqrt() * each
@@ -124,7 +124,7 @@ class SWAG(PostTrainingMethod):
         return _shaped_like(dict(self.network.named_parameters()), weights)
 
     def _kept_draw(self, index: int) -> dict[str, Tensor]:
-        """An evaluation's batches share the draws, where those are small enough to keep."""
+        """Return a draw that an evaluation's batches share, where the draws are small enough to keep."""
         if self._draws is None or self.samples * self.network_parameters > KEPT_WEIGHTS:
             return self.draw(index)
         if index not in self._draws:
@@ -147,13 +147,13 @@ class SWAG(PostTrainingMethod):
             self.statistics[:] = parameters_to_vector(running.values())
             return
         for index in range(self.samples):
-            own = {name: values.clone() for name, values in self.network.named_buffers()}
+            buffers = {name: values.clone() for name, values in self.network.named_buffers()}
             with (
-                swapped(self.network, self.draw(index) | own),
+                swapped(self.network, self.draw(index) | buffers),
                 seeded(self.seed, "statistics", device=self.device),
             ):
                 _average_statistics(self.network, (x for x, _ in self.placed(training) if rows_in(x) > 1))
-            self.statistics[index] = parameters_to_vector(own[name] for name in running)
+            self.statistics[index] = parameters_to_vector(buffers[name] for name in running)
 
     def sample(self, x: Tensor) -> Tensor:
         running = _running_statistics(self.network)
@@ -173,7 +173,7 @@ class SWAG(PostTrainingMethod):
 
 
 def _average_statistics(network: nn.Module, batches: Iterable[Tensor]) -> None:
-    """As ``swa_utils.update_bn``, which would reset the frozen layers too."""
+    """Recompute BatchNorm's statistics. ``swa_utils.update_bn`` would reset the frozen layers too."""
     momenta = {layer: layer.momentum for layer in learning_norms(network)}
     with dropout_on(network):
         for layer in momenta:

@@ -8,7 +8,7 @@ LEVELS = torch.linspace(0.001, 0.999, 20, dtype=torch.float64)
 
 
 def reliability(confidence: Tensor, correct: Tensor, bins: int = 15) -> tuple[Tensor, Tensor, Tensor]:
-    """Mean confidence, accuracy and share of the examples in each occupied bin.
+    """Return the mean confidence, the accuracy and the share of the examples in each occupied bin.
 
     The bins are equal parts of [0, 1], and the last one holds 1.
     """
@@ -21,13 +21,13 @@ def reliability(confidence: Tensor, correct: Tensor, bins: int = 15) -> tuple[Te
 
 
 def expected_calibration_error(confidence: Tensor, correct: Tensor, bins: int = 15) -> Tensor:
-    """Σ over the bins of share · |accuracy − mean confidence|."""
+    """Sum share · |accuracy − mean confidence| over the bins."""
     mean_confidence, accuracy, share = reliability(confidence, correct, bins)
     return (share * (accuracy - mean_confidence).abs()).sum()
 
 
 def ece_floor(confidence: Tensor, bins: int = 15) -> Tensor:
-    """The ECE that sampling noise gives a perfectly calibrated model with these confidences, on average.
+    """Estimate the mean ECE that sampling noise gives a calibrated model with these confidences.
 
     A bin's hits are taken as X ~ Binomial(n, p), with p its mean confidence. By de Moivre's formula,
     E|X − np| = 2k (1 − p) P(X = k), where k = ⌊np⌋ + 1.
@@ -41,7 +41,7 @@ def ece_floor(confidence: Tensor, bins: int = 15) -> Tensor:
 
 
 def calibration_curve(quantiles: Tensor) -> Tensor:
-    """C(p), the share of ``quantiles`` [..., examples] up to each level p: [..., levels].
+    """Compute C(p) [..., levels], the share of ``quantiles`` [..., examples] up to each level p.
 
     A quantile is a prediction's distribution function at its target.
     """
@@ -49,10 +49,10 @@ def calibration_curve(quantiles: Tensor) -> Tensor:
 
 
 def curve_error(curve: Tensor) -> Tensor:
-    """The calibration error of curves [..., levels]: the mean of (C(p) − p)² (Kuleshov et al., 2018)."""
+    """Average (C(p) − p)² over the levels of curves [..., levels] (Kuleshov et al., 2018)."""
     return (curve - LEVELS.to(curve.device)).square().mean(-1)
 
 
 def expected_error(examples: int) -> Tensor:
-    """A perfect model's mean ``curve_error`` on independent examples: the mean of p(1 − p) / N."""
+    """Return a perfect model's mean ``curve_error`` on N independent examples, mean p(1 − p) / N."""
     return (LEVELS * (1 - LEVELS)).mean() / examples

@@ -21,7 +21,7 @@ def metrics_of(
     summarise: Callable[[Scores], dict[str, Tensor]],
     panels: dict[str, Scores] | None = None,
 ) -> dict[str, float]:
-    """The flat keys of ``metrics.json``. Beside a test set, any other is an OOD set.
+    """Sum sets up under the flat keys of ``metrics.json``. Beside a test set, any other is an OOD set.
 
     With each set's panel, an OOD set gets its shuffled control too.
     """

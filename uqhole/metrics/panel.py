@@ -17,7 +17,7 @@ FEWEST_ROWS = 100
 
 
 def first_in_line(rows: Tensor, count: int) -> Tensor:
-    """The places of ``count`` of these row numbers, spread evenly over the set, in the rows' order.
+    """Choose ``count`` of these row numbers, spread evenly over the set, and return their indices.
 
     A row's turn is the fraction of row × golden ratio, so the choice does not depend on batches or processes,
     and a smaller panel is part of a larger one.
@@ -31,7 +31,7 @@ def panel_room(samples: Tensor) -> int:
 
 
 def panel_of(samples: Any) -> Scores:
-    """Of a whole set's samples [samples, examples, outputs], as a tensor or an array."""
+    """Take a panel from a whole set's samples [samples, examples, outputs], a tensor or an array."""
     count, examples, outputs = samples.shape
     rows = first_in_line(torch.arange(examples), panel_room(torch.empty(0, count, outputs)))
     parts = [samples[sample, rows.numpy()] for sample in range(count)]  # so that a file is not mapped whole

@@ -23,7 +23,7 @@ FLOOR = 1e-9
 
 @dataclass(frozen=True)
 class Means:
-    """What the promise needs of one model on some test inputs, in at most about 400 kB.
+    """Holds what the promise needs of one model on some test inputs, in at most about 400 kB.
 
     ``mean`` is log p̄ [rows, classes], or μ̄ [rows, 1]. ``epistemic`` is in nats, or a variance, and ``floor``
     is its rounding. ``rows`` say which inputs these are.
@@ -42,7 +42,7 @@ class Means:
         promise: Callable[[Tensor], tuple[Tensor, Tensor, float]],
         index: Tensor | None = None,
     ) -> "Means":
-        """``promise`` is the likelihood's. ``index`` gives each example its row in their source."""
+        """Apply a likelihood's ``promise`` to a panel. ``index`` gives each example its source row."""
         room = max(MOST_VALUES // panel["samples"].shape[-1], FEWEST_ROWS)
         kept = first_in_line(panel["row"], room)
         rows, samples = panel["row"][kept], in_float64(panel["samples"][kept]).transpose(0, 1)
@@ -50,22 +50,20 @@ class Means:
         rows = rows if index is None else index[rows]
         return cls(rows.numpy(), mean.numpy(), epistemic.numpy(), len(samples), floor)
 
+    def of_target(self, index: int) -> "Means":
+        return replace(self, mean=self.mean[:, index], epistemic=self.epistemic[:, index])
+
 
 def overconfidence(earlier: Means, later: Means) -> tuple[float, float]:
-    """The mean move over the mean promise, and its standard error over the inputs. NaN if none are shared.
+    """Divide the mean move by the mean promise, and give its standard error. No shared rows give NaN.
 
     K samples understate I by (K − 1) / K, and their noise alone moves each mean by about I / K. Both are
     corrected, exactly in regression and to second order for classes.
     """
     if earlier.mean.ndim == 3:  # several quantities, each in its own units
-        places = range(earlier.mean.shape[1])
-        each = [
-            overconfidence(
-                *(replace(m, mean=m.mean[:, k], epistemic=m.epistemic[:, k]) for m in (earlier, later))
-            )
-            for k in places
-        ]
-        return float(np.mean([ratio for ratio, _ in each])), float(np.mean([error for _, error in each]))
+        targets = ([m.of_target(k) for m in (earlier, later)] for k in range(earlier.mean.shape[1]))
+        ratio, error = np.mean([overconfidence(*pair) for pair in targets], 0)
+        return float(ratio), float(error)
     _, first, second = np.intersect1d(earlier.rows, later.rows, return_indices=True)
     if len(first) < 2 or earlier.samples < 2:
         return math.nan, math.nan

@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def roc_curve(negatives: Tensor, positives: Tensor) -> tuple[Tensor, Tensor]:
-    """False and true positive rates, from (0, 0) to (1, 1), as the threshold falls through each score."""
+    """Trace the false and true positive rates, from (0, 0) to (1, 1), as the threshold falls."""
     scores, order = torch.cat([negatives, positives]).double().sort(descending=True)
     flagged = scores.unique_consecutive(return_counts=True)[1].cumsum(0)
     hits = (order >= len(negatives)).cumsum(0)[flagged - 1].double()
@@ -14,13 +14,13 @@ def roc_curve(negatives: Tensor, positives: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def auroc(negatives: Tensor, positives: Tensor) -> Tensor:
-    """P(a positive outscores a negative), a tie counting half. NaN if either side is empty."""
+    """Compute P(a positive outscores a negative), a tie counting half. It is NaN if a side is empty."""
     false_rate, true_rate = roc_curve(negatives, positives)
     return torch.trapezoid(true_rate, false_rate)
 
 
 def placements(negatives: Tensor, positives: Tensor) -> tuple[Tensor, Tensor]:
-    """Each example's share of the other side that it is ranked rightly against. Either mean is the AUROC."""
+    """Give each example the share of the other side that it outranks rightly. Either mean is the AUROC."""
 
     def share_below(scores: Tensor, others: Tensor) -> Tensor:
         scores, others = scores.double().contiguous(), others.double().sort().values
@@ -31,7 +31,7 @@ def placements(negatives: Tensor, positives: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def standard_error(first: Tensor, second: Tensor) -> Tensor:
-    """Of an AUROC, or a difference of two, from both sides' placements (DeLong et al., 1988)."""
+    """Estimate that of an AUROC, or of a difference of two, from placements (DeLong et al., 1988)."""
     # A lone example shows no variance, so it gets the most that a placement can have.
     first, second = (
         side.var() / len(side) if len(side) > 1 else side.new_tensor(0.25) for side in (first, second)
@@ -40,7 +40,7 @@ def standard_error(first: Tensor, second: Tensor) -> Tensor:
 
 
 def auroc_error(negatives: Tensor, positives: Tensor) -> Tensor:
-    """The AUROC's standard error: DeLong's, or that of a score which knows nothing, if that is larger.
+    """Return the AUROC's standard error: DeLong's, or that of a random score if that is larger.
 
     DeLong's alone is 0 whenever a few examples happen to be ranked perfectly.
     """
@@ -51,20 +51,20 @@ def auroc_error(negatives: Tensor, positives: Tensor) -> Tensor:
 
 
 def aupr(negatives: Tensor, positives: Tensor) -> Tensor:
-    """Average precision: Σ precision · Δ recall over the thresholds."""
+    """Compute the average precision, Σ precision · Δ recall over the thresholds."""
     false_rate, true_rate = roc_curve(negatives, positives)
     hits, alarms = true_rate[1:] * len(positives), false_rate[1:] * len(negatives)
     return (true_rate.diff() * hits / (hits + alarms)).sum()
 
 
 def fpr95(negatives: Tensor, positives: Tensor) -> Tensor:
-    """The share of negatives flagged at the highest threshold that catches 95% of the positives."""
+    """Return the share of negatives flagged at the highest threshold that catches 95% of the positives."""
     false_rate, true_rate = roc_curve(negatives, positives)
     return false_rate[(true_rate >= 0.95).int().argmax()]
 
 
 def risk_coverage(uncertainty: Tensor, losses: Tensor) -> tuple[Tensor, Tensor]:
-    """The share of examples kept, and their mean loss, as the most certain are admitted one by one.
+    """Trace the share of examples kept, and their mean loss, as the surest are admitted one by one.
 
     Tied examples share their mean loss, so their order does not matter.
     """
@@ -75,5 +75,5 @@ def risk_coverage(uncertainty: Tensor, losses: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def aurc(uncertainty: Tensor, losses: Tensor) -> Tensor:
-    """The area under the risk-coverage curve: its mean height (Geifman et al., 2019)."""
+    """Compute the area under the risk-coverage curve, which is its mean height (Geifman et al., 2019)."""
     return risk_coverage(uncertainty, losses)[1].mean()

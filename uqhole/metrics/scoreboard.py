@@ -14,7 +14,7 @@ from uqhole.metrics.uncertainty import Scores
 
 
 class ScoreRows:
-    """Collects a set's columns, batch by batch. Its ``row`` column has each example's place in the set."""
+    """Collects a set's columns, batch by batch. Its ``row`` column has each example's index in the set."""
 
     def __init__(self) -> None:
         self.parts: list[Scores] = []
@@ -64,9 +64,7 @@ class Scoreboard:
         """Keep the first ``count`` examples' scores, and a panel of any samples, by their ``rows``."""
         self._gathered = None
         self.seen[name] += len(rows)
-        self._scores[name].append(
-            {key: own[:count] for key, own in (to_keep(scores) | {"row": rows}).items()}
-        )
+        self._scores[name].append({key: v[:count] for key, v in (to_keep(scores) | {"row": rows}).items()})
         if samples is not None:
             self._samples[name].update(samples[:, :count], rows[:count])
 
@@ -92,9 +90,9 @@ class Scoreboard:
 
 
 def _joined(tables: Mapping[str, ScoreRows], kind: type[ScoreRows]) -> dict[str, Scores]:
-    own = {name: {k: column.cpu() for k, column in table.table().items()} for name, table in tables.items()}
+    local = {name: {k: column.cpu() for k, column in table.table().items()} for name, table in tables.items()}
     whole: dict[str, ScoreRows] = defaultdict(kind)
-    for sets in from_each(own):
+    for sets in from_each(local):
         for name, scores in sets.items():
             whole[name].append(scores)
     return {name: table.gathered() for name, table in whole.items()}

@@ -20,7 +20,7 @@ LOWEST_LOGIT = -30.0  # in place of a probability of 0, which has no deviation t
 
 
 def shuffle_gain(familiar: Tensor, unfamiliar: Tensor, labels: int = 1) -> tuple[Tensor, Tensor]:
-    """The AUROC less the shuffled one, and its standard error, from logits [examples, samples, classes].
+    """Compute the AUROC less the shuffled one, and its error, from logits [examples, samples, classes].
 
     Several ``labels`` have all their first logits, and then all their second ones.
     """

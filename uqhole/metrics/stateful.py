@@ -33,7 +33,7 @@ class ScoreTable(Metric):
 
 
 class UncertaintyMetrics(ScoreTable):
-    """Accuracy, NLL, Brier score, ECE and the three uncertainties, split by correct and wrong.
+    """Measures accuracy, NLL, Brier score, ECE and the three uncertainties.
 
     ``update`` takes logits [samples, examples, classes] and labels [examples].
     """
@@ -49,7 +49,7 @@ class UncertaintyMetrics(ScoreTable):
 
 
 class OODMetrics(ScoreTable):
-    """The gap, AUROC, AUPR and FPR95 of epistemic uncertainty, and the baselines' AUROC.
+    """Measures the gap, AUROC, AUPR and FPR95 of epistemic uncertainty, and the baselines' AUROC.
 
     ``update`` takes logits [samples, examples, classes], and whether the examples are OOD:
     one flag for all, or one each.

@@ -22,7 +22,7 @@ SCALED = ("nll", "brier", "ece", "coverage", "calibration_error")
 
 
 def summarise_classification(scores: Scores) -> dict[str, Tensor]:
-    """Accuracy, calibration and uncertainty of a labelled set."""
+    """Measure the accuracy, calibration and uncertainty of a labelled set."""
     labels, correct = scores["label"], scores["correct"]
     recalls = torch.bincount(labels, correct.double()) / torch.bincount(labels)
     return {
@@ -38,7 +38,7 @@ def summarise_classification(scores: Scores) -> dict[str, Tensor]:
 
 
 def summarise_regression(scores: Scores) -> dict[str, Tensor]:
-    """The same for a quantity. ``coverage`` is that of the 95% intervals."""
+    """Measure the error, calibration and uncertainty of a quantity, and its 95% intervals' coverage."""
     squared_error = scores["error"].square().mean()
     return {
         "rmse": squared_error.sqrt(),
@@ -53,7 +53,7 @@ def summarise_regression(scores: Scores) -> dict[str, Tensor]:
 
 
 def summarise_posthoc(scores: Scores, summarise: Callable[[Scores], dict[str, Tensor]]) -> dict[str, Tensor]:
-    """What temperature scaling changed, and the conformal sets' coverage and mean size, if there are any."""
+    """Measure what any temperature changed, and any conformal sets' coverage and mean size."""
     metrics = {}
     if "scaled_nll" in scores:
         scaled = {k.removeprefix("scaled_"): v for k, v in scores.items() if k.startswith("scaled_")}
@@ -67,7 +67,7 @@ def summarise_posthoc(scores: Scores, summarise: Callable[[Scores], dict[str, Te
 
 
 def is_close(errors: Tensor) -> Tensor:
-    """What counts as a correct regression: an absolute error no larger than the median."""
+    """Say which absolute errors are no larger than the median, and so count as correct."""
     return errors <= errors.median()
 
 
@@ -88,7 +88,7 @@ def summarise_uncertainty(scores: Scores, correct: Tensor) -> dict[str, Tensor]:
 
 
 def summarise_detection(familiar: Scores, unfamiliar: Scores) -> dict[str, Tensor]:
-    """How well epistemic uncertainty, and each baseline that was scored, picks out the OOD examples."""
+    """Measure how well epistemic uncertainty, and each scored baseline, picks out the OOD examples."""
     inside, outside = familiar["epistemic"], unfamiliar["epistemic"]
     return {
         "epistemic": outside.mean(),
@@ -106,7 +106,7 @@ def summarise_detection(familiar: Scores, unfamiliar: Scores) -> dict[str, Tenso
 def summarise_shuffle(
     detection: dict[str, Tensor], panels: tuple[Tensor, Tensor] | None, labels: int = 1
 ) -> dict[str, Tensor]:
-    """``auroc_shuffled``, and the standard error of the gain over it, from the two sets' panels of logits.
+    """Compute ``auroc_shuffled``, and the standard error of the gain over it, from panels of logits.
 
     Regression needs none: its variances would only change places, which leaves ½ on average.
     """

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 
 def load_any_shape(module: nn.Module, state: dict[str, Any], prefix: str, *_: Any) -> None:
-    """A hook for loading a ``state_dict``: the module's own buffers come as that has them."""
+    """Give a module the buffers that a ``state_dict`` has for it. It is a hook for loading one."""
     parameters = dict(module.named_parameters())
     device = next(chain(module.parameters(), module.buffers())).device
     for key, values in state.items():
@@ -20,7 +20,7 @@ def load_any_shape(module: nn.Module, state: dict[str, Any], prefix: str, *_: An
 
 
 class ExactBuffers(nn.Module):
-    """Float64 values of any shape, held as their bits, which no cast rounds and any device takes."""
+    """Holds float64 values of any shape as their bits, which no cast rounds and any device takes."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -42,12 +42,12 @@ class ExactBuffers(nn.Module):
 
 @contextmanager
 def as_numbers(model: nn.Module) -> Iterator[None]:
-    """While a model is exported, since ONNX cannot read bits as numbers."""
-    held = [(own, dict(own._buffers)) for own in model.modules() if isinstance(own, ExactBuffers)]
+    """Hold exact buffers as numbers while a model is exported, since ONNX cannot read bits as numbers."""
+    held = [(module, dict(module._buffers)) for module in model.modules() if isinstance(module, ExactBuffers)]
     try:
-        for own, buffers in held:
-            own._buffers.update({name: own[name] for name in buffers})
+        for module, buffers in held:
+            module._buffers.update({name: module[name] for name in buffers})
         yield
     finally:
-        for own, buffers in held:
-            own._buffers.update(buffers)
+        for module, buffers in held:
+            module._buffers.update(buffers)

@@ -20,7 +20,7 @@ _LAYERS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
 
 @dataclass(frozen=True)
 class Block:
-    """One weight or bias of the network, and its standard deviation under the prior."""
+    """Describes one weight or bias of the network, with its standard deviation under the prior."""
 
     name: str
     shape: torch.Size
@@ -42,8 +42,8 @@ class Chains:
         )
         layers = _layers_in_order(network, shape)
         self.blocks, names = [], {id(values): name for name, values in network.named_parameters()}
-        for place, layer in enumerate(layers.values()):
-            stds = prior.stds(layer.weight[0].numel(), first=not place, last=place == len(layers) - 1)
+        for index, layer in enumerate(layers.values()):
+            stds = prior.stds(layer.weight[0].numel(), first=not index, last=index == len(layers) - 1)
             for values, std in zip(layer.parameters(), stds, strict=False):
                 if values.requires_grad and id(values) in names:  # a tied weight comes once
                     self.blocks.append(Block(names.pop(id(values)), values.shape, std))
@@ -56,24 +56,24 @@ class Chains:
             "or use ResidualGP.",
         )
         first = self.blocks[0]
-        self.last = max(place for place, block in enumerate(self.blocks) if block.std)
+        self.last = max(index for index, block in enumerate(self.blocks) if block.std)
         self.spans = self.stacks and examples + 1 < first.shape[1]
         if self.spans:
             self.blocks[0] = Block(first.name, torch.Size([first.shape[0], examples + 1]), first.std)
 
     @property
     def size(self) -> int:
-        """The numbers in one chain."""
+        """Count the numbers in one chain."""
         return sum(block.shape.numel() for block in self.blocks)
 
     def split(self, flat: Tensor) -> list[Tensor]:
-        """Views of one vector that holds all the chains, block after block."""
+        """Split one vector that holds all the chains into a view of each block."""
         count = len(flat) // self.size
         parts = flat.split([count * block.shape.numel() for block in self.blocks])
         return [part.view(count, *block.shape) for part, block in zip(parts, self.blocks, strict=True)]
 
     def __call__(self, weights: Sequence[Tensor], x: Tensor) -> Tensor:
-        """[chains, batch, outputs]."""
+        """Compute the outputs [chains, batch, outputs]."""
         if not self.stacks:
             names, outputs = [block.name for block in self.blocks], []
             with evaluating(self.network):
@@ -88,7 +88,7 @@ class Chains:
 
 
 def in_span(x: Tensor, basis: Tensor) -> Tensor:
-    """Inputs as coordinates in an orthonormal ``basis`` of the training inputs, and the length of the rest.
+    """Express inputs in an orthonormal ``basis`` of the training inputs, plus the length of the rest.
 
     The data says nothing of the weights on that rest, so they keep their prior. It then adds the same
     Gaussian to a unit's sum as one weight on its length does, and each input's prediction is exact.

@@ -37,7 +37,7 @@ class Dynamics:
         ]
 
     def advance(self, x: Tensor, slope: Slope, step: float, kept: float) -> None:
-        """One step on a batch, whose gradient is summed over any processes. ``kept`` is a."""
+        """Take one step on a batch, whose gradient is summed over any processes. ``kept`` is a."""
         gradients = self._gradients(x, slope)
         for gradient in gradients:
             add_up(gradient)
@@ -51,7 +51,7 @@ class Dynamics:
                 weights.add_(speeds, alpha=step / 2 * std)
 
     def _draw(self) -> None:
-        """Uniform noise cut from random bytes costs a tenth of Gaussian. The velocity sums many steps'."""
+        """Draw uniform noise from random bytes, at a tenth of Gaussian's cost. The velocity sums it."""
         # Apple's GPUs draw no full words before PyTorch 2.13.
         words = self._words.cpu() if self._words.is_mps else self._words
         words.random_(-(2**63), None).bitwise_or_(_ODD_BYTES)
@@ -63,7 +63,7 @@ def _pieces(block: Tensor) -> Sequence[Tensor]:
 
 
 def stiffness(chains: Chains, position: Tensor, x: Tensor, rounds: int = 6) -> float:
-    """How strongly the weights can move an output: the top eigenvalue of J·Jᵀ / batch, over all the chains.
+    """Measure how strongly the weights move an output, as any chain's top eigenvalue of J·Jᵀ / batch.
 
     J is the first output's Jacobian in θ. By power iteration, with J·u as a finite difference.
     """

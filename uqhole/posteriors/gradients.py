@@ -30,17 +30,17 @@ def by_autograd(chains: Chains, weights: Sequence[Tensor]) -> Gradients:
 
 
 def by_hand(weights: Sequence[Tensor]) -> Gradients:
-    """Backpropagation through stacked MLPs, in memory that is kept from step to step.
+    """Backpropagate through stacked MLPs, in memory that is kept from step to step.
 
     Autograd's graph and fresh tensors take a small network longer than its arithmetic does.
     """
     matrices, biases = list(weights[::2]), [bias[..., None] for bias in weights[1::2]]
     first = matrices[0].flatten(0, 1)  # the chains share their inputs, and so one product
-    places = [torch.empty_like(matrix) for matrix in (first, *matrices[1:])]
+    buffers = [torch.empty_like(matrix) for matrix in (first, *matrices[1:])]
 
     @cache
     def room(batch: int) -> list[Tensor]:
-        """Twice [chains, units, batch] for each layer: for its outputs, and for their gradient."""
+        """Allocate [chains, units, batch] twice for each layer: for its outputs, and for their gradient."""
         return [bias.new_empty(2, *bias.shape[:2], batch) for bias in biases]
 
     def gradients(x: Tensor, slope: Slope) -> list[Tensor]:
@@ -53,13 +53,13 @@ def by_hand(weights: Sequence[Tensor]) -> Gradients:
         pull, found = slope(sums.mT).mT.contiguous(), []
         for depth in range(len(hidden), 0, -1):
             below = hidden[depth - 1]
-            found += [pull.sum(2), product_into(places[depth], pull, below.mT)]
+            found += [pull.sum(2), product_into(buffers[depth], pull, below.mT)]
             pull = product_into(layers[depth - 1][1], matrices[depth].mT, pull)
             torch.ops.aten.threshold_backward.grad_input(pull, below, 0, grad_input=pull)
         if x.shape[1] <= _FEW_INPUTS:
-            of_first = places[0].copy_(product(x.T, pull.flatten(0, 1).T).T)
+            of_first = buffers[0].copy_(product(x.T, pull.flatten(0, 1).T).T)
         else:
-            of_first = product_into(places[0], pull.flatten(0, 1), x)
+            of_first = product_into(buffers[0], pull.flatten(0, 1), x)
         return [of_first.view_as(matrices[0]), pull.sum(2), *reversed(found)]
 
     return gradients

@@ -18,7 +18,7 @@ MOST_LEAPS = 100
 
 
 def draw_posterior(factor: Tensor, y: Tensor, classes: int, chains: int, warm_up: int) -> Iterator[Tensor]:
-    """Endless draws of z ~ N(0, I) given y ~ softmax(factor · z), each [chains, directions, classes].
+    """Yield draws [chains, directions, classes] of z ~ N(0, I) given y ~ softmax(factor · z), endlessly.
 
     ``factor`` is [examples, directions], with orthogonal columns.
     """
@@ -55,12 +55,12 @@ def draw_posterior(factor: Tensor, y: Tensor, classes: int, chains: int, warm_up
 
 
 def _total(values: Tensor) -> Tensor:
-    """For each chain, in float64: acceptance turns on a small difference of large sums."""
+    """Sum each chain's values in float64, since acceptance turns on a small difference of large sums."""
     return in_float64(values.sum(2)).sum(0)
 
 
 def r_hat(draws: Tensor) -> Tensor:
-    """Split R̂ (Gelman et al., 2013) of each quantity in [draws, chains, ...]. Near 1, the chains agree."""
+    """Compute split R̂ (Gelman et al., 2013) over [draws, chains, ...]. Near 1, the chains agree."""
     length = len(draws) // 2
     halves = torch.cat([draws[:length], draws[-length:]], dim=1)
     within, between = halves.var(0).mean(0), halves.mean(0).var(0)

@@ -11,19 +11,19 @@ MOST_OUTPUTS = 8  # directions among the outputs whose gradients are taken
 
 
 def distances(x: Tensor, z: Tensor) -> Tensor:
-    """[rows of x, rows of z]."""
+    """Compute the Euclidean distances [rows of x, rows of z]."""
     squares = torch.addmm(z.square().sum(1), x, z.T, alpha=-2).add_(x.square().sum(1, keepdim=True))
     return squares.clamp_(min=0).sqrt_()
 
 
 def matern(r: Tensor) -> Tensor:
-    """Of distances. The cap avoids subnormal numbers, which are a hundred times slower."""
+    """Apply the kernel to distances. The cap avoids subnormal numbers, which are a hundred times slower."""
     scaled = (math.sqrt(3) * r).clamp_(max=40)
     return scaled.neg().exp_().mul_(scaled.add_(1))
 
 
 def gradient_sizes(x: Tensor, coefficients: Tensor) -> Tensor:
-    """The root mean square of ∂f/∂column over the rows of x, for f = k(·, x) · coefficients, up to a factor.
+    """Measure the root mean square of ∂f/∂column, for f = k(·, x) · coefficients, up to a factor.
 
     That is the diagonal of the average gradient outer product (Radhakrishnan et al., 2024).
     """
@@ -32,13 +32,13 @@ def gradient_sizes(x: Tensor, coefficients: Tensor) -> Tensor:
         coefficients = coefficients @ signs.sign().to(coefficients)
     slopes = (math.sqrt(3) * distances(x, x)).clamp_(max=40).neg_().exp_()  # ∂k/∂x = −3 · slope · (x − z)
     squares = x.new_zeros(x.shape[1])
-    for own in coefficients.T:
-        squares += ((slopes @ own)[:, None] * x - slopes @ (own[:, None] * x)).square().mean(0)
+    for column in coefficients.T:
+        squares += ((slopes @ column)[:, None] * x - slopes @ (column[:, None] * x)).square().mean(0)
     return squares.sqrt()
 
 
 def spectrum(width: int, functions: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
-    """Frequencies [width, F] and weights [2F, functions] of functions that are drawn from the prior.
+    """Draw functions from the prior, as frequencies [width, F] and weights [2F, functions].
 
     The kernel's spectrum is Student's t with 3 degrees of freedom. Near the data only its far tail is left
     to vary, so the frequencies crowd there, and are weighted down to match.
@@ -51,6 +51,6 @@ def spectrum(width: int, functions: int, random: torch.Generator) -> tuple[Tenso
 
 
 def waves(x: Tensor, frequencies: Tensor) -> Tensor:
-    """The Fourier features [rows, 2F] that ``spectrum``'s weights combine."""
+    """Compute the Fourier features [rows, 2F] that ``spectrum``'s weights combine."""
     phases = x @ frequencies
     return torch.cat([phases.cos(), phases.sin()], 1)

@@ -16,20 +16,20 @@ LEAST_WEIGHT = 0.05  # so that no column is unseen when it moves far
 
 @dataclass(frozen=True)
 class Metric:
-    """Inputs times ``scales`` are in the kernel's lengths. ``cost`` is −2 log evidence, up to a constant."""
+    """Holds the ``scales`` that put inputs in the kernel's lengths. ``cost`` is −2 log evidence."""
 
     scales: Tensor
-    place: tuple[int, int]  # among LENGTHS and NOISES
+    indices: tuple[int, int]  # among LENGTHS and NOISES
     cost: float
     coefficients: Tensor
 
     @property
     def noise(self) -> float:
-        return NOISES[self.place[1]]
+        return NOISES[self.indices[1]]
 
 
 def likeliest_metric(x: Tensor, y: Tensor, weighting: float, text: int = 0) -> Metric:
-    """For inputs [rows, width] and targets [rows, outputs], by the evidence, with the amplitude at its best.
+    """Find the metric with the most evidence, for inputs [rows, width] and targets [rows, outputs].
 
     Columns are weighted by how much the fit depends on them, to the power ``weighting``. The last ``text``
     share one weight, since a word that no row has had must count no less than the others.
@@ -39,14 +39,14 @@ def likeliest_metric(x: Tensor, y: Tensor, weighting: float, text: int = 0) -> M
     varies = (x != x[0]).any(0) & ~is_text
     for factor in (2, 0.5) if text and varies.any() else ():
         while LEAST_WEIGHT < weights[-1] * factor < 1 / LEAST_WEIGHT:
-            tried = _climb(x, y, changed := weights.where(~is_text, weights * factor), best.place)
+            tried = _climb(x, y, changed := weights.where(~is_text, weights * factor), best.indices)
             if not tried.cost < best.cost:
                 break
             best, weights = tried, changed
     for _ in range(ROUNDS if weighting and varies.sum() > 1 else 0):
         sizes = (gradient_sizes(x * best.scales, best.coefficients) * best.scales) ** weighting
-        own = (sizes / sizes[varies].square().mean().sqrt()).nan_to_num(1).clamp(min=LEAST_WEIGHT)
-        tried = _climb(x, y, own.where(varies, weights), best.place)
+        relative = (sizes / sizes[varies].square().mean().sqrt()).nan_to_num(1).clamp(min=LEAST_WEIGHT)
+        tried = _climb(x, y, relative.where(varies, weights), best.indices)
         if not tried.cost < best.cost:
             break
         best = tried
@@ -54,7 +54,7 @@ def likeliest_metric(x: Tensor, y: Tensor, weighting: float, text: int = 0) -> M
 
 
 def _climb(x: Tensor, y: Tensor, weights: Tensor, start: tuple[int, int]) -> Metric:
-    """From one length and noise to the likeliest, by steps to a likelier neighbour."""
+    """Climb from one length and noise to the likeliest, by steps to a likelier neighbour."""
     apart = distances(x * weights, x * weights).fill_diagonal_(0)
     some = apart[:100]
     median = float(some[some > 1e-6 * some.max()].median().nan_to_num(1))
@@ -62,8 +62,8 @@ def _climb(x: Tensor, y: Tensor, weights: Tensor, start: tuple[int, int]) -> Met
     tried: dict[tuple[int, int], Metric] = {}
 
     def at(length: int, noise: int) -> Metric:
-        place = length, noise = min(max(length, 0), len(LENGTHS) - 1), min(max(noise, 0), len(NOISES) - 1)
-        if place not in tried:
+        indices = length, noise = min(max(length, 0), len(LENGTHS) - 1), min(max(noise, 0), len(NOISES) - 1)
+        if indices not in tried:
             if length not in kernels:
                 kernels[length] = matern(apart / (median * LENGTHS[length]))
             covariance = kernels[length].clone()
@@ -72,14 +72,14 @@ def _climb(x: Tensor, y: Tensor, weights: Tensor, start: tuple[int, int]) -> Met
             coefficients = torch.cholesky_solve(y, factor)
             fit = max(float((y * coefficients).sum()), 1e-300)
             cost = len(y) * math.log(fit) + 2 * float(factor.diagonal().log().sum())
-            tried[place] = Metric(weights / (median * LENGTHS[length]), place, cost, coefficients)
-        return tried[place]
+            tried[indices] = Metric(weights / (median * LENGTHS[length]), indices, cost, coefficients)
+        return tried[indices]
 
     best, before = at(*start), None
     while best is not before:
         before = best
         # A longer kernel needs less noise to fit as closely, so the evidence has a ridge that way.
         for step in ((0, -1), (0, 1), (1, -1), (-1, 1), (1, 0), (-1, 0)):
-            while (other := at(best.place[0] + step[0], best.place[1] + step[1])).cost < best.cost - 0.01:
+            while (other := at(best.indices[0] + step[0], best.indices[1] + step[1])).cost < best.cost - 0.01:
                 best = other
     return best

@@ -5,17 +5,17 @@ from torch import Tensor, nn
 
 
 def functions_for(samples: int, outputs: int) -> int:
-    """How many functions ``deviations`` needs."""
+    """Count the functions that ``deviations`` needs."""
     return max(samples // 2, outputs)
 
 
 def deviations(functions: Tensor, samples: int, outputs: int) -> Tensor:
-    """From the values [rows, functions] of draws with a mean of 0, to [samples, rows, outputs].
+    """Turn the values [rows, functions] of draws with a mean of 0 into [samples, rows, outputs].
 
     They come in ± pairs, and are scaled so that each row's mean is exactly 0 and its variance 1.
     Sample s takes function s + c for output c, so its outputs are independent however many there are.
     """
-    places = torch.arange(samples // 2)[:, None] + torch.arange(outputs)
-    half = functions[:, places.to(functions.device) % functions.shape[1]].transpose(0, 1)
+    indices = torch.arange(samples // 2)[:, None] + torch.arange(outputs)
+    half = functions[:, indices.to(functions.device) % functions.shape[1]].transpose(0, 1)
     half = half / (half.square().sum(0) * 2 / samples).sqrt().clamp(min=1e-300)
     return nn.functional.pad(torch.cat([half, -half]), (0, 0, 0, 0, 0, samples % 2))

@@ -18,9 +18,9 @@ CANDIDATES, BLOCK_VALUES = 28, 1_000_000
 
 @dataclass(frozen=True)
 class RowSample:
-    """In a random order. The first ``uniform`` are a fair sample, and the rest make up rare classes.
+    """Holds shuffled rows. The first ``uniform`` are a fair sample, and the rest make up rare classes.
 
-    ``rows`` are their places among all ``count`` rows.
+    ``rows`` are their indices among all ``count`` rows.
     """
 
     x: Tensor
@@ -31,7 +31,7 @@ class RowSample:
 
     @classmethod
     def draw(cls, batches: Pairs, size: int, by_class: bool, seed: int) -> "RowSample":
-        """In one pass. It does not depend on how the rows are batched."""
+        """Draw the sample in one pass. It does not depend on how the rows are batched."""
         random, count = np.random.default_rng(seed), 0
         held: list[tuple[Tensor, ...]] = []
 
@@ -55,18 +55,18 @@ class RowSample:
 
 
 def _rank_in_class(labels: Tensor) -> Tensor:
-    ordered, places = labels.sort(stable=True)
+    ordered, indices = labels.sort(stable=True)
     ranks = torch.arange(len(labels)) - torch.searchsorted(ordered, ordered)
-    return torch.empty_like(ranks).index_copy_(0, places, ranks)
+    return torch.empty_like(ranks).index_copy_(0, indices, ranks)
 
 
 def digests(x: Tensor, random: torch.Generator) -> Tensor:
-    """A number for each float64 row, which only an equal row shares."""
+    """Give each float64 row a number, which only an equal row shares."""
     return (x * torch.rand(x.shape[1], generator=random)).sum(1)
 
 
 def means_of_three(x: Tensor, labels: Tensor, count: int, random: torch.Generator) -> Tensor:
-    """Returns ``count`` points, each a mean of three rows that are near, but that are not one person's.
+    """Make ``count`` points, each a mean of three rows that are near, but that are not one person's.
 
     The rows are of one class where it has such rows. Nothing says which rows are one person's, so
     ``_partners`` goes by their values. Each value has uneven weights of its own, since the plain mean of
@@ -92,7 +92,7 @@ def means_of_three(x: Tensor, labels: Tensor, count: int, random: torch.Generato
 
 
 def _partners(near: Tensor, is_telling: Tensor, tolerance: Tensor) -> Tensor:
-    """Chooses [points, 3, width] from rows [points, candidates, width]: the first, and two unlike it.
+    """Choose [points, 3, width] from rows [points, candidates, width]: the first, and two unlike it.
 
     A value is telling unless most rows have it. A row that repeats most of a chosen row's telling values is
     passed over. A telling value that all three still share, within the ``tolerance``, is mixed with the
@@ -105,7 +105,7 @@ def _partners(near: Tensor, is_telling: Tensor, tolerance: Tensor) -> Tensor:
         copies += ((near == row) & telling).sum(2) > MOST_SHARED * telling.sum(2)
         copies[each, chosen[-1]] = 3  # worse than a copy of both
         chosen.append(copies.argmin(1))
-    first, second, third = (near[each, places] for places in chosen)
+    first, second, third = (near[each, indices] for indices in chosen)
     shares = ((near - first[:, None]).abs_() <= tolerance) & is_telling[:, :1]
     differing = near.gather(1, shares.byte().argmin(1, keepdim=True))[:, 0]
     is_exposed = shares[each, chosen[1]] & shares[each, chosen[2]]
@@ -121,7 +121,7 @@ def _all_distances(x: Tensor) -> Tensor:
 
 
 def _spread_out(apart: Tensor, count: int) -> Tensor:
-    """The places of ``count`` rows, each the farthest from those before it, so that none is far from all."""
+    """Choose ``count`` rows' indices, each the farthest from those before, so that none is far from all."""
     rows, nearest, chosen = apart.numpy(), np.full(len(apart), np.inf, np.float32), [0]
     for _ in range(min(count, len(apart)) - 1):
         np.minimum(nearest, rows[chosen[-1]], out=nearest)[chosen[-1]] = -1

@@ -33,7 +33,7 @@ NOISES = torch.logspace(-4, 1, 21, dtype=torch.float64)
 
 @dataclass(frozen=True)
 class ProcessOptions:
-    """``inputs`` are a table's ``columns``; ``vectors`` in one unit; or those as ``directions`` alone.
+    """Sets a process up for ``inputs`` that are ``columns``, ``vectors`` in one unit, or ``directions``.
 
     ``classes`` is None for a quantity. ``weighting`` is the power of the columns' weights.
     """
@@ -59,7 +59,7 @@ class ProcessOptions:
     def of(
         cls, data: DataDescription, inducing: int, samples: int, keep_rows: bool, seed: int
     ) -> "ProcessOptions":
-        """For a kernel on the inputs."""
+        """Choose the options for a kernel on this data's inputs."""
         classes = data.outputs if data.task == "classification" else None
         inputs: Any = "columns" if len(data.shape) == 1 else "vectors"
         return cls(inputs, classes, inducing, samples, keep_rows, seed=seed, text=data.text)
@@ -70,18 +70,18 @@ class ProcessOptions:
 
 
 class Moments(NamedTuple):
-    """f [rows, outputs], and a·v [rows]."""
+    """Holds a mean [rows, outputs] and a variance [rows]."""
 
     mean: Tensor
     variance: Tensor
 
     def samples(self, deviations: Tensor) -> Tensor:
-        """Shift and scale standard deviations [samples, rows, outputs] to these moments."""
+        """Shift and scale standardised deviations [samples, rows, outputs] to these moments."""
         return self.mean + self.variance.sqrt()[:, None] * deviations
 
 
 class LeftOut(NamedTuple):
-    """What the posterior would say of some training ``rows``, had it not seen each.
+    """Holds what the posterior would say of some training ``rows``, had it not seen each.
 
     The first ``spared`` had no part in the points either, and so stand in for new rows exactly.
     """
@@ -93,7 +93,7 @@ class LeftOut(NamedTuple):
 
 
 class ProcessPosterior(ExactBuffers):
-    """Under a Matérn 3/2 kernel, on vectors z [rows, width]. It knows of no model, and works in float64."""
+    """Fits and holds the posterior under a Matérn 3/2 kernel, on vectors z [rows, width], in float64."""
 
     def __init__(self, options: ProcessOptions) -> None:
         super().__init__()
@@ -108,7 +108,7 @@ class ProcessPosterior(ExactBuffers):
         return (self["amplitude"] * self["noise"]).sqrt().float()
 
     def embedded(self, z: Tensor) -> Tensor:
-        """In the kernel's lengths."""
+        """Express the vectors in the kernel's lengths."""
         return (self.shaped(z) - self["centre"]) * self["scales"]
 
     def shaped(self, z: Tensor) -> Tensor:
@@ -116,7 +116,7 @@ class ProcessPosterior(ExactBuffers):
         return nn.functional.normalize(z, dim=1) if self.options.inputs == "directions" else z
 
     def forward(self, z: Tensor) -> tuple[Moments, Tensor]:
-        """With deviations [samples, rows, outputs] of variance 1, with the posterior's correlations."""
+        """Return the moments, and deviations [samples, rows, outputs] with the posterior's correlations."""
         x = self.embedded(z)
         kernel = matern(distances(x, self["points"]))
         # A prior draw, less what the data would teach it: pathwise conditioning (Wilson et al., 2020).
@@ -131,13 +131,13 @@ class ProcessPosterior(ExactBuffers):
         return Moments(self["offset"] + kernel @ self["coefficients"], self["amplitude"] * variance)
 
     def covariance(self, z: Tensor) -> Tensor:
-        """[rows, rows], in units of the amplitude."""
+        """Compute the posterior's covariance [rows, rows], in units of the amplitude."""
         x = self.embedded(z)
         explained = matern(distances(x, self["points"])) @ self["explained"]
         return matern(distances(x, x)).addmm_(explained, explained.T, alpha=-1)
 
     def _numbers(self, targets: Tensor) -> Tensor:
-        """Y [rows, outputs]: one-hot less 1/C, or the quantity."""
+        """Encode targets as Y [rows, outputs]: one-hot less 1/C, or the quantity."""
         classes = self.options.classes
         return (
             nn.functional.one_hot(targets, classes).double() - 1 / classes
@@ -146,7 +146,7 @@ class ProcessPosterior(ExactBuffers):
         )
 
     def fit(self, batches: Pairs, spares: bool = False) -> LeftOut:
-        """To batches of z and class indices or quantities, which it reads twice. The algebra is on the CPU.
+        """Fit to batches of z and class indices or quantities, in two passes. The algebra is on the CPU.
 
         If it ``spares`` some rows from making points, they can set a threshold in the place of held-out ones.
         """
@@ -199,7 +199,7 @@ class ProcessPosterior(ExactBuffers):
         return means_of_three(x, labels, min(count, options.inducing), generator(options.seed, "points"))
 
     def _condition(self, batches: Pairs, x: Tensor, sample: RowSample) -> Moments:
-        """Returns the leave-one-out moments of the sample's first rows."""
+        """Condition on the batches, and return the leave-one-out moments of the sample's first rows."""
         points, options = self["points"], self.options
         between = matern(distances(points, points))
         between.diagonal().fill_(1 + JITTER)
@@ -212,9 +212,9 @@ class ProcessPosterior(ExactBuffers):
 
         gram, pull = torch.zeros_like(between), points.new_zeros(len(points), options.outputs)
         for z, targets in _evenly(batches):
-            own, y = coordinates(self.embedded(z)), self._numbers(targets) - self["offset"]
-            gram.addmm_(own.T, own)
-            pull.addmm_(own.T, y)
+            phi, y = coordinates(self.embedded(z)), self._numbers(targets) - self["offset"]
+            gram.addmm_(phi.T, phi)
+            pull.addmm_(phi.T, y)
         require(gram.isfinite().all(), "The kernel's inputs are not finite. Remove those examples.")
         # Along the Gram matrix's eigenvectors A is diagonal, so every noise level is cheap to try.
         strengths, axes = torch.linalg.eigh(gram)
@@ -222,14 +222,14 @@ class ProcessPosterior(ExactBuffers):
         whitening = torch.linalg.solve_triangular(factor.T, axes, upper=True)
         some = slice(min(sample.uniform, LEFT_OUT_ROWS))
         x, y = x[some], self._numbers(sample.y[some]) - self["offset"]
-        own = matern(distances(x, points)) @ whitening
-        own_squares = own.square()
+        phi = matern(distances(x, points)) @ whitening
+        phi_squares = phi.square()
 
         def left_out(noise: float) -> tuple[Tensor, Tensor]:
-            """Row i's residual is (yᵢ − fᵢ) / (1 − hᵢ), where hᵢ = φᵢ A⁻¹ φᵢᵀ / n is its leverage."""
-            leverage = (own_squares @ (1 / (strengths + noise))).clamp(max=1 - 1e-12)
-            residuals = (y - own @ (pull / (strengths + noise)[:, None])) / (1 - leverage)[:, None]
-            return residuals, (1 - own_squares.sum(1)).clamp(min=0) + noise * leverage / (1 - leverage)
+            """Give residuals (yᵢ − fᵢ) / (1 − hᵢ) and variances, at the leverage hᵢ = φᵢ A⁻¹ φᵢᵀ / n."""
+            leverage = (phi_squares @ (1 / (strengths + noise))).clamp(max=1 - 1e-12)
+            residuals = (y - phi @ (pull / (strengths + noise)[:, None])) / (1 - leverage)[:, None]
+            return residuals, (1 - phi_squares.sum(1)).clamp(min=0) + noise * leverage / (1 - leverage)
 
         noise = min(NOISES.tolist(), key=lambda noise: float(left_out(noise)[0].square().sum()))
         residuals, variance = left_out(noise)
@@ -252,12 +252,12 @@ class ProcessPosterior(ExactBuffers):
 
 
 def _evenly(batches: Pairs) -> Pairs:
-    """In batches of about ``CHUNK`` on the CPU, since the sums are slow on a few rows and large on many."""
+    """Yield batches of about ``CHUNK`` on the CPU, since the sums are slow on few rows and large on many."""
     held: list[tuple[Tensor, Tensor]] = []
     for z, y in batches:
         for part in zip(z.split(CHUNK), y.split(CHUNK), strict=True):
             held.append((part[0].cpu(), part[1].cpu()))
-            if sum(len(own) for _, own in held) > CHUNK // 2:
+            if sum(len(y) for _, y in held) > CHUNK // 2:
                 yield torch.cat([z for z, _ in held]), torch.cat([y for _, y in held])
                 held = []
     if held:

@@ -62,7 +62,7 @@ class Trial:
         self.noise = paired_noise(TRIAL_SAMPLES, classes, generator("trial")).float()[..., None]
 
     def best_factor(self, moments: Moments, factors: list[float], pull: float = 0) -> tuple[float, float]:
-        """Return the least total NLL of the logits times a factor, plus pull · log² factor; and the factor."""
+        """Find the least total NLL of the logits times a factor, plus pull · log² factor; and the factor."""
         mean, variance = (part.cpu()[self.rows].float() for part in moments)
         # Rows last, because reducing over a short last axis is several times slower.
         logits = mean.T.contiguous() + variance.sqrt() * self.noise

@@ -38,7 +38,7 @@ class GaussianDraw(nn.Module):
         return drawn[self]
 
     def kl(self, mean: Tensor) -> Tensor:
-        """Σ KL(N(μ, σ²) ‖ N(0, s²)) = Σ (σ² + μ²) / 2s² − log(σ / s) − ½."""
+        """Sum KL(N(μ, σ²) ‖ N(0, s²)) = (σ² + μ²) / 2s² − log(σ / s) − ½ over the tensor."""
         second_moment = (2 * self.log_std).exp().sum() + mean.square().sum()
         constant = mean.numel() * (math.log(self.prior_std) - 0.5)
         return second_moment / (2 * self.prior_std**2) - self.log_std.sum() + constant
@@ -49,7 +49,7 @@ def make_variational(network: nn.Module, std: float, prior_std: float, by_fan_in
 
     A tensor that several modules hold gets one draw for them all.
     """
-    places = [(m, name, p) for m in network.modules() for name, p in m.named_parameters(recurse=False)]
+    holders = [(m, name, p) for m in network.modules() for name, p in m.named_parameters(recurse=False)]
     done: set[int] = set()
     for layer in [module for module in network.modules() if isinstance(module, LAYERS)]:
         if not any(source.requires_grad for source in _sources(layer, "weight")):
@@ -64,10 +64,10 @@ def make_variational(network: nn.Module, std: float, prior_std: float, by_fan_in
             ties = (
                 []
                 if parametrize.is_parametrized(layer, name)
-                else [p[:2] for p in places if p[2] is sources[0]]
+                else [p[:2] for p in holders if p[2] is sources[0]]
             )
-            for holder, own_name in ties or [(layer, name)]:
-                parametrize.register_parametrization(holder, own_name, draw)
+            for holder, held_as in ties or [(layer, name)]:
+                parametrize.register_parametrization(holder, held_as, draw)
 
     trained = {name: p for name, p in network.named_parameters() if p.requires_grad and "log_std" not in name}
     fixed = {name: p for name, p in trained.items() if id(p) not in done}
@@ -82,14 +82,14 @@ def make_variational(network: nn.Module, std: float, prior_std: float, by_fan_in
 
 
 def _sources(layer: Any, name: str) -> list[Tensor]:
-    """The parameters that a tensor is, or is computed from. None if an old-style hook computes it."""
+    """List the parameters that a tensor is, or is computed from. An old-style hook's has none."""
     if parametrize.is_parametrized(layer, name):
         return list(layer.parametrizations[name].parameters(recurse=False))
-    return [values for own, values in layer.named_parameters(recurse=False) if own == name]
+    return [values for key, values in layer.named_parameters(recurse=False) if key == name]
 
 
 def kl_divergence(network: nn.Module) -> Tensor:
-    """KL(posterior ‖ prior), summed over every reparameterised weight."""
+    """Sum KL(posterior ‖ prior) over every reparameterised weight."""
     terms = {}
     for chain in network.modules():
         if isinstance(chain, parametrize.ParametrizationList) and isinstance(draw := chain[-1], GaussianDraw):
@@ -101,7 +101,7 @@ def kl_divergence(network: nn.Module) -> Tensor:
 
 
 def draw_once(network: nn.Module, x: Tensor) -> Tensor:
-    """The network's output under one draw of its weights, even where one is used twice."""
+    """Run the network under one draw of its weights, even where one is used twice."""
     token = _drawn.set({})
     try:
         with parametrize.cached():

@@ -51,7 +51,7 @@ def facts_of(
         **sampler.diagnostics(),
         **library_versions(),
     }
-    if "narrowing" in sampler.likelihood.calibration:
+    if "narrowing" in sampler.likelihood.calibration and not sampler.description.targets:
         facts["narrowing"] = sampler.likelihood.calibration["narrowing"]
     if posthoc and posthoc.temperature:
         facts["temperature"] = posthoc.temperature

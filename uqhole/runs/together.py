@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from lightning.pytorch import Trainer
-from torch import nn
 
 from uqhole.data.module import DataModule
 from uqhole.methods.base.gradient import Method
@@ -72,6 +71,5 @@ def _copy_training(source: Method, target: Method) -> None:
     if target is source:
         return
     networks_of(target).load_state_dict(networks_of(source).state_dict())
-    if isinstance(target.likelihood, nn.Module) and isinstance(source.likelihood, nn.Module):
-        target.likelihood.load_state_dict(source.likelihood.state_dict())
+    target.likelihood.load_state_dict(source.likelihood.state_dict())
     target.train_loss, target.loss_curve = source.train_loss, source.loss_curve

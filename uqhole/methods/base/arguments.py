@@ -14,7 +14,7 @@ from uqhole.storage.checkpoints import Checkpoint
 
 
 def constructor_calls(instance: object) -> list[dict[str, Any]]:
-    """The arguments of each ``__init__`` that is running for this instance, from the base class's outward."""
+    """List the arguments of each running ``__init__`` of this instance, from the base class's outward."""
     calls = []
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
@@ -32,7 +32,7 @@ def _has_name(path: str, found: type) -> bool:
 
 
 def _chosen_class(asked: type, stored: str, checkpoint: Checkpoint) -> Any:
-    """The class that ``load_from_checkpoint`` was called on, or the subclass of it that was stored."""
+    """Choose the class that ``load_from_checkpoint`` was called on, or its subclass that was stored."""
     if any(_has_name(stored, base) for base in asked.__mro__):
         return asked
     found = import_class(stored)
@@ -48,22 +48,22 @@ def _again(name: str) -> str:
 
 
 def remake(asked: type, checkpoint: Checkpoint, overrides: dict[str, Any], trust: Trust) -> Any:
-    """The checkpoint's method, not yet built. ``overrides`` replace its stored arguments."""
+    """Make the checkpoint's method, not yet built. ``overrides`` replace its stored arguments."""
     stored = checkpoint.entry
     kept = {name: value for name, value in stored["init_args"].items() if name not in overrides}
     for name, value in kept.items():
         require(
             is_named(value), f"{checkpoint.path} lacks its {name}, which had no import path. {_again(name)}"
         )
-    own = [
+    paths = [
         path for base in asked.__mro__ if _has_name(stored["class_path"], base) and (path := path_of(base))
     ]
     # A class with no import path is the caller's, and has the stored name; a run's never lacks one.
-    is_unnamed = not own and _has_name(stored["class_path"], asked) and not checkpoint.run
-    stored = {"class_path": own[0] if own else stored["class_path"], "init_args": kept}
+    is_unnamed = not paths and _has_name(stored["class_path"], asked) and not checkpoint.run
+    stored = {"class_path": paths[0] if paths else stored["class_path"], "init_args": kept}
     require_trusted(
         stored | {"class_path": "uqhole.Predictor"} if is_unnamed else stored,
-        [*as_names(trust), *own],
+        [*as_names(trust), *paths],
         checkpoint.path,
     )
     chosen = _chosen_class(asked, stored["class_path"], checkpoint)
@@ -79,7 +79,7 @@ def remake(asked: type, checkpoint: Checkpoint, overrides: dict[str, Any], trust
 
 
 def wanted_inputs(arguments: Mapping[str, Any]) -> Picture | Tokens | None:
-    """What a method with these plain arguments wants of its images or texts, if its backbone says."""
+    """Ask the backbone in these plain arguments what it wants of its images or texts, if anything."""
     backbone = arguments.get("backbone")
     if not (isinstance(backbone, dict) and "class_path" in backbone):
         return None

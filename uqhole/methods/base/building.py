@@ -35,7 +35,7 @@ StartFrom = Callable[[nn.Module, int], None]
 
 
 class BuiltModule(LightningModule, Sampler):
-    """A method, apart from how it is fitted, evaluated or stored."""
+    """Builds a method's networks and likelihood, once the data is known."""
 
     posterior_options: ClassVar[tuple[str, ...]] = ()
     """Options that act through ``fit_posterior``, so that a change to one calls for that again."""
@@ -118,7 +118,7 @@ class BuiltModule(LightningModule, Sampler):
         self._start_from = initialise
 
     def new_network(self, index: int = 0, outputs: int | None = None) -> nn.Module:
-        """A fresh backbone whose initial weights depend only on the seed and ``index``."""
+        """Make a fresh backbone whose initial weights depend only on the seed and ``index``."""
         backbone, blank = getattr(self, "backbone", MLP), self.description.blank()
         with seeded(self.seed, "network", index):
             network = build_network(backbone, self.description.shape, outputs or self.outputs, blank)
@@ -133,7 +133,7 @@ class BuiltModule(LightningModule, Sampler):
         return network
 
     def check_backbone(self, trains: bool = True) -> None:
-        """Not part of ``build``, so that a checkpoint of such a network still opens."""
+        """Refuse an unfit backbone. ``build`` does not, so that a checkpoint of one still opens."""
         require(
             not self._ends_in_softmax,
             "The backbone ends in a softmax, but its outputs are taken for logits. Remove the softmax.",

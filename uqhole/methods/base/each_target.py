@@ -50,7 +50,7 @@ class EachTarget(nn.ModuleList):
         self.kind: Any = LIKELIHOODS[description.kind]
 
     def delegated(self) -> dict[str, Any]:
-        """Return what the method uses in the place of its class's code, which is written for one target."""
+        """Return what the method uses instead of its class's code, which is written for one target."""
         idle = ("create", "fit_until", "baseline", "get_extra_state", "set_extra_state")
         joint = ("sample", "sampled", "fit_held_out", "count_parameters")
         plain = {"diagnostics": dict, "rounds": 1}

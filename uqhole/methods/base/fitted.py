@@ -32,7 +32,7 @@ MOST_BYTES = 4_000_000_000  # gathering the inputs and fitting to them takes a f
 
 
 def _callable_by_hand(fit: Callable[..., None]) -> Callable[..., Any]:
-    """A subclass's ``fit``, which builds the method first if a user calls it, and then returns the method."""
+    """Wrap a subclass's ``fit``, so that a user's call builds the method first, and returns it."""
 
     @wraps(fit)
     def wrapper(self: "FittedMethod", x: Any, y: Any) -> Any:
@@ -135,7 +135,7 @@ class FittedMethod(Method):
         return super().count_parameters() - (not self.network_count)  # the stand-in is no part of the model
 
     def adapt(self) -> None:
-        """It is fitted afresh."""
+        """Build it again if the data has changed, since it is fitted afresh."""
         if (new := self.trainer.strategy.broadcast(self.described(self._given))) != self.description:
             self.build(new, self.seed)
 

@@ -40,7 +40,7 @@ LOGGED_EPOCHS = 100
 
 
 class Method(Predictor):
-    """A method that takes gradient steps. Subclasses define ``create``, ``loss`` and ``sample``.
+    """Learns by gradient steps. Subclasses define ``create``, ``loss`` and ``sample``.
 
     Args:
         backbone: The network, by default MLP. Its constructor gets ``shape`` and ``outputs`` from the data.
@@ -86,7 +86,7 @@ class Method(Predictor):
 
     @abstractmethod
     def loss(self, x: Inputs, y: Tensor) -> Tensor:
-        """The mean loss of each network that trains, as [networks]. Their sum is minimised.
+        """Return the mean loss of each network that trains, as [networks]. Their sum is minimised.
 
         ``y`` has class probabilities [batch, classes] if a user's loader gives those.
         """
@@ -95,7 +95,7 @@ class Method(Predictor):
         return self.loss(batch.x, batch.y)
 
     def adapt(self) -> None:
-        """Its weights train on, as Lightning has it, but for as many examples as there are now."""
+        """Let its weights train on, as Lightning has it, but for as many examples as there are now."""
         if isinstance(self.trainer.fit_loop._data_source.instance, Iterator):
             return  # counting its examples would use them up
         old = self.description
@@ -112,7 +112,7 @@ class Method(Predictor):
 
     @property
     def learning_rate(self) -> float:
-        """The optimiser's. ``Tuner.lr_find`` sets it."""
+        """Return the optimiser's learning rate, which ``Tuner.lr_find`` sets."""
         if self._learning_rate is not None:
             return self._learning_rate
         return build_optimiser(self.optimizer, [nn.Parameter(torch.zeros(2, 2))]).defaults["lr"]
@@ -126,7 +126,7 @@ class Method(Predictor):
         return BatchPlan(self.seed, self.stepping.accumulate)
 
     def input_layer(self) -> nn.Module | None:
-        """The linear layer through which alone its networks see the inputs, if there is one."""
+        """Return the linear layer through which alone its networks see the inputs, if there is one."""
         return None
 
     def clip_norm(self, limit: float) -> None:
@@ -226,7 +226,7 @@ class Method(Predictor):
             self.clip_norm(self.stepping.clip)
 
     def _watch_loss(self, scheduler: Any) -> None:
-        """The training loss each epoch; or what Lightning's subclass monitors, whenever it is measured."""
+        """Step the schedule by the training loss, or by what Lightning's subclass monitors, if measured."""
         monitor, trainer = getattr(scheduler, "monitor", "train/loss"), self.trainer
         if (
             monitor.startswith("val")

@@ -21,7 +21,7 @@ from uqhole.model.scoring import Scorer
 
 
 class ScoredModule(BuiltModule):
-    """A method that any Trainer can validate and test.
+    """Lets any Trainer validate and test a method.
 
     Each validation during a fit calibrates it, and so does the next one while it ``awaits_calibration``.
     The next validation also fits any ``posthoc_plan``.
@@ -144,13 +144,13 @@ class ScoredModule(BuiltModule):
             self.log_dict(metrics, sync_dist=True)
 
 
-def _named_loader(stage: str, sets: Any, place: int) -> tuple[str, Any]:
-    """The first loader has the stage's name. Further test loaders are OOD sets, named by key or place."""
+def _named_loader(stage: str, sets: Any, index: int) -> tuple[str, Any]:
+    """Name a loader. The first has the stage's name, and further ones are named by key or index."""
     if isinstance(sets, Mapping):
-        key, loader = list(sets.items())[place]
+        key, loader = list(sets.items())[index]
     else:
         several = isinstance(sets, Sequence) and not isinstance(sets[0], Tensor | tuple | list)
-        key, loader = place, sets[place] if several else sets
+        key, loader = index, sets[index] if several else sets
     if isinstance(loader, NamedSet):
         return loader.name, loader
-    return (stage if not place else f"val_{key}" if stage == "val" else str(key)), loader
+    return (stage if not index else f"val_{key}" if stage == "val" else str(key)), loader

@@ -34,7 +34,7 @@ PROBES = 8  # draws of one example, of which a random flip changes about half
 
 @dataclass(frozen=True)
 class Given:
-    """What the user said of the data. The rest is read from it."""
+    """Holds what the user said of the data. The rest is read from it."""
 
     shape: tuple[int, ...] | None = None
     classes: int | None = None
@@ -57,14 +57,14 @@ class Given:
         require(y.isfinite().all(), "The training targets have NaN or an infinity. Remove those examples.")
         task = self.task or ("classification" if self.classes else _task_of(y))
         several = y.dim() > 1 and (several or task == "regression" or not are_probabilities(y))
-        names = [str(place) for place in range(y.shape[1])] if several else None
+        names = [str(index) for index in range(y.shape[1])] if several else None
         found = DataDescription(form["shape"], 0, size, None, task, form["dtypes"], names)
         outputs, scale = LIKELIHOODS[found.kind].describe(y, self.classes)
         return replace(found, outputs=outputs, target_scale=scale)
 
 
 def _as_pair(batch: Any) -> Any:
-    """A dictionary that holds its labels under a usual key, as a tokenizer's batches do."""
+    """Split a dictionary that holds its labels under a usual key, as a tokenizer's batches do."""
     key = next((key for key in LABEL_KEYS if key in batch), None) if isinstance(batch, Mapping) else None
     return ({name: part for name, part in batch.items() if name != key}, batch[key]) if key else batch
 
@@ -107,7 +107,7 @@ def pair_of(batch: Any) -> tuple[Inputs, Tensor]:
 
 
 def evaluation_batch(x: Inputs, y: Tensor | None, loader: Any, seen: int, trainer: Trainer) -> Batch:
-    """The batch that follows ``seen`` examples. What a DistributedSampler padded with does not count."""
+    """Make the batch that follows ``seen`` examples. A DistributedSampler's padding does not count."""
     rows = (
         torch.arange(seen, seen + rows_in(x), device=leaves(x)[0].device) * trainer.world_size
         + trainer.global_rank
@@ -121,7 +121,7 @@ def evaluation_batch(x: Inputs, y: Tensor | None, loader: Any, seen: int, traine
 
 
 class LoaderSet(TrainingSet):
-    """A loader as it was before Lightning shared it out between processes."""
+    """Reads a loader as it was before Lightning shared it out between processes."""
 
     def __init__(self, loader: Any, trainer: Trainer, given: Given, known: DataDescription | None) -> None:
         require(
@@ -192,7 +192,7 @@ class LoaderSet(TrainingSet):
         return sized_len(self.loader.sampler) if has_rows else None
 
     def _pairs(self) -> Iterator[tuple[Tensor, Tensor]]:
-        """Through the hooks that Lightning applies. A stream is read as far as training would read it."""
+        """Yield batches through Lightning's hooks. A stream is read as far as training would read it."""
         trainer = self.trainer
         most = math.inf
         if sized_len(self.loader) is None:
@@ -206,7 +206,7 @@ class LoaderSet(TrainingSet):
 
 @dataclass
 class TensorSet(TrainingSet):
-    """Inputs and targets that are given whole."""
+    """Holds inputs and targets that are given whole."""
 
     x: Tensor
     y: Tensor

@@ -31,7 +31,7 @@ FUSABLE = (optim.SGD, optim.Adam, optim.AdamW)
 
 @dataclass(frozen=True)
 class Stepping:
-    """The Trainer's clipping and accumulation, which it leaves to a module under manual optimisation."""
+    """Holds the Trainer's clipping and accumulation, which it leaves to a manually optimised module."""
 
     accumulate: int = 1
     clip: float | None = None
@@ -46,7 +46,7 @@ class Stepping:
 
 
 class Tally:
-    """An epoch's running sums. They are kept off the module, whose attributes are slow to write."""
+    """Keeps an epoch's running sums off the module, whose attributes are slow to write."""
 
     def __init__(self) -> None:
         self.loader: int | None = None
@@ -57,12 +57,12 @@ class Tally:
         self.loader, self.examples, self._loss = id(loader), 0, torch.zeros((), device=device)
 
     def add(self, total: Tensor, networks: int, count: int) -> None:
-        """``total`` is the sum of the networks' mean losses over ``count`` examples."""
+        """Add the ``total`` of the networks' mean losses over ``count`` examples."""
         self._loss.add_(total, alpha=count / networks)
         self.examples += count
 
     def mean(self, trainer: Trainer) -> float | None:
-        """The mean loss so far, over all processes."""
+        """Return the mean loss so far, over all processes."""
         if not self.examples:
             return None
         if trainer.world_size == 1:
@@ -72,7 +72,7 @@ class Tally:
         return loss / examples
 
     def weigh(self, count: int) -> float:
-        """The weight of an accumulated batch from a loader, which does not say how many will follow."""
+        """Weigh an accumulated batch from a loader, which does not say how many will follow."""
         self._unit = self._unit or count
         self._weights += count / self._unit
         return count / self._unit
@@ -115,7 +115,7 @@ def watches_loss(scheduler: Any) -> bool:
 
 
 def finds_rate(trainer: Trainer) -> bool:
-    """Whether ``Tuner.lr_find`` has put its own schedule in. Ours never carry an interval."""
+    """Say whether ``Tuner.lr_find`` has put its schedule in. Ours never carry an interval."""
     configs = trainer.strategy.lr_scheduler_configs
     return bool(configs) and configs[0].interval == "step"
 

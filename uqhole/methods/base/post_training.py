@@ -26,7 +26,7 @@ class PosteriorMethod(Method):
         """Fit to the whole training set, and keep the result in buffers. The weights stay as they are."""
 
     def placed(self, training: Pairs) -> Iterator[tuple[Inputs, Tensor]]:
-        """The batches on the network's device, and in its precision."""
+        """Yield the batches on the network's device, and in its precision."""
         for x, y in training:
             if isinstance(training, LoaderSet) and not (self.global_step or self.takes_ids):
                 self.extremes.add(magnitudes(x))
@@ -34,7 +34,7 @@ class PosteriorMethod(Method):
             yield placed(x, self.device, self.dtype), y.to(self.device)  # type: ignore[arg-type]
 
     def fit_posterior(self, training: Pairs) -> None:
-        """``compute_posterior`` in evaluation mode and the weights' precision, whatever is around it."""
+        """Call ``compute_posterior`` in evaluation mode and in the weights' precision."""
         in_full = torch.autocast(self.device.type, enabled=False)
         with torch.inference_mode(False), torch.no_grad(), in_full, evaluating(self):
             self.compute_posterior(training)
@@ -84,7 +84,7 @@ class PosteriorMethod(Method):
 
 
 class PostTrainingMethod(PosteriorMethod):
-    """One network, and a posterior around it.
+    """Trains one network, and fits a posterior around it.
 
     Args:
         samples: The number of draws from it.

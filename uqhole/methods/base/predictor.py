@@ -23,9 +23,9 @@ from uqhole.storage.migrations import METHOD
 
 
 class Predictor(ScoredModule):
-    """Any method. Configs, evaluation, sweeps and serving see only its ``sample``, likelihood and size.
+    """Defines what every method is. Configs, sweeps and serving see its ``sample``, likelihood and size.
 
-    It has two kinds: a ``Method`` takes gradient steps, and a ``FittedMethod`` is fitted in one call.
+    A ``Method`` takes gradient steps, unless it is a ``FittedMethod``, which is fitted in one call.
     """
 
     loss_curve: dict[int, dict[str, float]] | None = None
@@ -54,7 +54,7 @@ class Predictor(ScoredModule):
         self._automatic_optimization = automatic
 
     def training_set(self, given: loaders.Given | None = None) -> TrainingSet:
-        """The data that the Trainer fits on."""
+        """Return the data that the Trainer fits on."""
         loader = self.trainer.train_dataloader
         if not isinstance(loader, TrainingSet):
             # Lightning has no public way to the loader before training starts, or before it is sharded.
@@ -87,7 +87,7 @@ class Predictor(ScoredModule):
             )
 
     def described(self, given: loaders.Given) -> DataDescription:
-        """The data that the Trainer is about to fit on."""
+        """Describe the data that the Trainer is about to fit on."""
         data = getattr(self.trainer, "datamodule", None)
         return data.description if isinstance(data, DescribedData) else self.training_set(given).describe()
 
@@ -102,7 +102,7 @@ class Predictor(ScoredModule):
         return Batch(x, y, torch.arange(rows_in(x)), rows_in(x))
 
     def log_loss(self, **others: float) -> None:
-        """Straight to the loggers: ``self.log`` costs as much as a small subset's whole epoch."""
+        """Write the loss straight to the loggers, since ``self.log`` costs as much as a small epoch."""
         trainer = self.trainer
         if self.train_loss is None:
             return

@@ -17,7 +17,7 @@ class Resample(NamedTuple):
 
 
 def resample(strata: np.ndarray, codes: np.ndarray, weighted: bool, seed: int, member: int) -> Resample:
-    """Drawn within each of the ``strata``, and with a row for each category among ``codes`` [rows, columns].
+    """Draw rows within each of the ``strata``, with one for each category in ``codes`` [rows, columns].
 
     If it is ``weighted``, it is a bootstrap resample with its counts for weights. Otherwise it is half of the
     rows, which varies as much (Wu, 1990); the next member has the other half.

@@ -1,6 +1,9 @@
 """Lifting a checkpoint of an earlier release."""
 
+import re
+from collections.abc import Callable
 from copy import copy
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +16,8 @@ from uqhole.storage.migrations.estimators import lift_estimator_states, lift_men
 from uqhole.storage.migrations.preparation import lift_preprocessing
 
 _CALIBRATION = "uqhole_calibration"
+_LEVEL = re.compile(r"(.*likelihood\.)parts\.\d+\.(levels\.\d+)")
+_SCALARS = ("step", "eta", "mu", "mu_product")  # an optimiser has one of each for a whole parameter
 _POSTERIOR = ("points", "explained", "units")
 
 
@@ -49,11 +54,18 @@ def _from_format_2(content: dict[str, Any]) -> dict[str, Any]:
             "reference": found.get("references", {}).get("served"),
             "posthoc": old.get("posthoc"),
         },
-        "likelihood": found["likelihood"],
+        "likelihood": _joined_parts(found["likelihood"]),
         "ranges": found["ranges"],
         "preparation": preparation,
     }
-    lifted = content | {METHOD: record, "state_dict": _without_stand_ins(state)}
+    # The two methods that mend bent a classifier's probabilities, and `mend` itself did not.
+    is_bent = not (ADAPTER in content or old["description"].get("target_scale"))
+    is_bent &= not entry["class_path"].endswith(".GaussianProcess")
+    lifted = _with_states(content, partial(_state_from_format_2, is_bent=is_bent)) | {METHOD: record}
+    if levels := sum(key.startswith("likelihood.parts.") for key in state):
+        optimisers, targets = content.get("optimizer_states", ()), old["description"]["outputs"]
+        if optimisers and "stand_in" not in state and not record["init_args"].get("mends"):
+            lifted["optimizer_states"] = [_joined_levels(each, levels, targets) for each in optimisers]
     lift_estimator_states(lifted["state_dict"])
     if content.get(ADAPTER, {}).get("kind") == "estimator":
         lifted[ADAPTER] = lift_mended_estimator(content[ADAPTER])
@@ -87,11 +99,47 @@ def _lift_network(state: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _without_stand_ins(state: dict[str, Any]) -> dict[str, Any]:
-    lifted = copy(state)  # with the versions that PyTorch keeps on it
-    for key in (key for key in state if key.rpartition(".")[2] == "stand_in"):
-        del lifted[key]
+def _with_states(content: dict[str, Any], lift: Callable[..., dict[str, Any]]) -> dict[str, Any]:
+    """Lift the ``state_dict``, and that of the best weights if a run kept one."""
+    lifted = content | {"state_dict": lift(content["state_dict"])}
+    if (best := content.get("callbacks", {}).get("BestWeights")) and best.get("weights"):
+        lifted["callbacks"] = content["callbacks"] | {
+            "BestWeights": best | {"weights": lift(best["weights"])}
+        }
     return lifted
+
+
+def _state_from_format_2(state: dict[str, Any], is_bent: bool) -> dict[str, Any]:
+    """Drop the stand-ins, mark each mend that ``is_bent``, and join the targets' noise levels."""
+    lifted = copy(state)  # with the versions that PyTorch keeps on it
+    for key, value in state.items():
+        if key.rpartition(".")[2] == "stand_in":
+            del lifted[key]
+        elif is_bent and re.search(r"posterior\.(\d+\.)?gain$", key):
+            lifted[key.removesuffix("gain") + "bent"] = torch.zeros_like(value)
+        elif level := _LEVEL.fullmatch(key):
+            name = "".join(level.groups())
+            lifted[name] = torch.cat([lifted.get(name, value.new_zeros(0)), lifted.pop(key)[None]])
+    return lifted
+
+
+def _joined_parts(calibration: dict[str, Any]) -> dict[str, Any]:
+    parts = calibration.get("parts")
+    return {name: [part[name] for part in parts] for name in parts[0]} if parts else calibration
+
+
+def _joined_levels(optimiser: dict[str, Any], levels: int, targets: int) -> dict[str, Any]:
+    """Join an optimiser's state for the noise levels, which were its last parameters, target by target."""
+    *groups, last = optimiser["param_groups"]
+    indices, networks, state = last["params"][-levels:], levels // targets, dict(optimiser["state"])
+    for network in range(networks):
+        each = [state.pop(index, {}) for index in indices[network::networks]]
+        state[indices[network]] = {
+            name: value if name in _SCALARS or value is None else torch.stack([part[name] for part in each])
+            for name, value in each[0].items()
+        }
+    kept = last | {"params": last["params"][: networks - levels]}
+    return optimiser | {"state": state, "param_groups": [*groups, kept]}
 
 
 def _from_format_1(content: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
@@ -101,14 +149,8 @@ def _from_format_1(content: dict[str, Any], record: dict[str, Any]) -> dict[str,
             "This model was stored by uqhole 0.2, whose class weights also raised the probabilities of the "
             "rare classes. Fit it again for those of your data."
         )
-    lifted: dict[str, Any] = content | {
-        "state_dict": _lift_state(content["state_dict"]),
-        _CALIBRATION: {"threshold": record.get("threshold"), "likelihood": {}, "ranges": None},
-    }
-    if (best := content.get("callbacks", {}).get("BestWeights")) and best.get("weights"):
-        lifted["callbacks"] = content["callbacks"] | {
-            "BestWeights": best | {"weights": _lift_state(best["weights"])}
-        }
+    lifted = _with_states(content, _state_from_format_1)
+    lifted[_CALIBRATION] = {"threshold": record.get("threshold"), "likelihood": {}, "ranges": None}
     if RUN in content:
         options = record["config"]["data"].get("init_args", {})
         preprocessing = lift_preprocessing(record["preprocessing"], options)
@@ -117,7 +159,7 @@ def _from_format_1(content: dict[str, Any], record: dict[str, Any]) -> dict[str,
     return lifted | {RUN if RUN in content else METHOD: record}
 
 
-def _lift_state(state: dict[str, Any]) -> dict[str, Any]:
+def _state_from_format_1(state: dict[str, Any]) -> dict[str, Any]:
     lifted = copy(state)  # with the versions that PyTorch keeps on it
     for key, value in state.items():
         owner, _, name = key.rpartition(".")

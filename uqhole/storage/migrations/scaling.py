@@ -12,7 +12,7 @@ from torch import Tensor
 def without_stand_ins(inputs: Tensor, stand_ins: dict[int, list[float]]) -> Tensor:
     """Put NaN wherever a column, given by its index, holds one of its codes."""
     for turn in range(max(map(len, stand_ins.values()), default=0)):
-        codes = [[*stand_ins.get(place, [])[turn:], math.nan][0] for place in range(inputs.shape[-1])]
+        codes = [[*stand_ins.get(index, [])[turn:], math.nan][0] for index in range(inputs.shape[-1])]
         inputs = torch.where(inputs.float() == torch.tensor(codes), math.nan, inputs)
     return inputs
 
@@ -21,5 +21,5 @@ def within_limits(inputs: Tensor, limits: dict[int, list[float]]) -> Tensor:
     """Put NaN wherever a column, given by its index, lies beyond its limits."""
     if not limits:
         return inputs
-    ends = inputs.new_tensor([limits.get(place, [-math.inf, math.inf]) for place in range(inputs.shape[-1])])
+    ends = inputs.new_tensor([limits.get(index, [-math.inf, math.inf]) for index in range(inputs.shape[-1])])
     return torch.where((inputs < ends[:, 0]) | (inputs > ends[:, 1]), math.nan, inputs)

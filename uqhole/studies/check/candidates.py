@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from uqhole.config.settings import Settings, flatten, merge
 from uqhole.methods import langevin
 from uqhole.methods.base.predictor import Predictor
-from uqhole.posteriors.readouts import USUAL_POINTS
+from uqhole.posteriors.readout import USUAL_POINTS
 from uqhole.runs.configured import resolve
 from uqhole.studies.check.summary import DataSummary
 from uqhole.studies.sweep.plan import ONE_DEVICE, Planner
