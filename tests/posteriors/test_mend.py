@@ -41,7 +41,8 @@ def fitted(method, about, train, val=None):
 def test_the_three_give_the_same_numbers_for_the_same_model_and_rows(kind):
     train, val, (new, _) = (rows(count, kind, seed) for seed, count in enumerate((200, 100, 30)))
     estimator = LogisticRegression() if kind == "classes" else LinearRegression()
-    model = uqhole.mend(estimator.fit(*train), *train, val=val, conformal_coverage=None, **OPTIONS)
+    # The methods' kernels see a loader's inputs as they are, where `mend` would prepare them.
+    model = uqhole.mend(estimator.fit(*train), *train, val=val, features=lambda x: x, **OPTIONS)
     about, expected = model.sampler.description, model.scored(new).scores
     plain = fitted(uqhole.Estimator(estimator, members=1), about, train)
     for method in (uqhole.MendedEstimator(estimator, **OPTIONS), uqhole.ResidualGP(mends=plain, **OPTIONS)):

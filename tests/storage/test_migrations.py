@@ -20,7 +20,7 @@ STORED = REPOSITORY / "tests/fixtures/format-2/additions"
     [
         ("uqhole.nn.mlp.MLP", uqhole.MLP),
         ("uqhole.contract.gradient.Method", uqhole.Method),
-        ("uqhole.bo.surrogates.gp.GaussianProcess", gp.GaussianProcess),
+        ("uqhole.bo.surrogates.gp.GaussianProcess", gp.GPSurrogate),
     ],
 )
 def test_a_class_answers_to_its_old_path(path, found):

@@ -131,13 +131,12 @@ class Predictor(ScoredModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         stored = Checkpoint.of(checkpoint)
-        # Lightning goes on to load this very dictionary.
-        checkpoint["state_dict"], self.train_loss = stored.content["state_dict"], checkpoint.get("train_loss")
+        checkpoint.update(stored.content)  # Lightning goes on to load this very dictionary
+        self.train_loss = checkpoint.get("train_loss")
         if METHOD in stored.content:
             found = stored.description, stored.seed
-            if (
-                self.is_built and self._trainer and self.trainer.state.fn == "fit"
-            ):  # it may resume on more data
+            # It may resume on more data.
+            if self.is_built and self._trainer and self.trainer.state.fn == "fit":
                 found = replace(stored.description, size=self.description.size), stored.seed
             if not self.is_built or (self._read_from_loader and found != (self.description, self.seed)):
                 with restoring():

@@ -5,13 +5,15 @@ from typing import Any
 from uqhole.storage.files import YAML_MARK
 
 _ONE_CALL_METHODS = ("LangevinEnsemble", "InfiniteNetwork", "Estimator")
+_RENAMED_SURROGATES = {"Ensemble": "EnsembleSurrogate", "GaussianProcess": "GPSurrogate"}
 _MOVED = ("contract", "decisions", "experiment", "hole", "learning", "nn", "report", "serving")
 
 
 def lift_class_path(path: str) -> str:
     """Return today's import path of a public class, which may be named by a module that has since moved."""
     if path.startswith("uqhole.bo."):
-        return path.replace("uqhole.", "uqhole.studies.", 1)
+        module, _, name = path.removeprefix("uqhole.").rpartition(".")
+        return f"uqhole.studies.{module}.{_RENAMED_SURROGATES.get(name, name)}"
     has_moved = path.startswith(tuple(f"uqhole.{package}." for package in _MOVED))
     return f"uqhole.{path.rpartition('.')[2]}" if has_moved else path
 
