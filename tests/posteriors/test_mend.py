@@ -16,7 +16,7 @@ QUIET = {"accelerator": "cpu", "barebones": True, "max_epochs": 1}
 
 def rows(count, kind, seed):
     random = np.random.default_rng(seed)
-    x = random.normal(size=(count, 3)).astype(np.float32)
+    x = random.uniform(-2, 2, size=(count, 3)).astype(np.float32)
     y = np.c_[np.sin(2 * x[:, 0]) + x[:, 1], x[:, 2] ** 2] + 0.3 * random.normal(size=(count, 2))
     return x, {
         "classes": (y[:, 0] > 0.8) * 1,
@@ -41,8 +41,8 @@ def fitted(method, about, train, val=None):
 def test_the_three_give_the_same_numbers_for_the_same_model_and_rows(kind):
     train, val, (new, _) = (rows(count, kind, seed) for seed, count in enumerate((200, 100, 30)))
     estimator = LogisticRegression() if kind == "classes" else LinearRegression()
-    # The methods' kernels see a loader's inputs as they are, where `mend` would prepare them.
-    model = uqhole.mend(estimator.fit(*train), *train, val=val, features=lambda x: x, **OPTIONS)
+    # The rows have no tails, which `mend` would compress and a loader would not.
+    model = uqhole.mend(estimator.fit(*train), *train, val=val, **OPTIONS)
     about, expected = model.sampler.description, model.scored(new).scores
     plain = fitted(uqhole.Estimator(estimator, members=1), about, train)
     for method in (uqhole.MendedEstimator(estimator, **OPTIONS), uqhole.ResidualGP(mends=plain, **OPTIONS)):
