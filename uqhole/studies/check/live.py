@@ -19,8 +19,8 @@ from uqhole.model.mending import mend
 from uqhole.runs.run import build_data
 from uqhole.storage import runs
 from uqhole.storage.scores import score_rows
-from uqhole.studies.check.brought import TrainedBy
 from uqhole.studies.check.handover import WEIGHTS
+from uqhole.studies.check.supplied import TrainedBy
 from uqhole.studies.sweep.cells import Cell, files_in
 
 

@@ -22,7 +22,6 @@ from uqhole.storage.folders import ledger_of, prepare_study_folder
 from uqhole.storage.ledger import FILES
 from uqhole.storage.runs import CONFIG, METRICS
 from uqhole.studies.check import answer, handover
-from uqhole.studies.check.brought import Training, brought
 from uqhole.studies.check.candidates import (
     ONE_SIZE,
     SECONDS_PER_CELL,
@@ -54,6 +53,7 @@ from uqhole.studies.check.planning import (
     overhead,
 )
 from uqhole.studies.check.summary import DataSummary
+from uqhole.studies.check.supplied import Training, supplied_candidates
 from uqhole.studies.check.trials import run_job, run_jobs, run_trial
 from uqhole.studies.check.unfamiliar import nearest_neighbour_aurocs
 from uqhole.studies.sweep.cells import Cell, CellStore, run_names
@@ -105,7 +105,7 @@ class CheckStudy:
         with once_each() as self.notices, quiet_lightning():
             self.data = data = DataSummary(of_data, name)
             self.minutes = minutes or default_minutes(data)
-            self.supplied = brought(data, estimator, train)
+            self.supplied = supplied_candidates(data, estimator, train)
             require(
                 not (of_model and self.supplied), "The config describes a model too. Put one model on trial."
             )

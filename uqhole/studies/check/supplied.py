@@ -1,4 +1,4 @@
-"""A user's own estimator, or their own training code, as candidates: as it is, and mended."""
+"""Makes two candidates of a user's estimator or training code: as it is, and mended."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -36,12 +36,8 @@ class TrainedBy(BaseEstimator):
     def __init__(
         self, train: Training, classifies: bool, varies_by_seed: bool, random_state: int | None = None
     ) -> None:
-        self.train, self.classifies, self.varies_by_seed, self.random_state = (
-            train,
-            classifies,
-            varies_by_seed,
-            random_state,
-        )
+        self.train, self.classifies = train, classifies
+        self.varies_by_seed, self.random_state = varies_by_seed, random_state
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -75,7 +71,7 @@ class TrainedBy(BaseEstimator):
 
 
 @dataclass
-class Named(OfOneSize):
+class NamedCandidate(OfOneSize):
     """An estimator that a config can hold."""
 
     estimator: Any
@@ -90,7 +86,7 @@ class Named(OfOneSize):
         return BoostingCandidate("", "", self.data).seconds(size, examples) * (1 if self.mended else 3)
 
 
-class Live(Named):
+class LiveCandidate(NamedCandidate):
     """A model that only this process has. Its settings describe the data alone."""
 
     def settings(self, size: Any, examples: int) -> Settings:
@@ -113,7 +109,7 @@ def _can_be_stored(estimator: Any) -> bool:
         return False
 
 
-def brought(data: DataSummary, estimator: Any, train: Training | None) -> list[Candidate]:
+def supplied_candidates(data: DataSummary, estimator: Any, train: Training | None) -> list[Candidate]:
     if estimator is None and train is None:
         return []
     require(
@@ -129,10 +125,10 @@ def brought(data: DataSummary, estimator: Any, train: Training | None) -> list[C
         f"`estimator` must be a scikit-learn-style model, not a {type(estimator).__name__}. For a network, "
         "give `train`.",
     )
-    kind = Named
+    kind = NamedCandidate
     if train or not _can_be_stored(estimator := unfitted(estimator)):
         fit = train or (lambda x, y, seed, template=estimator: unfitted(template).fit(x, y))  # type: ignore[misc]
-        kind, estimator = Live, TrainedBy(fit, bool(data.shares), varies_by_seed=bool(train))
+        kind, estimator = LiveCandidate, TrainedBy(fit, bool(data.shares), varies_by_seed=bool(train))
     return [
         kind(YOURS, "your model", data, estimator, False),
         kind(MENDED, "your model, mended", data, estimator, True),
