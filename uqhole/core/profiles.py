@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from uqhole.core.rarity import on_grids, sparse_grids
+from uqhole.core.repeats import row_keys, without_copies
 from uqhole.core.robust import coarse_steps
 
 QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
@@ -30,11 +31,11 @@ class Profile:
     def fit(cls, x: Tensor, numbers: int, gaps_only: list[int]) -> "Profile | None":
         """Profile raw rows, whose first columns are ``numbers``, and whose others are category codes.
 
-        Of dates and texts, it watches the ``gaps_only``.
+        Of dates and texts, it watches the ``gaps_only``. Copies, as from oversampling, count once.
         """
         if x.dim() != 2:
             return None
-        x, conditions = x.double(), []
+        x, conditions = x[without_copies(row_keys(x), torch.zeros(len(x)))].double(), []
         edges = _edges(on_grids(x, sparse_grids(x))[:, :numbers]).T.tolist() if numbers else []
         for place in range(x.shape[1]):
             if place < numbers:

@@ -174,7 +174,8 @@ class BaseModel:
 
     @property
     def can_monitor(self) -> bool:
-        return bool(self.sampler.calibration.reference or self.profile)
+        own = self.sampler.calibration
+        return bool(own.reference or own.left_out or self.profile)
 
     def drift(self, rows: ScoredRows) -> Drift:
         """Test whether rows differ from the training and the held-out rows."""

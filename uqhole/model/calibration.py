@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import accumulate, tee
 
 import torch
 from torch import Tensor
@@ -21,6 +22,8 @@ from uqhole.model.draws import FixedDraws
 from uqhole.model.plan import PostHocPlan
 from uqhole.model.sampler import Sampled, Sampler
 from uqhole.model.scoring import Scorer, scores_of
+
+AMPLE_ROWS = 100
 
 
 class Calibrator:
@@ -103,8 +106,14 @@ class Calibrator:
         sampler.calibration.posthoc = posthoc
 
 
+def are_ample(chunks: Iterable[Chunk]) -> tuple[bool, Iterator[Chunk]]:
+    """Say whether validation rows are enough to monitor by, and return them all, still unread."""
+    ahead, chunks = tee(chunks)
+    return any(rows >= AMPLE_ROWS for rows in accumulate(len(chunk.raw) for chunk in ahead)), chunks
+
+
 def as_held_out(
-    sampler: Sampler, preparation: Preparation | None, chunks: Iterable[Chunk]
+    sampler: Sampler, preparation: Preparation | None, chunks: Iterable[Chunk], refuses: bool = True
 ) -> Iterator[Chunk]:
     """Pass validation rows on, and count them for ``monitor``. At their end, refuse any training rows."""
     keys, counts = [], []
@@ -113,7 +122,7 @@ def as_held_out(
         if preparation and preparation.profile:
             counts.append(preparation.profile.count(preparation.scaling.with_gaps(chunk.raw)))
         yield chunk
-    if keys:
+    if keys and refuses:
         sampler.guard.require_unseen(torch.cat(keys), "val's rows")
     if counts:
         sampler.calibration.counts = torch.stack(counts).sum(0).tolist()

@@ -23,7 +23,7 @@ from uqhole.data.readers.in_memory import is_data
 from uqhole.data.reasons import format_number
 from uqhole.errors import notify, require
 from uqhole.likelihoods import LIKELIHOODS
-from uqhole.model.calibration import as_held_out, calibrate
+from uqhole.model.calibration import are_ample, as_held_out, calibrate
 from uqhole.model.evaluation import Neighbours
 from uqhole.model.guard import Guard
 from uqhole.model.model import Model
@@ -110,12 +110,11 @@ def mend(
             "samples": samples,
             "keep_rows": keep_rows,
         }
-        method, neighbours = _fit(
-            subject, _with_targets(subject, x, y, reading), seed, options, val is not None
-        )
+        has_val, held_out = are_ample(() if val is None else _val_chunks(subject, val, y))
+        method, neighbours = _fit(subject, _with_targets(subject, x, y, reading), seed, options, has_val)
         plan = PostHocPlan(conformal_coverage=conformal_coverage, conformal_per_class=conformal_per_class)
         if val is not None:
-            _calibrate(method, subject, val, y, plan)
+            _calibrate(method, subject, held_out, plan)
         model = Model(method, subject)
         if trial := subject.trial(rows):
             verify(model, trial)
@@ -209,7 +208,7 @@ class _Standardised:
         return ((z, self.method.likelihood.targets(y, about)) for z, y in self.batches)
 
 
-def _calibrate(method: Mended, subject: Adapter, val: Any, y: Any, plan: PostHocPlan) -> None:
+def _val_chunks(subject: Adapter, val: Any, y: Any) -> Iterator[Chunk]:
     is_pair = (
         isinstance(val, tuple | list)
         and len(val) == 2
@@ -220,10 +219,13 @@ def _calibrate(method: Mended, subject: Adapter, val: Any, y: Any, plan: PostHoc
     x = subject.as_frame(val[0] if is_pair else val)
     named = columns_named(x, y)
     y = val[1] if is_pair else y if named and named[0] in titles_of(x) else None
+    return _with_targets(subject, x, y, subject.read(x), guesses=False)
+
+
+def _calibrate(method: Mended, subject: Adapter, chunks: Iterable[Chunk], plan: PostHocPlan) -> None:
     ranges = subject.preparation.scaling if subject.preparation else method.extremes.ranges
     assert ranges
     batches, count, is_labelled = [], 0, True
-    chunks = _with_targets(subject, x, y, subject.read(x), guesses=False)
     for chunk in as_held_out(method, subject.preparation, chunks):
         rows, is_labelled = count + torch.arange(len(chunk.raw)), chunk.labels is not None
         targets = (

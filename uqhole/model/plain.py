@@ -83,17 +83,24 @@ class Mended(Mending):
     def fit(self, batches: Pairs, outputs: Tensor, has_val: bool) -> None:
         """Fit to the features and targets of rows for which the model gave these ``outputs``.
 
-        Without validation rows, those that the posterior leaves out set the threshold.
+        Without ample validation rows it spares some, by which to monitor and, failing those, to flag.
         """
         model = self._standardised(outputs).double()[None]
         model = self._with_noise(model, torch.ones_like(model[0]))  # on which no threshold depends
-        spared = self.posterior.fit_around(batches, lambda rows: model[:, rows], spares=not has_val)
+        self.posterior.fit_around(batches, lambda rows: model[:, rows], spares=not has_val)
         self.likelihood.set_noise(self.posterior.noise_std)
+        self._score_spared()
+
+    def fit_held_out(self, held_out: Iterable[Batch]) -> None:
+        super().fit_held_out(held_out)
+        self._score_spared()  # on the scale that has now been chosen
+
+    def _score_spared(self) -> None:
+        spared, own = self.posterior.spared_samples(), self.calibration
         if spared is not None and spared.shape[1] >= FEWEST_FOR_THRESHOLD:
-            epistemic = self.likelihood.scores(spared, None)["epistemic"]
-            self.calibration.threshold = threshold_of(
-                epistemic, torch.zeros_like(epistemic, dtype=torch.bool)
-            )
+            epistemic = self.likelihood.scores(spared, None)["epistemic"].sort().values
+            own.threshold = threshold_of(epistemic, torch.zeros_like(epistemic, dtype=torch.bool))
+            own.left_out = epistemic.tolist()
 
     def observe(self, x: Observed) -> tuple[Tensor, Sampled]:
         return x.features, Sampled(

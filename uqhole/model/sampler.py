@@ -41,6 +41,7 @@ class Calibration:
         threshold: The epistemic uncertainty above which a served row is flagged.
         test_threshold: The same in a test, where each row has its own random draws and so another level.
         reference: The held-out rows' uncertainties as served, which ``monitor`` sets a batch against.
+        left_out: Leave-one-out uncertainties of training rows, where the held-out rows are too few for that.
         posthoc: Any temperature, conformal limits and error limit.
         counts: How many of the held-out ``rows`` meet each condition of the training rows' ``Profile``.
     """
@@ -48,6 +49,7 @@ class Calibration:
     threshold: float | None = None
     test_threshold: float | None = None
     reference: list[float] | None = None
+    left_out: list[float] | None = None
     posthoc: PostHoc | None = None
     counts: list[int] | None = None
     rows: int = 0

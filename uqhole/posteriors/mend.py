@@ -56,23 +56,28 @@ class Mend(ProcessSampler):
         super().__init__(options)
         self.scale = scale
         self._left_out: tuple[Tensor, Moments] | None = None
+        self._spared: tuple[Moments, Tensor] | None = None
 
-    def fit_around(self, batches: Pairs, model_at: ModelAt, spares: bool = False) -> Tensor | None:
+    def fit_around(self, batches: Pairs, model_at: ModelAt, spares: bool = False) -> None:
         """Fit to batches of features and targets, and to the model that was trained on them.
 
-        If it ``spares`` rows, it returns their samples, which stand in for those of held-out rows.
+        If it ``spares`` rows, they take no part in the inducing points, and have ``spared_samples``.
         """
         rows, _, moments, spared = self.fit(batches, spares)
         self.keep(share=USUAL_SHARE, gain=1.0, spread=1.0)
         self._left_out = (rows, moments) if self.options.classes else None
         self.follow(model_at)
-        if not spared:
+        self._spared = None
+        if spared:
+            self._spared = Moments(moments.mean[:spared], moments.variance[:spared]), model_at(rows[:spared])
+
+    def spared_samples(self) -> Tensor | None:
+        """Draw the leave-one-out samples of any spared rows, which stand in for those of held-out rows."""
+        if not self._spared:
             return None
-        noise = paired_noise(
-            self.options.samples, self.options.outputs, generator(self.options.seed, "left out")
-        )
-        moments = Moments(moments.mean[:spared], moments.variance[:spared])
-        return self._samples(moments, noise[:, None], model_at(rows[:spared]))
+        (moments, model), random = self._spared, generator(self.options.seed, "left out")
+        noise = paired_noise(self.options.samples, self.options.outputs, random)
+        return self._samples(moments, noise[:, None], model)
 
     def follow(self, model_at: ModelAt) -> None:
         """Set the spread from training rows again, for a model that has trained on. Calibrating ends that."""
@@ -173,11 +178,12 @@ class SeveralMends(nn.ModuleList):
     def _target_at(self, model_at: ModelAt, index: int, rows: Tensor) -> Tensor:
         return self.split(model_at(rows)[..., index])
 
-    def fit_around(self, batches: Pairs, model_at: ModelAt, spares: bool = False) -> Tensor | None:
-        each = [
+    def fit_around(self, batches: Pairs, model_at: ModelAt, spares: bool = False) -> None:
+        for k, mend in self._each():
             mend.fit_around(OneTarget(batches, k), partial(self._target_at, model_at, k), spares)
-            for k, mend in self._each()
-        ]
+
+    def spared_samples(self) -> Tensor | None:
+        each = [mend.spared_samples() for _, mend in self._each()]
         # They share a seed, and so spare the same rows, unless one counts copies once and another does not.
         spared = min(0 if samples is None else samples.shape[1] for samples in each)
         return self.join([samples[:, :spared] for samples in each]) if spared else None

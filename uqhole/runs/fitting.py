@@ -53,7 +53,7 @@ def fit_model(
 
 
 def note_rows(method: Predictor, data: DataModule) -> None:
-    """Show the method's guard the training rows, and then any validation rows that the user gave.
+    """Show the method's guard the training rows, and check and count the validation rows.
 
     Streamed rows are not read again for this. A checkpoint knows them by its provenance.
     """
@@ -66,8 +66,8 @@ def note_rows(method: Predictor, data: DataModule) -> None:
     if not train.source.stamp:
         targets = preparation.targets(np.asarray(train.labels), data.dataset)
         method.guard.add(torch.cat([chunk.keys for chunk in chunks(train)]), targets)
-    if data.val and len(val) and not val.source.stamp:
-        deque(as_held_out(method, preparation, chunks(val)), maxlen=0)
+    if len(val) and not val.source.stamp:  # our own split is not the user's to correct
+        deque(as_held_out(method, preparation, chunks(val), refuses=bool(data.val)), maxlen=0)
 
 
 def train(

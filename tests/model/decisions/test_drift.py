@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
+import torch
 from scipy.stats import fisher_exact, permutation_test, rankdata
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
+from torch import nn
 
 import uqhole
-from tests.helpers import fitted, plane
+from tests.helpers import fitted, plane, served
 from uqhole.cli import main
 from uqhole.core.profiles import BELOW, Profile
 from uqhole.model.decisions.drift import moved_columns, uncertainty_p_value
@@ -50,3 +54,57 @@ def test_a_model_and_the_command_say_what_moved_and_what_labels_show(capsys):
     later.assign(b=later["b"] + 2).to_csv("later.csv", index=False)
     assert main(["predict", "--ckpt_path", str(run.checkpoint), "--data.predict", "later.csv"]) == 0
     assert " ".join(capsys.readouterr().out.split()).count(str(model.monitor("later.csv"))) == 1
+
+
+def draw(random, count, width=3):
+    x = random.normal(size=(count, width))
+    return x, (x[:, 0] + random.normal(size=count) > 2).astype(int)
+
+
+def test_a_wide_table_has_all_its_columns_watched():
+    random = np.random.default_rng(0)
+    (x, y), new = draw(random, 200, 600), draw(random, 200, 600)[0]
+    model = uqhole.mend(LogisticRegression().fit(x, y), x, y, inducing=20)
+    assert not model.monitor(new).columns
+    new[:, 550] = 0
+    assert len(model.monitor(new).columns) == 1
+
+
+def test_a_new_category_in_a_twentieth_of_the_rows_is_named():
+    rows = plane(1300).assign(depot=np.random.default_rng(0).choice(["north", "south"], 1300))
+    model, batch = served(rows[:600], {"model": "GaussianProcess"}), rows[600:].copy()
+    assert not model.monitor(batch).drifted
+    batch.loc[batch.index[::20], "depot"] = "west"
+    assert model.monitor(batch).columns == ["depot"]
+
+
+def test_false_alarms_stay_rare_after_a_mend_on_oversampled_rows():
+    random, alarms = np.random.default_rng(0), []
+    for _ in range(4):
+        x, y = draw(random, 400)
+        x, y = (values.repeat(1 + 11 * y, 0) for values in (x, y))
+        model = uqhole.mend(LogisticRegression().fit(x, y), x, y, val=draw(random, 300), inducing=30)
+        alarms += [model.monitor(draw(random, 200)[0]).drifted for _ in range(15)]
+        assert model.monitor(draw(random, 200)[0] - [1, 0, 0]).columns
+    assert np.mean(alarms) <= 0.05
+
+
+def test_twenty_validation_rows_are_enough_to_see_new_digits():
+    x, y = load_digits(return_X_y=True)
+    random, alarms, caught = np.random.default_rng(0), [], []
+    for _ in range(3):
+        train, val, rest = np.split(random.permutation(np.flatnonzero(y < 7)), [500, 520])
+        line = LogisticRegression().fit(x[train] / 16, y[train])
+        network = nn.Linear(64, 7)  # whose columns are not watched, so that only its uncertainty tells
+        network.load_state_dict(
+            {"weight": torch.tensor(line.coef_ / 16), "bias": torch.tensor(line.intercept_)}
+        )
+        model = uqhole.load(
+            uqhole.mend(network, x[train], y[train], val=(x[val], y[val])).save("m", overwrite=True),
+            trained=network,
+        )
+        for _ in range(15):
+            batch, new = x[random.permutation(rest)[:90]], random.permutation(x[y >= 7])[:30]
+            alarms.append(model.monitor(batch).drifted)
+            caught.append(model.monitor(np.r_[batch[30:], new]).drifted)
+    assert np.mean(alarms) <= 0.05 and np.mean(caught) > 0.9

@@ -60,14 +60,24 @@ def uncertainty_p_value(batch: np.ndarray, reference: np.ndarray) -> float:
     from scipy.stats import rankdata  # slow to import
 
     count, total = len(batch), len(batch) + len(reference)
+    if count in (0, total) or total < 3:
+        return 1.0
     weights = (rankdata(np.concatenate([batch, reference])) / (total + 1)) ** TAIL
     weights -= weights.mean()
     variance = count * (total - count) / (total - 1) * weights.var()
-    if variance < 1e-20 or total < 3:
+    if variance < 1e-20:
         return 1.0
     third = count * (total - count) * (total - 2 * count) / ((total - 1) * (total - 2)) * (weights**3).mean()
     z, skew = weights[:count].sum() / math.sqrt(variance), max(third / variance**1.5, 1e-6)
     return float(ndtr(-(6 / skew * (np.cbrt(1 + skew * z / 2) - 1) + skew / 6)))  # Wilson and Hilferty's root
+
+
+def _more_uncertain(scores: Scores, own: Calibration) -> float:
+    """Test a batch against any left-out training rows, unless the validation rows are unlike those."""
+    held_out, left_out = np.array(own.reference or []), np.array(own.left_out or [])
+    if len(left_out) and uncertainty_p_value(held_out, left_out) > FALSE_ALARMS:
+        return uncertainty_p_value(scores["epistemic"].numpy(), left_out)
+    return uncertainty_p_value(strangeness(scores["epistemic"], scores["outside"]).numpy(), held_out)
 
 
 def _fisher(counts: ArrayLike, rows: int, other_counts: ArrayLike, other_rows: int) -> np.ndarray:
@@ -88,7 +98,8 @@ def moved_columns(
     """
     p_values = _fisher(counts, rows, profile.counts, profile.rows)
     if own.counts:
-        is_unlike = _fisher(own.counts, own.rows, profile.counts, profile.rows) < UNLIKE
+        alike = _fisher(own.counts, own.rows, profile.counts, profile.rows)
+        is_unlike = (alike < UNLIKE) | (len(counts) * alike.min() < FALSE_ALARMS)
         p_values = np.maximum(p_values, np.where(is_unlike, _fisher(counts, rows, own.counts, own.rows), 0))
     p_values *= len(counts)
     order = np.argsort(-abs(counts / rows - np.divide(profile.counts, profile.rows)), kind="stable")
@@ -128,10 +139,7 @@ def assess(
 ) -> Drift:
     """Test a batch for drift, from its scores and its ``counts`` under the training rows' profile."""
     flagged, rows = is_flagged(scores, own.threshold), len(scores["epistemic"])
-    of_uncertainty, of_columns, columns = 1.0, 1.0, []
-    if own.reference:
-        batch = strangeness(scores["epistemic"], scores["outside"])
-        of_uncertainty = uncertainty_p_value(batch.numpy(), np.array(own.reference))
+    of_uncertainty, of_columns, columns = _more_uncertain(scores, own), 1.0, []
     if profile and counts is not None:
         of_columns, moved = moved_columns(profile, counts.numpy(), rows, own)
         columns = list(map(name_of, moved))
