@@ -171,7 +171,7 @@ class EstimatorAdapter(Adapter):
         made: Any = self.frames(raw.flatten(1)[:, : len(self.frames.typical)].numpy())
         if not self.schema.columns:
             return self.schema.as_array(made.reshape(raw.shape))
-        columns = {}
+        columns: dict[Any, Any] = {}
         for title, entry in self.schema.columns.items():
             if (column := made.get(str(title).strip())) is None:
                 columns |= {title: others[title].array} if title in others else {}

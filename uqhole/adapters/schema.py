@@ -172,7 +172,8 @@ class Schema:
                 return [row.dropna().to_dict() for _, row in frame.astype(object).iterrows()]
             case "array":
                 return frame.to_numpy(self.dtype if self.dtype[0] in "fo" else None)
-        own = narwhals.from_arrow(pyarrow.table(frame.reset_index(drop=True)), backend=self.container)
+        backend: Any = self.container
+        own = narwhals.from_arrow(pyarrow.table(frame.reset_index(drop=True)), backend=backend)
         days = [narwhals.col(title).cast(narwhals.Date) for title in self.days if title in frame]
         return own.with_columns(days).to_native()
 

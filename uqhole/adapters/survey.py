@@ -65,7 +65,8 @@ def adapt_estimator(
     count = library.count_targets(taken(x, slice(2)))
     several = None if count == 1 else names if len(names) == count else [str(place) for place in range(count)]
 
-    schema, dropped = Schema(container_of(x), {}), []
+    schema = Schema(container_of(x), {})
+    dropped: list[Any] = []
     if not features:
         schema, seen, dropped = _described(model, x, seen)
     label = y if isinstance(y, str) else str(getattr(y, "name", None) or "target")

@@ -1,5 +1,6 @@
 """One adapter for each library of estimators, which reads what its fitted models say of some rows."""
 
+from collections.abc import Callable
 from typing import Any
 
 from uqhole.adapters.libraries.base import LibraryAdapter
@@ -9,7 +10,7 @@ from uqhole.adapters.libraries.sklearn import SklearnAdapter, last_step
 from uqhole.adapters.libraries.xgboost import XGBoostAdapter, XGBoostBoosterAdapter
 from uqhole.core.description import Task
 
-ADAPTERS = {
+ADAPTERS: dict[tuple[str, str], Callable[[Any, Task | None], LibraryAdapter]] = {
     ("xgboost", "Booster"): XGBoostBoosterAdapter,
     ("xgboost", "XGBModel"): XGBoostAdapter,
     ("lightgbm", "Booster"): LightGBMBoosterAdapter,

@@ -42,7 +42,8 @@ def fit_and_mend(cell: Cell, subject: TrainedBy) -> tuple[dict[str, bytes], Any]
     def rows(part: Subset) -> Any:
         return frames.rows(inputs(part))
 
-    frames, fitted = fit_in_some_form(fit, inputs(train), columns and columns.frame_layout(), takes_text=True)
+    layout = columns.frame_layout() if columns else None
+    frames, fitted = fit_in_some_form(fit, inputs(train), layout, takes_text=True)
     trained = fitted.model_
     is_network = isinstance(trained, nn.Module)
     names = np.unique(np.asarray(train.labels)).tolist() if is_network and data.classes else None
