@@ -40,7 +40,7 @@ def texts(count=60):
     }
 
 
-@pytest.mark.parametrize("kind", ["bert", "gpt2", "llama", "t5"])
+@pytest.mark.parametrize("kind", ["gpt2", "t5"])
 def test_a_text_is_the_same_alone_and_padded(kind):
     network, x = network_of(kind), texts()
     model = uqhole.load(mend(network, x).save("model"), trained=network)

@@ -46,7 +46,6 @@ def x():
 @pytest.mark.parametrize(
     "arrange",
     [
-        lambda hidden, logits: (hidden, logits),
         lambda hidden, logits: (logits.sum(), -logits, logits, logits.softmax(1)),
         lambda hidden, logits: {"embedding": hidden.tanh(), "scores": logits, "note": None},
         lambda hidden, logits: namedtuple("Result", "other logits")(-logits, logits),

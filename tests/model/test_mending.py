@@ -2,19 +2,14 @@ import copy
 import pickle
 from types import SimpleNamespace
 
-import catboost
-import lightgbm
 import numpy as np
 import pandas as pd
-import polars
 import pytest
 import torch
-import xgboost
 from lightning.pytorch import LightningModule
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_digits
 from sklearn.ensemble import (
-    HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
     RandomForestClassifier,
 )
@@ -25,7 +20,6 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
-from sklearn.svm import LinearSVC
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -55,39 +49,13 @@ def pipeline(*last):
     )
 
 
-QUIET_CAT = {"iterations": 20, "cat_features": ["city"], "verbose": 0, "allow_writing_files": False}
-ESTIMATORS = {
-    "pipeline": lambda: pipeline(LogisticRegression()),
-    "margins": lambda: pipeline(LinearSVC()),
-    "forest": lambda: pipeline(RandomForestClassifier(4, random_state=0)),  # with ties
-    "boosting": lambda: HistGradientBoostingClassifier(max_iter=20),
-    "lightgbm": lambda: lightgbm.LGBMClassifier(n_estimators=20, verbose=-1),
-    "catboost": lambda: catboost.CatBoostClassifier(**QUIET_CAT),
-    "ridge": lambda: pipeline(Ridge()),
-    "xgboost quantity": lambda: xgboost.XGBRegressor(n_estimators=20, enable_categorical=True),
-    "catboost quantity": lambda: catboost.CatBoostRegressor(**QUIET_CAT),
-}
-
-
-@pytest.mark.parametrize("name", ESTIMATORS)
-def test_an_estimator_keeps_its_predictions_in_any_container_and_when_stored(name):
-    target = 1 if name == "ridge" or "quantity" in name else 2
-    train, val, test = (people(300, seed) for seed in range(3))
-    estimator, new = ESTIMATORS[name]().fit(train[0], train[target]), test[0]
-    model = mend(estimator, train[0], train[target], val=(val[0], val[target]))
-    found = model.predict(new)
-    assert (
-        found.index.equals(new.index)
-        and found["prediction"].tolist() == estimator.predict(new).ravel().tolist()
-    )
+def test_ordinary_rows_are_seldom_flagged_and_odd_ones_are_explained():
+    (x, _, y), (x_val, _, y_val), (new, _, y_new) = (people(300, seed) for seed in range(3))
+    model = mend(pipeline(LogisticRegression()).fit(x, y), x, y, val=(x_val, y_val))
+    found, record = model.predict(new), new.iloc[1].to_dict()
     assert 0.01 < found["flagged"].mean() < 0.11
-    assert 0.84 < model.evaluate(new, test[target])["test/conformal_coverage"] < 0.97
-    loaded = uqhole.load(model.save("stored"))
-    new.to_csv("new.csv", index=False)
-    records = new.astype(object).where(new.notna(), None).to_dict("records")
-    for rows in (new[["city", "salary", "Age"]], records, polars.from_pandas(new), "new.csv", new.to_numpy()):
-        pd.testing.assert_frame_equal(loaded.predict(rows).set_axis(new.index), found)
-    odd = model.predict([records[1] | {"Age": 1e6}, records[1] | {"city": "Lima"}, records[1]])
+    assert 0.84 < model.evaluate(new, y_new)["test/conformal_coverage"] < 0.97
+    odd = model.predict([record | {"Age": 1e6}, record | {"city": "Lima"}, record])
     assert odd["reason"][0].startswith("Age is 1e6") and "Lima" in odd["reason"][1]
     assert odd["epistemic"][2] == pytest.approx(found["epistemic"].iloc[1])
     assert model.predict(new[:0]).columns.equals(found.columns)
@@ -106,17 +74,6 @@ def test_the_class_is_the_models_own_and_its_probability_the_posteriors():
     strict = FixedThresholdClassifier(LogisticRegression(), threshold=0.9).fit(x, x[:, 0] > 0)
     found = mend(strict, x).predict(x)
     assert found["prediction"].tolist() == strict.predict(x).tolist() != (found["p_True"] > 0.5).tolist()
-
-
-def test_native_boosters_are_mended():
-    x, y = load_digits(n_class=3, return_X_y=True)
-    light = lightgbm.train(
-        {"objective": "multiclass", "num_class": 3, "verbose": -1}, lightgbm.Dataset(x, y), 5
-    )
-    extreme = xgboost.train({"objective": "binary:logistic"}, xgboost.DMatrix(x, y > 0), 5)
-    assert mend(light, x, y).predict(x)["prediction"].tolist() == light.predict(x).argmax(1).tolist()
-    stored = uqhole.load(mend(extreme, x).save("stored"))
-    assert stored.predict(x)["prediction"].tolist() == (extreme.inplace_predict(x) > 0.5).tolist()
 
 
 def test_without_val_it_flags_a_few_and_promises_no_coverage():

@@ -13,7 +13,7 @@ from PIL import Image
 
 from uqhole.core.batch import LABEL_KEYS
 from uqhole.core.description import DataDescription, check_inputs
-from uqhole.core.inputs import Inputs, mapped
+from uqhole.core.inputs import Inputs, in_order, mapped
 from uqhole.core.seeds import CPU
 from uqhole.core.text import fold
 from uqhole.data.examples import Examples, Subset
@@ -71,7 +71,7 @@ class Intake:
             }
         x = mapped(lambda part: torch.as_tensor(as_array(part)), inputs)
         check_inputs(x, self.description)
-        return x
+        return in_order(x, self.description.shape)
 
     def takes_as_texts(self, inputs: Any) -> bool:
         """Say whether these are one text or several, for a model whose only input that is.

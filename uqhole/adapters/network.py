@@ -23,7 +23,7 @@ from uqhole.backbones.features import FeatureLayer, LayerCall, averaged, linear_
 from uqhole.backbones.modes import evaluating
 from uqhole.core.batch import BATCH_HOOKS
 from uqhole.core.description import Task
-from uqhole.core.inputs import Inputs, magnitudes, mapped, tensors_in
+from uqhole.core.inputs import Inputs, in_order, magnitudes, mapped, tensors_in
 from uqhole.core.seeds import CPU, generator, sampling, seeded
 from uqhole.data.examples import Examples
 from uqhole.data.readers.in_memory import is_data
@@ -46,6 +46,7 @@ class InputFormat:
         columns: Those of the frame that it was mended on.
         has_rows: Whether each tensor has a row for each example, which a batch of graphs has not.
         masks_padding: Whether padding is left out of the mean of a sequence's features.
+        names: Those of a dictionary's entries, in the order that training had.
     """
 
     shape: list[int] | None = None
@@ -54,6 +55,7 @@ class InputFormat:
     columns: list[Any] | None = None
     has_rows: bool = True
     masks_padding: bool = True
+    names: tuple[Any, ...] = ()
 
 
 def unwrapped(network: Any) -> nn.Module:
@@ -147,7 +149,8 @@ class NetworkAdapter(Adapter):
                 self._call(x)
                 takes_ids = True
         shape = list(x.shape[1:]) if isinstance(x, Tensor) else None
-        self.inputs = InputFormat(shape, isinstance(x, tuple), takes_ids, columns)
+        names = tuple(x) if isinstance(x, Mapping) else ()
+        self.inputs = InputFormat(shape, isinstance(x, tuple), takes_ids, columns, names=names)
         return x
 
     def _feature_module(self) -> str | None:
@@ -192,6 +195,7 @@ class NetworkAdapter(Adapter):
         return (self._observe(*batch) for batch in batches)
 
     def _observe(self, given: Inputs, labels: Tensor | None) -> Chunk:
+        given = in_order(given, self.inputs.names)
         layer, x = self.features if isinstance(self.features, FeatureLayer) else None, self._placed(given)
         result, calls = self._call(given, [layer.name] if layer else [])
         outputs, *variance = self.outputs.parts(result)

@@ -98,10 +98,11 @@ class Schema:
 
     def holds(self, rows: Any) -> bool:
         """Say whether rows come in a container that the estimator can be given as it is."""
-        is_array = isinstance(rows, np.ndarray) or sparse.issparse(rows)
-        if self.container in ("array", "sparse"):
-            return is_array and rows.ndim > 1
-        has_columns = self.container not in ("series", "texts") and not is_array
+        if sparse.issparse(rows):  # which is no array in another form: XGBoost takes its zeros for gaps
+            return self.container == "sparse" and rows.ndim > 1
+        if isinstance(rows, np.ndarray):
+            return self.container == "array" and rows.ndim > 1
+        has_columns = self.container not in ("array", "series", "texts")
         return has_columns and self.container == container_of(rows) and len(rows) > 0
 
     def matched(self, names: Collection[Any]) -> dict[Any, Any]:

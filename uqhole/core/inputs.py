@@ -43,6 +43,13 @@ def tensors_in(tree: Any) -> list[Tensor]:
     return [leaf for leaf in leaves(tree) if isinstance(leaf, Tensor)]
 
 
+def in_order(x: Inputs, names: Any) -> Inputs:
+    """Put a dictionary's entries in the order of these ``names``, and any others after them."""
+    if not isinstance(x, Mapping):
+        return x
+    return {name: x[name] for name in names if name in x} | dict(x)
+
+
 def rows_in(x: Inputs) -> int:
     return len(x if isinstance(x, Tensor) else leaves(x)[0])
 
