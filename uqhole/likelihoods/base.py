@@ -119,9 +119,8 @@ class Likelihood(nn.Module, ABC):
     def guess_nll(self, targets: Tensor, description: DataDescription) -> float:
         """Return the NLL of a guess that ignores the inputs."""
         untrained = self.of(description, 1, "constant").requires_grad_(False)
-        return float(
-            untrained.scores(torch.zeros(1, len(targets), description.outputs), targets)["nll"].mean()
-        )
+        zeros = torch.zeros(1, len(targets), description.outputs)
+        return float(untrained.scores(zeros, targets)["nll"].mean())
 
     def scores(self, samples: Tensor, targets: Tensor | None) -> Scores:
         """Give each example a prediction and its uncertainties, from [samples, batch, outputs]."""

@@ -81,7 +81,8 @@ class Gaussian(Likelihood):
     def set_noise(self, std: Tensor) -> None:
         """Set one noise for all the levels, or one for each."""
         values = (std - self.SMALLEST_STD).clamp(min=1e-12).log() / self.PACE
-        for level, value in zip(self.levels, values.expand(len(self.levels), *np.shape(self.scale[1]))):  # noqa: B905
+        values = values.expand(len(self.levels), *np.shape(self.scale[1]))
+        for level, value in zip(self.levels, values, strict=True):
             level.data.copy_(value)
 
     def calibrate(self, exported: Tensor | None, labels: Tensor | None = None) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from uqhole.errors import notify, require
+from uqhole.errors import notify
 from uqhole.methods.ensemble import DeepEnsemble
 from uqhole.model.capabilities import Capabilities
 
@@ -31,7 +31,7 @@ class ConflictualEnsemble(DeepEnsemble):
         self.conflict, self._evens_out = conflict, members is None
 
     def create(self) -> None:
-        require(0 <= self.conflict < float("inf"), f"model.conflict must be 0 or more, not {self.conflict}.")
+        self.require_at_least(0, "conflict")
         if self._evens_out and self.outputs <= MOST_MEMBERS:
             self.members = math.ceil(USUAL_MEMBERS / self.outputs) * self.outputs
         super().create()

@@ -30,7 +30,7 @@ class MCDropout(Method):
         self.dropout = dropout
 
     def create(self) -> None:
-        require(self.samples > 0, f"model.samples must be at least 1, not {self.samples}.")
+        self.require_at_least(1, "samples")
         require(0 < self.dropout < 1, f"model.dropout must be above 0 and below 1, not {self.dropout}.")
         self.network = self.new_network()
         for module in self.network.modules():

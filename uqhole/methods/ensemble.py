@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from uqhole.backbones.members import Members, StackedMLP
 from uqhole.backbones.mlp import MLP
 from uqhole.core.batch import BatchPlan
-from uqhole.errors import require
 from uqhole.methods.base.gradient import Method
 from uqhole.methods.base.optimisers import is_elementwise
 from uqhole.model.capabilities import Capabilities
@@ -35,7 +34,7 @@ class DeepEnsemble(Method):
         self.shares_batches = not (own_order or bootstrap)
 
     def create(self) -> None:
-        require(self.members > 0, f"model.members must be at least 1, not {self.members}.")
+        self.require_at_least(1, "members")
         self.networks = self._together([self.new_network(k) for k in range(self.members)])
 
     def _together(self, networks: list[nn.Module]) -> StackedMLP | Members:

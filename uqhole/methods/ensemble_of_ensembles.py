@@ -7,7 +7,6 @@ from typing import Any
 from torch import Tensor
 
 from uqhole.core.batch import BatchPlan
-from uqhole.errors import require
 from uqhole.methods.ensemble import DeepEnsemble
 from uqhole.model.capabilities import Capabilities
 
@@ -28,8 +27,7 @@ class EnsembleOfEnsembles(DeepEnsemble):
         self.group = group
 
     def create(self) -> None:
-        for name in ("members", "group"):
-            require(getattr(self, name) > 0, f"model.{name} must be at least 1, not {getattr(self, name)}.")
+        self.require_at_least(1, "members", "group")
         self.networks = self._together([self.new_network(k) for k in range(self.members * self.group)])
 
     def sample(self, x: Tensor) -> Tensor:

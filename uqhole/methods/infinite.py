@@ -64,10 +64,9 @@ class InfiniteNetwork(FittedMethod):
 
     def create(self) -> None:
         for name, least in (("depth", 0), ("samples", 2), ("chains", 1)):
-            value = getattr(self, name)
-            require(value >= least, f"model.{name} must be at least {least}, not {value}.")
-        noise, size = self.noise_std, self.description.size
-        require(noise is None or 0 < noise < math.inf, f"model.noise_std must be positive, not {noise}.")
+            self.require_at_least(least, name)
+        self.require_positive("noise_std", "scale")
+        size = self.description.size
         require(
             size <= MOST_EXAMPLES,
             f"InfiniteNetwork takes at most {MOST_EXAMPLES:,} training examples, not {size:,}: its time "

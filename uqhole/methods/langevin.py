@@ -79,9 +79,7 @@ class LangevinEnsemble(FittedMethod):
         self.length, self.memory = length, memory
 
     def create(self) -> None:
-        for name in ("members", "samples", "length", "memory"):
-            value = getattr(self, name)
-            require(0 < value < math.inf, f"model.{name} must be positive, not {value}.")
+        self.require_positive("members", "samples", "length", "memory", "scale")
         about = self.description
         self.network = self.new_network()
         self.chains = Chains(self.network, about.shape, Prior.of(about.task, self.scale), about.size)

@@ -40,10 +40,7 @@ class LastLayerLaplace(PostTrainingMethod):
         self.prior_precision = prior_precision
 
     def create(self) -> None:
-        require(
-            self.prior_precision is None or 0 < self.prior_precision < float("inf"),
-            f"model.prior_precision must be positive, not {self.prior_precision}.",
-        )
+        self.require_positive("prior_precision")
         super().create()
         self._last = _last_layer_name(self.network, self.description.blank())
         outputs, features = self.description.outputs, self._layer.in_features + (self._layer.bias is not None)

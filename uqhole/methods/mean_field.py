@@ -51,10 +51,8 @@ class MeanFieldVI(Method):
         self.warmup_epochs = warmup_epochs
 
     def create(self) -> None:
-        for name in ("samples", "prior_std", "init_std"):
-            require(getattr(self, name) > 0, f"model.{name} must be positive, not {getattr(self, name)}.")
-        for name in ("temperature", "warmup_epochs"):
-            require(getattr(self, name) >= 0, f"model.{name} must be 0 or more, not {getattr(self, name)}.")
+        self.require_positive("samples", "prior_std", "init_std")
+        self.require_at_least(0, "temperature", "warmup_epochs")
         self.network = self.new_network()
         require(
             make_variational(self.network, self.init_std, self.prior_std, self.prior_scale == "fan_in"),

@@ -41,8 +41,8 @@ class RandomisedPriorEnsemble(DeepEnsemble):
         self._at_training_inputs: Tensor | None = None
 
     def create(self) -> None:
-        weight, hidden = self.prior_weight, self.prior_hidden
-        require(0 <= weight < float("inf"), f"model.prior_weight must be 0 or more, not {weight}.")
+        self.require_at_least(0, "prior_weight")
+        hidden = self.prior_hidden
         require(all(width > 0 for width in hidden), f"model.prior_hidden must be positive, not {hidden}.")
         super().create()
         priors = []
@@ -62,9 +62,9 @@ class RandomisedPriorEnsemble(DeepEnsemble):
         return self.networks(x) + self.prior(x)
 
     def loss(self, x: Tensor, y: Tensor) -> Tensor:
-        prior = (
-            self.prior(x) if self.shares_batches else torch.stack([self.prior(v)[k] for k, v in enumerate(x)])
-        )
+        if self.shares_batches:
+            return self._loss_beside(self.prior(x), x, y)
+        prior = torch.stack([self.prior(batch)[member] for member, batch in enumerate(x)])
         return self._loss_beside(prior, x, y)
 
     def _loss_beside(self, prior: Tensor, x: Tensor, y: Tensor) -> Tensor:

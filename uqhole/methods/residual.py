@@ -1,6 +1,5 @@
 """A trained model's mean prediction, with a Gaussian process's posterior variance around it."""
 
-import math
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
@@ -82,10 +81,7 @@ class ResidualGP(Mending, PosteriorMethod, DeepEnsemble):
         return None
 
     def create(self) -> None:
-        require(
-            self.scale is None or 0 < self.scale < math.inf,
-            f"model.scale must be positive, not {self.scale}.",
-        )
+        self.require_positive("scale")
         if not self.mended:
             super().create()
         self._new_posterior()

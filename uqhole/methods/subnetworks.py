@@ -48,8 +48,7 @@ class SubnetworkEnsemble(PostTrainingMethod):
 
     def create(self) -> None:
         require(0 < self.keep <= 1, f"model.keep must be above 0 and at most 1, not {self.keep}.")
-        for name in ("diversity", "mask_steps"):
-            require(getattr(self, name) >= 0, f"model.{name} must be 0 or more, not {getattr(self, name)}.")
+        self.require_at_least(0, "diversity", "mask_steps")
         super().create()
         require(
             type(self.network) is MLP and len(self._layers) > 1,

@@ -59,9 +59,8 @@ class SWAG(PostTrainingMethod):
 
     def create(self) -> None:
         require(0 <= self.start < 1, f"model.start is a share from 0 to below 1, not {self.start}.")
-        require(self.rank > 1, f"model.rank must be at least 2, not {self.rank}.")
-        for name, value in (("scale", self.scale), ("snapshot_lr", self.snapshot_lr)):
-            require(value is None or 0 < value < math.inf, f"model.{name} must be positive, not {value}.")
+        self.require_at_least(2, "rank")
+        self.require_positive("scale", "snapshot_lr")
         super().create()
         self.register_buffer("snapshots", torch.zeros((), dtype=torch.long))
         for name, rows in (("mean", ()), ("squares", ()), ("deviations", (self.rank,))):

@@ -64,7 +64,8 @@ class Scoreboard:
         """Keep the first ``count`` examples' scores, and a panel of any samples, by their ``rows``."""
         self._gathered = None
         self.seen[name] += len(rows)
-        self._scores[name].append({key: v[:count] for key, v in (to_keep(scores) | {"row": rows}).items()})
+        columns = to_keep(scores) | {"row": rows}
+        self._scores[name].append({key: column[:count] for key, column in columns.items()})
         if samples is not None:
             self._samples[name].update(samples[:, :count], rows[:count])
 

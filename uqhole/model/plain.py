@@ -96,26 +96,22 @@ class Mended(Mending):
         self._score_spared()  # on the scale that has now been chosen
 
     def _score_spared(self) -> None:
-        spared, own = self.posterior.spared_samples(), self.calibration
+        spared, calibration = self.posterior.spared_samples(), self.calibration
         if spared is not None and spared.shape[1] >= FEWEST_FOR_THRESHOLD:
             epistemic = self.likelihood.scores(spared, None)["epistemic"].sort().values
-            own.threshold = threshold_of(epistemic, torch.zeros_like(epistemic, dtype=torch.bool))
-            own.left_out = epistemic.tolist()
+            calibration.threshold = threshold_of(epistemic, torch.zeros_like(epistemic, dtype=torch.bool))
+            calibration.left_out = epistemic.tolist()
 
     def observe(self, x: Observed) -> tuple[Tensor, Sampled]:
-        return x.features, Sampled(
-            self._with_noise(self.baseline(x).double()[None], x.variance), x.prediction
-        )
+        samples = self._with_noise(self.baseline(x).double()[None], x.variance)
+        return x.features, Sampled(samples, x.prediction)
 
     def _with_noise(self, samples: Tensor, variance: Tensor) -> Tensor:
         """Append the trained model's own noise, as the outputs from which the likelihood reads that back."""
         if self.noise == "constant":
             return samples
-        std = (
-            variance.clamp(min=0).sqrt() / variance.new_tensor(self.description.target_scale[1])
-            - Gaussian.SMALLEST_STD
-        )
-        std = std.clamp(min=1e-12)
+        std = variance.clamp(min=0).sqrt() / self.description.target_scale[1]
+        std = (std - Gaussian.SMALLEST_STD).clamp(min=1e-12)
         return torch.cat([samples, (std + (-(-std).expm1()).log()).expand_as(samples)], -1)  # softplus⁻¹
 
     def baseline(self, x: Observed) -> Tensor:

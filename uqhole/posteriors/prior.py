@@ -10,8 +10,6 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from uqhole.errors import require
-
 BIAS_VARIANCE = 0.1
 WIDE = 1024
 USUAL = {"classification": (5.0, 0.1), "regression": (1.0, 1.0)}
@@ -27,7 +25,6 @@ class Prior:
 
     @classmethod
     def of(cls, task: str, scale: float | None) -> "Prior":
-        require(scale is None or 0 < scale < math.inf, f"model.scale must be positive, not {scale}.")
         usual, first_bias = USUAL[task]
         return cls(scale or usual, first_bias)
 

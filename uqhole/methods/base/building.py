@@ -1,5 +1,6 @@
 """A sampler as a LightningModule, whose networks are built once the data is known."""
 
+import math
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -81,6 +82,17 @@ class BuiltModule(LightningModule, Sampler):
 
     def create(self) -> None:
         """Check the options, and make any networks with ``new_network``."""
+
+    def require_positive(self, *options: str) -> None:
+        """Refuse any of these options that is given, and is not a finite number above 0."""
+        for name in options:
+            value = getattr(self, name)
+            require(value is None or 0 < value < math.inf, f"model.{name} must be positive, not {value}.")
+
+    def require_at_least(self, least: int, *options: str) -> None:
+        for name in options:
+            value = getattr(self, name)
+            require(least <= value < math.inf, f"model.{name} must be at least {least}, not {value}.")
 
     def fit_posterior(self, training: Pairs) -> None:
         """Learn what finished weights do not hold, such as a posterior around them."""

@@ -47,6 +47,7 @@ class EachTarget(nn.ModuleList):
         for index, copy in enumerate(self.copies):
             copy.build(description.of_target(index), seed)
         super().__init__(self.copies)
+        self.requires_grad_(False)
         self.kind: Any = LIKELIHOODS[description.kind]
 
     def delegated(self) -> dict[str, Any]:

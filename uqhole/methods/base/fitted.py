@@ -124,9 +124,7 @@ class FittedMethod(Method):
             for name in (*self.per_target.delegated(), "per_target"):
                 delattr(self, name)
         if description.targets:
-            self.per_target = (
-                EachTarget(self, description, seed).requires_grad_(False).to(self.device, self.dtype)
-            )
+            self.per_target = EachTarget(self, description, seed).to(self.device, self.dtype)
             vars(self).update(self.per_target.delegated())
         super().build(description, seed)
         self.likelihood.requires_grad_(False)

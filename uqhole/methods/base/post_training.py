@@ -11,7 +11,6 @@ from uqhole.backbones.mlp import MLP
 from uqhole.backbones.modes import evaluating
 from uqhole.core.batch import Pairs, TrainingSet
 from uqhole.core.inputs import Inputs, magnitudes, placed
-from uqhole.errors import require
 from uqhole.methods.base.gradient import Method
 from uqhole.methods.base.loaders import LoaderSet
 
@@ -95,7 +94,7 @@ class PostTrainingMethod(PosteriorMethod):
         self.samples = samples
 
     def create(self) -> None:
-        require(self.samples > 0, f"model.samples must be at least 1, not {self.samples}.")
+        self.require_at_least(1, "samples")
         self.network = self.new_network()
 
     def loss(self, x: Tensor, y: Tensor) -> Tensor:
