@@ -41,7 +41,7 @@ class Elements(Likelihood):
         return self.score(self.distributions(samples), labels, self.calibration, mask, stds)
 
     @classmethod
-    def score(  # type: ignore[override]
+    def score(
         cls,
         distributions: Tensor,
         labels: Tensor | None,
@@ -57,7 +57,7 @@ class Elements(Likelihood):
         rows = {name: masked_mean(each[name] / units.square(), mask) for name in UNCERTAINTIES}
         if labels is not None:
             counts = rows["label_mask"] = mask & cls.is_labelled(labels).to(mask.device)
-            each["label"] = each["label"].where(counts, cls.no_label)  # type: ignore[call-overload]
+            each["label"] = each["label"].where(counts, cls.no_label)
             errors = each["error"] / units if "error" in each else (~each["correct"]).double()
             rows |= {"nll": masked_mean(each["nll"], counts), "error": masked_mean(errors, counts)}
         return _prefixed(each) | rows | {"mask": mask}
@@ -71,28 +71,28 @@ class Elements(Likelihood):
         return exported.unflatten(-1, (2, -1)).mT
 
     @classmethod
-    def with_prediction(cls, scores: Scores, prediction: Tensor) -> Scores:  # type: ignore[override]
+    def with_prediction(cls, scores: Scores, prediction: Tensor) -> Scores:
         scores = scores | _prefixed(cls.element.with_prediction(of_elements(scores), prediction))
         if "each_correct" in scores:
             scores["error"] = masked_mean((~scores["each_correct"]).double(), scores["label_mask"])
         return scores
 
     @classmethod
-    def nonconformity(cls, scores: Scores) -> Tensor:  # type: ignore[override]
+    def nonconformity(cls, scores: Scores) -> Tensor:
         """Measure each element's, which is NaN where it does not count."""
         return cls.element.nonconformity(of_elements(scores)).where(scores["label_mask"], math.nan)
 
     @classmethod
-    def conformal(cls, scores: Scores, limit: Tensor) -> Scores:  # type: ignore[override]
+    def conformal(cls, scores: Scores, limit: Tensor) -> Scores:
         return _prefixed(cls.element.conformal(of_elements(scores), limit))
 
     @classmethod
-    def risk(cls, scores: Scores, tolerance: Any) -> Tensor:  # type: ignore[override]
+    def risk(cls, scores: Scores, tolerance: Any) -> Tensor:
         """Return the chance that any of a row's elements is wrong."""
         return 1 - (1 - cls.element.risk(of_elements(scores), tolerance)).where(scores["mask"], 1).prod(1)
 
     @classmethod
-    def is_wrong(cls, scores: Scores, tolerance: Any) -> Tensor:  # type: ignore[override]
+    def is_wrong(cls, scores: Scores, tolerance: Any) -> Tensor:
         return (cls.element.is_wrong(of_elements(scores), tolerance) & scores["label_mask"]).any(1)
 
 

@@ -55,7 +55,8 @@ class SeveralTargets(Elements):
         return means | {f"{metric}_{name}": each[name][metric] for name in each for metric in self.reported}
 
     def columns(self, scores: Scores, classes: Sequence[Any] | None) -> dict[str, Any]:  # type: ignore[override]
-        elements, columns = of_elements(scores), {}
+        elements = of_elements(scores)
+        columns: dict[str, Any] = {}
         for index, name in enumerate(self.names):
             alone = self.element.columns({key: v[:, index] for key, v in elements.items()}, [0, 1])
             columns |= {f"{word}_{name}": alone[key] for key, word in self.shown.items() if key in alone}

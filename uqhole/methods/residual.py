@@ -141,7 +141,7 @@ class ResidualGP(Mending, PosteriorMethod, DeepEnsemble):
     def _model_at(self, training: Pairs, rows: Tensor) -> Tensor:
         chosen, order = rows.sort()
         with seeded(self.seed, "mended", device=self.device):
-            batches = (placed(x, self.device, self.dtype) for x, _ in ChosenRows(training, chosen))
+            batches = (placed(x, self.device, self.dtype) for x, _ in ChosenRows(training, chosen))  # type: ignore[arg-type]
             return torch.cat([self._model(x).samples for x in batches], 1)[:, order.argsort()]
 
     def compute_posterior(self, training: Pairs) -> None:

@@ -106,7 +106,8 @@ class Mend(ProcessSampler):
 
     def samples_around(self, features: Tensor, model: Tensor) -> Tensor:
         """Draw [samples, rows, outputs] round the model's samples. Any output for its noise is handed on."""
-        return self._samples(*self(features), model)
+        moments, deviations = self(features)
+        return self._samples(moments, deviations, model)
 
     def _samples(self, moments: Moments, deviations: Tensor, model: Tensor) -> Tensor:
         samples = self._around(moments, self._outputs(model)).samples(deviations)

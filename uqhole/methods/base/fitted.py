@@ -81,6 +81,7 @@ class FittedMethod(Method):
     """Those that a run's config sets, and that only gradient steps would read."""
     training_data: TrainingSet | None = None
     """While ``fit`` runs."""
+    per_target: EachTarget
     loss: Any = None
     rounds = 1
     """A long fit is cut into this many epochs, by ``fit_until``, so that it can be saved and resumed."""
@@ -124,7 +125,7 @@ class FittedMethod(Method):
             for name in (*self.per_target.delegated(), "per_target"):
                 delattr(self, name)
         if description.targets:
-            self.per_target = EachTarget(self, description, seed).to(self.device, self.dtype)
+            self.per_target = EachTarget(self, description, seed).to(self.stand_in)
             vars(self).update(self.per_target.delegated())
         super().build(description, seed)
         self.likelihood.requires_grad_(False)
