@@ -32,8 +32,8 @@ MEASURES = (
 
 
 def plan(study: Study) -> list[OptimisationRun]:
-    axes = [getattr(study, axis) for axis in AXES]
-    return [OptimisationRun(*values) for values in itertools.product(*axes, [study.protocol])]
+    axes = [getattr(study, axis) for axis in AXES] + [[study.protocol]]
+    return [OptimisationRun(*values) for values in itertools.product(*axes)]
 
 
 @dataclass
