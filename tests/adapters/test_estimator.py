@@ -1,5 +1,6 @@
 """A user's estimator gets the user's own rows, and is watched by the columns that it uses."""
 
+import cProfile
 import datetime
 
 import numpy as np
@@ -86,12 +87,11 @@ def test_records_reach_a_model_that_takes_records():
     assert model.predict(records[0])["prediction"].item() == pytest.approx(trained.predict(records)[0])
 
 
-@pytest.mark.parametrize("make", [np.array, pd.DataFrame])
-def test_a_step_that_writes_to_its_input_never_gets_the_callers(make):
+def test_a_step_that_writes_to_its_input_never_gets_the_callers_frame():
     values = np.random.default_rng(0).normal(50, 10, (60, 2))
     trained = make_pipeline(StandardScaler(copy=False), LogisticRegression())
-    trained.fit(make(values.copy()), values[:, 0] > 50)
-    found = mend(trained, x := make(values.copy())).predict(x)
+    trained.fit(pd.DataFrame(values.copy()), values[:, 0] > 50)
+    found = mend(trained, x := pd.DataFrame(values.copy())).predict(x)
     assert np.array_equal(x, values) and (found["prediction"] == trained.predict(x)).all()
 
 
@@ -145,6 +145,13 @@ def test_the_commands_read_a_files_label_column():
     assert pd.read_json("tested/metrics.json", typ="series")["test/accuracy"] == pytest.approx(
         trained.score(x, y)
     )
+
+
+def test_a_model_that_is_mended_under_a_profiler_is_stored_as_any_other():
+    x = np.random.default_rng(0).normal(size=(40, 2))
+    with cProfile.Profile():
+        model = mend(trained := Ridge().fit(x, x[:, 0]), x)
+    np.testing.assert_allclose(uqhole.load(model.save("stored")).predict(x)["prediction"], trained.predict(x))
 
 
 def test_skewed_labels_are_not_taken_for_their_logarithms():

@@ -150,20 +150,20 @@ def _views(parts: Iterable[Any], rows: Any, predict: Callable[[Any], Any]) -> li
             return None
         return views.setdefault((view.shape, view.sum()), view)
 
-    def watch(frame: FrameType, event: str, _: Any) -> None:
-        if event == "call" and frame.f_code.co_argcount > 1:
+    def watch(frame: FrameType, *_: Any) -> None:  # since it returns None, it sees only calls
+        if frame.f_code.co_argcount > 1:
             part, values = map(frame.f_locals.get, frame.f_code.co_varnames[:2])
             if id(part) in estimators and (view := note(values)) is not None:
                 given.setdefault(id(part), (part, view))
 
     note(rows)
-    rows, profiler = deepcopy(rows), sys.getprofile()  # a step may write to its input
+    rows, tracer = deepcopy(rows), sys.gettrace()  # a step may write to its input
     with warnings.catch_warnings(action="ignore"), parallel_config("sequential"):
-        sys.setprofile(watch)
+        sys.settrace(watch)
         try:
             predict(rows)
         finally:
-            sys.setprofile(profiler)
+            sys.settrace(tracer)
         for part, view in given.values():
             with suppress(Exception):  # most parts have no transform
                 note(part.transform(view.copy()))

@@ -31,7 +31,8 @@ class Reader(nn.Module):
 def collate(labels):
     y = torch.tensor(labels)
     ids = (BIG + y)[:, None].expand(-1, 2 + int(y.sum()) % 3)  # a length that varies by batch
-    return {"ids": ids, "extra": (torch.randn(len(y), 3, dtype=torch.float64), y > 5)}, y
+    extra = torch.randn(len(y), 3, dtype=torch.float64), y > 5
+    return {"ids": ids, "extra": extra, "year": torch.full([len(y), 1], 2024.0)}, y
 
 
 def trained(name, **options):
@@ -55,6 +56,7 @@ def test_a_tree_trains_tests_and_serves_in_its_own_types(name):
     trainer.save_checkpoint("tree.ckpt")
     model, (x, y) = uqhole.load("tree.ckpt", **options), collate([0, 1, 1, 0])
     assert model.predict(x)["prediction"].tolist() == y.tolist()
+    assert model.predict(dict(reversed(x.items()))).equals(model.predict(x))
     assert model.predict(x | {"extra": (x["extra"][0] + 99, x["extra"][1])})["flagged"].all()
     with pytest.raises(uqhole.UserError, match="but the model takes"):
         model.predict({"ids": x["ids"]})
