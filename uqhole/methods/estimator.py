@@ -166,7 +166,7 @@ class Estimator(FittedMethod):
             (logits, prediction), places = library(self._rows(x)), self._places(library.classes)
             outputs = logits.new_full((len(logits), self.outputs), math.log(SMALLEST_PROBABILITY))
             outputs[:, places], prediction = logits, torch.tensor(places)[prediction]
-        return Observed(prepared(x), outputs.to(prepared(x).device), prediction.to(prepared(x).device))
+        return Observed(prepared(x), outputs, prediction)  # on the CPU, since some devices lack float64
 
     def _rows(self, x: Inputs) -> Any:
         return self.frames.rows(x) if self.frames else numbers_of(x, reads_raw=False)

@@ -55,7 +55,8 @@ class MendedEstimator(Mending, Estimator):
 
     def observe(self, x: Inputs) -> tuple[Tensor, Sampled]:
         seen, (mean, std) = self.observed(x), self.description.target_scale or (0, 1)
-        return seen.features, Sampled(((seen.outputs - mean) / std).to(seen.features)[None], seen.prediction)
+        outputs = ((seen.outputs - mean) / std).to(seen.features.dtype).to(seen.features.device)
+        return seen.features, Sampled(outputs[None], seen.prediction)
 
     def baseline(self, x: Inputs) -> Tensor:
         return self.observe(x)[1].samples[0]
