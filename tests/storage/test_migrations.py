@@ -2,9 +2,11 @@
 
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from lightning.pytorch import LightningModule
+from scipy import sparse
 
 import uqhole
 from tests.helpers import REPOSITORY, fit
@@ -60,3 +62,16 @@ def test_a_stored_mend_leads_with_its_models_class_until_it_is_fitted_again():
     method.fit_posterior([(x, 1 - expected.clamp(max=1))])
     assert not torch.equal(method.sample(x).softmax(-1).mean(0).argmax(1), expected)
     assert torch.equal(method.sampled(x).prediction, expected)
+
+
+@pytest.mark.parametrize(
+    "name", ["logitraw", "one_versus_one", "unused_label", "sparse", "mean_and_variance"]
+)
+def test_a_mended_estimator_keeps_the_outputs_that_it_was_fitted_to(name):
+    folder = STORED.parent / "outputs"
+    stored = np.load(folder / "samples.npz")
+    x = sparse.csr_matrix(stored["x"]) if name == "sparse" else stored["x"]
+    model = uqhole.load(folder / name)
+    given_again = uqhole.load(folder / name, trained=model.adapter.library.model)
+    for each in (model, given_again, uqhole.load(model.save("saved_again"))):
+        np.testing.assert_allclose(each.sample(x), stored[name], rtol=1e-5, atol=1e-5)

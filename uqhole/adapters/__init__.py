@@ -6,7 +6,7 @@ from torch import nn
 
 from uqhole.adapters.base import Adapter, require_given
 from uqhole.adapters.estimator import EstimatorAdapter
-from uqhole.adapters.huggingface import HuggingFaceAdapter, PipelineAdapter, is_instance, model_in
+from uqhole.adapters.huggingface import HuggingFaceAdapter, PipelineAdapter, is_instance, pretrained_in
 from uqhole.adapters.network import NetworkAdapter
 from uqhole.config.trust import Trust
 from uqhole.data.preparation import Preparation
@@ -19,7 +19,7 @@ def network_adapter(trained: Any, features: Any) -> NetworkAdapter | None:
         return PipelineAdapter(trained, features)
     if not isinstance(trained, nn.Module):
         return None
-    return (NetworkAdapter if model_in(trained) is None else HuggingFaceAdapter)(trained, features)
+    return (NetworkAdapter if pretrained_in(trained) is None else HuggingFaceAdapter)(trained, features)
 
 
 def restored(

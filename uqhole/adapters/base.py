@@ -16,7 +16,7 @@ SMALLEST_PROBABILITY = 1e-7
 FEWEST_ROWS = 10
 
 
-class Trial(NamedTuple):
+class ReferenceRows(NamedTuple):
     """Some of the user's rows, on which a mend checks itself.
 
     Attributes:
@@ -59,7 +59,7 @@ class Adapter(ABC):
     def as_frame(self, inputs: Any) -> Any:
         return inputs
 
-    def trial(self, x: Any) -> Trial | None:
+    def reference_rows(self, x: Any) -> ReferenceRows | None:
         """Choose some of the training inputs for a mend to check itself on, if there is a user's model."""
         return None
 

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from uqhole.adapters.base import (
     Adapter,
-    Trial,
+    ReferenceRows,
     are_same,
     blaming,
     require_features,
@@ -25,6 +25,7 @@ from uqhole.adapters.base import (
     require_same,
 )
 from uqhole.adapters.chunks import Chunk, Observed, Reading
+from uqhole.adapters.fingerprint import Fingerprint, fingerprint_of
 from uqhole.adapters.frames import Frames
 from uqhole.adapters.intake import NAME, Intake, by_position
 from uqhole.adapters.libraries import LibraryAdapter, adapter_for
@@ -41,6 +42,7 @@ from uqhole.data.tables.frames import is_frame, is_record
 from uqhole.data.tables.table import Table
 from uqhole.errors import UserError, notify, require
 from uqhole.storage.estimators import dump_estimators, load_estimators
+from uqhole.storage.migrations.estimators import restore_old_outputs
 from uqhole.storage.records import records_in
 
 ROWS = 4096  # that the estimator answers at a time, since each call has a cost of its own
@@ -59,8 +61,12 @@ class EstimatorAdapter(Adapter):
     preparation: Preparation
     withheld = ""
     """Why the estimator is not to be saved."""
+    has_old_outputs = False
+    """Whether an earlier release mended it, whose reading of the outputs then stays."""
     _witness: tuple[Any, Tensor] | None = None
     """A few rows and their outputs, by which a change to the estimator is noticed."""
+    _fingerprint: Fingerprint | None = None
+    """The estimator's when it last gave those outputs."""
 
     def __init__(
         self, library: LibraryAdapter, preparation: Preparation, schema: Schema, frames: Frames, features: Any
@@ -73,7 +79,7 @@ class EstimatorAdapter(Adapter):
 
     def __getstate__(self) -> dict[str, Any]:
         self._require_unchanged()
-        return vars(self) | {"_witness": None}  # which may hold training rows
+        return vars(self) | {"_witness": None, "_fingerprint": None}  # which may hold training rows
 
     def as_frame(self, inputs: Any) -> Any:
         """Leave rows in the estimator's own container as they are, and make any others a pandas frame."""
@@ -213,20 +219,25 @@ class EstimatorAdapter(Adapter):
             self._witness = rows, self.library.outputs(rows)
 
     def _require_unchanged(self) -> None:
-        if self._witness:
-            rows, outputs = self._witness
-            with suppress(UserError):
-                if are_same(self.library.outputs(rows), outputs, TOLERANCE):
-                    return
-            raise UserError(
-                f"The {self.name}'s outputs have changed since it was mended. If it was fitted again, "
-                "mend it again. If it draws random numbers as it predicts, fix their seed."
-            )
+        if not self._witness:
+            return
+        fingerprint = fingerprint_of(self.library.model)
+        if fingerprint and fingerprint == self._fingerprint:
+            return
+        rows, outputs = self._witness
+        with suppress(UserError):
+            if are_same(self.library.outputs(rows), outputs, TOLERANCE):
+                self._fingerprint = fingerprint
+                return
+        raise UserError(
+            f"The {self.name}'s outputs have changed since it was mended. If it was fitted again, "
+            "mend it again. If it draws random numbers as it predicts, fix their seed."
+        )
 
-    def trial(self, x: Any) -> Trial:
+    def reference_rows(self, x: Any) -> ReferenceRows:
         count = x.shape[0] if hasattr(x, "shape") else len(x)
         rows = taken(x, np.arange(0, count, count // TRIED + 1))
-        return Trial(lambda places: self.read(taken(rows, places))[1], self.library.prediction(rows))
+        return ReferenceRows(lambda places: self.read(taken(rows, places))[1], self.library.prediction(rows))
 
     def withhold_records(self, x: Any) -> None:
         """Keep the estimator, and rare categories, out of saved files if they hold records of these rows."""
@@ -282,6 +293,7 @@ class EstimatorAdapter(Adapter):
             "model": content,
             "has_features": bool(self.features),
             "has_labels": self.has_labels,
+            "has_old_outputs": self.has_old_outputs,
             "schema": asdict(self._saved_schema),
             "frames": asdict(self.frames),
             "probe": probe,
@@ -300,6 +312,8 @@ class EstimatorAdapter(Adapter):
         require_given(model, name)
         classifies = targets.classes or state["has_labels"]
         library = adapter_for(model, "classification" if classifies else "regression")
+        if has_old_outputs := state.get("has_old_outputs", False):
+            restore_old_outputs(library, bool(classifies))
         if targets.several:
             library.has_labels, library.classes = state["has_labels"], None
         require(
@@ -308,6 +322,7 @@ class EstimatorAdapter(Adapter):
             "or mend this one.",
         )
         found = cls(library, preparation, Schema(**state["schema"]), Frames(**state["frames"]), features)
+        found.has_old_outputs = has_old_outputs
         found.withheld = "the folder that it came from left it out" if state["model"] is None else ""
         if not is_stored:
             require_same(found._probe()[1], state["probe"], name, TOLERANCE)

@@ -28,7 +28,7 @@ def is_instance(value: Any, name: str) -> bool:
     return any(c.__name__ == name and c.__module__.startswith("transformers.") for c in type(value).__mro__)
 
 
-def model_in(network: nn.Module) -> Any:
+def pretrained_in(network: nn.Module) -> Any:
     """Return the Hugging Face model that a network is, or the first with a head that it wraps."""
     models: Iterator[Any] = (part for part in network.modules() if is_instance(part, "PreTrainedModel"))
     return next((model for model in models if model is network or model.base_model is not model), None)
@@ -39,7 +39,7 @@ class HuggingFaceAdapter(NetworkAdapter):
 
     def __init__(self, network: Any, features: Any) -> None:
         super().__init__(network, features)
-        model = model_in(self.network)
+        model = pretrained_in(self.network)
         self._config = model.config
         self._padding = getattr(model.config, "pad_token_id", self._padding)
         is_whole = model is self.network

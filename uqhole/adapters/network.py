@@ -14,9 +14,10 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
-from uqhole.adapters.base import Adapter, Trial, blaming, require_features, require_same
+from uqhole.adapters.base import Adapter, ReferenceRows, blaming, require_features, require_same
 from uqhole.adapters.batches import Labelled, batches_of, can_be_cut, first_batches, row_count
 from uqhole.adapters.chunks import Chunk, Observed, Reading
+from uqhole.adapters.fingerprint import WATCHED_VALUES
 from uqhole.adapters.outputs import OutputFormat, find_format
 from uqhole.backbones.backbone import call_of
 from uqhole.backbones.features import FeatureLayer, LayerCall, averaged, linear_layers, traced
@@ -33,7 +34,6 @@ from uqhole.metrics.uncertainty import in_float64
 
 INPUTS = "inputs"
 TRIAL_ROWS = 4
-WATCHED_VALUES = 1024  # of each weight tensor
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class NetworkAdapter(Adapter):
             self.features = FeatureLayer.before(linear, outputs)
         return Examples(torch.zeros(0), None), self._chunks(chain(head, batches))
 
-    def trial(self, x: Any) -> Trial:
+    def reference_rows(self, x: Any) -> ReferenceRows:
         """Try the first training batch, since a loader may be read only once. The adapter then forgets it."""
         batch, self._first_batch = self._first_batch, None
         has_rows = self.inputs.has_rows and can_be_cut(batch)
@@ -115,7 +115,7 @@ class NetworkAdapter(Adapter):
         outputs = self.outputs.parts(self._call(batch)[0])[0]
         prediction = self.outputs.decoded(in_float64(outputs).cpu())[1]
         is_half = any(weights.is_floating_point() and weights.itemsize < 4 for weights in self._weights())
-        return Trial(read, prediction, has_rows, 0.05 if is_half or outputs.itemsize < 4 else 2e-3)
+        return ReferenceRows(read, prediction, has_rows, 0.05 if is_half or outputs.itemsize < 4 else 2e-3)
 
     def _declared(self) -> OutputFormat:
         """Return what the network says of its own task, classes or targets."""

@@ -89,17 +89,19 @@ class Schema:
         columns: Each that the estimator takes, in its order. An array of numbers needs none.
         dtype: An array's.
         days: The columns that a frame of polars or Arrow held as dates with no time.
+        takes_sparse: Whether sparse rows go to it as they are, although its container is an array.
     """
 
     container: str
     columns: dict[Any, Entry]
     dtype: str = "float64"
     days: tuple[str, ...] = ()
+    takes_sparse: bool = False
 
     def holds(self, rows: Any) -> bool:
         """Say whether rows come in a container that the estimator can be given as it is."""
         if sparse.issparse(rows):  # which is no array in another form: XGBoost takes its zeros for gaps
-            return self.container == "sparse" and rows.ndim > 1
+            return (self.container == "sparse" or self.takes_sparse) and rows.ndim > 1
         if isinstance(rows, np.ndarray):
             return self.container == "array" and rows.ndim > 1
         has_columns = self.container not in ("array", "series", "texts")

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import cdist
 
-ROWS, WIDTH, CELLS = 1200, 32, 1_000_000  # a trial's rows and dimensions, and the values screened
+ROWS, WIDTH, CELLS = 1200, 32, 1_000_000  # a grouping's rows and dimensions, and the values screened
 FEWEST_GROUPS, MANY_GROUPS = 8, 20  # that can be split, and from which a drop in score is evidence enough
 MOST_CLUSTERED = 20_000  # rows in a few clusters, since numbering those takes memory for each close pair
 ROWS_OF_A_CATEGORY = 10  # a value that has so many on average may be a category, and no group
@@ -58,7 +58,7 @@ class Dependence:
         )
 
 
-class Trial(NamedTuple):
+class Grouping(NamedTuple):
     """One grouping that was tried, with the ``drop`` in score and the ``groups`` of the sample's rows."""
 
     dependence: Dependence
@@ -161,7 +161,7 @@ def _varies_within(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return (steps != 0).mean(0) > 0.2
 
 
-def _shared_values(x: np.ndarray, is_number: np.ndarray, y: np.ndarray, fixed: float) -> Iterator[Trial]:
+def _shared_values(x: np.ndarray, is_number: np.ndarray, y: np.ndarray, fixed: float) -> Iterator[Grouping]:
     """Try the four columns whose equal values make targets most alike.
 
     A value has a target of its own if its rows' targets correlate by at least ``fixed``.
@@ -189,10 +189,10 @@ def _shared_values(x: np.ndarray, is_number: np.ndarray, y: np.ndarray, fixed: f
         # An input whose every value has its own target gives that away by itself.
         if is_input[place] and not is_smooth and same[place] >= fixed:
             drop = max(drop, _drop(groups[:, None] / len(groups), y[rows], groups))
-        yield Trial(Dependence(place, is_identifier=not is_smooth), drop, groups)
+        yield Grouping(Dependence(place, is_identifier=not is_smooth), drop, groups)
 
 
-def _near_copies(x: np.ndarray, is_number: np.ndarray, y: np.ndarray) -> Iterator[Trial]:
+def _near_copies(x: np.ndarray, is_number: np.ndarray, y: np.ndarray) -> Iterator[Grouping]:
     """Try the radius at which rows most plainly fall into small clusters, if there is one."""
     points = _projected(_scaled(x[:, is_number]))
     # A random sample would part the copies, so this one is the neighbourhood of a few rows.
@@ -208,7 +208,7 @@ def _near_copies(x: np.ndarray, is_number: np.ndarray, y: np.ndarray) -> Iterato
     radius = 1.2 * float(radii[merit.argmax()])
     groups = fcluster(tree, radius, "distance")
     if merit.max() > len(rows) / 5 and np.bincount(groups).max() < len(rows) / 8:
-        yield Trial(Dependence(radius=radius), _drop(_points(x[rows], is_number), y[rows], groups), groups)
+        yield Grouping(Dependence(radius=radius), _drop(_points(x[rows], is_number), y[rows], groups), groups)
 
 
 def _share_within(z: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -246,7 +246,7 @@ def _few_clusters(numbers: np.ndarray) -> tuple[float, np.ndarray]:
 
 def _few_groups(
     x: np.ndarray, is_number: np.ndarray, y: np.ndarray, has_classes: bool, tries_clusters: bool
-) -> Iterator[Trial]:
+) -> Iterator[Grouping]:
     """Try each column with few values, and the plainest few clusters.
 
     So few groups cannot show a drop beyond its noise, and are usually a category. So each must also have a
@@ -269,7 +269,7 @@ def _few_groups(
             continue
         has_lone_class = has_classes and any(len(set(groups[rows])) == 1 for rows in y.T > 0)
         found = Dependence(too_few=count) if count < FEWEST_GROUPS or has_lone_class else dependence
-        yield Trial(found, _drop(_points(inputs[:, used], is_number[used]), y, groups, errors=0), groups)
+        yield Grouping(found, _drop(_points(inputs[:, used], is_number[used]), y, groups, errors=0), groups)
 
 
 def _is_sorted(steps: np.ndarray) -> np.ndarray:
@@ -301,13 +301,13 @@ def _drifts(z: np.ndarray, rows: np.ndarray) -> bool:
     return bool((moves & ~is_key & (least < ratio) & (ratio < 0.65)).any())
 
 
-def _series(x: np.ndarray, is_number: np.ndarray, y: np.ndarray, among: np.ndarray) -> Iterator[Trial]:
+def _series(x: np.ndarray, is_number: np.ndarray, y: np.ndarray, among: np.ndarray) -> Iterator[Grouping]:
     """Try blocks of consecutive rows, from ``among`` these, if some input drifts."""
     starts = np.linspace(0, len(among) - STRETCH, ROWS // STRETCH, dtype=int)
     rows = np.unique(starts[:, None] + np.arange(STRETCH))
     x, y, groups = x[among[rows]], y[among[rows]], rows * BLOCKS // len(among)
     if _drifts(_scaled(x[:, is_number]), rows):
-        yield Trial(Dependence(), _drop(_points(x, is_number), y, groups, errors=2), groups)
+        yield Grouping(Dependence(), _drop(_points(x, is_number), y, groups, errors=2), groups)
 
 
 def _are_stretches(numbers: np.ndarray, radius: float) -> bool:
@@ -319,11 +319,11 @@ def _are_stretches(numbers: np.ndarray, radius: float) -> bool:
     return len(z) > MANY_GROUPS and bool((is_correlated & ~_is_sorted(steps)).any())
 
 
-def _finest(trials: list[Trial]) -> Dependence | None:
+def _finest(groupings: list[Grouping]) -> Dependence | None:
     """Choose the smallest groups that explain the drop: the patient, and not the age that visits share."""
-    least = 0.8 * max((trial.drop for trial in trials), default=0)
-    explaining = [trial for trial in trials if trial.drop > least]
-    return min(explaining, key=lambda trial: trial.coarseness).dependence if explaining else None
+    least = 0.8 * max((grouping.drop for grouping in groupings), default=0)
+    explaining = [grouping for grouping in groupings if grouping.drop > least]
+    return min(explaining, key=lambda grouping: grouping.coarseness).dependence if explaining else None
 
 
 def _targets(codes: np.ndarray, has_classes: bool) -> np.ndarray:
@@ -352,20 +352,20 @@ def find_dependence(
     if len(rows) < 3 * MANY_GROUPS:
         return None
     inputs = x[:, : len(is_number)]
-    trials = list(_shared_values(x[rows], is_number, y[rows], fixed=0.75 if has_classes else 0.99))
+    groupings = list(_shared_values(x[rows], is_number, y[rows], fixed=0.75 if has_classes else 0.99))
     if is_number.any():
-        trials += _near_copies(inputs[rows], is_number, y[rows])
+        groupings += _near_copies(inputs[rows], is_number, y[rows])
         sample = rows[:ROWS]
-        trials += _few_groups(x[sample], is_number, y[sample], has_classes, len(x) <= MOST_CLUSTERED)
+        groupings += _few_groups(x[sample], is_number, y[sample], has_classes, len(x) <= MOST_CLUSTERED)
     if has_classes:  # groups that are the classes themselves would leave nothing to learn from
-        trials = [trial for trial in trials if len(set(trial.groups)) > 3 * codes.max()]
-    found = _finest(trials)
+        groupings = [grouping for grouping in groupings if len(set(grouping.groups)) > 3 * codes.max()]
+    found = _finest(groupings)
     is_class_by_class = has_classes and np.count_nonzero(np.diff(codes)) <= codes.max()
     is_sorted_by_target = is_class_by_class or _is_sorted(np.diff(codes))
     if (found and found.is_identifier) or is_sorted_by_target or not is_number.any():
         return found
     series = list(_series(inputs, is_number, y, np.sort(distinct)))
-    costs_most = series and all(series[0].drop > trial.drop for trial in trials)
+    costs_most = series and all(series[0].drop > grouping.drop for grouping in groupings)
     if costs_most and found and found.radius and _are_stretches(inputs[:, is_number], found.radius):
         return series[0].dependence
-    return _finest([*trials, *series])
+    return _finest([*groupings, *series])

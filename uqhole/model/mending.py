@@ -116,7 +116,7 @@ def mend(
         if val is not None:
             _calibrate(method, subject, held_out, plan)
         model = Model(method, subject)
-        if trial := subject.trial(rows):
+        if trial := subject.reference_rows(rows):
             verify(model, trial)
     model._neighbours = neighbours
     return model

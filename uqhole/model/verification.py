@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from uqhole.adapters.base import Trial
+from uqhole.adapters.base import ReferenceRows
 from uqhole.adapters.chunks import Observed
 from uqhole.core.inputs import joined
 from uqhole.data.reasons import format_number
@@ -14,7 +14,7 @@ SINGLES = 6
 SHARE = 0.01  # of the spread over the rows, up to which a difference is rounding
 
 
-def verify(model: BaseModel, trial: Trial) -> None:
+def verify(model: BaseModel, trial: ReferenceRows) -> None:
     """Refuse a mend that changes a prediction, or for which a row alone is not that row in a batch."""
     name, chunks = model.adapter.name, list(trial.read(slice(None)))
     together = Observed(*joined([chunk.x[:3] for chunk in chunks]))

@@ -12,7 +12,7 @@ from uqhole.errors import notify
 from uqhole.storage.files import FORMAT
 from uqhole.storage.migrations import ADAPTER, METHOD, RUN
 from uqhole.storage.migrations.configs import lift_class_paths, lift_run_config
-from uqhole.storage.migrations.estimators import lift_estimator_states, lift_mended_estimator
+from uqhole.storage.migrations.estimators import lift_estimator_state, lift_mended_estimator
 from uqhole.storage.migrations.preparation import lift_preprocessing
 
 _CALIBRATION = "uqhole_calibration"
@@ -66,7 +66,6 @@ def _from_format_2(content: dict[str, Any]) -> dict[str, Any]:
         optimisers, targets = content.get("optimizer_states", ()), old["description"]["outputs"]
         if optimisers and "stand_in" not in state and not record["init_args"].get("mends"):
             lifted["optimizer_states"] = [_joined_levels(each, levels, targets) for each in optimisers]
-    lift_estimator_states(lifted["state_dict"])
     if content.get(ADAPTER, {}).get("kind") == "estimator":
         lifted[ADAPTER] = lift_mended_estimator(content[ADAPTER])
     if run:
@@ -110,13 +109,15 @@ def _with_states(content: dict[str, Any], lift: Callable[..., dict[str, Any]]) -
 
 
 def _state_from_format_2(state: dict[str, Any], is_bent: bool) -> dict[str, Any]:
-    """Drop the stand-ins, mark each mend that ``is_bent``, and join the targets' noise levels."""
+    """Drop the stand-ins, mark each mend that ``is_bent``, lift estimators, and join the noise levels."""
     lifted = copy(state)  # with the versions that PyTorch keeps on it
     for key, value in state.items():
         if key.rpartition(".")[2] == "stand_in":
             del lifted[key]
         elif is_bent and re.search(r"posterior\.(\d+\.)?gain$", key):
             lifted[key.removesuffix("gain") + "bent"] = torch.zeros_like(value)
+        elif isinstance(value, dict) and "reads_raw" in value:
+            lifted[key] = lift_estimator_state(value)
         elif level := _LEVEL.fullmatch(key):
             name = "".join(level.groups())
             lifted[name] = torch.cat([lifted.get(name, value.new_zeros(0)), lifted.pop(key)[None]])
