@@ -125,8 +125,7 @@ class ResidualGP(Mending, PosteriorMethod, DeepEnsemble):
         samples, prediction = self._model(x)
         if prediction is None and not self.likelihood.has_noise:
             prediction = self.likelihood.scores(samples, None)["prediction"]
-        with torch.autocast(self.device.type, enabled=False):
-            return self._kernel_inputs(x), Sampled(samples.to(self.dtype), prediction)
+        return self._kernel_inputs(x), Sampled(samples.to(self.dtype), prediction)
 
     def baseline(self, x: Inputs) -> Tensor:
         outputs = self.mended.baseline(x) if self.mended else None
@@ -135,8 +134,9 @@ class ResidualGP(Mending, PosteriorMethod, DeepEnsemble):
     def _kernel_inputs(self, x: Inputs) -> Tensor:
         if not self.on_features:
             return prepared(x).flatten(1)
-        owner = self.mended or self
-        return last_features(getattr(owner, "networks", getattr(owner, "network", nn.Identity())), x)
+        model = self.mended or self
+        with torch.autocast(self.device.type, enabled=False):
+            return last_features(getattr(model, "networks", getattr(model, "network", nn.Identity())), x)
 
     def _model_at(self, training: Pairs, rows: Tensor) -> Tensor:
         chosen, order = rows.sort()
