@@ -34,6 +34,8 @@ class DataDescription:
     """How many of an input's last numbers stand for its texts."""
     has_tokens: bool = False
     """Whether those are token ids."""
+    nonnegative: Any = False
+    """Whether no training row's quantity was below 0; for several, a list."""
 
     def __post_init__(self) -> None:
         object.__setattr__(
@@ -50,7 +52,10 @@ class DataDescription:
     def of_target(self, index: int) -> "DataDescription":
         """Describe the data as if that one of its ``targets`` were the only one."""
         scale = self.target_scale and (self.target_scale[0][index], self.target_scale[1][index])
-        return replace(self, outputs=1 if scale else 2, target_scale=scale, targets=None)
+        nonnegative = self.nonnegative and self.nonnegative[index]
+        return replace(
+            self, outputs=1 if scale else 2, target_scale=scale, targets=None, nonnegative=nonnegative
+        )
 
     def blank(self, rows: int = 2) -> Inputs:
         """Make a batch to try a network on: zeros, and ones for ids and masks."""
@@ -96,6 +101,11 @@ def _axes(x: Inputs) -> Any:
     if isinstance(x, Mapping):
         return {key: _axes(part) for key, part in x.items()}
     return x.dim() if isinstance(x, Tensor) else [_axes(part) for part in x]
+
+
+def is_nonnegative(labels: Any) -> Any:
+    """Say whether no quantity [examples] is below 0; or, in a list, each of several [examples, targets]."""
+    return (~(labels < 0).any(0)).tolist()
 
 
 @dataclass(frozen=True)

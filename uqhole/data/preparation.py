@@ -78,7 +78,16 @@ class Preparation:
         outputs = len(targets.classes or targets.several or [None])
         has_tokens = bool(self.columns and self.columns.has_tokens)
         return DataDescription(
-            shape, outputs, size, targets.scale, "", dtypes, targets.several, scaling.text, has_tokens
+            shape,
+            outputs,
+            size,
+            targets.scale,
+            "",
+            dtypes,
+            targets.several,
+            scaling.text,
+            has_tokens,
+            targets.nonnegative,
         )
 
     def reader(self) -> Reader:

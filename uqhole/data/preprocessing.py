@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import layer_norm
 
 from uqhole.core.cycles import recurring, width_of
+from uqhole.core.description import is_nonnegative
 from uqhole.core.inputs import Inputs, WithRaw, magnitudes
 from uqhole.core.ranges import Ranges
 from uqhole.core.rarity import Grids, on_grids, sparse_grids
@@ -133,6 +134,17 @@ class InputScaling:
         cyclic = sum(map(width_of, self.cycles.values()))
         return (len(self.mean) + sum(self.levels) + len(self.stand_ins) + cyclic + self.text,)
 
+    def by_column(self, values: Tensor) -> Tensor:
+        """Add up values [rows, prepared inputs] for each raw column of a table. Its texts are left out."""
+        count = len(self.mean)
+        owners = [*range(count), *(count + k for k, size in enumerate(self.levels) for _ in range(size))]
+        owners += [
+            *self.stand_ins,
+            *(place for place, own in self.cycles.items() for _ in range(width_of(own))),
+        ]
+        totals = values.new_zeros(len(values), count + len(self.levels))
+        return totals.index_add_(1, torch.tensor(owners, dtype=torch.long), values[:, : len(owners)])
+
     @property
     def kind(self) -> str:
         return "numbers" if len(self.raw_shape) < 3 else "standardised images" if self.each else "images"
@@ -214,19 +226,25 @@ class TargetCoding:
     scale: Any = None
     several: list[str] | None = None
     """The names of several targets. Quantities have lists in their ``scale``, and labels are 0 or 1."""
+    nonnegative: Any = False
 
     @classmethod
     def of_several(cls, labels: np.ndarray, names: list[str], task: str, standardise: bool) -> "TargetCoding":
         if task == "classification":
             return cls(several=names)
         scales = [cls.fit(own, None, standardise).scale for own in labels.T]
-        return cls(scale=tuple(map(list, zip(*scales, strict=True))), several=names)
+        return cls(
+            scale=tuple(map(list, zip(*scales, strict=True))),
+            several=names,
+            nonnegative=is_nonnegative(labels),
+        )
 
     @classmethod
     def fit(cls, labels: np.ndarray, classes: list[Any] | None, standardise: bool = True) -> "TargetCoding":
         if classes:
             return cls(classes=classes)
-        return cls(scale=(float(labels.mean()), float(labels.std()) or 1.0) if standardise else (0.0, 1.0))
+        scale = (float(labels.mean()), float(labels.std()) or 1.0) if standardise else (0.0, 1.0)
+        return cls(scale=scale, nonnegative=is_nonnegative(labels))
 
     def __call__(self, labels: np.ndarray, source: object) -> Tensor:
         count = len(self.several) if self.several else 1

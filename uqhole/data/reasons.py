@@ -12,6 +12,8 @@ from uqhole.core.ranges import Ranges, extents
 from uqhole.data.tables.columns import RARE, Columns
 from uqhole.data.tables.dates import as_time
 
+MOST_NAMED, LEAST_SHARE = 3, 0.15
+
 
 def format_number(value: float, digits: int = 3) -> str:
     """Write a number briefly, as in 412, 2,029, 0.00479 or 1e6."""
@@ -64,6 +66,31 @@ def reasons(x: Tensor, ranges: Ranges, columns: Columns | None, unknown: Mapping
                 found[row] = f"{name} is {category}"
             else:
                 found[row] = f"{name} is missing; training had no gaps there"
+    return found
+
+
+def novel_columns(x: Tensor, ranges: Ranges, columns: Columns | None, shares: Tensor | None) -> list[str]:
+    """Name what makes each row [rows, columns] novel, or give "".
+
+    That is any value beyond the training range; or else the columns with large ``shares`` of the row's
+    distance from familiar rows.
+    """
+    numbers, found = x.double().numpy()[:, : len(ranges.low)], []
+    is_watched = np.isfinite(ranges.upper) & np.less(ranges.low, ranges.high)
+    widths = np.where(is_watched, np.subtract(ranges.high, ranges.low), np.inf)
+    beyond = np.nan_to_num(np.fmax(ranges.low - numbers, numbers - ranges.high) / widths)
+    for row, excess in enumerate(beyond):
+        if excess.max(initial=0) > 0:
+            place = int(excess.argmax())
+            values = [numbers[row, place], ranges.low[place], ranges.high[place]]
+            value, least, most = format_values(values, place, columns)
+            found.append(f"{input_name(place, columns, 2)} is {value}; training had {least} to {most}")
+            continue
+        largest = [] if shares is None else sorted(enumerate(shares[row].tolist()), key=lambda pair: -pair[1])
+        names = [
+            input_name(place, columns, 2) for place, share in largest[:MOST_NAMED] if share > LEAST_SHARE
+        ]
+        found.append(f"few training rows were like it in {' and '.join(names)}" if names else "")
     return found
 
 

@@ -96,13 +96,16 @@ class Likelihood(nn.Module, ABC):
         """Arrange outputs [..., outputs] by element, as [..., *elements, each element's outputs]."""
         return outputs
 
-    def distributions(self, samples: Tensor) -> Tensor:
-        """Return the parameters [samples, batch, *elements, parameters] of each sample's distribution."""
+    def distributions(self, samples: Tensor, noise: Tensor | None = None) -> Tensor:
+        """Return the parameters [samples, batch, *elements, parameters] of each sample's distribution.
+
+        Any ``noise`` [batch, *elements] multiplies the noise level.
+        """
         return self.split(samples).to(torch.promote_types(samples.dtype, torch.float32))
 
-    def export(self, samples: Tensor) -> Tensor:
+    def export(self, samples: Tensor, noise: Tensor | None = None) -> Tensor:
         """Return the ``distributions`` with three axes."""
-        return self.distributions(samples)
+        return self.distributions(samples, noise)
 
     @staticmethod
     def unpack(exported: Tensor) -> Tensor:
@@ -122,10 +125,10 @@ class Likelihood(nn.Module, ABC):
         zeros = torch.zeros(1, len(targets), description.outputs)
         return float(untrained.scores(zeros, targets)["nll"].mean())
 
-    def scores(self, samples: Tensor, targets: Tensor | None) -> Scores:
+    def scores(self, samples: Tensor, targets: Tensor | None, *, noise: Tensor | None = None) -> Scores:
         """Give each example a prediction and its uncertainties, from [samples, batch, outputs]."""
         labels = None if targets is None else self.labels(targets)
-        return self.score(self.distributions(samples), labels, self.calibration)
+        return self.score(self.distributions(samples, noise), labels, self.calibration)
 
     @staticmethod
     def with_prediction(scores: Scores, prediction: Tensor) -> Scores:
@@ -159,9 +162,12 @@ class Likelihood(nn.Module, ABC):
     @staticmethod
     def columns(scores: Scores, classes: Sequence[Any] | None) -> dict[str, Any]:
         """Return the columns of ``scores.csv``, from ``prediction`` on."""
-        prediction = scores["prediction"].numpy()
-        others = numpy_columns(scores, *UNCERTAINTIES, "lower", "upper", "conformal_size", "scaled_total")
-        return {"prediction": prediction, "confidence": np.full(len(prediction), np.nan)} | others
+        names = "prediction", *UNCERTAINTIES, "lower", "upper", "conformal_size", "scaled_total"
+        return numpy_columns(scores, *names)
+
+    def bounded(self, scores: Scores) -> Scores:
+        """Cut from finished intervals what the target cannot be."""
+        return scores
 
     def set_noise(self, std: Tensor) -> None:
         """Set the noise level of the standardised targets, if it ``has_noise``."""

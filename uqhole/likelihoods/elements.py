@@ -35,10 +35,17 @@ class Elements(Likelihood):
         counts = self.is_labelled(targets) if mask is None else self.is_labelled(targets) & mask
         return self.element_nll(outputs, targets.where(counts, 0)).where(counts, 0).sum(-1).mean(1)
 
-    def scores(self, samples: Tensor, targets: Tensor | None, mask: Tensor | None = None) -> Scores:
+    def scores(
+        self,
+        samples: Tensor,
+        targets: Tensor | None,
+        mask: Tensor | None = None,
+        *,
+        noise: Tensor | None = None,
+    ) -> Scores:
         labels = None if targets is None else self.labels(targets)
         stds = self.scale[1] if self.scale else 1.0
-        return self.score(self.distributions(samples), labels, self.calibration, mask, stds)
+        return self.score(self.distributions(samples, noise), labels, self.calibration, mask, stds)
 
     @classmethod
     def score(
@@ -62,9 +69,9 @@ class Elements(Likelihood):
             rows |= {"nll": masked_mean(each["nll"], counts), "error": masked_mean(errors, counts)}
         return _prefixed(each) | rows | {"mask": mask}
 
-    def export(self, samples: Tensor) -> Tensor:
+    def export(self, samples: Tensor, noise: Tensor | None = None) -> Tensor:
         """Give every element's first parameter, and then every element's second."""
-        return self.distributions(samples).mT.flatten(-2)
+        return self.distributions(samples, noise).mT.flatten(-2)
 
     @staticmethod
     def unpack(exported: Tensor) -> Tensor:

@@ -9,10 +9,17 @@ from torch import Tensor, nn
 
 from uqhole.core.description import DataDescription
 from uqhole.likelihoods.base import Likelihood
-from uqhole.metrics.noise import held_out_narrowing, held_out_noise
+from uqhole.metrics.noise import (
+    FLAT,
+    held_out_narrowing,
+    held_out_noise,
+    held_out_shape,
+    held_out_tails,
+    noise_shape,
+)
 from uqhole.metrics.promise import FLOOR
 from uqhole.metrics.summaries import summarise_regression
-from uqhole.metrics.uncertainty import Scores, in_float64, regression_scores
+from uqhole.metrics.uncertainty import NORMAL_95, Scores, in_float64, regression_scores
 
 
 class Gaussian(Likelihood):
@@ -21,8 +28,8 @@ class Gaussian(Likelihood):
     With ``levels`` = 0 the second output sets each input's noise. Otherwise each of that many
     networks learns one noise level, held apart so that no optimiser couples them.
 
-    That noise σ serves training. Once it is calibrated, scores use √((a·σ)² + b²), with ``noise`` = (a, b),
-    and the intervals' ``narrowing``. A level that ``is_given`` by the user stays.
+    That noise σ serves training. Once it is calibrated, scores use m·√((a·σ)² + b²), with ``noise`` = (a, b),
+    where m is the row's ``noise_shape``. A level that ``is_given`` by the user stays.
     """
 
     has_noise = True
@@ -31,14 +38,14 @@ class Gaussian(Likelihood):
     PACE = 4.0
     SMALLEST_STD = 1e-3
 
-    def __init__(self, scale: Any, levels: int) -> None:
+    def __init__(self, scale: Any, levels: int, nonnegative: Any = False) -> None:
         super().__init__()
-        self.scale, self.is_given = scale, False
+        self.scale, self.nonnegative, self.is_given = scale, nonnegative, False
         self.levels = nn.ParameterList(torch.zeros(np.shape(scale[1])) for _ in range(levels))
 
     @classmethod
     def of(cls, description: DataDescription, networks: int, noise: str) -> Self:
-        return cls(description.target_scale, 0 if noise == "per_input" else networks)
+        return cls(description.target_scale, 0 if noise == "per_input" else networks, description.nonnegative)
 
     @staticmethod
     def outputs(description: DataDescription, noise: str) -> int:
@@ -91,16 +98,31 @@ class Gaussian(Likelihood):
             self.calibration = self._held_out_calibration(exported, labels)
 
     def _held_out_calibration(self, exported: Tensor, labels: Tensor) -> dict[str, Any]:
-        return noise_calibration(exported, labels, self.scale[1], per_input=not self.levels)
+        return noise_calibration(exported, labels, self.scale[1], self.nonnegative, per_input=not self.levels)
 
-    def distributions(self, samples: Tensor) -> Tensor:
+    def distributions(self, samples: Tensor, noise: Tensor | None = None) -> Tensor:
         """Return each sample's mean and noise, in the user's units."""
         means, stds = map(in_float64, self.moments(samples))
-        if noise := self.calibration.get("noise"):
-            factor, floor = stds.new_tensor(noise).unbind(-1)
+        means, unit = self.labels(means), stds.new_tensor(self.scale[1])
+        stds = uncalibrated = stds if noise is None else stds * noise.to(stds)
+        if calibrated := self.calibration.get("noise"):
+            factor, floor = stds.new_tensor(calibrated).unbind(-1)
             stds = ((factor * stds).square() + floor.square()).sqrt()
+        if shape := self.calibration.get("shape"):
+            stds = stds * noise_shape(means / unit, uncalibrated, stds.new_tensor(shape))
         # Each stays contiguous, which makes the sums over the samples quicker.
-        return torch.stack([self.labels(means), stds.new_tensor(self.scale[1]) * stds]).movedim(0, -1)
+        return torch.stack([means, unit * stds]).movedim(0, -1)
+
+    def bounded(self, scores: Scores) -> Scores:
+        if not np.any(self.nonnegative):
+            return scores
+        least = scores["total"].new_tensor(np.where(self.nonnegative, 0, -math.inf).tolist())
+        prefix = "" if "lower" in scores else "each_"
+        lower, upper = (scores[prefix + name].maximum(least) for name in ("lower", "upper"))
+        scores = scores | {f"{prefix}lower": lower, f"{prefix}upper": upper}
+        if "covered" in scores:
+            scores["covered"] = scores["covered"] & (scores["label"] >= least)
+        return scores | ({"conformal_size": upper - lower} if "conformal_size" in scores else {})
 
     def element_nll(self, outputs: Tensor, targets: Tensor) -> Tensor:
         means, stds = self.moments(outputs)
@@ -109,7 +131,9 @@ class Gaussian(Likelihood):
     @staticmethod
     def score(distributions: Tensor, labels: Tensor | None, calibration: dict[str, Any]) -> Scores:
         means, stds = distributions.unbind(-1)
-        return regression_scores(means, stds, labels, calibration.get("narrowing", 1.0))
+        return regression_scores(
+            means, stds, labels, calibration.get("narrowing", 1.0), calibration.get("tails")
+        )
 
     @staticmethod
     def temper(distributions: Tensor, temperature: float) -> Tensor:
@@ -143,11 +167,17 @@ class Gaussian(Likelihood):
         return means.mean(0)[..., None], epistemic, FLOOR * float(total.min())
 
 
-def noise_calibration(distributions: Tensor, labels: Tensor, unit: float, per_input: bool) -> dict[str, Any]:
-    """Fit one quantity's ``noise`` and ``narrowing`` to the held-out examples that have a label."""
+def noise_calibration(
+    distributions: Tensor, labels: Tensor, unit: float, nonnegative: bool, per_input: bool
+) -> dict[str, Any]:
+    """Fit one quantity's noise and its intervals to the held-out examples that have a label."""
     if not (known := labels.isfinite()).any():
-        return {"noise": (1.0, 0.0), "narrowing": 1.0}
+        return {"noise": (1.0, 0.0), "shape": FLAT, "narrowing": 1.0, "tails": (NORMAL_95, NORMAL_95)}
     (means, stds), labels = (distributions[:, known] / unit).unbind(-1), labels[known] / unit
-    factor, floor = held_out_noise(means, stds if per_input else None, labels)
-    scores = regression_scores(means, ((factor * stds).square() + floor**2).sqrt(), labels)
-    return {"noise": (factor, floor), "narrowing": held_out_narrowing(scores["error"], scores["total"])}
+    shape = held_out_shape(means, stds, labels, nonnegative, per_input)
+    factors = noise_shape(means, stds, means.new_tensor(shape))
+    factor, floor = held_out_noise(means, stds if per_input else None, labels, factors)
+    scores = regression_scores(means, factors * ((factor * stds).square() + floor**2).sqrt(), labels)
+    narrowing = held_out_narrowing(scores["error"], scores["total"])
+    tails = held_out_tails((labels - scores["prediction"]) / scores["total"].sqrt(), narrowing)
+    return {"noise": (factor, floor), "shape": shape, "narrowing": narrowing, "tails": tails}

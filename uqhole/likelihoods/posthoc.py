@@ -15,11 +15,12 @@ from uqhole.likelihoods import LIKELIHOODS
 from uqhole.metrics.uncertainty import Scores
 
 TEMPERATURES = (0.01, 100.0)
+FEWEST_BEYOND = 5  # rows in each tail, for it to have a limit of its own
 
 
 def conformal_rank(examples: int, coverage: float) -> int:
     """Return ⌈(n + 1) · coverage⌉, exactly. With a rank above n, no finite set has that coverage."""
-    return math.ceil((examples + 1) * Fraction(str(coverage)))
+    return math.ceil((examples + 1) * Fraction(f"{coverage:.12g}"))
 
 
 def _limit(nonconformity: Tensor, coverage: float) -> float:
@@ -28,17 +29,25 @@ def _limit(nonconformity: Tensor, coverage: float) -> float:
     return values.kthvalue(rank).values.item() if rank <= len(values) else math.inf
 
 
+def _limits(nonconformity: Tensor, coverage: float) -> Any:
+    """Find the limit of each element. None is below 0, so that an interval holds its prediction."""
+    each = [max(_limit(column, coverage), 0.0) for column in nonconformity.reshape(len(nonconformity), -1).T]
+    return each if nonconformity.dim() > 1 else each[0]
+
+
 @dataclass(frozen=True)
 class PostHoc:
     """Holds a temperature, and the conformal ``limit`` on nonconformity. None leaves either out.
 
     The ``task``'s likelihood says what both mean. ``limits`` has one for each class or each target.
+    Where a quantity has ``lower_limits`` too, each tail has its own, and the others hold above the prediction.
     """
 
     task: str
     temperature: float | None = None
     limit: float | None = None
     limits: list[float] | None = None
+    lower_limits: float | list[float] | None = None
     coverage: float | None = None
     error_limit: dict[str, Any] | None = None
     """The fields of an ``ErrorLimit``."""
@@ -62,10 +71,16 @@ class PostHoc:
 
     def with_limit(self, samples: Tensor, targets: Tensor, coverage: float) -> "PostHoc":
         """Find the limit that covers a new example like these with a chance of at least ``coverage``."""
-        values = LIKELIHOODS[self.task].nonconformity(self.scaled(samples, targets))
-        if values.dim() == 1:
-            return replace(self, limit=_limit(values, coverage), coverage=coverage)
-        return replace(self, limits=[_limit(column, coverage) for column in values.T], coverage=coverage)
+        likelihood, scaled = LIKELIHOODS[self.task], self.scaled(samples, targets)
+        values, fitted, share = likelihood.nonconformity(scaled), replace(self, coverage=coverage), coverage
+        if (
+            likelihood.has_noise
+            and (~values.isnan()).sum(0).min() * (1 - coverage) > 2 * FEWEST_BEYOND - 1e-3
+        ):
+            values, share = values * (scaled["label"] - scaled["prediction"]).sign(), (1 + coverage) / 2
+            fitted = replace(fitted, lower_limits=_limits(-values, share))
+        found = _limits(values, share)
+        return replace(fitted, limits=found) if values.dim() > 1 else replace(fitted, limit=found)
 
     def with_limits(self, samples: Tensor, targets: Tensor, coverage: float) -> "PostHoc":
         """Find such a limit within each class (Vovk, 2012). One with too few examples is in every set."""
@@ -79,5 +94,14 @@ class PostHoc:
         scores = {f"scaled_{name}": column for name, column in scaled.items()} if self.temperature else {}
         if self.limit is None and self.limits is None:
             return scores
-        limit = scaled["total"].new_tensor(self.limits or self.limit)
-        return scores | LIKELIHOODS[self.task].conformal(scaled, limit)
+        limit = scaled["total"].new_tensor(self.limit if self.limits is None else self.limits)
+        found = LIKELIHOODS[self.task].conformal(scaled, limit)
+        if self.lower_limits is not None:
+            below = LIKELIHOODS[self.task].conformal(scaled, limit.new_tensor(self.lower_limits))
+            found |= {name: ends for name, ends in below.items() if name.endswith("lower")}
+            found["conformal_size"] = (found["conformal_size"] + below["conformal_size"]) / 2
+            if "covered" in found:
+                found["covered"] = found["covered"].where(
+                    scaled["label"] > scaled["prediction"], below["covered"]
+                )
+        return scores | found

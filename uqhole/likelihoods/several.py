@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -82,7 +83,8 @@ class SeveralQuantities(SeveralTargets, Gaussian):
         return torch.cat(list(each), -1)
 
     def _held_out_calibration(self, exported: Tensor, labels: Tensor) -> dict[str, Any]:
-        targets = zip(self.unpack(exported).unbind(-2), labels.T, self.scale[1], strict=True)
+        bounds = np.broadcast_to(self.nonnegative, len(self.names)).tolist()
+        targets = zip(self.unpack(exported).unbind(-2), labels.T, self.scale[1], bounds, strict=True)
         each = [noise_calibration(*target, per_input=False) for target in targets]
         return {name: [calibration[name] for calibration in each] for name in each[0]}
 
@@ -126,7 +128,7 @@ class SeveralLabels(SeveralTargets, Categorical):
     def element_nll(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return super().element_nll(outputs, targets.long())
 
-    def export(self, samples: Tensor) -> Tensor:
+    def export(self, samples: Tensor, noise: Tensor | None = None) -> Tensor:
         """Give the labels' logits first, and then the zeros."""
         return self.distributions(samples).flip(-1).mT.flatten(-2)
 

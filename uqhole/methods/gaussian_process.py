@@ -5,6 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from uqhole.core.batch import TrainingSet
+from uqhole.core.sampled import Sampled
 from uqhole.errors import require
 from uqhole.likelihoods.base import ClassWeight
 from uqhole.methods.base.fitted import FittedMethod
@@ -58,9 +59,15 @@ class GaussianProcess(FittedMethod):
         self.likelihood.set_noise(self.posterior.noise_std)
 
     def sample(self, x: Tensor) -> Tensor:
+        return self.sampled(x).samples
+
+    def sampled(self, x: Tensor) -> Sampled:
         require(self.posterior.is_fitted, "This GaussianProcess is not trained. Fit it, or give a ckpt_path.")
-        samples = self.posterior.samples(x)
-        return (samples.float() if x.is_mps else samples).to(x.device)
+        sampled = self.posterior.sampled(x)
+        return sampled.like(x) if x.is_mps else sampled
+
+    def gaps(self, x: Tensor) -> Tensor | None:
+        return self.posterior.gaps(x)
 
     def baseline(self, x: Tensor) -> Tensor:
         return self.sample(x).mean(0)

@@ -6,11 +6,11 @@ from sklearn.base import BaseEstimator
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from torch import Tensor
 
-from uqhole.core.inputs import Inputs, mapped, prepared
+from uqhole.core.inputs import Inputs, prepared
+from uqhole.core.sampled import Sampled
 from uqhole.methods.estimator import Estimator
 from uqhole.model.capabilities import Capabilities
 from uqhole.model.plain import Mending
-from uqhole.model.sampler import Sampled
 from uqhole.posteriors.mend import new_mend
 
 
@@ -42,12 +42,9 @@ class MendedEstimator(Mending, Estimator):
         self.posterior = new_mend(self.description, self.inducing, self.samples, self.keep_rows, self.seed)
 
     def fit(self, x: Inputs, y: Tensor) -> None:
-        def model_at(rows: Tensor) -> Tensor:
-            return self.baseline(mapped(lambda part: part[rows.to(part.device)], x))[None]
-
         super().fit(x, y)
         self.create()
-        self.posterior.to(self.device).fit_around([(prepared(x), y)], model_at)
+        self.posterior.to(self.device).fit_around([(prepared(x), y)])
         self.likelihood.set_noise(self.posterior.noise_std)
 
     def _noise(self, *_: Any) -> float:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -14,16 +13,14 @@ from uqhole.backbones.modes import evaluating
 from uqhole.core.batch import Pairs
 from uqhole.core.description import DataDescription
 from uqhole.core.inputs import Inputs, placed, prepared
-from uqhole.core.seeds import seeded
+from uqhole.core.sampled import Sampled
 from uqhole.errors import require
 from uqhole.methods.base.post_training import PosteriorMethod
 from uqhole.methods.base.predictor import Predictor
 from uqhole.methods.ensemble import DeepEnsemble
 from uqhole.model.capabilities import Capabilities
 from uqhole.model.plain import Mending
-from uqhole.model.sampler import Sampled
 from uqhole.posteriors.mend import new_mend
-from uqhole.posteriors.views import ChosenRows
 from uqhole.storage.spool import Spool
 
 
@@ -36,7 +33,7 @@ class ResidualGP(Mending, PosteriorMethod, DeepEnsemble):
         samples: The number of draws.
         on: Whether the kernel acts on the ``inputs``, or on the ``features`` that the last layer sees.
         inducing: The most points that span the kernel. Every training example counts, whatever this is.
-        scale: The standard deviation of an output far from the data. By default from the training set.
+        scale: The standard deviation of an output far from the data. By default 3 for a logit.
         keep_rows: Take training examples for those points, which the model then holds. By default each point
             is a mean of three.
         mends: A trained method, which is neither rebuilt nor trained. ``--ckpt_path`` sets this.
@@ -122,7 +119,7 @@ class ResidualGP(Mending, PosteriorMethod, DeepEnsemble):
         return self.mended.sampled(x) if self.mended else Sampled(self.networks(x))
 
     def observe(self, x: Inputs) -> tuple[Tensor, Sampled]:
-        samples, prediction = self._model(x)
+        samples, prediction = self._model(x)[:2]
         if prediction is None and not self.likelihood.has_noise:
             prediction = self.likelihood.scores(samples, None)["prediction"]
         return self._kernel_inputs(x), Sampled(samples.to(self.dtype), prediction)
@@ -138,19 +135,14 @@ class ResidualGP(Mending, PosteriorMethod, DeepEnsemble):
         with torch.autocast(self.device.type, enabled=False):
             return last_features(getattr(model, "networks", getattr(model, "network", nn.Identity())), x)
 
-    def _model_at(self, training: Pairs, rows: Tensor) -> Tensor:
-        chosen, order = rows.sort()
-        with seeded(self.seed, "mended", device=self.device):
-            batches = (placed(x, self.device, self.dtype) for x, _ in ChosenRows(training, chosen))  # type: ignore[arg-type]
-            return torch.cat([self._model(x).samples for x in batches], 1)[:, order.argsort()]
+    def gaps(self, x: Inputs) -> Tensor | None:
+        return None if self.on_features else super().gaps(x)
 
     def compute_posterior(self, training: Pairs) -> None:
         if not self.on_features and self._fitted_at not in (None, -1):
-            # A kernel on the inputs does not move with the weights.
-            return self.posterior.follow(partial(self._model_at, training))
+            return  # a kernel on the inputs does not move with the weights
         self._new_posterior()
         with Spool((self._kernel_inputs(x), y) for x, y in self.placed(training)) as batches:
-            self.posterior.fit_around(batches, partial(self._model_at, training))
+            self.posterior.fit_around(batches)
         if self._fitted_at is None and not self.mended:
             self.likelihood.set_noise(self.posterior.noise_std)  # a user's weights hold none
-        return None

@@ -1,4 +1,4 @@
-"""The epistemic uncertainty above which a row is flagged."""
+"""The novelty above which a row is flagged, and the uncertainties that a batch is monitored against."""
 
 import math
 
@@ -9,14 +9,14 @@ FLAGGED_SHARE = 0.05
 MOST_REFERENCES = 2000
 
 
-def threshold_of(epistemic: Tensor, outside: Tensor) -> float:
+def threshold_of(novelty: Tensor, outside: Tensor) -> float:
     """Set the threshold from held-out rows, so that 5% of new rows are flagged.
 
     That counts those ``outside`` the training data, but uncertainty keeps at least half of the share.
     """
     taken = float(outside.double().mean()) * (not outside.all())
     share = max(FLAGGED_SHARE - taken, FLAGGED_SHARE / 2) / (1 - taken)
-    inside = epistemic[~outside] if taken else epistemic
+    inside = novelty[~outside] if taken else novelty
     # A new row passes the k-th highest of n with the chance k / (n + 1), which is Weibull's position.
     return float(np.quantile(inside.numpy(), max(1 - share, 0), method="weibull"))
 

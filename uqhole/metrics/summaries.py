@@ -17,7 +17,7 @@ from uqhole.metrics.shuffle import shuffle_gain
 from uqhole.metrics.uncertainty import Scores
 
 UNCERTAINTIES = ("total", "aleatoric", "epistemic")
-BASELINES = ("total", "aleatoric", "max_softmax", "energy", "input_sd", "nearest")
+BASELINES = ("novelty", "total", "aleatoric", "max_softmax", "energy", "input_sd", "nearest")
 SCALED = ("nll", "brier", "ece", "coverage", "calibration_error")
 
 
@@ -39,7 +39,7 @@ def summarise_classification(scores: Scores) -> dict[str, Tensor]:
 
 def summarise_regression(scores: Scores) -> dict[str, Tensor]:
     """Measure the error, calibration and uncertainty of a quantity, and its 95% intervals' coverage."""
-    squared_error = scores["error"].square().mean()
+    squared_error, close = scores["error"].square().mean(), is_close(scores["error"])
     return {
         "rmse": squared_error.sqrt(),
         "r2": 1 - squared_error / scores["label"].var(correction=0),
@@ -47,7 +47,11 @@ def summarise_regression(scores: Scores) -> dict[str, Tensor]:
         "coverage": scores["within"].double().mean(),
         "calibration_error": curve_error(calibration_curve(scores["quantile"])),
         "expected_error": expected_error(len(scores["quantile"])).to(squared_error),
-        **summarise_uncertainty(scores, is_close(scores["error"])),
+        # Noise is no fault of the epistemic uncertainty's, so each error counts in units of its row's.
+        **summarise_uncertainty(
+            scores, is_close(scores["error"] / scores["aleatoric"].sqrt().clamp(min=1e-30))
+        ),
+        "error_auroc_total": auroc(scores["total"][close], scores["total"][~close]),
         "aurc": aurc(scores["epistemic"], scores["error"]),
     }
 

@@ -1,6 +1,7 @@
 """Scores of each example, from a method's samples."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -91,13 +92,17 @@ def classification_scores(
 
 
 def regression_scores(
-    means: Tensor, stds: Tensor, targets: Tensor | None = None, narrowing: float | list[float] = 1.0
+    means: Tensor,
+    stds: Tensor,
+    targets: Tensor | None = None,
+    narrowing: float | list[float] = 1.0,
+    tails: Any = None,
 ) -> Scores:
     """Score an equal mixture of Gaussians; ``means`` and ``stds`` are [samples, examples, *elements].
 
     By the law of total variance, ``aleatoric`` = mean_s σ_s², ``epistemic`` = var_s μ_s, and ``total``
     is their sum, all in the targets' units squared. The 95% interval runs from ``lower`` to ``upper``,
-    which are the prediction ∓ 1.96 · narrowing · √total.
+    which lie ``tails`` times √total below and above the prediction: by default 1.96 · narrowing each.
 
     Targets [examples, *elements] add ``error``, whether they lie ``within`` that, the mixture's ``nll``, and
     ``quantile``, its distribution function at the target.
@@ -105,11 +110,12 @@ def regression_scores(
     means, stds = in_float64(means), in_float64(stds)
     prediction, aleatoric = means.mean(0), stds.square().mean(0)
     epistemic = (means - means[0]).var(0, correction=0)  # exactly 0 for identical samples
-    reach = NORMAL_95 * means.new_tensor(narrowing) * (aleatoric + epistemic).sqrt()
+    down, up = means.new_tensor(tails).unbind(-1) if tails else [NORMAL_95 * means.new_tensor(narrowing)] * 2
+    std = (aleatoric + epistemic).sqrt()
     scores = {
         "prediction": prediction,
-        "lower": prediction - reach,
-        "upper": prediction + reach,
+        "lower": prediction - down * std,
+        "upper": prediction + up * std,
         "total": aleatoric + epistemic,
         "aleatoric": aleatoric,
         "epistemic": epistemic,
@@ -120,7 +126,7 @@ def regression_scores(
         log_densities = -0.5 * z.square() - stds.log() - 0.5 * math.log(2 * math.pi)
         scores["label"] = targets
         scores["error"] = (prediction - targets).abs()
-        scores["within"] = scores["error"] <= reach
+        scores["within"] = (scores["lower"] <= targets) & (targets <= scores["upper"])
         scores["nll"] = math.log(len(means)) - log_densities.logsumexp(0)
         scores["quantile"] = torch.special.ndtr(z).mean(0)
     return scores

@@ -1,5 +1,6 @@
 """From a caller's rows to their scores: the steps beneath a Model's public methods and the commands."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,18 +19,21 @@ from uqhole.core.batch import Batch
 from uqhole.core.inputs import Inputs, joined
 from uqhole.core.ranges import Ranges
 from uqhole.core.repeats import without_copies
+from uqhole.core.sampled import Sampled
 from uqhole.core.seeds import sampling
 from uqhole.data.examples import Examples
-from uqhole.data.reasons import input_name, reasons
+from uqhole.data.reasons import input_name, novel_columns, reasons
 from uqhole.errors import UserError, require
+from uqhole.metrics.novelty import surprise
 from uqhole.metrics.uncertainty import Scores
 from uqhole.model.decisions.columns import decision_columns
 from uqhole.model.decisions.drift import Drift, assess
 from uqhole.model.draws import FixedDraws
-from uqhole.model.sampler import Sampled, Sampler
+from uqhole.model.sampler import Sampler
 from uqhole.model.scoring import Scorer, scores_of
 from uqhole.storage.scores import probabilities_last
 
+SELDOM = math.log(10)  # the surprise of a row that is further out than nine in ten familiar ones
 Wanted = Literal["none", "arrived", "all"]
 """Which labels are read: none, those that the rows have, or one for every row."""
 
@@ -45,7 +49,7 @@ class Part(NamedTuple):
 
 @dataclass
 class ScoredRows:
-    """Holds rows' scores, why each lies ``outside`` the training data, and the profile's ``counts``."""
+    """Holds rows' scores, what is ``outside`` the usual in each, and the profile's ``counts``."""
 
     examples: Examples
     scores: Scores
@@ -137,14 +141,32 @@ class BaseModel:
             if wanted == "all":
                 scores["keys"] = part.chunk.keys
             if keeps_samples:
-                scores["samples"] = self.sampler.likelihood.export(sampled.samples).transpose(0, 1).cpu()
+                scores["samples"] = (
+                    self.sampler.likelihood.export(sampled.samples, sampled.noise).transpose(0, 1).cpu()
+                )
             found.append(scores | {"outside": torch.from_numpy(part.outside != ""), "labelled": part.arrived})
-            outside.append(part.outside)
+            outside.append(self._with_novel_columns(part, scores))
             if self.profile and self.preparation and wanted == "arrived":
                 counts.append(self.profile.count(self.preparation.scaling.with_gaps(part.chunk.raw)))
         scores = found[0] if len(found) == 1 else joined(found)
         total = torch.stack(counts).sum(0) if counts else None
         return ScoredRows(examples, scores, np.concatenate(outside), total, len(sampled.samples))
+
+    def _with_novel_columns(self, part: Part, scores: Scores) -> np.ndarray:
+        """Add to the reasons of rows outside the training data the columns that make other rows novel."""
+        calibration, scaling = self.sampler.calibration, self.intake.scaling
+        if calibration.threshold is None or not (scaling and scaling.ranges and len(scaling.raw_shape) == 1):
+            return part.outside
+        rows = (scores["novelty"] > calibration.threshold) & torch.from_numpy(part.outside == "")
+        if scaling.tree or (self.preparation and self.preparation.encoder) or not rows.any():
+            return part.outside
+        shares, tail = None, (calibration.tails or {}).get("unexplained")
+        if tail and (gaps := self.sampler.gaps(part.chunk.x)) is not None:
+            gaps, is_far = gaps.cpu()[rows], surprise(scores["unexplained"][rows], tail) > SELDOM
+            shares = scaling.by_column(gaps / gaps.sum(1, keepdim=True) * is_far[:, None])
+        reasons, raw = part.outside.copy(), scaling.with_gaps(part.chunk.raw[rows])
+        reasons[rows.numpy()] = novel_columns(raw, scaling.ranges, self.intake.reader.columns, shares)
+        return reasons
 
     def held_out(self, inputs: Any, y: Any) -> Scores:
         """Score the labelled rows behind a promise. Training rows are refused, and copies count once."""

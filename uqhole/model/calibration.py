@@ -13,14 +13,16 @@ from uqhole.backbones.modes import evaluating
 from uqhole.core.batch import Batch
 from uqhole.core.inputs import prepared
 from uqhole.core.repeats import row_keys, without_copies
+from uqhole.core.sampled import Sampled
 from uqhole.data.preparation import Preparation
 from uqhole.errors import notify
 from uqhole.metrics.flags import reference_of, threshold_of
+from uqhole.metrics.novelty import MEASURES, novelty, tail_of
 from uqhole.metrics.uncertainty import Scores
 from uqhole.model.decisions.columns import fit_error_limit
 from uqhole.model.draws import FixedDraws
 from uqhole.model.plan import PostHocPlan
-from uqhole.model.sampler import Sampled, Sampler
+from uqhole.model.sampler import Sampler
 from uqhole.model.scoring import Scorer, scores_of
 
 AMPLE_ROWS = 100
@@ -60,8 +62,9 @@ class Calibrator:
         if self.plan:  # which is fitted once the noise level is known
             found |= {"drawn": sampled.samples.transpose(0, 1), "target": batch.y}
             found["keys"] = row_keys(prepared(batch.x)) if batch.keys is None else batch.keys
-            if sampled.prediction is not None:
-                found["own_prediction"] = sampled.prediction
+            found |= {
+                f"drawn_{k}": v for k, v in sampled._asdict().items() if k != "samples" and v is not None
+            }
         return found
 
     @torch.no_grad()
@@ -75,11 +78,13 @@ class Calibrator:
                 self._fit_plan(self.plan, scores)
 
     def _set_thresholds(self, scores: Scores) -> None:
-        tested, outside = scores["epistemic"], scores["outside"]
-        served = scores.pop("served_epistemic", tested)
-        own = self.sampler.calibration
-        own.threshold, own.test_threshold = threshold_of(served, outside), threshold_of(tested, outside)
-        own.reference, own.posthoc = reference_of(served, outside), None
+        own, outside = self.sampler.calibration, scores["outside"]
+        served = scores | {"epistemic": scores.pop("served_epistemic", scores["epistemic"])}
+        own.tails = {name: tail_of(served[name]) for name in MEASURES if name in served}
+        scores["novelty"] = novelty(scores, own.tails)
+        own.threshold = threshold_of(novelty(served, own.tails), outside)
+        own.test_threshold = threshold_of(scores["novelty"], outside)
+        own.reference, own.posthoc = reference_of(served["epistemic"], outside), None
 
     def _set_noise(self, scores: Scores) -> None:
         if self.labelled and (panel := self.scorer.board.panels.get("val")):
@@ -91,11 +96,16 @@ class Calibrator:
         kept = without_copies(scores.pop("keys"), scores["target"])
         plan.check(len(kept), sampler.description, "Copies of a row count once. Give more rows, or lower")
         drawn, scores = scores.pop("drawn")[kept], {name: column[kept] for name, column in scores.items()}
-        sampled = Sampled(drawn.transpose(0, 1).to(sampler.device), scores.get("own_prediction"))
+        sampled = Sampled(
+            drawn.transpose(0, 1).to(sampler.device), *(scores.get(f"drawn_{k}") for k in Sampled._fields[1:])
+        )
         final = scores_of(sampler, sampled, scores["target"].to(sampler.device), posthoc=False)
         final = {name: column.cpu() for name, column in final.items()} | {"outside": scores["outside"]}
         posthoc = plan.fit(
-            sampler.likelihood.export(sampled.samples).cpu(), final["label"], kind, sampler.seed
+            sampler.likelihood.export(sampled.samples, sampled.noise).cpu(),
+            final["label"],
+            kind,
+            sampler.seed,
         )
         if plan.max_error is not None:
             threshold = sampler.calibration.test_threshold

@@ -14,8 +14,9 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from uqhole.core.inputs import Inputs, in_chunks, mapped
+from uqhole.core.sampled import Sampled
 from uqhole.core.seeds import CPU, generator, seeded
-from uqhole.model.sampler import Sampled, Sampler
+from uqhole.model.sampler import Sampler
 
 _DROPOUTS = (functional.dropout, functional.dropout1d, functional.dropout2d, functional.dropout3d)
 _LIKE = (torch.randn_like, torch.rand_like)
@@ -100,5 +101,4 @@ class FixedDraws:
     def __call__(self, x: Inputs) -> Sampled:
         if self.takes_batches:
             return self._replay(x)
-        samples, predictions = zip(*map(self._alone, in_chunks(x, 1)), strict=True)
-        return Sampled(torch.cat(samples, 1), None if predictions[0] is None else torch.cat(predictions))
+        return Sampled.of_rows([self._alone(row) for row in in_chunks(x, 1)])

@@ -23,7 +23,7 @@ from uqhole.posteriors.buffers import as_numbers
 from uqhole.storage.files import replacing
 from uqhole.storage.migrations.scaling import without_stand_ins
 
-OUTPUTS = ("prediction", *UNCERTAINTIES, "probabilities", "each_epistemic", "each_probabilities")
+OUTPUTS = ("prediction", *UNCERTAINTIES, "novelty", "probabilities", "each_epistemic", "each_probabilities")
 SUFFIXES = (".pt2", ".pt", ".pth", ".zip", "", ".onnx")
 METADATA = "uqhole.json"
 
@@ -65,7 +65,7 @@ class _Program(nn.Module):
             x = torch.cat([x[:, :place], days, x[:, place + 1 :]], 1)
         prepared = self.scaling(x) if self.scaling else x
         scores = scores_of(self.method, self.draw(prepared.to(self.method.dtype)), None, posthoc=False)
-        flagged = (scores["epistemic"] > self.threshold) | ~scores["total"].isfinite()
+        flagged = (scores["novelty"] > self.threshold) | ~scores["total"].isfinite()
         for rows in refused:
             flagged = flagged | rows
         if self.ranges:

@@ -16,7 +16,7 @@ from uqhole.adapters.labels import Labels, columns_named, titles_of
 from uqhole.adapters.network import INPUTS, NetworkAdapter
 from uqhole.adapters.survey import adapt_estimator
 from uqhole.core.batch import Batch
-from uqhole.core.description import DataDescription, Task
+from uqhole.core.description import DataDescription, Task, is_nonnegative
 from uqhole.core.ranges import Extremes
 from uqhole.core.seeds import seeded
 from uqhole.data.readers.in_memory import is_data
@@ -179,7 +179,10 @@ def _fit(
             text=text,
         )
         outputs_, scale = LIKELIHOODS[about.kind].describe(y, len(subject.classes or ()) or None)
-        method = Mended(replace(about, outputs=outputs_, target_scale=scale), seed, **options)
+        about = replace(
+            about, outputs=outputs_, target_scale=scale, nonnegative=bool(scale) and is_nonnegative(y)
+        )
+        method = Mended(about, seed, **options)
         method.extremes, method.guard = extremes, guard
         method.fit(_Standardised(spool, method), own, has_val)
         return method, Neighbours(method.posterior.shaped(features) for features, _ in spool)

@@ -14,6 +14,7 @@ from torch import Tensor
 from uqhole.adapters.base import Adapter
 from uqhole.adapters.method import MethodAdapter
 from uqhole.config.plugins import import_class
+from uqhole.core.sampled import Sampled
 from uqhole.core.seeds import sampling
 from uqhole.data.examples import Examples
 from uqhole.errors import notify, require
@@ -26,7 +27,7 @@ from uqhole.model.decisions.drift import Drift
 from uqhole.model.evaluation import Neighbours, ood_by_name, summary
 from uqhole.model.export import write_program
 from uqhole.model.plain import GAUSSIAN_PROCESS, FittedProcess
-from uqhole.model.sampler import Sampled, Sampler
+from uqhole.model.sampler import Sampler
 from uqhole.model.scoring import Scorer, scores_of
 from uqhole.storage.checkpoints import Checkpoint, write_tensors
 from uqhole.storage.folders import claimed, ledger_of
@@ -56,7 +57,7 @@ class Model(BaseModel):
 
     @property
     def threshold(self) -> float | None:
-        """The epistemic uncertainty above which a row is flagged, if validation data set one."""
+        """The novelty above which a row is flagged, if validation data set one."""
         return self.sampler.calibration.threshold
 
     @threshold.setter
@@ -80,7 +81,9 @@ class Model(BaseModel):
         list of them, or a path. The index is a pandas frame's own, and otherwise each row's position.
         """
         if is_empty(inputs := self.adapter.as_frame(inputs)):
-            blank = scores_of(self.sampler, Sampled(torch.zeros(2, 1, self.sampler.outputs)), None)
+            blank = scores_of(
+                self.sampler, Sampled(torch.zeros(2, 1, self.sampler.outputs), None, torch.ones(1)), None
+            )
             rows = ScoredRows(Examples(torch.zeros(1), None), blank, np.array([""]))
             return pd.DataFrame(self.columns(rows))[:0]
         rows = self.scored(inputs)
@@ -101,7 +104,11 @@ class Model(BaseModel):
     def scores(self, inputs: Any) -> Scores:
         """Return the numbers behind ``predict`` as float64 tensors. A class is an index into ``classes``."""
         scores = self.scored(inputs).scores
-        return {name: column for name, column in scores.items() if name not in ("outside", "labelled")}
+        return {
+            name: column
+            for name, column in scores.items()
+            if name not in ("outside", "labelled", "unexplained")
+        }
 
     def evaluate(self, x: Any, y: Any = None, *, ood: Any = (), train: Any = None) -> dict[str, Any]:
         """Measure the flat metrics of ``metrics.json`` on labelled rows, with one model's ``verdicts``.

@@ -10,12 +10,14 @@ from torch import Tensor, nn
 from uqhole.adapters.chunks import Observed
 from uqhole.core.batch import Batch, Pairs
 from uqhole.core.description import DataDescription
-from uqhole.core.inputs import Inputs
+from uqhole.core.inputs import Inputs, prepared
+from uqhole.core.sampled import Sampled
 from uqhole.likelihoods import LIKELIHOODS
 from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.likelihoods.several import SeveralTargets
 from uqhole.metrics.flags import threshold_of
-from uqhole.model.sampler import Sampled, Sampler
+from uqhole.metrics.novelty import novelty, tail_of
+from uqhole.model.sampler import Sampler
 from uqhole.posteriors.mend import Mend, SeveralMends, new_mend
 from uqhole.posteriors.readout import process_sampler
 from uqhole.storage.checkpoints import Checkpoint
@@ -46,9 +48,12 @@ class Mending(Sampler):
         features, model = self.observe(x)
         if not self.posterior.is_fitted:  # as in a Trainer's sanity check
             return model
-        samples = self.posterior.samples_around(features, model.samples).to(model.samples)
+        sampled = self.posterior.sampled_around(features, model.samples).like(model.samples)
         keeps = self.posterior.keeps_prediction and not self.class_weight
-        return Sampled(samples, model.prediction if keeps else None)
+        return sampled._replace(prediction=model.prediction if keeps else None)
+
+    def gaps(self, x: Inputs) -> Tensor | None:
+        return self.posterior.gaps(prepared(x))
 
 
 class Mended(Mending):
@@ -86,8 +91,7 @@ class Mended(Mending):
         Without ample validation rows it spares some, by which to monitor and, failing those, to flag.
         """
         model = self._standardised(outputs).double()[None]
-        model = self._with_noise(model, torch.ones_like(model[0]))  # on which no threshold depends
-        self.posterior.fit_around(batches, lambda rows: model[:, rows], spares=not has_val)
+        self.posterior.fit_around(batches, None if has_val else lambda rows: model[:, rows])
         self.likelihood.set_noise(self.posterior.noise_std)
         self._score_spared()
 
@@ -96,11 +100,15 @@ class Mended(Mending):
         self._score_spared()  # on the scale that has now been chosen
 
     def _score_spared(self) -> None:
-        spared, calibration = self.posterior.spared_samples(), self.calibration
-        if spared is not None and spared.shape[1] >= FEWEST_FOR_THRESHOLD:
-            epistemic = self.likelihood.scores(spared, None)["epistemic"].sort().values
-            calibration.threshold = threshold_of(epistemic, torch.zeros_like(epistemic, dtype=torch.bool))
-            calibration.left_out = epistemic.tolist()
+        spared, calibration = self.posterior.spared(), self.calibration
+        if not spared or spared.unexplained is None or len(spared.unexplained) < FEWEST_FOR_THRESHOLD:
+            return
+        # The model is surer of its training rows than of new ones, so only the posterior's variance compares.
+        calibration.tails = {"unexplained": tail_of(spared.unexplained)}
+        levels = novelty({"unexplained": spared.unexplained}, calibration.tails)
+        calibration.threshold = threshold_of(levels, torch.zeros_like(levels, dtype=torch.bool))
+        samples = self._with_noise(spared.samples, torch.ones_like(spared.samples[0]))
+        calibration.left_out = self.likelihood.scores(samples, None)["epistemic"].sort().values.tolist()
 
     def observe(self, x: Observed) -> tuple[Tensor, Sampled]:
         samples = self._with_noise(self.baseline(x).double()[None], x.variance)
@@ -116,6 +124,9 @@ class Mended(Mending):
 
     def baseline(self, x: Observed) -> Tensor:
         return self._standardised(x.outputs)
+
+    def gaps(self, x: Observed) -> Tensor | None:
+        return self.posterior.gaps(x.features)
 
     def vectors(self, x: Observed) -> Tensor:
         return self.posterior.shaped(x.features)
@@ -157,9 +168,17 @@ class FittedProcess(Sampler):
         return self._entry
 
     def sample(self, x: Tensor) -> Tensor:
+        return self.sampled(x).samples
+
+    def sampled(self, x: Tensor) -> Sampled:
         if isinstance(self.likelihood, SeveralTargets):
-            return self.likelihood.join([process.sample(x) for process in self.per_target])
-        return self.posterior.samples(x)
+            return Sampled.of_targets(
+                [process.sampled(x) for process in self.per_target], self.likelihood.join
+            )
+        return self.posterior.sampled(x)
+
+    def gaps(self, x: Tensor) -> Tensor | None:
+        return None if self.description.targets else self.posterior.gaps(x)
 
     def baseline(self, x: Tensor) -> Tensor:
         return self.sample(x).mean(0)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -13,24 +13,16 @@ from uqhole.core.batch import Batch
 from uqhole.core.description import DataDescription
 from uqhole.core.inputs import Inputs, leaves, prepared
 from uqhole.core.ranges import Extremes, Ranges
+from uqhole.core.sampled import Sampled
 from uqhole.core.seeds import CPU, seeded
 from uqhole.likelihoods import LIKELIHOODS
 from uqhole.likelihoods.base import Likelihood
 from uqhole.likelihoods.posthoc import PostHoc
+from uqhole.metrics.novelty import Tail
 from uqhole.model.capabilities import Capabilities
 from uqhole.model.guard import Guard
 from uqhole.storage.files import FORMAT
 from uqhole.storage.migrations import METHOD
-
-
-class Sampled(NamedTuple):
-    """Holds a batch's samples [samples, batch, outputs], and the prediction of any model that they surround.
-
-    Without such a prediction, the likelihood makes one from the samples.
-    """
-
-    samples: Tensor
-    prediction: Tensor | None = None
 
 
 @dataclass
@@ -38,7 +30,8 @@ class Calibration:
     """Holds what held-out rows have set, beside the likelihood's noise level.
 
     Attributes:
-        threshold: The epistemic uncertainty above which a served row is flagged.
+        tails: How the held-out rows were spread on each measure that ``novelty`` joins.
+        threshold: The novelty above which a served row is flagged.
         test_threshold: The same in a test, where each row has its own random draws and so another level.
         reference: The held-out rows' uncertainties as served, which ``monitor`` sets a batch against.
         left_out: Leave-one-out uncertainties of training rows, where the held-out rows are too few for that.
@@ -46,6 +39,7 @@ class Calibration:
         counts: How many of the held-out ``rows`` meet each condition of the training rows' ``Profile``.
     """
 
+    tails: dict[str, Tail] | None = None
     threshold: float | None = None
     test_threshold: float | None = None
     reference: list[float] | None = None
@@ -97,6 +91,10 @@ class Sampler(nn.Module, ABC):
     def vectors(self, x: Inputs) -> Tensor:
         """Return the vectors [batch, width] between which rows' distances are measured."""
         return torch.cat([part.flatten(1) for part in leaves(prepared(x))], 1)
+
+    def gaps(self, x: Inputs) -> Tensor | None:
+        """Return how far each prepared input lies from familiar values, as [batch, width], if it can tell."""
+        return None
 
     def random_stream(self, batch_index: int) -> AbstractContextManager[None]:
         """Give a test's batch its own random numbers, so that testing repeats and leaves training's alone."""

@@ -10,22 +10,28 @@ from torch import Tensor
 from uqhole.backbones.modes import evaluating
 from uqhole.core.batch import Batch
 from uqhole.core.inputs import Inputs, magnitudes, rows_in
+from uqhole.core.sampled import Sampled
 from uqhole.errors import require
+from uqhole.metrics.novelty import novelty
 from uqhole.metrics.scoreboard import Scoreboard
 from uqhole.metrics.uncertainty import Scores, baseline_scores, classification_scores
-from uqhole.model.sampler import Sampled, Sampler
+from uqhole.model.sampler import Sampler
 
 
 def scores_of(sampler: Sampler, sampled: Sampled, targets: Tensor | None, posthoc: bool = True) -> Scores:
     """Turn a batch's samples into each row's prediction and uncertainties, judged by any targets."""
     likelihood = sampler.likelihood
-    scores = likelihood.scores(sampled.samples, targets)
+    scores = likelihood.scores(sampled.samples, targets, noise=sampled.noise)
     if sampled.prediction is not None:
         scores = likelihood.with_prediction(scores, sampled.prediction)
     if posthoc and (fitted := sampler.calibration.posthoc):
         labels = None if targets is None else likelihood.labels(targets)
-        scores |= fitted.scores(likelihood.export(sampled.samples), labels, scores["prediction"])
-    return scores
+        scores |= fitted.scores(
+            likelihood.export(sampled.samples, sampled.noise), labels, scores["prediction"]
+        )
+    if sampled.unexplained is not None:
+        scores["unexplained"] = sampled.unexplained.to(scores["epistemic"])
+    return likelihood.bounded(scores | {"novelty": novelty(scores, sampler.calibration.tails)})
 
 
 class Scorer:
@@ -96,7 +102,8 @@ class Scorer:
         return sampled.samples
 
     def _keep(self, name: str, batch: Batch, scores: Scores, sampled: Sampled, in_panel: bool) -> None:
-        exported = self.sampler.likelihood.export(sampled.samples) if in_panel or self.keeps_samples else None
+        is_needed = in_panel or self.keeps_samples
+        exported = self.sampler.likelihood.export(sampled.samples, sampled.noise) if is_needed else None
         scores["outside"] = self._outside(batch)
         if self.keeps_samples and exported is not None:
             scores["samples"] = exported.transpose(0, 1)

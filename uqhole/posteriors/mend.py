@@ -1,12 +1,11 @@
 """The mend: a Gaussian process's posterior round a trained model.
 
-With f and a·v the posterior's mean and variance, and h the model's outputs:
+With f the posterior's mean, v the share of its prior variance a that is left, and h the model's outputs:
 
-- A quantity is centred on h, with the variance g²·(a·v + (h − f)²). With g = 1 that is h's expected squared
-  error.
-- Logits are centred on g·((1 − w)·h + w·T·f), with the variance g²·s·T²·a·v.
-  The spread s adds what the model and the posterior disagree by on average. Row by row that
-  would be misleading, since a network's logits stray the most where it is surest.
+- A quantity is centred on h, with the variance a·v + (h − f)², which is h's expected squared error.
+- Logits have the variance s²·v, with one s for every model and training set, so that it falls with data and
+  ignores the model's size. Their centre is such that the samples' mean probabilities are the model's own.
+  Only where held-out rows clearly favour it does the centre become g·((1 − w)·h + w·T·f).
 
 The model is given by its samples [samples, rows, outputs], of which a plain model has one.
 """
@@ -24,18 +23,21 @@ from uqhole.core.batch import Batch, Pairs
 from uqhole.core.description import DataDescription
 from uqhole.core.inputs import joined
 from uqhole.core.processes import from_each
+from uqhole.core.sampled import Sampled
 from uqhole.core.seeds import generator
 from uqhole.likelihoods import LIKELIHOODS
 from uqhole.metrics.uncertainty import in_float64, log_mean_of
 from uqhole.posteriors.prior import paired_noise
 from uqhole.posteriors.process import Moments, ProcessOptions
-from uqhole.posteriors.readout import ProcessSampler, Trial
+from uqhole.posteriors.readout import LabelCost, ProcessSampler
 from uqhole.posteriors.views import OneTarget
 
 SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
-GAINS = [2 ** (step / 4) for step in range(-8, 7)]
-SPREAD_PARTS = (1.0, 0.5, 0.25, 0.1)
-USUAL_SHARE, DISAGREEMENT = 0.5, 0.25
+GAINS = [2 ** (step / 4) for step in range(-8, 9)]
+USUAL_SHARE = 0.5
+FAMILIAR = 0.95  # the share of familiar rows whose probabilities are kept exactly
+PRICE = 2.0  # in nats, of choosing a share and a gain on the rows that judge them
+MATCHING_STEPS = 16
 POWER = 0.25
 """The order of the mean of a classifier's samples. The plain mean of probabilities is flattened by their
 spread, which the posterior's replaces; and in their geometric mean, one sample's 0 rules a class out."""
@@ -45,7 +47,7 @@ ModelAt = Callable[[Tensor], Tensor]
 
 
 class Mend(ProcessSampler):
-    """Surrounds a model of one target. Call ``fit_around``, then ``calibrate``, then ``samples_around``.
+    """Surrounds a model of one target. Call ``fit_around``, then ``calibrate``, then ``sampled_around``.
 
     A given ``scale`` is the standard deviation of an output far from the data.
     """
@@ -55,102 +57,92 @@ class Mend(ProcessSampler):
     def __init__(self, options: ProcessOptions, scale: float | None = None) -> None:
         super().__init__(options)
         self.scale = scale
-        self._left_out: tuple[Tensor, Moments] | None = None
         self._spared: tuple[Moments, Tensor] | None = None
 
-    def fit_around(self, batches: Pairs, model_at: ModelAt, spares: bool = False) -> None:
-        """Fit to batches of features and targets, and to the model that was trained on them.
+    def fit_around(self, batches: Pairs, model_at: ModelAt | None = None) -> None:
+        """Fit to batches of features and targets.
 
-        If it ``spares`` rows, they take no part in the inducing points, and have ``spared_samples``.
+        Given the model, it spares some rows from making inducing points. Those then have ``spared`` samples.
         """
-        rows, _, moments, spared = self.fit(batches, spares)
-        self.keep(share=USUAL_SHARE, gain=1.0, spread=1.0)
-        self._left_out = (rows, moments) if self.options.classes else None
-        self.follow(model_at)
+        rows, _, moments, spared = self.fit(batches, spares=model_at is not None)
+        self._keep_probabilities(moments)
         self._spared = None
-        if spared:
+        if model_at and spared:
             self._spared = Moments(moments.mean[:spared], moments.variance[:spared]), model_at(rows[:spared])
 
-    def spared_samples(self) -> Tensor | None:
+    def spared(self) -> Sampled | None:
         """Draw the leave-one-out samples of any spared rows, which stand in for those of held-out rows."""
         if not self._spared:
             return None
         (moments, model), random = self._spared, generator(self.options.seed, "left out")
         noise = paired_noise(self.options.samples, self.options.outputs, random)
-        return self._samples(moments, noise[:, None], model)
-
-    def follow(self, model_at: ModelAt) -> None:
-        """Set the spread from training rows again, for a model that has trained on. Calibrating ends that."""
-        if self._left_out:
-            rows, moments = self._left_out
-            self._set_spread(moments, self._outputs(model_at(rows)))
+        return Sampled(self._samples(moments, noise[:, None], model), None, self.unexplained(moments))
 
     def calibrate(self, held_out: Iterable[Batch]) -> None:
-        """Choose the share w and the gain g by held-out rows' NLL, drawn towards ½ and 1 where they are few.
+        """Choose the centre of a classifier's logits by held-out rows' NLL.
 
         A batch's ``x`` is the features and the model's samples. Processes that are sharing pool their rows.
         """
+        if not self.options.classes:
+            return
         parts = []
         for batch in held_out:
-            found = batch.rows, batch.y, self._outputs(batch.x[1]), *self.moments(batch.x[0])
+            features, model = batch.x
+            found = batch.rows, batch.y, self._outputs(model), _log_mean(model), *self.moments(features)
             parts.append([column[: batch.count].cpu() for column in found])
         rows, *columns = joined([part for each in from_each(parts) for part in each])
-        targets, outputs, mean, variance = (column[rows.argsort()] for column in columns)
-        self._left_out = None
-        self.keep(gain=1.0)
-        if self.options.classes:
-            self._calibrate_logits(Moments(mean, variance), outputs, targets)
-        else:
-            centre, variance = self._around(Moments(mean, variance), outputs)
-            self.keep(gain=_likeliest_gain(centre[:, 0] - targets, variance))
+        labels, outputs, log_mean, mean, variance = (column[rows.argsort()] for column in columns)
+        self._choose_centre(Moments(mean, variance), outputs, log_mean, labels)
 
-    def samples_around(self, features: Tensor, model: Tensor) -> Tensor:
+    def sampled_around(self, features: Tensor, model: Tensor) -> Sampled:
         """Draw [samples, rows, outputs] round the model's samples. Any output for its noise is handed on."""
-        moments, deviations = self(features)
-        return self._samples(moments, deviations, model)
+        moments, deviations, noise = self(features)
+        samples, has_own_noise = (
+            self._samples(moments, deviations, model),
+            model.shape[-1] > self.options.outputs,
+        )
+        if has_own_noise:
+            samples = torch.cat([samples, model[..., 1:].mean(0).to(samples).expand_as(samples)], -1)
+        return Sampled(samples, None, self.unexplained(moments), None if has_own_noise else noise)
 
     def _samples(self, moments: Moments, deviations: Tensor, model: Tensor) -> Tensor:
-        samples = self._around(moments, self._outputs(model)).samples(deviations)
-        if model.shape[-1] == self.options.outputs:
-            return samples
-        return torch.cat([samples, model[..., 1:].mean(0).to(samples).expand_as(samples)], -1)
+        outputs, variance = self._outputs(model).to(moments.mean.device), self._variance(moments)
+        if not self.options.classes:
+            if not self.scale:
+                variance = self["gain"].square() * (variance + (outputs - moments.mean)[:, 0].square())
+            return Moments(outputs, variance).samples(deviations)
+        centre, kept = self["gain"] * self._blend(moments, outputs, self["share"]), self["kept_variance"]
+        if torch.compiler.is_exporting() or kept > 0:
+            # A row that is less familiar has the rest of its variance added, which flattens its probabilities.
+            moves = self._variance(moments._replace(variance=moments.variance.minimum(kept))).sqrt()[:, None]
+            centre = _matched(_log_mean(model).to(centre.device), moves * deviations).where(kept > 0, centre)
+        return Moments(centre, variance).samples(deviations)
+
+    def _variance(self, moments: Moments) -> Tensor:
+        return self.scale**2 * self.unexplained(moments) if self.scale else self.scaled(moments).variance
 
     def _outputs(self, model: Tensor) -> Tensor:
         return in_float64(centre_of(model, bool(self.options.classes))[:, : self.options.outputs])
 
-    def _calibrate_logits(self, moments: Moments, outputs: Tensor, labels: Tensor) -> None:
-        """Try each share and gain, and lower the spread only while the NLL is worse than the model's."""
-        trial = Trial(labels, outputs)
-        alone = trial.best_factor(Moments(outputs, torch.zeros(len(outputs))), [1.0])[0]
-        for part in SPREAD_PARTS:
-            self._set_spread(moments, outputs, part)
-            found = []
-            for share in SHARES:
-                self.keep(share=share)
-                cost, gain = trial.best_factor(self._around(moments, outputs), GAINS, pull=2.0)
-                found.append((cost + 4 * (share - USUAL_SHARE) ** 2, share, gain))
-            if min(found)[0] <= alone:
-                break
-        self.keep(share=min(found)[1], gain=min(found)[2])
+    def _blend(self, moments: Moments, outputs: Tensor, share: Tensor | float) -> Tensor:
+        return (outputs - outputs.mean(1, keepdim=True)).lerp(self.scaled(moments).mean, share)
 
-    def _set_spread(self, moments: Moments, outputs: Tensor, part: float = 1.0) -> None:
-        """Set s − 1 to this part of a quarter of the variance over classes of h − T·f, over T²·a·v."""
-        mean, variance = self.tempered(moments)
-        apart = (outputs.cpu() - mean).var(1, correction=0).mean()
-        self.keep(spread=1 + part * DISAGREEMENT * apart / variance.mean().clamp(min=1e-12))
+    def _keep_probabilities(self, familiar: Moments) -> None:
+        self.keep(share=0.0, gain=1.0, kept_variance=familiar.variance.quantile(FAMILIAR).clamp(min=1e-300))
 
-    def _around(self, moments: Moments, outputs: Tensor) -> Moments:
-        mean, variance = self.tempered(moments)
-        outputs = outputs.to(mean.device)
-        share, gain, spread = (self[name].to(mean.device) for name in ("share", "gain", "spread"))
-        if self.options.classes:
-            centre = gain * (outputs - outputs.mean(1, keepdim=True)).lerp(mean, share)
-            variance = gain.square() * spread * variance
+    def _choose_centre(self, moments: Moments, outputs: Tensor, log_mean: Tensor, labels: Tensor) -> None:
+        """Take the best share w and gain g, if they beat the model's NLL by more than a standard error."""
+        cost, variance, found = LabelCost(labels, outputs), self._variance(moments), []
+        for share in SHARES:
+            blend = Moments(self._blend(moments, outputs, share), variance)
+            total, gain = cost.best_factor(blend, GAINS, pull=2.0)
+            found.append((total + 4 * (share - USUAL_SHARE) ** 2, share, gain, blend))
+        _, share, gain, blend = min(found, key=lambda choice: choice[0])
+        savings = cost.each(Moments(log_mean, 0 * variance), 1.0) - cost.each(blend, gain)
+        if savings.sum() > PRICE + math.sqrt(len(savings)) * savings.std(correction=0):
+            self.keep(share=share, gain=gain, kept_variance=0.0)
         else:
-            centre, variance = outputs, gain.square() * (variance + (outputs - mean)[:, 0].square())
-        if self.scale:
-            variance = self.scale**2 * moments.variance / self["amplitude"].to(mean.device)
-        return Moments(centre, variance)
+            self._keep_probabilities(moments)
 
 
 class SeveralMends(nn.ModuleList):
@@ -173,35 +165,35 @@ class SeveralMends(nn.ModuleList):
     def shaped(self, z: Tensor) -> Tensor:
         return self._each()[0][1].shaped(z)
 
+    def gaps(self, z: Tensor) -> Tensor:
+        return torch.stack([mend.gaps(z) for _, mend in self._each()]).mean(0)
+
     def _each(self) -> list[tuple[int, Any]]:
         return list(enumerate(self))
 
     def _target_at(self, model_at: ModelAt, index: int, rows: Tensor) -> Tensor:
         return self.split(model_at(rows)[..., index])
 
-    def fit_around(self, batches: Pairs, model_at: ModelAt, spares: bool = False) -> None:
+    def fit_around(self, batches: Pairs, model_at: ModelAt | None = None) -> None:
         for k, mend in self._each():
-            mend.fit_around(OneTarget(batches, k), partial(self._target_at, model_at, k), spares)
+            mend.fit_around(OneTarget(batches, k), model_at and partial(self._target_at, model_at, k))
 
-    def spared_samples(self) -> Tensor | None:
-        each = [mend.spared_samples() for _, mend in self._each()]
+    def spared(self) -> Sampled | None:
+        each = [mend.spared() for _, mend in self._each()]
         # They share a seed, and so spare the same rows, unless one counts copies once and another does not.
-        spared = min(0 if samples is None else samples.shape[1] for samples in each)
-        return self.join([samples[:, :spared] for samples in each]) if spared else None
-
-    def follow(self, model_at: ModelAt) -> None:
-        for k, mend in self._each():
-            mend.follow(partial(self._target_at, model_at, k))
+        if not (count := min(len(one.unexplained) if one else 0 for one in each)):
+            return None
+        each = [Sampled(one.samples[:, :count], None, one.unexplained[:count]) for one in each]
+        return Sampled.of_targets(each, self.join)
 
     def calibrate(self, held_out: Iterable[Batch]) -> None:
         batches = list(held_out)
         for k, mend in self._each():
             mend.calibrate(b._replace(x=(b.x[0], self.split(b.x[1][..., k])), y=b.y[:, k]) for b in batches)
 
-    def samples_around(self, features: Tensor, model: Tensor) -> Tensor:
-        return self.join(
-            [mend.samples_around(features, self.split(model[..., k])) for k, mend in self._each()]
-        )
+    def sampled_around(self, features: Tensor, model: Tensor) -> Sampled:
+        each = [mend.sampled_around(features, self.split(model[..., k])) for k, mend in self._each()]
+        return Sampled.of_targets(each, self.join)
 
 
 def new_mend(
@@ -230,12 +222,17 @@ def centre_of(samples: Tensor, are_logits: bool) -> Tensor:
     return log_mean_of(POWER * samples.log_softmax(-1)) / POWER if are_logits else samples.mean(0)
 
 
-def _likeliest_gain(errors: Tensor, variances: Tensor) -> float:
-    """Find the g at which errors are likeliest under N(0, g² · variance + noise²), at the best noise."""
-    noises = errors.square().mean().clamp(min=1e-18) * torch.logspace(-3, 0.25, 14)[:, None]
+def _log_mean(logits: Tensor) -> Tensor:
+    return log_mean_of(in_float64(logits).log_softmax(-1).clamp(min=-1e300))
 
-    def cost(gain: float) -> float:
-        total = gain**2 * variances + noises
-        return float((errors.square() / total + total.log()).sum(1).min()) / 2 + 2 * math.log(gain) ** 2
 
-    return min((gain for gain in GAINS if gain >= 1), key=cost)
+def _matched(log_target: Tensor, moves: Tensor) -> Tensor:
+    """Find logits [rows, classes] whose softmax, averaged over the ``moves``, is the target.
+
+    This is Sinkhorn's iteration: each class is scaled by its target over its mean probability.
+    """
+    weights = (moves - moves.amax(-1, keepdim=True)).clamp(min=-600).exp().transpose(0, 1).contiguous()
+    target, ratios = log_target.exp()[..., None], torch.ones_like(log_target)[..., None]
+    for _ in range(MATCHING_STEPS):
+        ratios = 1 / (weights.mT @ (1 / (weights @ (target * ratios))) / len(moves))
+    return log_target + ratios[..., 0].log()

@@ -20,6 +20,7 @@ from uqhole.posteriors.buffers import ExactBuffers
 from uqhole.posteriors.distinct import has_copies, without_copies
 from uqhole.posteriors.matern import distances, matern, spectrum, waves
 from uqhole.posteriors.metric import likeliest_metric
+from uqhole.posteriors.noise import noise_factor, noise_weights
 from uqhole.posteriors.paths import deviations, functions_for
 from uqhole.posteriors.points import RowSample, means_of_three, rows_as_points
 
@@ -115,13 +116,22 @@ class ProcessPosterior(ExactBuffers):
         z = in_float64(z.flatten(1))
         return nn.functional.normalize(z, dim=1) if self.options.inputs == "directions" else z
 
-    def forward(self, z: Tensor) -> tuple[Moments, Tensor]:
-        """Return the moments, and deviations [samples, rows, outputs] with the posterior's correlations."""
+    def forward(self, z: Tensor) -> tuple[Moments, Tensor, Tensor | None]:
+        """Return the moments, deviations [samples, rows, outputs], and what multiplies a quantity's noise.
+
+        The deviations have the posterior's correlations.
+        """
         x = self.embedded(z)
         kernel = matern(distances(x, self["points"]))
         # A prior draw, less what the data would teach it: pathwise conditioning (Wilson et al., 2020).
         functions = waves(x, self["frequencies"]) @ self["prior_weights"] + kernel @ self["corrections"]
-        return self._moments(kernel), deviations(functions, self.options.samples, self.options.outputs)
+        noise = noise_factor(kernel, self["noise_weights"]) if "noise_weights" in self else None
+        return self._moments(kernel), deviations(functions, self.options.samples, self.options.outputs), noise
+
+    def gaps(self, z: Tensor) -> Tensor:
+        """Return how far each number lies from the nearest inducing point's, squared, as [rows, width]."""
+        x = self.embedded(z)
+        return (x - self["points"][distances(x, self["points"]).argmin(1)]).square()
 
     def moments(self, z: Tensor) -> Moments:
         return self._moments(matern(distances(self.embedded(z), self["points"])))
@@ -222,7 +232,8 @@ class ProcessPosterior(ExactBuffers):
         whitening = torch.linalg.solve_triangular(factor.T, axes, upper=True)
         some = slice(min(sample.uniform, LEFT_OUT_ROWS))
         x, y = x[some], self._numbers(sample.y[some]) - self["offset"]
-        phi = matern(distances(x, points)) @ whitening
+        kernel = matern(distances(x, points))
+        phi = kernel @ whitening
         phi_squares = phi.square()
 
         def left_out(noise: float) -> tuple[Tensor, Tensor]:
@@ -248,6 +259,8 @@ class ProcessPosterior(ExactBuffers):
             amplitude=amplitude,
             noise=noise,
         )
+        if not options.classes:
+            self.keep(noise_weights=noise_weights(kernel, between, residuals[:, 0]))
         return Moments(y - residuals + self["offset"], amplitude * variance)
 
 

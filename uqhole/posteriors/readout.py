@@ -7,36 +7,50 @@ from torch import Tensor, nn
 
 from uqhole.core.batch import Pairs
 from uqhole.core.description import DataDescription
+from uqhole.core.sampled import Sampled
 from uqhole.core.seeds import generator
 from uqhole.metrics.panel import first_in_line
 from uqhole.posteriors.prior import paired_noise
 from uqhole.posteriors.process import LeftOut, Moments, ProcessOptions, ProcessPosterior
 
 USUAL_POINTS, POINTS_A_CLASS, MOST_USUAL_POINTS = 2000, 30, 4500
+LOGIT_SCALE = 3.0  # a logit's standard deviation far from the data
 TEMPERATURES = [2 ** (step / 4) for step in range(-8, 27)]
 TRIAL_SAMPLES, MOST_TRIAL_VALUES = 32, 20_000  # the latter in rows times classes
 
 
 class ProcessSampler(ProcessPosterior):
-    """Samples a quantity as the posterior has it, and logits as the posterior times a temperature T."""
+    """Samples a quantity as the posterior has it, and logits with the mean T·f and the variance s²·v.
+
+    The prior's scale s is the same for every training set, and so the variance can only fall with data.
+    """
 
     def fit(self, batches: Pairs, spares: bool = False) -> LeftOut:
-        """Fit the posterior, and the temperature that minimises its leave-one-out NLL."""
+        """Fit the posterior, and the temperature T that minimises its leave-one-out NLL."""
         left_out = super().fit(batches, spares)
-        self.keep(temperature=1.0)
+        self.keep(
+            temperature=1.0, prior_variance=LOGIT_SCALE**2 if self.options.classes else self["amplitude"]
+        )
         if self.options.classes:
-            trial = Trial(left_out.targets, left_out.moments.mean)
-            self.keep(temperature=trial.best_factor(left_out.moments, TEMPERATURES)[1])
+            cost = LabelCost(left_out.targets, left_out.moments.mean)
+            self.keep(temperature=cost.best_factor(self.scaled(left_out.moments), TEMPERATURES)[1])
         return left_out
 
-    def samples(self, z: Tensor) -> Tensor:
+    def sampled(self, z: Tensor) -> Sampled:
         """Draw [samples, rows, outputs]."""
-        moments, deviations = self(z)
-        return self.tempered(moments).samples(deviations)
+        moments, deviations, noise = self(z)
+        return Sampled(self.scaled(moments).samples(deviations), None, self.unexplained(moments), noise)
 
-    def tempered(self, moments: Moments) -> Moments:
-        temperature = self["temperature"].to(moments.mean.device)
-        return Moments(temperature * moments.mean, temperature.square() * moments.variance)
+    def unexplained(self, moments: Moments) -> Tensor:
+        """Return v [rows], the share of the prior's variance that the training rows leave."""
+        return moments.variance / self["amplitude"].to(moments.variance.device)
+
+    def scaled(self, moments: Moments) -> Moments:
+        """Turn the posterior's moments into an output's."""
+        temperature, prior = (
+            self[name].to(moments.mean.device) for name in ("temperature", "prior_variance")
+        )
+        return Moments(temperature * moments.mean, prior * self.unexplained(moments))
 
 
 def process_sampler(
@@ -48,7 +62,7 @@ def process_sampler(
     return ProcessSampler(ProcessOptions.of(data, points, samples, keep_rows, seed))
 
 
-class Trial:
+class LabelCost:
     """Measures the NLL of labels under Gaussian logits, from a few fixed draws."""
 
     def __init__(self, labels: Tensor, logits: Tensor) -> None:
@@ -61,17 +75,19 @@ class Trial:
         self.targets = (1 - doubt) * nn.functional.one_hot(labels, classes).T + doubt / classes
         self.noise = paired_noise(TRIAL_SAMPLES, classes, generator("trial")).float()[..., None]
 
-    def best_factor(self, moments: Moments, factors: list[float], pull: float = 0) -> tuple[float, float]:
-        """Find the least total NLL of the logits times a factor, plus pull · log² factor; and the factor."""
+    def each(self, moments: Moments, factor: float) -> Tensor:
+        """Return each row's NLL when the mean is multiplied by a factor."""
         mean, variance = (part.cpu()[self.rows].float() for part in moments)
         # Rows last, because reducing over a short last axis is several times slower.
-        logits = mean.T.contiguous() + variance.sqrt() * self.noise
-        logits -= logits.amax(1, keepdim=True)
+        logits = torch.addcmul(factor * mean.T.contiguous(), variance.sqrt(), self.noise)
+        each = logits.sub_(logits.amax(1, keepdim=True)).clamp_(min=-30).exp_()
+        return -(self.targets * (each / each.sum(1, keepdim=True)).mean(0).log()).sum(0)
+
+    def best_factor(self, moments: Moments, factors: list[float], pull: float = 0) -> tuple[float, float]:
+        """Find the least total NLL with the mean times a factor, plus pull · log² factor; and that factor."""
 
         def cost(factor: float) -> tuple[float, float]:
-            each = (factor * logits).clamp_(min=-30).exp_()
-            nll = -(self.targets * (each / each.sum(1, keepdim=True)).mean(0).log()).sum()
-            return float(nll) + pull * math.log(factor) ** 2, factor
+            return float(self.each(moments, factor).sum()) + pull * math.log(factor) ** 2, factor
 
         index = factors.index(min(map(cost, factors[::4]))[1])
         return min(map(cost, factors[max(index - 3, 0) : index + 4]))

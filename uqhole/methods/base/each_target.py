@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from uqhole.core.batch import Batch, BatchPlan, Pairs, TrainingSet
 from uqhole.core.description import DataDescription
 from uqhole.core.inputs import Inputs
+from uqhole.core.sampled import Sampled
 from uqhole.likelihoods import LIKELIHOODS
-from uqhole.model.sampler import Sampled
 from uqhole.posteriors.views import OneTarget
 
 
@@ -52,7 +52,7 @@ class EachTarget(nn.ModuleList):
 
     def delegated(self) -> dict[str, Any]:
         """Return what the method uses instead of its class's code, which is written for one target."""
-        idle = ("create", "fit_until", "baseline", "get_extra_state", "set_extra_state")
+        idle = ("create", "fit_until", "baseline", "gaps", "get_extra_state", "set_extra_state")
         joint = ("sample", "sampled", "fit_held_out", "count_parameters")
         plain = {"diagnostics": dict, "rounds": 1}
         return dict.fromkeys(idle, _nothing) | {name: getattr(self, name) for name in joint} | plain
@@ -79,10 +79,7 @@ class EachTarget(nn.ModuleList):
         return self.sampled(x).samples
 
     def sampled(self, x: Inputs) -> Sampled:
-        samples, predictions = zip(*(copy.sampled(x) for copy in self.copies), strict=True)
-        return Sampled(
-            self.kind.join(samples), None if predictions[0] is None else torch.stack(predictions, 1)
-        )
+        return Sampled.of_targets([copy.sampled(x) for copy in self.copies], self.kind.join)
 
 
 def _nothing(*_: Any) -> None:

@@ -21,7 +21,7 @@ from torch.utils.data import (
 )
 
 from uqhole.core.batch import LABEL_KEYS, Batch, BatchPlan, Pairs, TrainingSet, require_pair
-from uqhole.core.description import DataDescription, Task, form_of
+from uqhole.core.description import DataDescription, Task, form_of, is_nonnegative
 from uqhole.core.inputs import Inputs, leaves, rows_in
 from uqhole.core.seeds import seeded
 from uqhole.errors import notify, require
@@ -60,7 +60,9 @@ class Given:
         names = [str(index) for index in range(y.shape[1])] if several else None
         found = DataDescription(form["shape"], 0, size, None, task, form["dtypes"], names)
         outputs, scale = LIKELIHOODS[found.kind].describe(y, self.classes)
-        return replace(found, outputs=outputs, target_scale=scale)
+        return replace(
+            found, outputs=outputs, target_scale=scale, nonnegative=bool(scale) and is_nonnegative(y)
+        )
 
 
 def _as_pair(batch: Any) -> Any:

@@ -14,7 +14,7 @@ def _reasons(scores: Scores, threshold: float | None, outside: np.ndarray) -> np
     is_finite = (
         scores["total"].isfinite() & scores["prediction"].isfinite().reshape(len(outside), -1).all(1)
     ).numpy()
-    is_high = scores["epistemic"].numpy() > (np.inf if threshold is None else threshold)
+    is_high = scores["novelty"].numpy() > (np.inf if threshold is None else threshold)
     own = np.where(is_finite, np.where(is_high, "high epistemic uncertainty", ""), "the result is not finite")
     return np.where(outside == "", own, outside)
 
@@ -37,7 +37,11 @@ def decision_columns(
     """
     reason = _reasons(scores, threshold, outside)
     flagged = reason != ""
-    columns = {"flagged": np.where(flagged, True, None) if threshold is None else flagged, "reason": reason}  # type: ignore[call-overload]
+    columns = {
+        "novelty": scores["novelty"].numpy(),
+        "flagged": np.where(flagged, True, None) if threshold is None else flagged,
+        "reason": reason,
+    }  # type: ignore[call-overload]
     if posthoc and (limit := limit_in(posthoc)):
         chance = LIKELIHOODS[posthoc.task].risk(scores, limit.tolerance).numpy()
         columns |= {"risk": chance, "defer": limit.defers(chance, flagged)}

@@ -121,7 +121,20 @@ def _state_from_format_2(state: dict[str, Any], is_bent: bool) -> dict[str, Any]
         elif level := _LEVEL.fullmatch(key):
             name = "".join(level.groups())
             lifted[name] = torch.cat([lifted.get(name, value.new_zeros(0)), lifted.pop(key)[None]])
+        if key.endswith("spread") and (prefix := key.removesuffix("spread")) + "amplitude" in state:
+            _lift_posterior(lifted, prefix)
     return lifted
+
+
+def _lift_posterior(state: dict[str, Any], prefix: str) -> None:
+    """Multiply out what scaled a Gaussian process's variance, whose numbers are stored as their bits."""
+    gain, spread, temperature, amplitude = (
+        state[prefix + name].view(torch.float64) for name in ("gain", "spread", "temperature", "amplitude")
+    )
+    has_classes = state[f"{prefix}coefficients"].shape[1] > 1
+    variance = (gain.square() * spread * temperature.square() if has_classes else 1) * amplitude
+    state[f"{prefix}prior_variance"] = variance.view(torch.int64)
+    state[f"{prefix}kept_variance"] = torch.zeros_like(state.pop(f"{prefix}spread"))
 
 
 def _joined_parts(calibration: dict[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from uqhole.core.sampled import Sampled
 from uqhole.core.seeds import generator
 from uqhole.metrics.uncertainty import in_float64
 from uqhole.posteriors.buffers import load_any_shape
@@ -25,7 +26,7 @@ def restore_old_sampling(method: Any, state: dict[str, Any], prefix: str, *_: An
         posterior = method.posterior
         posterior.keeps_prediction, is_one_of_several = False, isinstance(posterior, SeveralMends)
         for mend in (part for part in posterior.modules() if isinstance(part, Mend)):
-            vars(mend)["samples_around"] = partial(_bent_samples, mend, is_one_of_several)
+            vars(mend)["sampled_around"] = partial(_bent_samples, mend, is_one_of_several)
     if f"{prefix}log_class_weights" in state:
         method.sample = partial(_with_class_weights, method)
     if f"{prefix}whitening" in state and f"{prefix}path_coordinates" not in state:
@@ -71,27 +72,28 @@ class ReluMend(nn.Module):
     def calibrate(self, held_out: Any) -> None:
         """Leave it as it is, since held-out rows set nothing in it."""
 
-    def samples_around(self, features: Tensor, model: Tensor) -> Tensor:
+    def sampled_around(self, features: Tensor, model: Tensor) -> Sampled:
         wide = in_float64(features.flatten(1).to(self.units) / self.units[0])
         # The variance is a small difference of the kernel's values, which TF32 would erase.
         explained = self.prior.kernel(wide, in_float64(self.points), DEPTH) @ in_float64(self.explained)
         left = (self.prior.variance(wide, DEPTH) - explained.square().sum(1)).clamp(min=0).to(self.units)
         moves = (self.units[1] * left).sqrt()[:, None] * self.noise.to(left)[:, None]
         centre = centre_of(model, self.has_classes)
-        return (centre.log_softmax(-1) if self.has_classes and len(model) == 1 else centre).to(moves) + moves
+        centre = centre.log_softmax(-1) if self.has_classes and len(model) == 1 else centre
+        return Sampled(centre.to(moves) + moves)
 
 
-def _bent_samples(mend: Mend, is_one_of_several: bool, features: Tensor, model: Tensor) -> Tensor:
+def _bent_samples(mend: Mend, is_one_of_several: bool, features: Tensor, model: Tensor) -> Sampled:
     """Raise the logit of the model's class until its mean probability leads, as format 2's methods did."""
-    logits = Mend.samples_around(mend, features, model)
+    logits = Mend.sampled_around(mend, features, model).samples
     votes = centre_of(model, True) if is_one_of_several else in_float64(model).softmax(-1).mean(0)
     is_leader = torch.arange(logits.shape[-1], device=logits.device) == votes.to(logits).argmax(1)[:, None]
     if torch.compiler.is_exporting():  # a program cannot pick rows
-        return logits + is_leader * _least_raise(logits, is_leader)
+        return Sampled(logits + is_leader * _least_raise(logits, is_leader))
     raised = torch.zeros_like(logits[0, :, :1])
     if (behind := ~_leads(logits, is_leader)[:, 0]).any():
         raised[behind] = _least_raise(logits[:, behind], is_leader[behind])
-    return logits + is_leader * raised
+    return Sampled(logits + is_leader * raised)
 
 
 def _leads(logits: Tensor, is_leader: Tensor) -> Tensor:

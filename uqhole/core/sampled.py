@@ -1,0 +1,42 @@
+"""What a sampler draws for a batch."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Sampled(NamedTuple):
+    """Holds a batch's samples, and what only some samplers know beside them.
+
+    Attributes:
+        samples: [samples, batch, outputs].
+        prediction: That of a trained model which the samples surround. Otherwise they make their own.
+        unexplained: The share [batch] of a Gaussian process's prior variance that the training rows leave.
+        noise: What multiplies a quantity's noise level in each row, as [batch, *elements].
+    """
+
+    samples: Tensor
+    prediction: Tensor | None = None
+    unexplained: Tensor | None = None
+    noise: Tensor | None = None
+
+    def like(self, other: Tensor) -> "Sampled":
+        """Give the samples the device and the precision of another tensor."""
+        return self._replace(samples=self.samples.to(other))
+
+    @classmethod
+    def of_rows(cls, each: Sequence["Sampled"]) -> "Sampled":
+        """Join what was drawn for several batches."""
+        samples, *others = zip(*each, strict=True)
+        return cls(torch.cat(samples, 1), *(None if part[0] is None else torch.cat(part) for part in others))
+
+    @classmethod
+    def of_targets(cls, each: Sequence["Sampled"], join: Callable[[Sequence[Tensor]], Tensor]) -> "Sampled":
+        """Join what was drawn for each of several targets."""
+        samples, *others = zip(*each, strict=True)
+        prediction, unexplained, noise = (
+            None if part[0] is None else torch.stack(part, 1) for part in others
+        )
+        return cls(join(samples), prediction, None if unexplained is None else unexplained.mean(1), noise)
