@@ -212,6 +212,7 @@ def pump_model(name):
 @pytest.mark.parametrize("name", sorted(path.parent.name for path in PUMPS.glob("*/predicted.json")))
 def test_every_kind_of_model_predicts_what_it_did_also_once_it_is_saved_again(name):
     (rows, trained), expected = pump_model(name), pd.read_json(PUMPS / name / "predicted.json", dtype=False)
+    expected = expected.dropna(axis=1, how="all")  # a quantity had an empty `confidence`
     model = uqhole.load(PUMPS / name, trained=trained)
     for each in (model, uqhole.load(model.save("again"), trained=trained)):
         found = each.predict(rows)[list(expected)]

@@ -45,7 +45,7 @@ def _vectors(model: uqhole.Model, x) -> np.ndarray:
 
 
 def _mahalanobis(vectors: np.ndarray, labels: np.ndarray):
-    """Give the least distance to a class's mean, under the pooled and shrunk covariance (Lee et al., 2018)."""
+    """Give the least distance to a class's mean, under a pooled, shrunk covariance (Lee et al., 2018)."""
     classes, codes = np.unique(labels, return_inverse=True)
     means = np.stack([vectors[codes == code].mean(0) for code in range(len(classes))])
     whitening = np.linalg.cholesky(LedoitWolf().fit(vectors - means[codes]).precision_)

@@ -40,7 +40,7 @@ class PostHoc:
     """Holds a temperature, and the conformal ``limit`` on nonconformity. None leaves either out.
 
     The ``task``'s likelihood says what both mean. ``limits`` has one for each class or each target.
-    Where a quantity has ``lower_limits`` too, each tail has its own, and the others hold above the prediction.
+    Where a quantity has ``lower_limits`` too, those hold below the prediction, and the others above it.
     """
 
     task: str

@@ -20,11 +20,11 @@ FEWEST_ABOVE = 4
 SMALLEST = 1e-300
 
 Tail = dict[str, list[float]]
-"""−log p as a broken line in a measure's logarithm: its ``knots``, and the ``slopes`` before and after each."""
+"""−log p as a broken line in a measure's logarithm: its ``knots``, and the ``slopes`` after each."""
 
 
 def tail_of(values: Tensor) -> Tail:
-    """Describe held-out rows' values. Beyond the last knot p falls as a power, so that far rows do not tie."""
+    """Describe held-out rows' values. Beyond the last knot p falls as a power, so far rows do not tie."""
     logs = values.double().clamp(min=SMALLEST).log().numpy()
     shares = np.array([share for share in SHARES if share * len(logs) >= FEWEST_ABOVE] or SHARES[:1])
     knots = np.quantile(logs, 1 - shares) + 1e-9 * np.arange(len(shares))

@@ -113,7 +113,7 @@ class Mend(ProcessSampler):
             return Moments(outputs, variance).samples(deviations)
         centre, kept = self["gain"] * self._blend(moments, outputs, self["share"]), self["kept_variance"]
         if torch.compiler.is_exporting() or kept > 0:
-            # A row that is less familiar has the rest of its variance added, which flattens its probabilities.
+            # A less familiar row has the rest of its variance added, which flattens its probabilities.
             moves = self._variance(moments._replace(variance=moments.variance.minimum(kept))).sqrt()[:, None]
             centre = _matched(_log_mean(model).to(centre.device), moves * deviations).where(kept > 0, centre)
         return Moments(centre, variance).samples(deviations)

@@ -181,7 +181,9 @@ def interval_scores(lower, upper, y, coverage):
     return upper - lower + 2 / (1 - coverage) * abs(y - y.clip(lower, upper))
 
 
-@pytest.mark.parametrize(("table", "coverage"), [pytest.param(VAL, COVERAGE, id="val")])
+@pytest.mark.parametrize(
+    ("table", "coverage"), [pytest.param(VAL, COVERAGE, id="val"), pytest.param(TRAIN, 0.95, id="no val")]
+)
 def test_5_mending_does_no_harm(case, table, coverage):
     """The ``table`` calibrates both the mend and the model's own intervals. TRAIN stands for no ``val``."""
     found = case.found if table is VAL else case.mend().predict(case.own(TEST))
