@@ -9,6 +9,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from torch.utils.data import DataLoader, TensorDataset
 
 import uqhole
+from uqhole.model.scoring import scores_of
 
 OPTIONS = {"samples": 20, "inducing": 50}
 QUIET = {"accelerator": "cpu", "barebones": True, "max_epochs": 1}
@@ -46,8 +47,7 @@ def test_the_three_give_the_same_numbers_for_the_same_model_and_rows(kind):
     about, expected = model.sampler.description, model.scored(new).scores
     plain = fitted(uqhole.Estimator(estimator, members=1), about, train)
     for method in (uqhole.MendedEstimator(estimator, **OPTIONS), uqhole.ResidualGP(mends=plain, **OPTIONS)):
-        samples = fitted(method, about, train, val).sample(torch.tensor(new))
-        found = method.likelihood.scores(samples, None)
+        found = scores_of(method, fitted(method, about, train, val).sampled(torch.tensor(new)), None)
         for name in ("epistemic", "aleatoric"):
             np.testing.assert_allclose(found[name].detach(), expected[name], rtol=1e-3, atol=1e-6)
 
