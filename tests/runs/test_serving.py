@@ -69,3 +69,11 @@ def test_predict_gives_a_runs_random_method_the_numbers_of_the_loaded_model(wine
     x = wine["test"][0]
     found = uqhole.predict(run.folder, x).scores["epistemic"]
     assert found.to_numpy() == pytest.approx(uqhole.load(run.folder).predict(x)["epistemic"])
+
+
+@pytest.mark.parametrize(
+    "command", [("fit", "--model", "ResidualGP"), ("test", "--conformal_coverage", 0.9)], ids=["mend", "test"]
+)
+def test_a_finished_run_is_not_calibrated_on_its_training_rows(wine, refusal, command):
+    run = uqhole.fit({"data.dataset": "train.csv", "trainer.max_epochs": 1})
+    assert "are training rows" in refusal(*command, "--ckpt_path", run.checkpoint, "--data.val", "train.csv")

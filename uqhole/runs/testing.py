@@ -8,6 +8,7 @@ from lightning.pytorch import Callback, Trainer
 from uqhole.data.examples import Subset
 from uqhole.errors import listed, notify, require
 from uqhole.model.plan import PostHocPlan
+from uqhole.runs.fitting import note_rows
 from uqhole.runs.inheritance import UNTRAINED, changed_model_options, keeps_posthoc
 from uqhole.runs.run import Run
 from uqhole.runs.serving import Outputs, predicted
@@ -30,6 +31,8 @@ class Test(Run):
         spent = ("optimizer", "scheduler", "scheduler_interval", *method.training_options)
         if idle := [name for name in changed if name in spent]:
             notify(f"The model is trained already, so the change to its {listed(idle)} does nothing.")
+        if self.fits_posterior or (self.posthoc_plan and not method.calibration.posthoc):
+            note_rows(method, self.data)  # since the validation rows are about to calibrate it
 
     def _read_sets(self) -> None:
         self.data.require_test()
@@ -53,8 +56,8 @@ class Test(Run):
 
 class Validate(Test):
     def prepare(self) -> None:
-        super().prepare()
         self.posthoc_plan, self.method.calibration.posthoc = PostHocPlan(), None
+        super().prepare()
 
     def _read_sets(self) -> None:
         require(

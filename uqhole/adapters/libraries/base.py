@@ -36,9 +36,16 @@ class LibraryAdapter(ABC):
     def probabilities(self, rows: Any) -> np.ndarray:
         """Return each class's probability as [rows, classes], or each label's as [rows, labels]."""
 
-    @abstractmethod
+    def feature_names(self) -> Any:
+        """Return the names of the columns that the model was fitted to, if it records them."""
+        return getattr(self.model, "feature_names_in_", ())
+
     def columns(self, titles: list[Any]) -> list[Any]:
         """Return those of a frame's titles that the model was fitted to, in its order, or [] if unknown."""
+        by_name = {str(title).replace(" ", "_"): title for title in titles}  # as LightGBM spells them
+        by_name |= {str(title): title for title in titles}
+        names = [str(name) for name in self.feature_names()]
+        return [by_name[name] for name in names] if set(names) <= set(by_name) else []
 
     def logits(self, rows: Any) -> np.ndarray:
         """Return the classes' log probabilities, or the labels' log odds."""

@@ -33,6 +33,5 @@ class CatBoostAdapter(SklearnAdapter):
             return super().probabilities(rows)
         return of_margins(self.call(self.model.predict, rows), self.has_labels)
 
-    def columns(self, titles: list[Any]) -> list[Any]:
-        names = self.model.feature_names_ if self.model is self.last else super().columns(titles)
-        return names if set(names) <= set(titles) else []
+    def feature_names(self) -> Any:
+        return self.model.feature_names_ if self.model is self.last else super().feature_names()

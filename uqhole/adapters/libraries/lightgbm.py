@@ -28,10 +28,6 @@ class LightGBMAdapter(SklearnAdapter):
         with warnings.catch_warnings(action="ignore"):  # which says just that
             return of_margins(self.call(self.model.predict_proba, rows))
 
-    def columns(self, titles: list[Any]) -> list[Any]:
-        names = list(getattr(self.model, "feature_names_in_", ()))
-        return super().columns(titles) or _columns(names, titles)
-
 
 class LightGBMBoosterAdapter(LibraryAdapter):
     """Reads a ``Booster``, which predicts at its ``best_iteration``."""
@@ -58,10 +54,5 @@ class LightGBMBoosterAdapter(LibraryAdapter):
         found = self.call(self.model.predict, rows)
         return of_margins(found) if self.objective == "custom" else of_classes(found)
 
-    def columns(self, titles: list[Any]) -> list[Any]:
-        return _columns(self.model.feature_name(), titles)
-
-
-def _columns(names: list[str], titles: list[Any]) -> list[Any]:
-    by_name = {str(title).replace(" ", "_"): title for title in titles}  # as LightGBM spells them
-    return [by_name[name] for name in names] if set(names) <= set(by_name) else []
+    def feature_names(self) -> Any:
+        return self.model.feature_name()

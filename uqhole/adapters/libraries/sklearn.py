@@ -61,7 +61,3 @@ class SklearnAdapter(LibraryAdapter):
             if margins.shape[1] == len(self.classes):
                 return margins
         return super().logits(rows)
-
-    def columns(self, titles: list[Any]) -> list[Any]:
-        names = list(getattr(self.model, "feature_names_in_", ()))
-        return names if set(names) <= set(titles) else []

@@ -56,6 +56,5 @@ class XGBoostBoosterAdapter(LibraryAdapter):
             return of_classes(self._predict(rows))
         return of_margins(self._predict(rows, output_margin=True), self.has_labels)
 
-    def columns(self, titles: list[Any]) -> list[Any]:
-        names, by_name = self.model.feature_names or [], {str(title): title for title in titles}
-        return [by_name[name] for name in names] if set(names) <= set(by_name) else []
+    def feature_names(self) -> Any:
+        return self.model.feature_names or ()
