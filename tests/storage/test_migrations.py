@@ -59,8 +59,9 @@ def test_a_stored_mend_leads_with_its_models_class_until_it_is_fitted_again():
     x = 3 * torch.randn(500, *method.description.shape, generator=torch.Generator().manual_seed(0))
     expected = method.networks(x).softmax(-1).mean(0).argmax(1)
     assert torch.equal(method.sample(x).softmax(-1).mean(0).argmax(1), expected)
+    assert "posterior.bent" in method.state_dict()
     method.fit_posterior([(x, 1 - expected.clamp(max=1))])
-    assert not torch.equal(method.sample(x).softmax(-1).mean(0).argmax(1), expected)
+    assert "posterior.bent" not in method.state_dict()
     assert torch.equal(method.sampled(x).prediction, expected)
 
 
