@@ -7,7 +7,7 @@ from uqhole.runs.jobs.workers import preload
 def _parser() -> CommandParser:
     parser = CommandParser(
         "check",
-        "Find out whether epistemic uncertainty can be trusted on your data, and get a model.",
+        "Get a model for your data, and find out whether its epistemic uncertainty can be trusted.",
         epilog="Any option of fit may follow DATA, such as --data.group patient, --model MCDropout, "
         "--conformal_coverage 0.95 or --conformal_per_class true.",
     )

@@ -1,9 +1,10 @@
+import pandas as pd
 import pytest
 
 from tests.studies.check.tables import machines, summarised
 from uqhole.metrics.verdicts.findings import CHECKS
 from uqhole.studies.check import answer
-from uqhole.studies.check.choice import CandidateResult, choose
+from uqhole.studies.check.choice import CandidateResult, add_detection, choose, set_verdicts
 
 ALL_HOLD = dict.fromkeys(CHECKS, "holds")
 
@@ -25,7 +26,9 @@ def candidate(score=0.9, detection=0.8, verdict="holds", **changes):
         (candidate(detection=0.99, verdict="violated"), ("chosen", "violates a verdict")),
         (candidate(detection=0.99, verdict="undecided"), ("chosen", "unproven")),
         (candidate(detection=0.99, collapsed=True), ("chosen", "unproven")),
-        (candidate(0.95, verdict="violated"), ("less accurate", "violates a verdict")),
+        (candidate(0.95, verdict="violated"), ("less accurate", "chosen")),
+        (candidate(0.95, verdict="undecided"), ("less accurate", "chosen")),
+        (candidate(0.95, is_storable=False), ("chosen", "cannot be stored")),
         (candidate(0.95, verdict="violated", score_error=0.06), ("chosen", "violates a verdict")),
         (candidate(0.95, learnt=False), ("chosen", "learnt nothing")),
         (CandidateResult("a model", failure="it diverged"), ("chosen", "failed")),
@@ -35,17 +38,66 @@ def test_the_rule(rival, outcomes):
     assert tuple(choose({"a": candidate(), "b": rival}, "accuracy").values()) == outcomes
 
 
-def test_the_answer_says_what_is_given_up():
-    data, results = (
-        summarised(machines()),
-        {"a": candidate(0.95, verdict="violated"), "b": candidate()},
+@pytest.mark.parametrize(
+    ("rival", "outcomes"),
+    [
+        (candidate(detection=0.9, verdict="violated"), ("has less merit", "chosen")),
+        (candidate(0.8, 0.99, verdict="violated"), ("chosen", "less accurate")),
+        (candidate(0.95, is_storable=False), ("chosen", "cannot be stored")),
+        (candidate(detection=0.9, cannot_win=True), ("chosen", "could not win, so was not tested further")),
+    ],
+)
+def test_where_none_is_sound_the_best_is_chosen_all_the_same(rival, outcomes):
+    assert tuple(choose({"a": candidate(verdict="violated"), "b": rival}, "accuracy").values()) == outcomes
+
+
+def test_nothing_is_chosen_if_all_that_learnt_cannot_be_stored():
+    results = {"a": candidate(is_storable=False), "b": candidate(0.6, learnt=False)}
+    assert choose(results, "accuracy", ["a"]) == {"a": "cannot be stored", "b": "learnt nothing"}
+    assert "can be stored" in answer.no_model(summarised(machines()), results)["Model"][0]
+
+
+def test_the_choice_weighs_novelty_and_the_tests_judge_epistemic():
+    results = {"a": candidate(), "b": candidate()}
+    for result, epistemic, novelty in zip(results.values(), (0.9, 0.4), (0.7, 0.95), strict=True):
+        runs = pd.DataFrame({"ood/noise/auroc": [epistemic], "ood/noise/auroc_novelty": [novelty]})
+        add_detection(result, runs)
+        entry = {"collapsed": [], "overconfidence": 1, "deciding": ALL_HOLD, "wrong_side": []}
+        set_verdicts(result, result.verdicts | entry)
+    assert [result.wrong_side for result in results.values()] == [[], ["ood"]]
+    assert choose(results, "accuracy")["b"] == "chosen"
+
+
+def answered(results, chosen, boosting=0.9):
+    tested = {"accuracy": 0.9, "auroc": 0.95, "recall": 0.8, "rows": 80, "coverage": 0.96}
+    tested |= {
+        "flagged": {"the test examples": 0.05},
+        "nearest_in_trials": {},
+        "refit": None,
+        "deferral": None,
+    }
+    yardstick = {"accuracy": boosting, "auroc": 0.93, "recall": 0.7}
+    points = answer.recommendation(summarised(machines()), results, results[chosen], tested, yardstick, 0.975)
+    return {heading: " ".join(sentences) for heading, sentences in points.items()}
+
+
+def test_the_answer_names_the_test_that_the_chosen_model_fails():
+    points = answered({"a": candidate(0.8), "b": candidate(verdict="violated")}, "b")
+    assert points["Model"].startswith("On table, use a model.") and "fails the 'size' test" in points["Model"]
+    assert points["Verdict"].startswith("This model's epistemic uncertainty cannot be trusted: it collapses")
+    assert "undecided whether to trust a model's" in points["Verdict"]
+
+
+def test_the_answer_says_what_is_aimed_at_and_what_is_given_up():
+    results = {"a": candidate(0.93, verdict="violated"), "b": candidate()}
+    points = answered(results, "b", boosting=0.91)
+    assert "better by 3.0 points of accuracy, but it fails the 'size' test" in points["Model"]
+    assert (
+        "AUROC is 0.95 against 0.93, and its recall of the class 'faulty' is 80% against 70%"
+        in points["Score"]
     )
-    said = " ".join(answer.nothing_passes(data, results))
-    assert "collapses as the model grows" in said and "gives up 5.0 points of accuracy" in said
-    tested = {"accuracy": 0.9, "rows": 80, "flagged": {}}
-    for boosting, gives_up in ((0.91, False), (0.93, True)):
-        said = answer.recommendation(data, results, "b", tested, {"accuracy": boosting})["Score"][0]
-        assert ("gives up" in said) == gives_up
+    assert "coverage of 97.5%, and hold the true one for 96%" in points["Score"]
+    assert "gives up" not in points["Score"] and "gives up" in answered(results, "b", boosting=0.93)["Score"]
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def test_augmentation_goes_only_to_the_candidates_that_have_epochs():
     assert augmented == {"ensemble"}
 
 
-@pytest.mark.parametrize("name", ["ensemble", "Langevin", "mended boosting"])
+@pytest.mark.parametrize("name", ["ensemble", "GaussianProcess", "Langevin", "mended boosting"])
 def test_a_trial_in_memory_gives_what_fit_gives_for_its_config(quick, name):
     data = summarised(machines(200))
     run = next(run for run in planned(data, 1).trials if run.candidate.name == name)

@@ -10,7 +10,7 @@ import pytest
 import torch
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import recall_score, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -45,14 +45,25 @@ def test_from_a_file_to_a_model_and_again_with_nothing_to_run(quick, capsys):
     assert list(found["variants"]) == ["ensemble", "GaussianProcess", "Langevin", "mended boosting"]
     assert list(chosen["detection"]) == ["noise_2", "shuffled_columns", "held_out_region"]
     assert "violated" not in chosen["verdicts"].values()
+    headings = [heading for heading in found["points"] if heading != "Warning"]
+    assert headings[:4] == ["Model", "Score", "Flags", "Verdict"] and found["answer"].startswith(
+        "On plant, use "
+    )
     assert "of the set 'other' as unfamiliar" in found["answer"] and "split at random" in found["answer"]
     assert (found["split"], found["trust"]) == ("random", found["variants"]["ensemble"]["trust"])
 
     test = pd.read_csv("out/model/scores.csv").query("set == 'test'")["index"]
     predicted, truth = uqhole.load("out/model").predict(frame.iloc[test]), frame["state"].iloc[test]
     assert (predicted["prediction"] == truth).mean() == pytest.approx(chosen["test"]["accuracy"])
-    odd = uqhole.load("out").predict("other.csv")["epistemic"]
-    auroc = roc_auc_score([0] * len(test) + [1] * len(odd), [*predicted["epistemic"], *odd])
+    is_faulty = truth == "faulty"
+    assert chosen["test"]["auroc"] == pytest.approx(
+        roc_auc_score(is_faulty, predicted["p_faulty"]), abs=0.005
+    )
+    assert chosen["test"]["recall"] == pytest.approx(
+        recall_score(truth, predicted["prediction"], pos_label="faulty")
+    )
+    odd = uqhole.load("out").predict("other.csv")["novelty"]
+    auroc = roc_auc_score([0] * len(test) + [1] * len(odd), [*predicted["novelty"], *odd])
     assert chosen["test"]["detection"]["other"] == pytest.approx(auroc, abs=0.01)
     covered = predicted["conformal_set"][truth == "faulty"].str.contains("faulty")
     assert chosen["test"]["coverage_by_class"]["faulty"] == {"covered": covered.sum(), "rows": len(covered)}
@@ -60,6 +71,8 @@ def test_from_a_file_to_a_model_and_again_with_nothing_to_run(quick, capsys):
     inputs = frame[["heat", "hum", "age"]]
     boosting = HistGradientBoostingClassifier().fit(inputs.drop(test), frame["state"].drop(test))
     assert found["yardstick"]["accuracy"] == pytest.approx(boosting.score(inputs.iloc[test], truth), abs=0.03)
+    auroc = roc_auc_score(is_faulty, boosting.predict_proba(inputs.iloc[test])[:, 0])
+    assert found["yardstick"]["auroc"] == pytest.approx(auroc, abs=0.03)
 
     page = Path("out/report.html").read_text()
     parts = (
@@ -123,16 +136,14 @@ def test_mistakes_show_before_anything_trains(refusal):
 
 
 @pytest.mark.draws
-def test_drift_comes_first_and_a_check_of_other_data_leaves_the_model_unless_told(quick):
+def test_drift_is_warned_of_and_a_check_of_other_data_leaves_the_model_unless_told(quick):
     frame = machines(600).assign(day=pd.date_range("2024-01-01", periods=600), user_id=np.arange(600) // 2)
     frame.loc[540:, "state"] = frame["state"][540:].map({"fine": "faulty", "faulty": "fine"})
     result = uqhole.check(
         frame, "state", estimator=make_pipeline(StandardScaler(), LogisticRegression()), minutes=0.1, out="o"
     )
-    assert (
-        result.answer.startswith("The data shifts: on the latest rows, coverage is")
-        and "Use " not in result.answer
-    )
+    assert list(result.points)[:2] == ["Model", "Warning"]
+    assert result.points["Warning"].startswith("The data shifts: on the latest rows, coverage is")
     assert "by time, with the latest 'day' for testing, and by group" in result.answer
     assert (
         result.recommended.startswith("yours") and "Coverage over time" in Path("o/report.html").read_text()
@@ -189,7 +200,7 @@ def test_the_users_training_code_is_tried_and_handed_over_mended(quick):
     )
     assert result.variants["yours, mended"]["test"]["refit"]["train_size"] == 260
     assert result.recommended == "yours, mended", result.variants["yours, mended"]
-    assert result.trust != "trusted"
+    assert result.trust != "trusted" and "recall of the class 'faulty'" in result.points["Score"]
     (network := torch.nn.Linear(3, 2)).load_state_dict(torch.load("o/model/weights.pt"))
     own = network(torch.tensor(frame.iloc[:, :3].to_numpy()).float()).argmax(1).numpy()
     for model in (result.model, uqhole.load("o", trained=network)):

@@ -13,13 +13,13 @@ Sections = dict[str, list[str]]
 """Sentences under their headings."""
 
 FEW_TEXTS = 2000  # of each class
-FIRST, VERDICT, WATCH = "First", "Verdict", "Watch for"
+HEADINGS = ("Model", "Warning", "Score", "Flags", "Deferring", "Verdict", "More data", "Watch for")
 _HELD_OUT = {
     "held_out_class": "classes that it never saw",
     "held_out_category": "a category that it never saw",
     "held_out_region": "a region that it never saw",
 }
-_COUNTS = ("none", "one", "two", "three", "four", "five")
+_COUNTS = ("none", "one", "two", "three", "four", "five", "six")
 _FAULTS = {
     "data": "grows with more data",
     "size": "collapses as the model grows",
@@ -38,10 +38,14 @@ def _difference(value: float, measure: str) -> str:
     return f"{value:.2f} of R²" if measure == "r2" else f"{100 * value:.1f} points of {MEASURES[measure]}"
 
 
+def _capitalised(sentence: str) -> str:
+    return sentence[0].upper() + sentence[1:]
+
+
 def _tally(candidate: CandidateResult) -> str:
     held = len(candidate.having("holds"))
     tried = len(candidate.verdicts) - ("size" in candidate.untried)
-    tests = "six tests" if tried == 6 else f"{_COUNTS[tried]} tests that a model of one size can take"
+    tests = "six tests" if tried == 6 else f"{_COUNTS[tried]} tests that need only one size of model"
     return f"passes all {tests}" if held == tried else f"passes {_COUNTS[held]} of the {tests} and fails none"
 
 
@@ -61,19 +65,33 @@ def _doubts(candidate: CandidateResult) -> str:
     return f"the tests leave open whether its uncertainty {_joined(unproven)}"
 
 
-def _opening(data: DataSummary, results: dict[str, CandidateResult]) -> str:
-    """Give the verdict on the candidate on trial, which is the first."""
-    candidate, name = next(iter(results.values())), data.name
-    subject = f"{candidate.called}'s epistemic uncertainty"
+def _failed_tests(candidate: CandidateResult) -> str:
+    names = [repr(check) for check in candidate.having("violated")]
+    return f"the {_joined(names)} {'test' if len(names) == 1 else 'tests'}"
+
+
+def _verdict(candidate: CandidateResult, called: str) -> str:
+    """Say whether a candidate's epistemic uncertainty can be trusted, and why."""
+    subject = f"{called}'s epistemic uncertainty"
     if candidate.failure:
-        return f"On {name}, {candidate.called} could not be trained: {candidate.failure.rstrip('.')}."
+        return _capitalised(f"{called} could not be trained: {candidate.failure.rstrip('.')}.")
     if candidate.collapsed:
-        return f"On {name}, {subject} cannot be trusted: it is 0, or as good as 0."
+        return _capitalised(f"{subject} cannot be trusted: it is 0, or as good as 0.")
     if faults := [_FAULTS[check] for check in candidate.having("violated")]:
-        return f"On {name}, {subject} cannot be trusted: it {_joined(faults)}."
+        reason = f"it {_joined(faults)}, and so fails {_failed_tests(candidate)}"
+        return _capitalised(f"{subject} cannot be trusted: {reason}.")
     if candidate.trust == "undecided":
-        return f"On {name}, it is undecided whether to trust {subject}: {_doubts(candidate)}."
-    return f"On {name}, {subject} can be trusted: it {_tally(candidate)}."
+        return (
+            f"It is undecided whether to trust {subject}: it {_tally(candidate)}, but {_doubts(candidate)}."
+        )
+    return _capitalised(f"{subject} can be trusted: it {_tally(candidate)}.")
+
+
+def _verdicts(results: dict[str, CandidateResult], chosen: CandidateResult | None = None) -> list[str]:
+    """Give the verdict on any chosen candidate, and on the one on trial, which is the first."""
+    on_trial = next(iter(results.values()))
+    said = [_verdict(chosen, "this model")] if chosen else []
+    return said if chosen is on_trial else [*said, _verdict(on_trial, on_trial.called)]
 
 
 def about_data(data: DataSummary) -> list[str]:
@@ -102,48 +120,35 @@ def about_data(data: DataSummary) -> list[str]:
     return said
 
 
-def too_small(data: DataSummary) -> list[str]:
-    return [
-        f"With {data.examples:,} examples, {data.name} is too small to tell whether a model's epistemic "
-        "uncertainty can be trusted.",
-        "Too few would be left to validate on, so nothing was trained and no model is recommended.",
-        f"A check needs at least {FEWEST_EXAMPLES}, and decides more with several hundred.",
-    ]
+def too_small(data: DataSummary) -> Sections:
+    return {
+        "Model": [
+            f"No model is recommended: with {data.examples:,} examples, {data.name} is too small.",
+            "Too few would be left to validate on, so nothing was trained.",
+            f"A check needs at least {FEWEST_EXAMPLES}, and decides more with several hundred.",
+        ]
+    }
 
 
-def nothing_learnt(data: DataSummary, results: dict[str, CandidateResult]) -> list[str]:
+def no_model(data: DataSummary, results: dict[str, CandidateResult]) -> Sections:
+    """Say why nothing is handed over: no candidate trained, beat a guess, or can be stored."""
+    opening = f"On {data.name}, no model is recommended"
     scores = [s.score for s in results.values() if not s.failure]
     if not scores:
-        return [_opening(data, results), "Nor could any other, so none is recommended."]
+        return {"Model": [f"{opening}: none could be trained."], "Verdict": _verdicts(results)}
+    if any(s.learnt for s in results.values()):
+        said = [f"{opening}: none that beats guessing can be stored."]
+        return {"Model": said, "Verdict": _verdicts(results)}
     guess = {"r2": 0, "balanced_accuracy": 1 / data.outputs}.get(data.measure, max(data.shares, default=0))
-    return [
-        f"On {data.name}, no model learnt anything: the best {MEASURES[data.measure]} on validation data is "
-        f"{spelt_score(max(scores), data.measure)}, which is not clearly above the "
-        f"{spelt_score(guess, data.measure)} of a guess.",
-        "So nothing shows whether its epistemic uncertainty can be trusted, and no model is recommended.",
-        "Check that the target is the right column, or add inputs that bear on it, or more examples.",
-    ]
-
-
-def nothing_passes(data: DataSummary, results: dict[str, CandidateResult]) -> list[str]:
-    usable = [s for s in results.values() if s.learnt]
-    sound = max((s for s in usable if s.passes and s.is_storable), key=lambda s: s.score, default=None)
-    opening = _opening(data, results)
-    if not sound:
-        return [
-            opening,
-            "No method that was tried both learns this data and passes the tests, so none is recommended."
-            if not any(s.passes for s in usable)
-            else "No method that passes the tests can be stored, so none is recommended.",
-            "More examples, or more --minutes, can decide tests that are open, but not mend one that failed.",
-        ]
-    best = max(usable, key=lambda s: s.score)
-    return [
-        opening,
-        f"No model is recommended, because none is both sound and as accurate as {best.called}.",
-        f"The nearest is {sound.called}, which {_tally(sound)}, but gives up "
-        f"{_difference(best.score - sound.score, data.measure)} on validation data.",
-    ]
+    return {
+        "Model": [
+            f"{opening}: no model learnt anything. The best {MEASURES[data.measure]} on validation data is "
+            f"{spelt_score(max(scores), data.measure)}, which is not clearly above the "
+            f"{spelt_score(guess, data.measure)} of a guess.",
+            "Check that the target is the right column, or add inputs that bear on it, or more examples.",
+        ],
+        "Verdict": ["So nothing shows whether a model's epistemic uncertainty can be trusted."],
+    }
 
 
 def about_withheld(called: str) -> list[str]:
@@ -152,6 +157,26 @@ def about_withheld(called: str) -> list[str]:
         f"The choice would have been {called}, but its file would hold training data. To store it all "
         "the same, fit it with model.keep_rows set."
     ]
+
+
+def _shortfall(candidate: CandidateResult) -> str:
+    """Say why a candidate is not sound."""
+    if candidate.having("violated"):
+        return f"fails {_failed_tests(candidate)}"
+    return "has next to no epistemic uncertainty" if candidate.collapsed else "leaves every test undecided"
+
+
+def _advice(data: DataSummary, results: dict[str, CandidateResult], chosen: CandidateResult) -> list[str]:
+    said = [f"On {data.name}, use {chosen.called}."]
+    if not chosen.passes:
+        said.append(f"It is the best of the models tried, but it {_shortfall(chosen)}.")
+    best = max((s for s in results.values() if s.learnt), key=lambda s: s.score)
+    if (gap := best.score - chosen.score) > AS_GOOD[data.measure]:
+        fault = "" if best.passes else f", but it {_shortfall(best)}"
+        said.append(
+            f"On validation rows, {best.called} was better by {_difference(gap, data.measure)}{fault}."
+        )
+    return said
 
 
 def _on_test(data: DataSummary, tested: dict[str, Any], yardstick: dict[str, Any] | None) -> str:
@@ -166,57 +191,72 @@ def _on_test(data: DataSummary, tested: dict[str, Any], yardstick: dict[str, Any
     return f"{sentence}, against {theirs} for scikit-learn's {data.yardstick}{cost}."
 
 
-def _in_use(tested: dict[str, Any], regression: bool) -> list[str]:
-    parts = []
-    if tested.get("coverage") is not None:
-        what = "intervals hold the true value" if regression else "sets of possible classes hold the true one"
-        parts.append(f"Its {what} for {tested['coverage']:.0%} of them")
-    if tested["flagged"]:
-        shares = [
-            f"{share:.0%} of {name if name.startswith('the ') else f'the set {name!r}'}"
-            for name, share in list(tested["flagged"].items())[:4]
-        ]
-        parts.append(f"{'it' if parts else 'It'} flags {_joined(shares)} as unfamiliar")
-    return [", and ".join(parts) + "."] if parts else []
+def _on_two_classes(data: DataSummary, tested: dict[str, Any], yardstick: dict[str, Any] | None) -> list[str]:
+    if "auroc" not in tested:
+        return []
+    auroc, recall = f"{tested['auroc']:.2f}", f"{tested['recall']:.0%}"
+    if yardstick:
+        auroc += f" against {yardstick['auroc']:.2f}"
+        recall += f" against {yardstick['recall']:.0%}"
+    return [f"Its AUROC is {auroc}, and its recall of the class {data.positive!r} is {recall}."]
+
+
+def _coverage(data: DataSummary, tested: dict[str, Any], aim: float | None) -> list[str]:
+    if not aim or tested["coverage"] is None:
+        return []
+    what, truth = ("sets of possible classes", "one") if data.shares else ("intervals", "value")
+    return [
+        f"Its {what} aim at a coverage of {100 * aim:g}%, and hold the true {truth} for "
+        f"{tested['coverage']:.0%} of the test examples."
+    ]
+
+
+def _refit(tested: dict[str, Any]) -> list[str]:
+    if not (refit := tested["refit"]):
+        return []
+    return [
+        "So that it is up to date, the model that you get was then trained again, on "
+        f"{refit['train_size']:,} rows, and calibrated on {refit['val_size']:,} later ones. "
+        "No rows are left to test that fit."
+    ]
+
+
+def _flags(chosen: CandidateResult, tested: dict[str, Any]) -> list[str]:
+    shares = [
+        f"{share:.0%} of {name if name.startswith('the ') else f'the set {name!r}'}"
+        for name, share in list(tested["flagged"].items())[:4]
+    ]
+    said = [f"It flags {_joined(shares)} as unfamiliar."]
+    real = [name for name in chosen.detection if name.startswith("held_out")]
+    if sets := real or list(chosen.detection):
+        what = _joined([_HELD_OUT.get(name, name) for name in real]) if real else "made-up unfamiliar inputs"
+        finds = f"Its novelty finds {what} with an AUROC of {fmean(chosen.detection[n] for n in sets):.2f}"
+        if all(name in tested["nearest_in_trials"] for name in sets):
+            nearest = fmean(tested["nearest_in_trials"][name] for name in sets)
+            finds += f", where the distance to the nearest training row has {nearest:.2f}"
+        said.append(f"{finds}.")
+    return said
 
 
 def recommendation(
     data: DataSummary,
     results: dict[str, CandidateResult],
-    chosen: str,
+    chosen: CandidateResult,
     tested: dict[str, Any],
     yardstick: dict[str, Any] | None,
-    has_shifted: bool = False,
+    coverage: float | None,
 ) -> Sections:
-    first, winner = next(iter(results.values())), results[chosen]
-    real = {name: auroc for name, auroc in winner.detection.items() if name.startswith("held_out")}
-    finds = ""
-    if winner.detection:
-        what = _joined([_HELD_OUT.get(name, name) for name in real]) if real else "made-up unfamiliar inputs"
-        sets = list(real or winner.detection)
-        finds = f" It finds {what} with an AUROC of {fmean(winner.detection[name] for name in sets):.2f}"
-        if all(name in tested.get("nearest_in_trials", ()) for name in sets):
-            nearest = fmean(tested["nearest_in_trials"][name] for name in sets)
-            finds += f", where the distance to the nearest training row has {nearest:.2f}"
-        finds += "."
-    standing = f"it {_tally(winner)}" + (f", though {_doubts(winner)}" if winner.trust == "undecided" else "")
-    if has_shifted:
-        advice = f"The best of the models tried is {winner.called}: {standing}."
-    else:
-        advice = "Keep it: no other does better." if winner is first else f"Use {winner.called}: {standing}."
-    best = max((s for s in results.values() if s.learnt and s.passes), key=lambda s: s.score)
-    if (gap := best.score - winner.score) > AS_GOOD[data.measure]:
-        finds += f" On validation rows, {best.called} was better by {_difference(gap, data.measure)}."
-    score = [_on_test(data, tested, yardstick), *_in_use(tested, not data.shares)]
-    if refit := tested.get("refit"):
-        score.append(
-            "So that it is up to date, the model that you get was then trained again, on "
-            f"{refit['train_size']:,} rows, and calibrated on {refit['val_size']:,} later ones. "
-            "No rows are left to test that fit."
-        )
+    """Name the model to use, say how well it did on the test rows, and give the verdicts."""
+    deferral = (tested["refit"] or tested)["deferral"]
     return {
-        VERDICT: [_opening(data, results)],
-        "Model": [advice + finds],
-        "Score": score,
-        "Deferring": [deferral] if (deferral := (refit or tested).get("deferral")) else [],
+        "Model": _advice(data, results, chosen),
+        "Score": [
+            _on_test(data, tested, yardstick),
+            *_on_two_classes(data, tested, yardstick),
+            *_coverage(data, tested, coverage),
+            *_refit(tested),
+        ],
+        "Flags": _flags(chosen, tested),
+        "Deferring": [deferral] if deferral else [],
+        "Verdict": _verdicts(results, chosen),
     }

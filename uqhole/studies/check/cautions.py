@@ -1,4 +1,4 @@
-"""Words the warnings that open an answer: leaks, and failures on rows that took no part in the choice."""
+"""Words an answer's warnings: leaks, and failures on rows that took no part in the choice."""
 
 import math
 from typing import Any
@@ -73,7 +73,7 @@ def about_shifts(
         where = "the latest rows" if data.split == "time" else "the test rows"
         said.append(
             f"The data shifts: on {where}, {'; and '.join(on_test)}. "
-            "So do not expect these figures to hold for new rows."
+            "So do not expect the figures below to hold for new rows."
         )
     said += _about_trend(tested)
     for name, figures in tested["on_ood"].items():

@@ -22,8 +22,10 @@ FOR_TEST, FOR_TRUST, FOR_SCORE = 0.02, 0.04, 5.0
 
 @dataclass
 class CandidateResult:
-    """Records how a candidate's largest model did. ``detection`` has its AUROC on each OOD set.
+    """Records how a candidate's largest model did.
 
+    ``detection`` has the AUROC of ``novelty`` on each OOD set, since flags rest on that, and
+    ``epistemic_detection`` that of ``epistemic``, which the tests judge.
     ``wrong_side`` has the tests with a figure past its limit, and ``untried`` those with nothing to compare.
     """
 
@@ -32,6 +34,7 @@ class CandidateResult:
     score_error: float = 0.0
     learnt: bool = False
     detection: dict[str, float] = field(default_factory=dict)
+    epistemic_detection: dict[str, float] = field(default_factory=dict)
     verdicts: dict[str, str] = field(default_factory=dict)
     collapsed: bool = False
     failure: str | None = None
@@ -109,12 +112,20 @@ def result_of(called: str, trials: pd.DataFrame, data: DataSummary) -> Candidate
             len(data.shares) ** 2 / sum(1 / (s * rows) for s in data.shares) if data.weighted else rows
         )
         error = math.sqrt(score * (1 - score) / even_rows)
-    return CandidateResult(called, score, error, _has_learnt(means, data.shares, rows), detection_of(done))
+    result = CandidateResult(called, score, error, _has_learnt(means, data.shares, rows))
+    add_detection(result, done)
+    return result
 
 
-def detection_of(runs: pd.DataFrame) -> dict[str, float]:
-    found = {name.removeprefix("ood/"): float(runs[f"{name}/auroc"].mean()) for name in ood_sets(runs)}
-    return {name: auroc for name, auroc in found.items() if not math.isnan(auroc)}
+def _mean_on_each_set(runs: pd.DataFrame, metric: str) -> dict[str, float]:
+    found = {name.removeprefix("ood/"): float(runs[f"{name}/{metric}"].mean()) for name in ood_sets(runs)}
+    return {name: mean for name, mean in found.items() if not math.isnan(mean)}
+
+
+def add_detection(candidate: CandidateResult, runs: pd.DataFrame) -> None:
+    """Record how well these runs of a candidate found their OOD sets."""
+    candidate.detection |= _mean_on_each_set(runs, "auroc_novelty")
+    candidate.epistemic_detection |= _mean_on_each_set(runs, "auroc")
 
 
 def set_verdicts(candidate: CandidateResult, entry: dict[str, Any]) -> None:
@@ -124,9 +135,19 @@ def set_verdicts(candidate: CandidateResult, entry: dict[str, Any]) -> None:
     candidate.untried = [check for check in CHECKS if not entry["deciding"][check]]
     beyond = {
         "promise": (entry["overconfidence"] or 0) > MOST_OVERCONFIDENCE,
-        "ood": min(candidate.detection.values(), default=1) < 0.5,
+        "ood": min(candidate.epistemic_detection.values(), default=1) < 0.5,
     }
     candidate.wrong_side = [check for check in CHECKS if check in entry["wrong_side"] or beyond.get(check)]
+
+
+def _least_score(eligible: list[CandidateResult], sound: list[CandidateResult], measure: str) -> float:
+    """Return the lowest score that counts as about as good as the best."""
+    best = max(eligible, key=lambda s: s.score)
+    least = best.score - max(AS_GOOD[measure], best.score_error)
+    best_sound = max((s.score for s in sound), default=-math.inf)
+    if least - AS_GOOD[measure] <= best_sound < least:  # soundness is worth as much again
+        return max(least - AS_GOOD[measure], best_sound - AS_GOOD[measure] / 2)
+    return least
 
 
 def choose(
@@ -135,31 +156,28 @@ def choose(
     """Give each candidate's outcome: the first step of the rule that it fails, or ``chosen``.
 
     Of the ``preferred``, the first is chosen if it is trusted, and otherwise the next that passes.
+    One is always chosen if any has learnt something and can be stored, even if it fails a test.
     """
-    usable = [s for s in results.values() if s.learnt]
-    sound = [s for s in usable if s.passes and s.is_storable and not s.cannot_win]
-    best = max(usable, key=lambda s: s.score, default=None)
-    bar = best.score - max(AS_GOOD[measure], best.score_error) if best else math.inf
-    if best and sound and not any(s.score >= bar for s in sound):  # soundness is worth as much again
-        bar = max(bar - AS_GOOD[measure], max(s.score for s in sound) - AS_GOOD[measure] / 2)
+    eligible = [s for s in results.values() if s.learnt and s.is_storable]
+    sound = [s for s in eligible if s.passes and not s.cannot_win]
+    least = _least_score(eligible, sound, measure) if eligible else -math.inf
     favoured = [s for name in preferred for s in sound if s is results[name]]
     favoured = [s for s in favoured if s.trust == "trusted"] or favoured[::-1]
-    winner = (
-        favoured[0]
-        if favoured
-        else max((s for s in sound if s.score >= bar), key=lambda s: s.merit, default=None)
-    )
+    accurate = [s for s in eligible if s.score >= least]
+    finalists = favoured[:1] or [s for s in sound if s.score >= least] or accurate
+    winner = max(finalists, key=lambda s: (not s.cannot_win, s.merit), default=None)
+    lost_to_sound = winner is not None and winner.passes
 
     def outcome(candidate: CandidateResult) -> str:
         steps = {
             "chosen": candidate is winner,
             "failed": candidate.failure,
             "learnt nothing": not candidate.learnt,
-            "less accurate": candidate.score < bar,
-            "violates a verdict": candidate.having("violated"),
-            "could not win, so was not tested further": candidate.cannot_win,
-            "unproven": not candidate.passes,
             "cannot be stored": not candidate.is_storable,
+            "less accurate": candidate.score < least,
+            "violates a verdict": lost_to_sound and candidate.having("violated"),
+            "could not win, so was not tested further": candidate.cannot_win,
+            "unproven": lost_to_sound and not candidate.passes,
         }
         otherwise = "not your model" if favoured else "has less merit"
         return next((step for step, fails in steps.items() if fails), otherwise)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import roc_auc_score
 
 from uqhole.config.trust import needing_trust
 from uqhole.core.text import fold
@@ -87,8 +88,20 @@ def about_refit(model: Path) -> dict[str, Any]:
     }
 
 
-def figures_on_test(cell: Path) -> dict[str, Any]:
-    """Read a run's test scores, and its AUROC on each OOD set."""
+def _on_two_classes(cell: Path, positive: Any) -> dict[str, float]:
+    """Measure the AUROC and the ``positive`` class's recall, if the test rows have both classes."""
+    test = read_csv(cell / SCORES, ["set", "label", "prediction"]).query("set == 'test'")
+    is_positive = test["label"] == str(positive)
+    if is_positive.nunique() < 2:
+        return {}
+    return {
+        "auroc": float(roc_auc_score(is_positive, test[f"p_{positive}"])),
+        "recall": float((test["prediction"][is_positive] == str(positive)).mean()),
+    }
+
+
+def figures_on_test(cell: Path, positive: Any) -> dict[str, Any]:
+    """Read a run's test scores, with those of any ``positive`` class, and novelty's AUROC on each OOD set."""
     metrics = read_json(cell / METRICS)
     found = {name: metrics.get(f"test/{name}") for name in ("accuracy", "balanced_accuracy", "r2", "nll")}
     found |= {"rows": metrics["test_size"], "train_size": metrics["train_size"], "cell": cell.name}
@@ -97,7 +110,9 @@ def figures_on_test(cell: Path) -> dict[str, Any]:
         "deferral": _deferral(metrics),
         "set_size": metrics.get("test/conformal_size"),
     }
-    aurocs = [key for key in metrics if key.startswith("ood/") and key.endswith("/auroc")]
+    if positive is not None:
+        found |= _on_two_classes(cell, positive)
+    aurocs = [key for key in metrics if key.startswith("ood/") and key.endswith("/auroc_novelty")]
     return found | {"detection": {key.split("/")[1]: metrics[key] for key in aurocs}}
 
 

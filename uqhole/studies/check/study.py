@@ -33,8 +33,8 @@ from uqhole.studies.check.cautions import about_leaks, about_shifts
 from uqhole.studies.check.choice import (
     FEWEST_EXAMPLES,
     CandidateResult,
+    add_detection,
     choose,
-    detection_of,
     result_of,
     set_verdicts,
 )
@@ -230,7 +230,7 @@ class CheckStudy:
         grid += [run for run in plan.trials if run.candidate.is_expensive]
         table = self._run(step, grid + plan.hold_outs)
         for name, runs in table[len(grid) :].groupby("variant"):
-            results[str(name)].detection |= detection_of(runs)
+            add_detection(results[str(name)], runs)
         entries = self._diagnose(results, grid, step)
         for candidate in later:
             results[candidate.name].cannot_win = not self._could_win(results, candidate.name)
@@ -273,22 +273,23 @@ class CheckStudy:
             kept_back = kept_back or answer.about_withheld(chosen.called)
         variants = {name: results[name].stored(outcome) for name, outcome in self._choose(results).items()}
         found: dict[str, Any] = {"variants": variants, "trust": results[plan.candidates[0].name].trust}
-        if not any(candidate.learnt for candidate in results.values()):
-            return {answer.VERDICT: answer.nothing_learnt(data, results)}, None, found
         if not chosen:
-            return {answer.VERDICT: answer.nothing_passes(data, results) + kept_back}, None, found
+            points = answer.no_model(data, results)
+            points["Model"] += kept_back
+            return points, None, found
 
         tested, found["yardstick"] = self._test(chosen)
         variants[chosen.name]["test"], result = tested, results[chosen.name]
-        shifts = found["shifts"] = about_shifts(data, result, tested, self._cell.final["conformal_coverage"])
-        points = answer.recommendation(data, results, chosen.name, tested, found["yardstick"], bool(shifts))
+        coverage = self._cell.final["conformal_coverage"]
+        found["shifts"] = about_shifts(data, result, tested, coverage)
+        points = answer.recommendation(data, results, result, tested, found["yardstick"], coverage)
         points["Model"] += kept_back
         runs = self._grid[(self._grid["variant"] == chosen.name) & (self._grid["status"] == "done")]
         largest = runs[runs["size_rank"] == len(chosen.sizes)]
         if ahead := forecast(largest, data.measure, tested["train_size"], result.score_error):
             found["forecast"] = ahead | {"text": in_words(ahead, data.measure, MEASURES[data.measure])}
             points["More data"] = [found["forecast"]["text"]]
-        return {answer.FIRST: shifts} | points, chosen.name, found
+        return points, chosen.name, found
 
     def _last_fits(self, chosen: Candidate) -> tuple[list[Any], list[Any]]:
         """Give the rows of the chosen model's fits, whose last is to be shipped, and of the yardstick's."""
@@ -302,7 +303,8 @@ class CheckStudy:
 
     def _test(self, chosen: Candidate) -> tuple[dict[str, Any], dict[str, Any] | None]:
         """Hand the model over, and give its figures and the yardstick's."""
-        plan, (fits, others) = self.plan, self._last_fits(chosen)
+        plan, positive = self.plan, self.data.positive
+        fits, others = self._last_fits(chosen)
         self.notices += [notice for notice in fits[-1]["notices"] if notice not in self.notices]
         folder, shipped = fits[0]["folder"], handover.hand_over(fits[-1]["folder"], self.folder)
         trials = [
@@ -310,14 +312,14 @@ class CheckStudy:
         ]
         with warnings.catch_warnings(action="ignore", category=UserNotice):
             final, *tried = (build_data(c.config) for c in self._cells([plan.final(chosen)[0], *trials]))
-            tested = handover.figures_on_test(folder) | handover.figures_in_use(folder, final)
+            tested = handover.figures_on_test(folder, positive) | handover.figures_in_use(folder, final)
             tested["refit"] = handover.about_refit(shipped) if self.data.refit else None
             tested["nearest"] = nearest_neighbour_aurocs(final)
             tested["nearest_in_trials"] = {
                 name: auroc for data in tried for name, auroc in nearest_neighbour_aurocs(data).items()
             }
-        yardsticks = (handover.figures_on_test(run["folder"]) for run in others if run["status"] == "done")
-        return tested, next(yardsticks, None)
+        yardstick = next((run["folder"] for run in others if run["status"] == "done"), None)
+        return tested, handover.figures_on_test(yardstick, positive) if yardstick else None
 
     def _limits(self) -> list[str]:
         data, plan = self.data, self.plan
@@ -358,12 +360,10 @@ class CheckStudy:
         self.assumptions += self._limits() if enough else []
         for assumption in self.assumptions:
             _say(assumption)
-        points, chosen, found = (
-            self._compare() if enough else ({answer.VERDICT: answer.too_small(data)}, None, {})
-        )
-        first = about_leaks(data) + points.pop(answer.FIRST, [])
-        points = {answer.FIRST: first} | points | {answer.WATCH: answer.about_data(data) if enough else []}
-        points = {heading: sentences for heading, sentences in points.items() if sentences}
+        points, chosen, found = self._compare() if enough else (answer.too_small(data), None, {})
+        points["Warning"] = about_leaks(data) + found.get("shifts", [])
+        points["Watch for"] = answer.about_data(data) if enough else []
+        points = {heading: points[heading] for heading in answer.HEADINGS if points.get(heading)}
         CellStore(folder, runs=run_names(list(self._done.values()))).show_only_these()
         content = {
             "format": FORMAT,

@@ -37,6 +37,7 @@ class DataSummary:
         hold_outs: Those of each run that holds real rows out. ``synthetic`` make unfamiliar rows up.
         inputs: The count of the numbers that a network sees.
         shares: Each class's share of the rows. It is empty in regression.
+        positive: The rarer of two classes, whose recall is reported. It is None in any other task.
         independent: The number of independent rows that rows in groups are worth, or else 0.
         left_out: The unused columns that could have mattered.
     """
@@ -99,7 +100,9 @@ class DataSummary:
             commonest = np.maximum(labels.mean(0), 1 - labels.mean(0)).mean()
             counts = np.array([commonest, 1 - commonest]) * len(labels)
         self.targets, self.shares = labels[0].size, (counts / max(counts.sum(), 1)).tolist()
-        self.weighted, self.independent = False, 0
+        self.weighted, self.independent, self.positive = False, 0, None
+        if labels.ndim == 1 and len(names) == len(data.classes or ()) == 2:
+            self.positive = names.tolist()[0 if counts[0] < counts[1] else 1]
         if train.groups is not None:
             groups = np.concatenate([train.groups, np.asarray(val.groups)])
             self.independent = _independent_rows(groups, labels.reshape(len(labels), -1)[:, 0])

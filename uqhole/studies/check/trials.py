@@ -75,7 +75,7 @@ def _tested(
     cell: Cell, method: Predictor, data: DataModule, fit_seconds: float, notices: list[str]
 ) -> dict[str, bytes]:
     trained = time.perf_counter()
-    for held_out in data.val_dataloader() if method.needs_validation else ():
+    for held_out in data.val_dataloader():  # novelty needs these rows, even where no other score does
         calibrate(method, held_out)
     model, scorer = Model(method, MethodAdapter(method, data.preparation)), Scorer(method)
     scorer.test(data.test_dataloader())
@@ -83,7 +83,8 @@ def _tested(
     facts = facts_of(model, scorer.samples, sets, None)
     facts |= {"fit_seconds": fit_seconds, "test_seconds": time.perf_counter() - trained, "notices": notices}
     rows = rows_of(model, sets, data.testing, None)
-    rows = rows.drop(columns=[name for name in rows if name.startswith("p_")])
+    if method.outputs > 2:  # two classes' probabilities are kept, for the yardstick's AUROC
+        rows = rows.drop(columns=[name for name in rows if name.startswith("p_")])
     with TemporaryDirectory(prefix="uqhole-") as scratch:
         folder = Path(scratch)
         write_yaml(folder / runs.CONFIG, cell.config.plain())
