@@ -34,6 +34,42 @@ def require_pair(parts: int, what: str, advice: str = "Join the inputs into one 
     )
 
 
+class Level(NamedTuple):
+    """Holds what a trend does to each row's quantities, as [rows, targets].
+
+    A quantity y without its trend stands for (factor + ε·factor_std)·y + shift + ε·shift_std, where ε is
+    standard normal.
+    """
+
+    factor: Tensor
+    shift: Tensor
+    factor_std: Tensor
+    shift_std: Tensor
+
+    def like(self, other: Tensor) -> "Level":
+        return Level(*(part.to(other) for part in self))
+
+    def standardised(self, scale: Any) -> "Level":
+        """Give the same level for quantities that are standardised by this mean and standard deviation."""
+        mean, std = map(self.factor.new_tensor, scale)
+        shift, shift_std = self.shift + (self.factor - 1) * mean, self.shift_std + self.factor_std * mean
+        return Level(self.factor, shift / std, self.factor_std, shift_std / std)
+
+    def remove(self, y: Tensor) -> Tensor:
+        """Take the level out of quantities [rows] or [rows, targets]."""
+        level = self.like(y)
+        return (y - level.shift.view_as(y)) / level.factor.view_as(y)
+
+    def add(self, y: Tensor) -> Tensor:
+        """Undo ``remove``."""
+        level = self.like(y)
+        return y * level.factor.view_as(y) + level.shift.view_as(y)
+
+    def around(self, samples: Tensor, draws: Tensor) -> Tensor:
+        """Add it to samples [samples, rows, targets], each with its draw of ε."""
+        return (self.factor + draws * self.factor_std) * samples + self.shift + draws * self.shift_std
+
+
 class Batch(NamedTuple):
     """One process's part of a batch.
 
@@ -42,7 +78,8 @@ class Batch(NamedTuple):
     ``count`` is the number of real examples: a process with none gets one filler and a count of 0.
     ``weight`` scales the mean loss so that processes and accumulated batches add up to one batch.
     In evaluation, ``outside`` marks the examples that lie outside the training data, and ``keys`` may hold
-    their ``row_keys``.
+    their ``row_keys``. Where the targets have a trend, training batches are without it, and evaluation
+    batches have the whole targets and each row's ``level``.
     """
 
     x: Inputs
@@ -52,6 +89,7 @@ class Batch(NamedTuple):
     weight: float = 1.0
     outside: Tensor | None = None
     keys: Tensor | None = None
+    level: Level | None = None
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from uqhole.data.lazy import Request
 from uqhole.data.preprocessing import InputScaling
 from uqhole.data.readers import limits
 from uqhole.errors import require
+from uqhole.posteriors.trend import Trend
 
 
 @dataclass(frozen=True)
@@ -203,6 +204,7 @@ class EvaluationBatches(NamedSet):
     batch_size: int
     shard: Shard
     keeps_raw: bool = False
+    trend: Trend | None = None
 
     def __len__(self) -> int:
         return math.ceil(len(self.examples) / self.batch_size)
@@ -213,4 +215,5 @@ class EvaluationBatches(NamedSet):
         for (part, count), rows, raw in zip(parts, places, self.examples.at(places), strict=True):
             x = self.scaling.for_method(raw, self.keeps_raw, self.examples.texts(rows))
             y = rows if self.targets is None else self.targets[part]
-            yield Batch(x, y, rows, count, outside=self.scaling.outside(raw))
+            level = self.trend.at(raw) if self.trend else None
+            yield Batch(x, y, rows, count, outside=self.scaling.outside(raw), level=level)

@@ -247,7 +247,7 @@ class DataModule(LightningDataModule, DescribedData):
         self._picture = Timm.picture_of(encoder) if encoder else None
         self._stored: Preparation | None = None
         self._history: History | None = None
-        self._keeps_ids = False
+        self._keeps_ids, self._follows_trend = False, True
 
     # What a model or a checkpoint asks of the data. Each discards the stages that it bears on.
 
@@ -280,6 +280,11 @@ class DataModule(LightningDataModule, DescribedData):
             notify("The network looks its inputs up in an embedding, so they are not standardised.")
             self._keeps_ids = True
             vars(self).pop("preparation", None)
+
+    def keep_trend(self) -> None:
+        """Leave any trend in the targets, for a model that has already learnt them so."""
+        self._follows_trend = False
+        vars(self).pop("preparation", None)
 
     def restore(self, state: dict[str, Any], trains: bool) -> None:
         """Prepare the data as a checkpoint did. Unless it ``trains`` on, its training source may be gone."""
@@ -345,7 +350,9 @@ class DataModule(LightningDataModule, DescribedData):
         else:
             targets = TargetCoding.fit(labels, self.classes, self.standardise)
         scales = self.standardise and not (keeps_pixels or self._keeps_ids)
-        return Preparation.fit(train, self.reader, targets, scales, self.standardise_each, self.encoder)
+        found = Preparation.fit(train, self.reader, targets, scales, self.standardise_each, self.encoder)
+        val = None if self.test_on_validation else self.training.val  # no fit may see what tests it
+        return found.with_trend(train, val, self.standardise) if self._follows_trend else found
 
     def train_dataloader(self) -> TrainingBatches:
         train, scaling, columns = self.training.train, self.scaling, self.preparation.columns
@@ -353,7 +360,7 @@ class DataModule(LightningDataModule, DescribedData):
         inputs: Tensor | Preprocessed = (streamed := Preprocessed(train, scaling, self.keeps_raw))
         if not self._reading.streaming.stream:
             inputs = streamed.held_if_small(self.trainer.strategy.root_device if self.trainer else "cpu")
-        labels: Any = train.labels
+        labels = self.preparation.without_trend(train)
         return TrainingBatches(
             self.description,
             inputs,
@@ -390,9 +397,8 @@ class DataModule(LightningDataModule, DescribedData):
         require(not self.augment or len(scaling.shape) > 1, "data.augment needs images, and no encoder.")
         scaling.check(examples.source.inputs, source)
         targets = self.targets(examples.labels, source) if name in ("val", "test") else None  # type: ignore[arg-type]
-        return EvaluationBatches(
-            name, examples, targets, scaling, self.eval_batch_size, self._shard, self.keeps_raw
-        )
+        how = self.eval_batch_size, self._shard, self.keeps_raw, self.preparation.trend
+        return EvaluationBatches(name, examples, targets, scaling, *how)
 
     def _encoded(self, examples: Subset) -> Subset:
         if not self.encoder:

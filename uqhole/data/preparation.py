@@ -3,7 +3,13 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import numpy as np
+import torch
+from torch import Tensor
+
+from uqhole.core.batch import CHUNK, Level
 from uqhole.core.description import DataDescription
+from uqhole.core.inputs import joined
 from uqhole.core.profiles import Profile
 from uqhole.data.examples import Subset
 from uqhole.data.lazy import Streaming
@@ -13,9 +19,12 @@ from uqhole.data.subsets import manageable
 from uqhole.data.tables.columns import Columns
 from uqhole.data.tables.style import Style
 from uqhole.data.trees import Tree
+from uqhole.data.trends import fit_trend
+from uqhole.posteriors.trend import Trend
 from uqhole.storage.files import FORMAT
 
 PROFILED_ROWS = 5000
+LEAST_LEFT = 1e-3  # of a quantity's spread, so that a trend with no noise is not scaled by its rounding
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,7 @@ class Preparation:
         resizing: The side that images are read at, and the interpolation.
         encoder: The model whose features replace them.
         profile: How the training rows were spread, for monitoring.
+        trend: The quantities' level in time. A method learns them without it, and the scorer puts it back.
     """
 
     scaling: InputScaling
@@ -38,6 +48,7 @@ class Preparation:
     resizing: tuple[int, str]
     encoder: str | None
     profile: Profile | None = None
+    trend: Trend | None = None
 
     @classmethod
     def fit(
@@ -67,6 +78,33 @@ class Preparation:
         some = scaling.with_gaps(inputs[:: len(inputs) // PROFILED_ROWS + 1])
         profile = None if encoder else Profile.fit(some, len(scaling.mean), list(scaling.cycles))
         return cls(scaling, targets, columns, reader.target, reader.style, resizing, encoder, profile)
+
+    def with_trend(self, train: Subset, val: Subset | None, standardise: bool) -> "Preparation":
+        """Add any trend that the quantities show, and standardise them by what that leaves."""
+        if not (self.targets.scale and self.columns and self.columns.recurring):
+            return self
+        parts = [manageable(part) for part in (train, val) if part]
+        rows = [(part.inputs, np.asarray(part.labels)) for part in parts]
+        if not (trend := fit_trend(self.columns, self.scaling, rows[0], rows[1:])):
+            return self
+        found = replace(self, trend=trend)
+        if not standardise:
+            return found
+        left, whole = found.without_trend(parts[0]), np.asarray(self.targets.scale[1])
+        scale = np.nanmean(left, 0).tolist(), np.maximum(np.nanstd(left, 0), LEAST_LEFT * whole).tolist()
+        return replace(found, targets=replace(self.targets, scale=scale))
+
+    def level(self, raw: Tensor) -> Level | None:
+        """Give the level of each of these raw inputs, if there is a trend."""
+        return self.trend.at(raw) if self.trend else None
+
+    def without_trend(self, examples: Subset) -> np.ndarray:
+        """Give the examples' labels as a method is to learn them."""
+        labels = np.asarray(examples.labels)
+        if not self.trend:
+            return labels
+        raw = examples.at(torch.arange(len(examples)).split(CHUNK))
+        return joined(list(map(self.trend.at, raw))).remove(torch.from_numpy(labels.astype(float))).numpy()
 
     def with_ranges_of(self, train: Subset) -> "Preparation":
         """Refit the ranges alone, for a model that keeps its scaling but trains on other rows."""
@@ -110,6 +148,7 @@ class Preparation:
             "resizing": list(self.resizing),
             "encoder": self.encoder,
             "profile": self.profile and asdict(self.profile),
+            "trend": self.trend and asdict(self.trend),
         }
 
     @classmethod
@@ -124,4 +163,5 @@ class Preparation:
             tuple(state["resizing"]),
             state["encoder"],
             state.get("profile") and Profile(**state["profile"]),
+            Trend.stored(state["trend"]) if state.get("trend") else None,
         )

@@ -15,7 +15,7 @@ from uqhole.adapters.base import Adapter
 from uqhole.adapters.chunks import Chunk
 from uqhole.adapters.intake import Intake
 from uqhole.adapters.labels import Labels
-from uqhole.core.batch import Batch
+from uqhole.core.batch import Batch, Level
 from uqhole.core.inputs import Inputs, joined
 from uqhole.core.ranges import Ranges
 from uqhole.core.repeats import without_copies
@@ -29,6 +29,7 @@ from uqhole.metrics.uncertainty import Scores
 from uqhole.model.decisions.columns import decision_columns
 from uqhole.model.decisions.drift import Drift, assess
 from uqhole.model.draws import FixedDraws
+from uqhole.model.levels import draw_at, undated
 from uqhole.model.sampler import Sampler
 from uqhole.model.scoring import Scorer, scores_of
 from uqhole.storage.scores import probabilities_last
@@ -81,6 +82,13 @@ class BaseModel:
         """Draw samples with the same random numbers for every row."""
         with sampling:
             return self.fixed_draws(x)
+
+    def level_of(self, chunk: Chunk) -> Level | None:
+        return self.preparation.level(chunk.raw) if self.preparation else None
+
+    def sampled(self, chunk: Chunk) -> Sampled:
+        """Draw a chunk's samples, at the level of any trend."""
+        return draw_at(self.level_of(chunk), self.draw, chunk.x, self.sampler)
 
     def _parts(
         self, inputs: Any, y: Any, wanted: Wanted, takes_new: bool = False, name: str = "batch"
@@ -136,7 +144,7 @@ class BaseModel:
         examples, parts = self._parts(inputs, y, wanted, takes_new=True)
         found, outside, counts = [], [], []
         for part in parts:
-            sampled = self.draw(part.chunk.x)
+            sampled = self.sampled(part.chunk)
             scores = self._scores(sampled, part.labels)
             if wanted == "all":
                 scores["keys"] = part.chunk.keys
@@ -202,7 +210,7 @@ class BaseModel:
     def drift(self, rows: ScoredRows) -> Drift:
         """Test whether rows differ from the training and the held-out rows."""
         name_of = partial(input_name, columns=self.intake.reader.columns, dimensions=2)
-        return assess(rows.scores, self.sampler.calibration, self.profile, rows.counts, name_of)
+        return assess(undated(rows.scores), self.sampler.calibration, self.profile, rows.counts, name_of)
 
     @torch.no_grad()
     def add_sets(self, scorer: Scorer, sets: Mapping[str, Any], y: Any = None) -> dict[str, Examples]:
@@ -217,7 +225,7 @@ class BaseModel:
                 targets, is_outside = self._targets(labels), torch.from_numpy(outside != "")
                 batch = Batch(chunk.x, rows if targets is None else targets, rows, len(rows), 1.0, is_outside)
                 with sampling:
-                    add(name, batch)
+                    add(name, batch._replace(level=self.level_of(chunk)))
         return read
 
 

@@ -1,7 +1,7 @@
 """Calibrating on held-out rows: the noise level, the threshold for flagging, and the conformal limits."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import accumulate, tee
 
@@ -21,11 +21,21 @@ from uqhole.metrics.novelty import MEASURES, novelty, tail_of
 from uqhole.metrics.uncertainty import Scores
 from uqhole.model.decisions.columns import fit_error_limit
 from uqhole.model.draws import FixedDraws
+from uqhole.model.levels import Dated, as_trained, no_narrower, no_narrower_limits, undated
 from uqhole.model.plan import PostHocPlan
 from uqhole.model.sampler import Sampler
 from uqhole.model.scoring import Scorer, scores_of
 
 AMPLE_ROWS = 100
+
+
+@dataclass
+class _AsTrained:
+    batches: Iterable[Batch]
+    sampler: Sampler
+
+    def __iter__(self) -> Iterator[Batch]:
+        return (as_trained(batch, self.sampler) for batch in self.batches)
 
 
 class Calibrator:
@@ -45,7 +55,7 @@ class Calibrator:
         with torch.no_grad(), torch.autocast(sampler.device.type, enabled=False), evaluating(sampler):
             if self.labelled:
                 sampler.likelihood.calibrate(None)
-                sampler.fit_held_out(held_out)
+                sampler.fit_held_out(_AsTrained(held_out, sampler))
             fixed = FixedDraws(sampler, only_if_random=True)
         self._fixed = fixed if fixed.drawn and fixed.takes_batches else None
 
@@ -79,9 +89,9 @@ class Calibrator:
 
     def _set_thresholds(self, scores: Scores) -> None:
         own, outside = self.sampler.calibration, scores["outside"]
-        served = scores | {"epistemic": scores.pop("served_epistemic", scores["epistemic"])}
+        served = scores | {"epistemic": scores.pop("served_epistemic", undated(scores)["epistemic"])}
         own.tails = {name: tail_of(served[name]) for name in MEASURES if name in served}
-        scores["novelty"] = novelty(scores, own.tails)
+        scores["novelty"] = novelty(undated(scores), own.tails)
         own.threshold = threshold_of(novelty(served, own.tails), outside)
         own.test_threshold = threshold_of(scores["novelty"], outside)
         own.reference, own.posthoc = reference_of(served["epistemic"], outside), None
@@ -89,7 +99,10 @@ class Calibrator:
     def _set_noise(self, scores: Scores) -> None:
         if self.labelled and (panel := self.scorer.board.panels.get("val")):
             labels = scores["label"][torch.searchsorted(scores["row"], panel["row"])]
-            self.sampler.likelihood.calibrate(panel["samples"].transpose(0, 1), labels)
+            likelihood = self.sampler.likelihood
+            likelihood.calibrate(panel["samples"].transpose(0, 1), labels)
+            if "undated" in scores:
+                likelihood.calibration = no_narrower(likelihood.calibration)
 
     def _fit_plan(self, plan: PostHocPlan, scores: Scores) -> None:
         sampler, kind = self.sampler, self.sampler.description.kind
@@ -99,6 +112,8 @@ class Calibrator:
         sampled = Sampled(
             drawn.transpose(0, 1).to(sampler.device), *(scores.get(f"drawn_{k}") for k in Sampled._fields[1:])
         )
+        if has_trend := "undated" in scores:
+            sampled = Dated.of(sampled, scores["undated"])
         final = scores_of(sampler, sampled, scores["target"].to(sampler.device), posthoc=False)
         final = {name: column.cpu() for name, column in final.items()} | {"outside": scores["outside"]}
         posthoc = plan.fit(
@@ -107,6 +122,7 @@ class Calibrator:
             kind,
             sampler.seed,
         )
+        posthoc = no_narrower_limits(posthoc) if has_trend else posthoc
         if plan.max_error is not None:
             threshold = sampler.calibration.test_threshold
             limit = fit_error_limit(final, threshold, kind, plan.max_error, plan.error_tolerance)

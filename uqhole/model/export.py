@@ -18,6 +18,7 @@ from uqhole.core.timestamps import is_impossible, to_days
 from uqhole.errors import UserError, require
 from uqhole.metrics.summaries import UNCERTAINTIES
 from uqhole.model.base import BaseModel
+from uqhole.model.levels import draw_at
 from uqhole.model.scoring import scores_of
 from uqhole.posteriors.buffers import as_numbers
 from uqhole.storage.files import replacing
@@ -36,6 +37,7 @@ class _Program(nn.Module):
         threshold, intake = model.sampler.calibration.threshold, model.intake
         self.ranges, self.threshold = model.ranges, math.inf if threshold is None else threshold
         self.method, self.draw, self.scaling = model.sampler, model.fixed_draws, intake.scaling
+        self.trend = model.preparation.trend if model.preparation else None
         self.places: list[int] | None = None
         self.columns: list[str] | None = None
         self.numberings: dict[int, str] = {}
@@ -64,7 +66,9 @@ class _Program(nn.Module):
             days = to_days(x[:, place : place + 1], numbering)
             x = torch.cat([x[:, :place], days, x[:, place + 1 :]], 1)
         prepared = self.scaling(x) if self.scaling else x
-        scores = scores_of(self.method, self.draw(prepared.to(self.method.dtype)), None, posthoc=False)
+        level = self.trend.at(x) if self.trend else None
+        sampled = draw_at(level, self.draw, prepared.to(self.method.dtype), self.method)
+        scores = scores_of(self.method, sampled, None, posthoc=False)
         flagged = (scores["novelty"] > self.threshold) | ~scores["total"].isfinite()
         for rows in refused:
             flagged = flagged | rows

@@ -15,12 +15,14 @@ from uqhole.adapters.estimator import EstimatorAdapter
 from uqhole.adapters.labels import Labels, columns_named, titles_of
 from uqhole.adapters.network import INPUTS, NetworkAdapter
 from uqhole.adapters.survey import adapt_estimator
-from uqhole.core.batch import Batch
+from uqhole.core.batch import Batch, Level
 from uqhole.core.description import DataDescription, Task, is_nonnegative
+from uqhole.core.inputs import joined
 from uqhole.core.ranges import Extremes
 from uqhole.core.seeds import seeded
 from uqhole.data.readers.in_memory import is_data
 from uqhole.data.reasons import format_number
+from uqhole.data.trends import fit_trend
 from uqhole.errors import notify, require
 from uqhole.likelihoods import LIKELIHOODS
 from uqhole.model.calibration import are_ample, as_held_out, calibrate
@@ -111,7 +113,8 @@ def mend(
             "keep_rows": keep_rows,
         }
         has_val, held_out = are_ample(() if val is None else _val_chunks(subject, val, y))
-        method, neighbours = _fit(subject, _with_targets(subject, x, y, reading), seed, options, has_val)
+        chunks = _with_trend(subject, _with_targets(subject, x, y, reading))
+        method, neighbours = _fit(subject, chunks, seed, options, has_val)
         plan = PostHocPlan(conformal_coverage=conformal_coverage, conformal_per_class=conformal_per_class)
         if val is not None:
             _calibrate(method, subject, held_out, plan)
@@ -143,10 +146,28 @@ def _with_targets(
     labels.require_all_taken()
 
 
+def _with_trend(subject: Adapter, chunks: Iterable[Chunk]) -> Iterable[Chunk]:
+    """Give the adapter's preparation any trend that these rows show, and pass them on."""
+    preparation = subject.preparation
+    columns = preparation.columns if preparation else None
+    if not (preparation and columns and columns.recurring and subject.task == "regression"):
+        return chunks
+    chunks = list(chunks)
+    raw, labels = joined([(chunk.raw, chunk.labels) for chunk in chunks])
+    subject.preparation = replace(
+        preparation, trend=fit_trend(columns, preparation.scaling, (raw, labels.numpy()))
+    )
+    return chunks
+
+
+def _level_of(chunk: Chunk, subject: Adapter) -> Level | None:
+    return subject.preparation.level(chunk.raw) if subject.preparation else None
+
+
 def _fit(
     subject: Adapter, chunks: Iterable[Chunk], seed: int, options: dict[str, Any], has_val: bool
 ) -> tuple[Mended, Neighbours]:
-    outputs, labels, extremes, guard = [], [], Extremes(), Guard()
+    outputs, labels, levels, extremes, guard = [], [], [], Extremes(), Guard()
 
     def noted(chunk: Chunk) -> tuple[Tensor, ...]:
         assert chunk.labels is not None
@@ -156,7 +177,9 @@ def _fit(
         options["noise"] = "per_input" if chunk.x.variance.numel() else "constant"
         if not subject.preparation:
             extremes.add(chunk.raw)
-        return chunk.x.features, chunk.labels
+        if level := _level_of(chunk, subject):
+            levels.append(level)
+        return chunk.x.features, level.remove(chunk.labels.double()) if level else chunk.labels
 
     with Spool(map(noted, chunks)) as spool:
         y = torch.cat(labels)
@@ -178,13 +201,15 @@ def _fit(
             targets=subject.several,
             text=text,
         )
-        outputs_, scale = LIKELIHOODS[about.kind].describe(y, len(subject.classes or ()) or None)
+        level = joined(levels) if levels else None
+        learnt = level.remove(y.double()) if level else y
+        outputs_, scale = LIKELIHOODS[about.kind].describe(learnt, len(subject.classes or ()) or None)
         about = replace(
             about, outputs=outputs_, target_scale=scale, nonnegative=bool(scale) and is_nonnegative(y)
         )
         method = Mended(about, seed, **options)
         method.extremes, method.guard = extremes, guard
-        method.fit(_Standardised(spool, method), own, has_val)
+        method.fit(_Standardised(spool, method), level.remove(own) if level else own, has_val)
         return method, Neighbours(method.posterior.shaped(features) for features, _ in spool)
 
 
@@ -234,7 +259,8 @@ def _calibrate(method: Mended, subject: Adapter, chunks: Iterable[Chunk], plan: 
         targets = (
             rows if chunk.labels is None else method.likelihood.targets(chunk.labels, method.description)
         )
-        batches.append(Batch(chunk.x, targets, rows, len(rows), 1.0, ranges.outside(chunk.raw), chunk.keys))
+        outside, level = ranges.outside(chunk.raw), _level_of(chunk, subject)
+        batches.append(Batch(chunk.x, targets, rows, len(rows), 1.0, outside, chunk.keys, level))
         count += len(rows)
     require(count >= FEWEST_ROWS, f"val needs at least {FEWEST_ROWS} rows, and has {count}.")
     if is_labelled:

@@ -2,19 +2,21 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from uqhole.backbones.modes import evaluating
-from uqhole.core.batch import Batch
+from uqhole.core.batch import Batch, Level
 from uqhole.core.inputs import Inputs, magnitudes, rows_in
 from uqhole.core.sampled import Sampled
 from uqhole.errors import require
 from uqhole.metrics.novelty import novelty
 from uqhole.metrics.scoreboard import Scoreboard
 from uqhole.metrics.uncertainty import Scores, baseline_scores, classification_scores
+from uqhole.model.levels import Dated, draw_at, undated
 from uqhole.model.sampler import Sampler
 
 
@@ -31,7 +33,9 @@ def scores_of(sampler: Sampler, sampled: Sampled, targets: Tensor | None, postho
         )
     if sampled.unexplained is not None:
         scores["unexplained"] = sampled.unexplained.to(scores["epistemic"])
-    return likelihood.bounded(scores | {"novelty": novelty(scores, sampler.calibration.tails)})
+    if isinstance(sampled, Dated):
+        scores["undated"] = sampled.undated
+    return likelihood.bounded(scores | {"novelty": novelty(undated(scores), sampler.calibration.tails)})
 
 
 class Scorer:
@@ -60,8 +64,13 @@ class Scorer:
         self.board.clear()
         self._batches.clear()
 
-    def draw(self, x: Inputs, batch_index: int) -> Sampled:
+    def draw(self, x: Inputs, batch_index: int, level: Level | None = None) -> Sampled:
         """Draw a batch's samples in full precision, since their rounding would count as uncertainty."""
+        sampled = draw_at(level, partial(self._draw, batch_index=batch_index), x, self.sampler)
+        self.samples = len(sampled.samples)
+        return sampled
+
+    def _draw(self, x: Inputs, batch_index: int) -> Sampled:
         sampler = self.sampler
         with torch.autocast(sampler.device.type, enabled=False), sampler.random_stream(batch_index):
             sampled = (self.served or sampler.sampled)(x)
@@ -70,13 +79,12 @@ class Scorer:
             and sampled.samples.shape[1:] == (rows_in(x), sampler.outputs),
             f"{sampler.name}.sample must return a tensor [samples, batch, outputs].",
         )
-        self.samples = len(sampled.samples)
         return sampled
 
     def add_test(self, name: str, batch: Batch) -> Tensor:
         """Score a batch of the test set, or of an OOD set, which has no targets. Returns its samples."""
         sampler, index, targets = self.sampler, self._batches[name], batch.y if name == "test" else None
-        sampled = self.draw(batch.x, index)
+        sampled = self.draw(batch.x, index, batch.level)
         scores = scores_of(sampler, sampled, targets)
         if sampler.likelihood.has_classes:
             with torch.autocast(sampler.device.type, enabled=False), sampler.random_stream(index):
@@ -94,7 +102,7 @@ class Scorer:
         further: Callable[[Sampled], Scores] | None = None,
     ) -> Tensor:
         """Score held-out rows, with any ``further`` scores to calibrate by. Returns its samples."""
-        sampled = self.draw(batch.x, self._batches[name])
+        sampled = self.draw(batch.x, self._batches[name], batch.level)
         # A temperature or a conformal limit was fitted to these very rows, and would be flattered by them.
         scores = scores_of(self.sampler, sampled, batch.y if labelled else None, posthoc=False)
         in_panel = bool(further) and self.sampler.likelihood.has_noise

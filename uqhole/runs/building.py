@@ -1,5 +1,7 @@
 """Building a method for our DataModule, the same way in a run and in memory."""
 
+from sklearn.frozen import FrozenEstimator
+
 from uqhole.data.module import DataModule
 from uqhole.errors import require
 from uqhole.methods.base.predictor import Predictor
@@ -8,12 +10,14 @@ NO_VALIDATION = "With no validation data, the noise level comes from the trainin
 
 
 def build_for(method: Predictor, data: DataModule, seed: int, trains: bool = True) -> None:
+    if isinstance(getattr(method, "estimator", None), FrozenEstimator):
+        data.keep_trend()
     scaling = data.scaling
     are_dates = scaling.cycles and len(scaling.cycles) == scaling.raw_shape[0]
     require(
-        not are_dates or any(own["names"] for own in scaling.cycles.values()),
+        not are_dates or data.targets.scale or any(own["names"] for own in scaling.cycles.values()),
         "The only inputs are dates, in which no hour, weekday or season recurs, so there is nothing to "
-        "learn from. To learn a trend, add a column of numbers such as the days since the start.",
+        "tell classes by. Add a column of numbers, such as the days since the start.",
     )
     method.build(description := data.description, seed)
     method.check_backbone(trains)

@@ -102,7 +102,7 @@ class ScoredModule(BuiltModule):
         """Return the samples, in the units of the loader's targets."""
         self._require_built()
         if isinstance(batch, Batch):
-            return self.scorer.draw(batch.x, batch_idx).samples
+            return self.scorer.draw(batch.x, batch_idx, batch.level).samples
         samples = self.scorer.draw(self._inputs(batch), batch_idx).samples
         return self.likelihood.export(samples)[..., : self.outputs]
 
