@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 from torch import Tensor, cat
@@ -98,5 +99,5 @@ def no_narrower_limits(posthoc: PostHoc) -> PostHoc:
     )
 
 
-def _at_least(values: float | list, least: float) -> float | list:
+def _at_least(values: Any, least: float) -> Any:
     return np.maximum(values, least).tolist()
