@@ -166,20 +166,18 @@ def test_drift_is_warned_of_and_a_check_of_other_data_leaves_the_model_unless_to
     assert not uqhole.check(machines(50), "state", out="o", overwrite=True).recommended
 
 
-def test_a_trend_is_named_and_the_shipped_model_is_nearer_to_what_comes_next(quick):
-    random = np.random.default_rng(0)
+def test_a_trend_is_followed_and_a_step_that_comes_after_training_is_named(quick):
+    random, days = np.random.default_rng(0), np.arange(500)
     frame = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=500), "price": random.normal(size=500)})
-    frame["sales"] = 10 * frame["price"] + np.arange(500) / 50 + random.normal(size=500)
+    # The test rows are days 320 to 399. A model that ignored the trend would be 9.5 too low on them.
+    frame["sales"] = 10 * frame["price"] + days / 50 + 5 * (days >= 320) + random.normal(size=500)
     result = uqhole.check(
         frame[:400], "sales", estimator=make_pipeline(StandardScaler(), Ridge()), minutes=0.1
     )
-    # The tested fit knows the level of days 0 to 271, and is tested on days 320 to 399.
-    tested = result.variants[result.recommended]["test"]
-    assert (
-        tested["bias"] == pytest.approx((136 - 360) / 50, abs=0.4) and "too low on average" in result.answer
-    )
+    assert result.variants[result.recommended]["test"]["bias"] == pytest.approx(-5, abs=0.6)
+    assert "too low on average" in result.points["Warning"]
     errors = result.model.predict(frame[400:])["prediction"] - frame["sales"][400:]
-    assert errors.mean() == pytest.approx((176 - 450) / 50, abs=0.4)
+    assert abs(errors.mean()) < 3.1  # since the shipped model has seen the latest rows
 
 
 def test_the_users_training_code_is_tried_and_handed_over_mended(quick):

@@ -45,15 +45,14 @@ def _failures(
     return said
 
 
-def _about_trend(tested: dict[str, Any]) -> list[str]:
+def _about_level(tested: dict[str, Any]) -> list[str]:
     bias = tested.get("bias")
     if not bias or abs(bias) < tested["error_std"] * (BIAS_SLACK + CLEAR / math.sqrt(tested["rows"])):
         return []
     return [
-        f"The target has a trend: on the latest rows, the predictions are {format_number(abs(bias))} too "
-        f"{'high' if bias > 0 else 'low'} on average. Dates tell a model nothing of a trend, so its score "
-        "depends on how recent its training rows are. Fit it again often, or add an input that carries the "
-        "level, such as the previous week's mean."
+        "The target's level has moved in a way that the model did not foresee: on the latest rows, the "
+        f"predictions are {format_number(abs(bias))} too {'high' if bias > 0 else 'low'} on average. "
+        "Fit it again often, or add an input that carries the level, such as the previous week's mean."
     ]
 
 
@@ -75,7 +74,7 @@ def about_shifts(
             f"The data shifts: on {where}, {'; and '.join(on_test)}. "
             "So do not expect the figures below to hold for new rows."
         )
-    said += _about_trend(tested)
+    said += _about_level(tested)
     for name, figures in tested["on_ood"].items():
         if failures := _failures(data, figures, chosen, coverage):
             said.append(f"The model fails under the shift to {name}: there, {'; and '.join(failures)}.")
