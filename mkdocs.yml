@@ -29,7 +29,8 @@ nav:
   - Decisions:
       - Hand rows to a person: defer.md
       - Choose rows to label: select.md
-      - Notice drift: monitor.md
+      - Find where a model is weak: slices.md
+      - Notice drift, and recalibrate: monitor.md
       - Optimise a function: bo.md
   - Kinds of data:
       - Text: text.md

@@ -94,3 +94,31 @@ def test_a_set_always_holds_the_prediction(per_class):
     scores = fitted.scores(unsure, torch.tensor([1, 2]))
     assert scores["conformal_set"].tolist() == [[False, True, False], [True, False, False]]
     assert scores["covered"].tolist() == [True, False]
+
+
+def skewed(count, shares):
+    """Draw labels, and the true logits of a weak signal."""
+    labels = torch.multinomial(shares, count, replacement=True)
+    signal = torch.randn(count, len(shares)) + torch.nn.functional.one_hot(labels, len(shares))
+    return (signal + shares.log())[None], labels
+
+
+@pytest.mark.parametrize(
+    ("shares", "rows", "covered"),
+    [
+        ([0.95, 0.05], 600, [0, 1]),
+        ([0.6, 0.1] + [0.01] * 30, 300, [0, 1]),
+        ([0.5, 0.44, 0.03, 0.03], 60, [0, 1]),
+    ],
+)
+def test_by_default_each_class_with_enough_rows_is_covered_and_so_is_the_whole(shares, rows, covered):
+    torch.manual_seed(0)
+    shares, found, in_every_set = torch.tensor(shares), [], False
+    logits, labels = skewed(4000, shares)
+    for _ in range(100):
+        fitted = PostHoc("classification").with_pooled_limits(*skewed(rows, shares), 0.9)
+        found.append(fitted.scores(logits, labels)["covered"])
+        in_every_set |= np.inf in fitted.limits
+    coverage = torch.stack(found).double().mean(0)
+    assert 0.89 < coverage.mean() < 0.97 and not in_every_set
+    assert all(coverage[labels == label].mean() > 0.88 for label in covered)

@@ -1,5 +1,6 @@
 """The labels that come with a caller's inputs, in the form that a model's scores need."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,13 @@ from uqhole.core.text import fold
 from uqhole.data.examples import Examples
 from uqhole.data.labels import positions
 from uqhole.data.readers.in_memory import as_array, is_data
+from uqhole.data.sources import Reader, default_root
+from uqhole.data.tables import table as tables
+from uqhole.data.tables.calendars import calendar_of, read_days
+from uqhole.data.tables.dates import look_like_dates
 from uqhole.data.tables.frames import as_frame, is_frame
 from uqhole.data.tables.table import NO_LABEL
-from uqhole.errors import listed, require, suggestion
+from uqhole.errors import UserError, listed, require, suggestion
 
 
 def columns_named(inputs: Any, y: Any) -> list[str]:
@@ -25,13 +30,70 @@ def columns_named(inputs: Any, y: Any) -> list[str]:
 
 def titles_of(inputs: Any) -> list[Any]:
     """List the columns of a frame or of records. Other inputs have none."""
-    is_table = is_frame(inputs) or (isinstance(inputs, list) and is_data(inputs))
-    return list(as_frame(inputs[:1])) if is_table else []
+    has_titles = is_frame(inputs) or (isinstance(inputs, list) and is_data(inputs))
+    return list(as_frame(inputs[:1])) if has_titles else []
 
 
-def given_labels(inputs: Any, y: Any, several: list[str] | None = None) -> np.ndarray:
-    """Return ``y``, or the inputs' column of that name. Columns that name ``several`` get their order."""
-    if named := columns_named(inputs, y):
+def is_table(inputs: Any) -> bool:
+    """Say whether these are a frame, records, or the path of a table."""
+    return tables.is_table(Path(inputs)) if isinstance(inputs, str | Path) else bool(titles_of(inputs))
+
+
+def table_in(inputs: Any, reader: Reader | None) -> tables.Table | None:
+    """Read the table that a path names, with the rows that a model predicts for."""
+    if not (isinstance(inputs, str | Path) and is_table(inputs)):
+        return None
+    return (reader or Reader(default_root())).table(str(inputs), "predict")
+
+
+def file_column(table: tables.Table, title: str, role: str, are_numbers: bool = False) -> pd.Series:
+    """Read a file's column as numbers or else as text, with its gaps. If they ``are_numbers``, text fails."""
+    name = table.find(title, role)
+    if are_numbers and table.is_duration(name):
+        return pd.Series(table.durations(name), name=title)
+    if are_numbers or (table.is_numeric(name) and not table.has_codes(name)):
+        try:
+            return pd.Series(table.numbers(name), name=title)
+        except UserError:
+            if are_numbers:
+                raise
+    cells = pd.Series(table.columns[name].to_numpy(object), name=title, dtype=object)
+    return cells.mask(table.is_missing(name, [""]), None)
+
+
+def column_of(inputs: Any, title: Any, reader: Reader) -> pd.Series | None:
+    """Return a column of a frame, an array or a file, whether or not the model uses it, or else None."""
+    if table := table_in(inputs, reader):
+        if (name := fold(title)) not in table.columns:
+            return None
+        if table.needs_patterns(name) and look_like_dates(table.present(name)):
+            days = pd.Series(read_days(table, name, calendar_of(table, name)), name=title)
+            return pd.to_datetime(days, unit="D").dt.round("s")
+        column = file_column(table, name, "by").mask(table.is_missing(name, NO_LABEL)).rename(title)
+        column = column.convert_dtypes() if column.dtype.kind == "f" else column
+        return column.astype("category") if name in table.declared else column
+    if isinstance(inputs, np.ndarray | Tensor) and inputs.ndim == 2:
+        inputs = pd.DataFrame(as_array(inputs))
+    titles = {fold(own): own for own in titles_of(inputs)}
+    return as_frame(inputs)[titles[fold(title)]] if fold(title) in titles else None
+
+
+def given_labels(
+    inputs: Any,
+    y: Any,
+    several: list[str] | None = None,
+    reader: Reader | None = None,
+    are_numbers: bool = False,
+) -> np.ndarray:
+    """Return ``y``, or the inputs' column of that name. Columns that name ``several`` get their order.
+
+    A file is read in the way of any ``reader``.
+    """
+    names = [y] if isinstance(y, str) else y if isinstance(y, list) and len(y) == len(several or ()) else []
+    if names and all(isinstance(name, str) for name in names) and (table := table_in(inputs, reader)):
+        columns = [file_column(table, name, "y", are_numbers) for name in names]
+        y = columns[0] if isinstance(y, str) else pd.concat(columns, axis=1)
+    elif named := columns_named(inputs, y):
         titles = list(map(str, titles_of(inputs)))
         for name in named:
             require(

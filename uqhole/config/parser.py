@@ -35,7 +35,7 @@ _SECTIONS = ("trainer", "model", "data")
 MOST_REMEMBERED = 5000
 _remembered: dict[str, dict[str, Any]] = {}
 _FROM_THE_RUN = ("shape", "outputs", "params", "optimizer")
-_Names, _Numbers, _Share = list[str] | str | None, float | list[float] | None, float | None
+_Names, _Tolerance, _Share = list[str] | str | None, float | list[float | str] | str | None, float | None
 _RUN_OPTIONS: dict[str, tuple[Any, Any, str]] = {
     "seed_everything": (int, 0, "Draws the subset, the weights and the batches."),
     "out": (str | None, None, "The result folder. By default a fresh one under logs/."),
@@ -49,8 +49,8 @@ _RUN_OPTIONS: dict[str, tuple[Any, Any, str]] = {
     "temperature_scaling": (bool, False, "Fit a temperature on validation data."),
     "conformal_coverage": (_Share, None, "Give conformal sets or intervals with this coverage, such as 0.9."),
     "max_error": (_Share, None, "Add `defer`, so that at most this share of the other answers is wrong."),
-    "error_tolerance": (_Numbers, None, "How far off a quantity must be to count as wrong."),
-    "conformal_per_class": (bool, False, "Give the conformal coverage within each class."),
+    "error_tolerance": (_Tolerance, None, "How far off a quantity may be: an amount, or a percentage."),
+    "conformal_per_class": (bool, False, "Give the conformal coverage even to a class with few rows."),
 }
 
 

@@ -26,7 +26,7 @@ class Config:
     test_best: bool = False
     conformal_per_class: bool = False
     max_error: float | None = None
-    error_tolerance: float | list[float] | None = None
+    error_tolerance: float | list[float | str] | str | None = None
     trust: list[str] | str | None = None
 
     def plain(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from uqhole.core.description import DataDescription
+from uqhole.likelihoods.tolerance import amounts_and_shares
 from uqhole.metrics.summaries import UNCERTAINTIES
 from uqhole.metrics.uncertainty import Scores
 
@@ -155,9 +156,11 @@ class Likelihood(nn.Module, ABC):
 
     @staticmethod
     def is_wrong(scores: Scores, tolerance: Any) -> Tensor:
+        """Say whether each prediction is the wrong class, or off by more than the ``tolerance``."""
         if "correct" in scores:
             return ~scores["correct"]
-        return scores["error"] > scores["error"].new_tensor(tolerance or 0)
+        amount, share = amounts_and_shares(tolerance, scores["error"])
+        return scores["error"] > amount + share * scores["label"].abs()
 
     @staticmethod
     def columns(scores: Scores, classes: Sequence[Any] | None) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from uqhole.core.description import DataDescription
 from uqhole.likelihoods.base import Likelihood
+from uqhole.likelihoods.tolerance import amounts_and_shares
 from uqhole.metrics.noise import (
     FLAT,
     held_out_narrowing,
@@ -155,7 +156,10 @@ class Gaussian(Likelihood):
 
     @staticmethod
     def risk(scores: Scores, tolerance: Any) -> Tensor:
-        return torch.special.erfc(scores["total"].new_tensor(tolerance or 0) / (2 * scores["total"]).sqrt())
+        """Add up both tails. A prediction μ is within a share t of the values μ / (1 + t) to μ / (1 − t)."""
+        amount, share = amounts_and_shares(tolerance, scores["total"])
+        reach, unit = amount + share * scores["prediction"].abs(), (2 * scores["total"]).sqrt()
+        return (torch.erfc(reach / (1 + share) / unit) + torch.erfc(reach / (1 - share) / unit)) / 2
 
     summarise = staticmethod(summarise_regression)
 

@@ -35,6 +35,26 @@ def _limits(nonconformity: Tensor, coverage: float) -> Any:
     return each if nonconformity.dim() > 1 else each[0]
 
 
+def _pooled_limits(nonconformity: Tensor, labels: Tensor, classes: int, coverage: float) -> list[float]:
+    """Give each class with ample rows its own limit, and the scarce classes one between them.
+
+    If those have too few rows even together, the limit of all rows holds for them, and as the least for the
+    others. A new row counts towards its own class in each of these choices. They then treat all n + 1 rows
+    alike, which keeps the coverage exact on average.
+    """
+    ample = math.ceil(2 / (1 - Fraction(f"{coverage:.12g}"))) - 1  # with fewer, the worst row is the limit
+    counts = labels.bincount(minlength=classes)
+    is_scarce = counts[labels] <= ample
+    overall, shared = _limit(nonconformity, coverage), _limit(nonconformity[is_scarce], coverage)
+    limits = [overall if shared == math.inf else shared] * classes
+    for label in (counts >= ample).nonzero()[:, 0].tolist():
+        own = _limit(nonconformity[labels == label], coverage)
+        others = int((is_scarce & (labels != label)).sum())
+        are_too_few = others > 0 and conformal_rank(others - 1, coverage) > others - 1
+        limits[label] = max(own, overall) if are_too_few else own
+    return limits
+
+
 @dataclass(frozen=True)
 class PostHoc:
     """Holds a temperature, and the conformal ``limit`` on nonconformity. None leaves either out.
@@ -51,6 +71,10 @@ class PostHoc:
     coverage: float | None = None
     error_limit: dict[str, Any] | None = None
     """The fields of an ``ErrorLimit``."""
+    is_pooled: bool = False
+    """Whether the classes with few rows share one of the ``limits``."""
+    recent: dict[str, Any] | None = None
+    """The fields of a ``Recent``, if it was fitted again to rows that came after the validation rows."""
 
     def scaled(
         self, samples: Tensor, targets: Tensor | None = None, prediction: Tensor | None = None
@@ -87,6 +111,12 @@ class PostHoc:
         values = LIKELIHOODS[self.task].nonconformity(self.scaled(samples, targets))
         limits = [_limit(values[targets == label], coverage) for label in range(samples.shape[-1])]
         return replace(self, limits=limits, coverage=coverage)
+
+    def with_pooled_limits(self, samples: Tensor, targets: Tensor, coverage: float) -> "PostHoc":
+        """Find a limit for each class that has enough examples, and one for the others together."""
+        values = LIKELIHOODS[self.task].nonconformity(self.scaled(samples, targets))
+        limits = _pooled_limits(values, targets, samples.shape[-1], coverage)
+        return replace(self, limits=limits, coverage=coverage, is_pooled=True)
 
     def scores(self, samples: Tensor, targets: Tensor | None, prediction: Tensor | None = None) -> Scores:
         """Return each example's ``scaled_`` scores, and its conformal set or interval."""

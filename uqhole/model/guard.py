@@ -12,7 +12,7 @@ from torch import Tensor
 from uqhole.core.repeats import are_distinctive
 from uqhole.data.copies import equal_by_chance
 from uqhole.data.examples import Examples
-from uqhole.errors import require
+from uqhole.errors import notify, require
 
 BITS_A_ROW = 4
 MOST_COPIES = 0.2  # of the held-out rows, beyond those that equal a training row by chance
@@ -80,19 +80,31 @@ class Guard:
         """End a fit: keep the sketch, and forget the full hashes and the targets."""
         self._sketches, self._noted = self.sketches, []
 
-    def require_unseen(self, keys: Tensor, what: str, examples: Examples | None = None) -> None:
-        """Refuse rows with these ``row_keys``, if many of them are training rows."""
+    def _complaint(self, keys: Tensor, what: str, examples: Examples | None, rows: Tensor | None) -> str:
         share = 0.0
         for sketch in self.sketches:
             if not sketch.of_bytes:
                 share += sketch.share_in(keys.sum(1))
             elif examples and not equal_by_chance(examples):  # a provenance does not count its repeats
-                share += sketch.share_in(examples.keys)
-        require(
-            not share,
+                share += sketch.share_in(examples.keys if rows is None else examples.keys[rows])
+        if not share:
+            return ""
+        return (
             f"About {min(share, 1):.0%} of {what} are training rows, on which a model looks better than it "
-            "is. Give rows that it was not trained on.",
+            "is. Give rows that it was not trained on."
         )
+
+    def require_unseen(
+        self, keys: Tensor, what: str, examples: Examples | None = None, rows: Tensor | None = None
+    ) -> None:
+        """Refuse rows with these ``row_keys``, if many are training rows. They are the examples' ``rows``."""
+        complaint = self._complaint(keys, what, examples, rows)
+        require(not complaint, complaint)
+
+    def note_seen(self, keys: Tensor, examples: Examples | None) -> None:
+        """Give a notice in the place of that refusal, where the rows set no promise."""
+        if complaint := self._complaint(keys, "these rows", examples, None):
+            notify(complaint)
 
     def state(self) -> list[dict[str, Any]]:
         return [asdict(sketch) for sketch in self.sketches]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -19,16 +19,20 @@ from uqhole.core.seeds import sampling
 from uqhole.data.examples import Examples
 from uqhole.errors import notify, require
 from uqhole.likelihoods.posthoc import PostHoc
+from uqhole.likelihoods.tolerance import plain
 from uqhole.metrics.uncertainty import Scores
 from uqhole.model.base import BaseModel, ScoredRows, is_empty
-from uqhole.model.decisions.columns import fit_error_limit
+from uqhole.model.decisions.columns import fit_error_limit, limit_in
 from uqhole.model.decisions.deferral import ErrorLimit
-from uqhole.model.decisions.drift import Drift
+from uqhole.model.decisions.drift import Drift, recent_in
 from uqhole.model.evaluation import Neighbours, ood_by_name, summary
 from uqhole.model.export import write_program
+from uqhole.model.labelled import NO_LABELS, LabelledPass
 from uqhole.model.plain import GAUSSIAN_PROCESS, FittedProcess
+from uqhole.model.recalibration import recalibrate
 from uqhole.model.sampler import Sampler
 from uqhole.model.scoring import Scorer, scores_of
+from uqhole.model.slices import labels_in, slices_of, values_by
 from uqhole.storage.checkpoints import Checkpoint, write_tensors
 from uqhole.storage.folders import claimed, ledger_of
 from uqhole.storage.migrations import ADAPTER, METHOD
@@ -47,6 +51,9 @@ class Model(BaseModel):
         super().__init__(sampler, adapter)
         self._neighbours = Neighbours()
         sampler.guard.seal()
+        if (posthoc := sampler.calibration.posthoc) and (limit := limit_in(posthoc)):
+            # A limit that was set in training knows its classes only by their places.
+            sampler.calibration.posthoc = replace(posthoc, error_limit=asdict(limit.named(self.classes)))
 
     @cached_property
     def method(self) -> Any:
@@ -126,37 +133,93 @@ class Model(BaseModel):
         scorer = Scorer(self.sampler, self.draw)
         scorer.input_scores = lambda batch: neighbours.scores(vectors(batch.x))
         ood = {"ood": ood} if self.intake.takes_as_texts(ood) else ood
-        self.add_sets(scorer, {"test": x, **ood_by_name(ood)}, y)
+        reading = LabelledPass(self)
+        reading.add_sets(scorer, {"test": x, **ood_by_name(ood)}, y)
+        reading.note_training_rows()
         return summary(scorer)
 
-    def limit_error(self, max_error: float, x: Any, y: Any = None, *, tolerance: Any = None) -> ErrorLimit:
+    def slices(self, x: Any, y: Any = None, *, by: Any = None) -> pd.DataFrame:
+        """Measure the ``rows``, ``error``, ``coverage`` and share ``flagged`` in each slice of labelled rows.
+
+        The error is the share of wrong classes, or a quantity's mean absolute error. Several targets give the
+        index a first level.
+
+        Args:
+            x: Inputs, as for ``predict``.
+            y: Their labels, which may have gaps, or the name of their column.
+            by: A column of ``x`` or of ``predict``'s result, or a value for each row. Numbers and dates go in
+                fifths, categories stay as they are, and gaps have their own slice. By default it is the true
+                class, or the predicted quantity.
+        """
+        reading = LabelledPass(self)
+        rows = reading.partly_labelled(x, y)
+        require(rows.scores["labelled"].any(), NO_LABELS)
+        reading.note_training_rows()
+        labels = labels_in(rows.scores, self.classes, self.sampler.description.targets)
+        table = pd.DataFrame(labels | self.columns(rows))
+        values = None if by is None else values_by(by, x, table, self.intake)
+        return slices_of(table, self.sampler.description.task == "classification", values)
+
+    def limit_error(
+        self, max_error: float, x: Any, y: Any = None, *, tolerance: Any = None, per_class: bool = False
+    ) -> ErrorLimit:
         """Give ``predict`` a ``defer`` column, so that at most this share of the other answers is wrong.
 
-        That holds with 90% confidence, for rows like these labelled ones. Training rows are refused, and
-        copies count once. A quantity is wrong if it is off by more than the ``tolerance``, which for several
-        may be a list, or a dictionary by name. Print the result, or draw its ``figure()``.
+        That holds with 90% confidence, for rows like these labelled ones; and with ``per_class``, within each
+        true class. Training rows are refused, and copies count once. A quantity is wrong if it is off by more
+        than the ``tolerance``: an amount, or a share of the true value such as "20%". For several it may be a
+        list, or a dictionary by name. Print the result, read its ``by_class``, or draw its ``figure()``.
         """
         about, calibration = self.sampler.description, self.sampler.calibration
         if isinstance(tolerance, Mapping) and set(tolerance) == set(about.targets or ()):
             tolerance = [tolerance[name] for name in about.targets or ()]
         ErrorLimit.check(max_error, tolerance, about.task == "classification", about.outputs, "tolerance")
-        tolerance = None if tolerance is None else np.asarray(tolerance, float).tolist()
-        limit = fit_error_limit(self.held_out(x, y), self.threshold, about.kind, max_error, tolerance)
+        require(
+            not per_class or self.sampler.likelihood.has_classes, "per_class needs one target with classes."
+        )
+        scores, settings = LabelledPass(self).held_out(x, y), (max_error, plain(tolerance), per_class)
+        limit = fit_error_limit(scores, self.threshold, about.kind, *settings, self.classes)
         calibration.posthoc = replace(calibration.posthoc or PostHoc(about.kind), error_limit=asdict(limit))
         if not limit.automated:
             notify(str(limit))
         return limit
 
+    @property
+    def error_limit(self) -> ErrorLimit | None:
+        """The limit that decides ``defer``, if there is one."""
+        return limit_in(self.sampler.calibration.posthoc)
+
+    def recalibrate(self, x: Any, y: Any = None, *, conformal_coverage: float | None = None) -> Self:
+        """Renew the noise level, intervals, sets, any temperature and any error limit, and return the model.
+
+        They then hold for rows like these, against which ``monitor`` now sets a batch. Predictions, epistemic
+        uncertainty and flags stay as they are. No other thread may use the model meanwhile.
+
+        Args:
+            x: Recent inputs, as for ``predict``. Training rows are refused, and copies count once.
+            y: Their labels, or the name of their column. Rows with a gap are left out.
+            conformal_coverage: That of the sets or intervals. By default it is the one that the model has.
+        """
+        recalibrate(self, x, y, conformal_coverage)
+        return self
+
+    @property
+    def can_monitor(self) -> bool:
+        return super().can_monitor or bool(recent_in(self.sampler.calibration))
+
     def monitor(self, x: Any, y: Any = None) -> Drift:
-        """Say whether a batch is still like the training data.
+        """Say whether a batch is still like the training data, or like the rows that last recalibrated it.
 
         With labels, also whether the promises hold on the rows whose labels have arrived.
         """
         require(
             self.can_monitor,
-            "This model has nothing to set a batch against. Fit or mend it again, with validation rows.",
+            "This model has nothing to set a batch against. Recalibrate it, or fit it with validation rows.",
         )
-        return self.drift(self.scored(x, y, "arrived"))
+        reading = LabelledPass(self)
+        rows = reading.scored(x, y, "arrived")
+        reading.note_training_rows()
+        return self.drift(rows)
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Write a folder that ``uqhole.load`` and every command open. It holds no pickle."""

@@ -23,11 +23,24 @@ class PostHocPlan:
     conformal_coverage: float | None = None
     conformal_per_class: bool = False
     max_error: float | None = None
-    error_tolerance: float | list[float] | None = None
+    error_tolerance: float | list[float | str] | str | None = None
 
     @classmethod
     def of(cls, config: Config) -> "PostHocPlan":
         return cls(**{option.name: getattr(config, option.name) for option in fields(cls)})
+
+    @classmethod
+    def behind(cls, fitted: PostHoc | None, coverage: float | None = None) -> "PostHocPlan":
+        """Return the plan for the same temperature and conformal limits, at any other ``coverage``."""
+        if not fitted:
+            return cls(conformal_coverage=coverage)
+        coverage = fitted.coverage if coverage is None else coverage
+        require(
+            coverage is not None or (fitted.limit is None and fitted.limits is None),
+            "This model does not record the coverage of its limits. Give it: conformal_coverage=0.9.",
+        )
+        per_class = LIKELIHOODS[fitted.task].has_classes and bool(fitted.limits) and not fitted.is_pooled
+        return cls(fitted.temperature is not None, coverage, per_class)
 
     def __bool__(self) -> bool:
         return self != PostHocPlan()
@@ -74,13 +87,14 @@ class PostHocPlan:
                 fitted = fitted.with_temperature(samples[:, first], targets[first])
             else:  # the likeliest is 0, which is sure of everything
                 fitted = PostHoc(task, temperature=1.0)
-                notify("No validation example was wrong, so the temperature stays at 1. Raise data.val_size.")
+                notify("No validation example was wrong, so the temperature stays at 1. Hold out more rows.")
         if self.conformal_coverage is not None:
-            limited = fitted.with_limits if self.conformal_per_class else fitted.with_limit
+            usual = fitted.with_pooled_limits if LIKELIHOODS[task].has_classes else fitted.with_limit
+            limited = fitted.with_limits if self.conformal_per_class else usual
             fitted = limited(samples[:, second], targets[second], self.conformal_coverage)
         if everywhere := (fitted.limits or []).count(math.inf):
             notify(
                 f"For a conformal_coverage of {self.conformal_coverage} within each class, {everywhere} "
-                "classes have too few validation examples. Those are in every set. Raise data.val_size."
+                "classes have too few validation examples. Those are in every set. Hold out more rows."
             )
         return fitted

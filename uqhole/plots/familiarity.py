@@ -10,14 +10,15 @@ from uqhole.plots.style import COLOURS, house_style, plain_log_ticks, single_axe
 
 
 @house_style()
-def uncertainty_by_set(sets: dict[str, np.ndarray], threshold: float | None) -> Figure:
-    """Draw a histogram of each set's epistemic uncertainty. The first set is the familiar one."""
+def uncertainty_by_set(
+    sets: dict[str, np.ndarray], threshold: float | None, measure: str = "epistemic"
+) -> Figure:
+    """Draw a histogram of each set's ``epistemic`` or ``novelty``. The first set is the familiar one."""
     everything = np.concatenate([*sets.values(), [threshold or 0]])
     low, high = np.quantile(everything[everything > 0], [0.01, 1]) if (everything > 0).any() else (1e-9, 1)
     edges = np.geomspace(max(low, high * 1e-6) / 1.05, high * 1.05, 36)
-    figure, axes = single_axes(
-        (6.4, 2.8), xscale="log", xlabel="epistemic uncertainty", ylabel="share of the set"
-    )
+    label = "epistemic uncertainty" if measure == "epistemic" else measure
+    figure, axes = single_axes((6.4, 2.8), xscale="log", xlabel=label, ylabel="share of the set")
     for index, (name, values) in enumerate(sets.items()):
         shares = np.histogram(values.clip(edges[0], edges[-1]), edges)[0] / len(values)
         fill, alpha, colour = index == 0, 0.45 if index == 0 else 1, COLOURS[index % len(COLOURS)]

@@ -1,11 +1,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 import uqhole
 from tests.helpers import fitted, plane
 from uqhole import ErrorLimit
+from uqhole.likelihoods.gaussian import Gaussian
+from uqhole.model.decisions.deferral import Classes
 
 
 def test_the_limit_is_seldom_broken_and_most_of_what_could_be_automated_is():
@@ -56,3 +60,72 @@ def test_a_run_limits_the_error_of_a_quantity(refusal):
     pd.testing.assert_series_equal(
         uqhole.predict(run.checkpoint, new).scores["defer"], uqhole.load(run.folder).predict(new)["defer"]
     )
+
+
+def churn(random, count):
+    """Draw customers, of whom a tenth leave, with their true chance of an error."""
+    labels = (random.random(count) < 0.1).astype(int)
+    leaves = expit(2.5 * (random.normal(size=count) + 2.5 * labels) - 3.125 + logit(0.1))
+    return np.minimum(leaves, 1 - leaves), Classes(labels, (leaves > 0.5).astype(int), np.array([0.9, 0.1]))
+
+
+def test_a_limit_within_each_class_is_seldom_broken_where_the_plain_one_always_is():
+    random, broken, answered = np.random.default_rng(0), {False: [], True: []}, []
+    new_chance, new = churn(random, 100_000)
+    for per_class in [False] * 5 + [True] * 100:
+        chance, held = churn(random, 3000)
+        wrong = held.labels != held.predictions
+        limit = ErrorLimit.fit(chance, wrong, np.zeros(3000, bool), 0.1, None, held, per_class)
+        kept = ~limit.defers(new_chance, np.zeros(100_000, bool), new.predictions)
+        errors = pd.Series(new.labels != new.predictions)[kept].groupby(new.labels[kept]).mean()
+        broken[per_class].append(errors.max() > 0.1)
+        answered.append(kept.mean())
+        assert ("in the class '1'" in str(limit)) != per_class
+    assert all(broken[False]) and np.mean(broken[True]) < 0.1 and np.mean(answered[5:]) > 0.5
+
+
+def test_a_model_gives_each_class_its_figure_and_keeps_a_limit_within_each():
+    def customers(seed):
+        rows = plane(3000, seed=seed)
+        is_leaving = rows["target"] + np.random.default_rng(seed + 99).normal(size=3000) > 3
+        return rows.assign(target=np.where(is_leaving, "leave", "stay"))
+
+    train, held, new = customers(0)[:500], customers(1), customers(2)
+    trained = LogisticRegression().fit(train.iloc[:, :3], train["target"])
+    model = uqhole.mend(trained, train, "target", val=customers(3)[:300], inducing=30)
+    limit, rows = model.limit_error(0.1, held, "target"), model.predict(held)
+    leavers = rows[(held["target"] == "leave") & ~rows["defer"]]
+    assert limit.by_class.loc["leave", "error"] == (leavers["prediction"] == "stay").mean() > 0.2
+    assert "'leave'" in str(limit) and "'stay'" not in str(limit)
+    assert model.limit_error(0.1, held, "target", per_class=True).automated > 0.3
+    rows = uqhole.load(model.save("stored")).predict(new)
+    assert (rows["prediction"] != new["target"])[~rows["defer"]].groupby(new["target"]).mean().max() < 0.12
+    assert not model.monitor(new, "target").broken
+    assert model.recalibrate(new, "target").error_limit.per_class
+    run = fitted(held[:1500], {"model": "GaussianProcess", "data.val_size": 600, "max_error": 0.2})
+    assert run.metrics["error_limit"]["classes"] == ["leave", "stay"]
+
+
+def test_a_tolerance_may_be_a_share_of_the_true_value():
+    torch.manual_seed(0)
+    prediction = torch.tensor([10.0, -4, 100]).double()
+    labels = prediction + 2 * torch.randn(40_000, 3)
+    scores = {"prediction": prediction, "total": torch.full([3], 4.0).double()}
+    wrong = Gaussian.is_wrong({"label": labels, "error": (labels - prediction).abs()}, ["20%", "50%", 1])
+    assert torch.equal(wrong[:, 0], (10 / labels[:, 0] - 1).abs() > 0.2)
+    assert Gaussian.risk(scores, ["20%", "50%", 1]).tolist() == pytest.approx(
+        wrong.double().mean(0), abs=0.01
+    )
+    for bad in ("20", "0%", "150%", "a%", True):
+        with pytest.raises(uqhole.UserError, match="a share of the true value"):
+            ErrorLimit.check(0.1, bad, has_classes=False)
+
+
+def test_a_run_takes_a_share_as_its_tolerance():
+    options = {"model": "GaussianProcess", "data.val_size": 600, "max_error": 0.05, "error_tolerance": "20%"}
+    run = fitted(plane(1500), options)
+    answered = run.scores[~run.scores["defer"]]
+    assert 0.05 < len(answered) / 300 < 0.6 and answered["prediction"].abs().min() > 1
+    wrong = (answered["prediction"] / answered["label"] - 1).abs() > 0.2
+    assert run.metrics["test/automated_error"] == wrong.mean() < 0.08
+    assert "off by more than 20%" in str(uqhole.load(run.folder).error_limit)

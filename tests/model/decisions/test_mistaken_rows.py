@@ -7,6 +7,7 @@ from sklearn.linear_model import LogisticRegression
 import uqhole
 from tests.data.text.test_texts import tickets
 from tests.helpers import plane, served
+from uqhole.errors import collecting
 
 pytestmark = pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
 X, PROCESS = list("abc"), {"model": "GaussianProcess"}
@@ -59,3 +60,23 @@ def test_a_partly_labelled_file_is_both_the_labelled_rows_and_the_pool():
     )
     chosen = uqhole.select("sheet.csv", "sheet.csv", 10, target="target")
     assert len(chosen) == 10 and chosen.index.min() >= 50
+
+
+def test_labels_come_from_a_files_column_and_training_rows_get_a_notice():
+    train, val, new = (plane(300, seed=n).assign(target=lambda f: f["target"] > 0) for n in range(3))
+    trained = LogisticRegression().fit(train.iloc[:, :3], train["target"])
+    model = uqhole.mend(trained, train.iloc[:, :3], train["target"].to_numpy(), val=(val, val["target"]))
+    new.rename(columns={"target": "Survived"}).to_csv("new.csv", index=False)
+    with collecting([]) as notices:
+        limit = model.limit_error(0.25, "new.csv", "Survived")
+        assert limit.by_class.equals(model.limit_error(0.25, new, "target").by_class)
+        assert model.monitor("new.csv", "Survived") == model.monitor(new, "target")
+        assert model.evaluate("new.csv", "Survived")["test/nll"] == pytest.approx(
+            model.evaluate(new, "target")["test/nll"]
+        )
+    assert not notices and "Its one row is" in str(model.monitor(new[:1], "target"))
+    with pytest.raises(uqhole.UserError, match="Did you mean 'Survived'"):
+        model.evaluate("new.csv", "survive")
+    for look in (model.evaluate, model.monitor, model.slices):
+        with pytest.warns(UserWarning, match="are training rows"):
+            look(train, "target")

@@ -1,5 +1,6 @@
 """The columns that say what to do with each row: ``flagged``, ``reason`` and ``defer``."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from uqhole.likelihoods import LIKELIHOODS
 from uqhole.likelihoods.posthoc import PostHoc
 from uqhole.metrics.uncertainty import Scores
-from uqhole.model.decisions.deferral import ErrorLimit
+from uqhole.model.decisions.deferral import Classes, ErrorLimit
 
 
 def _reasons(scores: Scores, threshold: float | None, outside: np.ndarray) -> np.ndarray:
@@ -44,24 +45,39 @@ def decision_columns(
     }  # type: ignore[call-overload]
     if posthoc and (limit := limit_in(posthoc)):
         chance = LIKELIHOODS[posthoc.task].risk(scores, limit.tolerance).numpy()
-        columns |= {"risk": chance, "defer": limit.defers(chance, flagged)}
+        columns |= {"risk": chance, "defer": limit.defers(chance, flagged, scores["prediction"].numpy())}
     return columns
 
 
 def fit_error_limit(
-    scores: Scores, threshold: float | None, task: str, max_error: float, tolerance: Any
+    scores: Scores,
+    threshold: float | None,
+    task: str,
+    max_error: float,
+    tolerance: Any,
+    per_class: bool = False,
+    names: Sequence[Any] | None = None,
 ) -> ErrorLimit:
     """Fit an error limit to the scores of labelled rows that the model was not trained on."""
-    kind = LIKELIHOODS[task]
-    chance, wrong = kind.risk(scores, tolerance), kind.is_wrong(scores, tolerance)
-    return ErrorLimit.fit(chance.numpy(), wrong.numpy(), is_flagged(scores, threshold), max_error, tolerance)
+    kind, classes, flagged = LIKELIHOODS[task], None, is_flagged(scores, threshold)
+    chance, wrong = kind.risk(scores, tolerance).numpy(), kind.is_wrong(scores, tolerance).numpy()
+    if kind.has_classes:
+        shares = scores["probabilities"].nanmean(0)
+        classes = Classes(scores["label"].numpy(), scores["prediction"].numpy(), shares.numpy())
+    return ErrorLimit.fit(chance, wrong, flagged, max_error, tolerance, classes, per_class).named(names)
+
+
+def is_answered(scores: Scores, threshold: float | None, posthoc: Any) -> np.ndarray:
+    """Say which rows the error limit does not defer."""
+    limit = ErrorLimit(**posthoc.error_limit)
+    chance = LIKELIHOODS[posthoc.task].risk(scores, limit.tolerance).numpy()
+    return ~limit.defers(chance, is_flagged(scores, threshold), scores["prediction"].numpy())
 
 
 def wrong_answers(scores: Scores, threshold: float | None, posthoc: Any) -> np.ndarray:
     """Say whether each labelled row that the error limit does not defer is wrong."""
-    kind, limit = LIKELIHOODS[posthoc.task], ErrorLimit(**posthoc.error_limit)
-    deferred = limit.defers(kind.risk(scores, limit.tolerance).numpy(), is_flagged(scores, threshold))
-    return kind.is_wrong(scores, limit.tolerance).numpy()[~deferred]
+    wrong = LIKELIHOODS[posthoc.task].is_wrong(scores, posthoc.error_limit["tolerance"])
+    return wrong.numpy()[is_answered(scores, threshold, posthoc)]
 
 
 def deferral_metrics(scores: Scores, threshold: float | None, posthoc: PostHoc | None) -> dict[str, float]:

@@ -5,21 +5,78 @@ an exact binomial test on held-out rows.
 """
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import bdtr
+import pandas as pd
+from scipy.special import bdtr, bdtrc
 
-from uqhole.errors import require
+from uqhole.errors import listed, require
+from uqhole.likelihoods.tolerance import listed_tolerances, parsed
 
 CONFIDENCE = 0.9
 STEPS = 100
 STARTS = (0.3, 0.55, 0.8)  # as shares of the rows; the first start is the fewest rows that could pass
+# A rare class passes only once enough of it is answered, and may soon fail again.
+STARTS_PER_CLASS = (0.05, 0.1, 0.15, 0.22, 0.3, 0.45, 0.6, 0.8)
+CLEARLY, MOST_NAMED = 0.05, 3
+
+
+class Classes(NamedTuple):
+    """Holds rows' true and predicted class indices, and the share that the model expects of each class.
+
+    A class that training never had has the label −1.
+    """
+
+    labels: np.ndarray
+    predictions: np.ndarray
+    shares: np.ndarray
 
 
 def _counts(first: int, last: int) -> list[int]:
     return np.unique(np.linspace(first, last, STEPS).round().astype(int)).tolist() if last else []
+
+
+def _tally(groups: np.ndarray, count: int) -> np.ndarray:
+    return np.bincount(groups[groups >= 0], minlength=count)
+
+
+def _weighted(chance: np.ndarray, odds: list[float], predictions: np.ndarray) -> np.ndarray:
+    """Return the chance of error if all classes were as common, so that a common answer must be surer."""
+    scaled = chance * np.take(odds, predictions)
+    return scaled / (scaled + 1 - chance)
+
+
+def _most_answered(
+    chances: np.ndarray,
+    wrong: np.ndarray,
+    groups: np.ndarray,
+    count: int,
+    max_error: float,
+    parts: Sequence[float],
+) -> int:
+    """Find how many of these rows, sorted by their chances, can be answered in each of ``count`` groups.
+
+    The thresholds are tested in turn, from the strictest. Each that passes hands its share of the doubt to
+    the next, and a few start with a share of their own, so that one early error does not end the search
+    (the fallback procedure of Wiens, 2003).
+    """
+    # Where each test would pass with an error or two to spare, or else with all the rows.
+    first = min(math.ceil(6 * count / max_error), len(chances))
+    starts = [first, *(max(part * len(chances), first) for part in parts)]
+    share, doubt, best = (1 - CONFIDENCE) / len(starts), 0.0, 0
+    for rows in _counts(first, len(chances)):
+        while starts and rows >= starts[0]:
+            doubt, starts = doubt + share, starts[1:]
+        rows = int(np.searchsorted(chances, chances[rows - 1], "right"))  # ties go together
+        answered = groups[:rows]
+        passes = (
+            bdtr(_tally(answered[wrong[:rows]], count), _tally(answered, count), max_error).max() <= doubt
+        )
+        doubt, best = doubt * passes, rows if passes else best
+    return best
 
 
 @dataclass(frozen=True)
@@ -28,12 +85,17 @@ class ErrorLimit:
 
     Attributes:
         max_error: The share that may be wrong.
-        tolerance: How far off a quantity must be to count as wrong, or a list for several.
+        tolerance: How far off a quantity must be to count as wrong: an amount, a share such as "20%",
+            or a list for several.
         threshold: The chance of error above which a row is deferred. It is −1 if all are.
         automated: The share of the held-out rows that were not deferred.
         rows: How many were held out.
         curve: The trade-off on those rows: shares that are answered, each with the share of those that is
             wrong.
+        odds: For a limit within each class, what multiplies the odds of an error for each predicted class,
+            before the ``threshold`` applies.
+        counts: For each true class, its held-out rows, those that were answered, and the wrong answers.
+        classes: Their names.
     """
 
     max_error: float
@@ -42,6 +104,9 @@ class ErrorLimit:
     automated: float
     rows: int
     curve: list[list[float]]
+    odds: list[float] | None = None
+    counts: list[list[int]] | None = None
+    classes: list[Any] | None = None
 
     @staticmethod
     def check(
@@ -53,13 +118,12 @@ class ErrorLimit:
         )
         if has_classes:
             return require(tolerance is None, f"{called} is for a quantity. Leave it out.")
-        each = np.asarray(tolerance)
+        each = listed_tolerances(tolerance)
         return require(
-            each.dtype.kind in "fiu"
-            and (not each.ndim or (each.shape == (count,) and count > 1))
-            and ((each > 0) & np.isfinite(each)).all(),
-            f"For a quantity, max_error needs {called}: how far off an answer must be to be wrong."
-            + f" Give one number, or one for each of the {count} targets." * (count > 1),
+            len(each) in (1, count) and all(map(parsed, each)),
+            f"For a quantity, max_error needs {called}: how far off an answer must be to be wrong. "
+            'That is an amount above 0, or a share of the true value below 100%, such as "20%".'
+            + (f" Give one, or one for each of the {count} targets." if count > 1 else ""),
         )
 
     @classmethod
@@ -70,43 +134,92 @@ class ErrorLimit:
         flagged: np.ndarray,
         max_error: float,
         tolerance: Any = None,
+        classes: Classes | None = None,
+        per_class: bool = False,
     ) -> "ErrorLimit":
         """Fit to each held-out row's ``chance`` of error, and whether it is ``wrong`` and ``flagged``.
 
-        The thresholds are tested in turn, from the strictest. Each that passes hands its share of the doubt
-        to the next, and four start with a share of their own, so that one early error does not end the search
-        (the fallback procedure of Wiens, 2003).
+        For a limit ``per_class``, a threshold passes only if it does so in every class. That test is valid
+        for all of them at once (Berger, 1982).
         """
-        order = np.argsort(chance[~flagged], kind="stable")
-        chances, errors = chance[~flagged][order], wrong[~flagged][order].cumsum()
-        share = (1 - CONFIDENCE) / (len(STARTS) + 1)
-        # Where each test would pass with an error or two to spare, or else with all the rows.
-        first = min(math.ceil(6 / max_error), len(order))
-        starts = [first, *(max(part * len(order), first) for part in STARTS)]
-        doubt, best = 0.0, 0
-        for count in _counts(first, len(order)):
-            while starts and count >= starts[0]:
-                doubt, starts = doubt + share, starts[1:]
-            count = int(np.searchsorted(chances, chances[count - 1], "right"))  # ties go together
-            passes = bdtr(errors[count - 1], count, max_error) <= doubt
-            doubt, best = doubt * passes, count if passes else best
-        shown = _counts(min(10, len(order)), len(order))
-        curve = [[float(count / len(chance)), float(errors[count - 1] / count)] for count in shown]
-        threshold = float(chances[best - 1]) if best else -1.0
-        return cls(max_error, tolerance, threshold, best / len(chance), len(chance), curve)
+        groups, count, starts, odds = np.zeros(len(chance), int), 1, STARTS, None
+        if classes and per_class:
+            require(
+                (classes.labels >= 0).all(),
+                "Some of these rows have a class that the model was not trained on, so no limit can hold "
+                "within it. Leave those rows out, or leave per_class out.",
+            )
+            groups, count, starts = classes.labels, len(classes.shares), STARTS_PER_CLASS
+            shares = classes.shares.clip(1e-9, 1 - 1e-9)
+            odds = ((count - 1) * shares / (1 - shares)).tolist()
+            chance = _weighted(chance, odds, classes.predictions)
+        order = np.flatnonzero(~flagged)[np.argsort(chance[~flagged], kind="stable")]
+        best = _most_answered(chance[order], wrong[order], groups[order], count, max_error, starts)
+        errors, shown = wrong[order].cumsum(), _counts(min(10, len(order)), len(order))
+        curve = [[float(rows / len(chance)), float(errors[rows - 1] / rows)] for rows in shown]
+        threshold = float(chance[order[best - 1]]) if best else -1.0
+        limit = cls(max_error, tolerance, threshold, best / len(chance), len(chance), curve, odds)
+        if not classes:
+            return limit
+        answered = order[:best]
+        parts = classes.labels, classes.labels[answered], classes.labels[answered[wrong[answered]]]
+        counts = np.stack([_tally(labels, len(classes.shares)) for labels in parts], 1)
+        return replace(limit, counts=counts.tolist())
 
-    def defers(self, chance: np.ndarray, flagged: np.ndarray) -> np.ndarray:
+    def named(self, classes: Sequence[Any] | None) -> "ErrorLimit":
+        """Give the classes their names, as plain values."""
+        names = [name if type(name) in (bool, int, float) else str(name) for name in classes or ()]
+        return replace(self, classes=names or None)
+
+    @property
+    def per_class(self) -> bool:
+        """Whether the limit holds within each true class."""
+        return self.odds is not None
+
+    @property
+    def by_class(self) -> pd.DataFrame:
+        """Each true class's held-out ``rows``, the share ``answered``, and the ``error`` among those."""
+        index = pd.Index(self.classes or range(len(self.counts or ())), name="class")
+        rows, answered, wrong = (pd.Series(own, index) for own in np.reshape(self.counts or [], (-1, 3)).T)
+        return pd.DataFrame({"rows": rows, "answered": answered / rows, "error": wrong / answered})
+
+    def defers(self, chance: np.ndarray, flagged: np.ndarray, predictions: Any = None) -> np.ndarray:
+        chance = chance if self.odds is None else _weighted(chance, self.odds, predictions)
         return flagged | ~(chance <= self.threshold)
 
+    def _worse_classes(self) -> str:
+        """Name the classes whose answers are clearly more often wrong than the limit."""
+        if not self.counts or self.per_class:
+            return ""
+        _, answered, wrong = np.array(self.counts).T
+        is_worse = bdtrc(wrong - 1, answered, self.max_error) < CLEARLY / len(wrong)
+        errors = self.by_class["error"][is_worse].sort_values(ascending=False)
+        if errors.empty:
+            return ""
+        each = [f"{error:.0%} of those in the class {listed([name])}" for name, error in errors.items()]
+        more = f", and too many in {len(each) - MOST_NAMED} more classes" if len(each) > MOST_NAMED else ""
+        return (
+            f" That is an average, and of the answered rows {' and '.join(each[:MOST_NAMED])} are wrong"
+            f"{more}. With per_class=True, limit_error holds the limit within each class."
+        )
+
     def __str__(self) -> str:
-        amounts = " or ".join(f"{own:g}" for own in np.ravel(self.tolerance or []))
+        each = listed_tolerances(self.tolerance) if self.tolerance else []
+        amounts = " or ".join(own if isinstance(own, str) else f"{own:g}" for own in each)
         wrong = f"off by more than {amounts}" if amounts else "wrong"
+        wrong += " in each true class" if self.per_class else ""
         limit = f"{100 * self.max_error:.3g}%"
         needed = math.ceil(math.log(1 - CONFIDENCE) / math.log1p(-self.max_error) / 0.95)
         if self.automated:
             return (
                 f"About {self.automated:.0%} of rows are answered, and the rest deferred. "
                 f"With {CONFIDENCE:.0%} confidence, at most {limit} of those answers are {wrong}."
+                + self._worse_classes()
+            )
+        if self.per_class and (rows := self.by_class["rows"]).min() < 2 * needed:
+            return (
+                f"The class {listed([rows.idxmin()])} has too few held-out rows, {rows.min():,}, to promise "
+                f"at most {limit} {wrong}, so every row is deferred. Each needs about {2 * needed:,} or more."
             )
         if self.rows < needed:
             return (

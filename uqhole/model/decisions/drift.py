@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,7 @@ from uqhole.core.profiles import Profile
 from uqhole.errors import listed
 from uqhole.metrics.flags import FLAGGED_SHARE, strangeness
 from uqhole.metrics.uncertainty import Scores
-from uqhole.model.decisions.columns import is_flagged, limit_in, wrong_answers
+from uqhole.model.decisions.columns import is_answered, is_flagged, limit_in, wrong_answers
 from uqhole.model.sampler import Calibration
 
 FALSE_ALARMS = 0.05
@@ -32,12 +32,13 @@ class Drift:
         rows: The size of the batch.
         flagged_share: The share of it that is flagged.
         expected_share: The same for ordinary rows.
-        drifted: Whether it differs from the training data. That is wrongly said of at most 5% of batches.
+        drifted: Whether it differs from the training data, or from any rows that recalibrated the model.
+            That is wrongly said of at most 5% of batches.
         p_value: Of that test.
         columns: The inputs that clearly moved, the furthest first.
         promises: With labels, the ``coverage`` and the ``error`` among answered rows, where those were
             promised.
-        broken: Those of them that clearly fail.
+        broken: Those of them that clearly fail. ``Model.recalibrate`` renews them.
         sentence: All of that in words.
     """
 
@@ -53,6 +54,27 @@ class Drift:
 
     def __str__(self) -> str:
         return self.sentence
+
+
+@dataclass(frozen=True)
+class Recent:
+    """Describes the rows that a model was recalibrated on. Its promises now hold for rows like those.
+
+    Attributes:
+        rows: Their number.
+        flagged: The share of them that is flagged.
+        reference: Their sorted ``strangeness``.
+        counts: How many meet each condition of the training rows' ``Profile``.
+    """
+
+    rows: int
+    flagged: float
+    reference: list[float]
+    counts: list[int] | None
+
+
+def recent_in(own: Calibration) -> Recent | None:
+    return Recent(**own.posthoc.recent) if own.posthoc and own.posthoc.recent else None
 
 
 def uncertainty_p_value(batch: np.ndarray, reference: np.ndarray) -> float:
@@ -75,7 +97,9 @@ def uncertainty_p_value(batch: np.ndarray, reference: np.ndarray) -> float:
 def _more_uncertain(scores: Scores, own: Calibration) -> float:
     """Test a batch against any left-out training rows, unless the validation rows are unlike those."""
     held_out, left_out = np.array(own.reference or []), np.array(own.left_out or [])
-    if len(left_out) and uncertainty_p_value(held_out, left_out) > FALSE_ALARMS:
+    if recent := recent_in(own):
+        held_out = np.array(recent.reference)
+    elif len(left_out) and uncertainty_p_value(held_out, left_out) > FALSE_ALARMS:
         return uncertainty_p_value(scores["epistemic"].numpy(), left_out)
     return uncertainty_p_value(strangeness(scores["epistemic"], scores["outside"]).numpy(), held_out)
 
@@ -116,15 +140,22 @@ def _promises(scores: Scores, own: Calibration) -> tuple[dict[str, float], list[
         covered = scores["covered"].reshape(len(scores["covered"]), -1).double().mean(1)
         found["coverage"] = float(covered.mean())
         # The limit itself came from a sample, so a model's true coverage scatters round the promise.
-        size = (own.rows or len(own.reference or ()) or 100) + 1
+        size = (
+            recent.rows if (recent := recent_in(own)) else own.rows or len(own.reference or ()) or 100
+        ) + 1
         scatter = betabinom(len(covered), promised * size, (1 - promised) * size)
         p_values["coverage"] = scatter.cdf(round(float(covered.sum())))
         said.append(f"coverage is {found['coverage']:.0%}, where {promised:.0%} was promised")
     if (limit := limit_in(posthoc)) and len(wrong := wrong_answers(scores, own.threshold, posthoc)):
-        found["error"] = float(wrong.mean())
-        p_values["error"] = binom.sf(wrong.sum() - 1, len(wrong), limit.max_error)
+        groups = np.zeros(len(wrong))
+        if limit.per_class:
+            groups = scores["label"].numpy()[is_answered(scores, own.threshold, posthoc)]
+        each = [wrong[groups == group] for group in np.unique(groups)]
+        tests = [binom.sf(part.sum() - 1, len(part), limit.max_error) for part in each]
+        found["error"], p_values["error"] = float(each[np.argmin(tests)].mean()), len(each) * min(tests)
         said.append(
-            f"{found['error']:.1%} of the answers that were not deferred are wrong, "
+            f"{found['error']:.1%} of the answers that were not deferred are wrong"
+            f"{' in the worst class' if limit.per_class else ''}, "
             f"where the limit is {limit.max_error:.1%}"
         )
     return found, [name for name, p_value in p_values.items() if p_value < FALSE_ALARMS], said
@@ -138,20 +169,27 @@ def assess(
     name_of: Callable[[int], str],
 ) -> Drift:
     """Test a batch for drift, from its scores and its ``counts`` under the training rows' profile."""
-    flagged, rows = is_flagged(scores, own.threshold), len(scores["epistemic"])
+    recent, rows = recent_in(own), len(scores["epistemic"])
     of_uncertainty, of_columns, columns = _more_uncertain(scores, own), 1.0, []
     if profile and counts is not None:
-        of_columns, moved = moved_columns(profile, counts.numpy(), rows, own)
+        if recent and recent.counts:
+            profile = replace(profile, counts=recent.counts, rows=recent.rows)
+        of_columns, moved = moved_columns(profile, counts.numpy(), rows, Calibration() if recent else own)
         columns = list(map(name_of, moved))
     p_value = min(1.0, FALSE_ALARMS * min(of_uncertainty / OF_UNCERTAINTY, of_columns / OF_COLUMNS))
-    drifted, share = p_value <= FALSE_ALARMS, float(flagged.mean())
-    said = [
-        f"This batch {'has drifted' if drifted else 'shows no drift'} from the training data: "
-        f"{share:.0%} of its {rows:,} rows are flagged, where {FLAGGED_SHARE:.0%} are expected."
-    ]
+    drifted, share = p_value <= FALSE_ALARMS, float(is_flagged(scores, own.threshold).mean())
+    expected = recent.flagged if recent else FLAGGED_SHARE
+    usual = "the rows that it was recalibrated on" if recent else "the training data"
+    said = [f"This batch {'has drifted' if drifted else 'shows no drift'} from {usual}."]
+    if of_uncertainty <= OF_UNCERTAINTY:
+        said.append("On the whole, the model finds it less familiar.")
     if columns:
         said.append(f"The columns that moved most are {listed(columns, MOST_NAMED)}.")
-    said.append(f"That test gives a false alarm on at most {FALSE_ALARMS:.0%} of batches.")
+    if rows == 1:
+        said.append(f"Its one row is {'flagged' if share else 'not flagged'}.")
+    else:
+        said.append(f"{share:.0%} of its {rows:,} rows are flagged, where {expected:.0%} are expected.")
+    said.append(f"The test for drift gives a false alarm on at most {FALSE_ALARMS:.0%} of batches.")
     if drifted:
         said.append("Any promised coverage or error limit is no longer guaranteed for such rows.")
     labelled = {name: values[scores["labelled"]] for name, values in scores.items()}
@@ -161,11 +199,14 @@ def assess(
         verdict = (
             f"show that the promised {' and '.join(broken)} failed" if broken else "contradict no promise"
         )
-        said.append(f"The labels of {count:,} rows {verdict}: {', and '.join(checked)}.")
-    if broken:
-        said.append("Fit or mend the model again, with recent rows to validate on.")
-    elif drifted and not count:
-        said.append("Label a random sample of them, and give monitor those labels to see if it still holds.")
+        labels = f"The labels of {count:,} rows" if count > 1 else "The labels so far, of one row,"
+        said.append(f"{labels} {verdict}: {', and '.join(checked)}.")
+    if broken or (drifted and count):
+        said.append(
+            "Call recalibrate(x, y) with recent labelled rows, to renew its intervals, sets and limits."
+        )
+    elif drifted:
+        said.append("Label a random sample of them, and give that to monitor or to recalibrate.")
     elif not count:
         said.append("A change in the answers alone cannot be seen without labels.")
-    return Drift(rows, share, FLAGGED_SHARE, drifted, p_value, columns, promises, broken, " ".join(said))
+    return Drift(rows, share, expected, drifted, p_value, columns, promises, broken, " ".join(said))

@@ -11,6 +11,7 @@ from uqhole.storage.runs import SCORES
 from uqhole.studies.check.measures import MEASURES
 from uqhole.studies.report.maps import heatmaps
 from uqhole.studies.report.page import UNITS, Exhibit, write_page
+from uqhole.studies.report.slices import slice_exhibits
 from uqhole.studies.report.sweep import read_diagnosis
 
 _SHOWN = ("epistemic", "overconfidence", "accuracy", "rmse", "auroc_")
@@ -20,17 +21,21 @@ _HOLE = (
 )
 
 
-def _of_the_model(model: Path, tested: dict[str, Any], coverage: float | None) -> list[Exhibit]:
+def _of_the_model(
+    model: Path, tested: dict[str, Any], coverage: float | None, has_classes: bool
+) -> list[Exhibit]:
     exhibits = []
     if tested and (model / SCORES).is_file():
         scores = read_csv(model / SCORES, ["set", "label", "prediction"])
+        measure = "novelty" if "novelty" in scores else "epistemic"  # the one that the threshold is on
         sets = {
-            "test rows" if name == "test" else str(name): rows["epistemic"].to_numpy()
+            "test rows" if name == "test" else str(name): rows[measure].to_numpy()
             for name, rows in scores.groupby("set", sort=False)
         }
         caption = "Under the chosen model. Unfamiliar rows should lie to the right of the dashed line."
-        figure = uncertainty_by_set(dict(list(sets.items())[:6]), tested["threshold"])
+        figure = uncertainty_by_set(dict(list(sets.items())[:6]), tested["threshold"], measure)
         exhibits.append(Exhibit("familiarity", "Familiar and unfamiliar rows", caption, figure))
+        exhibits += slice_exhibits(scores, has_classes, coverage)
     if len(tested.get("over_time", ())) > 1 and coverage:
         caption = "The test rows, in equal periods. If coverage leaves the line, the data is changing."
         figure = coverage_over_time(tested["over_time"], coverage)
@@ -50,7 +55,7 @@ def write_check_report(folder: Path) -> Path:
     chosen = tested.get(found["recommended"], {})
     tested |= {found["yardstick_name"]: found["yardstick"]} if found["yardstick"] else {}
     scored = folder / "cells" / chosen["cell"] if chosen.get("refit") else folder / "model"
-    exhibits += _of_the_model(scored, chosen, found["coverage"])
+    exhibits += _of_the_model(scored, chosen, found["coverage"], found["measure"] != "r2")
     return write_page(
         folder,
         "check.html",

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from uqhole.config.yaml_text import parse_yaml
 from uqhole.model.decisions.deferral import ErrorLimit
 from uqhole.plots.curves import run_figures
 from uqhole.storage.files import read_csv, read_json, write_text
@@ -12,6 +13,7 @@ from uqhole.storage.ledger import kept
 from uqhole.storage.migrations.results import lift_metrics
 from uqhole.studies.report.page import UNITS, Exhibit, render, write_page
 from uqhole.studies.report.reading import arrow, interpretation
+from uqhole.studies.report.slices import slice_exhibits
 from uqhole.studies.sweep.spread import outcomes
 
 _WORDS = {
@@ -45,6 +47,13 @@ def run_page(folder: Path) -> str:
     return render(folder, "run.html", saves=False, **_content(folder))
 
 
+def _coverage(folder: Path) -> float | None:
+    """Return the conformal coverage that the run's config asks for."""
+    config = folder / "config.yaml"
+    settings = parse_yaml(config.read_text(encoding="utf-8"), config.name) if config.is_file() else None
+    return (settings or {}).get("conformal_coverage")
+
+
 def _content(folder: Path) -> dict[str, Any]:
     metrics = lift_metrics(read_json(folder / "metrics.json"))
     sets = {}
@@ -56,6 +65,7 @@ def _content(folder: Path) -> dict[str, Any]:
         if name in ("test", "val"):
             sets[name] |= outcomes(rows)
     exhibits = [Exhibit(name, *_WORDS[name], figure) for name, figure in run_figures(sets).items()]
+    exhibits += slice_exhibits(scores, metrics["task"] == "classification", _coverage(folder))
     remarks = [*interpretation(metrics), metrics.pop("drift", {}).get("sentence", "")]
     if stored := metrics.pop("error_limit", None):
         limit = ErrorLimit(**stored)

@@ -1,0 +1,100 @@
+"""Renewing a model's noise level and limits from recent labelled rows. Its samples stay as they are."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from uqhole.adapters.base import FEWEST_ROWS
+from uqhole.core.repeats import without_copies
+from uqhole.core.sampled import Sampled
+from uqhole.errors import notify, require
+from uqhole.likelihoods.posthoc import PostHoc
+from uqhole.metrics.flags import reference_of
+from uqhole.metrics.panel import first_in_line, panel_room
+from uqhole.metrics.uncertainty import Scores
+from uqhole.model.base import BaseModel, ScoredRows
+from uqhole.model.decisions.columns import fit_error_limit, is_flagged, limit_in
+from uqhole.model.decisions.drift import Recent
+from uqhole.model.labelled import NO_LABELS, LabelledPass
+from uqhole.model.plan import PostHocPlan
+from uqhole.model.sampler import Sampler
+from uqhole.model.scoring import scores_of
+
+
+@torch.no_grad()
+def recalibrate(model: BaseModel, x: Any, y: Any, coverage: float | None) -> None:
+    """Fit the noise level and the ``PostHoc`` again. On any failure, the earlier ones stay."""
+    sampler, reading = model.sampler, LabelledPass(model, keeps_draws=True)
+    plan = PostHocPlan.behind(sampler.calibration.posthoc, coverage)
+    rows = reading.partly_labelled(x, y)
+    kept = _usable(model, rows)
+    plan.check(len(kept), sampler.description, "Copies of a row count once. Give more rows, or lower")
+    scores = {name: column[kept] for name, column in rows.scores.items()}
+    samples, *others = Sampled.of_rows(reading.draws)
+    sampled = Sampled(samples[:, kept], *(None if part is None else part[kept] for part in others))
+    counts = None
+    if model.profile and model.preparation:
+        counts = model.profile.count(model.preparation.scaling.with_gaps(torch.cat(reading.raw)[kept]))
+    recent = Recent(
+        len(kept),
+        float(is_flagged(scores, sampler.calibration.threshold).mean()),
+        reference_of(scores["epistemic"], scores["outside"]),
+        None if counts is None else counts.tolist(),
+    )
+    earlier = sampler.likelihood.calibration
+    try:
+        _renew_noise(sampler, sampled, scores["label"])
+        posthoc = _renewed_limits(model, plan, sampled, scores)
+    except BaseException:
+        sampler.likelihood.calibration = earlier
+        raise
+    sampler.calibration.posthoc = replace(posthoc, recent=asdict(recent))
+
+
+def _usable(model: BaseModel, rows: ScoredRows) -> Tensor:
+    """Return the indices of the rows that have a label and are no copies. Training rows are refused."""
+    scores, arrived = rows.scores, rows.scores["labelled"].nonzero()[:, 0]
+    require(len(arrived), NO_LABELS)
+    keys, labels = scores["keys"][arrived], scores["label"][arrived]
+    model.sampler.guard.require_unseen(keys, "these rows", rows.examples, arrived)
+    require(
+        not model.classes or (labels >= 0).all(),
+        "Some of these rows have a class that the model was not trained on, and no set can hold that. "
+        "Train the model again with that class, or leave those rows out.",
+    )
+    kept = arrived[without_copies(keys, labels)]
+    require(
+        len(kept) >= FEWEST_ROWS,
+        f"recalibrate needs at least {FEWEST_ROWS} different labelled rows, and has {len(kept)}.",
+    )
+    require(
+        scores["total"][kept].isfinite().all(),
+        "The model's results are not finite on some of these rows. Leave those out.",
+    )
+    return kept
+
+
+def _renew_noise(sampler: Sampler, sampled: Sampled, labels: Tensor) -> None:
+    likelihood = sampler.likelihood
+    if likelihood.has_noise:
+        likelihood.calibrate(None)
+        exported = likelihood.export(sampled.samples, sampled.noise).cpu()
+        panel = first_in_line(torch.arange(len(labels)), panel_room(exported.transpose(0, 1)))
+        likelihood.calibrate(exported[:, panel], labels[panel])
+
+
+def _renewed_limits(model: BaseModel, plan: PostHocPlan, sampled: Sampled, scores: Scores) -> PostHoc:
+    sampler, about, likelihood = model.sampler, model.sampler.description, model.sampler.likelihood
+    targets = likelihood.targets(scores["label"], about).to(sampler.device)
+    renewed = {name: v.cpu() for name, v in scores_of(sampler, sampled, targets, posthoc=False).items()}
+    exported = likelihood.export(sampled.samples, sampled.noise).cpu()
+    posthoc = plan.fit(exported, renewed["label"], about.kind, sampler.seed)
+    if not (old := limit_in(sampler.calibration.posthoc)):
+        return posthoc
+    settings = old.max_error, old.tolerance, old.per_class, model.classes
+    limit = fit_error_limit(scores | renewed, sampler.calibration.threshold, about.kind, *settings)
+    if not limit.automated:
+        notify(str(limit))
+    return replace(posthoc, error_limit=asdict(limit))
