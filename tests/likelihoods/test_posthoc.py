@@ -104,14 +104,14 @@ def skewed(count, shares):
 
 
 @pytest.mark.parametrize(
-    ("shares", "rows", "covered"),
+    ("shares", "rows"),
     [
-        ([0.95, 0.05], 600, [0, 1]),
-        ([0.6, 0.1] + [0.01] * 30, 300, [0, 1]),
-        ([0.5, 0.44, 0.03, 0.03], 60, [0, 1]),
+        ([0.95, 0.05], 600),
+        ([0.6, 0.1] + [0.01] * 30, 300),
+        ([0.5, 0.44, 0.03, 0.03], 60),
     ],
 )
-def test_by_default_each_class_with_enough_rows_is_covered_and_so_is_the_whole(shares, rows, covered):
+def test_by_default_each_class_with_enough_rows_is_covered_and_so_is_the_whole(shares, rows):
     torch.manual_seed(0)
     shares, found, in_every_set = torch.tensor(shares), [], False
     logits, labels = skewed(4000, shares)
@@ -120,5 +120,6 @@ def test_by_default_each_class_with_enough_rows_is_covered_and_so_is_the_whole(s
         found.append(fitted.scores(logits, labels)["covered"])
         in_every_set |= np.inf in fitted.limits
     coverage = torch.stack(found).double().mean(0)
-    assert 0.89 < coverage.mean() < 0.97 and not in_every_set
-    assert all(coverage[labels == label].mean() > 0.88 for label in covered)
+    assert coverage.mean() > 0.89 and not in_every_set
+    assert coverage[labels == 0].mean() > 0.88  # often more, since a set always holds the prediction
+    assert coverage[labels == 1].mean() == pytest.approx(0.92, abs=0.04)

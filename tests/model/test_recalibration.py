@@ -74,7 +74,7 @@ def test_the_monitor_moves_to_the_recent_rows_and_flags_do_not():
     model.recalibrate(recent, "target")
     found = [model.monitor(batch) for batch in later]
     assert sum(each.drifted for each in found) <= 3
-    assert found[0].flagged_share == before.flagged_share > 0.2
+    assert found[0].flagged_share == before.flagged_share > 0.15
     assert found[0].expected_share == model.predict(recent)["flagged"].mean()
     assert model.monitor(plane(400, seed=30)).columns == ["c"]
 

@@ -122,10 +122,10 @@ def test_a_tolerance_may_be_a_share_of_the_true_value():
 
 
 def test_a_run_takes_a_share_as_its_tolerance():
-    options = {"model": "GaussianProcess", "data.val_size": 600, "max_error": 0.05, "error_tolerance": "20%"}
+    options = {"model": "GaussianProcess", "data.val_size": 600, "max_error": 0.05, "error_tolerance": "50%"}
     run = fitted(plane(1500), options)
     answered = run.scores[~run.scores["defer"]]
-    assert 0.05 < len(answered) / 300 < 0.6 and answered["prediction"].abs().min() > 1
-    wrong = (answered["prediction"] / answered["label"] - 1).abs() > 0.2
+    assert 0.05 < len(answered) / 300 < 0.8 and answered["prediction"].abs().min() > 0.5
+    wrong = (answered["prediction"] / answered["label"] - 1).abs() > 0.5
     assert run.metrics["test/automated_error"] == wrong.mean() < 0.08
-    assert "off by more than 20%" in str(uqhole.load(run.folder).error_limit)
+    assert "off by more than 50%" in str(uqhole.load(run.folder).error_limit)

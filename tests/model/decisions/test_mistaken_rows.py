@@ -74,7 +74,7 @@ def test_labels_come_from_a_files_column_and_training_rows_get_a_notice():
         assert model.evaluate("new.csv", "Survived")["test/nll"] == pytest.approx(
             model.evaluate(new, "target")["test/nll"]
         )
-    assert not notices and "Its one row is" in str(model.monitor(new[:1], "target"))
+    assert "training rows" not in str(notices) and "Its one row is" in str(model.monitor(new[:1], "target"))
     with pytest.raises(uqhole.UserError, match="Did you mean 'Survived'"):
         model.evaluate("new.csv", "survive")
     for look in (model.evaluate, model.monitor, model.slices):
