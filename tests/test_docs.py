@@ -75,6 +75,11 @@ def test_the_monitoring_example(capsys):
     assert re.findall("no drift|has drifted", capsys.readouterr().out) == ["no drift", *["has drifted"] * 2]
 
 
+def test_the_slices_example(capsys):
+    follow("slices.md")
+    assert capsys.readouterr().out.count("coverage") == 3
+
+
 def test_the_text_example():
     follow("text.md")
     found = uqhole.load("tickets").predict(["sadly I lost my card thanks", "which volcano is the tallest?"])

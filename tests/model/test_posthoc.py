@@ -34,7 +34,7 @@ def test_after_any_method_they_add_their_own_results_and_change_no_other(method)
     assert scored(fit(settings)[1]).items() < scored(metrics).items()
     assert metrics["temperature"] < 1  # three epochs leave it underconfident
     assert metrics["test/scaled_nll"] < metrics["test/nll"]
-    assert metrics["test/conformal_coverage"] == pytest.approx(0.9, abs=0.06)
+    assert 0.86 < metrics["test/conformal_coverage"] < 0.98  # an easy class gets more than its share
     rows = scores(folder, "test")
     sets = rows["conformal_set"].map(json.loads)
     covered = [label in classes for label, classes in zip(rows["label"], sets, strict=True)]

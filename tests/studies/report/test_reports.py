@@ -62,7 +62,7 @@ def test_a_runs_report():
     folder, metrics = fit()
     assert main(["report", str(folder)]) == 0
     page = (folder / "report.html").read_text()
-    assert_self_contained(page, 4)
+    assert_self_contained(page, 5)
     assert f"{metrics['ood/held_out/auroc']:.4g}" in page
 
 

@@ -40,9 +40,9 @@ def decision_columns(
     flagged = reason != ""
     columns = {
         "novelty": scores["novelty"].numpy(),
-        "flagged": np.where(flagged, True, None) if threshold is None else flagged,
+        "flagged": np.where(flagged, True, None) if threshold is None else flagged,  # type: ignore[call-overload]
         "reason": reason,
-    }  # type: ignore[call-overload]
+    }
     if posthoc and (limit := limit_in(posthoc)):
         chance = LIKELIHOODS[posthoc.task].risk(scores, limit.tolerance).numpy()
         columns |= {"risk": chance, "defer": limit.defers(chance, flagged, scores["prediction"].numpy())}

@@ -18,9 +18,9 @@ from uqhole.likelihoods.tolerance import listed_tolerances, parsed
 
 CONFIDENCE = 0.9
 STEPS = 100
-STARTS = (0.3, 0.55, 0.8)  # as shares of the rows; the first start is the fewest rows that could pass
+STARTS = [0.3, 0.55, 0.8]  # as shares of the rows; the first start is the fewest rows that could pass
 # A rare class passes only once enough of it is answered, and may soon fail again.
-STARTS_PER_CLASS = (0.05, 0.1, 0.15, 0.22, 0.3, 0.45, 0.6, 0.8)
+STARTS_PER_CLASS = [0.05, 0.1, 0.15, 0.22, 0.3, 0.45, 0.6, 0.8]
 CLEARLY, MOST_NAMED = 0.05, 3
 
 
