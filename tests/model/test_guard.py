@@ -147,3 +147,20 @@ def test_rows_that_a_join_repeats_count_once():
 def test_rows_that_are_equal_by_chance_all_count(kind):
     keys = row_keys(torch.tensor(table(kind, 500, np.random.default_rng(0))))
     assert len(without_copies(keys, torch.zeros(500))) == 500
+
+
+def test_a_plain_trainers_later_fits_and_mends_keep_every_fits_rows():
+    x, y = torch.randn(400, 3), torch.arange(400) % 2
+    first, second = (
+        DataLoader(TensorDataset(x[part], y[part]), 50) for part in (slice(200), slice(200, None))
+    )
+    method, trainer = uqhole.DeepEnsemble(members=2), Trainer(max_epochs=1, barebones=True)
+    trainer.fit(method, first)
+    trainer.fit_loop.max_epochs = 2
+    trainer.fit(method, second)
+    mended = uqhole.ResidualGP(mends=method, inducing=20)
+    (trainer := Trainer(barebones=True)).fit(mended, first)
+    trainer.save_checkpoint("mended.ckpt")
+    for part in (slice(200), slice(200, None)):
+        with pytest.raises(uqhole.UserError, match="training rows"):
+            uqhole.load("mended.ckpt").limit_error(0.4, x[part], y[part])

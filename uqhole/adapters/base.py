@@ -78,8 +78,8 @@ def blaming(name: str) -> Iterator[None]:
 def require_given(model: Any, name: str) -> None:
     require(
         model is not None,
-        f"This folder does not hold the {name} that was mended. Give it again: uqhole.load(folder, "
-        "trained=model).",
+        f"This folder does not hold the {name} that was mended. Only Python can give it again: "
+        "uqhole.load(folder, trained=model).",
     )
 
 

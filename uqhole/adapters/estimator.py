@@ -242,7 +242,7 @@ class EstimatorAdapter(Adapter):
     def withhold_records(self, x: Any) -> None:
         """Keep the estimator, and rare categories, out of saved files if they hold records of these rows."""
         found = records_in(self.library.model, x, self.library)
-        self.withheld = found and f"it holds {found}, which only keep_rows=True stores"
+        self.withheld = found and f"it holds {found}, which only mend(..., keep_rows=True) stores"
         columns, known = dict(self.schema.columns), self.preparation.columns
         for title, entry in columns.items():
             if entry["type"] in ("text", "category") and known and fold(title) not in known.inputs:

@@ -17,9 +17,10 @@ def main(command: Any, flags: list[str]) -> int:
 
     folder, metrics = launch(command, *from_flags(flags))
     if is_first_process():
+        size = f"{metrics['parameters']:,} parameters a network, " if metrics["parameters"] else ""
         print(
-            f"\n{metrics['method']}: {metrics['samples']} samples, "
-            f"{metrics['parameters']:,} parameters a network, {metrics['train_size']:,} training examples, "
+            f"\n{metrics['method']}: {metrics['samples']} samples, {size}"
+            f"{metrics['train_size']:,} training examples, "
             f"on {metrics['device']}"
         )
         print_metrics(metrics)

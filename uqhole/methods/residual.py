@@ -73,6 +73,7 @@ class ResidualGP(Mending, PosteriorMethod, DeepEnsemble):
             f"The {type(mended).__name__} to mend was trained on other data. Give the data that it had.",
         )
         self.noise = mended.noise
+        self.guard.inherit(mended.guard)
         super().build(replace(trained, size=description.size), seed)
         self.network_parameters, self.likelihood = mended.network_parameters, deepcopy(mended.likelihood)
         return None

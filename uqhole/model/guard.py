@@ -9,6 +9,7 @@ import torch
 from scipy.special import bdtrc
 from torch import Tensor
 
+from uqhole.core.processes import from_each
 from uqhole.core.repeats import are_distinctive
 from uqhole.data.copies import equal_by_chance
 from uqhole.data.examples import Examples
@@ -75,6 +76,14 @@ class Guard:
         keys, targets = map(torch.cat, zip(*self._noted, strict=True))
         latest = Sketch.of(keys.sum(1), MOST_REPEATS if are_distinctive(keys, targets) else 1.0)
         return list(dict.fromkeys([*self._sketches, latest]))
+
+    def pool(self) -> None:
+        """Take in the rows that the other processes have noted, if any are sharing."""
+        self._noted = [part for noted in from_each(self._noted) for part in noted]
+
+    def inherit(self, other: "Guard") -> None:
+        """Also refuse the rows of a model that this one is built on."""
+        self._sketches = list(dict.fromkeys([*self._sketches, *other.sketches]))
 
     def seal(self) -> None:
         """End a fit: keep the sketch, and forget the full hashes and the targets."""

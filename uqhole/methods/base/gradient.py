@@ -19,6 +19,7 @@ from uqhole.backbones.modes import single_example
 from uqhole.core.batch import Batch, BatchPlan, TrainingSet
 from uqhole.core.description import Task
 from uqhole.core.inputs import Inputs, magnitudes
+from uqhole.core.processes import sharing
 from uqhole.core.repeats import row_keys
 from uqhole.core.seeds import reseed
 from uqhole.errors import require
@@ -57,6 +58,7 @@ class Method(Predictor):
 
     _learning_rate: float | None = None
     _rate_is_tuned = False
+    _notes_rows = True  # for the guard, until a fit's first epoch ends
     stepping = Stepping()
 
     def __init__(
@@ -181,7 +183,7 @@ class Method(Predictor):
         labels, batch = loaders.pair_of(batch)[1], self.training_batch(batch)
         if self.likelihood.has_classes and labels.dim() > 1:  # the loss takes probabilities as they are
             batch = batch._replace(y=labels.to(self.dtype))
-        if not self.trainer.current_epoch:
+        if self._notes_rows:
             self.guard.add(row_keys(batch.x), batch.y)
         if not (self.trainer.current_epoch or self.takes_ids):
             self.extremes.add(magnitudes(batch.x))
@@ -241,7 +243,19 @@ class Method(Predictor):
         )
         scheduler.step(float(trainer.callback_metrics[monitor]))
 
+    def teardown(self, stage: str) -> None:
+        self.guard.seal()
+        self._notes_rows = True
+
     def on_train_epoch_end(self) -> None:
+        if (
+            self._notes_rows
+            and self.capabilities.takes_steps
+            and not isinstance(self.trainer.train_dataloader, TrainingSet)
+        ):
+            with sharing(self.trainer):
+                self.guard.pool()
+            self._notes_rows = False
         self._read_loss()
         if self.scheduler and watches_loss(scheduler := self.lr_schedulers()):
             self._watch_loss(scheduler)
