@@ -79,6 +79,7 @@ def novel_columns(x: Tensor, ranges: Ranges, columns: Columns | None, shares: Te
     is_watched = np.isfinite(ranges.upper) & np.less(ranges.low, ranges.high)
     widths = np.where(is_watched, np.subtract(ranges.high, ranges.low), np.inf)
     beyond = np.nan_to_num(np.fmax(ranges.low - numbers, numbers - ranges.high) / widths)
+    beyond[(numbers < ranges.lower) | (numbers > ranges.upper)] = 0  # outliers that training had too
     for row, excess in enumerate(beyond):
         if excess.max(initial=0) > 0:
             place = int(excess.argmax())

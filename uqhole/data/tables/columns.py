@@ -247,6 +247,8 @@ class Columns:
             for names in ([name], set(self.numeric) & set(table.columns)):  # its own cells, or else all
                 if len(shown := {mark for n in names if (mark := table.shown_mark(n))}) == 1:
                     return shown.pop()
+        elif known == "," and table.shown_mark(name) == ".":
+            return "."
         table.refuse_doubtful(name, points_too=known == "," or table.delimiter == ";")
         return "."
 
