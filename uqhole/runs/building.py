@@ -14,10 +14,11 @@ def build_for(method: Predictor, data: DataModule, seed: int, trains: bool = Tru
         data.keep_trend()
     scaling = data.scaling
     are_dates = scaling.cycles and len(scaling.cycles) == scaling.raw_shape[0]
+    takes_level_alone = data.targets.scale and not method.takes_raw
     require(
-        not are_dates or data.targets.scale or any(own["names"] for own in scaling.cycles.values()),
+        not are_dates or takes_level_alone or any(own["names"] for own in scaling.cycles.values()),
         "The only inputs are dates, in which no hour, weekday or season recurs, so there is nothing to "
-        "tell classes by. Add a column of numbers, such as the days since the start.",
+        f"give {method.name}. Add a column of numbers, such as the days since the start.",
     )
     method.build(description := data.description, seed)
     method.check_backbone(trains)
