@@ -140,3 +140,16 @@ def test_a_model_of_the_first_format_can_be_recalibrated():
     rows[numbers] *= 1.01  # so that they are no training rows
     found = model.recalibrate(rows, conformal_coverage=0.8).slices(rows)
     assert np.average(found["coverage"], weights=found["rows"]) == pytest.approx(0.8, abs=0.06)
+
+
+def test_a_trend_is_recalibrated_at_its_level():
+    random, days = np.random.default_rng(0), np.arange(1000)
+    rows = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=1000), "a": random.normal(size=1000)})
+    rows["target"] = days / 10 + rows["a"] + random.normal(size=1000) * np.where(days < 600, 0.5, 4)
+    model = served(rows[:600], {"model": "GaussianProcess", "conformal_coverage": 0.9})
+    before = model.predict(rows[800:])
+    assert coverage(model, rows[800:]) < 0.7 and (before["prediction"] > 70).all()
+    after = model.recalibrate(rows[600:800]).predict(rows[800:])
+    pd.testing.assert_frame_equal(after[KEPT], before[KEPT])
+    assert coverage(model, rows[800:]) > 0.85 and after["aleatoric"].mean() == pytest.approx(16, rel=0.3)
+    assert not model.monitor(rows[800:]).drifted

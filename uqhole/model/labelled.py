@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from uqhole.adapters.chunks import Chunk
 from uqhole.adapters.labels import given_labels, is_table
 from uqhole.core.sampled import Sampled
 from uqhole.data.examples import Examples
@@ -50,8 +51,8 @@ class LabelledPass(BaseModel):
             self.raw.append(part.chunk.raw)
         return part
 
-    def draw(self, x: Any) -> Sampled:
-        sampled = super().draw(x)
+    def sampled(self, chunk: Chunk) -> Sampled:
+        sampled = super().sampled(chunk)
         if self.keeps_draws:
             self.draws.append(sampled)
         return sampled

@@ -18,6 +18,7 @@ from uqhole.model.base import BaseModel, ScoredRows
 from uqhole.model.decisions.columns import fit_error_limit, is_flagged, limit_in
 from uqhole.model.decisions.drift import Recent
 from uqhole.model.labelled import NO_LABELS, LabelledPass
+from uqhole.model.levels import Dated, no_narrower, no_narrower_limits, undated
 from uqhole.model.plan import PostHocPlan
 from uqhole.model.sampler import Sampler
 from uqhole.model.scoring import scores_of
@@ -34,13 +35,15 @@ def recalibrate(model: BaseModel, x: Any, y: Any, coverage: float | None) -> Non
     scores = {name: column[kept] for name, column in rows.scores.items()}
     samples, *others = Sampled.of_rows(reading.draws)
     sampled = Sampled(samples[:, kept], *(None if part is None else part[kept] for part in others))
+    if "undated" in scores:
+        sampled = Dated.of(sampled, scores["undated"])
     counts = None
     if model.profile and model.preparation:
         counts = model.profile.count(model.preparation.scaling.with_gaps(torch.cat(reading.raw)[kept]))
     recent = Recent(
         len(kept),
         float(is_flagged(scores, sampler.calibration.threshold).mean()),
-        reference_of(scores["epistemic"], scores["outside"]),
+        reference_of(undated(scores)["epistemic"], scores["outside"]),
         None if counts is None else counts.tolist(),
     )
     earlier = sampler.likelihood.calibration
@@ -83,6 +86,8 @@ def _renew_noise(sampler: Sampler, sampled: Sampled, labels: Tensor) -> None:
         exported = likelihood.export(sampled.samples, sampled.noise).cpu()
         panel = first_in_line(torch.arange(len(labels)), panel_room(exported.transpose(0, 1)))
         likelihood.calibrate(exported[:, panel], labels[panel])
+        if isinstance(sampled, Dated):
+            likelihood.calibration = no_narrower(likelihood.calibration)
 
 
 def _renewed_limits(model: BaseModel, plan: PostHocPlan, sampled: Sampled, scores: Scores) -> PostHoc:
@@ -91,6 +96,7 @@ def _renewed_limits(model: BaseModel, plan: PostHocPlan, sampled: Sampled, score
     renewed = {name: v.cpu() for name, v in scores_of(sampler, sampled, targets, posthoc=False).items()}
     exported = likelihood.export(sampled.samples, sampled.noise).cpu()
     posthoc = plan.fit(exported, renewed["label"], about.kind, sampler.seed)
+    posthoc = no_narrower_limits(posthoc) if isinstance(sampled, Dated) else posthoc
     if not (old := limit_in(sampler.calibration.posthoc)):
         return posthoc
     settings = old.max_error, old.tolerance, old.per_class, model.classes

@@ -30,7 +30,7 @@ def test_auditing_a_runs_samples_gives_its_results(kind, monkeypatch):
     assert scored(stored_metrics("audit")) == pytest.approx(expected)
     same = ["set", "prediction", "confidence", "total", "aleatoric", "epistemic"]
     pd.testing.assert_frame_equal(pd.read_csv("audit/scores.csv")[same], rows[same])
-    assert Path("audit/report.html").read_text().count("<img") == 4
+    assert Path("audit/report.html").read_text().count("<img") == 5
     assert main(["audit", "test.npz", "--out", "audit"]) == 2
 
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr
 from torch import Tensor
 
+from uqhole.adapters.base import FEWEST_ROWS
 from uqhole.core.profiles import Profile
 from uqhole.errors import listed
 from uqhole.metrics.flags import FLAGGED_SHARE, strangeness
@@ -201,7 +202,7 @@ def assess(
         )
         labels = f"The labels of {count:,} rows" if count > 1 else "The labels so far, of one row,"
         said.append(f"{labels} {verdict}: {', and '.join(checked)}.")
-    if broken or (drifted and count):
+    if broken or (drifted and count >= FEWEST_ROWS):
         said.append(
             "Call recalibrate(x, y) with recent labelled rows, to renew its intervals, sets and limits."
         )
