@@ -18,7 +18,7 @@ PARTS = {
     "novelty": novelty.settings,
     "words": lambda seeds, out: novelty.hashed_words(seeds),
     "harm": lambda seeds, out: [*harm.zoo(seeds), *harm.digits(seeds, out)],
-    "trends": lambda seeds, out: trends.series(seeds),
+    "trends": lambda seeds, out: trends.last_fifth(seeds),
     "hole": hole.sweeps,
 }
 
@@ -100,7 +100,9 @@ def lines(part: str, found: pd.DataFrame):
             yield case, "NLL: mean; worst", (ratios.mean(), ratios.max()), "the model's own", 1
             yield "", "ordinary rows flagged", some["flagged"].mean(), "", ""
     elif part == "trends":
-        yield from trends.lines(found)
+        for case, some in _both(found, trends.UNTUNED, "series"):
+            yield case, "coverage: mean; worst", (some["coverage"].mean(), some["coverage"].min()), "", ""
+            yield "", "RMSE", some["error"].mean(), "boosting, given the date", 1
     else:
         for case, verdict in found.iterrows():
             tests = "; ".join(verdict[["data", "size", "promise"]])

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
@@ -58,7 +59,7 @@ def test_later_rows_are_less_certain_and_no_more_novel(model):
 
 def test_samples_have_the_level_and_its_variance(model):
     (chunk,) = model.adapter.read(X[LATE])[1]
-    samples = model.sampler.likelihood.export(model.sampled(chunk).samples)[..., 0]
+    samples = model.sample(X[LATE])[..., 0]
     own = model.sampler.likelihood.export(model.draw(chunk.x).samples)[..., 0]
     expected = own.var(0, correction=0) + model.preparation.level(chunk.raw).shift_std[:, 0] ** 2
     torch.testing.assert_close(samples.var(0, correction=0), expected, rtol=1e-3, atol=0)
@@ -101,6 +102,17 @@ def test_a_mend_keeps_the_predictions_and_widens_its_intervals(tmp_path):
     assert (found["prediction"] == own.predict(X[LATE])).all() and coverage(found, Y[LATE]) > 0.8
     np.testing.assert_allclose(found["epistemic"] ** 0.5, TRUTH[LATE] - found["prediction"], rtol=0.2)
     pd.testing.assert_frame_equal(uqhole.load(mended.save(tmp_path), trained=own).predict(X[LATE]), found)
+
+
+def test_a_mend_sees_the_trend_in_dates_that_its_model_drops():
+    own = make_pipeline(make_column_transformer(("passthrough", ["b"])), LinearRegression())
+    mended = uqhole.mend(own.fit(X[:250], Y[:250]), X[:250], Y[:250], val=(X[250:300], Y[250:300]))
+    assert coverage(mended.predict(X[LATE]), Y[LATE]) > 0.8
+
+
+def test_recalibrating_on_later_rows_finds_the_noise_and_not_the_level():
+    found = fitted().recalibrate(X[300:360], Y[300:360]).predict(X[360:])
+    assert found["aleatoric"].mean() == pytest.approx(1, rel=0.5) and coverage(found, Y[360:]) > 0.8
 
 
 def test_a_frozen_estimator_gains_no_level():

@@ -98,7 +98,8 @@ class Frames:
                 dummies |= {f"{title}_{names[code]}": values == code for code in self.seen[column["place"]]}
             else:
                 columns[title] = self._categories(values.astype(int), column)
-        return pd.DataFrame(columns | dummies)
+        # Dates in which nothing recurs leave no column, and an estimator needs one to learn a mean.
+        return pd.DataFrame(columns | dummies or {"constant": np.zeros(len(raw))})
 
     def _numbers(self, values: np.ndarray, column: dict[str, Any]) -> Any:
         kind = column["type"]

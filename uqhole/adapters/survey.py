@@ -69,6 +69,8 @@ def adapt_estimator(
     dropped: list[Any] = []
     if not features:
         schema, seen, dropped = _described(model, x, seen)
+    if not (library.classes or library.has_labels):  # a quantity may have a trend that the model ignores
+        dropped = [title for title in dropped if seen[title].dtype.kind != "M"]
     label = y if isinstance(y, str) else str(getattr(y, "name", None) or "target")
     titles = several if several and several == names else [label]
     targets = TargetCoding(library.classes, several=several)

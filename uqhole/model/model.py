@@ -105,7 +105,7 @@ class Model(BaseModel):
 
     def sample(self, inputs: Any) -> Tensor:
         """Draw [samples, examples, outputs]: logits, or predictions in the target's units."""
-        samples = torch.cat([self.draw(chunk.x).samples for chunk in self.adapter.read(inputs)[1]], dim=1)
+        samples = torch.cat([self.sampled(chunk).samples for chunk in self.adapter.read(inputs)[1]], dim=1)
         return self.sampler.likelihood.export(samples).detach()[..., : self.sampler.outputs]
 
     def scores(self, inputs: Any) -> Scores:

@@ -35,7 +35,7 @@ def recalibrate(model: BaseModel, x: Any, y: Any, coverage: float | None) -> Non
     scores = {name: column[kept] for name, column in rows.scores.items()}
     samples, *others = Sampled.of_rows(reading.draws)
     sampled = Sampled(samples[:, kept], *(None if part is None else part[kept] for part in others))
-    if "undated" in scores:
+    if has_trend := "undated" in scores:
         sampled = Dated.of(sampled, scores["undated"])
     counts = None
     if model.profile and model.preparation:
@@ -49,7 +49,10 @@ def recalibrate(model: BaseModel, x: Any, y: Any, coverage: float | None) -> Non
     earlier = sampler.likelihood.calibration
     try:
         _renew_noise(sampler, sampled, scores["label"])
+        if has_trend:
+            sampler.likelihood.calibration = no_narrower(sampler.likelihood.calibration)
         posthoc = _renewed_limits(model, plan, sampled, scores)
+        posthoc = no_narrower_limits(posthoc) if has_trend else posthoc
     except BaseException:
         sampler.likelihood.calibration = earlier
         raise

@@ -10,15 +10,15 @@ NO_VALIDATION = "With no validation data, the noise level comes from the trainin
 
 
 def build_for(method: Predictor, data: DataModule, seed: int, trains: bool = True) -> None:
-    if isinstance(getattr(method, "estimator", None), FrozenEstimator):
+    estimator = getattr(method, "estimator", None)
+    if isinstance(estimator, FrozenEstimator) or getattr(estimator, "keeps_trend", False):
         data.keep_trend()
     scaling = data.scaling
     are_dates = scaling.cycles and len(scaling.cycles) == scaling.raw_shape[0]
-    takes_level_alone = data.targets.scale and not method.takes_raw
     require(
-        not are_dates or takes_level_alone or any(own["names"] for own in scaling.cycles.values()),
+        not are_dates or data.targets.scale or any(own["names"] for own in scaling.cycles.values()),
         "The only inputs are dates, in which no hour, weekday or season recurs, so there is nothing to "
-        f"give {method.name}. Add a column of numbers, such as the days since the start.",
+        "tell classes by. Add a column of numbers, such as the days since the start.",
     )
     method.build(description := data.description, seed)
     method.check_backbone(trains)

@@ -69,7 +69,9 @@ def test_a_frames_zone_outlives_its_copy_in_the_result_folder():
     assert model.predict({"time": "2024-04-01 12:00"})["prediction"][0] == pytest.approx(12, abs=1)
 
 
-def test_a_date_in_which_nothing_recurs_is_nothing_to_learn_from():
+def test_a_date_in_which_nothing_recurs_gives_a_trend_and_no_classes():
     times = pd.Timestamp("2024-03-01") + pd.to_timedelta(range(60), "min")
     with pytest.raises(UserError, match="no hour, weekday or season"):
-        served(pd.DataFrame({"time": times, "target": np.arange(60) / 7}), LINEAR)
+        served(pd.DataFrame({"time": times, "target": ["a", "b"] * 30}), {"model": "GaussianProcess"})
+    model = served(pd.DataFrame({"time": times, "target": np.arange(60) / 7}), LINEAR)
+    assert model.predict({"time": "2024-03-01 01:10"})["prediction"][0] == pytest.approx(10, abs=0.1)

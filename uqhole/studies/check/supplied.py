@@ -33,6 +33,8 @@ class TrainedBy(BaseEstimator):
     A network's outputs are the sorted classes.
     """
 
+    keeps_trend = True  # the model that is handed over is mended, which adds no level to its predictions
+
     def __init__(
         self, train: Training, classifies: bool, varies_by_seed: bool, random_state: int | None = None
     ) -> None:
