@@ -14,6 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import uqhole
 from uqhole.data.module import DataModule
+from uqhole.studies.check.supplied import TrainedBy
 
 RANDOM = np.random.default_rng(0)
 X = pd.DataFrame({"date": pd.date_range("2020-01-01", periods=400), "b": RANDOM.normal(size=400)})
@@ -113,6 +114,14 @@ def test_a_mend_sees_the_trend_in_dates_that_its_model_drops():
 def test_recalibrating_on_later_rows_finds_the_noise_and_not_the_level():
     found = fitted().recalibrate(X[300:360], Y[300:360]).predict(X[360:])
     assert found["aleatoric"].mean() == pytest.approx(1, rel=0.5) and coverage(found, Y[360:]) > 0.8
+
+
+def test_a_checks_trial_of_training_code_predicts_as_the_mend_that_is_handed_over():
+    code = TrainedBy(lambda x, y, seed: with_weekday().fit(x, y), False, False)
+    found = fitted(uqhole.MendedEstimator(code)).predict(X[LATE])
+    np.testing.assert_allclose(
+        found["prediction"], with_weekday().fit(X[:270], Y[:270]).predict(X[LATE]), 1e-5
+    )
 
 
 def test_a_frozen_estimator_gains_no_level():

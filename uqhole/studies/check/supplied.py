@@ -55,7 +55,8 @@ class TrainedBy(BaseEstimator):
             network.fit(x, indices if self.classifies else y, task, None)
         else:
             self.library_ = adapter_for(self.model_, task)
-            self.classes_ = np.asarray(self.library_.classes)
+            if self.classifies:
+                self.classes_ = np.asarray(self.library_.classes)
         return self
 
     def _outputs(self, x: Any) -> tuple[Tensor, Tensor]:
