@@ -237,7 +237,7 @@ def audit_grid(
 
     source = as_source(table, "The table") if isinstance(table, pd.DataFrame) else Path(table)
     require(
-        not isinstance(source, Path) or source.is_file(), f"There is no file {source}. CheckStudy the path."
+        not isinstance(source, Path) or source.is_file(), f"There is no file {source}. Check the path."
     )
     with claimed(out, "audit") as folder:
         require(
@@ -379,5 +379,5 @@ def write_report(folder: str | Path) -> Path:
                 raise UserError(f"The results in {folder} lack {error}. Run their command again.") from error
     raise UserError(
         f"{folder} holds no finished run or study: it has none of {', '.join(_REPORTS)}. "
-        "CheckStudy the path, or run the command that made it again with this folder as --out."
+        "Check the path, or run the command that made it again with this folder as --out."
     )

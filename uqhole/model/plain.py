@@ -109,6 +109,7 @@ class Mended(Mending):
         calibration.threshold = threshold_of(levels, torch.zeros_like(levels, dtype=torch.bool))
         samples = self._with_noise(spared.samples, torch.ones_like(spared.samples[0]))
         calibration.left_out = self.likelihood.scores(samples, None)["epistemic"].sort().values.tolist()
+        calibration.left_out_unexplained = spared.unexplained.sort().values.tolist()
 
     def observe(self, x: Observed) -> tuple[Tensor, Sampled]:
         samples = self._with_noise(self.baseline(x).double()[None], x.variance)

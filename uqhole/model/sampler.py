@@ -35,6 +35,7 @@ class Calibration:
         test_threshold: The same in a test, where each row has its own random draws and so another level.
         reference: The held-out rows' uncertainties as served, which ``monitor`` sets a batch against.
         left_out: Leave-one-out uncertainties of training rows, where the held-out rows are too few for that.
+        left_out_unexplained: Those rows' ``unexplained`` shares, which no trained model's sureness lowers.
         posthoc: Any temperature, conformal limits and error limit.
         counts: How many of the held-out ``rows`` meet each condition of the training rows' ``Profile``.
     """
@@ -44,6 +45,7 @@ class Calibration:
     test_threshold: float | None = None
     reference: list[float] | None = None
     left_out: list[float] | None = None
+    left_out_unexplained: list[float] | None = None
     posthoc: PostHoc | None = None
     counts: list[int] | None = None
     rows: int = 0

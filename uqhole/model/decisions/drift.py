@@ -101,6 +101,8 @@ def _more_uncertain(scores: Scores, own: Calibration) -> float:
     if recent := recent_in(own):
         held_out = np.array(recent.reference)
     elif len(left_out) and uncertainty_p_value(held_out, left_out) > FALSE_ALARMS:
+        if own.left_out_unexplained:
+            return uncertainty_p_value(scores["unexplained"].numpy(), np.array(own.left_out_unexplained))
         return uncertainty_p_value(scores["epistemic"].numpy(), left_out)
     return uncertainty_p_value(strangeness(scores["epistemic"], scores["outside"]).numpy(), held_out)
 
