@@ -236,9 +236,7 @@ def audit_grid(
     from uqhole.studies.sweep import audits
 
     source = as_source(table, "The table") if isinstance(table, pd.DataFrame) else Path(table)
-    require(
-        not isinstance(source, Path) or source.is_file(), f"There is no file {source}. Check the path."
-    )
+    require(not isinstance(source, Path) or source.is_file(), f"There is no file {source}. Check the path.")
     with claimed(out, "audit") as folder:
         require(
             overwrite or not (folder / "diagnosis.json").exists(),

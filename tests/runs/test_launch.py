@@ -30,11 +30,11 @@ def test_the_stored_files_agree_with_each_other():
     assert metrics["parameters"] == 65 * 128 + 129 * 64 + 65 * 9
     scores, samples = pd.read_csv(folder / "scores.csv"), np.load(folder / "samples.npz")
     assert (
-        " ".join(list(scores)[:9])
-        == "set index label prediction confidence total aleatoric epistemic flagged"
+        " ".join(list(scores)[:10])
+        == "set index label prediction confidence total aleatoric epistemic novelty flagged"
     )
-    assert list(scores)[9:] == [f"p_{label}" for label in range(1, 10)]
-    assert scores.iloc[:, 9:].max(axis=1).tolist() == pytest.approx(scores["confidence"].tolist())
+    assert list(scores)[10:] == [f"p_{label}" for label in range(1, 10)]
+    assert scores.iloc[:, 10:].max(axis=1).tolist() == pytest.approx(scores["confidence"].tolist())
     assert list(samples) == list(scores["set"].unique()) == ["test", "held_out", "file"]
     test = scores[scores["set"] == "test"]
     assert (special.softmax(samples["test"], -1).mean(0).argmax(-1) + 1 == test["prediction"]).all()
