@@ -19,6 +19,7 @@ import uqhole
 from tests.helpers import fit
 from tests.studies.check.tables import machines
 from uqhole.cli import main
+from uqhole.studies.check import choice, study
 
 
 @pytest.mark.timeout(900)
@@ -114,6 +115,21 @@ def test_coin_tosses_in_groups_get_no_model_from_a_script_with_no_main_guard():
     assert not Path("out/model").exists() and found["answer"][:12] in Path("out/report.html").read_text()
     with pytest.raises(uqhole.UserError, match="recommends no model"):
         uqhole.load("out")
+
+
+def test_where_every_model_fails_a_test_the_best_is_handed_over_and_the_test_is_named(quick, monkeypatch):
+    def refute(candidate, entry):
+        choice.set_verdicts(candidate, entry | {"promise": "violated"})
+
+    monkeypatch.setattr(study, "set_verdicts", refute)
+    result = uqhole.check(machines(200), "state", minutes=0.1, out="o")
+    assert "best of the models tried, but it fails the" in result.points["Model"]
+    assert (
+        "'promise'" in result.points["Model"]
+        and result.variants[result.recommended]["trust"] == "not trusted"
+    )
+    later = machines(200, seed=1)
+    assert (uqhole.load("o").predict(later)["prediction"] == later["state"]).mean() > 0.85
 
 
 def test_too_little_data_trains_nothing():

@@ -45,7 +45,7 @@ def _capitalised(sentence: str) -> str:
 def _tally(candidate: CandidateResult) -> str:
     held = len(candidate.having("holds"))
     tried = len(candidate.verdicts) - ("size" in candidate.untried)
-    tests = "six tests" if tried == 6 else f"{_COUNTS[tried]} tests that need only one size of model"
+    tests = "six tests" if tried == 6 else f"{_COUNTS[tried]} tests that a model of one size can take"
     return f"passes all {tests}" if held == tried else f"passes {_COUNTS[held]} of the {tests} and fails none"
 
 
