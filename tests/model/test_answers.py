@@ -9,6 +9,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import GammaRegressor, LinearRegression, LogisticRegression
 
 import uqhole
+from uqhole.errors import UserError
 
 
 def columns(rows, seed=0):
@@ -103,3 +104,24 @@ def test_a_new_combination_of_ordinary_values_is_named():
     y = x.sum(axis=1) + 0.1 * random.normal(size=len(x))
     reason = mended(LinearRegression(), x, y, 500, 200).predict({"a": 1.5, "b": -1.5, "c": 0.0})["reason"][0]
     assert reason.startswith("few training rows were like it in") and set(reason.split()[7::2]) == {"a", "b"}
+
+
+def test_coverage_is_that_of_the_limits_as_they_were_cut_at_zero():
+    random, x = columns(600)
+    y = (3 + x["a"] + 0.1 * random.normal(size=len(x))).clip(lower=0)
+    model = mended(LinearRegression(), x, y, 300, 200)
+    far = x[500:].assign(a=np.linspace(-9, -2, 100))
+    for truth in (3 + far["a"], (3 + far["a"]).clip(lower=0)):
+        found, metrics = model.predict(far), model.evaluate(far, truth)
+        covered = truth.between(found["lower"], found["upper"]).mean()
+        assert metrics["test/conformal_coverage"] == pytest.approx(covered)
+    assert model.evaluate(far, 3 + far["a"])["test/coverage"] <= (far["a"] >= -3).mean()
+
+
+def test_classes_are_refused_unless_they_are_the_estimators_own():
+    _, x = columns(60)
+    y = (x["a"] > 0).astype(int)
+    own = LogisticRegression().fit(x, y)
+    assert uqhole.mend(own, x, y, classes=[0, 1]).classes == [0, 1]
+    with pytest.raises(UserError, match="Leave `classes` out"):
+        uqhole.mend(own, x, y, classes=["no", "yes"])

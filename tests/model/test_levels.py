@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from lightning.pytorch import Trainer
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
@@ -128,6 +129,45 @@ def test_a_frozen_estimator_gains_no_level():
     own = with_weekday().fit(X[EARLY], Y[EARLY])
     found = fitted(uqhole.Estimator(FrozenEstimator(own))).predict(X[LATE])
     np.testing.assert_allclose(found["prediction"], own.predict(X[LATE]), rtol=1e-5)
+
+
+def plain_trainer():
+    return Trainer(accelerator="cpu", logger=False, enable_checkpointing=False, enable_progress_bar=False)
+
+
+def rmse_of(method, data):
+    return plain_trainer().test(method, datamodule=data, verbose=False)[0]["test/rmse"]
+
+
+def test_under_a_plain_trainer_each_method_gets_the_targets_that_it_learns():
+    data, own = DataModule(X.assign(y=Y), target="y"), with_weekday().fit(X[EARLY], Y[EARLY])
+    process, frozen = uqhole.GaussianProcess(), uqhole.Estimator(FrozenEstimator(own))
+    for method in (process, frozen):
+        plain_trainer().fit(method, datamodule=data)
+    rows = data.testing["test"].rows.numpy()
+    error = np.sqrt(np.mean((own.predict(X) - Y).iloc[rows] ** 2))
+    assert rmse_of(frozen, data) == pytest.approx(error, rel=1e-4) and error > 10
+    assert rmse_of(process, data) < 1.5
+
+
+def test_a_checkpoint_with_no_trend_gains_none_from_fresh_data(tmp_path):
+    data, method = DataModule(X.assign(y=Y), target="y"), uqhole.GaussianProcess()
+    method.keeps_trend = True  # as every method of an earlier release did
+    (trainer := plain_trainer()).fit(method, datamodule=data)
+    trainer.save_checkpoint(tmp_path / "old.ckpt")
+    loaded = uqhole.GaussianProcess.load_from_checkpoint(tmp_path / "old.ckpt")
+    assert rmse_of(loaded, DataModule(X.assign(y=Y), target="y")) == pytest.approx(rmse_of(method, data))
+
+
+def test_a_network_that_was_trained_elsewhere_gains_no_level():
+    data = DataModule(X.assign(y=Y), target="y")
+    assert data.preparation.trend
+    data.keep_as_written()
+    assert data.preparation.trend is None
+
+
+def test_scores_hold_nothing_that_only_novelty_needs(model):
+    assert not {"undated", "unexplained"} & model.scores(X[LATE]).keys()
 
 
 def test_rows_that_stand_in_for_the_test_set_do_not_inform_the_level():

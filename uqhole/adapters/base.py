@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from uqhole.adapters.chunks import Chunk, Reading
+from uqhole.adapters.intake import Intake
 from uqhole.data.preparation import Preparation
 from uqhole.errors import UserError, require
 
@@ -44,6 +45,8 @@ class Adapter(ABC):
     takes_indices = False
     """Whether labels that are numbers are indices into the ``classes``."""
     preparation: Preparation | None = None
+    intake: Intake | None = None
+    """What reads tables and files for it. A user's network takes its inputs as they are."""
 
     @property
     def task(self) -> str:

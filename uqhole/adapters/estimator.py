@@ -59,6 +59,7 @@ class EstimatorAdapter(Adapter):
     """
 
     preparation: Preparation
+    intake: Intake
     withheld = ""
     """Why the estimator is not to be saved."""
     has_old_outputs = False
@@ -75,7 +76,7 @@ class EstimatorAdapter(Adapter):
         self.schema = self._saved_schema = schema
         self.name, self.classes = library.name, library.classes
         self.several, self.has_labels = preparation.targets.several, library.has_labels
-        self._intake = Intake(preparation.describe(0), preparation)
+        self.intake = Intake(preparation.describe(0), preparation)
 
     def __getstate__(self) -> dict[str, Any]:
         self._require_unchanged()
@@ -94,7 +95,7 @@ class EstimatorAdapter(Adapter):
 
     def _frame(self, inputs: Any) -> Any:
         """Make a pandas frame of any rows in memory, if the estimator has columns."""
-        frame, titles = self._intake.frame(inputs), list(self.schema.columns)
+        frame, titles = self.intake.frame(inputs), list(self.schema.columns)
         if not titles or isinstance(frame, str | Path) or (isinstance(frame, list) and not frame):
             return frame
         if not isinstance(frame, pd.DataFrame):
@@ -108,7 +109,7 @@ class EstimatorAdapter(Adapter):
         inputs = self.as_frame(inputs)
         with blaming("function `features`"):
             seen = self.features(deepcopy(inputs)) if self.features else self._frame(inputs)
-        examples = self._intake.read(as_array(seen) if sparse.issparse(seen) else seen)
+        examples = self.intake.read(as_array(seen) if sparse.issparse(seen) else seen)
         raw = examples.inputs[:]  # type: ignore[index]
         return examples, self._chunks(self._rows(inputs, seen, raw), raw)
 
@@ -141,7 +142,7 @@ class EstimatorAdapter(Adapter):
         return rows
 
     def _table(self, source: Any) -> Table:
-        table = self._intake.reader.table(as_source(source, NAME), "predict")
+        table = self.intake.reader.table(as_source(source, NAME), "predict")
         require(table, f"{source} is no table, and the {self.name} takes a table's columns.")
         assert table
         return table

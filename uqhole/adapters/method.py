@@ -18,28 +18,30 @@ from uqhole.data.sources import Reader
 class MethodAdapter(Adapter):
     """Reads a caller's rows for a method. Any ``reader`` takes the place of the preparation's own."""
 
+    intake: Intake
+
     def __init__(self, method: Any, preparation: Preparation | None, reader: Reader | None = None) -> None:
         about, self.method, self.name = method.description, method, method.name
         numbered = list(range(about.outputs)) if method.likelihood.has_classes else None
         self.classes = preparation.targets.classes if preparation else numbered
         self.several, self.preparation = about.targets, preparation
-        self._intake = Intake(about, preparation, reader, method.device)
+        self.intake = Intake(about, preparation, reader, method.device)
         self._takes_tree = about.dtypes is not None
 
     def as_frame(self, inputs: Any) -> Any:
-        return inputs if self._takes_tree else self._intake.frame(inputs)
+        return inputs if self._takes_tree else self.intake.frame(inputs)
 
     def read(self, inputs: Any) -> Reading:
         if self._takes_tree:
-            tree = self._intake.tree(inputs)
+            tree = self.intake.tree(inputs)
             return Examples(magnitudes(tree), None), map(self._chunk, in_chunks(tree, CHUNK))
-        examples = self._intake.read(inputs)
+        examples = self.intake.read(inputs)
         parts: Iterable[torch.Tensor] = examples.inputs.split(CHUNK)
         texts = (Subset.whole(examples).texts(slice(at, at + CHUNK)) for at in range(0, len(examples), CHUNK))
         return examples, map(self._chunk, parts, texts)
 
     def _chunk(self, raw: Inputs, texts: tuple[Any, ...] = ()) -> Chunk:
-        method, scaling = self.method, self._intake.scaling
+        method, scaling = self.method, self.intake.scaling
         x = scaling.for_method(raw, method.takes_raw, texts) if scaling and not scaling.tree else raw
         return Chunk(placed(x, method.device, method.dtype), magnitudes(raw), whole=raw)
 

@@ -145,3 +145,6 @@ class DescribedData:
 
     def prepare_for(self, wanted: Picture | Tokens | None) -> None:
         """Prepare images or text for a pretrained network, if the model has one."""
+
+    def keep_trend(self, keeps: bool) -> None:
+        """Say whether any trend is to stay in the targets, for a model that has learnt them so."""

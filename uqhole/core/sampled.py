@@ -15,16 +15,22 @@ class Sampled(NamedTuple):
         prediction: That of a trained model which the samples surround. Otherwise they make their own.
         unexplained: The share [batch] of a Gaussian process's prior variance that the training rows leave.
         noise: What multiplies a quantity's noise level in each row, as [batch, *elements].
+        undated: If the samples are at a trend's level, the epistemic uncertainty [batch] without that.
     """
 
     samples: Tensor
     prediction: Tensor | None = None
     unexplained: Tensor | None = None
     noise: Tensor | None = None
+    undated: Tensor | None = None
 
     def like(self, other: Tensor) -> "Sampled":
         """Give the samples the device and the precision of another tensor."""
         return self._replace(samples=self.samples.to(other))
+
+    def at(self, rows: Tensor) -> "Sampled":
+        """Select some of the rows."""
+        return Sampled(self.samples[:, rows], *(None if part is None else part[rows] for part in self[1:]))
 
     @classmethod
     def of_rows(cls, each: Sequence["Sampled"]) -> "Sampled":
@@ -34,8 +40,8 @@ class Sampled(NamedTuple):
 
     @classmethod
     def of_targets(cls, each: Sequence["Sampled"], join: Callable[[Sequence[Tensor]], Tensor]) -> "Sampled":
-        """Join what was drawn for each of several targets."""
-        samples, *others = zip(*each, strict=True)
+        """Join what was drawn for each of several targets, before any level is put back."""
+        samples, *others, _ = zip(*each, strict=True)
         prediction, unexplained, noise = (
             None if part[0] is None else torch.stack(part, 1) for part in others
         )

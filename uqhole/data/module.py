@@ -247,7 +247,7 @@ class DataModule(LightningDataModule, DescribedData):
         self._picture = Timm.picture_of(encoder) if encoder else None
         self._stored: Preparation | None = None
         self._history: History | None = None
-        self._keeps_ids, self._follows_trend = False, True
+        self._keeps_ids = self._keeps_trend = False
 
     # What a model or a checkpoint asks of the data. Each discards the stages that it bears on.
 
@@ -281,10 +281,10 @@ class DataModule(LightningDataModule, DescribedData):
             self._keeps_ids = True
             vars(self).pop("preparation", None)
 
-    def keep_trend(self) -> None:
-        """Leave any trend in the targets, for a model that has already learnt them so."""
-        self._follows_trend = False
-        vars(self).pop("preparation", None)
+    def keep_trend(self, keeps: bool) -> None:
+        if keeps != self._keeps_trend and not self._stored:
+            self._keeps_trend = keeps
+            vars(self).pop("preparation", None)
 
     def restore(self, state: dict[str, Any], trains: bool) -> None:
         """Prepare the data as a checkpoint did. Unless it ``trains`` on, its training source may be gone."""
@@ -351,8 +351,10 @@ class DataModule(LightningDataModule, DescribedData):
             targets = TargetCoding.fit(labels, self.classes, self.standardise)
         scales = self.standardise and not (keeps_pixels or self._keeps_ids)
         found = Preparation.fit(train, self.reader, targets, scales, self.standardise_each, self.encoder)
+        if self._keeps_trend or self._reading.as_written:  # a network trained elsewhere knows of no level
+            return found
         val = None if self.test_on_validation else self.training.val  # no fit may see what tests it
-        return found.with_trend(train, val, self.standardise) if self._follows_trend else found
+        return found.with_trend(train, val, self.standardise)
 
     def train_dataloader(self) -> TrainingBatches:
         train, scaling, columns = self.training.train, self.scaling, self.preparation.columns

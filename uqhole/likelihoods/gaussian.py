@@ -121,8 +121,11 @@ class Gaussian(Likelihood):
         prefix = "" if "lower" in scores else "each_"
         lower, upper = (scores[prefix + name].maximum(least) for name in ("lower", "upper"))
         scores = scores | {f"{prefix}lower": lower, f"{prefix}upper": upper}
-        if "covered" in scores:
-            scores["covered"] = scores["covered"] & (scores["label"] >= least)
+        if "label" in scores:
+            is_possible = scores["label"] >= least
+            scores[f"{prefix}within"] = scores[f"{prefix}within"] & is_possible
+            if "covered" in scores:  # an interval that lay wholly below 0 now holds 0
+                scores["covered"] = (scores["covered"] & is_possible) | (scores["label"] == lower)
         return scores | ({"conformal_size": upper - lower} if "conformal_size" in scores else {})
 
     def element_nll(self, outputs: Tensor, targets: Tensor) -> Tensor:

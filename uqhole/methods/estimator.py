@@ -87,6 +87,7 @@ class Estimator(FittedMethod):
         super().__init__(shape, classes, task)
         self.estimator, self.members, self.class_weight = estimator, members, class_weight
         self.takes_raw, self.keep_rows = not prepared, keep_rows
+        self.keeps_trend = isinstance(estimator, FrozenEstimator) or getattr(estimator, "keeps_trend", False)
         self.withheld = ""  # what the models hold, if that keeps them out of a checkpoint
         self.models: list[Any] = []
         self.pools = False  # whether a mend surrounds the mean of the samples, and not one model

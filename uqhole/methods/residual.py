@@ -59,6 +59,7 @@ class ResidualGP(Mending, PosteriorMethod, DeepEnsemble):
         # A checkpoint holds a way to make the method, and then its weights.
         self.mended = mends if mends is None or isinstance(mends, Predictor) else mends()
         self.takes_raw = bool(self.mended and self.mended.takes_raw)
+        self.keeps_trend = bool(self.mended and self.mended.keeps_trend)
 
     def build(self, description: DataDescription, seed: int = 0) -> None:
         if not (mended := self.mended):

@@ -66,7 +66,7 @@ class BaseModel:
         self.sampler, self.adapter = sampler.eval(), adapter
         self.classes, self.preparation = adapter.classes, adapter.preparation
         self.profile = self.preparation.profile if self.preparation else None
-        self.intake = Intake(sampler.description, self.preparation)
+        self.intake = adapter.intake or Intake(sampler.description)
 
     @cached_property
     def fixed_draws(self) -> FixedDraws:

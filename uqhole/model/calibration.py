@@ -21,7 +21,7 @@ from uqhole.metrics.novelty import MEASURES, novelty, tail_of
 from uqhole.metrics.uncertainty import Scores
 from uqhole.model.decisions.columns import fit_error_limit
 from uqhole.model.draws import FixedDraws
-from uqhole.model.levels import Dated, as_trained, no_narrower, no_narrower_limits, undated
+from uqhole.model.levels import as_trained, no_narrower, no_narrower_limits, undated
 from uqhole.model.plan import PostHocPlan
 from uqhole.model.sampler import Sampler
 from uqhole.model.scoring import Scorer, scores_of
@@ -112,8 +112,6 @@ class Calibrator:
         sampled = Sampled(
             drawn.transpose(0, 1).to(sampler.device), *(scores.get(f"drawn_{k}") for k in Sampled._fields[1:])
         )
-        if has_trend := "undated" in scores:
-            sampled = Dated.of(sampled, scores["undated"])
         final = scores_of(sampler, sampled, scores["target"].to(sampler.device), posthoc=False)
         final = {name: column.cpu() for name, column in final.items()} | {"outside": scores["outside"]}
         posthoc = plan.fit(
@@ -122,7 +120,7 @@ class Calibrator:
             kind,
             sampler.seed,
         )
-        posthoc = no_narrower_limits(posthoc) if has_trend else posthoc
+        posthoc = no_narrower_limits(posthoc) if "undated" in scores else posthoc
         if plan.max_error is not None:
             threshold = sampler.calibration.test_threshold
             limit = fit_error_limit(final, threshold, kind, plan.max_error, plan.error_tolerance)

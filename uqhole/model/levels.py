@@ -8,7 +8,7 @@ from statistics import NormalDist
 from typing import Any
 
 import numpy as np
-from torch import Tensor, cat
+from torch import cat
 
 from uqhole.adapters.chunks import Observed
 from uqhole.core.batch import Batch, Level
@@ -19,18 +19,6 @@ from uqhole.metrics.uncertainty import NORMAL_95, Scores
 from uqhole.model.sampler import Sampler
 
 FEWEST_PAIRS = 40
-
-
-class Dated(Sampled):
-    """Holds samples at their rows' level, and the epistemic uncertainty [batch] that they had without it."""
-
-    undated: Tensor
-
-    @classmethod
-    def of(cls, sampled: Sampled, undated: Tensor) -> "Dated":
-        dated = cls(*sampled)
-        dated.undated = undated
-        return dated
 
 
 @cache
@@ -60,8 +48,9 @@ def draw_at(level: Level | None, draw: Callable[[Inputs], Sampled], x: Inputs, s
         prediction = level.add(prediction)
     factor = standardised.factor if sampler.description.targets else standardised.factor[:, 0]
     noise = factor if sampled.noise is None else factor.to(sampled.noise) * sampled.noise
-    moved = Sampled(cat([means, samples[..., targets:]], -1), prediction, sampled.unexplained, noise)
-    return Dated.of(moved, sampler.likelihood.scores(sampled.samples, None)["epistemic"])
+    epistemic = sampler.likelihood.scores(sampled.samples, None)["epistemic"]
+    moved = cat([means, samples[..., targets:]], -1)
+    return Sampled(moved, prediction, sampled.unexplained, noise, undated=epistemic)
 
 
 def as_trained(batch: Batch, sampler: Sampler) -> Batch:

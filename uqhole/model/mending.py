@@ -96,6 +96,11 @@ def mend(
         else:
             x, y = x if y is None and isinstance(x, tuple) and is_data(x) else (x, y)
             subject, rows = adapt_estimator(trained, x, y, features, task, keep_rows)
+            require(
+                classes is None or list(classes) == subject.classes,
+                f"`classes` names a network's outputs, and the {subject.name} "
+                f"has {'its own' if subject.classes else 'no'} classes. Leave `classes` out.",
+            )
             reading = subject.read(rows)
         require(
             task in (None, subject.task),

@@ -114,7 +114,7 @@ class Model(BaseModel):
         return {
             name: column
             for name, column in scores.items()
-            if name not in ("outside", "labelled", "unexplained")
+            if name not in ("outside", "labelled", "unexplained", "undated")
         }
 
     def evaluate(self, x: Any, y: Any = None, *, ood: Any = (), train: Any = None) -> dict[str, Any]:

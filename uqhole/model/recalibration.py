@@ -18,7 +18,7 @@ from uqhole.model.base import BaseModel, ScoredRows
 from uqhole.model.decisions.columns import fit_error_limit, is_flagged, limit_in
 from uqhole.model.decisions.drift import Recent
 from uqhole.model.labelled import NO_LABELS, LabelledPass
-from uqhole.model.levels import Dated, no_narrower, no_narrower_limits, undated
+from uqhole.model.levels import no_narrower, no_narrower_limits, undated
 from uqhole.model.plan import PostHocPlan
 from uqhole.model.sampler import Sampler
 from uqhole.model.scoring import scores_of
@@ -33,10 +33,7 @@ def recalibrate(model: BaseModel, x: Any, y: Any, coverage: float | None) -> Non
     kept = _usable(model, rows)
     plan.check(len(kept), sampler.description, "Copies of a row count once. Give more rows, or lower")
     scores = {name: column[kept] for name, column in rows.scores.items()}
-    samples, *others = Sampled.of_rows(reading.draws)
-    sampled = Sampled(samples[:, kept], *(None if part is None else part[kept] for part in others))
-    if has_trend := "undated" in scores:
-        sampled = Dated.of(sampled, scores["undated"])
+    sampled = Sampled.of_rows(reading.draws).at(kept)
     counts = None
     if model.profile and model.preparation:
         counts = model.profile.count(model.preparation.scaling.with_gaps(torch.cat(reading.raw)[kept]))
@@ -49,10 +46,7 @@ def recalibrate(model: BaseModel, x: Any, y: Any, coverage: float | None) -> Non
     earlier = sampler.likelihood.calibration
     try:
         _renew_noise(sampler, sampled, scores["label"])
-        if has_trend:
-            sampler.likelihood.calibration = no_narrower(sampler.likelihood.calibration)
         posthoc = _renewed_limits(model, plan, sampled, scores)
-        posthoc = no_narrower_limits(posthoc) if has_trend else posthoc
     except BaseException:
         sampler.likelihood.calibration = earlier
         raise
@@ -89,7 +83,7 @@ def _renew_noise(sampler: Sampler, sampled: Sampled, labels: Tensor) -> None:
         exported = likelihood.export(sampled.samples, sampled.noise).cpu()
         panel = first_in_line(torch.arange(len(labels)), panel_room(exported.transpose(0, 1)))
         likelihood.calibrate(exported[:, panel], labels[panel])
-        if isinstance(sampled, Dated):
+        if sampled.undated is not None:
             likelihood.calibration = no_narrower(likelihood.calibration)
 
 
@@ -99,7 +93,7 @@ def _renewed_limits(model: BaseModel, plan: PostHocPlan, sampled: Sampled, score
     renewed = {name: v.cpu() for name, v in scores_of(sampler, sampled, targets, posthoc=False).items()}
     exported = likelihood.export(sampled.samples, sampled.noise).cpu()
     posthoc = plan.fit(exported, renewed["label"], about.kind, sampler.seed)
-    posthoc = no_narrower_limits(posthoc) if isinstance(sampled, Dated) else posthoc
+    posthoc = posthoc if sampled.undated is None else no_narrower_limits(posthoc)
     if not (old := limit_in(sampler.calibration.posthoc)):
         return posthoc
     settings = old.max_error, old.tolerance, old.per_class, model.classes

@@ -16,7 +16,7 @@ from uqhole.errors import require
 from uqhole.metrics.novelty import novelty
 from uqhole.metrics.scoreboard import Scoreboard
 from uqhole.metrics.uncertainty import Scores, baseline_scores, classification_scores
-from uqhole.model.levels import Dated, draw_at, undated
+from uqhole.model.levels import draw_at, undated
 from uqhole.model.sampler import Sampler
 
 
@@ -33,8 +33,8 @@ def scores_of(sampler: Sampler, sampled: Sampled, targets: Tensor | None, postho
         )
     if sampled.unexplained is not None:
         scores["unexplained"] = sampled.unexplained.to(scores["epistemic"])
-    if isinstance(sampled, Dated):
-        scores["undated"] = sampled.undated
+    if sampled.undated is not None:
+        scores["undated"] = sampled.undated.to(scores["epistemic"])
     return likelihood.bounded(scores | {"novelty": novelty(undated(scores), sampler.calibration.tails)})
 
 

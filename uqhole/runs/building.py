@@ -1,7 +1,5 @@
 """Building a method for our DataModule, the same way in a run and in memory."""
 
-from sklearn.frozen import FrozenEstimator
-
 from uqhole.data.module import DataModule
 from uqhole.errors import require
 from uqhole.methods.base.predictor import Predictor
@@ -10,9 +8,7 @@ NO_VALIDATION = "With no validation data, the noise level comes from the trainin
 
 
 def build_for(method: Predictor, data: DataModule, seed: int, trains: bool = True) -> None:
-    estimator = getattr(method, "estimator", None)
-    if isinstance(estimator, FrozenEstimator) or getattr(estimator, "keeps_trend", False):
-        data.keep_trend()
+    data.keep_trend(method.keeps_trend)
     scaling = data.scaling
     are_dates = scaling.cycles and len(scaling.cycles) == scaling.raw_shape[0]
     require(

@@ -30,6 +30,8 @@ class Predictor(ScoredModule):
 
     loss_curve: dict[int, dict[str, float]] | None = None
     """If it is set, it keeps what is logged in training, by step."""
+    keeps_trend = False
+    """Whether it has learnt the targets with any trend in them, so that no level may be added to it."""
 
     def __init__(self, given: loaders.Given) -> None:
         super().__init__(given)
@@ -71,6 +73,7 @@ class Predictor(ScoredModule):
         data = getattr(self.trainer, "datamodule", None)
         if isinstance(data, DescribedData):
             data.keeps_raw = self.takes_raw
+            data.keep_trend(self.keeps_trend)
         if self.is_built and stage != "fit":
             return
         if isinstance(data, DescribedData):
@@ -142,6 +145,8 @@ class Predictor(ScoredModule):
                 with restoring():
                     self.build(*found)
             self.restore_calibration(stored.record)
+            if preparation := stored.record["preparation"]:
+                self.keeps_trend = not preparation.get("trend")
             if stored.record["float64"] and (self._trainer is None or self.trainer.precision == "64-true"):
                 self.double()  # a Trainer would do so only after the weights have lost their digits
 
