@@ -19,7 +19,7 @@ PARTS = {
     "words": lambda seeds, out: novelty.hashed_words(seeds),
     "harm": lambda seeds, out: [*harm.zoo(seeds), *harm.digits(seeds, out)],
     "trends": lambda seeds, out: trends.last_fifth(seeds),
-    "hole": hole.sweeps,
+    "hole": lambda seeds, out: hole.sweeps(out),
 }
 
 

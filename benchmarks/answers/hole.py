@@ -13,14 +13,18 @@ SETS = {
     "electricity": _TABLE | {"data.dataset": str(TABLES / "shifts/electricity.csv"), "data.target": "class"},
     "satimage": _TABLE | {"data.dataset": str(TABLES / "classes/satimage.csv"), "data.target": "class"},
     "MNIST": {},
-    "CIFAR-10": {"data.dataset": "cifar10", "data.ood": ["svhn_test_first10000.mat"]},
+    "CIFAR-10": {
+        "data.dataset": "cifar10",
+        "data.ood": ["svhn_test_first10000.mat"],
+        "model.members": 3,
+    },  # which saves half an hour
 }
 
 
-def sweeps(seeds, out: Path, names=tuple(SETS)):
+def sweeps(out: Path, names=tuple(SETS)):
     folder = recipes_folder() / "remedies"
     target = yaml.safe_load((folder / "target.yaml").read_text())
-    config = {"base": str(folder / target["base"]), "grid": target["grid"], "seeds": list(seeds)}
+    config = {"base": str(folder / target["base"]), "grid": target["grid"], "seeds": target["seeds"]}
     config["variants"] = {"mend": target["variants"]["residual GP"]}
     for name in names:
         verdict = uqhole.sweep(config, SETS[name], out=out / name).diagnosis["variants"]["mend"]

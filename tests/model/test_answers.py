@@ -125,3 +125,13 @@ def test_classes_are_refused_unless_they_are_the_estimators_own():
     assert uqhole.mend(own, x, y, classes=[0, 1]).classes == [0, 1]
     with pytest.raises(UserError, match="Leave `classes` out"):
         uqhole.mend(own, x, y, classes=["no", "yes"])
+
+
+def test_round_a_right_model_a_very_skewed_targets_intervals_are_the_true_ones():
+    random, x = columns(1500)
+    median = 50 * np.exp(x["a"] + 0.5 * x["b"])
+    found = mended(
+        GammaRegressor(alpha=0), x, median * np.exp(0.15 * random.normal(size=1500)), 500, 400
+    ).predict(x[900:])
+    ratios = (found["upper"] - found["lower"]) / (2 * np.sinh(0.15 * stats.norm.ppf(0.95)) * median[900:])
+    assert ratios.groupby(pd.qcut(median[900:], 5, labels=False)).median().between(0.8, 1.35).all()

@@ -47,6 +47,11 @@ class GaussianProcess(FittedMethod):
         options = self.inducing, self.samples, self.keep_rows, self.seed
         self.posterior = process_sampler(self.description, *options)
 
+    @property
+    def needs_validation(self) -> bool:
+        """Validation rows weigh the two parts of its novelty against each other."""
+        return True
+
     def count_parameters(self) -> int:
         """Count the most inducing points, which is a size that no training size changes."""
         return self.posterior.options.inducing

@@ -3,6 +3,7 @@
 With f the posterior's mean, v the share of its prior variance a that is left, and h the model's outputs:
 
 - A quantity is centred on h, with the variance a·v + (h − f)², which is h's expected squared error.
+  For a skewed quantity that is never negative, that is worked out on a log scale.
 - Logits have the variance s²·v, with one s for every model and training set, so that it falls with data and
   ignores the model's size. Their centre is such that the samples' mean probabilities are the model's own.
   Only where held-out rows clearly favour it does the centre become g·((1 − w)·h + w·T·f).
@@ -27,6 +28,7 @@ from uqhole.core.sampled import Sampled
 from uqhole.core.seeds import generator
 from uqhole.likelihoods import LIKELIHOODS
 from uqhole.metrics.uncertainty import in_float64, log_mean_of
+from uqhole.posteriors.logarithm import OnLogScale, log_origin, to_log_scale
 from uqhole.posteriors.prior import paired_noise
 from uqhole.posteriors.process import Moments, ProcessOptions
 from uqhole.posteriors.readout import LabelCost, ProcessSampler
@@ -49,14 +51,17 @@ ModelAt = Callable[[Tensor], Tensor]
 class Mend(ProcessSampler):
     """Surrounds a model of one target. Call ``fit_around``, then ``calibrate``, then ``sampled_around``.
 
-    A given ``scale`` is the standard deviation of an output far from the data.
+    A given ``scale`` is the standard deviation of an output far from the data. If a quantity is never
+    negative, ``zero`` is where 0 lies among its standardised targets.
     """
 
     keeps_prediction = True
 
-    def __init__(self, options: ProcessOptions, scale: float | None = None) -> None:
+    def __init__(
+        self, options: ProcessOptions, scale: float | None = None, zero: float | None = None
+    ) -> None:
         super().__init__(options)
-        self.scale = scale
+        self.scale, self.zero = scale, zero
         self._spared: tuple[Moments, Tensor] | None = None
 
     def fit_around(self, batches: Pairs, model_at: ModelAt | None = None) -> None:
@@ -64,6 +69,12 @@ class Mend(ProcessSampler):
 
         Given the model, it spares some rows from making inducing points. Those then have ``spared`` samples.
         """
+        origin = (
+            None if self.zero is None else log_origin(torch.cat([y.cpu() for _, y in batches]), self.zero)
+        )
+        if origin is not None:
+            self.keep(log_origin=origin)
+            batches = OnLogScale(batches, origin)
         rows, _, moments, spared = self.fit(batches, spares=model_at is not None)
         self._keep_probabilities(moments)
         self._spared = None
@@ -101,6 +112,8 @@ class Mend(ProcessSampler):
             self._samples(moments, deviations, model),
             model.shape[-1] > self.options.outputs,
         )
+        if noise is not None and "log_origin" in self:
+            noise = noise * to_log_scale(self._outputs(model).to(noise.device), self["log_origin"])[1][:, 0]
         if has_own_noise:
             samples = torch.cat([samples, model[..., 1:].mean(0).to(samples).expand_as(samples)], -1)
         return Sampled(samples, None, self.unexplained(moments), None if has_own_noise else noise)
@@ -109,7 +122,12 @@ class Mend(ProcessSampler):
         outputs, variance = self._outputs(model).to(moments.mean.device), self._variance(moments)
         if not self.options.classes:
             if not self.scale:
-                variance = self["gain"].square() * (variance + (outputs - moments.mean)[:, 0].square())
+                own, slope = outputs, torch.ones_like(outputs)
+                if "log_origin" in self:
+                    own, slope = to_log_scale(outputs, self["log_origin"])
+                variance = (self["gain"] * slope[:, 0]).square() * (
+                    variance + (own - moments.mean)[:, 0].square()
+                )
             return Moments(outputs, variance).samples(deviations)
         centre, kept = self["gain"] * self._blend(moments, outputs, self["share"]), self["kept_variance"]
         if torch.compiler.is_exporting() or kept > 0:
@@ -211,8 +229,13 @@ def new_mend(
     if on_features:  # a classifier's grow with its confidence, so only their direction shows the input
         options = replace(options, inputs="directions" if options.classes else "vectors")
     if not data.targets:
-        return Mend(options, scale)
-    return SeveralMends((Mend(options, scale) for _ in data.targets), LIKELIHOODS[data.kind])
+        return Mend(options, scale, _zero(data))
+    each = (Mend(options, scale, _zero(data.of_target(index))) for index in range(data.outputs))
+    return SeveralMends(each, LIKELIHOODS[data.kind])
+
+
+def _zero(data: DataDescription) -> float | None:
+    return -data.target_scale[0] / data.target_scale[1] if data.nonnegative else None
 
 
 def centre_of(samples: Tensor, are_logits: bool) -> Tensor:
