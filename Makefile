@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench gpu-check
+.PHONY: demo test quick lint docs bench gpu-check
 
 demo: .venv/.installed  ## a check on the diabetes table
 	$(BIN)/uqhole check diabetes
@@ -9,6 +9,9 @@ demo: .venv/.installed  ## a check on the diabetes table
 test: .venv/.installed
 	$(BIN)/python -m compileall -q uqhole  # once, for the many processes that the tests start
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
+
+quick: .venv/.installed  ## all but the tests in tests/slow.txt
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -m "not slow"
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

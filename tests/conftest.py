@@ -30,6 +30,14 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 REAL_DATA = os.environ.get("UQHOLE_DATA") and Path(os.environ["UQHOLE_DATA"]).absolute()
 
 
+def pytest_collection_modifyitems(items):
+    lines = Path(__file__).with_name("slow.txt").read_text().splitlines()
+    slow = tuple(f"tests/{line}" for line in lines if line and not line.startswith("#"))
+    for item in items:
+        if item.nodeid.startswith(slow):
+            item.add_marker("slow")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def warm_workers():
     """Before any test asks for less, which would leave each worker to import the rest."""
