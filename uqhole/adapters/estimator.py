@@ -29,7 +29,7 @@ from uqhole.adapters.fingerprint import Fingerprint, fingerprint_of
 from uqhole.adapters.frames import Frames
 from uqhole.adapters.intake import NAME, Intake, by_position
 from uqhole.adapters.libraries import LibraryAdapter, adapter_for
-from uqhole.adapters.schema import Entry, Schema, collected, taken
+from uqhole.adapters.schema import ColumnForm, Schema, collected, taken
 from uqhole.config.trust import Trust, may_hold
 from uqhole.core.batch import CHUNK
 from uqhole.core.inputs import joined
@@ -252,7 +252,7 @@ class EstimatorAdapter(Adapter):
                 columns[title] = entry | self._without_rare(self._frame(x), title)
         self._saved_schema = replace(self.schema, columns=columns)
 
-    def _without_rare(self, rows: pd.DataFrame, title: Any) -> Entry:
+    def _without_rare(self, rows: pd.DataFrame, title: Any) -> ColumnForm:
         """Give what a saved schema says in the place of a column's categories, if some of them are rare."""
         counts = rows[title].value_counts(sort=False)
         if (counts >= FEWEST_NAMED).all():

@@ -23,7 +23,7 @@ from uqhole.data.tables.frames import are_texts, is_frame
 from uqhole.data.tables.table import NO_LABEL, Table
 from uqhole.data.text.words import TEXT
 
-Entry = dict[str, Any]
+ColumnForm = dict[str, Any]
 """A column's ``type``, its NumPy ``dtype``, and any ``categories`` or common ``words``.
 
 As it is saved, it names no value that few rows had. None then stands in each such category's place, and
@@ -59,7 +59,7 @@ def taken(rows: Any, places: slice | np.ndarray) -> Any:
     return [rows[place] for place in np.arange(len(rows))[places]] if isinstance(rows, list) else rows[places]
 
 
-def entry_of(column: pd.Series) -> Entry:
+def entry_of(column: pd.Series) -> ColumnForm:
     """Describe a column of the training rows."""
     dtype: Any = column.dtype
     is_named = isinstance(dtype, pd.CategoricalDtype) and not isinstance(dtype.categories, pd.IntervalIndex)
@@ -93,7 +93,7 @@ class Schema:
     """
 
     container: str
-    columns: dict[Any, Entry]
+    columns: dict[Any, ColumnForm]
     dtype: str = "float64"
     days: tuple[str, ...] = ()
     takes_sparse: bool = False
@@ -186,7 +186,7 @@ class Schema:
         return sparse.csr_matrix(values) if self.container == "sparse" else values
 
 
-def _categories_for(column: pd.Series, entry: Entry, keeps_new: bool) -> list[Any]:
+def _categories_for(column: pd.Series, entry: ColumnForm, keeps_new: bool) -> list[Any]:
     """List the training categories, which keep their codes, and then any others that the column has."""
     known = entry["categories"]
     if None in known and isinstance(column.dtype, pd.CategoricalDtype):
@@ -199,7 +199,7 @@ def _categories_for(column: pd.Series, entry: Entry, keeps_new: bool) -> list[An
     return [name for name in dict.fromkeys([*known, *given]) if name is not None]
 
 
-def _as_trained(column: pd.Series, entry: Entry) -> pd.Series:
+def _as_trained(column: pd.Series, entry: ColumnForm) -> pd.Series:
     """Restore the spaces round a word that training had, and make any gap the kind that it had."""
     gap, words = None if entry.get("none") else np.nan, entry.get("words", [])
     known = {"": gap} | {str(word).strip(): word for word in words} | {word: word for word in words}

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 
 from uqhole.plots.style import COLOURS, house_style, panel_grid, plain_log_ticks
 
-Estimate = Mapping[str, Any]
+Band = Mapping[str, Any]
 Colours = Mapping[str, str]
 SMALL_REGRET = 0.01  # regret is often exactly 0, so its axis is linear below this
 
@@ -22,17 +22,17 @@ def colours_of(surrogates: Sequence[str]) -> Colours:
     return {name: COLOURS[n % len(COLOURS)] for n, name in enumerate(models)} | {"random": "0.45"}
 
 
-def _arrays(estimate: Estimate) -> list[np.ndarray]:
+def _arrays(estimate: Band) -> list[np.ndarray]:
     return [np.array(estimate[key], dtype=float) for key in ("value", "low", "high")]
 
 
-def _band(axes: Axes, x: Sequence[float], estimate: Estimate, colour: str, **style: Any) -> None:
+def _band(axes: Axes, x: Sequence[float], estimate: Band, colour: str, **style: Any) -> None:
     value, low, high = _arrays(estimate)
     axes.fill_between(x, low, high, color=colour, alpha=0.12, linewidth=0)
     axes.plot(x, value, color=colour, **style)
 
 
-def _gathered(estimates: Sequence[Estimate]) -> Estimate:
+def _gathered(estimates: Sequence[Band]) -> Band:
     return {key: [estimate[key] for estimate in estimates] for key in ("value", "low", "high")}
 
 
@@ -49,7 +49,7 @@ def _legend(figure: Figure, names: Sequence[str], colours: Colours) -> None:
 
 @house_style()
 def curves_figure(
-    regret: Mapping[str, Estimate], calibration: Mapping[str, Estimate], levels: list[float], colours: Colours
+    regret: Mapping[str, Band], calibration: Mapping[str, Band], levels: list[float], colours: Colours
 ) -> Figure:
     figure, panels = panel_grid(2 if calibration else 1, (4, 3.3), 2)
     for name, curve in regret.items():

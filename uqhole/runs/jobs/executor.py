@@ -16,7 +16,7 @@ from uqhole.runs.jobs.cluster import run_on_cluster
 from uqhole.runs.jobs.progress import new_progress
 from uqhole.runs.jobs.workers import available_cores, preload, run_locally, visible_gpus
 
-Function = Callable[[Any], Any]
+JobFunction = Callable[[Any], Any]
 MOST_TOGETHER = 8
 
 
@@ -73,7 +73,7 @@ class Workers:
 
 
 def _run_here(
-    function: Function, arguments: dict[str, Any], on_gpu: set[str], workers: Workers
+    function: JobFunction, arguments: dict[str, Any], on_gpu: set[str], workers: Workers
 ) -> Generator[tuple[str, Any], None, None]:
     """Run the GPU's jobs with its few workers, and then the CPU's with all the cores."""
     on_gpu = on_gpu if on_gpu and visible_gpus() else set()
@@ -94,12 +94,12 @@ def _bundles(jobs: Mapping[str, Job], workers: Workers) -> dict[str, list[str]]:
     return {names[0]: names for names in bundles}
 
 
-def _one_or_all(function: Function, together: Function, arguments: list[Any]) -> list[Any]:
+def _one_or_all(function: JobFunction, together: JobFunction, arguments: list[Any]) -> list[Any]:
     return together(arguments) if len(arguments) > 1 else [function(*arguments)]
 
 
 def _outcomes(
-    function: Function, together: Any, jobs: Mapping[str, Job], workers: Workers
+    function: JobFunction, together: Any, jobs: Mapping[str, Job], workers: Workers
 ) -> Generator[tuple[str, Any], None, None]:
     """Yield each job's name and result. Those that fail together run again alone, to find the bad one."""
     bundles = _bundles(jobs, workers)
@@ -124,11 +124,11 @@ def _outcomes(
 
 
 def complete(
-    function: Function,
+    function: JobFunction,
     wanted: Mapping[str, Job],
     store: Store,
     workers: Workers,
-    together: Function | None = None,
+    together: JobFunction | None = None,
 ) -> dict[str, str]:
     """Run what the store lacks, costliest first. Store each result as it arrives; return why any failed.
 

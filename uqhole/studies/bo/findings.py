@@ -79,7 +79,7 @@ def _correlations(runs: pd.DataFrame) -> list[dict[str, Any]]:
     ]
 
 
-def _curves(runs: pd.DataFrame, curves: pd.DataFrame) -> dict[str, resampling.Estimate]:
+def _curves(runs: pd.DataFrame, curves: pd.DataFrame) -> dict[str, resampling.Bootstrapped]:
     return {
         str(name): resampling.mean(curves.loc[rows.index], rows["unit"])
         for name, rows in runs[runs.index.isin(curves.index)].groupby("surrogate", sort=False)

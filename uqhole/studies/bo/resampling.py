@@ -9,13 +9,13 @@ import pandas as pd
 from scipy.special import ndtr, stdtrit
 
 RESAMPLES = 2000
-Estimate = dict[str, Any]
+Bootstrapped = dict[str, Any]
 """``value``, with the ``low`` and ``high`` ends of its 95% interval. Each is NaN where it is undefined."""
 
 
 def bootstrap(
     terms: pd.DataFrame, units: pd.Series, statistic: Callable[[np.ndarray], np.ndarray]
-) -> Estimate:
+) -> Bootstrapped:
     """Estimate a ``statistic`` of the means of the columns of ``terms``: [..., columns] → [...].
 
     Percentile intervals are too narrow for few units, so these are expanded as in Hesterberg (2015).
@@ -35,18 +35,18 @@ def bootstrap(
     return {"value": np.asarray(value).tolist(), "low": ends[0].tolist(), "high": ends[1].tolist()}
 
 
-def mean(values: pd.Series | pd.DataFrame, units: pd.Series) -> Estimate:
+def mean(values: pd.Series | pd.DataFrame, units: pd.Series) -> Bootstrapped:
     """Estimate the mean of a column, or of each column of a table."""
     if isinstance(values, pd.Series):
         return bootstrap(values.to_frame(), units, lambda means: means[..., 0])
     return bootstrap(values, units, lambda means: means)
 
 
-def ratio(above: pd.Series, below: pd.Series, units: pd.Series) -> Estimate:
+def ratio(above: pd.Series, below: pd.Series, units: pd.Series) -> Bootstrapped:
     return bootstrap(pd.DataFrame({0: above, 1: below}), units, lambda m: m[..., 0] / m[..., 1])
 
 
-def correlation(a: pd.Series, b: pd.Series, units: pd.Series) -> Estimate:
+def correlation(a: pd.Series, b: pd.Series, units: pd.Series) -> Bootstrapped:
     """Estimate Pearson's correlation."""
 
     def pearson(means: np.ndarray) -> np.ndarray:

@@ -53,7 +53,7 @@ from uqhole.studies.check.planning import (
     overhead,
 )
 from uqhole.studies.check.summary import DataSummary
-from uqhole.studies.check.supplied import Training, supplied_candidates
+from uqhole.studies.check.supplied import TrainingCode, supplied_candidates
 from uqhole.studies.check.trials import run_job, run_jobs, run_trial
 from uqhole.studies.check.unfamiliar import nearest_neighbour_aurocs
 from uqhole.studies.sweep.cells import Cell, CellStore, run_names
@@ -94,7 +94,7 @@ class CheckStudy:
         workers: Workers,
         name: str | None = None,
         estimator: Any = None,
-        train: Training | None = None,
+        train: TrainingCode | None = None,
     ) -> None:
         require(minutes is None or 0 < minutes < math.inf, f"--minutes must be above 0, not {minutes}.")
         self.settings, self.workers, self.keeps_time = settings, workers, minutes is not None

@@ -24,7 +24,7 @@ from uqhole.studies.check.summary import DataSummary
 
 YOURS, MENDED = "yours", "yours, mended"
 SEEDS = 5  # the members of an ensemble of what a function trains
-Training = Callable[[Any, Any, int], Any]
+TrainingCode = Callable[[Any, Any, int], Any]
 
 
 class TrainedBy(BaseEstimator):
@@ -36,7 +36,7 @@ class TrainedBy(BaseEstimator):
     keeps_trend = True  # the model that is handed over is mended, which adds no level to its predictions
 
     def __init__(
-        self, train: Training, classifies: bool, varies_by_seed: bool, random_state: int | None = None
+        self, train: TrainingCode, classifies: bool, varies_by_seed: bool, random_state: int | None = None
     ) -> None:
         self.train, self.classifies = train, classifies
         self.varies_by_seed, self.random_state = varies_by_seed, random_state
@@ -112,7 +112,7 @@ def _can_be_stored(estimator: Any) -> bool:
         return False
 
 
-def supplied_candidates(data: DataSummary, estimator: Any, train: Training | None) -> list[Candidate]:
+def supplied_candidates(data: DataSummary, estimator: Any, train: TrainingCode | None) -> list[Candidate]:
     if estimator is None and train is None:
         return []
     require(
