@@ -191,3 +191,26 @@ def test_a_run_tests_and_resumes_with_the_trend(tmp_path):
     assert (served - TRUTH[320:]).abs().mean() < 0.7
     scores = pd.read_csv(tmp_path / "more/scores.csv")
     np.testing.assert_allclose(scores["prediction"], served, rtol=1e-4)
+
+
+def test_a_date_long_before_training_is_flagged_and_no_later_one_is(model, tmp_path):
+    days = ["1900-01-01", "2012-03-01", "2019-12-01", "2021-03-01", "2060-03-01"]
+    rows = pd.DataFrame({"date": pd.to_datetime(days), "b": 0.0})
+    mended = uqhole.mend(with_weekday().fit(X[:250], Y[:250]), X[:250], Y[:250], val=(X[250:300], Y[250:300]))
+    for each in (model, uqhole.load(model.save(tmp_path)), mended):
+        found = each.predict(rows)
+        assert found["flagged"][:2].all() and not found["reason"][2:].str.startswith("date is").any()
+        assert found["reason"][0].startswith("date is 1900-01-01; training had 20")
+    assert not model.predict(rows)["flagged"][2:].any()
+
+
+def test_after_a_step_the_model_is_called_biased():
+    stepped = fitted()
+    assert "biased" not in str(stepped.monitor(X[LATE], Y[LATE]))
+    said = str(stepped.monitor(X[LATE], Y[LATE] - 40))
+    assert "100% of the labels lie below" in said and "Call recalibrate" not in said
+    mean = (Y[LATE] + 40 - stepped.predict(X[LATE])["prediction"]).mean()
+    with pytest.warns(
+        uqhole.UserNotice, match=f"biased.*above their predictions, by {mean:.3g} .*Fit it again"
+    ):
+        stepped.recalibrate(X[LATE], Y[LATE] + 40)

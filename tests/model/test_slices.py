@@ -104,3 +104,13 @@ def test_a_report_draws_the_slices_that_the_model_gives(targets, monkeypatch):
     assert "Slices" in uqhole.write_report(run.folder).read_text()
     expected = uqhole.load(run.folder).slices(frame.iloc[run.scores.query("set == 'test'")["index"]])
     assert drawn[0][0].to_numpy() == pytest.approx(expected.to_numpy()) and drawn[0][2] == 0.9
+
+
+def test_dates_as_text_are_sliced_as_dates():
+    model, x, y = mended(LinearRegression(), lambda rows: rows["target"])
+    days = pd.Series(pd.date_range("2020-01-01", periods=300), name="day")
+    expected = model.slices(x, y, by=days)
+    for written in (days.dt.strftime("%Y-%m-%d"), days.dt.strftime("%d/%m/%Y"), days.dt.date):
+        pd.testing.assert_frame_equal(model.slices(x.assign(day=written), y, by="day"), expected)
+        pd.testing.assert_frame_equal(model.slices(x, y, by=written), expected)
+    assert expected["rows"].tolist() == [60] * 5

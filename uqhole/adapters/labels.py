@@ -12,11 +12,11 @@ from uqhole.adapters.chunks import Chunk
 from uqhole.core.text import fold
 from uqhole.data.examples import Examples
 from uqhole.data.labels import positions
-from uqhole.data.readers.in_memory import as_array, is_data
+from uqhole.data.readers.in_memory import InMemory, as_array, is_data
 from uqhole.data.sources import Reader, default_root
 from uqhole.data.tables import table as tables
 from uqhole.data.tables.calendars import calendar_of, read_days
-from uqhole.data.tables.dates import look_like_dates
+from uqhole.data.tables.dates import Calendar, look_like_dates
 from uqhole.data.tables.frames import as_frame, is_frame
 from uqhole.data.tables.table import NO_LABEL
 from uqhole.errors import UserError, listed, require, suggestion
@@ -61,21 +61,39 @@ def file_column(table: tables.Table, title: str, role: str, are_numbers: bool = 
     return cells.mask(table.is_missing(name, [""]), None)
 
 
+def _dates_in(table: tables.Table, title: Any, reader: Reader) -> pd.Series | None:
+    """Read a column of text as dates, if it holds them. One that the model uses is read as in training."""
+    name, known = fold(title), reader.columns.dates if reader.columns else {}
+    if not (name in table.columns and table.needs_patterns(name) and look_like_dates(table.present(name))):
+        return None
+    calendar = Calendar(**known[name]) if name in known else calendar_of(table, name)
+    return pd.to_datetime(pd.Series(read_days(table, name, calendar), name=title), unit="D").dt.round("s")
+
+
+def with_dates_read(values: pd.Series, reader: Reader) -> pd.Series:
+    """Read dates that are written as text, as a file's would be. Other values stay as they are."""
+    if values.dtype.kind not in "OU" or isinstance(values.dtype, pd.CategoricalDtype):
+        return values
+    title = values.name if isinstance(values.name, str) else "by"
+    table = reader.table(InMemory("The input", values.reset_index(drop=True).to_frame(title)), "predict")
+    dates = _dates_in(table, title, reader) if table else None
+    return values if dates is None else dates.rename(values.name)
+
+
 def column_of(inputs: Any, title: Any, reader: Reader) -> pd.Series | None:
     """Return a column of a frame, an array or a file, whether or not the model uses it, or else None."""
     if table := table_in(inputs, reader):
         if (name := fold(title)) not in table.columns:
             return None
-        if table.needs_patterns(name) and look_like_dates(table.present(name)):
-            days = pd.Series(read_days(table, name, calendar_of(table, name)), name=title)
-            return pd.to_datetime(days, unit="D").dt.round("s")
+        if (dates := _dates_in(table, title, reader)) is not None:
+            return dates
         column = file_column(table, name, "by").mask(table.is_missing(name, NO_LABEL)).rename(title)
         column = column.convert_dtypes() if column.dtype.kind == "f" else column
         return column.astype("category") if name in table.declared else column
     if isinstance(inputs, np.ndarray | Tensor) and inputs.ndim == 2:
         inputs = pd.DataFrame(as_array(inputs))
     titles = {fold(own): own for own in titles_of(inputs)}
-    return as_frame(inputs)[titles[fold(title)]] if fold(title) in titles else None
+    return with_dates_read(as_frame(inputs)[titles[fold(title)]], reader) if fold(title) in titles else None
 
 
 def given_labels(
@@ -162,6 +180,7 @@ class Labels:
     """Takes labels from ``y``; or else from the examples, or from a loader's batches.
 
     If it ``takes_gaps``, ``known`` marks the rows that have a label, and the others get a filler.
+    ``new_classes`` names the labels that are none of the ``classes``.
     """
 
     def __init__(
@@ -187,6 +206,10 @@ class Labels:
             self.all = own[(self.known.cumsum(0) - 1).clamp(min=0)]
         elif given is not None:
             self.all = coded(given, classes, several, takes_new)
+        self.new_classes: list[Any] = []
+        if classes and given is not None and self.all is not None:
+            is_new = self.all < 0 if self.known is None else (self.all < 0) & self.known
+            self.new_classes = pd.unique(given[is_new.numpy()].ravel()).tolist() if is_new.any() else []
         self.classes, self.several, self.taken = classes, several, 0
 
     def take(self, chunk: Chunk) -> Tensor:
@@ -194,7 +217,14 @@ class Labels:
             require(chunk.labels is not None, "These rows have no labels. Give them as y, or as data.target.")
             return coded(as_array(chunk.labels), self.classes, self.several)
         first, self.taken = self.taken, self.taken + len(chunk.raw)
-        require(self.taken <= len(self.all), f"There are {len(self.all):,} labels, and more rows than that.")
+        gaps = "leave out the rows that have none"
+        if self.known is not None:
+            gaps = "keep a gap for each that has not arrived, as y.reindex(x.index) does"
+        require(
+            self.taken <= len(self.all),
+            f"There are {len(self.all):,} labels, and more rows than that. "
+            f"Give one for each row, and {gaps}.",
+        )
         return self.all[first : self.taken]
 
     def require_all_taken(self) -> None:

@@ -87,12 +87,17 @@ class Preparation:
         rows = [(part.inputs, np.asarray(part.labels)) for part in parts]
         if not (trend := fit_trend(self.columns, self.scaling, rows[0], rows[1:])):
             return self
-        found = replace(self, trend=trend)
+        found = self.following(trend, parts[0].inputs)
         if not standardise:
             return found
         left, whole = found.without_trend(parts[0]), np.asarray(self.targets.scale[1])
         scale = np.nanmean(left, 0).tolist(), np.maximum(np.nanstd(left, 0), LEAST_LEFT * whole).tolist()
         return replace(found, targets=replace(self.targets, scale=scale))
+
+    def following(self, trend: Trend | None, inputs: Tensor) -> "Preparation":
+        """Take on any trend. It has no level for a date long before these training inputs, so that is far."""
+        scaling = self.scaling.with_early_limit(inputs, trend.place) if trend else self.scaling
+        return replace(self, scaling=scaling, trend=trend)
 
     def level(self, raw: Tensor) -> Level | None:
         """Give the level of each of these raw inputs, if there is a trend."""
@@ -108,7 +113,9 @@ class Preparation:
 
     def with_ranges_of(self, train: Subset) -> "Preparation":
         """Refit the ranges alone, for a model that keeps its scaling but trains on other rows."""
-        return replace(self, scaling=self.scaling.with_ranges(manageable(train).inputs, self.columns))
+        inputs = manageable(train).inputs
+        refitted = replace(self, scaling=self.scaling.with_ranges(inputs, self.columns))
+        return refitted.following(self.trend, inputs)
 
     def describe(self, size: int) -> DataDescription:
         targets, scaling = self.targets, self.scaling

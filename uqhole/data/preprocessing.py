@@ -1,6 +1,7 @@
 """What is fitted on the training subset, and then applied to every set."""
 
 import math
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -106,6 +107,15 @@ class InputScaling:
             seen[:] = [was and code != rare for code, was in enumerate(seen)]
         for place in self.cycles:
             ranges.lower[place], ranges.upper[place] = -math.inf, math.inf
+        return replace(self, ranges=ranges)
+
+    def with_early_limit(self, inputs: Tensor, place: int) -> "InputScaling":
+        """Count a date at this ``place`` as far if it is long before these inputs'. No later date is."""
+        assert self.ranges
+        own, ranges = Ranges.fit(inputs[:, [place]], [], []), deepcopy(self.ranges)
+        ranges.lower[place], ranges.low[place], ranges.high[place] = own.lower[0], own.low[0], own.high[0]
+        if own.outliers:
+            ranges.outliers[place] = own.outliers[0]
         return replace(self, ranges=ranges)
 
     def with_gaps(self, inputs: Tensor) -> Tensor:

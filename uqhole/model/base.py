@@ -1,7 +1,7 @@
 """From a caller's rows to their scores: the steps beneath a Model's public methods and the commands."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -27,7 +27,7 @@ from uqhole.errors import UserError, require
 from uqhole.metrics.novelty import surprise
 from uqhole.metrics.uncertainty import Scores
 from uqhole.model.decisions.columns import decision_columns
-from uqhole.model.decisions.drift import Drift, assess
+from uqhole.model.decisions.drift import Drift, Targets, assess
 from uqhole.model.draws import FixedDraws
 from uqhole.model.levels import draw_at, undated
 from uqhole.model.sampler import Sampler
@@ -40,12 +40,16 @@ Wanted = Literal["none", "arrived", "all"]
 
 
 class Part(NamedTuple):
-    """Holds some rows, why each lies ``outside`` the training data, and the labels that have ``arrived``."""
+    """Holds some rows, why each lies ``outside`` the training data, and the labels that have ``arrived``.
+
+    ``new_classes`` names the labels, of all the parts, that the model has no class for.
+    """
 
     chunk: Chunk
     outside: np.ndarray
     labels: Tensor | None
     arrived: Tensor
+    new_classes: Sequence[Any]
 
 
 @dataclass
@@ -57,6 +61,7 @@ class ScoredRows:
     outside: np.ndarray
     counts: Tensor | None = None
     samples: int = 0
+    new_classes: Sequence[Any] = ()
 
 
 class BaseModel:
@@ -112,8 +117,8 @@ class BaseModel:
                 arrived = torch.full([count], bool(labels))
                 if labels and labels.known is not None:
                     arrived = labels.known[first : first + count]
-                own = labels.take(chunk) if labels else None
-                yield Part(chunk, self._outside(chunk.raw, examples, first), own, arrived)
+                own, new = (labels.take(chunk), labels.new_classes) if labels else (None, [])
+                yield Part(chunk, self._outside(chunk.raw, examples, first), own, arrived, new)
                 first += count
             if labels:
                 labels.require_all_taken()
@@ -158,7 +163,9 @@ class BaseModel:
                 counts.append(self.profile.count(self.preparation.scaling.with_gaps(part.chunk.raw)))
         scores = found[0] if len(found) == 1 else joined(found)
         total = torch.stack(counts).sum(0) if counts else None
-        return ScoredRows(examples, scores, np.concatenate(outside), total, len(sampled.samples))
+        return ScoredRows(
+            examples, scores, np.concatenate(outside), total, len(sampled.samples), part.new_classes
+        )
 
     def _with_novel_columns(self, part: Part, scores: Scores) -> np.ndarray:
         """Add to the reasons of rows outside the training data the columns that make other rows novel."""
@@ -191,6 +198,7 @@ class BaseModel:
         scores = {name: column.cpu() for name, column in scores.items()}
         if is_new is not None:  # a class that training never had is never predicted, and in no set
             scores |= {name: scores[name] & ~is_new for name in ("correct", "covered") if name in scores}
+            scores["label"] = scores["label"].masked_fill(is_new, -1)
         return scores
 
     def columns(self, rows: ScoredRows) -> dict[str, Any]:
@@ -210,7 +218,11 @@ class BaseModel:
     def drift(self, rows: ScoredRows) -> Drift:
         """Test whether rows differ from the training and the held-out rows."""
         name_of = partial(input_name, columns=self.intake.reader.columns, dimensions=2)
-        return assess(undated(rows.scores), self.sampler.calibration, self.profile, rows.counts, name_of)
+        own, targets = (
+            self.sampler.calibration,
+            Targets(self.sampler.description, self.classes, rows.new_classes),
+        )
+        return assess(undated(rows.scores), own, self.profile, rows.counts, name_of, targets)
 
     @torch.no_grad()
     def add_sets(self, scorer: Scorer, sets: Mapping[str, Any], y: Any = None) -> dict[str, Examples]:
@@ -220,7 +232,7 @@ class BaseModel:
             wanted: Wanted = "all" if name in ("test", "val") else "none"
             read[name], parts = self._parts(inputs, y, wanted, name=f"{name} set")
             add = scorer.add_validation if name == "val" else scorer.add_test
-            for chunk, outside, labels, _ in parts:
+            for chunk, outside, labels, *_ in parts:
                 rows = scorer.board.seen[name] + torch.arange(len(outside))
                 targets, is_outside = self._targets(labels), torch.from_numpy(outside != "")
                 batch = Batch(chunk.x, rows if targets is None else targets, rows, len(rows), 1.0, is_outside)

@@ -159,9 +159,8 @@ def _with_trend(subject: Adapter, chunks: Iterable[Chunk]) -> Iterable[Chunk]:
         return chunks
     chunks = list(chunks)
     raw, labels = joined([(chunk.raw, chunk.labels) for chunk in chunks])
-    subject.preparation = replace(
-        preparation, trend=fit_trend(columns, preparation.scaling, (raw, labels.numpy()))
-    )
+    trend = fit_trend(columns, preparation.scaling, (raw, labels.numpy()))
+    subject.preparation = preparation.following(trend, raw)
     return chunks
 
 

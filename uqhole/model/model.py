@@ -193,7 +193,8 @@ class Model(BaseModel):
         """Renew the noise level, intervals, sets, any temperature and any error limit, and return the model.
 
         They then hold for rows like these, against which ``monitor`` now sets a batch. Predictions, epistemic
-        uncertainty and flags stay as they are. No other thread may use the model meanwhile.
+        uncertainty and flags stay as they are, so a notice says if the model is biased and must be fitted
+        again. No other thread may use the model meanwhile.
 
         Args:
             x: Recent inputs, as for ``predict``. Training rows are refused, and copies count once.

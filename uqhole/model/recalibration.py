@@ -9,12 +9,13 @@ from torch import Tensor
 from uqhole.adapters.base import FEWEST_ROWS
 from uqhole.core.repeats import without_copies
 from uqhole.core.sampled import Sampled
-from uqhole.errors import notify, require
+from uqhole.errors import listed, notify, require
 from uqhole.likelihoods.posthoc import PostHoc
 from uqhole.metrics.flags import reference_of
 from uqhole.metrics.panel import first_in_line, panel_room
 from uqhole.metrics.uncertainty import Scores
 from uqhole.model.base import BaseModel, ScoredRows
+from uqhole.model.decisions.bias import bias_in_words
 from uqhole.model.decisions.columns import fit_error_limit, is_flagged, limit_in
 from uqhole.model.decisions.drift import Recent
 from uqhole.model.labelled import NO_LABELS, LabelledPass
@@ -51,6 +52,8 @@ def recalibrate(model: BaseModel, x: Any, y: Any, coverage: float | None) -> Non
         sampler.likelihood.calibration = earlier
         raise
     sampler.calibration.posthoc = replace(posthoc, recent=asdict(recent))
+    if bias := bias_in_words(scores, sampler.description):
+        notify(bias)
 
 
 def _usable(model: BaseModel, rows: ScoredRows) -> Tensor:
@@ -60,9 +63,10 @@ def _usable(model: BaseModel, rows: ScoredRows) -> Tensor:
     keys, labels = scores["keys"][arrived], scores["label"][arrived]
     model.sampler.guard.require_unseen(keys, "these rows", rows.examples, arrived)
     require(
-        not model.classes or (labels >= 0).all(),
-        "Some of these rows have a class that the model was not trained on, and no set can hold that. "
-        "Train the model again with that class, or leave those rows out.",
+        not rows.new_classes,
+        "Some of these rows have a class that the model was not trained on, and no set can hold that: "
+        f"{listed(rows.new_classes)}. If a label has not arrived, leave a gap. If it is a new class, fit the "
+        "model again with it.",
     )
     kept = arrived[without_copies(keys, labels)]
     require(

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from uqhole.adapters.intake import Intake
-from uqhole.adapters.labels import column_of, table_in, titles_of
+from uqhole.adapters.labels import column_of, table_in, titles_of, with_dates_read
 from uqhole.core.text import fold
 from uqhole.data.readers.in_memory import as_array
 from uqhole.data.tables.frames import typed_column
@@ -45,7 +45,7 @@ def values_by(by: Any, inputs: Any, results: pd.DataFrame, intake: Intake) -> pd
         np.shape(values) == (len(results),),
         f"by must name one column, or have a value for each of the {len(results):,} rows.",
     )
-    return pd.Series(values)
+    return with_dates_read(pd.Series(values), intake.reader)
 
 
 def _column(title: str | int, inputs: Any, results: pd.DataFrame, intake: Intake) -> pd.Series:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import uqhole
 from tests.data.text.test_texts import tickets
@@ -80,3 +80,40 @@ def test_labels_come_from_a_files_column_and_training_rows_get_a_notice():
     for look in (model.evaluate, model.monitor, model.slices):
         with pytest.warns(UserWarning, match="are training rows"):
             look(train, "target")
+
+
+@pytest.fixture(scope="module")
+def limited():
+    train = signs(0)
+    trained = LogisticRegression().fit(train[X], train["target"])
+    model = uqhole.mend(trained, train, "target", val=signs(2), inducing=30)
+    model.limit_error(0.3, signs(3), "target", per_class=True)
+    return model
+
+
+def test_a_word_for_a_late_label_is_named_and_the_other_labels_are_checked_apart(limited):
+    x, late = signs(1)[X], signs(1)["target"][:150].reindex(range(400))
+    said = str(limited.monitor(x, late.fillna("pending")))
+    assert "no class 'pending', which is the label of 250 of the rows" in said and "recalibrate" not in said
+    coverage = limited.monitor(x, late).promises["coverage"]
+    assert f"The other labels contradict no promise: coverage is {coverage:.0%}" in said
+    with pytest.raises(uqhole.UserError, match=r"'pending'.*leave a gap"):
+        limited.recalibrate(x, late.fillna("pending"))
+    with pytest.raises(uqhole.UserError, match=r"150 labels.*keep a gap"):
+        limited.monitor(x, late.dropna())
+
+
+def test_the_worst_class_is_named_with_its_few_answers(limited):
+    found = limited.predict(x := signs(1)[X]).query("not defer")["prediction"]
+    rows = [*found.index[found == "down"][:3], found.index[found == "up"][0]]
+    drift = limited.monitor(x.loc[rows], ["up"] * 4)
+    assert "3 of the 4 answers that were not deferred in the worst class, 'up', are wrong" in str(drift)
+    assert "error" not in drift.broken and "may be chance" in str(drift)
+
+
+def test_a_limit_that_no_more_rows_would_meet_asks_for_a_new_fit():
+    train, new = plane(), plane(seed=1)
+    model = uqhole.mend(LinearRegression().fit(train[X], train["target"]), train, "target", inducing=30)
+    assert model.limit_error(0.1, new, "target", tolerance=1).automated
+    said = str(model.recalibrate(new[X], new["target"] + 3).error_limit)
+    assert "Fit the model again" in said and "hold out more" not in said

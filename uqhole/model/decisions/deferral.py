@@ -203,6 +203,17 @@ class ErrorLimit:
             f"{more}. With per_class=True, limit_error holds the limit within each class."
         )
 
+    def _remedy(self) -> str:
+        """Say what would let some rows be answered. More rows help only if some share is within the limit."""
+        if not self.curve:
+            return "All of them are flagged. Fit the model again, with rows like these."
+        if (least := min(error for _, error in self.curve)) > self.max_error:
+            return (
+                f"Even of the safest answers {least:.0%} are wrong. Fit the model again, with more rows like "
+                "these, or raise max_error."
+            )
+        return "Raise max_error, or hold out more rows."
+
     def __str__(self) -> str:
         each = listed_tolerances(self.tolerance) if self.tolerance else []
         amounts = " or ".join(own if isinstance(own, str) else f"{own:g}" for own in each)
@@ -228,7 +239,7 @@ class ErrorLimit:
             )
         return (
             f"On {self.rows:,} held-out rows, no share of the answers is shown to be at most {limit} "
-            f"{wrong}, so every row is deferred. Raise max_error, or hold out more rows."
+            f"{wrong}, so every row is deferred. {self._remedy()}"
         )
 
     def figure(self) -> Any:

@@ -1,8 +1,9 @@
 """Whether a batch is still like the data that a model was made from, and whether its promises still hold."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,10 +11,12 @@ from scipy.special import ndtr
 from torch import Tensor
 
 from uqhole.adapters.base import FEWEST_ROWS
+from uqhole.core.description import DataDescription
 from uqhole.core.profiles import Profile
 from uqhole.errors import listed
 from uqhole.metrics.flags import FLAGGED_SHARE, strangeness
 from uqhole.metrics.uncertainty import Scores
+from uqhole.model.decisions.bias import bias_in_words
 from uqhole.model.decisions.columns import is_answered, is_flagged, limit_in, wrong_answers
 from uqhole.model.sampler import Calibration
 
@@ -72,6 +75,14 @@ class Recent:
     flagged: float
     reference: list[float]
     counts: list[int] | None
+
+
+class Targets(NamedTuple):
+    """Holds what a model predicts, with its ``classes``, and a batch's labels that are none of those."""
+
+    about: DataDescription
+    classes: list[Any] | None
+    new_classes: Sequence[Any]
 
 
 def recent_in(own: Calibration) -> Recent | None:
@@ -134,10 +145,12 @@ def moved_columns(
     return float(p_values.min(initial=1)), list(moved)
 
 
-def _promises(scores: Scores, own: Calibration) -> tuple[dict[str, float], list[str], list[str]]:
-    """Check the promises on labelled rows. Returns the figures, those that clearly fail, and sentences."""
+def _promises(scores: Scores, own: Calibration, targets: Targets) -> tuple[dict[str, float], list[str], str]:
+    """Check the promises on labelled rows. Returns the figures, those that clearly fail, and any finding."""
     from scipy.stats import betabinom, binom  # slow to import
 
+    if not len(scores["epistemic"]):
+        return {}, [], ""
     found, p_values, said, posthoc = {}, {}, [], own.posthoc
     if posthoc and (promised := posthoc.coverage) and "covered" in scores:
         covered = scores["covered"].reshape(len(scores["covered"]), -1).double().mean(1)
@@ -155,13 +168,38 @@ def _promises(scores: Scores, own: Calibration) -> tuple[dict[str, float], list[
             groups = scores["label"].numpy()[is_answered(scores, own.threshold, posthoc)]
         each = [wrong[groups == group] for group in np.unique(groups)]
         tests = [binom.sf(part.sum() - 1, len(part), limit.max_error) for part in each]
-        found["error"], p_values["error"] = float(each[np.argmin(tests)].mean()), len(each) * min(tests)
+        worst, where = each[np.argmin(tests)], ""
+        found["error"], p_values["error"] = float(worst.mean()), len(each) * min(tests)
+        if limit.per_class and targets.classes:
+            label = np.unique(groups)[np.argmin(tests)]
+            names = targets.new_classes if label < 0 else [targets.classes[label]]
+            where = f" in the worst class, {listed(names, MOST_NAMED)},"
+        may_be_chance = found["error"] > limit.max_error and p_values["error"] >= FALSE_ALARMS
         said.append(
-            f"{found['error']:.1%} of the answers that were not deferred are wrong"
-            f"{' in the worst class' if limit.per_class else ''}, "
-            f"where the limit is {limit.max_error:.1%}"
+            f"{worst.sum():,} of the {len(worst):,} answers that were not deferred{where} are wrong "
+            f"({found['error']:.1%}), where the limit is {limit.max_error:.1%}"
+            + (". With no more answers than that, the excess may be chance" if may_be_chance else "")
         )
-    return found, [name for name, p_value in p_values.items() if p_value < FALSE_ALARMS], said
+    broken = [name for name, p_value in p_values.items() if p_value < FALSE_ALARMS]
+    verdict = f"show that the promised {' and '.join(broken)} failed" if broken else "contradict no promise"
+    return found, broken, f"{verdict}: {', and '.join(said)}." if said else ""
+
+
+def _rows(scores: Scores, kept: Tensor) -> Scores:
+    return {name: values[kept] for name, values in scores.items()}
+
+
+def _about_new_classes(labelled: Scores, own: Calibration, targets: Targets) -> list[str]:
+    """Name the labels that are no class of the model's, and check the promises without them."""
+    is_new = labelled["label"] < 0
+    said = [
+        f"The model has no class {listed(targets.new_classes, MOST_NAMED)}, which is the label of "
+        f"{int(is_new.sum()):,} of the rows, so those count as wrong."
+    ]
+    if finding := _promises(_rows(labelled, ~is_new), own, targets)[2]:
+        said.append(f"The other labels {finding}")
+    said.append("If a label has not arrived, leave a gap. If it is a new class, fit the model again with it.")
+    return said
 
 
 def assess(
@@ -170,6 +208,7 @@ def assess(
     profile: Profile | None,
     counts: Tensor | None,
     name_of: Callable[[int], str],
+    targets: Targets,
 ) -> Drift:
     """Test a batch for drift, from its scores and its ``counts`` under the training rows' profile."""
     recent, rows = recent_in(own), len(scores["epistemic"])
@@ -195,16 +234,17 @@ def assess(
     said.append(f"The test for drift gives a false alarm on at most {FALSE_ALARMS:.0%} of batches.")
     if drifted:
         said.append("Any promised coverage or error limit is no longer guaranteed for such rows.")
-    labelled = {name: values[scores["labelled"]] for name, values in scores.items()}
+    labelled = _rows(scores, scores["labelled"])
     count = len(labelled["epistemic"])
-    promises, broken, checked = _promises(labelled, own) if count else ({}, [], [])
-    if checked:
-        verdict = (
-            f"show that the promised {' and '.join(broken)} failed" if broken else "contradict no promise"
-        )
+    promises, broken, finding = _promises(labelled, own, targets)
+    if finding:
         labels = f"The labels of {count:,} rows" if count > 1 else "The labels so far, of one row,"
-        said.append(f"{labels} {verdict}: {', and '.join(checked)}.")
-    if broken or (drifted and count >= FEWEST_ROWS):
+        said.append(f"{labels} {finding}")
+    if targets.new_classes:
+        said += _about_new_classes(labelled, own, targets)
+    elif bias := bias_in_words(labelled, targets.about):
+        said.append(bias)
+    elif broken or (drifted and count >= FEWEST_ROWS):
         said.append(
             "Call recalibrate(x, y) with recent labelled rows, to renew its intervals, sets and limits."
         )
