@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -9,6 +10,7 @@ from torch import Tensor
 from uqhole.posteriors.matern import distances, gradient_sizes, matern
 
 LENGTHS = [2 ** (step / 2) for step in range(-8, 5)]  # in median distances
+MEDIAN = LENGTHS.index(1)
 NOISES = [10 ** (step / 2) for step in range(-8, 3)]  # as shares of the amplitude
 ROUNDS = 2
 LEAST_WEIGHT = 0.05  # so that no column is unseen when it moves far
@@ -34,26 +36,29 @@ def likeliest_metric(x: Tensor, y: Tensor, weighting: float, text: int = 0) -> M
     Columns are weighted by how much the fit depends on them, to the power ``weighting``. The last ``text``
     share one weight, since a word that no row has had must count no less than the others.
     """
-    best = _climb(x, y, x.new_ones(x.shape[1]), (8, 4))
+    # The evidence hardly tells long kernels apart, but the share of variance that they leave differs a
+    # hundredfold. A quantity's amplitude makes up for that, and the fixed prior of classes' logits cannot.
+    climb = partial(_climb, x, y, MEDIAN if y.shape[1] > 1 else len(LENGTHS) - 1)
+    best = climb(x.new_ones(x.shape[1]), (MEDIAN, 4))
     is_text, weights = torch.arange(x.shape[1]) >= x.shape[1] - text, x.new_ones(x.shape[1])
     varies = (x != x[0]).any(0) & ~is_text
     for factor in (2, 0.5) if text and varies.any() else ():
         while LEAST_WEIGHT < weights[-1] * factor < 1 / LEAST_WEIGHT:
-            tried = _climb(x, y, changed := weights.where(~is_text, weights * factor), best.indices)
+            tried = climb(changed := weights.where(~is_text, weights * factor), best.indices)
             if not tried.cost < best.cost:
                 break
             best, weights = tried, changed
     for _ in range(ROUNDS if weighting and varies.sum() > 1 else 0):
         sizes = (gradient_sizes(x * best.scales, best.coefficients) * best.scales) ** weighting
         relative = (sizes / sizes[varies].square().mean().sqrt()).nan_to_num(1).clamp(min=LEAST_WEIGHT)
-        tried = _climb(x, y, relative.where(varies, weights), best.indices)
+        tried = climb(relative.where(varies, weights), best.indices)
         if not tried.cost < best.cost:
             break
         best = tried
     return best
 
 
-def _climb(x: Tensor, y: Tensor, weights: Tensor, start: tuple[int, int]) -> Metric:
+def _climb(x: Tensor, y: Tensor, longest: int, weights: Tensor, start: tuple[int, int]) -> Metric:
     """Climb from one length and noise to the likeliest, by steps to a likelier neighbour."""
     apart = distances(x * weights, x * weights).fill_diagonal_(0)
     some = apart[:100]
@@ -62,7 +67,7 @@ def _climb(x: Tensor, y: Tensor, weights: Tensor, start: tuple[int, int]) -> Met
     tried: dict[tuple[int, int], Metric] = {}
 
     def at(length: int, noise: int) -> Metric:
-        indices = length, noise = min(max(length, 0), len(LENGTHS) - 1), min(max(noise, 0), len(NOISES) - 1)
+        indices = length, noise = min(max(length, 0), longest), min(max(noise, 0), len(NOISES) - 1)
         if indices not in tried:
             if length not in kernels:
                 kernels[length] = matern(apart / (median * LENGTHS[length]))

@@ -22,7 +22,7 @@ TRIAL_SAMPLES, MOST_TRIAL_VALUES = 32, 20_000  # the latter in rows times classe
 class ProcessSampler(ProcessPosterior):
     """Samples a quantity as the posterior has it, and logits with the mean T·f and the variance s²·v.
 
-    The prior's scale s is the same for every training set, and so the variance can only fall with data.
+    The prior's scale s is the same for every training set, so that the variance falls with data.
     """
 
     def fit(self, batches: Pairs, spares: bool = False) -> LeftOut:
