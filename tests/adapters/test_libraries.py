@@ -111,3 +111,10 @@ def test_margins_between_pairs_are_no_logits_however_the_model_is_held():
     search = GridSearchCV(make_pipeline(SVC(decision_function_shape="ovo")), {"svc__C": [1]}, cv=2)
     logits, prediction = adapter_for(search.fit(X, np.digitize(X["depth"], [-0.5, 0.5])))(X)
     assert logits.argmax(1).tolist() == prediction.tolist() == search.predict(X).tolist()
+
+
+def test_catboosts_own_variance_is_its_aleatoric_uncertainty():
+    y = X.iloc[:, 0] + np.random.default_rng(0).normal(size=len(X)) * (0.1 + (X.iloc[:, 1] > 0))
+    trained = catboost.CatBoostRegressor(**CAT, loss_function="RMSEWithUncertainty").fit(X, y)
+    found = uqhole.load(uqhole.mend(trained, X, y).save("stored")).predict(X)
+    np.testing.assert_allclose(found[["prediction", "aleatoric"]], trained.predict(X), rtol=1e-3)

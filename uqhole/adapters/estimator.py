@@ -156,11 +156,11 @@ class EstimatorAdapter(Adapter):
         scaling = self.preparation.scaling
         for start in range(0, len(raw), ROWS):
             part = raw[start : start + ROWS]
-            outputs, prediction = self._outputs(taken(rows, slice(start, start + ROWS)), part, start)
-            for each in zip(*(whole.split(CHUNK) for whole in (part, outputs, prediction)), strict=True):
-                yield Chunk(Observed(scaling(each[0]).flatten(1), each[1], each[2]), each[0])
+            outputs = self._outputs(taken(rows, slice(start, start + ROWS)), part, start)
+            for some, *said in zip(*(whole.split(CHUNK) for whole in (part, *outputs)), strict=True):
+                yield Chunk(Observed(scaling(some).flatten(1), *said), some)
 
-    def _outputs(self, rows: Any, raw: Tensor, first: int) -> tuple[Tensor, Tensor]:
+    def _outputs(self, rows: Any, raw: Tensor, first: int) -> tuple[Tensor, ...]:
         """Call the estimator. A flagged row that it refuses is found by halving, and gets typical values."""
         try:
             return self.library(self._given(rows))

@@ -164,7 +164,7 @@ class Estimator(FittedMethod):
             prediction = outputs.argmax(1) if has_classes else outputs[:, 0]
         else:
             library = adapter_for(self.models[0])
-            (logits, prediction), places = library(self._rows(x)), self._places(library.classes)
+            (logits, prediction, *_), places = library(self._rows(x)), self._places(library.classes)
             outputs = logits.new_full((len(logits), self.outputs), math.log(SMALLEST_PROBABILITY))
             outputs[:, places], prediction = logits, torch.tensor(places)[prediction]
         return Observed(prepared(x), outputs, prediction)  # on the CPU, since some devices lack float64

@@ -67,8 +67,8 @@ class LibraryAdapter(ABC):
         found = torch.from_numpy(self.logits(rows)) if classifies else self.prediction(rows)
         return found.reshape(len(found), -1)
 
-    def __call__(self, rows: Any) -> tuple[Tensor, Tensor]:
-        """Return the ``outputs`` and the ``prediction``, with as few calls of the model as will do."""
+    def __call__(self, rows: Any) -> tuple[Tensor, ...]:
+        """Return the ``outputs``, the ``prediction`` and any variance of its noise, in the fewest calls."""
         outputs = self.outputs(rows)
         if not (self.classes or self.has_labels):
             return outputs, outputs.squeeze(1)

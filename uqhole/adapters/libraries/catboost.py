@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
 
 from uqhole.adapters.libraries.base import of_margins
 from uqhole.adapters.libraries.sklearn import SklearnAdapter
@@ -27,6 +29,12 @@ class CatBoostAdapter(SklearnAdapter):
             places = pd.Index(map(str, self.classes)).get_indexer(pd.Index(said.ravel().astype(str)))
             return np.asarray(self.classes)[places]
         return said[:, 0] if self.loss == "RMSEWithUncertainty" else said  # the mean, without its variance
+
+    def __call__(self, rows: Any) -> tuple[Tensor, ...]:
+        if self.loss != "RMSEWithUncertainty":
+            return super().__call__(rows)
+        mean, variance = torch.as_tensor(self.call(self.model.predict, rows)).split(1, 1)
+        return mean, mean[:, 0], variance
 
     def probabilities(self, rows: Any) -> np.ndarray:
         if not self.is_plain:
