@@ -59,7 +59,7 @@ class TrainedBy(BaseEstimator):
                 self.classes_ = np.asarray(self.library_.classes)
         return self
 
-    def _outputs(self, x: Any) -> tuple[Tensor, Tensor]:
+    def _outputs(self, x: Any) -> tuple[Tensor, ...]:
         """Return the trained model's logits or quantities, and its own prediction."""
         if hasattr(self, "library_"):
             return self.library_(x)
