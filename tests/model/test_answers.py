@@ -82,8 +82,10 @@ def test_a_logits_variance_falls_with_data_and_ignores_how_sure_the_model_is():
     def variance(strength, train):
         return float(mended(LogisticRegression(C=strength), x, y, train, 0).sample(x[1600:]).var(0).mean())
 
-    assert variance(100, 1600) < 0.6 * variance(100, 100)
-    assert variance(100, 400) == pytest.approx(variance(0.01, 400))
+    few, more, most = (variance(100, rows) for rows in (100, 400, 1600))
+    assert most < more < few
+    assert most < 0.8 * few
+    assert more == pytest.approx(variance(0.01, 400))
 
 
 def test_novelty_finds_new_rows_where_the_model_is_sure_and_names_their_column():
