@@ -1,4 +1,4 @@
-"""Prints the table of docs/mend.md: python -m benchmarks.mending
+"""Prints the last table of docs/mend.md: python -m benchmarks.mending
 
 It reads the data sets under $UQHOLE_DATA, and keeps the networks that it trains in --out.
 """
