@@ -44,7 +44,7 @@ def test_the_mending_example():
     follow("remedies.md")
     plain, mended = stored_metrics("plain"), stored_metrics("mended")
     assert mended["test/accuracy"] == pytest.approx(plain["test/accuracy"], abs=0.01)
-    assert mended["test/epistemic"] > plain["test/epistemic"]
+    assert mended["test/epistemic"] > 3 * plain["test/epistemic"]
 
 
 def test_the_examples_that_mend_a_users_model():
