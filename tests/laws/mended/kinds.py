@@ -185,6 +185,12 @@ BOOSTERS = {
         lambda x, y: catboost.train(catboost.Pool(x, y), CAT | {"loss_function": "RMSE"}),
         ask_estimator,
     ),
+    "CatBoost with a variance": Kind(
+        rows.ARRAY_WITH_GAPS,
+        "risk",
+        lambda x, y: catboost.CatBoostRegressor(loss_function="RMSEWithUncertainty", **CAT).fit(x, y),
+        lambda model, x: Answers(model.predict(x)[:, 0], variance=model.predict(x)[:, 1]),
+    ),
 }
 
 
