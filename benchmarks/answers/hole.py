@@ -16,8 +16,8 @@ SETS = {
     "CIFAR-10": {
         "data.dataset": "cifar10",
         "data.ood": ["svhn_test_first10000.mat"],
-        "model.members": 3,
-    },  # which saves half an hour
+        "model.members": 3,  # since ten are slow on 3,072 inputs
+    },
 }
 
 
