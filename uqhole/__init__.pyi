@@ -15,6 +15,7 @@ from .backbones.pretrained import Timm as Timm
 from .backbones.pretrained import Torchvision as Torchvision
 from .backbones.resnet import ResNet18 as ResNet18
 from .backbones.transformer import Transformer as Transformer
+from .backbones.unet import UNet as UNet
 from .data.module import DataModule as DataModule
 from .errors import UserError as UserError
 from .errors import UserNotice as UserNotice
@@ -41,6 +42,7 @@ from .metrics.stateful import UncertaintyMetrics as UncertaintyMetrics
 from .model.capabilities import Capabilities as Capabilities
 from .model.decisions.deferral import ErrorLimit as ErrorLimit
 from .model.decisions.drift import Drift as Drift
+from .model.decisions.misses import MissLimit as MissLimit
 from .model.loading import load as load
 from .model.mending import mend as mend
 from .model.model import Model as Model

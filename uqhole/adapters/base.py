@@ -44,6 +44,8 @@ class Adapter(ABC):
     """Whether those are labels, and its outputs their logits."""
     takes_indices = False
     """Whether labels that are numbers are indices into the ``classes``."""
+    elements = ""
+    """``pixels`` or ``tokens``, if each of those has an output."""
     preparation: Preparation | None = None
     intake: Intake | None = None
     """What reads tables and files for it. A user's network takes its inputs as they are."""
@@ -58,6 +60,10 @@ class Adapter(ABC):
     @abstractmethod
     def state(self) -> dict[str, Any] | None:
         """Return any user's model as plain values, or enough to recognise it."""
+
+    def element_labels(self, given: Any, chunk: Chunk) -> Tensor:
+        """Code one example's labels as class indices, with −1 for none; or as quantities, with NaN."""
+        raise NotImplementedError
 
     def as_frame(self, inputs: Any) -> Any:
         return inputs

@@ -1,6 +1,9 @@
 """Reading a network's inputs, as users hold them, in batches with any labels."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +12,10 @@ import pandas as pd
 import torch
 from scipy import sparse
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, default_collate
 
-from uqhole.core.batch import CHUNK, LABEL_KEYS, require_pair
+from uqhole.core.batch import LABEL_KEYS, require_pair
+from uqhole.core.description import CHUNK
 from uqhole.core.inputs import Inputs, in_chunks, leaves, tensors_in
 from uqhole.data.readers.in_memory import as_array
 from uqhole.data.tables.frames import as_frame, is_frame
@@ -80,6 +84,19 @@ def _split(batch: Any) -> Labelled:
     return _tree(x), None if y is None else _tensor(y)
 
 
+def _are_images(parts: list[Any]) -> bool:
+    """Say whether a list holds single images of several sizes, and so no batches of one network's inputs."""
+    return len({part.shape[1:] for part in parts}) > 1 and {len(part) for part in parts} in ({1}, {3})
+
+
+def _collated(examples: Iterable[Any]) -> Iterator[Any]:
+    """Batch consecutive examples of one shape, since images and texts differ in size."""
+    for shapes, alike in groupby(examples, lambda own: [getattr(part, "shape", ()) for part in leaves(own)]):
+        size = min(max(BATCH_VALUES // sum(map(math.prod, shapes)), 1), DATASET_BATCH)
+        while group := list(islice(alike, size)):
+            yield default_collate(group)
+
+
 def batches_of(data: Any, axes: int | None, is_tuple: bool, has_rows: bool) -> Iterator[Labelled]:
     """Go through a loader, a Dataset or arrays in batches.
 
@@ -88,12 +105,17 @@ def batches_of(data: Any, axes: int | None, is_tuple: bool, has_rows: bool) -> I
     """
     require(not isinstance(data, str | Path), "A network takes a DataLoader or arrays, and not a path.")
     if isinstance(data, Dataset):
-        data = DataLoader(data, DATASET_BATCH)
+        data = _collated(DataLoader(data, 1, collate_fn=itemgetter(0)))
     first = data[0] if isinstance(data, list) and data else None
     if np.isscalar(first) or (isinstance(first, list) and not _is_array(first[0])):
         data = _tensor(data)
-    elif first is not None and _is_array(first) and axes == first.ndim + 1:  # a list of single inputs
-        data = torch.stack(list(map(_tensor, data)))
+    elif (
+        first is not None
+        and _is_array(first)
+        and (axes or 4) == first.ndim + 1
+        and (axes or _are_images(data))
+    ):
+        data = _collated(map(_tensor, data))
     if not (_is_array(data) or _is_object(data) or isinstance(data, Mapping | tuple)):
         kind = type(data).__name__
         require(isinstance(data, Iterable), f"A network takes a DataLoader or arrays, not a {kind}.")
@@ -111,7 +133,7 @@ def batches_of(data: Any, axes: int | None, is_tuple: bool, has_rows: bool) -> I
         len(counts) == 1 and 0 not in counts,
         f"The arrays must have one number of rows, not {sorted(counts)}.",
     )
-    size = min(max(BATCH_VALUES // sum(part[0].numel() for part in leaves(x)), 8), CHUNK)
+    size = min(max(BATCH_VALUES // sum(part[0].numel() for part in leaves(x)), 1), CHUNK)
     for index, part in enumerate(in_chunks(x, size)):
         yield part, None if y is None else y[index * size : (index + 1) * size]
 
@@ -128,7 +150,6 @@ def first_batches(batches: Iterator[Labelled], y: Any, classes: Any) -> tuple[li
         head.append(batch)
         if sum(row_count(x) or 1 if own is None else len(own) for x, own in head) >= TELLING_ROWS:
             break
-    require(head, "The loader gives no batch.")
     own = [labels for _, labels in head if labels is not None]
     if y is None and not own:
         return head, None

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,12 +20,15 @@ class Observed(NamedTuple):
         outputs: The trained model's logits, or its quantities in the user's units, as [rows, outputs].
         prediction: The trained model's own class places or quantities.
         variance: That of the noise round each quantity, if the trained model gives it. Otherwise it is empty.
+        mask: With an output for each token, false at padding. The features and outputs of pixels and tokens
+            end in their grid, and they have no ``prediction`` here.
     """
 
     features: Tensor
     outputs: Tensor
     prediction: Tensor
     variance: Tensor = torch.zeros(0)
+    mask: Tensor = torch.zeros(0)
 
 
 class Chunk(NamedTuple):
@@ -36,6 +40,7 @@ class Chunk(NamedTuple):
         labels: Those that a loader holds.
         whole: The inputs in full, where ``raw`` is only a summary of them. Copies are known by these.
         padding: The token id that pads them, if they are token ids.
+        sizes: The height and width that images with masks had before they were resized, as [rows, 2].
     """
 
     x: Inputs
@@ -43,6 +48,7 @@ class Chunk(NamedTuple):
     labels: Tensor | None = None
     whole: Inputs = None
     padding: int | None = None
+    sizes: np.ndarray | None = None
 
     @property
     def keys(self) -> Tensor:

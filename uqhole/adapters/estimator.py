@@ -31,7 +31,7 @@ from uqhole.adapters.intake import NAME, Intake, by_position
 from uqhole.adapters.libraries import LibraryAdapter, adapter_for
 from uqhole.adapters.schema import ColumnForm, Schema, collected, taken
 from uqhole.config.trust import Trust, may_hold
-from uqhole.core.batch import CHUNK
+from uqhole.core.description import CHUNK
 from uqhole.core.inputs import joined
 from uqhole.core.seeds import derive_seed
 from uqhole.core.text import fold

@@ -9,7 +9,7 @@ from torch import nn
 
 from uqhole.adapters.base import blaming
 from uqhole.adapters.batches import DATASET_BATCH, Labelled
-from uqhole.adapters.chunks import Chunk
+from uqhole.adapters.chunks import Chunk, Reading
 from uqhole.adapters.network import NetworkAdapter
 from uqhole.adapters.outputs import OutputFormat
 from uqhole.core.inputs import joined, mapped
@@ -53,6 +53,10 @@ class HuggingFaceAdapter(NetworkAdapter):
             f"A {self.name} has no head, and predicts nothing. Mend the classifier that you trained on it.",
         )
 
+    def fit(self, x: Any, y: Any, task: Any, classes: Any, ignored: float | None = None) -> Reading:
+        own = getattr(self._config, "semantic_loss_ignore_index", None)
+        return super().fit(x, y, task, classes, own if ignored is None else ignored)
+
     def _declared(self) -> OutputFormat:
         names = [str(name) for _, name in sorted(self._config.id2label.items())]
         problem = getattr(self._config, "problem_type", None)
@@ -75,7 +79,8 @@ class PipelineAdapter(HuggingFaceAdapter):
         kinds = ("TextClassificationPipeline", "ImageClassificationPipeline")
         require(
             any(is_instance(pipeline, kind) for kind in kinds),
-            f"mend takes a pipeline for text-classification or image-classification, not {pipeline.task}.",
+            f"mend takes a pipeline for text-classification or image-classification, not {pipeline.task}. "
+            "For tokens or pixels, give its model, with the tensors that its tokenizer or processor makes.",
         )
         super().__init__(pipeline.model, features)
         self.pipeline = pipeline

@@ -140,7 +140,7 @@ class Intake:
         if (numbers := self._plain_numbers(inputs)) is not None:
             return numbers
         if self.scaling and (self.encoder or self.scaling.pixels) and (pictures := self._pictures(inputs)):
-            return images.read_each(pictures, self.reader.image_size, self.reader.interpolation)
+            return images.read_each(pictures, self.reader.side, self.reader.interpolation)
         if not isinstance(inputs, str | Path):
             inputs = self._as_trained(inputs)
             if not self.scaling:

@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import torch
 
 from uqhole.adapters.base import Adapter
 from uqhole.adapters.chunks import Chunk, Reading
+from uqhole.adapters.dense import DenseFormat
 from uqhole.adapters.intake import Intake
-from uqhole.core.batch import CHUNK
+from uqhole.core.description import CHUNK
 from uqhole.core.inputs import Inputs, in_chunks, magnitudes, placed
 from uqhole.data.examples import Examples, Subset
 from uqhole.data.preparation import Preparation
@@ -22,9 +24,11 @@ class MethodAdapter(Adapter):
 
     def __init__(self, method: Any, preparation: Preparation | None, reader: Reader | None = None) -> None:
         about, self.method, self.name = method.description, method, method.name
-        numbered = list(range(about.outputs)) if method.likelihood.has_classes else None
+        numbered = (
+            list(range(about.outputs)) if about.task == "classification" and not about.targets else None
+        )
         self.classes = preparation.targets.classes if preparation else numbered
-        self.several, self.preparation = about.targets, preparation
+        self.several, self.elements, self.preparation = about.targets, about.elements, preparation
         self.intake = Intake(about, preparation, reader, method.device)
         self._takes_tree = about.dtypes is not None
 
@@ -35,8 +39,14 @@ class MethodAdapter(Adapter):
         if self._takes_tree:
             tree = self.intake.tree(inputs)
             return Examples(magnitudes(tree), None), map(self._chunk, in_chunks(tree, CHUNK))
-        examples = self.intake.read(inputs)
-        parts: Iterable[torch.Tensor] = examples.inputs.split(CHUNK)
+        examples, size = self.intake.read(inputs), self.method.description.chunk
+        parts: Iterable[torch.Tensor] = examples.inputs.split(size)
+        if self.elements:
+            own = np.broadcast_to(examples.inputs.shape[2:], (len(examples), examples.inputs.dim() - 2))
+            sizes = np.split(own if examples.sizes is None else examples.sizes, range(size, len(own), size))
+            return examples, (
+                self._chunk(raw)._replace(sizes=each) for raw, each in zip(parts, sizes, strict=True)
+            )
         texts = (Subset.whole(examples).texts(slice(at, at + CHUNK)) for at in range(0, len(examples), CHUNK))
         return examples, map(self._chunk, parts, texts)
 
@@ -44,6 +54,12 @@ class MethodAdapter(Adapter):
         method, scaling = self.method, self.intake.scaling
         x = scaling.for_method(raw, method.takes_raw, texts) if scaling and not scaling.tree else raw
         return Chunk(placed(x, method.device, method.dtype), magnitudes(raw), whole=raw)
+
+    def element_labels(self, given: Any, chunk: Chunk) -> torch.Tensor:
+        if legend := self.intake.reader.legend:
+            return legend.read(given)
+        about = DenseFormat(self.elements, "", 1, classes=self.classes)
+        return about.labels(given, chunk.raw.shape[2:])
 
     def state(self) -> None:
         return None

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import asdict, dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -17,14 +17,15 @@ from torch.utils.data import DataLoader, Dataset
 from uqhole.adapters.base import Adapter, ReferenceRows, blaming, require_features, require_same
 from uqhole.adapters.batches import Labelled, batches_of, can_be_cut, first_batches, row_count
 from uqhole.adapters.chunks import Chunk, Observed, Reading
+from uqhole.adapters.dense import DenseFormat, find_dense_format, first_labels, is_dense
 from uqhole.adapters.fingerprint import WATCHED_VALUES
-from uqhole.adapters.outputs import OutputFormat, find_format
+from uqhole.adapters.outputs import OutputFormat, find_format, named_classes
 from uqhole.backbones.backbone import call_of
 from uqhole.backbones.features import FeatureLayer, LayerCall, averaged, linear_layers, traced
 from uqhole.backbones.modes import evaluating
 from uqhole.core.batch import BATCH_HOOKS
 from uqhole.core.description import Task
-from uqhole.core.inputs import Inputs, in_order, magnitudes, mapped, tensors_in
+from uqhole.core.inputs import Inputs, in_order, magnitudes, main_tensor, mapped, tensors_in
 from uqhole.core.seeds import CPU, generator, sampling, seeded
 from uqhole.data.examples import Examples
 from uqhole.data.readers.in_memory import is_data
@@ -78,7 +79,7 @@ class NetworkAdapter(Adapter):
         self._lookups = [m for m in self.network.modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag)]
         self._padding = self._lookups[0].padding_idx if self._lookups else None
 
-    def fit(self, x: Any, y: Any, task: Task | None, classes: Any) -> Reading:
+    def fit(self, x: Any, y: Any, task: Task | None, classes: Any, ignored: float | None = None) -> Reading:
         """Find what the network takes and gives from the first training rows, and read all of those rows."""
         self._require_callable()
         require(
@@ -87,9 +88,16 @@ class NetworkAdapter(Adapter):
         if classes is not None:
             task, classes = "classification", np.asarray(classes).tolist()
         batches, declared = self._batches(x, y is not None), self._declared()
+        require(first := list(islice(batches, 1)), "The loader gives no batch.")
+        (self._first_batch, own), batches = first[0], chain(first, batches)
+        trial = self._fit_inputs(self._first_batch, as_frame(x).columns.tolist() if is_frame(x) else None)
+        if is_dense(result := self._call(trial)[0], row_count(trial), own := first_labels(own, y)):
+            dense = find_dense_format(result, trial, own, declared, task)
+            self._fit_dense(
+                replace(dense, classes=named_classes(dense.classes, classes), ignored=ignored), trial
+            )
+            return Examples(torch.zeros(0), None), self._chunks(batches)
         head, labels = first_batches(batches, y, classes or declared.classes)
-        self._first_batch = head[0][0]
-        trial = self._fit_inputs(head[0][0], as_frame(x).columns.tolist() if is_frame(x) else None)
         name, layers = self._feature_module(), linear_layers(self.network)
         result, calls = self._call(trial, {*layers, name} - {None})
         linear = [call for call in calls if call.name in layers]
@@ -104,6 +112,15 @@ class NetworkAdapter(Adapter):
             self.features = FeatureLayer.before(linear, outputs)
         return Examples(torch.zeros(0), None), self._chunks(chain(head, batches))
 
+    def _fit_dense(self, dense: DenseFormat, trial: Inputs) -> None:
+        self._set_outputs(dense)
+        if (name := self._feature_module()) is not None:
+            self.features = FeatureLayer(name, takes_outputs=True)
+        elif self.features is None:
+            one = mapped(lambda part: part[:1], trial) if can_be_cut(trial) else trial
+            width = dense.raw(self._call(one)[0]).shape[1]
+            self.features = dense.last_layer(*self._call(one, linear_layers(self.network, width)))
+
     def reference_rows(self, x: Any) -> ReferenceRows:
         """Try the first training batch, since a loader may be read only once. The adapter then forgets it."""
         batch, self._first_batch = self._first_batch, None
@@ -112,17 +129,24 @@ class NetworkAdapter(Adapter):
         def read(rows: slice) -> list[Chunk]:
             return [self._observe(mapped(lambda part: part[rows], batch) if has_rows else batch, None)]
 
+        is_half = any(weights.is_floating_point() and weights.itemsize < 4 for weights in self._weights())
+        if self.elements:  # whose outputs are handed on as they are
+            return ReferenceRows(read, torch.zeros(0), has_rows, 0.05 if is_half else 2e-3)
         outputs = self.outputs.parts(self._call(batch)[0])[0]
         prediction = self.outputs.decoded(in_float64(outputs).cpu())[1]
-        is_half = any(weights.is_floating_point() and weights.itemsize < 4 for weights in self._weights())
         return ReferenceRows(read, prediction, has_rows, 0.05 if is_half or outputs.itemsize < 4 else 2e-3)
 
     def _declared(self) -> OutputFormat:
         """Return what the network says of its own task, classes or targets."""
         return OutputFormat()
 
-    def _set_outputs(self, outputs: OutputFormat) -> None:
-        self.outputs, self.classes, self.several = outputs, outputs.classes, outputs.targets
+    def _set_outputs(self, outputs: OutputFormat | DenseFormat) -> None:
+        self.outputs: Any = outputs
+        self.classes = outputs.classes
+        if isinstance(outputs, DenseFormat):
+            self.elements = outputs.elements
+            return
+        self.several = outputs.targets
         self.has_labels = bool(outputs.targets) and outputs.task == "classification"
         self.takes_indices = outputs.takes_indices
 
@@ -198,13 +222,42 @@ class NetworkAdapter(Adapter):
         given = in_order(given, self.inputs.names)
         layer, x = self.features if isinstance(self.features, FeatureLayer) else None, self._placed(given)
         result, calls = self._call(given, [layer.name] if layer else [])
-        outputs, *variance = self.outputs.parts(result)
         if layer:
             require(calls, f"The {self.name} skips its module {layer.name!r}. Name another as `features`.")
+        observed = (self._of_elements if self.elements else self._of_rows)(x, result, layer, calls)
+        if not self.inputs.has_rows:  # so copies are known by their features, without the rounding errors
+            return Chunk(
+                observed, torch.zeros(len(observed.features), 1), labels, observed.features.bfloat16()
+            )
+        x = {k: v for k, v in x.items() if tensors_in(v)} if isinstance(x, Mapping) else x
+        x = x if can_be_cut(x) else tensors_in(x)  # without any texts
+        return Chunk(observed, _magnitudes(x), labels, x, (self._padding or 0) if self._lookups else None)
+
+    def _of_elements(
+        self, x: Inputs, result: Any, layer: FeatureLayer | None, calls: list[LayerCall]
+    ) -> Observed:
+        outputs, mask, none = self.outputs.outputs(result, x), self._token_mask(x), torch.zeros(0)
+        if layer:
+            found = calls[-1].outputs if layer.takes_outputs else calls[-1].inputs
+        else:
+            with self._running():
+                found = self.features(self._placed(x)) if callable(self.features) else main_tensor(x)
+        features = self.outputs.features(torch.as_tensor(found), outputs, calls[-1].module if layer else None)
+        mask = mask if mask is not None and mask.shape == outputs[:, 0].shape else none
+        return Observed(features.cpu(), outputs.cpu(), none, none, mask.cpu())
+
+    def element_labels(self, given: Any, chunk: Chunk) -> Tensor:
+        return self.outputs.labels(given, chunk.x.outputs.shape[2:])
+
+    def _of_rows(
+        self, x: Inputs, result: Any, layer: FeatureLayer | None, calls: list[LayerCall]
+    ) -> Observed:
+        outputs, *variance = self.outputs.parts(result)
+        if layer:
             features = layer.pooled(calls[-1], outputs, self._token_mask(x))
         elif callable(self.features):
             with self._running():
-                features = averaged(torch.as_tensor(self.features(self._placed(given))), self._token_mask(x))
+                features = averaged(torch.as_tensor(self.features(self._placed(x))), self._token_mask(x))
         else:
             features = torch.cat([part.reshape(len(part), -1) for part in tensors_in(x)], 1)
         require(
@@ -214,12 +267,7 @@ class NetworkAdapter(Adapter):
         )
         features = features.to(CPU, torch.promote_types(features.dtype, torch.float32))
         outputs, *variance = (in_float64(part).cpu() for part in (outputs, *variance))
-        observed = Observed(features, *self.outputs.decoded(outputs), *variance)
-        if not self.inputs.has_rows:  # so copies are known by their features, without the rounding errors
-            return Chunk(observed, torch.zeros(len(features), 1), labels, features.bfloat16())
-        x = {k: v for k, v in x.items() if tensors_in(v)} if isinstance(x, Mapping) else x
-        x = x if can_be_cut(x) else tensors_in(x)  # without any texts
-        return Chunk(observed, _magnitudes(x), labels, x, (self._padding or 0) if self._lookups else None)
+        return Observed(features, *self.outputs.decoded(outputs), *variance)
 
     def _token_mask(self, x: Inputs) -> Tensor | None:
         """Return a mask [rows, tokens] that is false at padding, if the inputs or the network name that."""
@@ -293,7 +341,9 @@ class NetworkAdapter(Adapter):
         if self.inputs.shape is None or self.inputs.takes_ids:
             return None
         seen = self._observe(torch.rand(4, *self.inputs.shape, generator=generator("probe")), None).x
-        parts = map(in_float64, (seen.features, seen.outputs))
+        parts = (
+            in_float64(p.flatten(2).mean(2) if self.elements else p) for p in (seen.features, seen.outputs)
+        )
         return torch.cat([part / part.abs().max().clamp(min=1e-30) for part in parts], 1)
 
     def state(self) -> dict[str, Any]:
@@ -320,7 +370,9 @@ class NetworkAdapter(Adapter):
         )
         self.features = FeatureLayer(**features) if isinstance(features, dict) else features or self.features
         self.inputs = InputFormat(**state["inputs"])
-        self._set_outputs(OutputFormat(**state["outputs"]))
+        self._set_outputs(
+            (DenseFormat if "elements" in state["outputs"] else OutputFormat)(**state["outputs"])
+        )
         require_same(self._probe(), state["probe"], name, tolerance=0.02)  # another device rounds otherwise
 
 

@@ -52,12 +52,7 @@ class OutputFormat:
     def named(self, classes: list[Any] | None, columns: Any) -> "OutputFormat":
         """Take the user's names for the classes, or those of the labels' columns for unnamed targets."""
         if classes is not None:
-            count = len(self.classes or ())
-            require(
-                len(set(classes)) == len(classes) == count,
-                f"The network has {count} classes, and `classes` must name each once.",
-            )
-            return replace(self, classes=classes, takes_indices=False)
+            return replace(self, classes=named_classes(self.classes, classes), takes_indices=False)
         is_unnamed = columns is not None and self.targets == [str(index) for index in range(len(columns))]
         return replace(self, targets=list(map(str, columns))) if is_unnamed else self
 
@@ -84,6 +79,15 @@ class OutputFormat:
             )
         logits = outputs.clamp(min=SMALLEST_PROBABILITY).log() if self.are_probabilities else outputs
         return logits.maximum(logits.amax(1, keepdim=True) - 1e4), outputs.argmax(1)  # a mask's −∞
+
+
+def named_classes(own: list[Any] | None, names: list[Any] | None) -> list[Any] | None:
+    """Return the user's names for a network's classes, or else its own."""
+    require(
+        names is None or len(set(names)) == len(names) == len(own or ()),
+        f"The network has {len(own or ())} classes, and `classes` must name each once.",
+    )
+    return names or own
 
 
 def named_tensors(result: Any) -> dict[str, Tensor]:
@@ -163,17 +167,21 @@ def find_format(
     return replace(found, variance=noise and (names.index(noise[0]), noise[1]))
 
 
+def is_vector(part: Tensor, rows: int | None) -> bool:
+    """Say whether a tensor has a vector for each example. The ``rows`` may be the nodes of fewer graphs."""
+    return part.dim() > 0 and all(size == 1 for size in part.shape[2:]) and len(part) <= (rows or len(part))
+
+
 def _vectors(result: Any, rows: int | None) -> dict[str, Tensor]:
     """Return the tensors of a result that have a vector for each example, as [rows, width]."""
     tensors, found = named_tensors(result), {}
     for name, part in tensors.items():
         part = part.reshape(1, -1) if rows == 1 and part.dim() < 2 else part  # a squeezed batch
-        # The inputs' rows may be the nodes of graphs, which outnumber the examples.
-        if part.dim() and all(size == 1 for size in part.shape[2:]) and len(part) <= (rows or len(part)):
+        if is_vector(part, rows):
             found[name] = part.reshape(len(part), -1)
     require(tensors, f"The network's {type(result).__name__} holds no tensor. Return logits or a quantity.")
     shapes = listed(list(part.shape) for part in tensors.values())
-    require(found, f"The outputs have the shape {shapes}. One for each pixel or each token is not supported.")
+    require(found, f"The outputs have the shape {shapes}, which has no row for each example.")
     return found
 
 
@@ -184,7 +192,7 @@ def _joined(results: list[dict[str, Tensor]], tried: dict[str, Tensor]) -> dict[
         parts = [in_float64(result[name]).cpu() for result in results]
         if all(part.dim() < 2 or part.shape[1] == first.shape[1] for part in parts):
             found[name] = torch.cat([part.reshape(-1, first.shape[1]) for part in parts])
-    require(found, "The outputs' width changes with the batch. One for each token is not supported.")
+    require(found, "The outputs' width changes with the batch. For tokens, return [batch, tokens, classes].")
     return found
 
 

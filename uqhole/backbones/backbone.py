@@ -10,8 +10,11 @@ from torch import Tensor, nn
 
 from uqhole.backbones.modes import evaluating, start_training, uncompiled
 from uqhole.core.batch import BATCH_HOOKS
-from uqhole.core.inputs import Inputs
+from uqhole.core.grids import resized
+from uqhole.core.inputs import Inputs, main_tensor
 from uqhole.errors import UserError, notify, require
+
+FOR_PIXELS = "An output for each pixel needs masks, as in a folder with images/ and masks/."
 
 
 class Backbone(Protocol):
@@ -33,8 +36,13 @@ class SplitNetwork(nn.Module):
         return self.head(self.trunk(x))
 
 
-def build_network(backbone: Backbone, shape: Any, outputs: int, blank: Inputs) -> nn.Module:
-    """Build a fresh network, and try it on a ``blank`` batch so that a misfit shows before training."""
+def build_network(
+    backbone: Backbone, shape: Any, outputs: int, blank: Inputs, segments: bool = False
+) -> nn.Module:
+    """Build a fresh network, and try it on a ``blank`` batch so that a misfit shows before training.
+
+    One that ``segments`` has an output for each pixel. Coarser outputs are interpolated to the input's size.
+    """
     try:
         network = backbone(shape=shape, outputs=outputs)
     except TypeError as error:
@@ -49,7 +57,7 @@ def build_network(backbone: Backbone, shape: Any, outputs: int, blank: Inputs) -
     if not isinstance(blank, Tensor):
         network.register_forward_pre_hook(_as_arguments, with_kwargs=True)
     if not isinstance(network, SplitNetwork):
-        network.register_forward_hook(_as_logits)
+        network.register_forward_hook(_as_maps if segments else _as_logits)
     try:
         logits = trial_outputs(network, blank)
     except (RuntimeError, ValueError, IndexError, AssertionError) as error:
@@ -62,12 +70,15 @@ def build_network(backbone: Backbone, shape: Any, outputs: int, blank: Inputs) -
             f"Size its layers from its `shape` argument.{windows}"
         ) from error
     found = list(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
+    wanted = [2, outputs, *(shape[1:] if segments else ())]
+    advice = "Size its last layer from its `outputs` argument."
+    if isinstance(logits, Tensor) and logits.dim() != len(wanted):
+        advice = (
+            "The data has masks, so use a backbone such as UNet." if segments else f"{advice} {FOR_PIXELS}"
+        )
     require(
-        found == [2, outputs],
-        f"The backbone {name} turned 2 examples into {found}, not a tensor of shape [2, {outputs}]. "
-        "Size its last layer from its `outputs` argument."
-        + " An output for each pixel or each token is not supported."
-        * (isinstance(logits, Tensor) and logits.dim() > 2),
+        found == wanted,
+        f"The backbone {name} turned 2 examples into {found}, not a tensor of shape {wanted}. {advice}",
     )
     if not isinstance(network, SplitNetwork):
         network.register_forward_hook(_require_tensor)
@@ -145,6 +156,13 @@ def logits_of(outputs: Any) -> Any:
 def _as_logits(_: nn.Module, __: object, outputs: Any) -> Any:
     """Take a result's logits, but not from a tuple such as Inception's, whose other outputs need a loss."""
     return None if isinstance(outputs, Tensor | tuple) else logits_of(outputs)
+
+
+def _as_maps(_: nn.Module, inputs: tuple[Any, ...], outputs: Any) -> Any:
+    """Take torchvision's ``out`` or Hugging Face's ``logits``, at the input's size."""
+    maps = logits_of(outputs.get("out", outputs) if isinstance(outputs, Mapping) else outputs)
+    fits = isinstance(maps, Tensor) and maps.dim() == (x := main_tensor(inputs)).dim()
+    return resized(maps, x.shape[2:]) if fits else maps
 
 
 def _require_tensor(network: nn.Module, _: object, outputs: object) -> None:

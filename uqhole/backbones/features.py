@@ -16,6 +16,15 @@ from uqhole.core.inputs import Inputs, tensors_in
 from uqhole.errors import require
 
 
+def last_feature_maps(network: nn.Module, x: Inputs, outputs: int) -> Tensor:
+    """Return the inputs [examples, width, *grid] of the last convolution that has this many outputs."""
+    network = network[-1] if isinstance(network, nn.ModuleList) else network
+    calls = traced(network, linear_layers(network, outputs), lambda: network(x))[1]
+    calls = [call for call in calls if isinstance(call.module, _ConvNd)]
+    require(calls, "ResidualGP needs a network whose outputs come from a convolution. Use DeepEnsemble.")
+    return calls[-1].inputs
+
+
 def last_features(network: nn.Module, x: Inputs) -> Tensor:
     """Return the inputs [examples, width] of the last linear layer. An ensemble gives its last member's."""
     network = network[-1] if isinstance(network, nn.ModuleList) else network
@@ -66,9 +75,14 @@ def are_close(first: Tensor, second: Tensor) -> bool:
     )
 
 
-def linear_layers(network: nn.Module) -> list[str]:
-    """Return the names of the linear and convolutional layers."""
-    return [name for name, layer in network.named_modules() if isinstance(layer, nn.Linear | _ConvNd)]
+def linear_layers(network: nn.Module, width: int | None = None) -> list[str]:
+    """Return the names of the linear and convolutional layers, or of those with this many outputs."""
+    return [
+        name
+        for name, layer in network.named_modules()
+        if isinstance(layer, nn.Linear | _ConvNd)
+        and width in (None, layer.out_features if isinstance(layer, nn.Linear) else layer.out_channels)
+    ]
 
 
 @dataclass(frozen=True)

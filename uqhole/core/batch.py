@@ -16,10 +16,6 @@ from uqhole.errors import require
 Pairs = Iterable[tuple[Inputs, Tensor]]
 """Batches of inputs and targets."""
 
-CHUNK = 512
-"""Training examples that go through a network at a time, outside training."""
-
-
 BATCH_HOOKS = ("on_before_batch_transfer", "on_after_batch_transfer")
 """Where Lightning lets a module change each batch."""
 LABEL_KEYS = ("labels", "label", "y", "target", "targets")
@@ -74,7 +70,8 @@ class Batch(NamedTuple):
     """One process's part of a batch.
 
     ``x`` is [batch, *shape], or a tree of such, and ``y`` is [batch]; both gain a leading [members] axis when
-    each member has batches of its own. ``rows`` gives each example's place in its set.
+    each member has batches of its own. Masks to evaluate are a list, each at its own size.
+    ``rows`` gives each example's place in its set.
     ``count`` is the number of real examples: a process with none gets one filler and a count of 0.
     ``weight`` scales the mean loss so that processes and accumulated batches add up to one batch.
     In evaluation, ``outside`` marks the examples that lie outside the training data, and ``keys`` may hold
@@ -83,7 +80,7 @@ class Batch(NamedTuple):
     """
 
     x: Inputs
-    y: Tensor
+    y: Any
     rows: Tensor
     count: int  # type: ignore[assignment]
     weight: float = 1.0

@@ -1,5 +1,6 @@
 """What a method needs to know about a data set, and what it needs of one."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -11,6 +12,9 @@ from uqhole.core.inputs import Inputs, mapped
 from uqhole.errors import require
 
 Task = Literal["classification", "regression"]
+CHUNK = 512
+"""Training examples that go through a network at a time, outside training."""
+CHUNK_VALUES = 2**20
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,9 @@ class DataDescription:
     """Whether those are token ids."""
     nonnegative: Any = False
     """Whether no training row's quantity was below 0; for several, a list."""
+    elements: str = ""
+    """``pixels`` or ``tokens``, if each of those has an output. ``classes`` then has any names of theirs."""
+    classes: list[Any] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(
@@ -45,9 +52,23 @@ class DataDescription:
     @property
     def kind(self) -> str:
         """Name its likelihood."""
+        if self.elements:
+            return "fields" if self.task == "regression" else "masks" if self.elements == "pixels" else "tags"
         return (
             {"classification": "labels", "regression": "quantities"}[self.task] if self.targets else self.task
         )
+
+    @property
+    def observations(self) -> int:
+        """Count the training examples, or their pixels if each has a label."""
+        return self.size * (math.prod(self.shape[1:]) if self.elements else 1)
+
+    @property
+    def chunk(self) -> int:
+        """Give the examples that go through a network at a time, outside training."""
+        if not self.elements:
+            return CHUNK
+        return min(max(CHUNK_VALUES // (math.prod(self.shape[1:]) * max(self.outputs, 8)), 1), CHUNK)
 
     def of_target(self, index: int) -> "DataDescription":
         """Describe the data as if that one of its ``targets`` were the only one."""

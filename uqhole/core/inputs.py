@@ -43,6 +43,11 @@ def tensors_in(tree: Any) -> list[Tensor]:
     return [leaf for leaf in leaves(tree) if isinstance(leaf, Tensor)]
 
 
+def main_tensor(x: Inputs) -> Tensor:
+    """Return the first of the inputs' tensors that has the most axes: the image, or the tokens."""
+    return max(tensors_in(x), key=Tensor.dim)
+
+
 def in_order(x: Inputs, names: Any) -> Inputs:
     """Put a dictionary's entries in the order of these ``names``, and any others after them."""
     if not isinstance(x, Mapping):

@@ -11,11 +11,13 @@ class Sampled(NamedTuple):
     """Holds a batch's samples, and what only some samplers know beside them.
 
     Attributes:
-        samples: [samples, batch, outputs].
+        samples: [samples, batch, outputs], followed by any grid of pixels or tokens.
         prediction: That of a trained model which the samples surround. Otherwise they make their own.
         unexplained: The share [batch] of a Gaussian process's prior variance that the training rows leave.
         noise: What multiplies a quantity's noise level in each row, as [batch, *elements].
         undated: If the samples are at a trend's level, the epistemic uncertainty [batch] without that.
+        variance: For pixels or tokens, that of the outputs round a single sample, as [batch, *grid].
+        mask: For tokens, false at padding, as [batch, tokens].
     """
 
     samples: Tensor
@@ -23,6 +25,8 @@ class Sampled(NamedTuple):
     unexplained: Tensor | None = None
     noise: Tensor | None = None
     undated: Tensor | None = None
+    variance: Tensor | None = None
+    mask: Tensor | None = None
 
     def like(self, other: Tensor) -> "Sampled":
         """Give the samples the device and the precision of another tensor."""
@@ -41,7 +45,7 @@ class Sampled(NamedTuple):
     @classmethod
     def of_targets(cls, each: Sequence["Sampled"], join: Callable[[Sequence[Tensor]], Tensor]) -> "Sampled":
         """Join what was drawn for each of several targets, before any level is put back."""
-        samples, *others, _ = zip(*each, strict=True)
+        samples, *others = list(zip(*each, strict=True))[:4]
         prediction, unexplained, noise = (
             None if part[0] is None else torch.stack(part, 1) for part in others
         )

@@ -47,6 +47,10 @@ class Examples:
     """How each row is packed, if an input is several tensors."""
     texts: tuple[np.ndarray, ...] = ()
     """The cells of each column of free text, for an estimator that reads those itself."""
+    masks: str | None = None
+    """A hash of the masks, if the labels are their files' paths."""
+    sizes: np.ndarray | None = None
+    """The height and width that images had before they were resized, where their maps need that."""
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -95,7 +99,7 @@ class Examples:
         digest = hashlib.sha256(repr((self.inputs.shape, self.categorical)).encode())
         for block in [self.stamp.encode()] if self.stamp else (b.tobytes() for b in self._blocks()):
             digest.update(block)
-        for column in (self.labels, self.groups):
+        for column in (np.array(self.masks) if self.masks else self.labels, self.groups):
             digest.update(repr(None if column is None else column.tolist()).encode())
         digest.update(b"" if self.weights is None else self.weights.numpy().tobytes())
         digest.update(b"" if self.times is None else self.times.tobytes())

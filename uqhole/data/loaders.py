@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uqhole.core.batch import CHUNK, Batch, BatchPlan, NamedSet, Pairs, TrainingSet
-from uqhole.core.description import DataDescription
+from uqhole.core.batch import Batch, BatchPlan, NamedSet, Pairs, TrainingSet
+from uqhole.core.description import CHUNK, DataDescription
 from uqhole.core.inputs import Inputs
 from uqhole.core.seeds import derive_seed, generator
 from uqhole.data.augmentation import Augmentation
@@ -19,6 +19,7 @@ from uqhole.data.examples import Subset
 from uqhole.data.lazy import Request
 from uqhole.data.preprocessing import InputScaling
 from uqhole.data.readers import limits
+from uqhole.data.readers.masks import MaskFiles
 from uqhole.errors import require
 from uqhole.posteriors.trend import Trend
 
@@ -76,12 +77,12 @@ class Preprocessed:
 @dataclass(frozen=True, eq=False)
 class _InOrder:
     inputs: Preprocessed
-    targets: Tensor
+    targets: Tensor | MaskFiles
     chunks: int
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         places = torch.arange(len(self.targets)).tensor_split(self.chunks)
-        return zip(self.inputs.at(places), self.targets.tensor_split(self.chunks), strict=True)
+        return zip(self.inputs.at(places), (self.targets[rows] for rows in places), strict=True)
 
 
 @dataclass(eq=False)
@@ -94,7 +95,7 @@ class TrainingBatches(TrainingSet):
 
     description: DataDescription
     inputs: Tensor | Preprocessed
-    targets: Tensor
+    targets: Any
     batch_size: int
     plan: BatchPlan
     shard: Shard
@@ -146,7 +147,9 @@ class TrainingBatches(TrainingSet):
         return super().given_labels() if self.labels_as_given is None else self.labels_as_given
 
     def in_order(self) -> Pairs:
-        chunks = math.ceil(len(self.inputs) / CHUNK)  # of even sizes, which BatchNorm's statistics need
+        chunks = math.ceil(
+            len(self.inputs) / self.description.chunk
+        )  # of even sizes, which BatchNorm's statistics need
         if isinstance(self.inputs, Preprocessed):
             return _InOrder(self.inputs, self.targets, chunks)
         return list(zip(self.inputs.tensor_split(chunks), self.targets.tensor_split(chunks), strict=True))
@@ -164,11 +167,13 @@ class TrainingBatches(TrainingSet):
         for (part, count), x in zip(parts, self._inputs(draws[..., 0], [p for p, _ in parts]), strict=True):
             rows = draws[..., part, 0]
             x = x if shared else x.unflatten(0, rows.shape)
+            y = self.targets[rows]
             if self.augmentation:
                 x = self.augmentation(x, draws[..., part, 1:])
+                y = self.augmentation.of_masks(y, draws[..., part, 1:]) if self.description.elements else y
             in_step = min(step_size, size - part.start // step_size * step_size)
             # DDP averages gradients over the processes, where a sum is wanted.
-            yield Batch(x, self.targets[rows], rows, count, count * self.shard.processes / in_step)
+            yield Batch(x, y, rows, count, count * self.shard.processes / in_step)
 
     def _inputs(self, rows: Tensor, parts: list[slice]) -> Iterator[Tensor]:
         inputs = self.inputs if self.coordinates is None else self.coordinates
@@ -199,7 +204,7 @@ class EvaluationBatches(NamedSet):
 
     name: str
     examples: Subset
-    targets: Tensor | None
+    targets: Tensor | MaskFiles | None
     scaling: InputScaling
     batch_size: int
     shard: Shard
@@ -212,8 +217,8 @@ class EvaluationBatches(NamedSet):
     def __iter__(self) -> Iterator[Batch]:
         parts = list(self.shard.parts(len(self.examples), self.batch_size))
         places = [torch.arange(part.start, part.stop) for part, _ in parts]
-        for (part, count), rows, raw in zip(parts, places, self.examples.at(places), strict=True):
+        for (_, count), rows, raw in zip(parts, places, self.examples.at(places), strict=True):
             x = self.scaling.for_method(raw, self.keeps_raw, self.examples.texts(rows))
-            y = rows if self.targets is None else self.targets[part]
+            y = rows if self.targets is None else self.targets[rows]
             level = self.trend.at(raw) if self.trend else None
             yield Batch(x, y, rows, count, outside=self.scaling.outside(raw), level=level)

@@ -27,6 +27,7 @@ from uqhole.data.preparation import Preparation
 from uqhole.data.preprocessing import InputScaling, TargetCoding
 from uqhole.data.readers import limits
 from uqhole.data.readers.in_memory import as_source, as_sources
+from uqhole.data.readers.legend import MaskOptions
 from uqhole.data.reading import WRAPPED, Sources
 from uqhole.data.sources import Reader, SplitRule, default_root, short_name
 from uqhole.data.splits import TrainingSplit
@@ -39,6 +40,7 @@ from uqhole.storage.cache import cache_folder
 from uqhole.storage.migrations.preparation import lift_preprocessing
 
 DIGITS_HELD_OUT = [8, 9]
+BATCH, MASK_BATCH = 128, 8
 if TYPE_CHECKING:
     Source: TypeAlias = Any
     Several: TypeAlias = Any
@@ -50,9 +52,9 @@ class DataModule(LightningDataModule, DescribedData):
     """A data set. Each part is read when it is first needed, and a large one a batch at a time.
 
     A source is a built-in name (digits, diabetes, mnist, fashion_mnist, cifar10, svhn), or the path of
-    a table, an NPZ file, a folder of images or an SVHN-layout file. In Python it may also be a DataFrame,
-    records, an array, or a pair (x, y); and ``ood`` may be a dictionary of them by name.
-    A size is a count, or a fraction up to 1.0.
+    a table, an NPZ file, a folder of images, a folder with ``images/`` beside ``masks/``, or an SVHN-layout
+    file. In Python it may also be a DataFrame, records, an array, or a pair (x, y); and ``ood`` may be a
+    dictionary of them by name. A size is a count, or a fraction up to 1.0.
 
     Args:
         dataset: The source to train on. By default digits, or diabetes for regression.
@@ -73,7 +75,7 @@ class DataModule(LightningDataModule, DescribedData):
         task: By default told from the target, where that is plain.
         target: A table's column to predict, or a list of them. By default the one called ``target``.
         group: A column or array, such as the patient, whose groups are never split. By default a table's
-            identifier that repeats.
+            identifier that repeats. For images with masks, a regular expression that finds it in their names.
         time: A table's column by which the latest rows validate and test. By default its column of dates.
         split: The one rule to split by: ``random``, ``group`` or ``time``. By default all that the data
             allows.
@@ -97,7 +99,10 @@ class DataModule(LightningDataModule, DescribedData):
         drop_unlabelled: Leave out a table's rows that have no target, rather than refuse them.
         sequences: Whether arrays of three axes are [examples, steps, sensors], rather than grey images.
         image_size: The side that a folder's images, and an encoder's inputs, are resized to.
-            By default a pretrained model's own, and otherwise 32.
+            By default a pretrained model's own, and otherwise 32. With masks it is the longer side, and by
+            default the images' own, up to 256.
+        ignore_label: The value in the masks that marks a pixel with no label, such as 255 or ``"#000000"``.
+        class_names: The names of the masks' classes, in the order of their values.
         encoder: A pretrained timm model whose frozen features replace the images.
         standardise: If false, pixels are divided by 255 and other numbers are left as they are.
             By default true, unless the model starts from your own weights.
@@ -112,7 +117,7 @@ class DataModule(LightningDataModule, DescribedData):
             ``test_seed``.
         test_on_validation: For choosing settings: the validation set stands in for the test set,
             and no test or OOD file is read. Noise and other shifts are then made from it.
-        batch_size: Training examples a batch, over all devices together.
+        batch_size: Training examples a batch, over all devices together. By default 128, or 8 with masks.
         eval_batch_size: Examples evaluated at a time, which bounds the memory that testing takes.
         augment: Random changes to training images.
         seed: Pins the splits and the subset. By default the run's seed.
@@ -162,6 +167,8 @@ class DataModule(LightningDataModule, DescribedData):
         drop_unlabelled: bool = False,
         sequences: bool | None = None,
         image_size: int | None = None,
+        ignore_label: int | str | None = None,
+        class_names: list[str] | None = None,
         encoder: str | None = None,
         standardise: bool | None = None,
         standardise_each: Literal["images", "all"] | None = None,
@@ -172,7 +179,7 @@ class DataModule(LightningDataModule, DescribedData):
         ood_size: Size = None,
         reserve: Size = None,
         test_on_validation: bool = False,
-        batch_size: int = 128,
+        batch_size: int | None = None,
         eval_batch_size: int = 512,
         augment: list[Literal["crop", "flip"]] | None = None,
         seed: int | None = None,
@@ -190,7 +197,7 @@ class DataModule(LightningDataModule, DescribedData):
         self.predict = as_source(predict, "data.predict", target)
         self.encoder, self.standardise_each = encoder, standardise_each
         self.test_on_validation = test_on_validation
-        self.batch_size, self.eval_batch_size, self.augment = batch_size, eval_batch_size, augment or []
+        self._batch_size, self.eval_batch_size, self.augment = batch_size, eval_batch_size, augment or []
         self.device: torch.device | None = None
         require((workers or 0) >= 0, f"data.workers cannot be negative: {workers}.")
         require(split in (None, *get_args(SplitRule)), f"data.split is random, group or time, not {split!r}.")
@@ -222,6 +229,7 @@ class DataModule(LightningDataModule, DescribedData):
             text=text,
             text_encoder=text_encoder,
             split=split,
+            mask_options=MaskOptions(image_size, ignore_label, tuple(class_names or ())),
         )
         task = task or ("regression" if self.dataset == "diabetes" else None)
         held_out: list[Any] = DIGITS_HELD_OUT if self.dataset == "digits" and task != "regression" else []
@@ -290,9 +298,8 @@ class DataModule(LightningDataModule, DescribedData):
         """Prepare the data as a checkpoint did. Unless it ``trains`` on, its training source may be gone."""
         self._stored = stored = Preparation.stored(state)
         provenance = state.get("provenance") and Provenance(**state["provenance"])
-        self._history = History(
-            bool(stored.targets.classes), provenance, state.get("splits_copies", False), trains
-        )
+        has_classes = bool(stored.targets.classes and not stored.legend)
+        self._history = History(has_classes, provenance, state.get("splits_copies", False), trains)
         self._start_again()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -315,6 +322,7 @@ class DataModule(LightningDataModule, DescribedData):
             reader = replace(reader, image_size=side, interpolation=resizing[1])
         if stored and stored.columns:
             reader = replace(reader, columns=stored.columns, target=reader.target or stored.target)
+        reader = replace(reader, legend=stored.legend) if stored else reader
         return Sources(reader, self.dataset, self.source, self.val, self.test, is_trained=bool(stored))
 
     @cached_property
@@ -343,7 +351,10 @@ class DataModule(LightningDataModule, DescribedData):
             return self._stored.with_ranges_of(self.training.train) if self._history.trains else self._stored
         train, keeps_pixels = self.training.train, self._picture and not self.encoder
         labels, columns = np.asarray(train.labels), self.reader.columns
-        if labels.ndim > 1:
+        if self.reader.legend:
+            require(not self.encoder, "data.encoder leaves no pixels for the masks. Remove it.")
+            targets = TargetCoding.of_masks(labels, self.reader.legend, self.standardise)
+        elif labels.ndim > 1:
             names = (columns and columns.targets) or [str(place) for place in range(labels.shape[1])]
             task = task_of(np.asarray(self.sources.training.labels), self.task, self.dataset)
             targets = TargetCoding.of_several(labels, names, task, self.standardise)
@@ -363,10 +374,13 @@ class DataModule(LightningDataModule, DescribedData):
         if not self._reading.streaming.stream:
             inputs = streamed.held_if_small(self.trainer.strategy.root_device if self.trainer else "cpu")
         labels = self.preparation.without_trend(train)
+        targets = self.targets(labels, self.dataset)
+        if isinstance(inputs, Tensor):
+            targets = targets[torch.arange(len(train))].to(inputs.device)
         return TrainingBatches(
             self.description,
             inputs,
-            self.targets(labels, self.dataset).to(inputs.device if isinstance(inputs, Tensor) else "cpu"),
+            targets,
             self.batch_size,
             BatchPlan(self.seed or 0),
             self._shard,
@@ -399,7 +413,13 @@ class DataModule(LightningDataModule, DescribedData):
         require(not self.augment or len(scaling.shape) > 1, "data.augment needs images, and no encoder.")
         scaling.check(examples.source.inputs, source)
         targets = self.targets(examples.labels, source) if name in ("val", "test") else None  # type: ignore[arg-type]
-        how = self.eval_batch_size, self._shard, self.keeps_raw, self.preparation.trend
+        size = self.eval_batch_size
+        if self.preparation.legend:
+            size, targets = (
+                min(size, self.preparation.describe(0).chunk),
+                targets and replace(targets, own_size=True),
+            )
+        how = size, self._shard, self.keeps_raw, self.preparation.trend
         return EvaluationBatches(name, examples, targets, scaling, *how)
 
     def _encoded(self, examples: Subset) -> Subset:
@@ -422,6 +442,18 @@ class DataModule(LightningDataModule, DescribedData):
     @property
     def standardise(self) -> bool:
         return not self._reading.as_written if self._standardise is None else self._standardise
+
+    @property
+    def batch_size(self) -> int:
+        return (
+            (MASK_BATCH if self.preparation.legend else BATCH)
+            if self._batch_size is None
+            else self._batch_size
+        )
+
+    @batch_size.setter
+    def batch_size(self, size: int) -> None:
+        self._batch_size = size
 
     @property
     def reader(self) -> Reader:

@@ -7,13 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uqhole.core.batch import CHUNK, Level
-from uqhole.core.description import DataDescription
+from uqhole.core.batch import Level
+from uqhole.core.description import CHUNK, DataDescription
 from uqhole.core.inputs import joined
 from uqhole.core.profiles import Profile
 from uqhole.data.examples import Subset
 from uqhole.data.lazy import Streaming
 from uqhole.data.preprocessing import InputScaling, TargetCoding
+from uqhole.data.readers.legend import Legend
 from uqhole.data.sources import Reader, default_root
 from uqhole.data.subsets import manageable
 from uqhole.data.tables.columns import Columns
@@ -133,12 +134,20 @@ class Preparation:
             scaling.text,
             has_tokens,
             targets.nonnegative,
+            "pixels" if targets.legend else "",
+            targets.classes if targets.legend else None,
         )
+
+    @property
+    def legend(self) -> Legend | None:
+        return Legend(**self.targets.legend) if self.targets.legend else None
 
     def reader(self) -> Reader:
         """Make a reader that reads new rows as the training rows were read."""
         side, interpolation = self.resizing
-        reader = Reader(default_root(), self.target, style=self.style, columns=self.columns)
+        reader = Reader(
+            default_root(), self.target, style=self.style, columns=self.columns, legend=self.legend
+        )
         sequences, streaming = len(self.scaling.raw_shape) == 2, Streaming(workers=0)
         return replace(
             reader, image_size=side, interpolation=interpolation, sequences=sequences, streaming=streaming

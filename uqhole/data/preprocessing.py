@@ -2,7 +2,7 @@
 
 import math
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,12 +19,15 @@ from uqhole.core.robust import BLOCK_VALUES, KNEE, ORDINARY, coarse_steps, robus
 from uqhole.data.examples import are_pixels
 from uqhole.data.labels import positions
 from uqhole.data.lazy import LazyInputs
+from uqhole.data.readers.legend import Legend
+from uqhole.data.readers.masks import MaskFiles
 from uqhole.data.tables.columns import Columns
 from uqhole.data.trees import Tree
 from uqhole.errors import UserError, listed, require, suggestion
 from uqhole.storage.migrations.scaling import within_limits, without_stand_ins
 
 LARGEST = 1e30  # so that a standardised value is finite in float32
+SCALED_MASKS = 100  # that set a quantity's scale
 
 
 @dataclass(frozen=True)
@@ -237,6 +240,18 @@ class TargetCoding:
     several: list[str] | None = None
     """The names of several targets. Quantities have lists in their ``scale``, and labels are 0 or 1."""
     nonnegative: Any = False
+    legend: dict[str, Any] | None = None
+    """The fields of a ``Legend``, if the labels are masks."""
+
+    @classmethod
+    def of_masks(cls, paths: np.ndarray, legend: Legend, standardise: bool) -> "TargetCoding":
+        if legend.classes:
+            return cls(legend.classes, legend=asdict(legend))
+        values = MaskFiles(paths, legend)[torch.arange(0, len(paths), len(paths) // SCALED_MASKS + 1)]
+        require(values.isfinite().any(), "No pixel of the masks has a value. Check data.ignore_label.")
+        return cls(
+            scale=cls.fit(values[values.isfinite()].numpy(), None, standardise).scale, legend=asdict(legend)
+        )
 
     @classmethod
     def of_several(cls, labels: np.ndarray, names: list[str], task: str, standardise: bool) -> "TargetCoding":
@@ -256,7 +271,10 @@ class TargetCoding:
         scale = (float(labels.mean()), float(labels.std()) or 1.0) if standardise else (0.0, 1.0)
         return cls(scale=scale, nonnegative=is_nonnegative(labels))
 
-    def __call__(self, labels: np.ndarray, source: object) -> Tensor:
+    def __call__(self, labels: np.ndarray, source: object) -> Any:
+        if self.legend:
+            require(labels.dtype.kind == "U", f"{source} must be a folder with images/ and masks/.")
+            return MaskFiles(labels, Legend(**self.legend), self.scale)
         count = len(self.several) if self.several else 1
         require(
             labels.size == count * len(labels),

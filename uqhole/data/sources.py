@@ -15,9 +15,10 @@ from uqhole.data.examples import Examples
 from uqhole.data.grouping import search, without
 from uqhole.data.labels import FEW_CLASSES, TRUTHS, one_spelling, unify
 from uqhole.data.lazy import Streaming
-from uqhole.data.readers import arrays, formats, images
+from uqhole.data.readers import arrays, formats, images, masks
 from uqhole.data.readers.built_in import BUILT_IN, Split
 from uqhole.data.readers.in_memory import InMemory, Source
+from uqhole.data.readers.legend import Legend, MaskOptions
 from uqhole.data.readers.memo import read_once
 from uqhole.data.tables import table as tables
 from uqhole.data.tables.calendars import calendar_of, numbering_of, read_days
@@ -78,6 +79,13 @@ class Reader:
     """Whether a stray word among numbers makes a column categories, where it is otherwise an error."""
     found: Dependence | None = None
     """What reading the training table showed that a split must keep together."""
+    mask_options: MaskOptions = field(default_factory=MaskOptions)
+    legend: Legend | None = None
+    """What the training folder's masks showed, as ``columns`` has for a table."""
+
+    @property
+    def side(self) -> images.Side:
+        return tuple(self.legend.size) if self.legend else self.image_size
 
     def __hash__(self) -> int:
         return hash(repr(self))
@@ -85,6 +93,11 @@ class Reader:
     @property
     def chooses_split(self) -> bool:
         return self.split in (None, "group") and not (self.group or self.time)
+
+    def has_masks(self, source: Source) -> bool:
+        return isinstance(source, str) and any(
+            map(masks.has_masks, (Path(source).expanduser(), self.root / source))
+        )
 
     def table(self, source: Source, use: Use = "learn") -> tables.Table | None:
         """Read the source's columns as they are written, if it is a table."""
@@ -116,7 +129,12 @@ class Reader:
         require(
             examples.labels is not None or use != "learn",
             f"{source} has no labels. Arrays need a `y`, "
-            "and a folder needs every image in a class's subfolder.",
+            "and a folder needs every image in a class's subfolder, or masks/ beside images/.",
+        )
+        require(
+            self.legend or replace(self.mask_options, image_size=None) == MaskOptions(),
+            f"data.ignore_label and data.class_names are for a folder with images/ and masks/, and {source} "
+            "is none. Remove them.",
         )
         require(
             self.columns or not self.style.missing,
@@ -126,7 +144,7 @@ class Reader:
 
     def with_unified_labels(self, examples: Examples, source: Source) -> Examples:
         labels = examples.labels
-        if labels is None or labels.dtype.kind != "U":
+        if labels is None or labels.dtype.kind != "U" or examples.masks:
             return examples
         unified = one_spelling(labels, str(source), self.style.case_sensitive)
         return examples if (unified == labels).all() else replace(examples, labels=unified)
@@ -135,10 +153,17 @@ class Reader:
         suffix = path.suffix.lower()
         if path.is_dir():
             require(self.image_size > 0, f"data.image_size must be at least 1, not {self.image_size}.")
+            if self.legend or (split == "train" and masks.has_masks(path)):
+                how = self.mask_options, self.regresses, (self.interpolation, self.streaming)
+                examples, self.legend = masks.read_masked(path, self.legend, *how)
+                groups = (
+                    masks.groups_of(examples.files, self.group) if self.group and use == "learn" else None
+                )
+                return examples if groups is None else replace(examples, groups=groups)
             options = self.image_size, self.interpolation, self.streaming
             return read_once(images.read_folder, path, *options, *images.list_images(path))
         if suffix in images.SUFFIXES and split != "train":
-            return images.read_each([path], self.image_size, self.interpolation)
+            return images.read_each([path], self.side, self.interpolation)
         if suffix == ".npz":
             return read_once(arrays.read_examples, path, self.group, sequences, self.streaming)
         if self._is_table(path, split):

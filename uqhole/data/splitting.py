@@ -65,11 +65,17 @@ class Splits:
 
     @cached_property
     def classes(self) -> list[Any] | None:
-        """Give the classes to learn, in the outputs' order; None for regression."""
+        """Give the classes to learn, in the outputs' order; None for regression, and for masks."""
         labels: Any = self.sources.training.labels
         dataset, held_out = str(self.sources.dataset), self.options.ood_classes
         if self._withheld and self._withheld.column_index is None:
             held_out = [*held_out, *self._withheld.values]
+        if self.sources.training.masks:
+            require(
+                not held_out,
+                "An image with a mask has no one class to hold out. Give other images as data.ood.",
+            )
+            return None
         if task_of(labels, self.options.task, dataset) == "classification" and labels.ndim == 1:
             return classes_to_learn(labels, held_out, dataset, fewest=1 if self.options.test_size == 0 else 2)
         require(not held_out, "Regression has no classes to hold out. Remove data.ood_classes.")

@@ -2,7 +2,9 @@
 
 from uqhole.likelihoods.base import Likelihood
 from uqhole.likelihoods.categorical import Categorical
+from uqhole.likelihoods.fields import Fields
 from uqhole.likelihoods.gaussian import Gaussian
+from uqhole.likelihoods.masks import Masks, Tags
 from uqhole.likelihoods.several import SeveralLabels, SeveralQuantities
 
 LIKELIHOODS: dict[str, type[Likelihood]] = {
@@ -10,4 +12,7 @@ LIKELIHOODS: dict[str, type[Likelihood]] = {
     "regression": Gaussian,
     "labels": SeveralLabels,
     "quantities": SeveralQuantities,
+    "masks": Masks,
+    "tags": Tags,
+    "fields": Fields,
 }

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from uqhole.core.description import DataDescription
+from uqhole.core.sampled import Sampled
 from uqhole.likelihoods.tolerance import amounts_and_shares
 from uqhole.metrics.summaries import UNCERTAINTIES
 from uqhole.metrics.uncertainty import Scores
@@ -130,6 +131,14 @@ class Likelihood(nn.Module, ABC):
         """Give each example a prediction and its uncertainties, from [samples, batch, outputs]."""
         labels = None if targets is None else self.labels(targets)
         return self.score(self.distributions(samples, noise), labels, self.calibration)
+
+    def rows(self, sampled: Sampled, targets: Any) -> Scores:
+        """Give the ``scores`` of all that a sampler drew, with the prediction of any model beneath."""
+        scores = self.scores(sampled.samples, targets, noise=sampled.noise)
+        return scores if sampled.prediction is None else self.with_prediction(scores, sampled.prediction)
+
+    def exported(self, sampled: Sampled) -> Tensor:
+        return self.export(sampled.samples, sampled.noise)
 
     @staticmethod
     def with_prediction(scores: Scores, prediction: Tensor) -> Scores:

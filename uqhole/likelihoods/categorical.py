@@ -118,7 +118,8 @@ class Categorical(Likelihood):
 
 def check_class_weight(chosen: ClassWeight, description: DataDescription) -> None:
     """Refuse a ``class_weight`` that does not fit the data."""
-    require(chosen is None or not description.targets, "model.class_weight is for one target. Remove it.")
+    is_one = not (description.targets or description.elements)
+    require(chosen is None or is_one, "model.class_weight is for one target. Remove it.")
     require(
         chosen is None or description.task == "classification",
         f"model.class_weight is for classes, not {description.task}. Remove it.",

@@ -23,7 +23,7 @@ class ConflictualEnsemble(DeepEnsemble):
         members: The number of networks. By default the least multiple of C from 10 on, for up to 30 classes.
     """
 
-    capabilities = Capabilities(regresses=False, plain_loss=True)
+    capabilities = Capabilities(regresses=False, segments=False, plain_loss=True)
     training_options = (*DeepEnsemble.training_options, "conflict")
 
     def __init__(self, conflict: float = 0.05, members: int | None = None, **shared: Any):

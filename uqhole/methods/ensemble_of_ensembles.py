@@ -20,7 +20,7 @@ class EnsembleOfEnsembles(DeepEnsemble):
         group: The number of networks in a member.
     """
 
-    capabilities = Capabilities(regresses=False, weights="refused", plain_loss=True)
+    capabilities = Capabilities(regresses=False, segments=False, weights="refused", plain_loss=True)
 
     def __init__(self, group: int = 4, **shared: Any):
         super().__init__(**shared)

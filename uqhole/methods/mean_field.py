@@ -17,8 +17,8 @@ from uqhole.posteriors.variational import draw_once, kl_divergence, make_variati
 class MeanFieldVI(Method):
     """Learns an independent Gaussian over each weight of the linear and convolutional layers.
 
-    The loss is mean NLL + β · KL(posterior ‖ prior) / N for N training examples. At β = 1 that is
-    the negative ELBO per example.
+    The loss is mean NLL + β · KL(posterior ‖ prior) / N for N training examples, or N pixels of masks. At β =
+    1 that is the negative ELBO per example.
 
     Args:
         samples: The number of weight draws when predicting.
@@ -72,7 +72,9 @@ class MeanFieldVI(Method):
 
     def loss(self, x: Tensor, y: Tensor) -> Tensor:
         nll = self.likelihood.nll(draw_once(self.network, x)[None], y)
-        return nll + self.kl_weight(self.current_epoch) / self.description.size * kl_divergence(self.network)
+        return nll + self.kl_weight(self.current_epoch) / self.description.observations * kl_divergence(
+            self.network
+        )
 
     def sample(self, x: Tensor) -> Tensor:
         return torch.stack([draw_once(self.network, x) for _ in range(self.samples)])

@@ -27,7 +27,7 @@ class RandomisedPriorEnsemble(DeepEnsemble):
         centre_priors: Subtract the priors' mean over the members, to keep their noise out of the mean.
     """
 
-    capabilities = Capabilities(weights="start", takes_trees=False, plain_loss=True)
+    capabilities = Capabilities(weights="start", takes_trees=False, segments=False, plain_loss=True)
 
     def __init__(
         self,

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from uqhole.backbones.features import last_features
+from uqhole.backbones.features import last_feature_maps, last_features
 from uqhole.backbones.modes import evaluating
 from uqhole.core.batch import Pairs
 from uqhole.core.description import DataDescription
@@ -20,8 +20,11 @@ from uqhole.methods.base.predictor import Predictor
 from uqhole.methods.ensemble import DeepEnsemble
 from uqhole.model.capabilities import Capabilities
 from uqhole.model.plain import Mending
+from uqhole.posteriors.elements import USUAL_POINTS, each_example
 from uqhole.posteriors.mend import new_mend
 from uqhole.storage.spool import Spool
+
+POINTS = 1000
 
 
 class ResidualGP(Mending, PosteriorMethod, DeepEnsemble):
@@ -32,7 +35,9 @@ class ResidualGP(Mending, PosteriorMethod, DeepEnsemble):
     Args:
         samples: The number of draws.
         on: Whether the kernel acts on the ``inputs``, or on the ``features`` that the last layer sees.
-        inducing: The most points that span the kernel. Every training example counts, whatever this is.
+            With masks it is always the features, at each pixel.
+        inducing: The most points that span the kernel: by default 1,000, or 200 with masks. Every training
+            example counts, whatever this is.
         scale: The standard deviation of an output far from the data. By default 3 for a logit.
         keep_rows: Take training examples for those points, which the model then holds. By default each point
             is a mean of three.
@@ -47,7 +52,7 @@ class ResidualGP(Mending, PosteriorMethod, DeepEnsemble):
         self,
         samples: int = 40,
         on: Literal["inputs", "features"] = "inputs",
-        inducing: int = 1000,
+        inducing: int | None = None,
         scale: float | None = None,
         mends: Predictor | Callable[[], Predictor] | None = None,
         keep_rows: bool = False,
@@ -93,8 +98,9 @@ class ResidualGP(Mending, PosteriorMethod, DeepEnsemble):
     def _new_posterior(self) -> None:
         # Ids are no magnitudes, and several tensors no one vector.
         has_ids = (self.mended or self).takes_ids or self.description.has_tokens or self.description.dtypes
-        self.on_features = self.on == "features" or bool(has_ids)
-        options = self.inducing, self.samples, self.keep_rows, self.seed
+        self.on_features = self.on == "features" or bool(has_ids or self.description.elements)
+        usual = USUAL_POINTS if self.description.elements else POINTS
+        options = usual if self.inducing is None else self.inducing, self.samples, self.keep_rows, self.seed
         self.posterior = new_mend(self.description, *options, self.on_features, self.scale).to(self.device)
 
     def configure_optimizers(self) -> Any:
@@ -122,7 +128,7 @@ class ResidualGP(Mending, PosteriorMethod, DeepEnsemble):
 
     def observe(self, x: Inputs) -> tuple[Tensor, Sampled]:
         samples, prediction = self._model(x)[:2]
-        if prediction is None and not self.likelihood.has_noise:
+        if prediction is None and not (self.likelihood.has_noise or self.description.elements):
             prediction = self.likelihood.scores(samples, None)["prediction"]
         return self._kernel_inputs(x), Sampled(samples.to(self.dtype), prediction)
 
@@ -134,8 +140,13 @@ class ResidualGP(Mending, PosteriorMethod, DeepEnsemble):
         if not self.on_features:
             return prepared(x).flatten(1)
         model = self.mended or self
+        network = getattr(model, "networks", getattr(model, "network", nn.Identity()))
         with torch.autocast(self.device.type, enabled=False):
-            return last_features(getattr(model, "networks", getattr(model, "network", nn.Identity())), x)
+            return (
+                last_feature_maps(network, x, self.outputs)
+                if self.description.elements
+                else last_features(network, x)
+            )
 
     def gaps(self, x: Inputs) -> Tensor | None:
         return None if self.on_features else super().gaps(x)
@@ -144,7 +155,8 @@ class ResidualGP(Mending, PosteriorMethod, DeepEnsemble):
         if not self.on_features and self._fitted_at not in (None, -1):
             return  # a kernel on the inputs does not move with the weights
         self._new_posterior()
-        with Spool((self._kernel_inputs(x), y) for x, y in self.placed(training)) as batches:
+        seen = ((self._kernel_inputs(x), y) for x, y in self.placed(training))
+        with Spool(each_example(seen, self.seed) if self.description.elements else seen) as batches:
             self.posterior.fit_around(batches)
         if self._fitted_at is None and not self.mended:
             self.likelihood.set_noise(self.posterior.noise_std)  # a user's weights hold none

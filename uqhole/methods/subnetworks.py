@@ -32,7 +32,7 @@ class SubnetworkEnsemble(PostTrainingMethod):
 
     masks: Tensor
 
-    capabilities = Capabilities(weights="kept", takes_trees=False, plain_loss=True)
+    capabilities = Capabilities(weights="kept", takes_trees=False, segments=False, plain_loss=True)
     posterior_options = ("keep", "diversity", "mask_steps")
 
     def __init__(

@@ -30,9 +30,11 @@ def metrics_of(
         if name != "test" and "test" in sets:
             summary = summarise_detection(sets["test"], scores)
             if panels:
-                classifies = "confidence" in scores or "each_confidence" in scores
+                classifies = "confidence" in scores or "each_confidence" in scores or "plain" in scores
                 logits = (panels["test"]["samples"], panels[name]["samples"]) if classifies else None
-                summary |= summarise_shuffle(summary, logits, scores["prediction"][0].numel())
+                width = scores["prediction"][0].numel()  # the labels, or a mask's classes
+                elements = logits[0].shape[-1] // width if logits and "plain" in scores else width
+                summary |= summarise_shuffle(summary, logits, elements)
             name = f"ood/{name}"
         else:
             summary = summarise(scores)

@@ -101,6 +101,7 @@ def summarise_detection(familiar: Scores, unfamiliar: Scores) -> dict[str, Tenso
         "auroc_se": auroc_error(inside, outside),
         "aupr": aupr(inside, outside),
         "fpr95": fpr95(inside, outside),
+        **({"quality": unfamiliar["quality"].mean()} if "quality" in unfamiliar else {}),
         **{
             f"auroc_{name}": auroc(familiar[name], unfamiliar[name]) for name in BASELINES if name in familiar
         },

@@ -11,6 +11,7 @@ Scores = dict[str, Tensor]
 
 
 NORMAL_95 = 1.959963984540054
+MATCHING_STEPS = 16
 
 
 def in_float64(values: Tensor) -> Tensor:
@@ -33,6 +34,18 @@ def log_mean_of(log_each: Tensor) -> Tensor:
     """Take the log of the mean over the first axis. Unlike logsumexp, it is exact for identical samples."""
     peak = log_each.amax(0)
     return peak + (log_each - peak).exp_().mean(0).log_()
+
+
+def matched_logits(log_target: Tensor, moves: Tensor) -> Tensor:
+    """Find logits [rows, classes] whose softmax, averaged over the ``moves``, is the target.
+
+    This is Sinkhorn's iteration: each class is scaled by its target over its mean probability.
+    """
+    weights = (moves - moves.amax(-1, keepdim=True)).clamp(min=-600).exp().transpose(0, 1).contiguous()
+    target, ratios = log_target.exp()[..., None], torch.ones_like(log_target)[..., None]
+    for _ in range(MATCHING_STEPS):
+        ratios = 1 / (weights.mT @ (1 / (weights @ (target * ratios))) / len(moves))
+    return log_target + ratios[..., 0].log()
 
 
 def baseline_scores(logits: Tensor) -> Scores:

@@ -1,7 +1,7 @@
 """From a caller's rows to their scores: the steps beneath a Model's public methods and the commands."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -13,6 +13,7 @@ from torch import Tensor
 
 from uqhole.adapters.base import Adapter
 from uqhole.adapters.chunks import Chunk
+from uqhole.adapters.dense import ElementLabels
 from uqhole.adapters.intake import Intake
 from uqhole.adapters.labels import Labels
 from uqhole.core.batch import Batch, Level
@@ -47,9 +48,13 @@ class Part(NamedTuple):
 
     chunk: Chunk
     outside: np.ndarray
-    labels: Tensor | None
+    labels: Any
     arrived: Tensor
     new_classes: Sequence[Any]
+
+
+Further = Callable[[Part, Sampled], Scores]
+"""Gives further scores of a part, from what was drawn for it."""
 
 
 @dataclass
@@ -101,6 +106,8 @@ class BaseModel:
         """Read rows with the ``wanted`` labels. If it ``takes_new``, an unknown class has the index −1."""
         require(not is_empty(inputs := self.adapter.as_frame(inputs)), f"The {name} has no rows.")
         examples, chunks = self.adapter.read(inputs)
+        if self.sampler.description.elements:
+            return examples, self._dense_parts(examples, chunks, y, wanted)
         several, labels = self.sampler.description.targets, None
         read = partial(Labels, inputs, y, examples, self.classes, several, takes_new, wanted == "arrived")
         read = partial(read, takes_indices=self.adapter.takes_indices)
@@ -125,6 +132,19 @@ class BaseModel:
 
         return examples, each()
 
+    def _dense_parts(
+        self, examples: Examples, chunks: Iterable[Chunk], y: Any, wanted: Wanted
+    ) -> Iterator[Part]:
+        """Read examples whose labels are a list, with one for each pixel or token."""
+        labels = ElementLabels(y, examples, self.adapter.element_labels)
+        for chunk in chunks:
+            own = None if wanted == "none" else labels.take(chunk, needed=wanted == "all")
+            yield Part(
+                chunk, self._outside(chunk.raw, examples, 0), own, torch.full([len(chunk.raw)], bool(own)), []
+            )
+        if wanted != "none":
+            labels.require_all_taken()
+
     def _outside(self, raw: Tensor, examples: Examples, first: int) -> np.ndarray:
         """Say why each of the examples' rows, from the ``first`` on, lies outside the training data."""
         if not self.ranges:
@@ -134,16 +154,16 @@ class BaseModel:
         raw = scaling.with_gaps(raw) if scaling and not scaling.tree else raw
         return reasons(raw, self.ranges, self.intake.reader.columns, words)
 
-    def _targets(self, labels: Tensor | None) -> Tensor | None:
-        if labels is None:
-            return None
+    def _targets(self, labels: Any) -> Any:
+        if not isinstance(labels, Tensor):
+            return labels and list(map(self._targets, labels))
         sampler = self.sampler
         sampler.likelihood.check_labels(labels, sampler.description)
         return sampler.likelihood.targets(labels, sampler.description).to(sampler.device)
 
     @torch.no_grad()
     def scored(
-        self, inputs: Any, y: Any = None, wanted: Wanted = "none", keeps_samples: bool = False
+        self, inputs: Any, y: Any = None, wanted: Wanted = "none", further: Further | None = None
     ) -> ScoredRows:
         """Score rows in one pass. With the labels that have arrived, they are also counted for ``drift``."""
         examples, parts = self._parts(inputs, y, wanted, takes_new=True)
@@ -153,11 +173,9 @@ class BaseModel:
             scores = self._scores(sampled, part.labels)
             if wanted == "all":
                 scores["keys"] = part.chunk.keys
-            if keeps_samples:
-                scores["samples"] = (
-                    self.sampler.likelihood.export(sampled.samples, sampled.noise).transpose(0, 1).cpu()
-                )
-            found.append(scores | {"outside": torch.from_numpy(part.outside != ""), "labelled": part.arrived})
+            scores |= further(part, sampled) if further else {}
+            arrived = ~scores["error"].isnan() if isinstance(part.labels, list) else part.arrived
+            found.append(scores | {"outside": torch.from_numpy(part.outside != ""), "labelled": arrived})
             outside.append(self._with_novel_columns(part, scores))
             if self.profile and self.preparation and wanted == "arrived":
                 counts.append(self.profile.count(self.preparation.scaling.with_gaps(part.chunk.raw)))
@@ -183,16 +201,17 @@ class BaseModel:
         reasons[rows.numpy()] = novel_columns(raw, scaling.ranges, self.intake.reader.columns, shares)
         return reasons
 
-    def held_out(self, inputs: Any, y: Any) -> Scores:
+    def held_out(self, inputs: Any, y: Any, further: Further | None = None) -> Scores:
         """Score the labelled rows behind a promise. Training rows are refused, and copies count once."""
-        rows = self.scored(inputs, y, "all")
+        rows = self.scored(inputs, y, "all", further)
         self.sampler.guard.require_unseen(rows.scores["keys"], "these rows", rows.examples)
         kept = without_copies(rows.scores["keys"], rows.scores["label"])
+        kept = kept[rows.scores["labelled"][kept]]
         return {name: column[kept] for name, column in rows.scores.items()}
 
     def _scores(self, sampled: Sampled, labels: Tensor | None) -> Scores:
         is_new = None
-        if self.classes and labels is not None:
+        if self.classes and isinstance(labels, Tensor):
             is_new, labels = labels < 0, labels.clamp(min=0)
         scores = scores_of(self.sampler, sampled, self._targets(labels))
         scores = {name: column.cpu() for name, column in scores.items()}
@@ -213,15 +232,13 @@ class BaseModel:
     @property
     def can_monitor(self) -> bool:
         own = self.sampler.calibration
-        return bool(own.reference or own.left_out or self.profile)
+        return bool(own.reference or own.left_out or own.left_out_unexplained or self.profile)
 
     def drift(self, rows: ScoredRows) -> Drift:
         """Test whether rows differ from the training and the held-out rows."""
         name_of = partial(input_name, columns=self.intake.reader.columns, dimensions=2)
-        own, targets = (
-            self.sampler.calibration,
-            Targets(self.sampler.description, self.classes, rows.new_classes),
-        )
+        own, misses = self.sampler.calibration, self.sampler.likelihood.calibration.get("misses")
+        targets = Targets(self.sampler.description, self.classes, rows.new_classes, misses)
         return assess(undated(rows.scores), own, self.profile, rows.counts, name_of, targets)
 
     @torch.no_grad()

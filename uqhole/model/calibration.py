@@ -16,6 +16,8 @@ from uqhole.core.repeats import row_keys, without_copies
 from uqhole.core.sampled import Sampled
 from uqhole.data.preparation import Preparation
 from uqhole.errors import notify
+from uqhole.likelihoods.dense import Dense, labelled
+from uqhole.likelihoods.posthoc import PostHoc
 from uqhole.metrics.flags import reference_of, threshold_of
 from uqhole.metrics.novelty import MEASURES, novelty, tail_of
 from uqhole.metrics.uncertainty import Scores
@@ -67,11 +69,12 @@ class Calibrator:
         found = {}
         if self._fixed:
             with torch.autocast(self.sampler.device.type, enabled=False):
-                served = self._fixed(batch.x).samples
-            found["served_epistemic"] = self.sampler.likelihood.scores(served, None)["epistemic"]
-        if self.plan:  # which is fitted once the noise level is known
-            found |= {"drawn": sampled.samples.transpose(0, 1), "target": batch.y}
+                served = self._fixed(batch.x)
+            found["served_epistemic"] = self.sampler.likelihood.rows(served, None)["epistemic"]
+        if self.plan:
             found["keys"] = row_keys(prepared(batch.x)) if batch.keys is None else batch.keys
+        if self.plan and not self.sampler.description.elements:  # it is fitted once the noise level is known
+            found |= {"drawn": sampled.samples.transpose(0, 1), "target": batch.y}
             found |= {
                 f"drawn_{k}": v for k, v in sampled._asdict().items() if k != "samples" and v is not None
             }
@@ -97,7 +100,12 @@ class Calibrator:
         own.reference, own.posthoc = reference_of(served["epistemic"], outside), None
 
     def _set_noise(self, scores: Scores) -> None:
-        if self.labelled and (panel := self.scorer.board.panels.get("val")):
+        if isinstance(self.sampler.likelihood, Dense):
+            scores |= self.sampler.likelihood.calibrate_rows(scores)
+            if "unexplained" in scores:  # which shows a shift better than any measure that sureness lowers
+                own = self.sampler.calibration
+                own.left_out_unexplained = reference_of(scores["unexplained"], scores["outside"] & False)
+        elif self.labelled and (panel := self.scorer.board.panels.get("val")):
             labels = scores["label"][torch.searchsorted(scores["row"], panel["row"])]
             likelihood = self.sampler.likelihood
             likelihood.calibrate(panel["samples"].transpose(0, 1), labels)
@@ -106,21 +114,12 @@ class Calibrator:
 
     def _fit_plan(self, plan: PostHocPlan, scores: Scores) -> None:
         sampler, kind = self.sampler, self.sampler.description.kind
-        kept = without_copies(scores.pop("keys"), scores["target"])
+        kept = without_copies(scores["keys"], scores.get("target", scores["label"]))
         plan.check(len(kept), sampler.description, "Copies of a row count once. Give more rows, or lower")
-        drawn, scores = scores.pop("drawn")[kept], {name: column[kept] for name, column in scores.items()}
-        sampled = Sampled(
-            drawn.transpose(0, 1).to(sampler.device), *(scores.get(f"drawn_{k}") for k in Sampled._fields[1:])
+        scores = {name: column[kept] for name, column in scores.items()}
+        posthoc, final = (
+            self._limits(plan, scores) if "drawn" in scores else (PostHoc(kind), labelled(scores))
         )
-        final = scores_of(sampler, sampled, scores["target"].to(sampler.device), posthoc=False)
-        final = {name: column.cpu() for name, column in final.items()} | {"outside": scores["outside"]}
-        posthoc = plan.fit(
-            sampler.likelihood.export(sampled.samples, sampled.noise).cpu(),
-            final["label"],
-            kind,
-            sampler.seed,
-        )
-        posthoc = no_narrower_limits(posthoc) if "undated" in scores else posthoc
         if plan.max_error is not None:
             threshold = sampler.calibration.test_threshold
             limit = fit_error_limit(final, threshold, kind, plan.max_error, plan.error_tolerance)
@@ -128,6 +127,16 @@ class Calibrator:
             if not limit.automated:
                 notify(f"{limit} data.val_size sets their number.")
         sampler.calibration.posthoc = posthoc
+
+    def _limits(self, plan: PostHocPlan, scores: Scores) -> tuple[PostHoc, Scores]:
+        """Fit any temperature and conformal limits, and score the rows again at the final noise level."""
+        sampler, drawn = self.sampler, scores["drawn"].transpose(0, 1).to(self.sampler.device)
+        sampled = Sampled(drawn, *(scores.get(f"drawn_{name}") for name in Sampled._fields[1:]))
+        final = scores_of(sampler, sampled, scores["target"].to(sampler.device), posthoc=False)
+        final = {name: column.cpu() for name, column in final.items()} | {"outside": scores["outside"]}
+        exported = sampler.likelihood.exported(sampled).cpu()
+        posthoc = plan.fit(exported, final["label"], sampler.description.kind, sampler.seed)
+        return no_narrower_limits(posthoc) if "undated" in scores else posthoc, final
 
 
 def are_ample(chunks: Iterable[Chunk]) -> tuple[bool, Iterator[Chunk]]:

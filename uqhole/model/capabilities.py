@@ -13,6 +13,7 @@ class Capabilities:
         takes_steps: Whether it learns by gradient steps, and so has a loss, an optimiser and epochs.
             A ``FittedMethod`` never does.
         takes_trees: Whether an input may be a dictionary or a tuple of tensors.
+        segments: Whether its network may have an output for each pixel.
         weights: What a user's ``--weights`` are to it: ``refused``; a ``start`` for training; ``enough``
             to predict, and a start for ``fit``; or ``kept`` as they are, under a posterior.
         finds_noise: Whether it sets a regression's noise level without training.
@@ -25,6 +26,7 @@ class Capabilities:
     regresses: bool = True
     takes_steps: bool = True
     takes_trees: bool = True
+    segments: bool = True
     weights: Literal["refused", "start", "enough", "kept"] = "enough"
     finds_noise: bool = False
     exports: bool = True

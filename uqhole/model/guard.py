@@ -67,6 +67,7 @@ class Guard:
 
     def add(self, keys: Tensor, targets: Tensor) -> None:
         """Note some training rows, by their ``row_keys``."""
+        targets = targets if targets.dim() < 3 else torch.zeros(len(keys))  # masks are too large to keep
         self._noted.append((keys, targets.detach().cpu()))
 
     @property

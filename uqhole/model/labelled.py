@@ -11,7 +11,7 @@ from uqhole.adapters.chunks import Chunk
 from uqhole.adapters.labels import given_labels, is_table
 from uqhole.core.sampled import Sampled
 from uqhole.data.examples import Examples
-from uqhole.model.base import BaseModel, Part, ScoredRows, Wanted
+from uqhole.model.base import BaseModel, Further, Part, ScoredRows, Wanted
 
 NO_LABELS = "None of these rows has a label. Give the labels as y, or name their column."
 
@@ -37,7 +37,8 @@ class LabelledPass(BaseModel):
     ) -> tuple[Examples, Iterator[Part]]:
         if wanted == "none":
             return super()._parts(inputs, y, wanted, takes_new, name)
-        if y is not None and isinstance(inputs := self.adapter.as_frame(inputs), str | Path):
+        is_one_a_row = y is not None and not self.sampler.description.elements
+        if is_one_a_row and isinstance(inputs := self.adapter.as_frame(inputs), str | Path):
             targets, are_numbers = self.sampler.description.targets, self.adapter.task == "regression"
             y = given_labels(inputs, y, targets, self.intake.reader, are_numbers)
         self._examples, parts = super()._parts(inputs, y, wanted, takes_new, name)
@@ -45,7 +46,7 @@ class LabelledPass(BaseModel):
 
     def _noted(self, part: Part) -> Part:
         self._keys.append(part.chunk.keys)
-        if part.labels is not None:
+        if isinstance(part.labels, Tensor):
             self._labels.append(part.labels)
         if self.keeps_draws and self.profile:
             self.raw.append(part.chunk.raw)
@@ -58,18 +59,18 @@ class LabelledPass(BaseModel):
         return sampled
 
     def scored(
-        self, inputs: Any, y: Any = None, wanted: Wanted = "none", keeps_samples: bool = False
+        self, inputs: Any, y: Any = None, wanted: Wanted = "none", further: Further | None = None
     ) -> ScoredRows:
-        rows = super().scored(inputs, y, wanted, keeps_samples)
+        rows = super().scored(inputs, y, wanted, further)
         rows.scores["keys"] = torch.cat(self._keys)
         if self._labels:
             rows.scores["label"] = torch.cat(self._labels)
         return rows
 
-    def partly_labelled(self, inputs: Any, y: Any) -> ScoredRows:
+    def partly_labelled(self, inputs: Any, y: Any, further: Further | None = None) -> ScoredRows:
         """Score rows whose labels may have gaps. Those that a loader or a folder holds have none."""
         are_inside = y is None and not is_table(inputs := self.adapter.as_frame(inputs))
-        return self.scored(inputs, y, "all" if are_inside else "arrived")
+        return self.scored(inputs, y, "all" if are_inside else "arrived", further)
 
     def note_training_rows(self) -> None:
         """Give a notice if many of the rows that were read are training rows."""

@@ -1,7 +1,7 @@
 """A posterior round a model that is already trained."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,12 +26,14 @@ from uqhole.data.trends import fit_trend
 from uqhole.errors import notify, require
 from uqhole.likelihoods import LIKELIHOODS
 from uqhole.model.calibration import are_ample, as_held_out, calibrate
+from uqhole.model.dense_mending import mend_elements
 from uqhole.model.evaluation import Neighbours
 from uqhole.model.guard import Guard
 from uqhole.model.model import Model
 from uqhole.model.plain import Mended
 from uqhole.model.plan import PostHocPlan
 from uqhole.model.verification import verify
+from uqhole.posteriors.elements import USUAL_POINTS
 from uqhole.storage.spool import Spool
 
 TABLE_POINTS, NETWORK_POINTS, POINTS_A_CLASS = 1000, 500, 10
@@ -46,6 +48,7 @@ def mend(
     features: Any = None,
     task: Task | None = None,
     classes: Sequence[Any] | None = None,
+    ignore_label: float | None = None,
     conformal_coverage: float | None = 0.9,
     conformal_per_class: bool = False,
     samples: int = 100,
@@ -70,12 +73,14 @@ def mend(
         task: Whether the outputs of a network, or of a booster with an objective of its own, are logits or
             quantities. By default its labels tell.
         classes: The names of a network's classes, in its outputs' order, if the labels are those names.
+        ignore_label: For a network with an output for each pixel or token, the label that means there is
+            none, such as 255. A negative class, such as −100, and a quantity of NaN always do.
         conformal_coverage: That of the sets or intervals, which need a labelled ``val``. None leaves them
             out.
         conformal_per_class: Give that coverage within each class, and not only on average.
         samples: The number of functions that are drawn from the posterior.
         inducing: The most points that span the kernel: by default 1,000, or 500 for a network's features, and
-            at least 10 a class.
+            at least 10 a class; or 200 for pixels and tokens.
         keep_rows: Let the saved model hold training data: take rows for those points, and store an estimator
             even if it holds rows or rare texts.
         seed: Draws the points and the functions.
@@ -92,7 +97,7 @@ def mend(
     with seeded(seed, "mend"):  # which fixes a loader's order, and leaves the caller's random numbers alone
         subject: Adapter
         if network := network_adapter(trained, features):
-            subject, rows, reading = network, x, network.fit(x, y, task, classes)
+            subject, rows, reading = network, x, network.fit(x, y, task, classes, ignore_label)
         else:
             x, y = x if y is None and isinstance(x, tuple) and is_data(x) else (x, y)
             subject, rows = adapt_estimator(trained, x, y, features, task, keep_rows)
@@ -106,6 +111,10 @@ def mend(
             task in (None, subject.task),
             f"The {subject.name} is not a model for {task}. Leave `task` out.",
         )
+        require(
+            ignore_label is None or subject.elements,
+            "ignore_label is for a network with an output for each pixel or token. Leave it out.",
+        )
         on_features = isinstance(subject, NetworkAdapter) and subject.features != INPUTS
         usual = min(
             max(NETWORK_POINTS if on_features else TABLE_POINTS, POINTS_A_CLASS * len(subject.classes or ())),
@@ -113,10 +122,13 @@ def mend(
         )
         options = {
             "on": "features" if on_features else "inputs",
-            "inducing": usual if inducing is None else inducing,
+            "inducing": (USUAL_POINTS if subject.elements else usual) if inducing is None else inducing,
             "samples": samples,
             "keep_rows": keep_rows,
         }
+        if network and network.elements:
+            require(not conformal_per_class, "conformal_per_class is not for maps. See Model.limit_misses.")
+            return mend_elements(network, reading, y, val, seed, options)
         has_val, held_out = are_ample(() if val is None else _val_chunks(subject, val, y))
         chunks = _with_trend(subject, _with_targets(subject, x, y, reading))
         method, neighbours = _fit(subject, chunks, seed, options, has_val)
@@ -213,7 +225,7 @@ def _fit(
         )
         method = Mended(about, seed, **options)
         method.extremes, method.guard = extremes, guard
-        method.fit(_Standardised(spool, method), level.remove(own) if level else own, has_val)
+        method.fit(spool, level.remove(own) if level else own, has_val)
         return method, Neighbours(method.posterior.shaped(features) for features, _ in spool)
 
 
@@ -228,16 +240,6 @@ def _are_in_units_of(outputs: Tensor, y: Tensor) -> bool:
 
 def _means(values: Tensor) -> str:
     return " and ".join(map(format_number, values.double().reshape(len(values), -1).mean(0)[:5].tolist()))
-
-
-@dataclass
-class _Standardised:
-    batches: Spool
-    method: Mended
-
-    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        about = self.method.description
-        return ((z, self.method.likelihood.targets(y, about)) for z, y in self.batches)
 
 
 def _val_chunks(subject: Adapter, val: Any, y: Any) -> Iterator[Chunk]:

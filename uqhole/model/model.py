@@ -25,9 +25,11 @@ from uqhole.model.base import BaseModel, ScoredRows, is_empty
 from uqhole.model.decisions.columns import fit_error_limit, limit_in
 from uqhole.model.decisions.deferral import ErrorLimit
 from uqhole.model.decisions.drift import Drift, recent_in
+from uqhole.model.decisions.misses import MissLimit
 from uqhole.model.evaluation import Neighbours, ood_by_name, summary
 from uqhole.model.export import write_program
 from uqhole.model.labelled import NO_LABELS, LabelledPass
+from uqhole.model.maps import all_maps, figure_of, limit_misses
 from uqhole.model.plain import GAUSSIAN_PROCESS, FittedProcess
 from uqhole.model.recalibration import recalibrate
 from uqhole.model.sampler import Sampler
@@ -51,7 +53,7 @@ class Model(BaseModel):
         super().__init__(sampler, adapter)
         self._neighbours = Neighbours()
         sampler.guard.seal()
-        if (posthoc := sampler.calibration.posthoc) and (limit := limit_in(posthoc)):
+        if (posthoc := sampler.calibration.posthoc) and (limit := limit_in(posthoc)) and limit.counts:
             # A limit that was set in training knows its classes only by their places.
             sampler.calibration.posthoc = replace(posthoc, error_limit=asdict(limit.named(self.classes)))
 
@@ -79,6 +81,7 @@ class Model(BaseModel):
         about = self.sampler.description
         task = f"{about.outputs} {about.kind}" if about.targets else about.task
         task = f"{len(self.classes)} classes" if self.classes else task
+        task += f" for {about.elements}" if about.elements else ""
         return f"Model({self.name}, {task}, {about.size:,} training examples)"
 
     def predict(self, inputs: Any) -> pd.DataFrame:
@@ -86,16 +89,18 @@ class Model(BaseModel):
 
         ``inputs`` is a frame of pandas, polars or Arrow, a record or a list of them, an array, an image or a
         list of them, or a path. The index is a pandas frame's own, and otherwise each row's position.
+        With an output for each pixel or token, a row has the example's ``quality``, and ``maps`` has the
+        rest.
         """
+        is_dense = bool(self.sampler.description.elements)
         if is_empty(inputs := self.adapter.as_frame(inputs)):
-            blank = scores_of(
-                self.sampler, Sampled(torch.zeros(2, 1, self.sampler.outputs), None, torch.ones(1)), None
-            )
+            samples = torch.zeros(2, 1, self.sampler.outputs, *[1] * is_dense)
+            blank = scores_of(self.sampler, Sampled(samples, None, torch.ones(1)), None)
             rows = ScoredRows(Examples(torch.zeros(1), None), blank, np.array([""]))
             return pd.DataFrame(self.columns(rows))[:0]
         rows = self.scored(inputs)
         examples, targets = rows.examples, self.sampler.description.targets
-        labels = {} if examples.labels is None else label_columns(examples.labels, targets)
+        labels = {} if examples.labels is None or is_dense else label_columns(examples.labels, targets)
         table = pd.DataFrame(labels | self.columns(rows))
         if isinstance(inputs, pd.DataFrame):
             table.index = inputs.index
@@ -103,8 +108,31 @@ class Model(BaseModel):
             table.index = pd.Index(examples.origin.numpy())
         return table
 
+    def maps(self, inputs: Any) -> dict[str, Any]:
+        """Give each pixel or token its ``prediction``, ``probabilities``, ``epistemic`` and ``aleatoric``.
+
+        Each is a tensor [examples, *grid] at the inputs' own size, or a list of tensors if the sizes differ.
+        A prediction is an index into ``classes``, or −1 at padding. ``probabilities`` is [examples, classes,
+        height, width], or [examples, tokens, classes]. A quantity has the ``lower`` and ``upper`` ends of a
+        95% interval in its place. After ``limit_misses`` there is also the mask ``covering``.
+        """
+        return all_maps(self, inputs)
+
+    def figure(self, inputs: Any) -> Any:
+        """Draw an image or a few, with the mask and the uncertainty, as a Matplotlib figure."""
+        return figure_of(self, inputs)
+
+    def limit_misses(self, max_missed: float, x: Any, y: Any = None, *, of: Any = None) -> MissLimit:
+        """Give ``maps`` a mask ``covering``, which misses at most this share of a class on average.
+
+        That holds for examples like these labelled ones, each of which counts once however many pixels it
+        has. Training examples are refused. ``of`` names the class, and of two it is by default the second.
+        """
+        return limit_misses(self, max_missed, x, y, of)
+
     def sample(self, inputs: Any) -> Tensor:
         """Draw [samples, examples, outputs]: logits, or predictions in the target's units."""
+        require(not self.sampler.description.elements, "This model keeps no samples of its maps. Use maps.")
         samples = torch.cat([self.sampled(chunk).samples for chunk in self.adapter.read(inputs)[1]], dim=1)
         return self.sampler.likelihood.export(samples).detach()[..., : self.sampler.outputs]
 
@@ -114,7 +142,7 @@ class Model(BaseModel):
         return {
             name: column
             for name, column in scores.items()
-            if name not in ("outside", "labelled", "unexplained", "undated")
+            if name not in ("outside", "labelled", "unexplained", "undated", "plain", "spread")
         }
 
     def evaluate(self, x: Any, y: Any = None, *, ood: Any = (), train: Any = None) -> dict[str, Any]:
@@ -155,10 +183,11 @@ class Model(BaseModel):
         rows = reading.partly_labelled(x, y)
         require(rows.scores["labelled"].any(), NO_LABELS)
         reading.note_training_rows()
-        labels = labels_in(rows.scores, self.classes, self.sampler.description.targets)
+        about = self.sampler.description
+        labels = {} if about.elements else labels_in(rows.scores, self.classes, about.targets)
         table = pd.DataFrame(labels | self.columns(rows))
         values = None if by is None else values_by(by, x, table, self.intake)
-        return slices_of(table, self.sampler.description.task == "classification", values)
+        return slices_of(table, about.task == "classification", values)
 
     def limit_error(
         self, max_error: float, x: Any, y: Any = None, *, tolerance: Any = None, per_class: bool = False
@@ -168,12 +197,13 @@ class Model(BaseModel):
         That holds with 90% confidence, for rows like these labelled ones; and with ``per_class``, within each
         true class. Training rows are refused, and copies count once. A quantity is wrong if it is off by more
         than the ``tolerance``: an amount, or a share of the true value such as "20%". For several it may be a
-        list, or a dictionary by name. Print the result, read its ``by_class``, or draw its ``figure()``.
+        list, or a dictionary by name. An image or a text is wrong if its true quality is under the tolerance.
+        Print the result, read its ``by_class``, or draw its ``figure()``.
         """
         about, calibration = self.sampler.description, self.sampler.calibration
         if isinstance(tolerance, Mapping) and set(tolerance) == set(about.targets or ()):
             tolerance = [tolerance[name] for name in about.targets or ()]
-        ErrorLimit.check(max_error, tolerance, about.task == "classification", about.outputs, "tolerance")
+        ErrorLimit.check(max_error, tolerance, about, "tolerance")
         require(
             not per_class or self.sampler.likelihood.has_classes, "per_class needs one target with classes."
         )
@@ -243,5 +273,6 @@ class Model(BaseModel):
             isinstance(self.adapter, MethodAdapter),
             "A mended model runs your own model, and so cannot be exported. Use save, and uqhole.load.",
         )
+        require(not self.sampler.description.elements, "A model of maps cannot be exported. Use save.")
         with sampling:
             return write_program(Path(path).expanduser(), self)

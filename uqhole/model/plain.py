@@ -1,13 +1,15 @@
 """What every mend shares, and the two samplers that need no Lightning: a mend, and a Gaussian process."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
 from uqhole.adapters.chunks import Observed
+from uqhole.backbones.features import averaged
 from uqhole.core.batch import Batch, Pairs
 from uqhole.core.description import DataDescription
 from uqhole.core.inputs import Inputs, prepared
@@ -18,7 +20,7 @@ from uqhole.likelihoods.several import SeveralTargets
 from uqhole.metrics.flags import threshold_of
 from uqhole.metrics.novelty import novelty, tail_of
 from uqhole.model.sampler import Sampler
-from uqhole.posteriors.mend import Mend, SeveralMends, new_mend
+from uqhole.posteriors.mend import new_mend
 from uqhole.posteriors.readout import process_sampler
 from uqhole.storage.checkpoints import Checkpoint
 
@@ -29,7 +31,7 @@ GAUSSIAN_PROCESS = "uqhole.GaussianProcess"
 class Mending(Sampler):
     """Samples round a trained model, and keeps its prediction unless a ``class_weight`` is to move that."""
 
-    posterior: Mend | SeveralMends
+    posterior: Any
     class_weight: Any = None
 
     @abstractmethod
@@ -37,7 +39,7 @@ class Mending(Sampler):
         """Return the features that the kernel sees, and the trained model's samples and prediction."""
 
     def fit_held_out(self, held_out: Iterable[Batch]) -> None:
-        if self.posterior.is_fitted:
+        if self.posterior.is_fitted and not self.description.elements:
             seen = ((batch, *self.observe(batch.x)) for batch in held_out)
             self.posterior.calibrate(b._replace(x=(features, model.samples)) for b, features, model in seen)
 
@@ -50,7 +52,7 @@ class Mending(Sampler):
             return model
         sampled = self.posterior.sampled_around(features, model.samples).like(model.samples)
         keeps = self.posterior.keeps_prediction and not self.class_weight
-        return sampled._replace(prediction=model.prediction if keeps else None)
+        return sampled._replace(prediction=model.prediction if keeps else None, mask=model.mask)
 
     def gaps(self, x: Inputs) -> Tensor | None:
         return self.posterior.gaps(prepared(x))
@@ -86,12 +88,14 @@ class Mended(Mending):
         return {"class_path": "uqhole.mend", "init_args": self._arguments | {"noise": self.noise}}
 
     def fit(self, batches: Pairs, outputs: Tensor, has_val: bool) -> None:
-        """Fit to the features and targets of rows for which the model gave these ``outputs``.
+        """Fit to the features and labels of rows for which the model gave these ``outputs``.
 
         Without ample validation rows it spares some, by which to monitor and, failing those, to flag.
         """
         model = self._standardised(outputs).double()[None]
-        self.posterior.fit_around(batches, None if has_val else lambda rows: model[:, rows])
+        self.posterior.fit_around(
+            _Standardised(batches, self), None if has_val else lambda rows: model[:, rows]
+        )
         self.likelihood.set_noise(self.posterior.noise_std)
         self._score_spared()
 
@@ -135,6 +139,48 @@ class Mended(Mending):
     def _standardised(self, outputs: Tensor) -> Tensor:
         mean, std = map(outputs.new_tensor, self.description.target_scale or (0, 1))
         return (outputs - mean) / std
+
+
+class MendedElements(Mended):
+    """Mends a user's network that has an output for each pixel or token."""
+
+    def fit_elements(self, drawn: Pairs, spared: list[Tensor]) -> None:
+        """Fit to elements' features and labels. Those of ``spared`` examples show what is usual."""
+        self.posterior.fit_around(_Standardised(drawn, self))
+        if len(spared) >= FEWEST_FOR_THRESHOLD:
+            usual, own = (
+                torch.stack([self.posterior.variance(z).mean() for z in spared]).double(),
+                self.calibration,
+            )
+            own.tails, own.left_out_unexplained = (
+                {"unexplained": tail_of(usual)},
+                usual.sort().values.tolist(),
+            )
+            own.threshold = threshold_of(novelty({"unexplained": usual}, own.tails), usual < 0)
+            self.likelihood.calibration = {"usual": float(usual.median())}
+
+    def fit_held_out(self, held_out: Iterable[Batch]) -> None:
+        """Leave the model's outputs as they are, whatever held-out examples say."""
+
+    def observe(self, x: Observed) -> tuple[Tensor, Sampled]:
+        outputs = x.outputs if self.description.task == "classification" else self.baseline(x)
+        return x.features, Sampled(outputs[None], mask=x.mask if len(x.mask) else None)
+
+    def gaps(self, x: Observed) -> None:
+        return None
+
+    def vectors(self, x: Observed) -> Tensor:
+        return self.posterior.shaped(averaged(x.features.flatten(2).mT, x.mask, channels_last=True))
+
+
+@dataclass
+class _Standardised:
+    batches: Pairs
+    method: Mended
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        about = self.method.description
+        return ((z, self.method.likelihood.targets(y, about)) for z, y in self.batches)
 
 
 class FittedProcess(Sampler):
@@ -193,7 +239,8 @@ def is_plain(stored: Checkpoint) -> bool:
 def plain_sampler(stored: Checkpoint) -> Sampler:
     """Make the sampler of a checkpoint that ``is_plain``."""
     if stored.adapter:
-        sampler: Sampler = Mended(stored.description, stored.seed, **stored.entry["init_args"])
+        kind = MendedElements if stored.description.elements else Mended
+        sampler: Sampler = kind(stored.description, stored.seed, **stored.entry["init_args"])
     else:
         sampler = FittedProcess(stored, stored.description)
     stored.restore(sampler)

@@ -54,11 +54,14 @@ class PostHocPlan:
             self.max_error is not None or self.error_tolerance is None, "error_tolerance needs a max_error."
         )
         if self.max_error is not None:
-            ErrorLimit.check(
-                self.max_error, self.error_tolerance, about.task == "classification", about.outputs
-            )
+            ErrorLimit.check(self.max_error, self.error_tolerance, about)
             require(size, f"max_error needs validation data. {advice} data.train_size.")
         coverage, first = self.conformal_coverage, self._for_temperature(size)
+        require(
+            not about.elements or (coverage is None and not self.temperature_scaling),
+            f"temperature_scaling and conformal_coverage are not for {about.elements}. Leave them out, and "
+            "see Model.limit_misses.",
+        )
         require(
             not self.conformal_per_class or (coverage and LIKELIHOODS[about.kind].has_classes),
             "conformal_per_class needs one target with classes, and a conformal_coverage such as 0.9.",

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from uqhole.core.batch import Batch
 from uqhole.core.description import DataDescription
+from uqhole.core.grids import resized
 from uqhole.core.inputs import Inputs, leaves, prepared
 from uqhole.core.ranges import Extremes, Ranges
 from uqhole.core.sampled import Sampled
@@ -23,6 +24,8 @@ from uqhole.model.capabilities import Capabilities
 from uqhole.model.guard import Guard
 from uqhole.storage.files import FORMAT
 from uqhole.storage.migrations import METHOD
+
+COMPARED_SIDE = 32
 
 
 @dataclass
@@ -92,6 +95,8 @@ class Sampler(nn.Module, ABC):
 
     def vectors(self, x: Inputs) -> Tensor:
         """Return the vectors [batch, width] between which rows' distances are measured."""
+        if self.description.elements and isinstance(x, Tensor):  # whose images may be large
+            x = resized(x, [min(side, COMPARED_SIDE) for side in x.shape[2:]])
         return torch.cat([part.flatten(1) for part in leaves(prepared(x))], 1)
 
     def gaps(self, x: Inputs) -> Tensor | None:

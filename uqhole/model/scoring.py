@@ -23,14 +23,10 @@ from uqhole.model.sampler import Sampler
 def scores_of(sampler: Sampler, sampled: Sampled, targets: Tensor | None, posthoc: bool = True) -> Scores:
     """Turn a batch's samples into each row's prediction and uncertainties, judged by any targets."""
     likelihood = sampler.likelihood
-    scores = likelihood.scores(sampled.samples, targets, noise=sampled.noise)
-    if sampled.prediction is not None:
-        scores = likelihood.with_prediction(scores, sampled.prediction)
-    if posthoc and (fitted := sampler.calibration.posthoc):
+    scores = likelihood.rows(sampled, targets)
+    if posthoc and (fitted := sampler.calibration.posthoc) and not sampler.description.elements:
         labels = None if targets is None else likelihood.labels(targets)
-        scores |= fitted.scores(
-            likelihood.export(sampled.samples, sampled.noise), labels, scores["prediction"]
-        )
+        scores |= fitted.scores(likelihood.exported(sampled), labels, scores["prediction"])
     if sampled.unexplained is not None:
         scores["unexplained"] = sampled.unexplained.to(scores["epistemic"])
     if sampled.undated is not None:
@@ -74,10 +70,12 @@ class Scorer:
         sampler = self.sampler
         with torch.autocast(sampler.device.type, enabled=False), sampler.random_stream(batch_index):
             sampled = (self.served or sampler.sampled)(x)
+        grid = ", *grid" if sampler.description.elements else ""
         require(
             isinstance(sampled.samples, Tensor)
-            and sampled.samples.shape[1:] == (rows_in(x), sampler.outputs),
-            f"{sampler.name}.sample must return a tensor [samples, batch, outputs].",
+            and sampled.samples.shape[1:3] == (rows_in(x), sampler.outputs)
+            and (sampled.samples.dim() > 3) == bool(grid),
+            f"{sampler.name}.sample must return a tensor [samples, batch, outputs{grid}].",
         )
         return sampled
 
@@ -105,13 +103,15 @@ class Scorer:
         sampled = self.draw(batch.x, self._batches[name], batch.level)
         # A temperature or a conformal limit was fitted to these very rows, and would be flattered by them.
         scores = scores_of(self.sampler, sampled, batch.y if labelled else None, posthoc=False)
-        in_panel = bool(further) and self.sampler.likelihood.has_noise
+        in_panel = (
+            bool(further) and self.sampler.likelihood.has_noise and not self.sampler.description.elements
+        )
         self._keep(name, batch, scores | (further(sampled) if further else {}), sampled, in_panel)
         return sampled.samples
 
     def _keep(self, name: str, batch: Batch, scores: Scores, sampled: Sampled, in_panel: bool) -> None:
         is_needed = in_panel or self.keeps_samples
-        exported = self.sampler.likelihood.export(sampled.samples, sampled.noise) if is_needed else None
+        exported = self.sampler.likelihood.exported(sampled) if is_needed else None
         scores["outside"] = self._outside(batch)
         if self.keeps_samples and exported is not None:
             scores["samples"] = exported.transpose(0, 1)

@@ -69,6 +69,8 @@ def slices_of(rows: pd.DataFrame, has_classes: bool, by: pd.Series | None = None
     Several targets give the index a first level.
     """
     rows = rows.reset_index(drop=True)
+    if "quality" in rows:
+        return _of_maps(rows, by)
     if "prediction" in rows:
         return _of_one_target(rows, has_classes, by)
     each = {}
@@ -80,19 +82,29 @@ def slices_of(rows: pd.DataFrame, has_classes: bool, by: pd.Series | None = None
     return pd.concat(each, names=["target"])
 
 
+def _of_maps(rows: pd.DataFrame, by: pd.Series | None) -> pd.DataFrame:
+    """Set the true quality, as 1 less the ``error``, beside the expected one. By default slice by that."""
+    groups = _named_groups(rows["quality"].rename("expected") if by is None else by)
+    return _summed(rows, rows[["error", "quality"]].copy(), rows["error"].notna(), groups)
+
+
 def _of_one_target(rows: pd.DataFrame, has_classes: bool, by: pd.Series | None) -> pd.DataFrame:
     known = rows["label"].notna()
     each = _of_classes(rows) if has_classes else _of_quantities(rows)
     each[["error", "coverage"]] = each[["error", "coverage"]].where(known, axis=0)
+    if by is None and has_classes:
+        return _summed(rows, each, known, _as_they_are(rows["label"]).rename("class"))
+    return _summed(rows, each, known, _named_groups(rows["prediction"].astype(float) if by is None else by))
+
+
+def _named_groups(by: pd.Series) -> pd.Series:
+    return _groups(by.reset_index(drop=True)).rename("slice" if by.name is None else by.name)
+
+
+def _summed(rows: pd.DataFrame, each: pd.DataFrame, known: pd.Series, groups: pd.Series) -> pd.DataFrame:
     each["flagged"] = rows["flagged"].astype(float).fillna(0) if "flagged" in rows else np.nan
     if "defer" in rows:
         each["deferred"] = rows["defer"].astype(float)
-    if by is not None:
-        groups = _groups(by.reset_index(drop=True)).rename("slice" if by.name is None else by.name)
-    elif has_classes:
-        groups = _as_they_are(rows["label"]).rename("class")
-    else:
-        groups = _groups(rows["prediction"].astype(float)).rename("prediction")
     counts = known.groupby(groups, observed=True).agg(rows="size", labelled="sum")
     found = counts.join(each.groupby(groups, observed=True).mean())
     found.index = found.index.astype(object)

@@ -43,6 +43,18 @@ def verify(model: BaseModel, trial: ReferenceRows) -> None:
             )
 
 
+def verify_elements(name: str, trial: ReferenceRows) -> None:
+    """Refuse a network of pixels or tokens for which an example alone is not that example in a batch."""
+    (together,), (alone,) = trial.read(slice(2)), trial.read(slice(1))
+    found, whole = alone.x.outputs.flatten(1), together.x.outputs.flatten(1)
+    require(
+        not _differs(found, whole[:1], whole, trial.rounding, SHARE / 10).any(),
+        f"An example alone does not get the outputs that the {name} gives it in a batch. Remove any step "
+        "that mixes a batch's examples, such as scaling by the batch's own mean, or that draws random "
+        "numbers.",
+    )
+
+
 def _singles(has_gaps: Tensor) -> list[int]:
     """Choose the rows to try alone, with some that have gaps, which a step may fill from the batch."""
     spread = torch.linspace(0, len(has_gaps) - 1, SINGLES).long()

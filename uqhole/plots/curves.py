@@ -75,7 +75,13 @@ def run_figures(sets: Mapping[str, Mapping[str, Tensor]]) -> dict[str, Figure]:
     if "correct" in first:
         figures["reliability"] = reliability_figure(first["confidence"], first["correct"])
     rankings = {name: first[name] for name in ("epistemic", "total")}
-    if defined and "error" in first:
+    if defined and "quality" in first and "error" in first:
+        known = ~first["error"].isnan()
+        rankings = {
+            name: values[known] for name, values in (rankings | {"quality": -first["quality"]}).items()
+        }
+        figures["risk_coverage"] = risk_coverage_figure(rankings, first["error"][known], "1 − true quality")
+    elif defined and "error" in first:
         figures["risk_coverage"] = risk_coverage_figure(rankings, first["error"], "Mean absolute error")
     elif defined and "correct" in first:
         figures["risk_coverage"] = risk_coverage_figure(rankings, ~first["correct"], "Error rate")

@@ -27,7 +27,8 @@ from uqhole.core.processes import from_each
 from uqhole.core.sampled import Sampled
 from uqhole.core.seeds import generator
 from uqhole.likelihoods import LIKELIHOODS
-from uqhole.metrics.uncertainty import in_float64, log_mean_of
+from uqhole.metrics.uncertainty import in_float64, log_mean_of, matched_logits
+from uqhole.posteriors.elements import ElementMend
 from uqhole.posteriors.logarithm import OnLogScale, log_origin, to_log_scale
 from uqhole.posteriors.prior import paired_noise
 from uqhole.posteriors.process import Moments, ProcessOptions
@@ -39,7 +40,6 @@ GAINS = [2 ** (step / 4) for step in range(-8, 9)]
 USUAL_SHARE = 0.5
 FAMILIAR = 0.95  # the share of familiar rows whose probabilities are kept exactly
 PRICE = 2.0  # in nats, of choosing a share and a gain on the rows that judge them
-MATCHING_STEPS = 16
 POWER = 0.25
 """The order of the mean of a classifier's samples. The plain mean of probabilities is flattened by their
 spread, which the posterior's replaces; and in their geometric mean, one sample's 0 rules a class out."""
@@ -133,7 +133,9 @@ class Mend(ProcessSampler):
         if torch.compiler.is_exporting() or kept > 0:
             # A less familiar row has the rest of its variance added, which flattens its probabilities.
             moves = self._variance(moments._replace(variance=moments.variance.minimum(kept))).sqrt()[:, None]
-            centre = _matched(_log_mean(model).to(centre.device), moves * deviations).where(kept > 0, centre)
+            centre = matched_logits(_log_mean(model).to(centre.device), moves * deviations).where(
+                kept > 0, centre
+            )
         return Moments(centre, variance).samples(deviations)
 
     def _variance(self, moments: Moments) -> Tensor:
@@ -222,12 +224,14 @@ def new_mend(
     seed: int,
     on_features: bool = False,
     scale: float | None = None,
-) -> Mend | SeveralMends:
+) -> Mend | SeveralMends | ElementMend:
     """Make the mend for a trained model of this data."""
     alone = data.of_target(0) if data.targets else data
     options = replace(ProcessOptions.of(alone, inducing, samples, keep_rows, seed), weighting=0.5)
     if on_features:  # a classifier's grow with its confidence, so only their direction shows the input
         options = replace(options, inputs="directions" if options.classes else "vectors")
+    if data.elements:
+        return ElementMend(options, scale)
     if not data.targets:
         return Mend(options, scale, _zero(data))
     each = (Mend(options, scale, _zero(data.of_target(index))) for index in range(data.outputs))
@@ -247,15 +251,3 @@ def centre_of(samples: Tensor, are_logits: bool) -> Tensor:
 
 def _log_mean(logits: Tensor) -> Tensor:
     return log_mean_of(in_float64(logits).log_softmax(-1).clamp(min=-1e300))
-
-
-def _matched(log_target: Tensor, moves: Tensor) -> Tensor:
-    """Find logits [rows, classes] whose softmax, averaged over the ``moves``, is the target.
-
-    This is Sinkhorn's iteration: each class is scaled by its target over its mean probability.
-    """
-    weights = (moves - moves.amax(-1, keepdim=True)).clamp(min=-600).exp().transpose(0, 1).contiguous()
-    target, ratios = log_target.exp()[..., None], torch.ones_like(log_target)[..., None]
-    for _ in range(MATCHING_STEPS):
-        ratios = 1 / (weights.mT @ (1 / (weights @ (target * ratios))) / len(moves))
-    return log_target + ratios[..., 0].log()

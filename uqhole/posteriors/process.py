@@ -11,8 +11,8 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from uqhole.core.batch import CHUNK, Pairs
-from uqhole.core.description import DataDescription
+from uqhole.core.batch import Pairs
+from uqhole.core.description import CHUNK, DataDescription
 from uqhole.core.seeds import derive_seed, generator
 from uqhole.errors import require
 from uqhole.metrics.uncertainty import in_float64

@@ -12,7 +12,6 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from uqhole.adapters.chunks import Chunk
 from uqhole.adapters.method import MethodAdapter
 from uqhole.config.parser import DEFAULT_EPOCHS
-from uqhole.core.batch import CHUNK
 from uqhole.core.seeds import seeded
 from uqhole.data.examples import Subset
 from uqhole.data.module import DataModule
@@ -60,11 +59,12 @@ def note_rows(method: Predictor, data: DataModule) -> None:
     train, val, preparation = data.training.train, data.training.val, data.preparation
 
     def chunks(examples: Subset) -> Iterator[Chunk]:
-        for raw in examples.at(torch.arange(len(examples)).split(CHUNK)):
+        for raw in examples.at(torch.arange(len(examples)).split(method.description.chunk)):
             yield Chunk(None, raw, whole=preparation.scaling(raw) if preparation.scaling.tree else None)
 
     if not train.source.stamp:
-        targets = preparation.targets(np.asarray(train.labels), data.dataset)
+        labels = np.asarray(train.labels)
+        targets = torch.zeros(len(train)) if preparation.legend else preparation.targets(labels, data.dataset)
         method.guard.add(torch.cat([chunk.keys for chunk in chunks(train)]), targets)
     if len(val) and not val.source.stamp:  # our own split is not the user's to correct
         deque(as_held_out(method, preparation, chunks(val), refuses=bool(data.val)), maxlen=0)

@@ -77,10 +77,13 @@ def rows_of(
         if own and own.files is not None:
             columns["file"] = own.files
         labels = own.labels if own else None
-        if "label" in scores and model.classes:
+        if sampler.description.elements:
+            labels = None
+        elif "label" in scores and model.classes:
             labels = np.asarray(model.classes)[scores["label"].numpy()]
         elif "label" in scores and labels is None:
             labels = scores["label"].numpy()
         index = (own.index if own else scores["row"]).numpy()
-        tables.append(score_rows(name, index, labels, probabilities_last(columns), targets))
+        table = score_rows(name, index, labels, probabilities_last(columns), targets)
+        tables.append(table.drop(columns="label") if sampler.description.elements else table)
     return pd.concat(tables)

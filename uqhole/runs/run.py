@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from lightning.pytorch import Callback, Trainer
 
 from uqhole.adapters.method import MethodAdapter
@@ -23,12 +24,13 @@ from uqhole.runs.building import NO_VALIDATION, build_for
 from uqhole.runs.callbacks.evaluation import LatestScores
 from uqhole.runs.callbacks.figures import log_results
 from uqhole.runs.outputs import contrast_scores, facts_of, rows_of
-from uqhole.runs.serving import Outputs
+from uqhole.runs.pictures import examples_figure
+from uqhole.runs.serving import Outputs, check_samples
 from uqhole.runs.trainer import build_trainer, check_options, settle_rank
 from uqhole.runs.weights import start_from_weights
 from uqhole.storage import runs
 from uqhole.storage.checkpoints import Checkpoint
-from uqhole.storage.files import write_yaml
+from uqhole.storage.files import replacing, write_yaml
 
 
 def build_data(config: Config) -> DataModule:
@@ -81,6 +83,7 @@ class Run(ABC):
 
         self.latest = LatestScores()
         self.posthoc_plan = PostHocPlan.of(config)
+        check_samples(config.save_samples, self.method.description)
         self.prepare()
         if self.posthoc_plan and (self.trains or not self.method.calibration.posthoc):
             self.posthoc_plan.check(len(self.data.training.val), self.method.description)
@@ -136,7 +139,7 @@ class Run(ABC):
         with collecting(self.notices):
             self.trainer, training = self.fit(folder)
             rows, sets, metrics = self.evaluate(self.trainer)
-            if metrics["samples"] == 1:
+            if metrics["samples"] == 1 and not rows["epistemic"].any():
                 notify("A single sample has no epistemic uncertainty to measure: it is 0 for every input.")
         metrics |= training | {"notices": self.notices}
         if self.trainer.is_global_zero:
@@ -146,11 +149,22 @@ class Run(ABC):
             )
             settings["trainer.max_epochs"] = config.trainer["max_epochs"]
             step = int(self.latest.position.get("step", self.trainer.global_step))
-            log_results(
-                self.trainer, settings, self.latest.metrics, sets, step, figures and "predict" not in sets
-            )
+            shown = self.draw(folder, rows) if figures or self.options["enable_checkpointing"] else None
+            draws = figures and "predict" not in sets
+            log_results(self.trainer, settings, self.latest.metrics, sets, step, draws, shown)
             runs.write_results(folder, rows, sets, metrics)
         return metrics
+
+    def draw(self, folder: Path, rows: pd.DataFrame) -> Any:
+        """Store the pictures of a run on masks, and return any figure for TensorBoard."""
+        if not self.method.description.elements:
+            return None
+        from uqhole.plots.style import one_font_notice  # a sweep's workers seldom draw
+
+        figure = examples_figure(self.model(), rows, self.tested_sets())
+        with replacing(folder / runs.EXAMPLES) as scratch, one_font_notice():
+            figure.savefig(scratch, dpi=110)
+        return figure
 
     def _calibrate(self, trainer: Trainer, anew: bool) -> None:
         """Fit the plan's temperature and limits; and ``anew``, the noise level and the flag's threshold."""

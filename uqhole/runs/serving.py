@@ -10,14 +10,19 @@ import pandas as pd
 
 from uqhole.config.settings import Settings, nest
 from uqhole.config.yaml_text import parse_yaml
+from uqhole.core.description import DataDescription
+from uqhole.core.sampled import Sampled
 from uqhole.core.text import fold
 from uqhole.data.examples import Subset
 from uqhole.errors import collecting, listed, notify, require
+from uqhole.metrics.uncertainty import Scores
+from uqhole.model.base import Part
 from uqhole.model.evaluation import ood_by_name
 from uqhole.model.loading import model_in
 from uqhole.model.model import Model
 from uqhole.model.scoring import Scorer
 from uqhole.runs.outputs import facts_of, rows_of
+from uqhole.runs.pictures import MapFiles
 from uqhole.storage import runs
 from uqhole.storage.checkpoints import Checkpoint
 from uqhole.storage.files import write_yaml
@@ -34,18 +39,32 @@ Outputs = tuple[pd.DataFrame, dict[str, Any], dict[str, Any]]
 """The rows of ``scores.csv``, each set's scores, and the content of ``metrics.json``."""
 
 
-def predicted(model: Model, inputs: Any, keeps_samples: bool) -> Outputs:
-    """Predict for rows in any form, and say whether they have drifted."""
+def check_samples(keeps_samples: Any, about: DataDescription) -> None:
+    require(
+        not (keeps_samples and about.elements), "save_samples is not for masks: predict writes their maps."
+    )
+
+
+def predicted(model: Model, inputs: Any, keeps_samples: bool, maps: MapFiles) -> Outputs:
+    """Predict for rows in any form, and say whether they have drifted. Images with masks add to ``maps``."""
+
+    def samples(_: Part, sampled: Sampled) -> Scores:
+        return {"samples": model.sampler.likelihood.exported(sampled).transpose(0, 1).cpu()}
+
     started = time.perf_counter()
     require(inputs is not None, "There is nothing to predict. Name the inputs with --data.predict.")
     if model.threshold is None:
         notify(
             "The model had no validation data to set a threshold on, so `flagged` is empty for ordinary rows."
         )
-    found = model.scored(inputs, None, "arrived", keeps_samples)
+    is_dense = model.sampler.description.elements
+    found = model.scored(
+        inputs, None, "arrived", maps.add if is_dense else samples if keeps_samples else None
+    )
     examples, targets = found.examples, model.sampler.description.targets
     index = np.arange(len(found.outside)) if examples.origin is None else examples.origin.numpy()
     rows = score_rows("predict", index, examples.labels, model.columns(found), targets)
+    rows = rows.drop(columns="label") if is_dense else rows
     facts = facts_of(model, found.samples, {}, model.threshold)
     if model.can_monitor:
         facts["drift"] = asdict(model.drift(found))
@@ -83,9 +102,11 @@ def serve(
         table["columns"]["unused"].append(fold(table["target"]))
     with collecting([]) as notices:
         model = model_in(stored, given.get("trust"), trained, {})
+        check_samples(given.get("save_samples"), model.sampler.description)
+        maps = MapFiles(model)
         if command == "predict":
             inputs = given.get("data.predict") if inputs is None else inputs
-            rows, sets, metrics = predicted(model, inputs, bool(given.get("save_samples")))
+            rows, sets, metrics = predicted(model, inputs, bool(given.get("save_samples")), maps)
         else:
             rows, sets, metrics = _evaluated(model, "test" if command == "test" else "val", given)
     metrics |= stored.run.get("training", {}) | {"notices": notices}
@@ -94,5 +115,6 @@ def serve(
         runs.make_room_beside(folder, command, bool(given.get("overwrite")), sources, stored.path)
         repeatable = {name: given[name] for name in given if name not in ("out", "overwrite", "trust")}
         write_yaml(folder / runs.CONFIG, nest(repeatable | {"ckpt_path": str(stored.path.absolute())}))
+        maps.move_to(folder, rows)
         runs.write_results(folder, rows, sets, metrics)
     return folder, metrics

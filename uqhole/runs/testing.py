@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from lightning.pytorch import Callback, Trainer
 
 from uqhole.data.examples import Subset
@@ -10,6 +11,7 @@ from uqhole.errors import listed, notify, require
 from uqhole.model.plan import PostHocPlan
 from uqhole.runs.fitting import note_rows
 from uqhole.runs.inheritance import UNTRAINED, changed_model_options, keeps_posthoc
+from uqhole.runs.pictures import MapFiles
 from uqhole.runs.run import Run
 from uqhole.runs.serving import Outputs, predicted
 
@@ -77,4 +79,8 @@ class Predict(Test):
     def evaluate(self, trainer: Trainer) -> Outputs:
         self.method.to(trainer.strategy.root_device)
         inputs = self.data.predict if self.inputs is None else self.inputs
-        return predicted(self.model(), inputs, self.config.save_samples)
+        self._maps = MapFiles(model := self.model())
+        return predicted(model, inputs, self.config.save_samples, self._maps)
+
+    def draw(self, folder: Path, rows: pd.DataFrame) -> None:
+        self._maps.move_to(folder, rows)

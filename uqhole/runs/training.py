@@ -7,10 +7,9 @@ from typing import Any
 from lightning.pytorch import Trainer
 
 from uqhole.config.parser import DEFAULT_EPOCHS
-from uqhole.config.plugins import options_of
 from uqhole.config.resolved import Config
 from uqhole.config.settings import flatten
-from uqhole.data.module import DataModule
+from uqhole.data.module import BATCH
 from uqhole.methods.base.fitted import FittedMethod
 from uqhole.runs.callbacks.best import BestWeights
 from uqhole.runs.callbacks.checkpoints import Checkpointing, RunRecord
@@ -25,7 +24,7 @@ _FOR_STEPS = {
     "trainer.max_epochs": DEFAULT_EPOCHS,
     "trainer.max_steps": -1,
     "trainer.accumulate_grad_batches": 1,
-    "data.batch_size": options_of(DataModule)["batch_size"],
+    "data.batch_size": BATCH,
     "model.backbone.init": "pytorch",
     "model.backbone.init_scale": 1,
 }

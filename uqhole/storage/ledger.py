@@ -24,7 +24,7 @@ FILES: dict[Kind, tuple[str, ...]] = {
     "check": ("answer.json", *_SWEEP, *_SHARED, *_EVENTS),
     "study": ("findings.json", "results.csv", "config.yaml", *_SHARED),
     "calibration": ("metrics.json", "curve.csv", "simulation.json", *_SHARED),
-    "run": (*_RUN, *_SHARED, *_EVENTS),
+    "run": (*_RUN, "examples.png", "maps/*", *_SHARED, *_EVENTS),
     "model": ("checkpoints/last.ckpt",),
     "selection": ("selected.csv", "backtest.csv", *_SHARED),
     "audit": ("metrics.json", "scores.csv", *_SHARED),
@@ -85,7 +85,8 @@ class Ledger:
     def recorded(self, *patterns: str) -> list[Path]:
         """List the files that are there and ours, in the order of the patterns."""
         found = (path for pattern in patterns for path in sorted(self.folder.glob(pattern)))
-        return [p for p in found if p.relative_to(self.folder).as_posix() in self.names or p.suffix == EVENTS]
+        names = set(self.names)
+        return [p for p in found if p.relative_to(self.folder).as_posix() in names or p.suffix == EVENTS]
 
     def remove(self, *patterns: str) -> None:
         for path in self.recorded(*patterns):
@@ -101,22 +102,28 @@ class Ledger:
             f"{self.folder} holds {_CALLED.get(str(self.kind), f'a {self.kind}')}. Choose another --out.",
         )
         for name in FILES[kind]:
-            if name not in (*_EVENTS, "figures/*"):
+            if name not in (*_EVENTS, "figures/*", "examples.png"):
                 self._refuse_others(name)
         self.kind = kind
 
-    def record(self, path: Path) -> None:
-        """Note a result file as ours, before it is written."""
-        inside = path.is_relative_to(self.folder)
-        name = path.relative_to(self.folder).as_posix() if inside else ""
-        if self.kind and name not in self.names and any(fnmatch(name, known) for known in FILES[self.kind]):
+    def record(self, *paths: Path) -> None:
+        """Note result files as ours, before they are written."""
+        names = {
+            path.relative_to(self.folder).as_posix() for path in paths if path.is_relative_to(self.folder)
+        }
+        patterns = FILES[self.kind] if self.kind else ()
+        new = [
+            name for name in sorted(names - {*self.names}) if any(fnmatch(name, known) for known in patterns)
+        ]
+        for name in new:
             self._refuse_others(name)
-            self.names.append(name)
+        if new:
+            self.names += new
             self._write()
 
     def _refuse_others(self, name: str) -> None:
         require(
-            name in self.names or not (self.folder / name).exists(),
+            not (self.folder / name).exists() or name in self.names,
             f"{self.folder} holds {name}, which uqhole did not write there, and it would be overwritten. "
             "Move it, or choose another --out.",
         )

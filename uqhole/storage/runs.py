@@ -21,6 +21,7 @@ CONFIG = "config.yaml"
 METRICS = "metrics.json"
 SCORES = "scores.csv"
 SAMPLES = "samples.npz"
+EXAMPLES = "examples.png"
 CHECKPOINT = "checkpoints/last.ckpt"
 
 
@@ -50,7 +51,7 @@ def make_room(
     precious = [name for name in doomed.values() if not name.startswith((CONFIG, "tensorboard/"))]
     require(
         overwrite or not precious,
-        f"{folder} already holds {'a finished run' if METRICS in precious else ', '.join(precious)}. "
+        f"{folder} already holds {'a finished run' if METRICS in precious else ', '.join(precious[:5])}. "
         "Choose another --out, or add --overwrite true to replace it.",
     )
     with writing(folder):

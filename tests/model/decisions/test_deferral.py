@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 import uqhole
 from tests.helpers import fitted, plane
 from uqhole import ErrorLimit
+from uqhole.core.description import DataDescription
 from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.model.decisions.deferral import Classes
 
@@ -118,7 +119,7 @@ def test_a_tolerance_may_be_a_share_of_the_true_value():
     )
     for bad in ("20", "0%", "150%", "a%", True):
         with pytest.raises(uqhole.UserError, match="a share of the true value"):
-            ErrorLimit.check(0.1, bad, has_classes=False)
+            ErrorLimit.check(0.1, bad, DataDescription((1,), 1, 10, (0, 1)))
 
 
 def test_a_run_takes_a_share_as_its_tolerance():

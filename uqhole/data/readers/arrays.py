@@ -117,7 +117,7 @@ def as_labels(y: np.ndarray, count: int, what: str) -> np.ndarray:
     form = f"{what} is {y.dtype} of shape {list(y.shape)}"
     problem = f"{form}, but must have one value, or one for each target, for each of {count:,} examples."
     require(not is_one_hot, f"{problem} For one-hot or soft labels, save their argmax.")
-    require(y.ndim < 3, f"{problem} A target for each pixel or each token is not supported.")
+    require(y.ndim < 3, f"{problem} For a class at each pixel, give a folder with images/ and masks/.")
     require(several or (y.shape in ((count,), (count, 1)) and y.dtype.kind in "biufUS"), problem)
     require_finite(y, what)
     return unify(y if several else y.ravel())

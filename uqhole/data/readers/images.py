@@ -3,12 +3,13 @@
 import hashlib
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 from torch import Tensor
 
 from uqhole.core.seeds import derive_seed
@@ -23,6 +24,8 @@ from uqhole.errors import listed, notify, require
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing"}
+Side = int | tuple[int, ...]
+"""That of a square, or a height and a width."""
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -48,7 +51,17 @@ def list_images(folder: Path) -> list[Path]:
     return sorted(images, key=lambda path: [part.casefold().strip() for part in path.parts])
 
 
-def to_pixels(image: Image.Image, side: int | None = None, interpolation: str = "bilinear") -> np.ndarray:
+def size_of(source: Path | Image.Image) -> list[int]:
+    """Return an image's height and width once it is upright. Only a file's header is read."""
+    if isinstance(source, Path):
+        with reading(source, "Replace or remove it."), Image.open(source, formats=FORMATS) as image:
+            return size_of(image)
+    # Not PNG's own method, which decodes the image to look for a tag behind it.
+    is_turned = source.format != "TIFF" and Image.Image.getexif(source).get(ExifTags.Base.Orientation, 1) > 4
+    return list(source.size if is_turned else source.size[::-1])
+
+
+def to_pixels(image: Image.Image, side: Side | None = None, interpolation: str = "bilinear") -> np.ndarray:
     """Convert an image to [3, height, width]: upright, in colour, and on white where it is transparent.
 
     uint8, or float64 if it has more levels than that. Whole numbers then still run to 255.
@@ -62,13 +75,12 @@ def to_pixels(image: Image.Image, side: int | None = None, interpolation: str = 
     elif image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     image = image if deep else image.convert("RGB")
-    values = np.asarray(
-        image.resize((side, side), Image.Resampling[interpolation.upper()]) if side else image
-    )
+    size = (side, side) if isinstance(side, int) else (side[1], side[0]) if side else None
+    values = np.asarray(image.resize(size, Image.Resampling[interpolation.upper()]) if size else image)
     return np.stack([values] * 3, dtype=np.float64) if deep else values.transpose(2, 0, 1)
 
 
-def _read(source: Path | Image.Image, side: int, interpolation: str) -> np.ndarray:
+def _read(source: Path | Image.Image, side: Side, interpolation: str) -> np.ndarray:
     if isinstance(source, Image.Image):
         return to_pixels(source, side, interpolation)
     with reading(source, "Replace or remove it."), Image.open(source, formats=FORMATS) as image:
@@ -105,11 +117,12 @@ def _content_key(path: Path) -> int:
         return int.from_bytes(hashlib.file_digest(file, "sha256").digest()[:7])
 
 
-def read_each(images: Sequence[Path | Image.Image], side: int, interpolation: str) -> Examples:
+def read_each(images: Sequence[Path | Image.Image], side: Side, interpolation: str) -> Examples:
     """Read files or opened images as they would be read from a folder."""
     pixels = [_read(image, side, interpolation) for image in images]
     files = np.array(list(map(str, images))) if all(isinstance(image, Path) for image in images) else None
-    return Examples(torch.from_numpy(np.stack(pixels)), None, files=files)
+    sizes = None if isinstance(side, int) else np.array(list(map(size_of, images)))
+    return Examples(torch.from_numpy(np.stack(pixels)), None, files=files, sizes=sizes)
 
 
 def read_folder(folder: Path, side: int, interpolation: str, streaming: Streaming, *paths: Path) -> Examples:
@@ -122,6 +135,15 @@ def read_folder(folder: Path, side: int, interpolation: str, streaming: Streamin
         f"such as {folder / names[0].parts[0]}.",
     )
     limits.check_bytes(12 * side**2 * 128, f"A batch of {folder}, at data.image_size {side},", "Lower it.")
+    labels = unify(np.array(classes)) if len(classes) == len(paths) else None
+    return replace(read_pictures(folder, side, interpolation, streaming, paths), labels=labels)
+
+
+def read_pictures(
+    folder: Path, side: Side, interpolation: str, streaming: Streaming, paths: Sequence[Path]
+) -> Examples:
+    """Read these images of a folder now, or a batch at a time if they are many."""
+    names = [path.relative_to(folder) for path in paths]
     read = partial(_read, side=side, interpolation=interpolation)
     first = read(paths[0])
     pixels: Tensor | LazyInputs
@@ -139,5 +161,4 @@ def read_folder(folder: Path, side: int, interpolation: str, streaming: Streamin
         )
     else:
         pixels = _all_pixels(read, paths, f"{folder}, at data.image_size {side},")
-    labels = unify(np.array(classes)) if len(classes) == len(paths) else None
-    return Examples(pixels, labels, files=np.array([name.as_posix() for name in names]))
+    return Examples(pixels, None, files=np.array([name.as_posix() for name in names]))

@@ -107,12 +107,17 @@ class BuiltModule(LightningModule, Sampler):
         self._given.check(description)
         check_class_weight(self.class_weight, description)
         require(
-            self.capabilities.regresses or kind.has_classes,
+            self.capabilities.regresses or kind.has_classes or description.elements,
             f"{name} only classifies, and one target. For regression or several targets, use DeepEnsemble.",
         )
         require(
             self.capabilities.takes_trees or description.dtypes is None,
             f"{name} takes one tensor as its input. Join the tensors into one, or use DeepEnsemble.",
+        )
+        require(
+            self.capabilities.segments or not description.elements,
+            f"{name} has no output for each pixel. For masks, use DeepEnsemble, MCDropout, MeanFieldVI, "
+            "LastLayerLaplace, SWAG or ResidualGP.",
         )
         self.description, self.seed, self.network_count, self.network_parameters = description, seed, 0, 0
         self._modules.pop("likelihood", None)  # of an earlier build
@@ -133,7 +138,13 @@ class BuiltModule(LightningModule, Sampler):
         """Make a fresh backbone whose initial weights depend only on the seed and ``index``."""
         backbone, blank = getattr(self, "backbone", MLP), self.description.blank()
         with seeded(self.seed, "network", index):
-            network = build_network(backbone, self.description.shape, outputs or self.outputs, blank)
+            network = build_network(
+                backbone,
+                self.description.shape,
+                outputs or self.outputs,
+                blank,
+                bool(self.description.elements),
+            )
             if not index and not isinstance(network, SplitNetwork):
                 self.takes_ids = isinstance(blank, Tensor) and looks_up_inputs(network, blank)
                 self._ends_in_softmax = ends_in_softmax(network, blank)

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from uqhole.core.batch import CHUNK, TrainingSet
-from uqhole.core.description import DataDescription, Task, form_of
+from uqhole.core.batch import TrainingSet
+from uqhole.core.description import CHUNK, DataDescription, Task, form_of
 from uqhole.core.inputs import in_chunks, joined, magnitudes, placed
 from uqhole.core.processes import sharing
 from uqhole.core.ranges import Extremes
@@ -86,11 +86,11 @@ class FittedMethod(Method):
     rounds = 1
     """A long fit is cut into this many epochs, by ``fit_until``, so that it can be saved and resumed."""
 
-    capabilities = Capabilities(takes_steps=False, takes_trees=False, weights="refused")
+    capabilities = Capabilities(takes_steps=False, takes_trees=False, segments=False, weights="refused")
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        cls.capabilities = replace(cls.capabilities, takes_steps=False, takes_trees=False, weights="refused")
+        cls.capabilities = replace(cls.capabilities, takes_steps=False, takes_trees=False, segments=False, weights="refused")
         if "fit" in vars(cls):
             cls.fit = _callable_by_hand(cls.fit)  # type: ignore[method-assign]
 

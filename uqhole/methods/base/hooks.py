@@ -104,6 +104,8 @@ class ScoredModule(BuiltModule):
         if isinstance(batch, Batch):
             return self.scorer.draw(batch.x, batch_idx, batch.level).samples
         samples = self.scorer.draw(self._inputs(batch), batch_idx).samples
+        if self.description.elements:
+            return self.likelihood.labels(samples[:, :, :1]) if self.likelihood.has_noise else samples
         return self.likelihood.export(samples)[..., : self.outputs]
 
     def on_validation_epoch_end(self) -> None:

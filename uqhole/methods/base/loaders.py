@@ -54,6 +54,13 @@ class Given:
 
     def describe(self, form: dict[str, Any], y: Tensor, size: int, several: bool = False) -> DataDescription:
         """Describe the data. Rows of ``y`` that sum to 1 are classes, unless it has ``several`` targets."""
+        if y.dim() > 2:
+            task = self.task or (
+                "regression" if y.is_floating_point() and not self.classes else "classification"
+            )
+            found = DataDescription(form["shape"], 0, size, None, task, elements="pixels")
+            outputs, scale = LIKELIHOODS[found.kind].describe(y, self.classes)
+            return replace(found, outputs=outputs, target_scale=scale)
         require(y.isfinite().all(), "The training targets have NaN or an infinity. Remove those examples.")
         task = self.task or ("classification" if self.classes else _task_of(y))
         several = y.dim() > 1 and (several or task == "regression" or not are_probabilities(y))
@@ -94,16 +101,18 @@ def pair_of(batch: Any) -> tuple[Inputs, Tensor]:
         isinstance(batch, tuple | list) and len(batch) > 1 and isinstance(batch[1], Tensor),
         "A batch must be a pair of tensors (x, y), where y has class indices or numbers to predict.",
     )
-    y = batch[1]
+    y = batch[1][:, 0] if batch[1].dim() > 3 and batch[1].shape[1] == 1 else batch[1]
     require(
         isinstance(x, Tensor) or len(set(map(len, leaves(x)))) == 1,
         "The inputs' tensors differ in their number of rows, as a batch of graphs does. A method cannot "
         "train on those. Train the network yourself, and give it to uqhole.mend.",
     )
     require(
-        y.dim() in (1, 2) and len(y) == rows,
-        f"y has the shape {list(y.shape)}, but must be [{rows}], or [{rows}, targets]. "
-        "A target for each pixel or each token is not supported.",
+        y.dim()
+        and len(y) == rows
+        and (y.dim() < 3 or (isinstance(x, Tensor) and y.shape[1:] == x.shape[2:])),
+        f"y has the shape {list(y.shape)}, but must be [{rows}], [{rows}, targets], or masks of the images' "
+        f"size, [{rows}, height, width].",
     )
     return x, y.flatten() if y.numel() == rows else y
 
@@ -180,7 +189,7 @@ class LoaderSet(TrainingSet):
         size = self._stated_size()
         pairs = self._pairs()
         for x, y in pairs:
-            labels.append(y.cpu())
+            labels.append(y.cpu() if y.dim() < 3 else _some_pixels(y).cpu())
             form = form_of(x)
             if given.classes and size and y.dim() == 1:  # nothing more is to be learnt from a whole pass
                 break
@@ -224,6 +233,13 @@ class TensorSet(TrainingSet):
         return [(self.x, self.y)]
 
 
+def _some_pixels(masks: Tensor) -> Tensor:
+    """Keep a few labels of each mask, and of classes the highest, as [batch, 1, labels]."""
+    flat = masks.flatten(1)
+    some = flat[:, torch.linspace(0, flat.shape[1] - 1, 256).long()]
+    return (some if masks.is_floating_point() else torch.cat([some, flat.amax(1, keepdim=True)], 1))[:, None]
+
+
 def check_plan(plan: BatchPlan) -> None:
     require(
         plan.members is None,
@@ -244,7 +260,7 @@ def _task_of(y: Tensor) -> Task:
         require(
             are_labels or y.is_floating_point(),
             "y has several whole numbers an example. If they are quantities, give task='regression'. "
-            "A class for each token is not supported.",
+            "For a class at each token, train the network yourself, and give it to uqhole.mend.",
         )
         return "classification" if are_labels else "regression"
     distinct = y.unique().tolist()

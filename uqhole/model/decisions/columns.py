@@ -1,6 +1,7 @@
 """The columns that say what to do with each row: ``flagged``, ``reason`` and ``defer``."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,8 @@ def fit_error_limit(
     if kind.has_classes:
         shares = scores["probabilities"].nanmean(0)
         classes = Classes(scores["label"].numpy(), scores["prediction"].numpy(), shares.numpy())
-    return ErrorLimit.fit(chance, wrong, flagged, max_error, tolerance, classes, per_class).named(names)
+    limit = ErrorLimit.fit(chance, wrong, flagged, max_error, tolerance, classes, per_class)
+    return replace(limit, is_of_quality=True) if "quality" in scores else limit.named(names)
 
 
 def is_answered(scores: Scores, threshold: float | None, posthoc: Any) -> np.ndarray:

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtr, bdtrc
 
+from uqhole.core.description import DataDescription
 from uqhole.errors import listed, require
 from uqhole.likelihoods.tolerance import listed_tolerances, parsed
 
@@ -96,6 +97,7 @@ class ErrorLimit:
             before the ``threshold`` applies.
         counts: For each true class, its held-out rows, those that were answered, and the wrong answers.
         classes: Their names.
+        is_of_quality: Whether the ``tolerance`` is the least quality of a mask or of a text's tags.
     """
 
     max_error: float
@@ -107,18 +109,25 @@ class ErrorLimit:
     odds: list[float] | None = None
     counts: list[list[int]] | None = None
     classes: list[Any] | None = None
+    is_of_quality: bool = False
 
     @staticmethod
     def check(
-        max_error: float, tolerance: Any, has_classes: bool, count: int = 1, called: str = "error_tolerance"
+        max_error: float, tolerance: Any, about: DataDescription, called: str = "error_tolerance"
     ) -> None:
-        """Refuse a limit or a tolerance that does not suit a model of classes, or of ``count`` quantities."""
+        """Refuse a limit or a tolerance that does not suit a model of this data."""
         require(
             0 < max_error < 1, f"max_error is a share above 0 and below 1, such as 0.02, not {max_error}."
         )
-        if has_classes:
+        if about.elements:
+            return require(
+                0 < (parsed(tolerance) or [0])[0] < 1,
+                f"For {about.elements}, max_error needs {called}: the quality under which an example counts "
+                "as wrong. That is a number above 0 and below 1, such as 0.8.",
+            )
+        if about.task == "classification":
             return require(tolerance is None, f"{called} is for a quantity. Leave it out.")
-        each = listed_tolerances(tolerance)
+        each, count = listed_tolerances(tolerance), about.outputs
         return require(
             len(each) in (1, count) and all(map(parsed, each)),
             f"For a quantity, max_error needs {called}: how far off an answer must be to be wrong. "
@@ -218,6 +227,7 @@ class ErrorLimit:
         each = listed_tolerances(self.tolerance) if self.tolerance else []
         amounts = " or ".join(own if isinstance(own, str) else f"{own:g}" for own in each)
         wrong = f"off by more than {amounts}" if amounts else "wrong"
+        wrong = f"under a true quality of {amounts}" if self.is_of_quality else wrong
         wrong += " in each true class" if self.per_class else ""
         limit = f"{100 * self.max_error:.3g}%"
         needed = math.ceil(math.log(1 - CONFIDENCE) / math.log1p(-self.max_error) / 0.95)

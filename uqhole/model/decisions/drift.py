@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr
+from scipy.special import ndtr, stdtr
 from torch import Tensor
 
 from uqhole.adapters.base import FEWEST_ROWS
@@ -40,8 +40,8 @@ class Drift:
             That is wrongly said of at most 5% of batches.
         p_value: Of that test.
         columns: The inputs that clearly moved, the furthest first.
-        promises: With labels, the ``coverage`` and the ``error`` among answered rows, where those were
-            promised.
+        promises: With labels, the ``coverage``, the ``error`` among answered rows, and the share of a class
+            that is ``missed``, where those were promised.
         broken: Those of them that clearly fail. ``Model.recalibrate`` renews them.
         sentence: All of that in words.
     """
@@ -83,6 +83,8 @@ class Targets(NamedTuple):
     about: DataDescription
     classes: list[Any] | None
     new_classes: Sequence[Any]
+    misses: Any = None
+    """The fields of any ``MissLimit``."""
 
 
 def recent_in(own: Calibration) -> Recent | None:
@@ -111,7 +113,9 @@ def _more_uncertain(scores: Scores, own: Calibration) -> float:
     held_out, left_out = np.array(own.reference or []), np.array(own.left_out or [])
     if recent := recent_in(own):
         held_out = np.array(recent.reference)
-    elif len(left_out) and uncertainty_p_value(held_out, left_out) > FALSE_ALARMS:
+    elif (len(left_out) or own.left_out_unexplained) and uncertainty_p_value(
+        held_out, left_out
+    ) > FALSE_ALARMS:
         if own.left_out_unexplained:
             return uncertainty_p_value(scores["unexplained"].numpy(), np.array(own.left_out_unexplained))
         return uncertainty_p_value(scores["epistemic"].numpy(), left_out)
@@ -180,8 +184,15 @@ def _promises(scores: Scores, own: Calibration, targets: Targets) -> tuple[dict[
             f"({found['error']:.1%}), where the limit is {limit.max_error:.1%}"
             + (". With no more answers than that, the excess may be chance" if may_be_chance else "")
         )
+    if "missed" in scores and len(missed := scores["missed"][~scores["missed"].isnan()]) > 1:
+        found["missed"], most = float(missed.mean()), targets.misses["max_missed"]
+        # The threshold itself came from a sample, which adds to the scatter.
+        error = float(missed.std()) * math.sqrt(1 / len(missed) + 1 / targets.misses["examples"])
+        p_values["missed"] = stdtr(len(missed) - 1, (most - found["missed"]) / max(error, 1e-9))
+        said.append(f"{found['missed']:.1%} of the class is missed, where the limit is {most:.1%}")
     broken = [name for name, p_value in p_values.items() if p_value < FALSE_ALARMS]
-    verdict = f"show that the promised {' and '.join(broken)} failed" if broken else "contradict no promise"
+    named = " and ".join(broken).replace("missed", "limit on misses")
+    verdict = f"show that the promised {named} failed" if broken else "contradict no promise"
     return found, broken, f"{verdict}: {', and '.join(said)}." if said else ""
 
 

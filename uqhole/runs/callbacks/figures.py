@@ -1,5 +1,7 @@
 """A run's closing entry in its logs."""
 
+from typing import Any
+
 from lightning.pytorch import Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 
@@ -16,6 +18,7 @@ def log_results(
     sets: dict[str, Scores],
     step: int,
     figures: bool,
+    examples: Any = None,
 ) -> None:
     """Log the closing metrics and hyperparameters; for TensorBoard, histograms and figures too."""
     plain = {
@@ -34,7 +37,9 @@ def log_results(
                 from uqhole.plots.style import one_font_notice
 
                 with one_font_notice():
-                    for name, figure in run_figures(sets).items():
+                    for name, figure in (
+                        run_figures(sets) | ({"examples": examples} if examples else {})
+                    ).items():
                         logger.experiment.add_figure(name, figure, step, close=False)
         else:
             logger.log_hyperparams(plain)

@@ -103,7 +103,11 @@ def about_data(data: DataSummary) -> list[str]:
     }
     used = [words for rule, words in rules.items() if rule in data.split_by or rule == data.split]
     given = " The test rows are those that you gave." if data.settings.get("data.test") else ""
-    said = [f"The rows were split {', and '.join(used) or 'at random'}.{given}", *data.evidence]
+    said = [
+        f"The {'images' if data.has_masks else 'rows'} were split "
+        f"{', and '.join(used) or 'at random'}.{given}",
+        *data.evidence,
+    ]
     if len(used) > 1:
         said.append(
             f"Keeping to both left {data.final_size:,} of the {data.examples:,} rows to train the tested "
@@ -115,6 +119,8 @@ def about_data(data: DataSummary) -> list[str]:
             "The text was read by its words alone. With this few examples, a sentence encoder would probably "
             "do better: add --data.text_encoder sentence-transformers/all-MiniLM-L6-v2."
         )
+    if data.has_masks and data.split == "random":
+        said.append("If several come from one patient or one video, keep those together with --data.group.")
     if data.left_out:
         said.append(f"These columns were left out, and could matter: {listed(data.left_out)}.")
     return said
@@ -139,6 +145,8 @@ def no_model(data: DataSummary, results: dict[str, CandidateResult]) -> Sections
     if any(s.learnt for s in results.values()):
         said = [f"{opening}: none that beats guessing can be stored."]
         return {"Model": said, "Verdict": _verdicts(results)}
+    if data.has_masks:
+        return {"Model": [f"{opening}: no model learnt anything. Check the masks, or raise data.image_size."]}
     guess = {"r2": 0, "balanced_accuracy": 1 / data.outputs}.get(data.measure, max(data.shares, default=0))
     return {
         "Model": [
@@ -180,9 +188,13 @@ def _advice(data: DataSummary, results: dict[str, CandidateResult], chosen: Cand
 
 
 def _on_test(data: DataSummary, tested: dict[str, Any], yardstick: dict[str, Any] | None) -> str:
-    measures = list(dict.fromkeys([data.measure, *(["accuracy"] if data.shares else [])]))
+    measures = list(
+        dict.fromkeys([data.measure, *(["accuracy"] if data.shares and not data.has_masks else [])])
+    )
     ours = _joined([f"its {MEASURES[m]} is {spelt_score(tested[m], m)}" for m in measures])
     sentence = f"On {tested['rows']:,} test examples {ours}"
+    if data.has_masks:
+        return f"{sentence}, and without their masks it expected a quality of {tested['quality']:.2f}."
     if not yardstick:
         return f"{sentence}."
     theirs = _joined([spelt_score(yardstick[m], m) for m in measures])

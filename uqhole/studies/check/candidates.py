@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from uqhole.config.settings import Settings, flatten, merge
+from uqhole.data.module import MASK_BATCH
+from uqhole.errors import require
 from uqhole.methods import langevin
 from uqhole.methods.base.predictor import Predictor
 from uqhole.posteriors.readout import USUAL_POINTS
@@ -15,6 +17,7 @@ from uqhole.studies.sweep.plan import ONE_DEVICE, Planner
 
 OPERATIONS_PER_SECOND = 20e9  # a slow core, so that the budget is seldom passed
 SECONDS_PER_CELL = 0.6
+SECONDS_PER_CHANNEL = 4e-8  # of a U-Net's training, for each number of an image
 EPOCHS, FEWEST_STEPS, MOST_STEPS = 100, 300, 4000
 MEMBERS, SAMPLES, ROUNDS = 10, 100, 100
 ONE_SIZE = "as given"
@@ -89,6 +92,39 @@ class EnsembleCandidate(Candidate):
         steps = self._steps(examples)
         batch = min(examples, self._batch())
         return 5e-3 * steps + self._network_seconds(size, steps, batch, MEMBERS, self.data.inputs)
+
+
+@dataclass
+class UNetCandidate(Candidate):
+    """U-Nets for masks: a small ensemble, or one network under the mend."""
+
+    model: str
+    members: int
+
+    def __post_init__(self) -> None:
+        self.sizes, self.device = [4, 8], {}
+
+    def _steps(self, examples: int) -> int:
+        """Take more steps for more images, which a small set would only learn by heart."""
+        return min(max(round(20 * math.sqrt(examples)), 100), MOST_STEPS)
+
+    def settings(self, size: int, examples: int) -> Settings:
+        return {
+            "model": self.model,
+            "model.members": self.members,
+            "model.backbone": "UNet",
+            "model.backbone.width": size,
+            "model.optimizer.lr": 0.01,
+            "model.scheduler": "CosineAnnealingLR",
+            "model.scheduler.T_max": self._steps(examples),
+            "model.scheduler_interval": "step",
+            "trainer.max_steps": self._steps(examples),
+        }
+
+    def seconds(self, size: int, examples: int) -> float:
+        image = self.data.inputs * (size + 4) * SECONDS_PER_CHANNEL
+        steps = self._steps(examples) * (6e-3 + image * self.data.settings.get("data.batch_size", MASK_BATCH))
+        return 2 * SECONDS_PER_CELL + self.members * (steps + 2 * image * self.data.val_size)
 
 
 class LangevinCandidate(Candidate):
@@ -221,12 +257,16 @@ def candidates(
 ) -> list[Candidate]:
     """List what to compare. First, and on trial, is a ``supplied`` one, a configured ``model``, or ours."""
     found: list[Candidate] = list(supplied or [EnsembleCandidate("ensemble", "a plain ensemble", data)])
+    if data.has_masks:
+        require(not supplied, "A check on masks trains its own networks. Give yours to uqhole.mend.")
+        ensemble = UNetCandidate("ensemble", "an ensemble of three U-Nets", data, "DeepEnsemble", 3)
+        found = [ensemble, UNetCandidate("mended U-Net", "one mended U-Net", data, "ResidualGP", 1)]
     residual = "with a residual Gaussian process"
     if model:
         found = [yours := ConfiguredCandidate("yours", "your model", data, model)]
         if "model.optimizer" in yours.resolved:
             found.append(ResidualCandidate("residual GP", f"your networks {residual}", data, yours))
-    elif data.fixed is None and not supplied:
+    elif data.fixed is None and not (supplied or data.has_masks):
         found.append(ResidualCandidate("residual GP", f"an ensemble {residual}", data, found[0]))
     if data.fixed is not None:
         found.append(ProcessCandidate("GaussianProcess", "a Gaussian process", data))

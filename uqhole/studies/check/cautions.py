@@ -11,7 +11,7 @@ from uqhole.studies.check.summary import DataSummary
 
 CLEAR = 2.0  # standard errors
 COVERAGE_SLACK = 0.03
-SCORE_SLACK = {"accuracy": 0.03, "balanced_accuracy": 0.03, "r2": 0.05}
+SCORE_SLACK = {"accuracy": 0.03, "balanced_accuracy": 0.03, "r2": 0.05, "dice": 0.03}
 MANY_FLAGGED = 0.15
 BIAS_SLACK = 0.25  # standard deviations of the errors, at which it is 6% of their mean square
 

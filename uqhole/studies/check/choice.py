@@ -14,7 +14,8 @@ from uqhole.studies.check.summary import DataSummary
 
 FEWEST_EXAMPLES = 100
 BEYOND_CHANCE = 3  # standard errors
-AS_GOOD = {"accuracy": 0.02, "balanced_accuracy": 0.02, "r2": 0.03}
+AS_GOOD = {"accuracy": 0.02, "balanced_accuracy": 0.02, "r2": 0.03, "dice": 0.02}
+DICE_SPREAD = 1.0  # images' standard deviation, over their mean shortfall
 REAL = 3  # how many times a made-up set a real one counts
 # A candidate's merit is its mean AUROC, with these for a test that holds, for trust, and for its score.
 FOR_TEST, FOR_TRUST, FOR_SCORE = 0.02, 0.04, 5.0
@@ -83,6 +84,8 @@ def _has_learnt(means: pd.Series, shares: list[float], rows: float) -> bool:
     if not shares:
         return bool(means["test/r2"] > max(LEARNT_MARGIN, BEYOND_CHANCE**2 / rows))
     most, even = max(shares), 1 / len(shares)
+    if "test/dice" in means:  # an image's many pixels leave a guess little room for luck
+        return bool(means["test/balanced_accuracy"] > even + 2 * LEARNT_MARGIN * (1 - even))
     balanced_error = even * math.sqrt(sum(even * (1 - even) / (share * rows) for share in shares))
     guesses = {
         "test/accuracy": (most, math.sqrt(most * (1 - most) / rows)),
@@ -105,7 +108,9 @@ def result_of(called: str, trials: pd.DataFrame, data: DataSummary) -> Candidate
     if data.independent:  # a group's rows may be alike
         rows = min(rows, data.independent * rows / pool)
     score = float(means[f"test/{data.measure}"])
-    if data.measure == "r2":
+    if data.measure == "dice":
+        error = DICE_SPREAD * (1 - score) / math.sqrt(rows)
+    elif data.measure == "r2":
         error = 2 * (1 - score) * math.sqrt(max(score, 0) / rows)
     else:
         even_rows = (

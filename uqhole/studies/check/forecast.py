@@ -39,8 +39,8 @@ def in_words(found: dict[str, Any], measure: str, called: str) -> str:
     low, high, small = max(found["low"], 0), found["high"], NOTHING.get(measure, 0.005)
     if high < 2 * small and found["gain"] < small:
         return "Twice the data would probably buy almost nothing: add better inputs instead."
-    if measure == "r2":
-        return f"Twice the data would probably add about {low:.2f} to {high:.2f} to its R²."
+    if measure in ("r2", "dice"):
+        return f"Twice the data would probably add about {low:.2f} to {high:.2f} to its {called}."
     digits = int(high < 0.03)
     low, high = (f"{100 * end:.{digits}f}" for end in (low, high))
     return f"Twice the data would probably add about {low} to {high} points of {called}."

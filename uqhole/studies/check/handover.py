@@ -104,6 +104,7 @@ def figures_on_test(cell: Path, positive: Any) -> dict[str, Any]:
     """Read a run's test scores, with those of any ``positive`` class, and novelty's AUROC on each OOD set."""
     metrics = read_json(cell / METRICS)
     found = {name: metrics.get(f"test/{name}") for name in ("accuracy", "balanced_accuracy", "r2", "nll")}
+    found |= {name: metrics[f"test/{name}"] for name in ("dice", "quality") if f"test/{name}" in metrics}
     found |= {"rows": metrics["test_size"], "train_size": metrics["train_size"], "cell": cell.name}
     found |= {
         "coverage": metrics.get("test/conformal_coverage"),

@@ -115,7 +115,7 @@ class Plan:
 
 
 def _fewest(data: DataSummary) -> int:
-    return max(20, 2 * data.outputs)
+    return 10 if data.has_masks else max(20, 2 * data.outputs)
 
 
 def _halvings(size: int, data: DataSummary) -> Iterator[int]:
@@ -168,7 +168,8 @@ class CellMaker:
 
     def __init__(self, data: DataSummary, shared: Settings, final: Settings) -> None:
         self.data, self.shared, self._planner = data, shared, Planner()
-        self.final = {"conformal_coverage": COVERAGE, "conformal_per_class": data.weighted} | final
+        coverage = None if data.has_masks else COVERAGE
+        self.final = {"conformal_coverage": coverage, "conformal_per_class": data.weighted} | final
         if self.final["conformal_coverage"] is None:
             self.final["conformal_per_class"] = False
 

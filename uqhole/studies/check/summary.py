@@ -24,6 +24,7 @@ CALIBRATION_SHARE, FEWEST_CALIBRATING = 0.15, 40
 NOISE, UNFAMILIAR = 2.0, 0.65  # the latter is the nearest neighbour's AUROC
 RARE = 1 / 5  # of the commonest class
 FEWEST_TO_WEIGHT = 10
+MASK_SIDE = 64
 
 
 class DataSummary:
@@ -36,24 +37,24 @@ class DataSummary:
         fixed: Those that give a method with no epochs one fixed training set; None if none can.
         hold_outs: Those of each run that holds real rows out. ``synthetic`` make unfamiliar rows up.
         inputs: The count of the numbers that a network sees.
-        shares: Each class's share of the rows. It is empty in regression.
+        shares: Each class's share of the rows. It is empty in regression, and even for masks.
         positive: The rarer of two classes, whose recall is reported. It is None in any other task.
         independent: The number of independent rows that rows in groups are worth, or else 0.
         left_out: The unused columns that could have mattered.
     """
 
     def __init__(self, given: Settings, name: str | None = None) -> None:
-        found, self.assumptions, self.left_out = _about_table(given)
+        found, self.assumptions, self.left_out = _about_source(given)
         self.settings, self.final, whole = _split_options(given, found)
         data = _data(self.settings)
         self.name = name or (short_name(data.dataset) if data.source is None else type(data.source).__name__)
-        self.digest = data.digest
+        self.digest, self.has_masks = data.digest, bool(data.preparation.legend)
         self._describe_split(data, whole, given)
         self._describe_inputs(data, given)
         self._describe_labels(data)
 
-        self.fixed = _fixed_training_set(data)
-        if self.fixed is None:
+        self.fixed = None if self.has_masks else _fixed_training_set(data)
+        if self.fixed is None and not self.has_masks:
             self.assumptions.append(
                 "The methods with no epochs are left out: they cannot take data.source's sampler, "
                 "inputs or random transforms."
@@ -62,9 +63,8 @@ class DataSummary:
             self.assumptions.append(
                 "The methods with no epochs train on one fixed draw, with no augmentation."
             )
-        self.hold_outs = (
-            [] if given.get("data.ood_region") or given.get("data.ood_rows") else real_hold_outs(data)
-        )
+        has_own = given.get("data.ood_region") or given.get("data.ood_rows")
+        self.hold_outs = [] if has_own or self.has_masks else real_hold_outs(data)
         self.synthetic = _synthetic_sets(self.settings, data)
         self.refit = _refit_options(whole, self.final)
 
@@ -92,6 +92,13 @@ class DataSummary:
 
     def _describe_labels(self, data: DataModule) -> None:
         train, val = data.training.train, data.training.val
+        self.weighted, self.independent, self.positive = False, 0, None
+        if self.has_masks:
+            self.targets, self.shares = (
+                1,
+                [1 / count] * count if (count := len(data.targets.classes or ())) else [],
+            )
+            return
         labels = np.concatenate([np.asarray(train.labels), np.asarray(val.labels)])
         names, counts = np.unique(labels, return_counts=True) if data.classes else (np.array([]),) * 2
         if (
@@ -100,7 +107,6 @@ class DataSummary:
             commonest = np.maximum(labels.mean(0), 1 - labels.mean(0)).mean()
             counts = np.array([commonest, 1 - commonest]) * len(labels)
         self.targets, self.shares = labels[0].size, (counts / max(counts.sum(), 1)).tolist()
-        self.weighted, self.independent, self.positive = False, 0, None
         if labels.ndim == 1 and len(names) == len(data.classes or ()) == 2:
             self.positive = names.tolist()[0 if counts[0] < counts[1] else 1]
         if train.groups is not None:
@@ -135,6 +141,8 @@ class DataSummary:
 
     @property
     def measure(self) -> str:
+        if self.has_masks and self.shares:
+            return "dice"
         return "balanced_accuracy" if self.weighted else "accuracy" if self.shares else "r2"
 
 
@@ -149,11 +157,14 @@ def _is_quantity(labels: np.ndarray) -> bool:
     return len(values) > FEW_CLASSES and not (numbered and 10 * counts.min() >= counts.max())
 
 
-def _about_table(given: Settings) -> tuple[Settings, list[str], list[str]]:
-    """Return a table's options, the assumptions in words, and the columns left out that could matter."""
+def _about_source(given: Settings) -> tuple[Settings, list[str], list[str]]:
+    """Return a source's options, the assumptions in words, and the columns left out that could matter."""
     data = _data(given)
     if not (table := data.reader.table(data.dataset)):
-        return {}, [], []
+        if given.get("data.image_size") or not data.reader.has_masks(data.dataset):
+            return {}, [], []
+        shrunk = f"To keep to time, the images are {MASK_SIDE} pixels across, unless you set data.image_size."
+        return {"data.image_size": MASK_SIDE}, [shrunk], []
     found: Settings = {"data.drop_unlabelled": given.get("data.drop_unlabelled", True)}
     reader = _data(given, found).reader
     labels: Any = reader.read(data.dataset, "train", "learn").labels
@@ -230,7 +241,7 @@ def _split_options(given: Settings, found: Settings) -> tuple[Settings, Settings
         ours["data.val_size"] = MOST_VALIDATED
     elif len(data.training.val) < FEWEST_CALIBRATING:
         ours["data.val_size"] = min(FEWEST_CALIBRATING, round(0.25 * len(data.training.train)) or 1)
-    if data.scaling.kind == "images":
+    if data.scaling.kind == "images" and not data.preparation.legend:
         ours["data.standardise_each"] = "images"
     # So that no seed validates or trains on a row that the final model is tested or calibrated on.
     settings = merge(ours | {"data.test_seed": data.seed}, given, found)

@@ -11,10 +11,10 @@ from uqhole.storage.runs import SCORES
 from uqhole.studies.check.measures import MEASURES
 from uqhole.studies.report.maps import heatmaps
 from uqhole.studies.report.page import UNITS, Exhibit, write_page
-from uqhole.studies.report.slices import slice_exhibits
+from uqhole.studies.report.slices import example_exhibits, slice_exhibits
 from uqhole.studies.report.sweep import read_diagnosis
 
-_SHOWN = ("epistemic", "overconfidence", "accuracy", "rmse", "auroc_")
+_SHOWN = ("epistemic", "overconfidence", "accuracy", "dice", "rmse", "auroc_")
 _HOLE = (
     "Each number is a model's mean epistemic uncertainty. It should fall from the bottom row to the top, as "
     "data is added, and must not fall from left to right, as the model grows. Such a fall is the hole."
@@ -55,6 +55,7 @@ def write_check_report(folder: Path) -> Path:
     chosen = tested.get(found["recommended"], {})
     tested |= {found["yardstick_name"]: found["yardstick"]} if found["yardstick"] else {}
     scored = folder / "cells" / chosen["cell"] if chosen.get("refit") else folder / "model"
+    exhibits += example_exhibits(folder / "cells" / chosen["cell"]) if "cell" in chosen else []
     exhibits += _of_the_model(scored, chosen, found["coverage"], found["measure"] != "r2")
     return write_page(
         folder,

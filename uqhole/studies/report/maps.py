@@ -87,6 +87,7 @@ def heatmaps(entries: Entries, only: tuple[str, ...] = ("",)) -> list[Exhibit]:
     title = "Rank correlation with the reference"
     draw("exact_correlation", title, caption, CORRELATION, centre=0)
     draw("accuracy", "Figure 3. Accuracy", "On the test set.", "test/accuracy")
+    draw("dice", "Figure 3. Dice score", "The mean over the test images.", "test/dice")
     draw("rmse", "Figure 3. RMSE", "On the test set. Lower is better.", "test/rmse")
     keys = [key for entry in entries.values() for cell in entry["cells"] for key in cell]
     ood_sets = dict.fromkeys(key.split("/")[1] for key in keys if key.startswith("ood/"))

@@ -37,12 +37,14 @@ class Exhibit:
     name: str
     title: str
     caption: str
-    figure: Figure
+    figure: Figure | Path
+    """A path is that of a PNG file which a run drew."""
 
 
 def _drawn(exhibit: Exhibit, folder: Path | None) -> bytes:
     """Draw a figure as PNG. Any folder gets that and a PDF."""
-    figure = exhibit.figure
+    if isinstance(figure := exhibit.figure, Path):
+        return figure.read_bytes()
     with one_font_notice(), house_style(), matplotlib.rc_context(_SAVING):
         # Once, by hand: a figure that keeps its engine is laid out and drawn twice for each file.
         figure.set_dpi(DPI)
@@ -94,7 +96,7 @@ def render(folder: Path, template: str, exhibits: list[Exhibit], saves: bool, **
             "name": exhibit.name,
             "title": exhibit.title,
             "caption": exhibit.caption,
-            "width": round(exhibit.figure.get_figwidth() * 110),
+            "width": 1100 if isinstance(exhibit.figure, Path) else round(exhibit.figure.get_figwidth() * 110),
             "png": base64.b64encode(_drawn(exhibit, folder / "figures" if saves else None)).decode(),
         }
         for exhibit in exhibits

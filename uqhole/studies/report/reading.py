@@ -7,11 +7,11 @@ from uqhole.metrics.verdicts.findings import remarks_on_run
 
 _HIGHER = (
     *("accuracy", "balanced_accuracy", "r2", "auroc", "error_auroc", "error_auroc_total", "aupr", "gap"),
-    *("retention", "exact_correlation", "mean_auroc", "worst_auroc"),
+    *("dice", "iou", "retention", "exact_correlation", "mean_auroc", "worst_auroc"),
 )
 _LOWER = (
     *("nll", "brier", "ece", "rmse", "calibration_error", "aurc", "fpr95", "conformal_size"),
-    *("overconfidence", "data_ratio", "seconds"),
+    *("aurc_quality", "overconfidence", "data_ratio", "seconds"),
 )
 
 
@@ -31,6 +31,12 @@ def _ranking(auroc: float) -> str:
 
 
 def _prediction(test: dict[str, float], classes: int) -> list[str]:
+    if "dice" in test:
+        return [
+            f"Its mean Dice score is {test['dice']:.3f}, where it expected {test['quality']:.3f}. It is "
+            f"right on {test['accuracy']:.1%} of the pixels, and its confidence is off by "
+            f"{100 * test['ece']:.1f} points."
+        ]
     if "r2" in test:
         return [
             f"It explains {max(test['r2'], 0):.0%} of the target's variance (R²), with a typical error of "
@@ -57,7 +63,7 @@ def interpretation(metrics: dict[str, Any]) -> list[str]:
     known = {key: v for key, v in metrics.items() if isinstance(v, int | float) and not math.isnan(v)}
     test = {key.removeprefix("test/"): value for key, value in known.items() if key.startswith("test/")}
     said = _prediction(test, metrics["outputs"])
-    if metrics["samples"] == 1:
+    if metrics["samples"] == 1 and not test.get("epistemic"):
         return said
     if "error_auroc" in test:
         auroc = test["error_auroc"]

@@ -13,7 +13,7 @@ from uqhole.storage.ledger import kept
 from uqhole.storage.migrations.results import lift_metrics
 from uqhole.studies.report.page import UNITS, Exhibit, render, write_page
 from uqhole.studies.report.reading import arrow, interpretation
-from uqhole.studies.report.slices import slice_exhibits
+from uqhole.studies.report.slices import example_exhibits, slice_exhibits
 from uqhole.studies.sweep.spread import outcomes
 
 _WORDS = {
@@ -60,11 +60,12 @@ def _content(folder: Path) -> dict[str, Any]:
     scores = read_csv(folder / "scores.csv", ["set", "label", "prediction"], metrics.pop("score_rows", None))
     notices = metrics.pop("notices", [])
     for name, rows in scores.groupby("set", sort=False):
-        shown = [column for column in ("epistemic", "total", "confidence") if column in rows]
+        shown = [column for column in ("epistemic", "total", "confidence", "quality") if column in rows]
         sets[str(name)] = {column: torch.tensor(rows[column].to_numpy()) for column in shown}
         if name in ("test", "val"):
             sets[name] |= outcomes(rows)
     exhibits = [Exhibit(name, *_WORDS[name], figure) for name, figure in run_figures(sets).items()]
+    exhibits = example_exhibits(folder) + exhibits
     exhibits += slice_exhibits(scores, metrics["task"] == "classification", _coverage(folder))
     remarks = [*interpretation(metrics), metrics.pop("drift", {}).get("sentence", "")]
     if stored := metrics.pop("error_limit", None):

@@ -1,19 +1,31 @@
-"""The figure of a model's slices, from its ``scores.csv``."""
+"""The figures of where a model does well and badly: its slices, or some of its images."""
+
+from pathlib import Path
 
 import pandas as pd
 
 from uqhole.model.slices import slices_of
 from uqhole.plots.slices import MOST_SLICES, MOST_TARGETS, slice_bars
+from uqhole.storage.runs import EXAMPLES
 from uqhole.studies.report.page import Exhibit
 
 PLAIN_COVERAGE = 0.95  # of an interval that has no conformal limit
+
+
+def example_exhibits(run: Path) -> list[Exhibit]:
+    """Show the images that a run on masks drew."""
+    caption = (
+        "The best and the worst of the labelled images, and the most novel of those that are flagged. "
+        "The quality is what the model expected without seeing the true mask."
+    )
+    return [Exhibit("examples", "Images", caption, run / EXAMPLES)] if (run / EXAMPLES).is_file() else []
 
 
 def slice_exhibits(scores: pd.DataFrame, has_classes: bool, coverage: float | None) -> list[Exhibit]:
     """Draw the test set's slices, or else the validation set's. Any ``coverage`` is the conformal one."""
     name = "test" if (scores["set"] == "test").any() else "val"
     rows = scores[scores["set"] == name]
-    if rows.empty:
+    if rows.empty or "quality" in rows:
         return []
     if "label" in rows:
         rows = rows.assign(label=rows["label"].where(rows["label"] != ""))

@@ -1,6 +1,6 @@
 """Reads labelled rows and a pool as the vectors that a kernel compares."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 
 from uqhole.adapters.chunks import Chunk
+from uqhole.adapters.dense import ElementLabels
 from uqhole.adapters.labels import coded, given_labels, have_arrived
 from uqhole.config.plugins import options_of
 from uqhole.config.settings import check_names
-from uqhole.core.batch import CHUNK
+from uqhole.core.description import CHUNK
 from uqhole.core.seeds import CPU, generator
 from uqhole.core.text import fold
 from uqhole.data.examples import Examples, Subset
@@ -30,10 +31,12 @@ from uqhole.data.tables.table import NO_LABEL, Table
 from uqhole.data.text.words import TEXT
 from uqhole.errors import listed, notify, require
 from uqhole.model.model import Model
+from uqhole.model.sampler import COMPARED_SIDE
 from uqhole.storage.cache import cache_folder
 from uqhole.studies.selection.offered import in_order, rows_in_file, rows_in_memory
 
 MOST_WEIGHTED = 200  # a wider array is taken for an encoder's features, in one unit
+MOST_SHARES = 3
 ROUNDING = 2e-5  # of a vector's largest number, by which a network's features differ between batches
 
 
@@ -172,6 +175,8 @@ def read_vectors(labelled: Any, pool: Any, target: Any, options: dict[str, Any])
         inputs = inputs.drop(columns=[title for title in inputs if fold(title) in map(fold, targets)])
     source, options = as_source(inputs, "pool", target), {"split": "random"} | options
     data = DataModule(source, target=target, **options)
+    if isinstance(labelled, str | Path) and data.reader.has_masks(str(labelled)):
+        return _of_masked(DataModule(str(labelled), **{"image_size": COMPARED_SIDE} | options), source)
     reader = replace(data.reader, drop_unlabelled=True)
     labelled, theirs = _labelled_source(labelled, target, reader)
     if are_texts(pool):  # which stand for the labelled rows' only input, whatever that is called
@@ -219,6 +224,45 @@ def read_vectors(labelled: Any, pool: Any, target: Any, options: dict[str, Any])
     return Vectors(known.vectors, y, offered.vectors, offered.fresh(known), rows, written, kind)
 
 
+def _shares(masks: Iterable[Tensor], classes: int) -> Tensor:
+    """Sum each mask up by its commonest classes' shares, or its mean quantity, and standardise those."""
+    if not classes:
+        return _coded(np.array([[float(mask.nanmean().nan_to_num())] for mask in masks]), False)
+    counts = torch.stack([mask[mask >= 0].long().bincount(minlength=classes) for mask in masks]).double()
+    shares = counts / counts.sum(1, keepdim=True).clamp(min=1)
+    return _coded(
+        shares[:, shares.var(0, correction=0).argsort(descending=True)[:MOST_SHARES]].numpy(), False
+    )
+
+
+def _of_masked(data: DataModule, pool: Any) -> Vectors:
+    """Compare small copies of the images, with a folder that has masks as the labelled ones."""
+    labelled, offered = data.sources.training, data.sources.read(pool, "detect")
+    legend = data.reader.legend
+    assert legend and labelled.labels is not None
+    known, pooled = (
+        _Rows(torch.cat([some.flatten(1) / 255 for some in part.inputs.split(CHUNK)]).float(), None)
+        for part in (labelled, offered)
+    )
+    y = _shares(map(legend.read, labelled.labels.tolist()), len(legend.classes))
+    rows = pd.DataFrame({"file": offered.files}, range(len(offered)))
+    return Vectors(known.vectors, y, pooled.vectors, pooled.fresh(known), rows, rows, "vectors")
+
+
+def _masks_as_seen(model: Model, labelled: Any) -> tuple[_Rows, Tensor]:
+    inputs, y = labelled if isinstance(labelled, tuple) else (labelled, None)
+    examples, chunks = model.adapter.read(inputs)
+    labels, vectors = ElementLabels(y, examples, model.adapter.element_labels), []
+
+    def masks() -> Iterator[Tensor]:
+        for chunk in chunks:
+            vectors.append(model.sampler.vectors(chunk.x).float())
+            yield from labels.take(chunk) or ()
+
+    shares = _shares(masks(), len(model.classes or ()))
+    return _Rows(torch.cat(vectors), None), shares
+
+
 def _as_seen(model: Model, chunks: Iterable[Chunk]) -> tuple[_Rows, list[Tensor]]:
     """Return the rows as the model's kernel sees them, with any labels that a loader gave."""
     vectors, raw, labels = [], [], []
@@ -226,7 +270,7 @@ def _as_seen(model: Model, chunks: Iterable[Chunk]) -> tuple[_Rows, list[Tensor]
         vectors.append(model.sampler.vectors(chunk.x).float())
         if model.preparation and chunk.raw.dim() == 2 and not model.preparation.scaling.tree:
             raw.append(chunk.raw)
-        if chunk.labels is not None:
+        if chunk.labels is not None and not model.adapter.elements:
             labels.append(chunk.labels)
     return _Rows(torch.cat(vectors), torch.cat(raw) if raw else None), labels
 
@@ -236,17 +280,22 @@ def model_vectors(model: Model, labelled: Any, pool: Any, target: Any) -> Vector
     require(isinstance(model, Model), "`model` must be one that uqhole.mend or uqhole.load returned.")
     pool, index = in_order(pool)
     inputs, reader = model.adapter.as_frame(pool), model.intake.reader
-    offered, table = _as_seen(model, model.adapter.read(inputs)[1])[0], None
+    examples, chunks = model.adapter.read(inputs)
+    offered, table = _as_seen(model, chunks)[0], None
     if isinstance(inputs, pd.DataFrame | str | Path):
         source, count = as_source(inputs, "pool"), len(offered.vectors)
         if (table := reader.table(source, "detect")) and table.size < count:  # less blank rows and totals
             offered = offered.only(np.isin(reader.table(source, "predict").rows, table.rows))  # type: ignore[union-attr]
     original = inputs if isinstance(pool, Mapping) else pool
     rows, written = _original_rows(original, table, reader.target, len(offered.vectors))
+    if examples.files is not None:
+        rows = written = pd.DataFrame({"file": examples.files})
     if index:
         rows = written = rows.set_axis(index)
     known, y, about = _Rows(offered.vectors[:0], None), torch.zeros(0), model.sampler.description
-    if not is_empty(labelled):
+    if about.elements and not is_empty(labelled):
+        known, y = _masks_as_seen(model, labelled)
+    elif not is_empty(labelled):
         inputs, given = labelled if isinstance(labelled, tuple) else (labelled, target)
         examples, chunks = model.adapter.read(inputs := model.adapter.as_frame(inputs))
         known, batches = _as_seen(model, chunks)
@@ -268,5 +317,5 @@ def model_vectors(model: Model, labelled: Any, pool: Any, target: Any) -> Vector
         if kept.any():
             y = coded(labels[kept], model.classes, about.targets)
             y = _coded(y.numpy(), about.task == "classification")
-    kind = "columns" if model.preparation else "vectors"
+    kind = "columns" if model.preparation and not about.elements else "vectors"
     return Vectors(known.vectors, y, offered.vectors, offered.fresh(known), rows, written, kind)

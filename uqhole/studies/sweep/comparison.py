@@ -15,6 +15,7 @@ from uqhole.studies.sweep.verdict import end_to_end, retention
 CONFIDENCE = 0.95
 MEANS = (
     "accuracy",
+    "dice",
     "rmse",
     "nll",
     "ece",

@@ -10,6 +10,7 @@ from uqhole.config.resolved import Config
 from uqhole.config.settings import SECTIONS, Settings, flatten, merge
 from uqhole.core.batch import Batch
 from uqhole.core.description import DataDescription
+from uqhole.data.readers.masks import MaskFiles
 from uqhole.errors import UserError, require
 from uqhole.methods.base.arguments import wanted_inputs
 from uqhole.runs.configured import resolve
@@ -90,7 +91,10 @@ class Planner:
             data = build_data(config)
             if needs_test:
                 data.require_test()
-            example = next(iter(replace(data.test_dataloader()[0], batch_size=2)))
+            tried = data.test_dataloader()[0]
+            if isinstance(tried.targets, MaskFiles):  # at the size that a loss takes
+                tried = replace(tried, targets=replace(tried.targets, own_size=False))
+            example = next(iter(replace(tried, batch_size=2)))
             tested = sum(map(len, data.testing.values()))
             self.data[name] = _Data(
                 data.description, data.fingerprint(), data.batch_size, tested, example, data.is_verified

@@ -1,0 +1,235 @@
+"""Reading a network that has an output for each pixel or each token, and the labels that go with it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from uqhole.adapters.base import SMALLEST_PROBABILITY
+from uqhole.adapters.chunks import Chunk
+from uqhole.adapters.outputs import OutputFormat, is_vector, named_tensors
+from uqhole.backbones.features import FeatureLayer, LayerCall
+from uqhole.core.description import Task
+from uqhole.core.grids import resized
+from uqhole.core.inputs import Inputs, main_tensor
+from uqhole.data.examples import Examples
+from uqhole.errors import listed, require
+
+USUAL_NAMES = ("out", "logits", "prediction", "predicted_depth", "mask", "masks")
+
+
+@dataclass(frozen=True)
+class DenseFormat:
+    """How to read what such a network returns.
+
+    Attributes:
+        elements: ``pixels``, which may be those of a volume or a signal, or ``tokens``.
+        name: That of the tensor which is the prediction.
+        axis: Where that has its outputs: 1, −1, or None if it has one and no axis for it.
+        upsamples: Whether the outputs are interpolated to the input's size, as Hugging Face's are meant to
+            be.
+        ignored: The label of an element that has none. A negative class is always such a label.
+    """
+
+    elements: str
+    name: str
+    axis: int | None
+    task: Task = "classification"
+    classes: list[Any] | None = None
+    are_probabilities: bool = False
+    upsamples: bool = False
+    ignored: float | None = None
+
+    def raw(self, result: Any) -> Tensor:
+        """Return the prediction among the results, as [batch, outputs, *grid]."""
+        outputs = named_tensors(result)[self.name]
+        return outputs[:, None] if self.axis is None else outputs.movedim(self.axis, 1)
+
+    def outputs(self, result: Any, x: Inputs) -> Tensor:
+        """Return the logits or the quantities, as [batch, outputs, *grid]."""
+        outputs = self.raw(result).float()
+        outputs = resized(outputs, main_tensor(x).shape[2:]) if self.upsamples else outputs
+        if self.classes and outputs.shape[1] == 1:
+            outputs = torch.cat([1 - outputs if self.are_probabilities else 0 * outputs, outputs], 1)
+        return outputs.clamp(min=SMALLEST_PROBABILITY).log() if self.are_probabilities else outputs
+
+    def last_layer(self, result: Any, calls: list[LayerCall]) -> FeatureLayer:
+        """Find the layer whose outputs the prediction follows best, and so not an auxiliary head's."""
+        wanted = self.raw(result).float()
+
+        def likeness(call: LayerCall) -> float:
+            own = resized(_channels_first(call.outputs, call.module).float(), wanted.shape[2:])
+            return float(torch.stack([own.flatten(), wanted.flatten()]).corrcoef()[0, 1].abs().nan_to_num())
+
+        heads = [c for c in calls if c.outputs.dim() == wanted.dim() and c.width == wanted.shape[1]]
+        require(
+            heads,
+            "The network shows no last layer with an output for each element. Give `features`: a module, or "
+            "a function that returns [batch, width, ...].",
+        )
+        return FeatureLayer(max(reversed(heads), key=likeness).name, takes_outputs=False)
+
+    def features(self, found: Tensor, outputs: Tensor, module: nn.Module | None) -> Tensor:
+        """Arrange features as [batch, width, *grid]."""
+        found = found.movedim(-1, 1) if self.axis == -1 else _channels_first(found, module)
+        require(
+            found.dim() == outputs.dim() and len(found) == len(outputs),
+            f"The features have the shape {list(found.shape)}, and the outputs {list(outputs.shape)}. Give "
+            "as `features` a module or a function with a vector for each place.",
+        )
+        return found
+
+    def labels(self, given: Any, grid: Sequence[int]) -> Tensor:
+        """Code one example's labels as class indices, with −1 for none; or as quantities, with NaN."""
+        labels, count = _tensor(given), len(self.classes or ())
+        if labels.dim() == len(grid) + 1 and 1 < count == labels.shape[self.axis == -1 and -1]:
+            labels = labels.movedim(self.axis == -1 and -1, 0).float()
+            require(
+                (labels.sum(0) < 1.01).all(),
+                "Some elements have several classes each, and a model predicts one. Mend one network a "
+                "class.",
+            )
+            labels = labels.argmax(0).where(labels.sum(0) > 0, -1)
+        labels = labels[0] if labels.dim() == len(grid) + 1 and len(labels) == 1 else labels
+        require(
+            labels.shape == tuple(grid),
+            f"An example's labels have the shape {list(labels.shape)}, and its outputs {list(grid)}. "
+            "Give one label for each element.",
+        )
+        is_ignored = (
+            torch.zeros_like(labels, dtype=torch.bool) if self.ignored is None else labels == self.ignored
+        )
+        if not count:
+            return labels.double().masked_fill(is_ignored, torch.nan)
+        indices = labels.long()
+        wrong = labels[~is_ignored & ((indices >= count) | (indices != labels))]
+        require(
+            not len(wrong),
+            f"A label is {wrong[:1].tolist()}, but the network's classes are numbered from 0 to {count - 1}. "
+            "Renumber the labels; or if that one means unlabelled, give it to mend as ignore_label.",
+        )
+        return indices.masked_fill(is_ignored, -1).clamp(min=-1)
+
+
+def _tensor(values: Any) -> Tensor:
+    return values.detach().cpu() if isinstance(values, Tensor) else torch.tensor(np.asarray(values))
+
+
+def _channels_first(values: Tensor, module: nn.Module | None) -> Tensor:
+    return values.movedim(-1, 1) if isinstance(module, nn.Linear) else values
+
+
+def first_labels(own: Tensor | None, y: Any) -> Tensor | None:
+    """Return the labels of the first examples, if each has several: a batch's ``own``, or else ``y``'s."""
+    if y is not None:
+        is_indexed = isinstance(y, Tensor | np.ndarray | list | tuple) and np.ndim(y[:1]) > 1
+        own = _tensor(y[0])[None] if is_indexed and np.asarray(y[0]).dtype.kind in "biuf" else None
+    return own if own is not None and own.dim() > 1 else None
+
+
+def is_dense(result: Any, rows: int | None, labels: Tensor | None) -> bool:
+    """Say whether a result has an output for each element, and either no other or labels that are maps."""
+    tensors = named_tensors(result).values()
+    are_maps = labels is not None and sum(side > 1 for side in labels.shape[1:]) > 1
+    has_vectors = any(is_vector(part, rows) for part in tensors)
+    return any(_is_map(part, rows) for part in tensors) and (are_maps or not has_vectors)
+
+
+def _is_map(part: Tensor, rows: int | None) -> bool:
+    return 3 <= part.dim() <= 5 and len(part) == rows and not is_vector(part, rows)
+
+
+def _layout(outputs: Tensor, x: Tensor) -> tuple[str, int | None]:
+    """Tell the kind of elements, and the outputs' axis, by the input's shape."""
+    shapes = f"The outputs have the shape {list(outputs.shape)} for inputs of {list(x.shape)}"
+    is_sequence = x.dim() == 2 or (
+        x.dim() == 3 and outputs.shape[1] == x.shape[1] != outputs.shape[2] != x.shape[2]
+    )
+    if outputs.dim() == 3 and is_sequence and x.shape[1] in outputs.shape[1:]:
+        return "tokens", -1 if outputs.shape[1] == x.shape[1] else 1
+    if outputs.dim() == x.dim() - 1 and outputs.shape[1] * x.shape[3] == outputs.shape[2] * x.shape[2]:
+        return "pixels", None
+    is_last = x.dim() > 3 and outputs.shape[1:-1] == x.shape[2:] != outputs.shape[2:]
+    require(
+        outputs.dim() == x.dim(),
+        f"{shapes}, which is not one for each example, pixel or token. Return [batch, outputs], "
+        "[batch, classes, height, width] or [batch, tokens, classes].",
+    )
+    return "pixels", -1 if is_last else 1
+
+
+def find_dense_format(
+    result: Any, x: Inputs, labels: Tensor | None, declared: OutputFormat, task: Task | None
+) -> DenseFormat:
+    """Find how to read the ``result`` of a few inputs, with any ``labels`` of the first examples."""
+    main = main_tensor(x)
+    maps = {name: part for name, part in named_tensors(result).items() if _is_map(part, len(main))}
+    largest = max(part.shape[2:].numel() for part in maps.values())  # as the others are deep supervision's
+    names = [name for name in USUAL_NAMES if name in maps][:1]
+    is_listed = not isinstance(result, Mapping) or len(maps) == 1
+    names = names or [name for name in maps if not is_listed or maps[name].shape[2:].numel() == largest]
+    require(
+        len(names) == 1,
+        f"The network has the outputs {listed(names)}, and nothing shows which is its prediction. Return "
+        "that alone, or in a dictionary under `out`.",
+    )
+    elements, axis = _layout(maps[names[0]], main)
+    found = DenseFormat(elements, names[0], axis)
+    outputs = found.raw(result).float()
+    width, grid = outputs.shape[1], outputs.shape[2:]
+    has_fractions = labels is not None and labels.is_floating_point() and bool((labels.frac() != 0).any())
+    are_binary = labels is not None and bool(((labels == 0) | (labels == 1) | (labels == -100)).all())
+    task = task or ("regression" if has_fractions else "classification" if width > 1 or are_binary else None)
+    require(
+        task,
+        "Nothing shows whether the network's one output is a logit or a quantity. Give "
+        "task='classification', with labels of 0 and 1, or task='regression'.",
+    )
+    is_other_size = elements == "pixels" and grid != main.shape[2:]
+    upsamples = is_other_size and (labels is None or labels.shape[-len(grid) :] != grid)
+    found = replace(found, task=task, upsamples=upsamples)  # type: ignore[arg-type]
+    if task == "regression":
+        require(
+            width == 1,
+            f"The network has {width} outputs for each element, and its labels are quantities. mend takes "
+            "one quantity. If they are classes, give them as whole numbers.",
+        )
+        return found
+    are_shares = bool(((outputs >= 0) & (outputs <= 1)).all())
+    require(
+        not are_shares or width == 1 or (outputs.sum(1) - 1).abs().max() < 0.02,
+        "The network's outputs lie between 0 and 1 but do not sum to 1, as after a sigmoid for each class. "
+        "Return logits, for one class at each element.",
+    )
+    names = declared.classes if declared.classes and len(declared.classes) == max(width, 2) else []
+    return replace(found, classes=names or list(range(max(width, 2))), are_probabilities=are_shares)
+
+
+class ElementLabels:
+    """Takes each example's labels from ``y``; or else from a folder's masks, or from a loader's batches."""
+
+    def __init__(self, y: Any, examples: Examples, coded: Callable[[Any, Chunk], Tensor]) -> None:
+        require(not isinstance(y, str), "Give the masks as a list or an array, or a folder that has both.")
+        self.given, self.coded, self.taken = examples.labels if y is None else y, coded, 0
+
+    def take(self, chunk: Chunk, needed: bool = True) -> list[Tensor] | None:
+        first, self.taken = self.taken, self.taken + len(chunk.raw)
+        own = chunk.labels if self.given is None else self.given[first : self.taken]
+        require(
+            own is not None or not needed,
+            "These examples have no labels. Give them as y, in a loader, or in masks/ beside images/.",
+        )
+        if own is None:
+            return None
+        require(
+            len(own) == len(chunk.raw),
+            f"There are labels for {first + len(own):,} examples, and more examples than that.",
+        )
+        return [self.coded(labels, chunk) for labels in own]
+
+    def require_all_taken(self) -> None:
+        count = self.taken if self.given is None else len(self.given)
+        require(count == self.taken, f"There are labels for {count:,} examples, and {self.taken:,} examples.")

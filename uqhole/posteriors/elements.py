@@ -1,0 +1,75 @@
+"""The mend of a network with an output for each pixel or token.
+
+Each element is a row of the Gaussian process, with the features that the last layer sees there. There are too
+many to sample, so the model's outputs stay as they are, and gain only the posterior's variance.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from uqhole.core.batch import Pairs
+from uqhole.core.grids import resized
+from uqhole.core.sampled import Sampled
+from uqhole.core.seeds import generator
+from uqhole.metrics.uncertainty import log_mean_of
+from uqhole.posteriors.matern import distances, matern
+from uqhole.posteriors.process import ProcessOptions
+from uqhole.posteriors.readout import ProcessSampler
+
+USUAL_POINTS = 200
+DRAWN = 128  # elements of each training example
+MOST_PLACES = 8192  # of an image, at which the variance is worked out; it is interpolated between them
+BLOCK = 1024  # places at a time, so that their kernel stays in the cache
+
+
+class ElementMend(ProcessSampler):
+    """Surrounds a model whose features are [batch, width, *grid]. A ``scale`` is as for ``Mend``."""
+
+    keeps_prediction = True
+
+    def __init__(self, options: ProcessOptions, scale: float | None = None) -> None:
+        super().__init__(options)
+        self.scale = scale
+
+    def fit_around(self, batches: Pairs) -> None:
+        """Fit to batches of the elements that ``drawn_elements`` gives."""
+        self.fit(batches)
+
+    def variance(self, z: Tensor) -> Tensor:
+        """Compute the variance [rows] of the outputs at these features [rows, width], in float32."""
+        names = "centre", "scales", "points", "explained"
+        centre, scales, points, explained = (self[name].float().to(z.device) for name in names)
+        z = nn.functional.normalize(z.float(), dim=1) if self.options.inputs == "directions" else z.float()
+        kernels = (matern(distances(x, points)) for x in ((z - centre) * scales).split(BLOCK))
+        left = 1 - torch.cat([(kernel @ explained).square_().sum(1) for kernel in kernels])
+        return left.clamp_(min=0) * (self.scale**2 if self.scale else float(self["prior_variance"]))
+
+    def sampled_around(self, features: Tensor, model: Tensor) -> Sampled:
+        """Give the mean of the model's samples [samples, batch, outputs, *grid], with its variance."""
+        grid = features.shape[2:]
+        step = max(math.prod(grid) / MOST_PLACES, 1) ** (1 / len(grid)) if len(grid) > 1 else 1
+        coarse = [max(round(side / step), 1) for side in grid]
+        each = [self.variance(resized(own, coarse, False).flatten(1).T).view(coarse) for own in features]
+        if len(model) > 1:
+            model = (log_mean_of(model.log_softmax(2)) if self.options.classes else model.mean(0))[None]
+        return Sampled(model, variance=resized(torch.stack(each), model.shape[3:]))
+
+
+def drawn_elements(features: Tensor, targets: Tensor, *stream: int | str) -> tuple[Tensor, Tensor]:
+    """Draw some labelled elements of one example: their features [rows, width], and their targets."""
+    flat = resized(targets, features.shape[1:], smooth=False).flatten()
+    places = (flat.isfinite() if flat.is_floating_point() else flat >= 0).nonzero()[:, 0]
+    order = torch.randperm(len(places), generator=generator(*stream))
+    places = places[order[:DRAWN].to(places.device)]
+    flat = flat[places] if flat.is_floating_point() else flat[places].long()
+    return features.flatten(1)[:, places.to(features.device)].T.float().contiguous(), flat
+
+
+def each_example(batches: Iterable[tuple[Tensor, Sequence[Tensor] | Tensor]], seed: int) -> Pairs:
+    """Yield the ``drawn_elements`` of each example that has any."""
+    examples = (pair for features, targets in batches for pair in zip(features, targets, strict=True))
+    drawn = (drawn_elements(*pair, seed, "elements", index) for index, pair in enumerate(examples))
+    return (pair for pair in drawn if len(pair[1]))
