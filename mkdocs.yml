@@ -34,6 +34,7 @@ nav:
       - Optimise a function: bo.md
   - Kinds of data:
       - Text: text.md
+      - Masks and tokens: masks.md
       - Several targets: targets.md
       - Images and pretrained networks: pretrained.md
       - Large data: large-data.md

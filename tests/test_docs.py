@@ -88,6 +88,15 @@ def test_the_text_example():
     assert tuned.model["init_args"]["backbone"]["init_args"]["frozen"] is False
 
 
+@pytest.mark.draws
+def test_the_example_with_masks(capsys):
+    follow("masks.md")
+    assert (
+        re.findall("True|False", capsys.readouterr().out)[-2:] == ["True", "True"]
+        and Path("masks.png").is_file()
+    )
+
+
 def test_the_example_with_several_targets():
     follow("targets.md")
     assert min(stored_metrics("houses")[f"test/r2_{name}"] for name in ("heating", "cooling")) > 0.9

@@ -85,8 +85,9 @@ class DenseFormat:
     def labels(self, given: Any, grid: Sequence[int]) -> Tensor:
         """Code one example's labels as class indices, with −1 for none; or as quantities, with NaN."""
         labels, count = _tensor(given), len(self.classes or ())
-        if labels.dim() == len(grid) + 1 and 1 < count == labels.shape[self.axis == -1 and -1]:
-            labels = labels.movedim(self.axis == -1 and -1, 0).float()
+        axis = -1 if self.axis == -1 else 0
+        if labels.dim() == len(grid) + 1 and 1 < count == labels.shape[axis]:
+            labels = labels.movedim(axis, 0).float()
             require(
                 (labels.sum(0) < 1.01).all(),
                 "Some elements have several classes each, and a model predicts one. Mend one network a "

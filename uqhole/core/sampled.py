@@ -18,6 +18,7 @@ class Sampled(NamedTuple):
         undated: If the samples are at a trend's level, the epistemic uncertainty [batch] without that.
         variance: For pixels or tokens, that of the outputs round a single sample, as [batch, *grid].
         mask: For tokens, false at padding, as [batch, tokens].
+        distance: How far the features of each image or text, as a whole, lie from the training examples'.
     """
 
     samples: Tensor
@@ -27,6 +28,7 @@ class Sampled(NamedTuple):
     undated: Tensor | None = None
     variance: Tensor | None = None
     mask: Tensor | None = None
+    distance: Tensor | None = None
 
     def like(self, other: Tensor) -> "Sampled":
         """Give the samples the device and the precision of another tensor."""

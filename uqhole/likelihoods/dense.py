@@ -5,7 +5,6 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -130,7 +129,7 @@ class Dense(Elements):
                 expected = self.quality(known, math.exp(log_factor))["quality"]
                 return abs(float((expected + known["error"] - 1).mean()))
 
-            factor = math.exp(minimize_scalar(bias, bounds=np.log(FACTORS), method="bounded").x)
+            factor = math.exp(minimize_scalar(bias, bounds=tuple(map(math.log, FACTORS)), method="bounded").x)
             ratios = _log(known["error"]) - _log(1 - self.quality(known, factor)["quality"])
             self.calibration |= {"factor": factor, "spread": max(float(ratios.std(correction=0)), 0.1)}
         return self.quality(scores)

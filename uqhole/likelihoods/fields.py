@@ -13,13 +13,15 @@ from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.metrics.uncertainty import NORMAL_95, Scores
 
 LEAST_NOISE = 0.25  # the share of the squared error that is put down to noise, however large the rest
+REACHES = torch.logspace(-2, 2, 401)  # in standard deviations
 
 
 class Fields(Dense, Gaussian):
     """Takes each pixel's first output for the mean of a standardised quantity. NaN marks one with no label.
 
     An image's quality is R²: 1 less its mean squared error over the variance of the training pixels.
-    Each pixel's prediction is taken to be Gaussian, and the calibration's ``noise`` multiplies its noise.
+    The calibration's ``noise`` multiplies the noise level, and an interval has its ``reach`` in standard
+    deviations on either side.
     """
 
     element, no_label, measure = Gaussian, math.nan, "r2"
@@ -41,7 +43,7 @@ class Fields(Dense, Gaussian):
             (unit * self.calibration.get("noise", 1.0)) ** 2 * stds.square().mean(0),
         )
         mean, epistemic, aleatoric = (resized(v.float().reshape(samples.shape[2:]), size) for v in found)
-        reach = NORMAL_95 * (total := epistemic + aleatoric).sqrt()
+        reach = self.calibration.get("reach", NORMAL_95) * (total := epistemic + aleatoric).sqrt()
         return {
             "prediction": mean,
             "lower": mean - reach,
@@ -57,11 +59,13 @@ class Fields(Dense, Gaussian):
     def _judged(self, maps: Scores, targets: Tensor) -> Scores:
         labels, total = self.labels(targets).to(maps["total"]), maps["total"]
         squares = (labels - maps["prediction"]).square()
+        places = torch.bucketize((squares / total).sqrt(), REACHES.to(total.device))
         return {
             "label": labels.mean(),
             "error": squares.mean() / self.scale[1] ** 2,
             "nll": (squares / total + (2 * math.pi * total).log()).mean() / 2,
-            "within": (squares <= NORMAL_95**2 * total).float().mean(),
+            "within": ((maps["lower"] <= labels) & (labels <= maps["upper"])).float().mean(),
+            "reaches": places.bincount(minlength=len(REACHES) + 1)[:-1].cumsum(0) / len(labels),
             "counts": total.new_tensor(len(labels)),
         }
 
@@ -69,7 +73,7 @@ class Fields(Dense, Gaussian):
         return 1 - stretch * scores["total"] / self.scale[1] ** 2
 
     def calibrate_rows(self, scores: Scores) -> Scores:
-        """First give the noise what the epistemic variance leaves of the squared error."""
+        """Give the noise what the epistemic variance leaves of the squared error, and fit the intervals."""
         if "error" not in scores or self.is_given or not len((known := labelled(scores))["error"]):
             return super().calibrate_rows(scores)
         squared = known["error"].mean() * self.scale[1] ** 2
@@ -80,6 +84,8 @@ class Fields(Dense, Gaussian):
         }
         changed = {"aleatoric": growth * scores["aleatoric"]}
         changed["total"] = changed["aleatoric"] + scores["epistemic"]
+        reach = REACHES[:-1][: int((known["reaches"].mean(0) < 0.95).sum()) + 1][-1]
+        self.calibration["reach"] = float(reach * (scores["total"] / changed["total"]).mean().sqrt())
         return changed | super().calibrate_rows(scores | changed)
 
     def _summary(self, scores: Scores) -> dict[str, Tensor]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
+from itertools import starmap
 from typing import Any, Literal
 
 import torch
@@ -20,7 +21,7 @@ from uqhole.methods.base.predictor import Predictor
 from uqhole.methods.ensemble import DeepEnsemble
 from uqhole.model.capabilities import Capabilities
 from uqhole.model.plain import Mending
-from uqhole.posteriors.elements import USUAL_POINTS, each_example
+from uqhole.posteriors.elements import USUAL_POINTS, each_example, summaries_of
 from uqhole.posteriors.mend import new_mend
 from uqhole.storage.spool import Spool
 
@@ -156,7 +157,20 @@ class ResidualGP(Mending, PosteriorMethod, DeepEnsemble):
             return  # a kernel on the inputs does not move with the weights
         self._new_posterior()
         seen = ((self._kernel_inputs(x), y) for x, y in self.placed(training))
-        with Spool(each_example(seen, self.seed) if self.description.elements else seen) as batches:
-            self.posterior.fit_around(batches)
+        if self.description.elements:
+            self._fit_elements(seen)
+        else:
+            with Spool(seen) as batches:
+                self.posterior.fit_around(batches)
         if self._fitted_at is None and not self.mended:
             self.likelihood.set_noise(self.posterior.noise_std)  # a user's weights hold none
+
+    def _fit_elements(self, seen: Pairs) -> None:
+        summaries = []
+
+        def noted(features: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+            summaries.append(summaries_of(features))
+            return features, masks
+
+        with Spool(each_example(starmap(noted, seen), self.seed)) as elements:
+            self.posterior.fit_around(elements, torch.cat(summaries))

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from uqhole.metrics.uncertainty import Scores, in_float64
 
-MEASURES = ("epistemic", "unexplained")
+MEASURES = ("epistemic", "unexplained", "distance")
 SHARES = (0.95, 0.75, 0.5, 0.25, 0.1, 0.05, 0.02, 0.01)
 FEWEST_ABOVE = 4
 SMALLEST = 1e-300

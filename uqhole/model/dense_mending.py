@@ -24,10 +24,10 @@ from uqhole.model.model import Model
 from uqhole.model.plain import MendedElements
 from uqhole.model.scoring import Scorer
 from uqhole.model.verification import verify_elements
-from uqhole.posteriors.elements import drawn_elements
+from uqhole.posteriors.elements import drawn_elements, summaries_of
 from uqhole.storage.spool import Spool
 
-SPARED_EVERY, MOST_SPARED = 5, 200
+AMPLY_SPARED = 30  # examples, up to which every third is spared, and beyond which every tenth
 
 
 def mend_elements(
@@ -46,7 +46,8 @@ def _fit(
 ) -> MendedElements:
     """Fit to a few elements of each example. With no ``val``, some examples are spared to stand in for it."""
     labels, extremes, guard = ElementLabels(y, reading[0], subject.element_labels), Extremes(), Guard()
-    spared: list[Tensor] = []
+    spared: list[tuple[Tensor, Tensor]] = []
+    summaries: list[Tensor] = []
     targets: list[Tensor] = []
     errors: list[float] = []
     numbers = count()
@@ -61,12 +62,17 @@ def _fit(
             extremes.add(chunk.raw)
             guard.add(chunk.keys, torch.zeros(len(chunk.raw)))
             own = labels.take(chunk, needed=subject.task == "regression") or outputs.max(1).indices
-            for row, truth in enumerate(own):
+            for row, (truth, summary) in enumerate(
+                zip(own, summaries_of(features, chunk.x.mask), strict=True)
+            ):
                 number, no_label = next(numbers), -1 if subject.classes else torch.nan
                 real = chunk.x.mask[row] if len(chunk.x.mask) else torch.ones_like(truth, dtype=torch.bool)
-                if not (has_val or (number + 1) % SPARED_EVERY or len(spared) == MOST_SPARED):
-                    spared.append(drawn_elements(features[row], real.long() - 1, seed, "spared", number)[0])
+                if not has_val and (number + 1) % (3 if len(spared) < AMPLY_SPARED else 10) == 0:
+                    spared.append(
+                        (drawn_elements(features[row], real.long() - 1, seed, "spared", number)[0], summary)
+                    )
                     continue
+                summaries.append(summary)
                 z, drawn = drawn_elements(
                     features[row], truth.where(real, no_label), seed, "elements", number
                 )
@@ -96,7 +102,7 @@ def _fit(
                 f"only {format_number(scale[1])}. Give them in the units that it was trained on.",
             )
             method.likelihood.set_noise(error / scale[1])
-        method.fit_elements(spool, spared)
+        method.fit_elements(spool, torch.stack(summaries), spared)
     return method
 
 

@@ -95,7 +95,9 @@ class Model(BaseModel):
         is_dense = bool(self.sampler.description.elements)
         if is_empty(inputs := self.adapter.as_frame(inputs)):
             samples = torch.zeros(2, 1, self.sampler.outputs, *[1] * is_dense)
-            blank = scores_of(self.sampler, Sampled(samples, None, torch.ones(1)), None)
+            blank = scores_of(
+                self.sampler, Sampled(samples, None, torch.ones(1), distance=torch.ones(1)), None
+            )
             rows = ScoredRows(Examples(torch.zeros(1), None), blank, np.array([""]))
             return pd.DataFrame(self.columns(rows))[:0]
         rows = self.scored(inputs)
@@ -142,7 +144,7 @@ class Model(BaseModel):
         return {
             name: column
             for name, column in scores.items()
-            if name not in ("outside", "labelled", "unexplained", "undated", "plain", "spread")
+            if name not in ("outside", "labelled", "unexplained", "undated", "distance", "plain", "spread")
         }
 
     def evaluate(self, x: Any, y: Any = None, *, ood: Any = (), train: Any = None) -> dict[str, Any]:

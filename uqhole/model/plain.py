@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from uqhole.adapters.chunks import Observed
-from uqhole.backbones.features import averaged
 from uqhole.core.batch import Batch, Pairs
 from uqhole.core.description import DataDescription
 from uqhole.core.inputs import Inputs, prepared
@@ -20,6 +19,7 @@ from uqhole.likelihoods.several import SeveralTargets
 from uqhole.metrics.flags import threshold_of
 from uqhole.metrics.novelty import novelty, tail_of
 from uqhole.model.sampler import Sampler
+from uqhole.posteriors.elements import summaries_of
 from uqhole.posteriors.mend import new_mend
 from uqhole.posteriors.readout import process_sampler
 from uqhole.storage.checkpoints import Checkpoint
@@ -50,9 +50,11 @@ class Mending(Sampler):
         features, model = self.observe(x)
         if not self.posterior.is_fitted:  # as in a Trainer's sanity check
             return model
+        if self.description.elements:
+            return self.posterior.sampled_around(features, model.samples, model.mask)
         sampled = self.posterior.sampled_around(features, model.samples).like(model.samples)
         keeps = self.posterior.keeps_prediction and not self.class_weight
-        return sampled._replace(prediction=model.prediction if keeps else None, mask=model.mask)
+        return sampled._replace(prediction=model.prediction if keeps else None)
 
     def gaps(self, x: Inputs) -> Tensor | None:
         return self.posterior.gaps(prepared(x))
@@ -144,20 +146,20 @@ class Mended(Mending):
 class MendedElements(Mended):
     """Mends a user's network that has an output for each pixel or token."""
 
-    def fit_elements(self, drawn: Pairs, spared: list[Tensor]) -> None:
-        """Fit to elements' features and labels. Those of ``spared`` examples show what is usual."""
-        self.posterior.fit_around(_Standardised(drawn, self))
+    def fit_elements(self, drawn: Pairs, summaries: Tensor, spared: list[tuple[Tensor, Tensor]]) -> None:
+        """Fit to elements and their examples' summaries. Those of ``spared`` examples show what is usual."""
+        posterior, own = self.posterior, self.calibration
+        posterior.fit_around(_Standardised(drawn, self), summaries)
         if len(spared) >= FEWEST_FOR_THRESHOLD:
-            usual, own = (
-                torch.stack([self.posterior.variance(z).mean() for z in spared]).double(),
-                self.calibration,
-            )
-            own.tails, own.left_out_unexplained = (
-                {"unexplained": tail_of(usual)},
-                usual.sort().values.tolist(),
-            )
-            own.threshold = threshold_of(novelty({"unexplained": usual}, own.tails), usual < 0)
-            self.likelihood.calibration = {"usual": float(usual.median())}
+            variances = torch.stack([posterior.variance(z).mean() for z, _ in spared]).double()
+            usual = {
+                "unexplained": variances,
+                "distance": posterior.distance(torch.stack([s for _, s in spared])),
+            }
+            own.tails = {name: tail_of(values) for name, values in usual.items()}
+            own.threshold = threshold_of(novelty(usual, own.tails), variances < 0)
+            own.left_out_unexplained = variances.sort().values.tolist()
+            self.likelihood.calibration = {"usual": float(variances.median())}
 
     def fit_held_out(self, held_out: Iterable[Batch]) -> None:
         """Leave the model's outputs as they are, whatever held-out examples say."""
@@ -170,7 +172,7 @@ class MendedElements(Mended):
         return None
 
     def vectors(self, x: Observed) -> Tensor:
-        return self.posterior.shaped(averaged(x.features.flatten(2).mT, x.mask, channels_last=True))
+        return summaries_of(x.features, x.mask)
 
 
 @dataclass

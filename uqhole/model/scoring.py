@@ -27,10 +27,9 @@ def scores_of(sampler: Sampler, sampled: Sampled, targets: Tensor | None, postho
     if posthoc and (fitted := sampler.calibration.posthoc) and not sampler.description.elements:
         labels = None if targets is None else likelihood.labels(targets)
         scores |= fitted.scores(likelihood.exported(sampled), labels, scores["prediction"])
-    if sampled.unexplained is not None:
-        scores["unexplained"] = sampled.unexplained.to(scores["epistemic"])
-    if sampled.undated is not None:
-        scores["undated"] = sampled.undated.to(scores["epistemic"])
+    for name in ("unexplained", "undated", "distance"):
+        if (values := getattr(sampled, name)) is not None:
+            scores[name] = values.to(scores["epistemic"])
     return likelihood.bounded(scores | {"novelty": novelty(undated(scores), sampler.calibration.tails)})
 
 

@@ -1,7 +1,8 @@
 """The mend of a network with an output for each pixel or token.
 
 Each element is a row of the Gaussian process, with the features that the last layer sees there. There are too
-many to sample, so the model's outputs stay as they are, and gain only the posterior's variance.
+many to sample, so the model's outputs stay as they are, and gain only the posterior's variance. A change of
+stain or of light leaves each element familiar, so each example also gets a distance of its own.
 """
 
 import math
@@ -14,7 +15,7 @@ from uqhole.core.batch import Pairs
 from uqhole.core.grids import resized
 from uqhole.core.sampled import Sampled
 from uqhole.core.seeds import generator
-from uqhole.metrics.uncertainty import log_mean_of
+from uqhole.metrics.uncertainty import in_float64, log_mean_of
 from uqhole.posteriors.matern import distances, matern
 from uqhole.posteriors.process import ProcessOptions
 from uqhole.posteriors.readout import ProcessSampler
@@ -22,6 +23,7 @@ from uqhole.posteriors.readout import ProcessSampler
 USUAL_POINTS = 200
 DRAWN = 128  # elements of each training example
 MOST_PLACES = 8192  # of an image, at which the variance is worked out; it is interpolated between them
+MOST_AXES, RIDGE = 64, 1e-3
 BLOCK = 1024  # places at a time, so that their kernel stays in the cache
 
 
@@ -34,9 +36,34 @@ class ElementMend(ProcessSampler):
         super().__init__(options)
         self.scale = scale
 
-    def fit_around(self, batches: Pairs) -> None:
-        """Fit to batches of the elements that ``drawn_elements`` gives."""
+    def fit_around(self, batches: Pairs, summaries: Tensor) -> None:
+        """Fit to the examples' ``drawn_elements``, and to their ``summaries_of``.
+
+        The summaries get a Gaussian with a few principal axes, and one variance across all the others. The
+        axes are far fewer than the examples, so that they give back none of those.
+        """
         self.fit(batches)
+        spread, centre = torch.std_mean(summaries.cpu().double(), 0)
+        spread = spread + 0.01 * spread.mean() + 1e-12
+        z = (summaries.cpu() - centre) / spread
+        _, values, axes = torch.linalg.svd(z, full_matrices=False)
+        variances, count = values.square() / len(z), min(len(z) // 3, MOST_AXES)
+        rest = variances[count:].sum() / max(z.shape[1] - count, 1)
+        self.keep(
+            usual=centre,
+            units=spread,
+            axes=axes[:count],
+            along=variances[:count] + RIDGE,
+            across=rest + RIDGE,
+        )
+
+    def distance(self, summaries: Tensor) -> Tensor:
+        """Compute the squared Mahalanobis distance [examples] of summaries from the training examples'."""
+        z = (in_float64(summaries) - self["usual"]) / self["units"]
+        along = z @ self["axes"].T
+        return (along.square() / self["along"]).sum(1) + (z - along @ self["axes"]).square().sum(1) / self[
+            "across"
+        ]
 
     def variance(self, z: Tensor) -> Tensor:
         """Compute the variance [rows] of the outputs at these features [rows, width], in float32."""
@@ -47,7 +74,7 @@ class ElementMend(ProcessSampler):
         left = 1 - torch.cat([(kernel @ explained).square_().sum(1) for kernel in kernels])
         return left.clamp_(min=0) * (self.scale**2 if self.scale else float(self["prior_variance"]))
 
-    def sampled_around(self, features: Tensor, model: Tensor) -> Sampled:
+    def sampled_around(self, features: Tensor, model: Tensor, mask: Tensor | None = None) -> Sampled:
         """Give the mean of the model's samples [samples, batch, outputs, *grid], with its variance."""
         grid = features.shape[2:]
         step = max(math.prod(grid) / MOST_PLACES, 1) ** (1 / len(grid)) if len(grid) > 1 else 1
@@ -55,7 +82,19 @@ class ElementMend(ProcessSampler):
         each = [self.variance(resized(own, coarse, False).flatten(1).T).view(coarse) for own in features]
         if len(model) > 1:
             model = (log_mean_of(model.log_softmax(2)) if self.options.classes else model.mean(0))[None]
-        return Sampled(model, variance=resized(torch.stack(each), model.shape[3:]))
+        variance, distance = (
+            resized(torch.stack(each), model.shape[3:]),
+            self.distance(summaries_of(features, mask)),
+        )
+        return Sampled(model, variance=variance, mask=mask, distance=distance)
+
+
+def summaries_of(features: Tensor, mask: Tensor | None = None) -> Tensor:
+    """Give each feature's mean and root mean square over an example's elements, as [batch, 2 · width]."""
+    flat, fits = features.flatten(2).float(), mask is not None and mask.shape == features[:, 0].shape
+    weights = mask.flatten(1).to(flat) if mask is not None and fits else torch.ones_like(flat[:, 0])
+    weights = (weights / weights.sum(1, keepdim=True).clamp(min=1))[..., None]
+    return torch.cat([flat @ weights, (flat.square() @ weights).sqrt()], 1)[..., 0]
 
 
 def drawn_elements(features: Tensor, targets: Tensor, *stream: int | str) -> tuple[Tensor, Tensor]:

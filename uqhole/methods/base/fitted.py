@@ -90,7 +90,9 @@ class FittedMethod(Method):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        cls.capabilities = replace(cls.capabilities, takes_steps=False, takes_trees=False, segments=False, weights="refused")
+        cls.capabilities = replace(
+            cls.capabilities, takes_steps=False, takes_trees=False, segments=False, weights="refused"
+        )
         if "fit" in vars(cls):
             cls.fit = _callable_by_hand(cls.fit)  # type: ignore[method-assign]
 
