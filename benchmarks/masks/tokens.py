@@ -5,9 +5,10 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 import uqhole
+from uqhole.model.maps import maps_of
 
 MODEL = "dslim/bert-base-NER"
-TRAINING, HELD_OUT, TESTED, BATCH = 400, 200, 400, 25
+TRAINING, HELD_OUT, TESTED, BATCH = 300, 150, 400, 10
 
 
 def _sentences(path, column):
@@ -33,6 +34,17 @@ def _batches(sentences, tokenizer, tags):
     return found
 
 
+def _in_one_pass(model, batch):
+    """Give what ``maps`` and ``predict`` would, for the cost of one."""
+
+    def maps(part, sampled):
+        each = list(maps_of(model, part.chunk, sampled))
+        return {f"map {name}": torch.stack([own[name] for own in each]) for name in each[0]}
+
+    rows = model.scored(batch, further=maps).scores
+    return {name[4:]: values for name, values in rows.items() if name.startswith("map ")}, rows
+
+
 def measure(data, seed):
     from transformers import AutoModelForTokenClassification, AutoTokenizer
 
@@ -56,7 +68,7 @@ def measure(data, seed):
     tokens, texts = {"wrong": [], "top": [], "epistemic": [], "total": []}, {"novelty": [], "top": []}
     quality, right = [], []
     for number, batch in enumerate(test + shifted):
-        maps, rows = model.maps(batch), model.predict(batch)
+        maps, rows = _in_one_pass(model, batch)
         doubt, known = 1 - maps["probabilities"].double().amax(-1), batch["labels"] >= 0
         real = batch["attention_mask"].bool()
         texts["top"] += ((doubt * real).sum(1) / real.sum(1)).tolist()

@@ -73,6 +73,8 @@ def _fit(
                     )
                     continue
                 summaries.append(summary)
+                if subject.elements == "tokens" and subject.classes:  # marks and word pieces are familiar too
+                    truth = truth.where(truth >= 0, outputs[row].argmax(0))
                 z, drawn = drawn_elements(
                     features[row], truth.where(real, no_label), seed, "elements", number
                 )
