@@ -70,7 +70,7 @@ def measure(data, seed):
     for number, batch in enumerate(test + shifted):
         maps, rows = _in_one_pass(model, batch)
         doubt, known = 1 - maps["probabilities"].double().amax(-1), batch["labels"] >= 0
-        real = batch["attention_mask"].bool()
+        real = maps["prediction"] >= 0  # without the marks at either end, which only add noise
         texts["top"] += ((doubt * real).sum(1) / real.sum(1)).tolist()
         texts["novelty"] += rows["novelty"].tolist()
         if number < len(test):

@@ -39,6 +39,22 @@ def test_the_features_are_those_of_the_main_head_and_not_the_auxiliary_one():
     assert uqhole.mend(KINDS["torchvision"].make(), X, Y).adapter.features.name == "classifier"
 
 
+def test_lists_of_images_a_listed_val_and_a_void_under_one_logit_are_taken():
+    x, y = images(50, 12, lambda mask: (mask > 0).long().index_fill(1, torch.tensor([0]), 255))
+    model = uqhole.mend(
+        convolutions(1),
+        list(X),
+        list((Y > 0).long().index_fill(1, torch.tensor([0]), 255)),
+        val=[x, y],
+        ignore_label=255,
+    )
+    assert model.classes == [0, 1] and "20 training examples" in repr(model) and model.threshold
+
+
+def test_the_quality_is_low_where_the_network_is_sure_of_an_image_that_is_far_off(model):
+    assert model.predict(255 * X)["quality"].max() < model.predict(X)["quality"].min()
+
+
 def test_one_hot_labels_are_the_same_labels(model):
     x, y = images(50, 12)
     assert (

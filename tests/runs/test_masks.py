@@ -71,7 +71,10 @@ def test_a_method_learns_masks_and_its_stored_model_writes_them_at_each_images_s
 
 def test_a_run_shows_its_images_limits_its_error_and_tests_again_alike(data):
     options = {"model.members": 2, "max_error": 0.5, "error_tolerance": 0.5}
-    run = uqhole.fit(SMALL | data | options, out="run")
+    np.savez("odd.npz", x=np.random.default_rng(0).integers(256, size=(5, 16, 16, 3), dtype=np.uint8))
+    run = uqhole.fit(SMALL | data | options | {"data.ood": ["odd.npz"]}, out="run")
+    with pytest.raises(uqhole.UserError, match="each image's own mask"):
+        uqhole.load("run").evaluate([disc(0, (20, 24))[0]], [GREYS[disc(0)[1]]])
     assert {"quality", "error", "defer", "file"} <= set(run.scores)
     assert "expected without seeing the true mask" in uqhole.write_report("run").read_text(encoding="utf-8")
     assert "examples" in EventAccumulator("run/tensorboard").Reload().Tags()["images"]

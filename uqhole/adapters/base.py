@@ -61,8 +61,8 @@ class Adapter(ABC):
     def state(self) -> dict[str, Any] | None:
         """Return any user's model as plain values, or enough to recognise it."""
 
-    def element_labels(self, given: Any, chunk: Chunk) -> Tensor:
-        """Code one example's labels as class indices, with −1 for none; or as quantities, with NaN."""
+    def element_labels(self, given: Any, chunk: Chunk, row: int) -> Tensor:
+        """Code the labels of a chunk's row as class indices, with −1 for none; or as quantities, with NaN."""
         raise NotImplementedError
 
     def as_frame(self, inputs: Any) -> Any:

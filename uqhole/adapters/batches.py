@@ -84,11 +84,6 @@ def _split(batch: Any) -> Labelled:
     return _tree(x), None if y is None else _tensor(y)
 
 
-def _are_images(parts: list[Any]) -> bool:
-    """Say whether a list holds single images of several sizes, and so no batches of one network's inputs."""
-    return len({part.shape[1:] for part in parts}) > 1 and {len(part) for part in parts} in ({1}, {3})
-
-
 def _collated(examples: Iterable[Any]) -> Iterator[Any]:
     """Batch consecutive examples of one shape, since images and texts differ in size."""
     for shapes, alike in groupby(examples, lambda own: [getattr(part, "shape", ()) for part in leaves(own)]):
@@ -109,12 +104,7 @@ def batches_of(data: Any, axes: int | None, is_tuple: bool, has_rows: bool) -> I
     first = data[0] if isinstance(data, list) and data else None
     if np.isscalar(first) or (isinstance(first, list) and not _is_array(first[0])):
         data = _tensor(data)
-    elif (
-        first is not None
-        and _is_array(first)
-        and (axes or 4) == first.ndim + 1
-        and (axes or _are_images(data))
-    ):
+    elif first is not None and _is_array(first) and axes == first.ndim + 1:  # a list of single inputs
         data = _collated(map(_tensor, data))
     if not (_is_array(data) or _is_object(data) or isinstance(data, Mapping | tuple)):
         kind = type(data).__name__

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from uqhole.adapters.base import SMALLEST_PROBABILITY
 from uqhole.adapters.chunks import Chunk
 from uqhole.adapters.outputs import OutputFormat, is_vector, named_tensors
-from uqhole.backbones.features import FeatureLayer, LayerCall
+from uqhole.backbones.features import FeatureLayer, LayerCall, channels_first, head_of
 from uqhole.core.description import Task
 from uqhole.core.grids import resized
 from uqhole.core.inputs import Inputs, main_tensor
@@ -32,6 +32,7 @@ class DenseFormat:
         upsamples: Whether the outputs are interpolated to the input's size, as Hugging Face's are meant to
             be.
         ignored: The label of an element that has none. A negative class is always such a label.
+        marks: The ids that open and close every text and have no label, which count as padding.
     """
 
     elements: str
@@ -42,6 +43,24 @@ class DenseFormat:
     are_probabilities: bool = False
     upsamples: bool = False
     ignored: float | None = None
+    marks: tuple[int, ...] = ()
+
+    def with_marks(self, x: Inputs, mask: Tensor | None, labels: Tensor | None) -> "DenseFormat":
+        """Find the marks in a batch. Nothing trained their outputs, which would swamp a short text's."""
+        ids = main_tensor(x).cpu()
+        if ids.is_floating_point() or labels is None or labels.shape[1:] != ids.shape[1:] or len(ids) < 3:
+            return self
+        real = torch.ones_like(ids) if mask is None else mask.long().cpu()
+        ends = (ids.gather(1, end[:, None]).unique() for end in (real.argmax(1), real.cumsum(1).argmax(1)))
+        labelled = ids[: len(labels)][labels.cpu() >= 0]
+        return replace(self, marks=tuple(int(own) for own in ends if len(own) == 1 and own not in labelled))
+
+    def counted(self, x: Inputs, mask: Tensor | None) -> Tensor | None:
+        """Take the marks out of a mask that is false at padding."""
+        if not self.marks:
+            return mask
+        is_word = ~torch.isin(ids := main_tensor(x), ids.new_tensor(self.marks))
+        return is_word if mask is None else is_word & mask
 
     def raw(self, result: Any) -> Tensor:
         """Return the prediction among the results, as [batch, outputs, *grid]."""
@@ -57,24 +76,14 @@ class DenseFormat:
         return outputs.clamp(min=SMALLEST_PROBABILITY).log() if self.are_probabilities else outputs
 
     def last_layer(self, result: Any, calls: list[LayerCall]) -> FeatureLayer:
-        """Find the layer whose outputs the prediction follows best, and so not an auxiliary head's."""
-        wanted = self.raw(result).float()
-
-        def likeness(call: LayerCall) -> float:
-            own = resized(_channels_first(call.outputs, call.module).float(), wanted.shape[2:])
-            return float(torch.stack([own.flatten(), wanted.flatten()]).corrcoef()[0, 1].abs().nan_to_num())
-
-        heads = [c for c in calls if c.outputs.dim() == wanted.dim() and c.width == wanted.shape[1]]
-        require(
-            heads,
-            "The network shows no last layer with an output for each element. Give `features`: a module, or "
-            "a function that returns [batch, width, ...].",
+        head = head_of(
+            self.raw(result), calls, "Give `features`: a module, or a function to [batch, width, ...]."
         )
-        return FeatureLayer(max(reversed(heads), key=likeness).name, takes_outputs=False)
+        return FeatureLayer(head.name, takes_outputs=False)
 
     def features(self, found: Tensor, outputs: Tensor, module: nn.Module | None) -> Tensor:
         """Arrange features as [batch, width, *grid]."""
-        found = found.movedim(-1, 1) if self.axis == -1 else _channels_first(found, module)
+        found = found.movedim(-1, 1) if self.axis == -1 else channels_first(found, module)
         require(
             found.dim() == outputs.dim() and len(found) == len(outputs),
             f"The features have the shape {list(found.shape)}, and the outputs {list(outputs.shape)}. Give "
@@ -109,8 +118,9 @@ class DenseFormat:
         wrong = labels[~is_ignored & ((indices >= count) | (indices != labels))]
         require(
             not len(wrong),
-            f"A label is {wrong[:1].tolist()}, but the network's classes are numbered from 0 to {count - 1}. "
-            "Renumber the labels; or if that one means unlabelled, give it to mend as ignore_label.",
+            f"A label is {listed(wrong[:1].tolist())}, but the network's classes are numbered from 0 to "
+            f"{count - 1}. Renumber the labels; or if that one means unlabelled, give it to mend as "
+            "ignore_label.",
         )
         return indices.masked_fill(is_ignored, -1).clamp(min=-1)
 
@@ -119,15 +129,12 @@ def _tensor(values: Any) -> Tensor:
     return values.detach().cpu() if isinstance(values, Tensor) else torch.tensor(np.asarray(values))
 
 
-def _channels_first(values: Tensor, module: nn.Module | None) -> Tensor:
-    return values.movedim(-1, 1) if isinstance(module, nn.Linear) else values
-
-
 def first_labels(own: Tensor | None, y: Any) -> Tensor | None:
     """Return the labels of the first examples, if each has several: a batch's ``own``, or else ``y``'s."""
     if y is not None:
-        is_indexed = isinstance(y, Tensor | np.ndarray | list | tuple) and np.ndim(y[:1]) > 1
-        own = _tensor(y[0])[None] if is_indexed and np.asarray(y[0]).dtype.kind in "biuf" else None
+        first = next(iter(y), None) if isinstance(y, list | tuple) or getattr(y, "ndim", 0) > 1 else None
+        is_numeric = isinstance(first, Tensor) or np.asarray(first).dtype.kind in "biuf"
+        own = _tensor(first)[None] if is_numeric else None
     return own if own is not None and own.dim() > 1 else None
 
 
@@ -163,7 +170,7 @@ def _layout(outputs: Tensor, x: Tensor) -> tuple[str, int | None]:
 
 
 def find_dense_format(
-    result: Any, x: Inputs, labels: Tensor | None, declared: OutputFormat, task: Task | None
+    result: Any, x: Inputs, labels: Tensor | None, declared: OutputFormat, task: Task | None, ignored: Any
 ) -> DenseFormat:
     """Find how to read the ``result`` of a few inputs, with any ``labels`` of the first examples."""
     main = main_tensor(x)
@@ -178,11 +185,13 @@ def find_dense_format(
         "that alone, or in a dictionary under `out`.",
     )
     elements, axis = _layout(maps[names[0]], main)
-    found = DenseFormat(elements, names[0], axis)
+    found = DenseFormat(elements, names[0], axis, ignored=ignored)
     outputs = found.raw(result).float()
     width, grid = outputs.shape[1], outputs.shape[2:]
     has_fractions = labels is not None and labels.is_floating_point() and bool((labels.frac() != 0).any())
-    are_binary = labels is not None and bool(((labels == 0) | (labels == 1) | (labels == -100)).all())
+    are_binary = labels is not None and bool(
+        ((labels == 0) | (labels == 1) | (labels < 0) | (labels == (ignored or 0))).all()
+    )
     task = task or ("regression" if has_fractions else "classification" if width > 1 or are_binary else None)
     require(
         task,
@@ -212,7 +221,7 @@ def find_dense_format(
 class ElementLabels:
     """Takes each example's labels from ``y``; or else from a folder's masks, or from a loader's batches."""
 
-    def __init__(self, y: Any, examples: Examples, coded: Callable[[Any, Chunk], Tensor]) -> None:
+    def __init__(self, y: Any, examples: Examples, coded: Callable[[Any, Chunk, int], Tensor]) -> None:
         require(not isinstance(y, str), "Give the masks as a list or an array, or a folder that has both.")
         self.given, self.coded, self.taken = examples.labels if y is None else y, coded, 0
 
@@ -229,7 +238,7 @@ class ElementLabels:
             len(own) == len(chunk.raw),
             f"There are labels for {first + len(own):,} examples, and more examples than that.",
         )
-        return [self.coded(labels, chunk) for labels in own]
+        return [self.coded(labels, chunk, row) for row, labels in enumerate(own)]
 
     def require_all_taken(self) -> None:
         count = self.taken if self.given is None else len(self.given)

@@ -1,6 +1,7 @@
 """The adapter of uqhole's own methods, which take the inputs as they were prepared in training."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from uqhole.core.inputs import Inputs, in_chunks, magnitudes, placed
 from uqhole.data.examples import Examples, Subset
 from uqhole.data.preparation import Preparation
 from uqhole.data.sources import Reader
+from uqhole.errors import require
 
 
 class MethodAdapter(Adapter):
@@ -55,9 +57,15 @@ class MethodAdapter(Adapter):
         x = scaling.for_method(raw, method.takes_raw, texts) if scaling and not scaling.tree else raw
         return Chunk(placed(x, method.device, method.dtype), magnitudes(raw), whole=raw)
 
-    def element_labels(self, given: Any, chunk: Chunk) -> torch.Tensor:
-        if legend := self.intake.reader.legend:
-            return legend.read(given)
+    def element_labels(self, given: Any, chunk: Chunk, row: int) -> torch.Tensor:
+        if (legend := self.intake.reader.legend) and chunk.sizes is not None:
+            labels, size = legend.read(given), chunk.sizes[row].tolist()
+            require(
+                list(labels.shape) == size,
+                f"{given if isinstance(given, str | Path) else 'A mask'} has the shape {list(labels.shape)}, "
+                f"and its image {size}. Give each image's own mask.",
+            )
+            return labels
         about = DenseFormat(self.elements, "", 1, classes=self.classes)
         return about.labels(given, chunk.raw.shape[2:])
 

@@ -87,15 +87,18 @@ class NetworkAdapter(Adapter):
         )
         if classes is not None:
             task, classes = "classification", np.asarray(classes).tolist()
+        if isinstance(x, list) and (masks := first_labels(None, y)) is not None and masks.dim() > 2:
+            shape = getattr(x[0], "shape", ())  # a list of images, each with its mask, is no list of batches
+            is_image = len(x) == len(y) and masks.shape[-2:] == shape[-2:]
+            self.inputs = InputFormat(list(shape) if is_image and len(shape) == 3 else None)
         batches, declared = self._batches(x, y is not None), self._declared()
         require(first := list(islice(batches, 1)), "The loader gives no batch.")
         (self._first_batch, own), batches = first[0], chain(first, batches)
         trial = self._fit_inputs(self._first_batch, as_frame(x).columns.tolist() if is_frame(x) else None)
         if is_dense(result := self._call(trial)[0], row_count(trial), own := first_labels(own, y)):
-            dense = find_dense_format(result, trial, own, declared, task)
-            self._fit_dense(
-                replace(dense, classes=named_classes(dense.classes, classes), ignored=ignored), trial
-            )
+            dense = find_dense_format(result, trial, own, declared, task, ignored)
+            dense = dense.with_marks(self._first_batch, self._token_mask(self._first_batch), own)
+            self._fit_dense(replace(dense, classes=named_classes(dense.classes, classes)), trial)
             return Examples(torch.zeros(0), None), self._chunks(batches)
         head, labels = first_batches(batches, y, classes or declared.classes)
         name, layers = self._feature_module(), linear_layers(self.network)
@@ -236,7 +239,11 @@ class NetworkAdapter(Adapter):
     def _of_elements(
         self, x: Inputs, result: Any, layer: FeatureLayer | None, calls: list[LayerCall]
     ) -> Observed:
-        outputs, mask, none = self.outputs.outputs(result, x), self._token_mask(x), torch.zeros(0)
+        outputs, mask, none = (
+            self.outputs.outputs(result, x),
+            self.outputs.counted(x, self._token_mask(x)),
+            torch.zeros(0),
+        )
         if layer:
             found = calls[-1].outputs if layer.takes_outputs else calls[-1].inputs
         else:
@@ -246,7 +253,7 @@ class NetworkAdapter(Adapter):
         mask = mask if mask is not None and mask.shape == outputs[:, 0].shape else none
         return Observed(features.cpu(), outputs.cpu(), none, none, mask.cpu())
 
-    def element_labels(self, given: Any, chunk: Chunk) -> Tensor:
+    def element_labels(self, given: Any, chunk: Chunk, row: int) -> Tensor:
         return self.outputs.labels(given, chunk.x.outputs.shape[2:])
 
     def _of_rows(

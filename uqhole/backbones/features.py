@@ -12,17 +12,9 @@ from torch.nn.modules.conv import _ConvNd
 
 from uqhole.backbones.members import StackedLinear
 from uqhole.backbones.modes import uncompiled
+from uqhole.core.grids import resized
 from uqhole.core.inputs import Inputs, tensors_in
 from uqhole.errors import require
-
-
-def last_feature_maps(network: nn.Module, x: Inputs, outputs: int) -> Tensor:
-    """Return the inputs [examples, width, *grid] of the last convolution that has this many outputs."""
-    network = network[-1] if isinstance(network, nn.ModuleList) else network
-    calls = traced(network, linear_layers(network, outputs), lambda: network(x))[1]
-    calls = [call for call in calls if isinstance(call.module, _ConvNd)]
-    require(calls, "ResidualGP needs a network whose outputs come from a convolution. Use DeepEnsemble.")
-    return calls[-1].inputs
 
 
 def last_features(network: nn.Module, x: Inputs) -> Tensor:
@@ -83,6 +75,29 @@ def linear_layers(network: nn.Module, width: int | None = None) -> list[str]:
         if isinstance(layer, nn.Linear | _ConvNd)
         and width in (None, layer.out_features if isinstance(layer, nn.Linear) else layer.out_channels)
     ]
+
+
+def channels_first(values: Tensor, module: nn.Module | None) -> Tensor:
+    return values.movedim(-1, 1) if isinstance(module, nn.Linear) else values
+
+
+def head_of(maps: Tensor, calls: list[LayerCall], advice: str) -> LayerCall:
+    """Find the call that these maps [batch, outputs, *grid] follow best, and so no auxiliary head's."""
+
+    def likeness(call: LayerCall) -> float:
+        own = resized(channels_first(call.outputs, call.module).float(), maps.shape[2:])
+        return float(torch.stack([own.flatten(), maps.float().flatten()]).corrcoef()[0, 1].abs().nan_to_num())
+
+    heads = [call for call in calls if call.outputs.dim() == maps.dim() and call.width == maps.shape[1]]
+    require(heads, f"The network shows no last layer with an output for each element. {advice}")
+    return heads[0] if len(heads) == 1 else max(reversed(heads), key=likeness)
+
+
+def last_feature_maps(network: nn.Module, x: Inputs, outputs: int) -> Tensor:
+    """Return the inputs [examples, width, *grid] of the last layer. An ensemble gives its last member's."""
+    network = network[-1] if isinstance(network, nn.ModuleList) else network
+    head = head_of(*traced(network, linear_layers(network, outputs), lambda: network(x)), "Use DeepEnsemble.")
+    return channels_first(head.inputs, head.module)
 
 
 @dataclass(frozen=True)

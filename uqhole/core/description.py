@@ -43,6 +43,8 @@ class DataDescription:
     elements: str = ""
     """``pixels`` or ``tokens``, if each of those has an output. ``classes`` then has any names of theirs."""
     classes: list[Any] | None = None
+    spread: float | None = None
+    """The standard deviation of a quantity's pixels, if the ``target_scale`` may be another."""
 
     def __post_init__(self) -> None:
         object.__setattr__(

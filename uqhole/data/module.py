@@ -110,7 +110,8 @@ class DataModule(LightningDataModule, DescribedData):
             ``images`` only, or ``all`` inputs.
         train_size: The size of the training subset. By default all that does not validate.
         distinct: Fill the training subset by repeating its first this many examples.
-        val_size: A cap on the validation set. By default a tenth of the training data, up to 5000.
+        val_size: A cap on the validation set. By default a tenth of the training data, up to 5000. With
+            masks it is at least 40 images, or a quarter.
         test_size: A cap on the test set. With 0, no rows are set aside for one.
         ood_size: A cap on each OOD set.
         reserve: Rows that neither train nor validate: those that this ``val_size`` would take under

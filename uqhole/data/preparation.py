@@ -136,6 +136,7 @@ class Preparation:
             targets.nonnegative,
             "pixels" if targets.legend else "",
             targets.classes if targets.legend else None,
+            targets.spread,
         )
 
     @property

@@ -242,6 +242,7 @@ class TargetCoding:
     nonnegative: Any = False
     legend: dict[str, Any] | None = None
     """The fields of a ``Legend``, if the labels are masks."""
+    spread: float | None = None
 
     @classmethod
     def of_masks(cls, paths: np.ndarray, legend: Legend, standardise: bool) -> "TargetCoding":
@@ -249,9 +250,8 @@ class TargetCoding:
             return cls(legend.classes, legend=asdict(legend))
         values = MaskFiles(paths, legend)[torch.arange(0, len(paths), len(paths) // SCALED_MASKS + 1)]
         require(values.isfinite().any(), "No pixel of the masks has a value. Check data.ignore_label.")
-        return cls(
-            scale=cls.fit(values[values.isfinite()].numpy(), None, standardise).scale, legend=asdict(legend)
-        )
+        scale = cls.fit(values[values.isfinite()].numpy(), None).scale
+        return cls(scale=scale if standardise else (0.0, 1.0), legend=asdict(legend), spread=scale[1])
 
     @classmethod
     def of_several(cls, labels: np.ndarray, names: list[str], task: str, standardise: bool) -> "TargetCoding":

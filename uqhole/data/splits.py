@@ -17,7 +17,7 @@ from uqhole.errors import listed, require
 
 TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.1
-VALIDATION_CAP = 5000
+VALIDATION_CAP, VALIDATION_MASKS = 5000, 40
 
 
 @dataclass(frozen=True)
@@ -121,6 +121,8 @@ def split_pool(
     count that reaches into the validation examples takes them, unless they were set aside by group or time.
     """
     default = min(round(VALIDATION_SHARE * len(pool)), VALIDATION_CAP)
+    if pool.source.masks:  # sets of masks are small, and a threshold from ten images may flag a quarter
+        default = max(default, min(len(pool) // 4, VALIDATION_MASKS))
     val = default if val_size is None else min(count_of(val_size, len(pool), "val_size"), len(pool))
     by_group = None
     if (pool.groups is not None or pool.times is not None) and val:

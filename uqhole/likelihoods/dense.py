@@ -46,8 +46,11 @@ class Dense(Elements):
     def _judged(self, maps: Scores, targets: Tensor) -> Scores:
         """Compare those with the targets, of which there may be none."""
 
+    def _plain(self, scores: Scores) -> Tensor:
+        return scores["plain"]
+
     @abstractmethod
-    def _stretched(self, scores: Scores, stretch: Tensor) -> Tensor:
+    def _stretched(self, plain: Tensor, stretch: Tensor) -> Tensor:
         """Return the quality whose shortfall is the plain estimate's, times the stretch."""
 
     @abstractmethod
@@ -77,6 +80,7 @@ class Dense(Elements):
         count = sampled.samples.shape[1]
         each = [self._row(sampled, i, None if targets is None else targets[i]) for i in range(count)]
         scores = {name: in_float64(torch.stack([row[name] for row in each])) for name in each[0]}
+        scores |= {} if sampled.distance is None else {"distance": sampled.distance.to(scores["total"])}
         return scores | self.quality(scores)
 
     def _row(self, sampled: Sampled, index: int, targets: Tensor | None) -> Scores:
@@ -109,8 +113,12 @@ class Dense(Elements):
         """Estimate each row's ``quality``, with the ``spread`` of its true shortfall's logarithm."""
         own, doubt = self.calibration, scores.get("unexplained", scores["epistemic"])
         strangeness = (doubt / (own.get("usual") or math.inf)).clamp(min=1)
+        quality = self._stretched(self._plain(scores), (factor or own.get("factor", 1.0)) * strangeness)
+        # A network can be sure of every pixel of an image that is far off, which leaves nothing to stretch.
+        far = (scores.get("distance", 0 * doubt) / (own.get("distance") or math.inf)).sqrt()
+        most = self._stretched(torch.full_like(doubt, own.get("plain", 0.9)), strangeness.maximum(far) - 1)
         return {
-            "quality": self._stretched(scores, (factor or own.get("factor", 1.0)) * strangeness),
+            "quality": quality.minimum(most.clamp(min=0)),
             "spread": torch.full_like(doubt, own.get("spread", USUAL_SPREAD)),
         }
 
@@ -121,8 +129,12 @@ class Dense(Elements):
         """Make the mean quality right for these held-out rows, and return their scores that this changes."""
         from scipy.optimize import minimize_scalar  # slow to import
 
-        usual = float(scores.get("unexplained", scores["epistemic"]).median())
-        self.calibration = {"usual": usual} | self.calibration
+        usual = {
+            "usual": scores.get("unexplained", scores["epistemic"]),
+            "plain": self._plain(scores).clamp(max=0.99),
+        }
+        usual |= {"distance": scores["distance"].max()} if "distance" in scores else {}  # it has a long tail
+        self.calibration = {name: float(values.median()) for name, values in usual.items()} | self.calibration
         if "error" in scores and len((known := labelled(scores))["error"]):
 
             def bias(log_factor: float) -> float:

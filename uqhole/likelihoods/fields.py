@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
+from uqhole.core.description import DataDescription
 from uqhole.core.grids import resized
 from uqhole.likelihoods.dense import Dense, labelled
 from uqhole.likelihoods.gaussian import Gaussian
@@ -25,6 +26,14 @@ class Fields(Dense, Gaussian):
     """
 
     element, no_label, measure = Gaussian, math.nan, "r2"
+
+    spread: float
+
+    @classmethod
+    def of(cls, description: DataDescription, networks: int, noise: str) -> Self:
+        likelihood = super().of(description, networks, noise)
+        likelihood.spread = description.spread or description.target_scale[1]
+        return likelihood
 
     @staticmethod
     def describe(labels: Tensor, classes: int | None) -> tuple[int, Any]:
@@ -62,21 +71,24 @@ class Fields(Dense, Gaussian):
         places = torch.bucketize((squares / total).sqrt(), REACHES.to(total.device))
         return {
             "label": labels.mean(),
-            "error": squares.mean() / self.scale[1] ** 2,
+            "error": squares.mean() / self.spread**2,
             "nll": (squares / total + (2 * math.pi * total).log()).mean() / 2,
             "within": ((maps["lower"] <= labels) & (labels <= maps["upper"])).float().mean(),
             "reaches": places.bincount(minlength=len(REACHES) + 1)[:-1].cumsum(0) / len(labels),
             "counts": total.new_tensor(len(labels)),
         }
 
-    def _stretched(self, scores: Scores, stretch: Tensor) -> Tensor:
-        return 1 - stretch * scores["total"] / self.scale[1] ** 2
+    def _plain(self, scores: Scores) -> Tensor:
+        return 1 - scores["total"] / self.spread**2
+
+    def _stretched(self, plain: Tensor, stretch: Tensor) -> Tensor:
+        return 1 - stretch * (1 - plain)
 
     def calibrate_rows(self, scores: Scores) -> Scores:
         """Give the noise what the epistemic variance leaves of the squared error, and fit the intervals."""
         if "error" not in scores or self.is_given or not len((known := labelled(scores))["error"]):
             return super().calibrate_rows(scores)
-        squared = known["error"].mean() * self.scale[1] ** 2
+        squared = known["error"].mean() * self.spread**2
         noise = max(squared - known["epistemic"].mean(), LEAST_NOISE * squared)
         growth = max(float(noise / known["aleatoric"].mean()), 1e-12)
         self.calibration = self.calibration | {
@@ -91,7 +103,7 @@ class Fields(Dense, Gaussian):
     def _summary(self, scores: Scores) -> dict[str, Tensor]:
         weights = scores["counts"] / scores["counts"].sum()
         return {
-            "rmse": self.scale[1] * (weights @ scores["error"]).sqrt(),
+            "rmse": self.spread * (weights @ scores["error"]).sqrt(),
             "nll": weights @ scores["nll"],
             "coverage": weights @ scores["within"],
         }

@@ -127,8 +127,8 @@ class Masks(Dense, Categorical):
             )
         return row
 
-    def _stretched(self, scores: Scores, stretch: Tensor) -> Tensor:
-        return scores["plain"].clamp(0, 1) ** stretch  # which stretches a small shortfall, and stays above 0
+    def _stretched(self, plain: Tensor, stretch: Tensor) -> Tensor:
+        return plain.clamp(0, 1) ** stretch  # which stretches a small shortfall, and stays above 0
 
     def _summary(self, scores: Scores) -> dict[str, Tensor]:
         """Pool all the elements. ``iou`` and ``balanced_accuracy`` are then means over the classes."""

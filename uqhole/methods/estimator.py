@@ -66,7 +66,7 @@ class Estimator(FittedMethod):
             neighbours do. Otherwise a checkpoint leaves such models out, and cannot predict.
     """
 
-    capabilities = Capabilities(exports=False, segments=False)
+    capabilities = Capabilities(exports=False)
     untyped_options = ("estimator",)
     is_random = False
     usual: ClassVar[tuple[Any, Any]] = ensemble.RandomForestClassifier, ensemble.RandomForestRegressor

@@ -28,7 +28,7 @@ class GaussianProcess(FittedMethod):
         class_weight: How much each class counts in the prediction: ``balanced``, or a number a class.
     """
 
-    capabilities = Capabilities(finds_noise=True, segments=False)
+    capabilities = Capabilities(finds_noise=True)
     is_random = False
 
     def __init__(

@@ -24,7 +24,7 @@ class MendedEstimator(Mending, Estimator):
         inducing: The most points that span the kernel.
     """
 
-    capabilities = Capabilities(exports=False, segments=False, finds_noise=True)
+    capabilities = Capabilities(exports=False, finds_noise=True)
     usual = HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
     def __init__(

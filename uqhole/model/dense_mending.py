@@ -24,7 +24,7 @@ from uqhole.model.model import Model
 from uqhole.model.plain import MendedElements
 from uqhole.model.scoring import Scorer
 from uqhole.model.verification import verify_elements
-from uqhole.posteriors.elements import drawn_elements, summaries_of
+from uqhole.posteriors.elements import drawn_elements, lengths_of, summaries_of
 from uqhole.storage.spool import Spool
 
 AMPLY_SPARED = 30  # examples, up to which every third is spared, and beyond which every tenth
@@ -33,11 +33,11 @@ AMPLY_SPARED = 30  # examples, up to which every third is spared, and beyond whi
 def mend_elements(
     subject: NetworkAdapter, reading: Reading, y: Any, val: Any, seed: int, options: dict[str, Any]
 ) -> Model:
-    """Mend a network from the ``reading`` of its training examples, and any ``val``: a loader, or (x, y)."""
+    """Mend a network from the ``reading`` of its training examples, and any ``val``, as (x, y)."""
     verify_elements(subject.name, subject.reference_rows(None))
     method = _fit(subject, y, reading, seed, options, val is not None)
     if val is not None:
-        _calibrate(method, subject, *(val if isinstance(val, tuple) and len(val) == 2 else (val, None)))
+        _calibrate(method, subject, *val)
     return Model(method, subject)
 
 
@@ -46,7 +46,7 @@ def _fit(
 ) -> MendedElements:
     """Fit to a few elements of each example. With no ``val``, some examples are spared to stand in for it."""
     labels, extremes, guard = ElementLabels(y, reading[0], subject.element_labels), Extremes(), Guard()
-    spared: list[tuple[Tensor, Tensor]] = []
+    spared: list[tuple[Tensor, ...]] = []
     summaries: list[Tensor] = []
     targets: list[Tensor] = []
     errors: list[float] = []
@@ -68,9 +68,8 @@ def _fit(
                 number, no_label = next(numbers), -1 if subject.classes else torch.nan
                 real = chunk.x.mask[row] if len(chunk.x.mask) else torch.ones_like(truth, dtype=torch.bool)
                 if not has_val and (number + 1) % (3 if len(spared) < AMPLY_SPARED else 10) == 0:
-                    spared.append(
-                        (drawn_elements(features[row], real.long() - 1, seed, "spared", number)[0], summary)
-                    )
+                    z = drawn_elements(features[row], real.long() - 1, seed, "spared", number)[0]
+                    spared.append((z, summary, lengths_of(outputs, chunk.x.mask)[row]))
                     continue
                 summaries.append(summary)
                 if subject.elements == "tokens" and subject.classes:  # marks and word pieces are familiar too

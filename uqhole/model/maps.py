@@ -63,7 +63,11 @@ def figure_of(model: BaseModel, inputs: Any) -> Any:
     for image, maps in _each(model, inputs, "figure"):
         require(len(shown) < MOST_SHOWN, f"figure draws up to {MOST_SHOWN} examples. Give fewer.")
         shown.append(Shown("", image, maps))
-    return mask_figure(shown, model.classes)
+    return mask_figure(shown, model.classes, covered_class(model))
+
+
+def covered_class(model: BaseModel) -> Any:
+    return model.sampler.likelihood.calibration.get("misses", {}).get("of")
 
 
 def limit_misses(model: BaseModel, max_missed: float, x: Any, y: Any, of: Any) -> MissLimit:

@@ -128,6 +128,7 @@ def mend(
         }
         if network and network.elements:
             require(not conformal_per_class, "conformal_per_class is not for maps. See Model.limit_misses.")
+            val = val if val is None or _is_pair(network, val) else (val, None)
             return mend_elements(network, reading, y, val, seed, options)
         has_val, held_out = are_ample(() if val is None else _val_chunks(subject, val, y))
         chunks = _with_trend(subject, _with_targets(subject, x, y, reading))
@@ -242,14 +243,17 @@ def _means(values: Tensor) -> str:
     return " and ".join(map(format_number, values.double().reshape(len(values), -1).mean(0)[:5].tolist()))
 
 
+def _is_pair(subject: Adapter, val: Any) -> bool:
+    """Tell (x, y) from a list of a network's batches. A mask has no channels, and so is no batch."""
+    if not (isinstance(val, tuple | list) and len(val) == 2) or isinstance(val[1], tuple | Mapping):
+        return False
+    if subject.elements:
+        return isinstance(val, tuple) or getattr(val[0], "shape", ())[1:] != getattr(val[1], "shape", ())[1:]
+    return np.ndim(val[1]) > 0 and (isinstance(val, tuple) or isinstance(subject, EstimatorAdapter))
+
+
 def _val_chunks(subject: Adapter, val: Any, y: Any) -> Iterator[Chunk]:
-    is_pair = (
-        isinstance(val, tuple | list)
-        and len(val) == 2
-        and not isinstance(val[1], tuple | Mapping)
-        and np.ndim(val[1]) > 0
-        and (isinstance(val, tuple) or isinstance(subject, EstimatorAdapter))
-    )
+    is_pair = _is_pair(subject, val)
     x = subject.as_frame(val[0] if is_pair else val)
     named = columns_named(x, y)
     y = val[1] if is_pair else y if named and named[0] in titles_of(x) else None

@@ -146,23 +146,26 @@ class Mended(Mending):
 class MendedElements(Mended):
     """Mends a user's network that has an output for each pixel or token."""
 
-    def fit_elements(self, drawn: Pairs, summaries: Tensor, spared: list[tuple[Tensor, Tensor]]) -> None:
+    def fit_elements(self, drawn: Pairs, summaries: Tensor, spared: list[tuple[Tensor, ...]]) -> None:
         """Fit to elements and their examples' summaries. Those of ``spared`` examples show what is usual."""
         posterior, own = self.posterior, self.calibration
         posterior.fit_around(_Standardised(drawn, self), summaries)
         if len(spared) >= FEWEST_FOR_THRESHOLD:
-            variances = torch.stack([posterior.variance(z).mean() for z, _ in spared]).double()
+            variances = torch.stack([posterior.variance(z).mean() for z, *_ in spared]).double()
             usual = {
                 "unexplained": variances,
-                "distance": posterior.distance(torch.stack([s for _, s in spared])),
+                "distance": posterior.distance(*map(torch.stack, list(zip(*spared, strict=True))[1:])),
             }
             own.tails = {name: tail_of(values) for name, values in usual.items()}
             own.threshold = threshold_of(novelty(usual, own.tails), variances < 0)
             own.left_out_unexplained = variances.sort().values.tolist()
-            self.likelihood.calibration = {"usual": float(variances.median())}
+            self.likelihood.calibration = {
+                "usual": float(variances.median()),
+                "distance": float(usual["distance"].max()),
+            }
 
-    def fit_held_out(self, held_out: Iterable[Batch]) -> None:
-        """Leave the model's outputs as they are, whatever held-out examples say."""
+    def _score_spared(self) -> None:
+        """Do nothing, since ``fit_elements`` scores them, and held-out examples change no scale."""
 
     def observe(self, x: Observed) -> tuple[Tensor, Sampled]:
         outputs = x.outputs if self.description.task == "classification" else self.baseline(x)

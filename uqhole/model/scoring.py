@@ -27,7 +27,7 @@ def scores_of(sampler: Sampler, sampled: Sampled, targets: Tensor | None, postho
     if posthoc and (fitted := sampler.calibration.posthoc) and not sampler.description.elements:
         labels = None if targets is None else likelihood.labels(targets)
         scores |= fitted.scores(likelihood.exported(sampled), labels, scores["prediction"])
-    for name in ("unexplained", "undated", "distance"):
+    for name in ("unexplained", "undated"):
         if (values := getattr(sampled, name)) is not None:
             scores[name] = values.to(scores["epistemic"])
     return likelihood.bounded(scores | {"novelty": novelty(undated(scores), sampler.calibration.tails)})

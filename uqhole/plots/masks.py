@@ -51,8 +51,8 @@ def _class_colours(count: int) -> Colormap:
 
 
 @house_style()
-def mask_figure(examples: Sequence[Shown], classes: Sequence[Any] | None) -> Figure:
-    """Draw a row of panels for one example, or a column for each of several. White has no label."""
+def mask_figure(examples: Sequence[Shown], classes: Sequence[Any] | None, covered: Any = None) -> Figure:
+    """Draw a row of panels for one example, or a column for each of several."""
     each = [_planes(example) for example in examples]
     names = list(sorted(each, key=len)[-1])
     height, width = each[0]["epistemic"].shape
@@ -77,20 +77,21 @@ def mask_figure(examples: Sequence[Shown], classes: Sequence[Any] | None) -> Fig
                 drawn = axes.imshow(
                     planes[name], interpolation="nearest", aspect="auto" if is_strip else 1, **style
                 )
-        (line[0].set_title if is_row else line[0].set_ylabel)(TITLES.get(name, name))
+        (line[0].set_title if is_row else line[0].set_ylabel)(
+            f"covering {covered}" if name == "covering" else TITLES.get(name, name)
+        )
         if style.get("cmap") in ("magma", "viridis"):
-            figure.colorbar(
-                drawn,
-                ax=list(line),
-                location="bottom" if is_row else "right",
-                shrink=0.8,
-                pad=0.02,
-                aspect=12,
+            bar = line[-1].inset_axes(
+                (0.1, -0.1, 0.8, 0.05) if is_row else (1.03, 0.1, 0.015 if is_strip else 0.06, 0.8)
             )
+            figure.colorbar(drawn, bar, orientation="horizontal" if is_row else "vertical")
     for axes, example in zip(panels[0], () if is_row else examples, strict=False):
         axes.set_title(example.title, fontsize=8)
     if classes and len(classes) <= MOST_NAMED:
         colours = _class_colours(len(classes))
         patches = [Patch(color=colours(index)) for index in range(len(classes))]
-        figure.legend(patches, map(str, classes), loc="outside lower center", ncols=min(len(classes), 6))
+        labels = list(map(str, classes))
+        if any((planes[name] < 0).any() for planes in each for name in TITLES if name in planes):
+            patches, labels = [*patches, Patch(facecolor="white", edgecolor="grey")], [*labels, "no label"]
+        figure.legend(patches, labels, loc="outside lower center", ncols=min(len(labels), 6))
     return figure

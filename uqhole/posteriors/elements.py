@@ -30,8 +30,6 @@ BLOCK = 1024  # places at a time, so that their kernel stays in the cache
 class ElementMend(ProcessSampler):
     """Surrounds a model whose features are [batch, width, *grid]. A ``scale`` is as for ``Mend``."""
 
-    keeps_prediction = True
-
     def __init__(self, options: ProcessOptions, scale: float | None = None) -> None:
         super().__init__(options)
         self.scale = scale
@@ -50,20 +48,22 @@ class ElementMend(ProcessSampler):
         variances, count = values.square() / len(z), min(len(z) // 3, MOST_AXES)
         rest = variances[count:].sum() / max(z.shape[1] - count, 1)
         self.keep(
-            usual=centre,
-            units=spread,
+            summary_centre=centre,
+            summary_spread=spread,
             axes=axes[:count],
             along=variances[:count] + RIDGE,
             across=rest + RIDGE,
         )
 
-    def distance(self, summaries: Tensor) -> Tensor:
-        """Compute the squared Mahalanobis distance [examples] of summaries from the training examples'."""
-        z = (in_float64(summaries) - self["usual"]) / self["units"]
+    def distance(self, summaries: Tensor, lengths: Tensor) -> Tensor:
+        """Compute the squared Mahalanobis distance [examples] of summaries from the training examples'.
+
+        It is multiplied by the root of each text's length, since a short text's summary scatters more.
+        """
+        z = (in_float64(summaries) - self["summary_centre"]) / self["summary_spread"]
         along = z @ self["axes"].T
-        return (along.square() / self["along"]).sum(1) + (z - along @ self["axes"]).square().sum(1) / self[
-            "across"
-        ]
+        across = (z - along @ self["axes"]).square().sum(1) / self["across"]
+        return ((along.square() / self["along"]).sum(1) + across) * lengths.to(z).sqrt()
 
     def variance(self, z: Tensor) -> Tensor:
         """Compute the variance [rows] of the outputs at these features [rows, width], in float32."""
@@ -84,9 +84,16 @@ class ElementMend(ProcessSampler):
             model = (log_mean_of(model.log_softmax(2)) if self.options.classes else model.mean(0))[None]
         variance, distance = (
             resized(torch.stack(each), model.shape[3:]),
-            self.distance(summaries_of(features, mask)),
+            self.distance(summaries_of(features, mask), lengths_of(model[0], mask)),
         )
         return Sampled(model, variance=variance, mask=mask, distance=distance)
+
+
+def lengths_of(outputs: Tensor, mask: Tensor | None) -> Tensor:
+    """Count each text's tokens. An image counts as 1."""
+    if outputs.dim() > 3:
+        return torch.ones(len(outputs))
+    return torch.full([len(outputs)], outputs.shape[2]) if mask is None or not len(mask) else mask.sum(1)
 
 
 def summaries_of(features: Tensor, mask: Tensor | None = None) -> Tensor:

@@ -15,7 +15,7 @@ from uqhole.core.sampled import Sampled
 from uqhole.data.examples import Subset
 from uqhole.metrics.uncertainty import Scores
 from uqhole.model.base import Part
-from uqhole.model.maps import maps_of
+from uqhole.model.maps import covered_class, maps_of
 from uqhole.model.model import Model
 from uqhole.storage import ledger
 from uqhole.storage.files import writing
@@ -42,13 +42,15 @@ def examples_figure(model: Model, rows: pd.DataFrame, sets: dict[str, Subset]) -
             example = sets[row["set"]][row["place"] : row["place"] + 1]
             maps = {name: values[0] for name, values in model.maps(example.inputs).items()}
             score = f"quality {row['quality']:.2f}"
-            if kind != "flagged":
+            if pd.notna(row["error"]):
                 maps["truth"] = resized(legend.read(example.labels[0]), legend.size, smooth=False)  # type: ignore[index]
                 score = f"{'Dice' if measure == 'dice' else 'R²'} {1 - row['error']:.2f}, {score}"
-            name = Path(row["file"]).name[-LONGEST_NAME:]
+            name = (
+                Path(row["file"]).name[-LONGEST_NAME:] if pd.notna(row["file"]) else f"number {row['index']}"
+            )
             where = f"flagged in {row['set'][:12]}" if kind == "flagged" else kind
             shown.append(Shown(f"{where}\n{name}\n{score}", example.inputs[0], maps))
-    return mask_figure(shown, model.classes)
+    return mask_figure(shown, model.classes, covered_class(model))
 
 
 class MapFiles:

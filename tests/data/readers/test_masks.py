@@ -93,6 +93,31 @@ def test_a_thin_and_rare_numbered_class_is_no_stray_and_the_ignored_label_is_no_
         assert masks_in(folder)[0] == [0, 1, 2, 255]
 
 
+@pytest.mark.filterwarnings("ignore::uqhole.UserNotice")
+def test_large_ids_and_thin_lines_are_classes_and_a_blurred_void_has_no_label():
+    def drawn(mask):
+        values = np.zeros(SIZE, np.uint8)
+        values[:12], values[14:22, :8], values[14:22, 10:18], values[24], values[-4:] = 60, 1, 61, 128, 255
+        values[-5, 0] = 250
+        return Image.fromarray(values)
+
+    classes, masks = masks_in(folder_of("set", 4, sizes=[SIZE], drawn=drawn), ignore_label=255)
+    assert classes == [0, 1, 60, 61, 128] and masks[0][-5, 0] == -1
+
+
+@pytest.mark.parametrize(
+    ("trained", "given", "message"),
+    [
+        (grey, FORMS["numbered"][0], "has the values"),
+        (palette, lambda mask: palette(mask, (1, 0, 2)), "palette"),
+    ],
+)
+def test_a_later_mask_in_another_convention_is_refused(trained, given, message):
+    legend = uqhole.DataModule(folder_of("set", 8, drawn=trained)).preparation.legend
+    with pytest.raises(uqhole.UserError, match=message):
+        legend.read(given(disc(0)[1]))
+
+
 def test_a_mask_that_is_missing_of_another_size_or_of_a_new_class_is_named():
     folder = folder_of("set", 12, name="{}_mask.png")
     legend, path = uqhole.DataModule(folder).preparation.legend, Path("set/masks/007_mask.png")
@@ -109,7 +134,7 @@ def test_a_mask_that_is_missing_of_another_size_or_of_a_new_class_is_named():
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_augmentation_moves_the_mask_with_the_image(stream):
-    folder = folder_of("set", 12)
+    folder = folder_of("set", 16)
     for path in Path("set/images").iterdir():  # each image is its own mask
         Image.open(Path("set/masks", path.name)).save(path)
     data = uqhole.DataModule(folder, augment=["crop", "flip"], standardise=False, stream=stream, workers=0)

@@ -161,9 +161,7 @@ class Case:
     @property
     def real(self):
         x = self.test[0]
-        return (
-            x["attention_mask"].bool() if isinstance(x, dict) else torch.ones_like(self.answers[:, 0]).bool()
-        )
+        return x["input_ids"] > 2 if isinstance(x, dict) else torch.ones_like(self.answers[:, 0]).bool()
 
 
 @pytest.fixture(scope="module", params=KINDS)

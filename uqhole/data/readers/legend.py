@@ -18,7 +18,8 @@ from uqhole.errors import UserError, listed, notify, require
 
 COLOUR = 1 << 32  # added to a colour's three bytes, so that no grey level equals it
 NEAR = 32  # levels, within which a value may be a blurred copy of a class's
-LARGE = 0.01  # the share of a mask from which a solid patch is no blur
+LARGE = 36  # blocks of 2 × 2 pixels, from which a patch is no speck
+THIN, FEWEST_THIN = 0.9, 16  # the share of all strays, and the pixels, that make a thin line a class
 MOST_CLASSES = 255
 
 
@@ -77,13 +78,21 @@ def _values(mask: Image.Image, by_index: bool) -> np.ndarray:
 
 
 def _census(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return the distinct values, each pixel's place among them, their counts, and which fill patches."""
+    """Return the distinct values, each pixel's place among them, their counts, and their patches.
+
+    Those are counted in blocks of 2 × 2 pixels, and are 0 for a value that is mostly scattered.
+    """
     places, distinct = pd.factorize(values.ravel())
     places, counts = places.reshape(values.shape), np.bincount(places)
     corner = places[1:, 1:]
     inside = (corner == places[:-1, 1:]) & (corner == places[1:, :-1]) & (corner == places[:-1, :-1])
     blocks = np.bincount(corner[inside], minlength=len(distinct))
-    return distinct.astype(np.int64), places, counts, (blocks >= 4) & (4 * blocks >= counts)
+    return distinct.astype(np.int64), places, counts, blocks * ((blocks >= 4) & (4 * blocks >= counts))
+
+
+def _palette_of(mask: Image.Image) -> dict[int, int]:
+    colours = _codes(np.reshape([*(mask.getpalette() or ()), *[0] * 768][:768], (256, 3)))
+    return {index: int(colours[index]) for index in np.flatnonzero(mask.histogram()).tolist()}
 
 
 def _shared_palette(paths: Sequence[Path]) -> dict[int, int] | None:
@@ -92,10 +101,8 @@ def _shared_palette(paths: Sequence[Path]) -> dict[int, int] | None:
     for path in paths:
         if (mask := open_mask(path)[0]).mode != "P":
             return None
-        colours = np.reshape([*(mask.getpalette() or ()), *[0] * 768][:768], (256, 3))
-        for index in np.unique(mask).tolist():
-            if palette.setdefault(index, code := int(_codes(colours[index]))) != code:
-                return None
+        if any(palette.setdefault(index, colour) != colour for index, colour in _palette_of(mask).items()):
+            return None
     return palette
 
 
@@ -126,8 +133,8 @@ class Legend:
     def fit(cls, paths: Sequence[Path], size: list[int], options: MaskOptions, regresses: bool) -> "Legend":
         """Find the classes. Where their values lie far apart, a stray one belongs to the nearest.
 
-        A value is stray if it fills no patch, as along a smoothed edge; or if it is near a commoner class's,
-        and never covers a hundredth of a mask.
+        A value is stray if it is one of several that fill no patch, as along a smoothed edge; or if it is
+        near a commoner class's, and only in specks or in a JPEG.
         """
         folder, ignored = paths[0].parent, options.ignored
         if regresses or open_mask(paths[0])[0].mode == "F":
@@ -136,10 +143,10 @@ class Legend:
         solid, large = set[int](), set[int]()
         for path in paths:
             mask, is_jpeg = open_mask(path)
-            distinct, places, own, is_solid = _census(_values(mask, bool(palette)))
+            distinct, _, own, patches = _census(_values(mask, bool(palette)))
             counts.update(dict(zip(distinct.tolist(), own.tolist(), strict=True)))
-            solid.update(distinct[is_solid].tolist())
-            large.update(distinct[is_solid & (own >= LARGE * places.size)].tolist())
+            solid.update(distinct[patches > 0].tolist())
+            large.update(distinct[patches >= LARGE].tolist())
             is_lossy |= is_jpeg
             require(
                 len(solid) <= MOST_CLASSES,
@@ -149,9 +156,10 @@ class Legend:
         order = [value for value, _ in counts.most_common() if value != ignored]
         is_spread = len(order) > 1 and _apart(order[:1], order[1:2]).item() > NEAR
         is_numbered = not is_lossy and (bool(palette) or not is_spread) and len(order) <= MOST_CLASSES
-        values = order[:1]
+        values, scattered = order[:1], sum(counts[value] for value in order if value not in solid)
         for value in order[1:]:
-            if len(values) < 2 or value in solid or is_numbered:
+            is_thin = counts[value] >= max(THIN * scattered, FEWEST_THIN * len(paths))
+            if len(values) < 2 or value in solid or is_thin or is_numbered:
                 is_far = _apart([value], values).min() > NEAR
                 values += [value] * bool(is_numbered or is_far or (value in large and not is_lossy))
         values.sort()
@@ -161,39 +169,53 @@ class Legend:
             f"The masks in {folder} have only the class {listed(names)}, and at least two are needed."
             + " JPEG blurs small differences away, so save them as PNG." * is_lossy,
         )
-        _notify_of(folder, counts, values, ignored, is_numbered)
+        _notify_of(folder, counts, values, ignored)
+        if specks := [value for value in values if value not in solid and counts[value] < FEWEST_THIN]:
+            notify(
+                f"{folder}: {listed(specks)} is a class of only a few pixels. If it is stray, correct the "
+                "masks."
+            )
         names = list(options.class_names) or ([*map(str, names)] if values[-1] >= COLOUR else names)
         require(
             len(set(names)) == len(names) == len(values),
             f"data.class_names must name each of the masks' {len(values)} classes once, in the order of "
-            f"their values: {listed(map(_spelt, values))}.",
+            f"their values: {listed(map(_spelt, values))}. If one means unlabelled, give it as "
+            "data.ignore_label.",
         )
         return cls(size, values, names, ignored, palette and [palette[v] for v in values], is_numbered)  # type: ignore[arg-type]
 
     def read(self, source: Any) -> Tensor:
         """Read a file, an image or an array as class indices, with −1 for no label; or as floats."""
-        name, mask = (
-            ("A mask", source) if not isinstance(source, str | Path) else (source, open_mask(source)[0])
-        )
-        if isinstance(mask, Image.Image):
-            values = _values(mask, bool(self.palette))
-        else:
-            values = np.asarray(mask)
-            values = _codes(values[..., :3]) if values.ndim == 3 and values.shape[2] in (3, 4) else values
-            values = values[0] if values.ndim == 3 and len(values) == 1 else values
-            values = np.take(self.values, values) if values.dtype == bool and self.values else values
+        is_file = isinstance(source, str | Path)
+        name, (mask, is_jpeg) = (source, open_mask(source)) if is_file else ("A mask", (source, False))
+        values = self._values_of(mask, name)
         require(values.ndim == 2, f"{name} has the shape {list(values.shape)}, and must be [height, width].")
         if not self.values:
             return torch.from_numpy(np.where(values == self.ignored, np.nan, values).astype(np.float32))
-        distinct, places, _, is_solid = _census(values)
-        apart, is_ignored = _apart(distinct, self.values), distinct == self.ignored
-        is_new = (apart.min(1) > 0) if self.is_numbered else is_solid & (apart.min(1) > NEAR)
+        distinct, places, _, patches = _census(values)
+        apart = _apart(distinct, self.values + ([] if self.ignored is None else [self.ignored]))
+        gaps, are_indices = apart.min(1), not is_jpeg and distinct.max() < len(self.values)
+        is_patch = ((patches > 0) & (gaps > NEAR)) | ((patches >= LARGE) & (not is_jpeg))
         require(
-            not (new := distinct[is_new & ~is_ignored].tolist()),
+            not (new := distinct[(gaps > 0) & (is_patch | self.is_numbered | are_indices)].tolist()),
             f"{name} has the values {listed(map(_spelt, new))}, but the model's classes have "
-            f"{listed(map(_spelt, self.values))}. Correct it, or set data.ignore_label.",
+            f"{listed(map(_spelt, self.values))}. Save it as the training masks were saved.",
         )
-        return torch.from_numpy(np.where(is_ignored, -1, apart.argmin(1)).astype(np.int16)[places])
+        return torch.from_numpy(np.array([*range(len(self.values)), -1], np.int16)[apart.argmin(1)][places])
+
+    def _values_of(self, mask: Any, name: object) -> np.ndarray:
+        if not isinstance(mask, Image.Image):
+            values = np.asarray(mask.cpu() if isinstance(mask, Tensor) else mask)
+            values = _codes(values[..., :3]) if values.ndim == 3 and values.shape[2] in (3, 4) else values
+            values = values[0] if values.ndim == 3 and len(values) == 1 else values
+            return np.take(self.values, values) if values.dtype == bool and self.values else values
+        if self.palette and mask.mode == "P":
+            known = dict(zip(self.values, self.palette, strict=True))
+            require(
+                all(known.get(index, colour) == colour for index, colour in _palette_of(mask).items()),
+                f"{name} has another palette than the training masks. Save it with theirs.",
+            )
+        return _values(mask, bool(self.palette))
 
     def drawn(self, prediction: np.ndarray) -> Image.Image:
         """Draw class indices as the training masks were drawn."""
@@ -208,9 +230,7 @@ class Legend:
         return mask
 
 
-def _notify_of(
-    folder: Path, counts: Counter[int], values: list[int], ignored: int | None, is_numbered: bool
-) -> None:
+def _notify_of(folder: Path, counts: Counter[int], values: list[int], ignored: int | None) -> None:
     if strays := [value for value, _ in counts.most_common() if value not in (*values, ignored)]:
         notify(
             f"{folder}: the classes have the values {listed(map(_spelt, values))}. The "

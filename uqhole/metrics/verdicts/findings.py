@@ -128,7 +128,7 @@ def total_finds_errors_better(epistemic: float | None, total: float | None) -> s
         epistemic is None
         or total is None
         or math.isnan(total - epistemic)
-        or total - epistemic < CLEARLY_BETTER
+        or total - max(epistemic, 0.5) < CLEARLY_BETTER
     ):
         return None
     return f"To find errors, use total uncertainty: its AUROC is {total:.2f}, against {epistemic:.2f}."

@@ -189,7 +189,10 @@ def _promises(scores: Scores, own: Calibration, targets: Targets) -> tuple[dict[
         # The threshold itself came from a sample, which adds to the scatter.
         error = float(missed.std()) * math.sqrt(1 / len(missed) + 1 / targets.misses["examples"])
         p_values["missed"] = stdtr(len(missed) - 1, (most - found["missed"]) / max(error, 1e-9))
-        said.append(f"{found['missed']:.1%} of the class is missed, where the limit is {most:.1%}")
+        said.append(
+            f"{found['missed']:.1%} of {listed([targets.misses['of']])} is missed, where the limit is "
+            f"{most:.1%}"
+        )
     broken = [name for name, p_value in p_values.items() if p_value < FALSE_ALARMS]
     named = " and ".join(broken).replace("missed", "limit on misses")
     verdict = f"show that the promised {named} failed" if broken else "contradict no promise"
@@ -256,9 +259,8 @@ def assess(
     elif bias := bias_in_words(labelled, targets.about):
         said.append(bias)
     elif broken or (drifted and count >= FEWEST_ROWS):
-        said.append(
-            "Call recalibrate(x, y) with recent labelled rows, to renew its intervals, sets and limits."
-        )
+        renewed = "quality" if targets.about.elements else "intervals, sets"
+        said.append(f"Call recalibrate(x, y) with recent labelled rows, to renew its {renewed} and limits.")
     elif drifted:
         said.append("Label a random sample of them, and give that to monitor or to recalibrate.")
     elif not count:
