@@ -16,7 +16,7 @@ from uqhole.core.sampled import Sampled
 from uqhole.likelihoods import LIKELIHOODS
 from uqhole.likelihoods.gaussian import Gaussian
 from uqhole.likelihoods.several import SeveralTargets
-from uqhole.metrics.flags import threshold_of
+from uqhole.metrics.flags import FLAGGED_SHARE, threshold_of
 from uqhole.metrics.novelty import novelty, tail_of
 from uqhole.model.sampler import Sampler
 from uqhole.posteriors.elements import summaries_of
@@ -157,7 +157,8 @@ class MendedElements(Mended):
                 "distance": posterior.distance(*map(torch.stack, list(zip(*spared, strict=True))[1:])),
             }
             own.tails = {name: tail_of(values) for name, values in usual.items()}
-            own.threshold = threshold_of(novelty(usual, own.tails), variances < 0)
+            if (len(spared) + 1) * FLAGGED_SHARE >= 1:  # with fewer, even the highest is too low
+                own.threshold = threshold_of(novelty(usual, own.tails), variances < 0)
             own.left_out_unexplained = variances.sort().values.tolist()
             self.likelihood.calibration = {
                 "usual": float(variances.median()),

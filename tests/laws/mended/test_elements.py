@@ -139,8 +139,8 @@ class Case:
     def classes(self, y):
         return y if self.regresses else y.squeeze(1).long().where(y.squeeze(1) != 255, -100)
 
-    def mend(self, **options):
-        return uqhole.mend(self.network, *self.train, inducing=30, **self.kind.options, **options)
+    def mend(self, train=None, **options):
+        return uqhole.mend(self.network, *train or self.train, inducing=30, **self.kind.options, **options)
 
     @cached_property
     def model(self):
@@ -215,7 +215,7 @@ def test_4_a_stored_model_gives_the_same_numbers_and_keeps_its_guard(case, way):
 
 @pytest.mark.parametrize("has_val", [True, False])
 def test_5_mending_does_no_harm(case, has_val):
-    model = case.model if has_val else case.mend()
+    model = case.model if has_val else case.mend(case.kind.data(0, 60))
     maps, y = model.maps(case.test[0]), case.test[1]
     if case.regresses:
         assert ((maps["lower"] <= y) & (y <= maps["upper"])).float().mean() > (0.93 if has_val else 0.9)
@@ -227,7 +227,7 @@ def test_5_mending_does_no_harm(case, has_val):
             maps["probabilities"] if maps["prediction"].dim() == 2 else maps["probabilities"].movedim(1, -1)
         )
         torch.testing.assert_close(found[case.real], case.answers.softmax(1).movedim(1, -1)[case.real])
-    assert model.predict(case.test[0])["flagged"].astype(bool).mean() < 0.4
+    assert model.predict(case.test[0])["flagged"].mean() < 0.3 and model.threshold
 
 
 def test_6_a_saved_file_holds_no_map_and_no_elements_features(case):
