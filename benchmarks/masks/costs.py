@@ -1,6 +1,5 @@
 """The time of ``predict`` beside a forward pass, and the peak memory for few images and for many."""
 
-import resource
 import statistics
 import subprocess
 import sys
@@ -10,6 +9,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 import uqhole
+from benchmarks.measure import peak_megabytes
 
 SIDE, REPEATS, FEW = 512, 7, 60
 
@@ -64,4 +64,4 @@ if __name__ == "__main__":
     mended = uqhole.mend(uqhole.UNet(shape=(3, 256, 256), outputs=3, width=4), train, val=val)
     mended.limit_misses(0.1, val, of=1)
     mended.evaluate(test)
-    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+    print(peak_megabytes())

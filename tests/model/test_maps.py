@@ -88,7 +88,7 @@ class Centred(nn.Module):
         (convolutions(3), Y[:, :9], r"labels have the shape \[9, 16\]"),
         (convolutions(3), Y[:15], "labels for 15 examples"),
         (convolutions(1), 255 * (Y > 0), "a logit or a quantity"),
-        (convolutions(3, nn.Sigmoid()), Y, "do not sum to 1"),
+        (convolutions(3, nn.InstanceNorm2d(3), nn.Sigmoid()), Y, "do not sum to 1"),
         (convolutions(3), torch.ones(20, 3, 16, 16), "several classes each"),
         (convolutions(1), 1000.5 + Y, "units that it was trained on"),
         (convolutions(3, Centred()), Y, "alone"),

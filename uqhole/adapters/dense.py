@@ -209,13 +209,18 @@ def find_dense_format(
         )
         return found
     are_shares = bool(((outputs >= 0) & (outputs <= 1)).all())
+    sums_to_one = width == 1 or bool((outputs.sum(1) - 1).abs().max() < 0.02)
     require(
-        not are_shares or width == 1 or (outputs.sum(1) - 1).abs().max() < 0.02,
+        not are_shares
+        or sums_to_one
+        or outputs.max() - outputs.min() < 0.5,  # as an unsure network's logits may
         "The network's outputs lie between 0 and 1 but do not sum to 1, as after a sigmoid for each class. "
         "Return logits, for one class at each element.",
     )
     names = declared.classes if declared.classes and len(declared.classes) == max(width, 2) else []
-    return replace(found, classes=names or list(range(max(width, 2))), are_probabilities=are_shares)
+    return replace(
+        found, classes=names or list(range(max(width, 2))), are_probabilities=are_shares and sums_to_one
+    )
 
 
 class ElementLabels:

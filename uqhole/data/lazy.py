@@ -95,11 +95,9 @@ class LazyInputs:
         starts = [range(0, len(rows), step) for rows, _ in wanted]
         parts = (zip(rows.split(step), seeds.split(step), strict=True) for rows, seeds in wanted if len(rows))
         pieces = self._pieces([(rows.numpy(), seeds.numpy()) for rows, seeds in chain.from_iterable(parts)])
-        read = 0
+        tidier = Tidier(TIDY_BYTES)
         for (rows, _), own in zip(wanted, starts, strict=True):
-            if (read := read + len(rows) * self.like.nbytes) > TIDY_BYTES:
-                release_freed()
-                read = 0
+            tidier.add(len(rows) * self.like.nbytes)
             batch = self.like.new_empty(len(rows), *self.like.shape[1:])
             for start, piece in zip(own, islice(pieces, len(own)), strict=True):
                 if isinstance(piece, UserError):

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from uqhole.core.heap import maps_tidier
 from uqhole.core.sampled import Sampled
 from uqhole.likelihoods.base import numpy_columns
 from uqhole.likelihoods.elements import Elements, masked_mean
@@ -78,6 +79,7 @@ class Dense(Elements):
 
     def rows(self, sampled: Sampled, targets: Any) -> Scores:
         count = sampled.samples.shape[1]
+        maps_tidier.add(sampled.samples.nbytes)
         each = [self._row(sampled, i, None if targets is None else targets[i]) for i in range(count)]
         scores = {name: in_float64(torch.stack([row[name] for row in each])) for name in each[0]}
         scores |= {} if sampled.distance is None else {"distance": sampled.distance.to(scores["total"])}

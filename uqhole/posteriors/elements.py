@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from uqhole.core.batch import Pairs
 from uqhole.core.grids import resized
+from uqhole.core.heap import maps_tidier
 from uqhole.core.sampled import Sampled
 from uqhole.core.seeds import generator
 from uqhole.metrics.uncertainty import in_float64, log_mean_of
@@ -106,6 +107,7 @@ def summaries_of(features: Tensor, mask: Tensor | None = None) -> Tensor:
 
 def drawn_elements(features: Tensor, targets: Tensor, *stream: int | str) -> tuple[Tensor, Tensor]:
     """Draw some labelled elements of one example: their features [rows, width], and their targets."""
+    maps_tidier.add(features.nbytes)
     flat = resized(targets, features.shape[1:], smooth=False).flatten()
     places = (flat.isfinite() if flat.is_floating_point() else flat >= 0).nonzero()[:, 0]
     order = torch.randperm(len(places), generator=generator(*stream))
