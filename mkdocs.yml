@@ -47,7 +47,8 @@ nav:
       - Test a forest: estimators.md
       - Use your own Trainer: lightning.md
       - Work from Python: python.md
+      - Add a method: plugins.md
       - Test a calibration error: calibration.md
   - Concepts: [verdict.md, methods.md, metrics.md, architecture.md]
   - Reference: [data.md, configuration.md, api.md]
-  - Findings: [cures.md, causes.md, results.md, bo-results.md, performance.md]
+  - Findings: [leaderboard.md, cures.md, causes.md, results.md, bo-results.md, performance.md]

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -18,12 +19,12 @@ from uqhole.config.settings import flatten
 from uqhole.runs.configured import resolve
 
 
-def follow(page):
+def follow(page, names=None):
     """Run each Python and bash block, and save each YAML block under the name on its first line."""
     text = (REPOSITORY / "docs" / page).read_text()
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, flags=re.DOTALL):
         if language == "python":
-            exec(code, {"__name__": "__main__"})
+            exec(code, names or {"__name__": "__main__"})
         elif language == "yaml":
             Path(code.split()[1]).write_text(code)
         elif language == "bash":
@@ -119,6 +120,11 @@ def test_the_python_examples():
     follow("python.md")
     assert len(list(Path("logs").glob("*/metrics.json"))) == 2
     assert len(list(Path("logs").glob("*/report.html"))) == 2
+
+
+def test_the_plugin_examples(capsys):
+    follow("plugins.md", vars(sys.modules["__main__"]))
+    assert 40 < float(capsys.readouterr().out.split()[-1]) < 80
 
 
 def test_the_lightning_example():

@@ -46,11 +46,8 @@ class Drifting(NoisyInputs):
 
 
 class Mute(NoisyInputs):
-    def on_train_epoch_end(self):
+    def on_train_batch_end(self, *_):
         self._tally.examples = 0
-
-    def on_validation_start(self):
-        pass
 
 
 class Hasty(NoisyInputs):
@@ -80,12 +77,12 @@ def test_members_with_their_own_batches_and_a_lambda_conform():
 @pytest.mark.parametrize(
     ("broken", "rule"),
     [
-        (BatchFirst, "returns a tensor"),
+        (BatchFirst, r"returns a tensor .* should end in \[\d+, 8\]"),
         (Identical, "samples differ"),
-        (Unlearning, "lowers the test NLL"),
+        (Unlearning, "lowers the test NLL.* went from"),
         (Unseeded, "same seed"),
-        (Forgetful, "state_dict holds all"),
-        (Drifting, "sampling changes no weight"),
+        (Forgetful, "state_dict holds all .* the samples by up to"),
+        (Drifting, "sampling changes no weight .* network.layers.0.weight by up to"),
         (Mute, "logs train/loss"),
         (Hasty, "accumulated batches"),
         (Counting, "resumed run"),

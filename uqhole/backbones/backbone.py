@@ -85,6 +85,19 @@ def build_network(
     return network
 
 
+def widened(backbone: Backbone, factor: float, *, shape: tuple[int, ...], outputs: int) -> nn.Module:
+    """Build a built-in backbone with its widths multiplied by a factor."""
+    network = backbone(shape=shape, outputs=outputs)
+    options = vars(network).get("_options") if type(network).__module__.startswith("uqhole.") else None
+    require(options, f"The width of {type(network).__name__} cannot be changed. Use a built-in backbone.")
+    changed = dict(options)  # type: ignore[arg-type]
+    if "hidden" in changed:
+        changed["hidden"] = [max(round(factor * width), 1) for width in changed["hidden"]]
+    else:
+        changed["width"] = max(round(factor * changed["width"]), 1)
+    return type(network)(shape=shape, outputs=outputs, **changed)
+
+
 def trial_outputs(network: nn.Module, x: Inputs) -> Tensor:
     """Run a network in evaluation mode, with no gradient."""
     with torch.no_grad(), evaluating(network), uncompiled():

@@ -20,6 +20,7 @@ class ConvNet(SplitNetwork):
         super().__init__()
         require(len(shape) == 3, f"ConvNet needs images, not inputs of shape {list(shape)}. Use MLP.")
         require(width > 0, f"model.backbone.width must be positive, not {width}.")
+        self._options = {"width": width}
         self.convolutions = nn.Sequential(
             nn.Conv2d(shape[0], width, 5, stride=2, padding=2),
             nn.ReLU(),

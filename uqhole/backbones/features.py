@@ -17,19 +17,32 @@ from uqhole.core.inputs import Inputs, tensors_in
 from uqhole.errors import require
 
 
+def last_layers(module: nn.Module) -> list[nn.Module]:
+    """List the layers that could end a network."""
+    return [layer for layer in module.modules() if isinstance(layer, nn.Linear | StackedLinear)]
+
+
+def seen_by_last(layers: list[nn.Module], run: Callable[[], Any]) -> tuple[Any, Tensor | None]:
+    """Return the result of ``run``, and the inputs [rows, width] of the last of these layers to be called."""
+    seen: dict[str, Any] = {}
+    with ExitStack() as hooks, uncompiled():
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_pre_hook(lambda *call: seen.update(call=call)))
+        result = run()
+    if not (seen and seen["call"][1]):
+        return result, None
+    layer, (features, *_) = seen["call"]
+    if isinstance(layer, StackedLinear):  # features first, and for every member unless they are the inputs
+        return result, (features[-1] if features.dim() == 3 else features).T
+    return result, features.flatten(1)
+
+
 def last_features(network: nn.Module, x: Inputs) -> Tensor:
     """Return the inputs [examples, width] of the last linear layer. An ensemble gives its last member's."""
     network = network[-1] if isinstance(network, nn.ModuleList) else network
-    seen: list[Any] = []
-    with ExitStack() as hooks, uncompiled():
-        for layer in (m for m in network.modules() if isinstance(m, nn.Linear | StackedLinear)):
-            hooks.enter_context(layer.register_forward_pre_hook(lambda *call: seen.append(call)))
-        network(x)
-    require(seen, "model.on: features needs a network that ends in an nn.Linear. Use inputs.")
-    layer, (features, *_) = seen[-1]
-    if isinstance(layer, StackedLinear):  # features first, and for every member unless they are the inputs
-        return (features[-1] if features.dim() == 3 else features).T
-    return features.flatten(1)
+    features = seen_by_last(last_layers(network), lambda: network(x))[1]
+    require(features is not None, "model.on: features needs a network that ends in an nn.Linear. Use inputs.")
+    return features  # type: ignore[return-value]
 
 
 class LayerCall(NamedTuple):

@@ -38,6 +38,7 @@ class MLP(SplitNetwork):
         super().__init__()
         require(all(width > 0 for width in hidden), f"model.backbone.hidden must be positive, not {hidden}.")
         require(init_scale > 0, f"model.backbone.init_scale must be positive, not {init_scale}.")
+        self._options = {"hidden": hidden, "init": init, "init_scale": init_scale}
         layers = [Linear(*sizes) for sizes in pairwise([math.prod(shape), *hidden, outputs])]
         with torch.no_grad():
             for layer in layers:

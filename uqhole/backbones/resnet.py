@@ -62,6 +62,7 @@ class ResNet18(SplitNetwork):
         super().__init__()
         require(len(shape) == 3, f"ResNet18 needs images, not inputs of shape {list(shape)}. Use MLP.")
         require(width > 0, f"model.backbone.width must be positive, not {width}.")
+        self._options = {"width": width}
         self.early = nn.Sequential(
             _normalised(nn.Conv2d(shape[0], width, 3, padding=1, bias=False)),
             nn.ReLU(inplace=True),

@@ -39,6 +39,7 @@ class UNet(SplitNetwork):
         require(len(shape) == 3, f"UNet needs images, not inputs of shape {list(shape)}.")
         require(width > 0, f"model.backbone.width must be positive, not {width}.")
         require(1 <= depth <= 8, f"model.backbone.depth must be from 1 to 8, not {depth}.")
+        self._options = {"width": width, "depth": depth}
         widths = [width * 2**level for level in range(depth + 1)]
         self.down = nn.ModuleList(_block(*pair) for pair in pairwise([shape[0], *widths]))
         self.narrow = nn.ModuleList(nn.Conv2d(2 * own, own, 1) for own in widths[-2::-1])

@@ -31,8 +31,12 @@ def _list_cells(config: str | None, overrides: dict[str, Any], out: str | None, 
     from uqhole.api import read_sweep
     from uqhole.studies.sweep.cells import CellStore
     from uqhole.studies.sweep.plan import plan, with_references
+    from uqhole.studies.sweep.tuning import tunable
 
-    cells = with_references(plan(read_sweep(config, overrides)))
+    sweep = read_sweep(config, overrides)
+    cells = with_references(plan(sweep))
+    if count := sum(len(names) * len(sweep.tune[option]) for option, names in tunable(sweep).items()):
+        print(f"Up to {count:,} cells first tune the variants, which changes those below.")
     store = CellStore(Path(out or ""), {cell.key for cell in cells if checkpoints})
     left = {
         cell.key: cell.seconds for cell in cells if not (out and cell.is_verified and store.has(cell.key))
@@ -67,6 +71,7 @@ def main(command: str, flags: list[str]) -> int:
         keep_checkpoints=options.keep_checkpoints,
     )
     print_verdicts(result.diagnosis["variants"])
+    print(f"Tables: {result.folder / 'table.md'} and tests.md, also as .tex and .csv")
     if result.results["variant"].nunique() > 1:
         table = result.folder / "comparison.csv"
         print(f"Comparison: {table}, and {table.with_suffix('.tex').name}")

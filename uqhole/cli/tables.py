@@ -8,8 +8,14 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from uqhole.metrics.verdicts.findings import CHECKS, headline, remarks_on_run
+from uqhole.metrics.verdicts.findings import CHECKS, headline, remarks_on_run, shown_verdict
 from uqhole.studies.sweep.remedies import gathered
+
+SIDE_BY_SIDE = 5
+
+
+def _spelt(value: float | None) -> str:
+    return "" if value is None else "undefined" if math.isnan(value) else f"{value:.4f}"
 
 
 def _console() -> Console:
@@ -23,13 +29,15 @@ def print_metrics(metrics: dict[str, Any]) -> None:
         if key.startswith(("val/", "test/", "ood/")):
             where, _, metric = key.rpartition("/")
             groups.setdefault(key.startswith("ood/"), {}).setdefault(where, {})[metric] = value
-    for sets in groups.values():
+    each = [list(sets.items()) for sets in groups.values()]
+    for sets in (
+        dict(own[at : at + SIDE_BY_SIDE]) for own in each for at in range(0, len(own), SIDE_BY_SIDE)
+    ):
         table = Table("metric", box=box.SIMPLE_HEAD)
         for name in sets:
             table.add_column(name, justify="right", overflow="fold")
-        for metric in next(iter(sets.values())):
-            values = (column[metric] for column in sets.values())
-            table.add_row(metric, *("undefined" if math.isnan(value) else f"{value:.4f}" for value in values))
+        for metric in dict.fromkeys(name for column in sets.values() for name in column):
+            table.add_row(metric, *(_spelt(column.get(metric)) for column in sets.values()))
         _console().print(table)
     for remark in remarks_on_run(metrics):
         _console().print(remark)
@@ -48,7 +56,7 @@ def print_verdicts(variants: dict[str, Any]) -> None:
             Column(no_wrap=True), Column(no_wrap=True), Column(), padding=(0, 0, 0, 2), pad_edge=True
         )
         for check in CHECKS:
-            lines.add_row(check, entry[check], entry["findings"][check])
+            lines.add_row(check, shown_verdict(entry, check), entry["findings"][check])
         for caveat in entry["caveats"]:
             lines.add_row("note", "", caveat)
         console.print(lines, "")

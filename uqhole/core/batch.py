@@ -76,7 +76,8 @@ class Batch(NamedTuple):
     ``weight`` scales the mean loss so that processes and accumulated batches add up to one batch.
     In evaluation, ``outside`` marks the examples that lie outside the training data, and ``keys`` may hold
     their ``row_keys``. Where the targets have a trend, training batches are without it, and evaluation
-    batches have the whole targets and each row's ``level``.
+    batches have the whole targets and each row's ``level``. An OOD set that ``is_shifted`` is the test set
+    under a change, and keeps its targets.
     """
 
     x: Inputs
@@ -87,6 +88,7 @@ class Batch(NamedTuple):
     outside: Tensor | None = None
     keys: Tensor | None = None
     level: Level | None = None
+    is_shifted: bool = False
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ class Sampled(NamedTuple):
         variance: For pixels or tokens, that of the outputs round a single sample, as [batch, *grid].
         mask: For tokens, false at padding, as [batch, tokens].
         distance: How far the features of each image or text, as a whole, lie from the training examples'.
+        epistemic: For classes, a closed form of the mutual information [batch], in nats.
     """
 
     samples: Tensor
@@ -29,6 +30,7 @@ class Sampled(NamedTuple):
     variance: Tensor | None = None
     mask: Tensor | None = None
     distance: Tensor | None = None
+    epistemic: Tensor | None = None
 
     def like(self, other: Tensor) -> "Sampled":
         """Give the samples the device and the precision of another tensor."""

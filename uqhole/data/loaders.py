@@ -210,6 +210,7 @@ class EvaluationBatches(NamedSet):
     shard: Shard
     keeps_raw: bool = False
     trend: Trend | None = None
+    is_shifted: bool = False
 
     def __len__(self) -> int:
         return math.ceil(len(self.examples) / self.batch_size)
@@ -221,4 +222,6 @@ class EvaluationBatches(NamedSet):
             x = self.scaling.for_method(raw, self.keeps_raw, self.examples.texts(rows))
             y = rows if self.targets is None else self.targets[rows]
             level = self.trend.at(raw) if self.trend else None
-            yield Batch(x, y, rows, count, outside=self.scaling.outside(raw), level=level)
+            yield Batch(
+                x, y, rows, count, outside=self.scaling.outside(raw), level=level, is_shifted=self.is_shifted
+            )

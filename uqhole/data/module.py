@@ -18,6 +18,7 @@ from uqhole.core.seeds import CPU, derive_seed
 from uqhole.core.text import fold
 from uqhole.data.augmentation import Augmentation
 from uqhole.data.copies import Provenance
+from uqhole.data.corruptions import Corruption
 from uqhole.data.examples import Subset
 from uqhole.data.features import with_features
 from uqhole.data.labels import task_of
@@ -66,6 +67,7 @@ class DataModule(LightningDataModule, DescribedData):
             By default 8 and 9 for digits, and none for other data.
         ood_noise: Noise levels, in standard deviations; the test set under each is an OOD set.
         ood_rotation: Angles in degrees; the test images turned by each are an OOD set.
+        ood_corruptions: Kinds of corruption; the test images under each, at five severities, are OOD sets.
         ood_shuffle: Whether the test set with each column shuffled on its own is an OOD set.
         ood_region: A share of the data, at one end of its main axis, that is kept out of training and is
             the OOD set ``held_out_region``.
@@ -143,6 +145,7 @@ class DataModule(LightningDataModule, DescribedData):
         ood_classes: list[int | str] | None = None,
         ood_noise: list[float] | None = None,
         ood_rotation: list[float] | None = None,
+        ood_corruptions: list[Corruption] | None = None,
         ood_shuffle: bool = False,
         ood_region: float | None = None,
         ood_rows: dict[str, list[str | bool | int | float] | float | str] | None = None,
@@ -249,7 +252,13 @@ class DataModule(LightningDataModule, DescribedData):
         )
         several = [] if ood is None else as_sources(ood)
         self._ood = OODOptions(
-            several, ood_noise or [], ood_rotation or [], ood_shuffle, ood_size, test_on_validation
+            several,
+            ood_noise or [],
+            ood_rotation or [],
+            ood_shuffle,
+            ood_size,
+            test_on_validation,
+            list(ood_corruptions or ()),
         )
 
         self._image_size, self._standardise = image_size, standardise
@@ -413,7 +422,8 @@ class DataModule(LightningDataModule, DescribedData):
         scaling, source = self.scaling, source or self.dataset
         require(not self.augment or len(scaling.shape) > 1, "data.augment needs images, and no encoder.")
         scaling.check(examples.source.inputs, source)
-        targets = self.targets(examples.labels, source) if name in ("val", "test") else None  # type: ignore[arg-type]
+        is_shifted = self._ood.keeps_labels(name, examples)
+        targets = self.targets(examples.labels, source) if name in ("val", "test") or is_shifted else None  # type: ignore[arg-type]
         size = self.eval_batch_size
         if self.preparation.legend:
             size, targets = (
@@ -421,7 +431,7 @@ class DataModule(LightningDataModule, DescribedData):
                 targets and replace(targets, own_size=True),
             )
         how = size, self._shard, self.keeps_raw, self.preparation.trend
-        return EvaluationBatches(name, examples, targets, scaling, *how)
+        return EvaluationBatches(name, examples, targets, scaling, *how, is_shifted)
 
     def _encoded(self, examples: Subset) -> Subset:
         if not self.encoder:

@@ -12,7 +12,7 @@ from uqhole.data.examples import Subset
 from uqhole.errors import require
 
 
-def _with_inputs(examples: Subset, inputs: Tensor) -> Subset:
+def with_inputs(examples: Subset, inputs: Tensor) -> Subset:
     if examples.source.inputs.dtype == torch.uint8 and inputs.is_floating_point():
         inputs = inputs.round().clamp(0, 255).to(torch.uint8)
     changes = {"labels": examples.labels, "groups": None, "files": examples.files, "origin": examples.index}
@@ -29,14 +29,14 @@ def with_noise(examples: Subset, level: float) -> Subset:
     spread = (numeric - numeric.nanmean(others, keepdim=True)).square().nanmean(others, keepdim=True).sqrt()
     spread = spread if inputs.dim() > 2 else robust_moments(numeric)[2].to(spread)
     numeric += level * spread * torch.randn(numeric.shape, generator=generator("noise"))
-    return _with_inputs(examples, inputs)
+    return with_inputs(examples, inputs)
 
 
 def rotated(examples: Subset, degrees: float) -> Subset:
     """Turn images anticlockwise, and fill the corners with zeros."""
     require(examples.source.inputs.dim() == 4, "data.ood_rotation needs images. Use data.ood_noise.")
     inputs = examples.inputs.to(torch.promote_types(examples.source.inputs.dtype, torch.float32))
-    return _with_inputs(examples, rotate(inputs, degrees, InterpolationMode.BILINEAR))
+    return with_inputs(examples, rotate(inputs, degrees, InterpolationMode.BILINEAR))
 
 
 def with_shuffled_columns(examples: Subset) -> Subset:
@@ -44,4 +44,4 @@ def with_shuffled_columns(examples: Subset) -> Subset:
     flat = examples.inputs.flatten(1)
     require(flat.shape[1] > 1, "data.ood_shuffle needs at least two columns.")
     orders = torch.rand(flat.shape, generator=generator("columns")).argsort(0)
-    return _with_inputs(examples, flat.gather(0, orders).view(-1, *examples.source.inputs.shape[1:]))
+    return with_inputs(examples, flat.gather(0, orders).view(-1, *examples.source.inputs.shape[1:]))

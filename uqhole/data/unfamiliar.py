@@ -1,14 +1,16 @@
 """The out-of-distribution (OOD) sets that a model is tested on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import product
 
 from uqhole.data import shifts
+from uqhole.data.corruptions import STRENGTHS, corrupted, set_name
 from uqhole.data.examples import Subset
 from uqhole.data.readers.in_memory import Source
 from uqhole.data.sources import short_name
 from uqhole.data.splitting import Size, Splits
 from uqhole.data.subsets import capped, manageable
-from uqhole.errors import require
+from uqhole.errors import listed, require
 from uqhole.metrics.flat import RESERVED_NAMES
 
 
@@ -22,13 +24,26 @@ class OODOptions:
     shuffle: bool
     size: Size
     on_validation: bool
+    corruptions: list[str] = field(default_factory=list)
+
+    def keeps_labels(self, name: str, examples: Subset) -> bool:
+        """Say whether an OOD set is the test set under a change that leaves its labels true."""
+        is_turned = examples.source.masks and name.startswith("rotation_")
+        return examples.source.shifted and name != "shuffled_columns" and not is_turned
 
     def sets(self, splits: Splits) -> dict[str, Subset]:
         """Make the test set and each OOD set, by name. With no test set, give only the validation set."""
         if not (self.on_validation or splits.has_test):
             require(len(splits.training.val), "With data.test_size = 0, data.val_size must be above 0.")
             require(
-                not (self.sources or self.noise or self.rotation or self.shuffle or splits.withholds),
+                not (
+                    self.sources
+                    or self.corruptions
+                    or self.noise
+                    or self.rotation
+                    or self.shuffle
+                    or splits.withholds
+                ),
                 "With data.test_size = 0, there is no test set to compare OOD sets with. Raise it, or remove "
                 "the data.ood options.",
             )
@@ -42,6 +57,14 @@ class OODOptions:
         some = manageable(test)  # shifts are made in memory
         ood |= {f"noise_{level:g}": shifts.with_noise(some, level) for level in self.noise}
         ood |= {f"rotation_{angle:g}": shifts.rotated(some, angle) for angle in self.rotation}
+        if self.corruptions:
+            unknown = [kind for kind in self.corruptions if kind not in STRENGTHS]
+            require(
+                not unknown, f"data.ood_corruptions has {listed(unknown)}, and takes {listed(STRENGTHS)}."
+            )
+            few = manageable(capped(test, self.size, "ood_size", splits.has_classes), len(self.corruptions))
+            for kind, severity in product(self.corruptions, range(1, 6)):
+                ood[set_name(kind, severity)] = shifts.with_inputs(few, corrupted(few.inputs, kind, severity))
         if self.shuffle:
             ood["shuffled_columns"] = shifts.with_shuffled_columns(some)
         for name, beyond in splits.held_out_rows().items():

@@ -1,15 +1,17 @@
 """What a task must define, and all that follows from it."""
 
-from abc import ABC, abstractmethod
+import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from uqhole.core.description import DataDescription
 from uqhole.core.sampled import Sampled
+from uqhole.likelihoods.own import Likelihood
 from uqhole.likelihoods.tolerance import amounts_and_shares
 from uqhole.metrics.summaries import UNCERTAINTIES
 from uqhole.metrics.uncertainty import Scores
@@ -17,8 +19,8 @@ from uqhole.metrics.uncertainty import Scores
 ClassWeight: TypeAlias = Literal["balanced"] | list[float] | None
 
 
-class Likelihood(nn.Module, ABC):
-    """Turns a method's samples into a loss, and into predictions with their uncertainty.
+class TaskLikelihood(Likelihood):
+    """Turns samples into a loss, and into predictions with their uncertainty, for one kind of target.
 
     An output has one element here, and ``Elements`` extends a likelihood to many. ``targets`` are a batch's,
     and ``labels`` are in the user's units. ``exported`` samples are those of ``samples.npz``.
@@ -121,6 +123,9 @@ class Likelihood(nn.Module, ABC):
         """
         return self.element_nll(outputs, targets).mean(1)
 
+    def predictive(self, samples: Tensor) -> Tensor:
+        return samples
+
     def guess_nll(self, targets: Tensor, description: DataDescription) -> float:
         """Return the NLL of a guess that ignores the inputs."""
         untrained = self.of(description, 1, "constant").requires_grad_(False)
@@ -135,6 +140,11 @@ class Likelihood(nn.Module, ABC):
     def rows(self, sampled: Sampled, targets: Any) -> Scores:
         """Give the ``scores`` of all that a sampler drew, with the prediction of any model beneath."""
         scores = self.scores(sampled.samples, targets, noise=sampled.noise)
+        if sampled.epistemic is not None:
+            epistemic = (sampled.epistemic.to(scores["total"]) / math.log(sampled.samples.shape[-1])).clamp(
+                min=0
+            )
+            scores |= {"epistemic": epistemic, "aleatoric": (scores["total"] - epistemic).clamp(min=0)}
         return scores if sampled.prediction is None else self.with_prediction(scores, sampled.prediction)
 
     def exported(self, sampled: Sampled) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from uqhole.core.description import DataDescription
 from uqhole.errors import require
-from uqhole.likelihoods.base import ClassWeight, Likelihood, numpy_columns
+from uqhole.likelihoods.base import ClassWeight, TaskLikelihood, numpy_columns
 from uqhole.metrics.promise import FLOOR
 from uqhole.metrics.summaries import UNCERTAINTIES, summarise_classification
 from uqhole.metrics.uncertainty import (
@@ -26,7 +26,7 @@ ROUNDING = 1e-12
 SUM_TOLERANCE = 0.02  # probabilities may come in half precision, or with two decimals
 
 
-class Categorical(Likelihood):
+class Categorical(TaskLikelihood):
     """Takes the outputs for logits, and the targets for class indices.
 
     Labels may also be class probabilities [examples, classes]. ``nll`` takes those as they are, and all else

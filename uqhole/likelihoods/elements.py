@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from uqhole.likelihoods.base import Likelihood
+from uqhole.likelihoods.base import TaskLikelihood
 from uqhole.metrics.summaries import UNCERTAINTIES
 from uqhole.metrics.uncertainty import Scores
 
@@ -14,7 +14,7 @@ EACH = "each_"
 _UNPREFIXED = ("prediction", "label", "covered", "conformal_size")
 
 
-class Elements(Likelihood):
+class Elements(TaskLikelihood):
     """Scores each element as its ``element`` likelihood does, and reduces them to one row an example.
 
     An element's scores are named ``each_...``, as [examples, elements], and a row's are their mean.
@@ -22,7 +22,7 @@ class Elements(Likelihood):
     or a negative class, marks an element with no label. Neither kind counts in a loss or a metric.
     """
 
-    element: ClassVar[type[Likelihood]]
+    element: ClassVar[type[TaskLikelihood]]
     no_label: ClassVar[float]
     has_classes = False
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from uqhole.core.description import DataDescription
-from uqhole.likelihoods.base import Likelihood
+from uqhole.likelihoods.base import TaskLikelihood
 from uqhole.likelihoods.tolerance import amounts_and_shares
 from uqhole.metrics.noise import (
     FLAT,
@@ -23,7 +23,7 @@ from uqhole.metrics.summaries import summarise_regression
 from uqhole.metrics.uncertainty import NORMAL_95, Scores, in_float64, regression_scores
 
 
-class Gaussian(Likelihood):
+class Gaussian(TaskLikelihood):
     """Takes the first output for the mean of a standardised target. Scores are in the user's units.
 
     With ``levels`` = 0 the second output sets each input's noise. Otherwise each of that many
@@ -79,6 +79,12 @@ class Gaussian(Likelihood):
         # A network that gives several samples gives them one after another.
         networks = torch.arange(means.shape[0], device=stds.device) * len(stds) // means.shape[0]
         return means, stds[networks, None].expand_as(means)
+
+    @classmethod
+    def noise_output(cls, std: Tensor) -> Tensor:
+        """Return the second output for which ``moments`` gives this noise, by the inverse of softplus."""
+        std = (std - cls.SMALLEST_STD).clamp(min=1e-12)
+        return std + (1 - (-std).exp()).clamp(min=1e-12).log()
 
     def stack_levels(self) -> None:
         """Hold the levels as one tensor, which is quicker for an optimiser that treats each number alone."""

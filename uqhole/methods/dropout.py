@@ -55,6 +55,9 @@ class MCDropout(Method):
                 return torch.stack([network.head(features) for _ in range(self.samples)])
             return torch.stack([network(x) for _ in range(self.samples)])
 
+    def baseline(self, x: Tensor) -> Tensor:
+        return self.network(x)
+
     def input_layer(self) -> nn.Module | None:
         return self.network.layers[0] if type(self.network) is MLP else None
 

@@ -84,7 +84,7 @@ class LastLayerLaplace(PostTrainingMethod):
 
     def _rows(self, training: Pairs) -> Iterator[tuple[Tensor, ...]]:
         """Yield features, outputs and targets with a row for each example, or for some pixels of each."""
-        seen = ((*self._features_and_outputs(x), y) for x, y in self.placed(training))
+        seen = ((*self._features_and_outputs(x), y) for x, y in training)
         if not self.description.elements:
             yield from seen
             return
@@ -92,8 +92,10 @@ class LastLayerLaplace(PostTrainingMethod):
         for rows, y in each_example(maps, self.seed):
             yield *rows.to(self.dtype).tensor_split([-self.outputs], 1), y
 
-    def compute_posterior(self, training: Pairs) -> None:
-        features, outputs, targets = (torch.cat(parts) for parts in zip(*self._rows(training), strict=True))
+    def after_fit(self, training_set: Pairs) -> None:
+        features, outputs, targets = (
+            torch.cat(parts) for parts in zip(*self._rows(training_set), strict=True)
+        )
         if self.description.elements:  # so that the drawn pixels stand for all
             features = features * math.sqrt(self.description.observations / len(features))
         require(outputs.isfinite().all(), "The network's outputs are not finite. Lower model.optimizer.lr.")

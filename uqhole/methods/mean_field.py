@@ -79,6 +79,9 @@ class MeanFieldVI(Method):
     def sample(self, x: Tensor) -> Tensor:
         return torch.stack([draw_once(self.network, x) for _ in range(self.samples)])
 
+    def baseline(self, x: Tensor) -> Tensor:
+        return draw_once(self.network, x, at_mean=True)
+
     def random_stream(self, batch_index: int) -> AbstractContextManager[None]:
         # The same draws for every batch and process make each sample one function of the input.
         return seeded(self.seed, "sample", device=self.device)

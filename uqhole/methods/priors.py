@@ -70,7 +70,8 @@ class RandomisedPriorEnsemble(DeepEnsemble):
     def _loss_beside(self, prior: Tensor, x: Tensor, y: Tensor) -> Tensor:
         return self.likelihood.nll(self.networks(x, self.shares_batches) + prior, y)
 
-    def on_train_start(self) -> None:
+    def _on_train_start(self) -> None:
+        super()._on_train_start()
         # Unless augmentation changes the inputs, one pass through the priors serves every epoch.
         training = self.training_set()
         self._at_training_inputs = None

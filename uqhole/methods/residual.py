@@ -9,14 +9,13 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from uqhole.backbones.features import last_feature_maps, last_features
+from uqhole.backbones.features import last_feature_maps, last_features, last_layers, seen_by_last
 from uqhole.backbones.modes import evaluating
 from uqhole.core.batch import Pairs
 from uqhole.core.description import DataDescription
 from uqhole.core.inputs import Inputs, placed, prepared
 from uqhole.core.sampled import Sampled
 from uqhole.errors import require
-from uqhole.methods.base.post_training import PosteriorMethod
 from uqhole.methods.base.predictor import Predictor
 from uqhole.methods.ensemble import DeepEnsemble
 from uqhole.model.capabilities import Capabilities
@@ -28,7 +27,7 @@ from uqhole.storage.spool import Spool
 POINTS = 1000
 
 
-class ResidualGP(Mending, PosteriorMethod, DeepEnsemble):
+class ResidualGP(Mending, DeepEnsemble):
     """Puts the posterior of ``uqhole.mend`` round a model, whose predictions it keeps.
 
     The model is an ensemble of its own, or a trained method that it ``mends``.
@@ -79,10 +78,10 @@ class ResidualGP(Mending, PosteriorMethod, DeepEnsemble):
             and (self._read_from_loader or trained.target_scale == description.target_scale),
             f"The {type(mended).__name__} to mend was trained on other data. Give the data that it had.",
         )
-        self.noise = mended.noise
+        self.noise = mended.noise if mended.scoring is mended.likelihood else "per_input"
         self.guard.inherit(mended.guard)
         super().build(replace(trained, size=description.size), seed)
-        self.network_parameters, self.likelihood = mended.network_parameters, deepcopy(mended.likelihood)
+        self.network_parameters, self.likelihood = mended.network_parameters, deepcopy(mended.scoring)
         return None
 
     def create(self) -> None:
@@ -107,18 +106,17 @@ class ResidualGP(Mending, PosteriorMethod, DeepEnsemble):
     def configure_optimizers(self) -> Any:
         if not self.mended:
             return super().configure_optimizers()
-        self._being_vetted = False
         return torch.optim.SGD([torch.zeros(())], lr=0)
 
-    def on_fit_start(self) -> None:
-        super().on_fit_start()
+    def _on_fit_start(self) -> None:
+        super()._on_fit_start()
         if self.mended:  # only the posterior is fitted, so the Trainer is to skip training
             self._batch_limit, self.trainer.limit_train_batches = self.trainer.limit_train_batches, 0
 
-    def on_fit_end(self) -> None:
+    def _on_fit_end(self) -> None:
         if self.mended:
             self.trainer.limit_train_batches = self._batch_limit
-        super().on_fit_end()
+        super()._on_fit_end()
 
     def weigh_classes(self, targets: Callable[[], Tensor]) -> None:
         if self.class_weight or not self.mended:  # else the mended model's own stay
@@ -129,13 +127,19 @@ class ResidualGP(Mending, PosteriorMethod, DeepEnsemble):
 
     def observe(self, x: Inputs) -> tuple[Tensor, Sampled]:
         samples, prediction = self._model(x)[:2]
-        if prediction is None and not (self.likelihood.has_noise or self.description.elements):
-            prediction = self.likelihood.scores(samples, None)["prediction"]
+        if prediction is None and not (self.scoring.has_noise or self.description.elements):
+            prediction = self.scoring.scores(samples, None)["prediction"]
         return self._kernel_inputs(x), Sampled(samples.to(self.dtype), prediction)
 
     def baseline(self, x: Inputs) -> Tensor:
         outputs = self.mended.baseline(x) if self.mended else None
         return self._model(x).samples[0] if outputs is None else outputs
+
+    def last_layer_inputs(self, x: Inputs) -> tuple[Tensor, Tensor] | None:
+        if self.mended or self.description.elements:
+            return self.mended.last_layer_inputs(x) if self.mended else None
+        outputs, features = seen_by_last(last_layers(self.networks), lambda: self.networks(x))
+        return None if features is None else (features, outputs[-1])
 
     def _kernel_inputs(self, x: Inputs) -> Tensor:
         if not self.on_features:
@@ -152,18 +156,18 @@ class ResidualGP(Mending, PosteriorMethod, DeepEnsemble):
     def gaps(self, x: Inputs) -> Tensor | None:
         return None if self.on_features else super().gaps(x)
 
-    def compute_posterior(self, training: Pairs) -> None:
+    def after_fit(self, training_set: Pairs) -> None:
         if not self.on_features and self._fitted_at not in (None, -1):
             return  # a kernel on the inputs does not move with the weights
         self._new_posterior()
-        seen = ((self._kernel_inputs(x), y) for x, y in self.placed(training))
+        seen = ((self._kernel_inputs(x), y) for x, y in training_set)
         if self.description.elements:
             self._fit_elements(seen)
         else:
             with Spool(seen) as batches:
                 self.posterior.fit_around(batches)
         if self._fitted_at is None and not self.mended:
-            self.likelihood.set_noise(self.posterior.noise_std)  # a user's weights hold none
+            self.scoring.set_noise(self.posterior.noise_std)  # a user's weights hold none
 
     def _fit_elements(self, seen: Pairs) -> None:
         summaries = []

@@ -82,8 +82,8 @@ class SubnetworkEnsemble(PostTrainingMethod):
             chances.append(chance)
         return torch.cat(masks, dim=1), torch.cat(chances, dim=1)
 
-    def compute_posterior(self, training: Pairs) -> None:
-        chunks = [(self._layers[0](x.flatten(1)), y) for x, y in self.placed(training)]
+    def after_fit(self, training_set: Pairs) -> None:
+        chunks = [(self._layers[0](x.flatten(1)), y) for x, y in training_set]
         hidden, targets = (torch.cat(parts) for parts in zip(*chunks, strict=True))
         random = generator(self.seed, "masks")
         scores = nn.Parameter(torch.randn(self.masks.shape, generator=random).to(self.masks))

@@ -68,15 +68,15 @@ class SWAG(PostTrainingMethod):
         if running := _running_statistics(self.network):
             self.register_buffer("statistics", parameters_to_vector(running.values()).repeat(self.samples, 1))
 
-    def on_fit_start(self) -> None:
+    def _on_fit_start(self) -> None:
         require(
             self.trainer.max_epochs != 0,
             "SWAG takes its snapshots while it trains. Raise trainer.max_epochs.",
         )
-        super().on_fit_start()
+        super()._on_fit_start()
 
-    def on_train_start(self) -> None:
-        super().on_train_start()
+    def _on_train_start(self) -> None:
+        super()._on_train_start()
         self._drop_draws()  # of an evaluation that was cut short
         steps = self.trainer.estimated_stepping_batches
         require(0 < steps < math.inf, "SWAG must know when training ends. Set trainer.max_epochs.")
@@ -90,13 +90,13 @@ class SWAG(PostTrainingMethod):
             for buffer in (self.snapshots, self.mean, self.squares, self.deviations):
                 buffer.zero_()
 
-    def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
-        super().on_before_optimizer_step(optimizer)
+    def _on_before_optimizer_step(self, optimizer: Optimizer) -> None:
+        super()._on_before_optimizer_step(optimizer)
         if self.snapshot_lr and self.current_epoch >= self._first_epoch:
             for group in optimizer.param_groups:
                 group["lr"] = self.snapshot_lr
 
-    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+    def _on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
         # Not at the epoch's end, which comes after its validation and its checkpoint.
         trainer = self.trainer
         last = batch_idx + 1 == trainer.num_training_batches or self.global_step == trainer.max_steps
@@ -136,10 +136,10 @@ class SWAG(PostTrainingMethod):
     def _drop_draws(self, *_: Any) -> None:
         self._draws = None
 
-    on_validation_epoch_start = on_test_epoch_start = on_predict_epoch_start = _keep_draws
-    on_validation_end = on_test_end = on_predict_end = _drop_draws
+    _on_validation_epoch_start = _on_test_epoch_start = _on_predict_epoch_start = _keep_draws
+    _on_validation_end = _on_test_end = _on_predict_end = _drop_draws
 
-    def compute_posterior(self, training: Pairs) -> None:
+    def after_fit(self, training_set: Pairs) -> None:
         if not (running := _running_statistics(self.network)):
             return
         if not self.snapshots:  # every draw is the network itself
@@ -151,7 +151,7 @@ class SWAG(PostTrainingMethod):
                 swapped(self.network, self.draw(index) | buffers),
                 seeded(self.seed, "statistics", device=self.device),
             ):
-                _average_statistics(self.network, (x for x, _ in self.placed(training) if rows_in(x) > 1))
+                _average_statistics(self.network, (x for x, _ in training_set if rows_in(x) > 1))
             self.statistics[index] = parameters_to_vector(buffers[name] for name in running)
 
     def sample(self, x: Tensor) -> Tensor:
@@ -165,8 +165,8 @@ class SWAG(PostTrainingMethod):
                 outputs.append(self.network(x))
         return torch.stack(outputs)
 
-    def on_train_end(self) -> None:
-        super().on_train_end()
+    def _on_train_end(self) -> None:
+        super()._on_train_end()
         if self.snapshots < 2:
             notify("Training stopped before SWAG had two snapshots, so it has no spread. Lower model.start.")
 

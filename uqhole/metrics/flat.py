@@ -4,7 +4,13 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from uqhole.metrics.summaries import summarise_detection, summarise_posthoc, summarise_shuffle
+from uqhole.metrics.summaries import (
+    UNDER_SHIFT,
+    summarise_detection,
+    summarise_posthoc,
+    summarise_rankings,
+    summarise_shuffle,
+)
 from uqhole.metrics.uncertainty import Scores
 
 RESERVED_NAMES = ("test", "val", "predict", "held_out")
@@ -29,7 +35,11 @@ def metrics_of(
     for name, scores in sets.items():
         if name != "test" and "test" in sets:
             summary = summarise_detection(sets["test"], scores)
-            if panels:
+            if "nll" in scores:
+                judged = summarise(scores)
+                summary |= {key: judged[key] for key in UNDER_SHIFT if key in judged}
+            # A closed form has no samples to shuffle.
+            if panels and (panels["test"]["samples"].shape[1] > 1 or not sets["test"]["epistemic"].any()):
                 classifies = "confidence" in scores or "each_confidence" in scores or "plain" in scores
                 logits = (panels["test"]["samples"], panels[name]["samples"]) if classifies else None
                 width = scores["prediction"][0].numel()  # the labels, or a mask's classes
@@ -37,7 +47,7 @@ def metrics_of(
                 summary |= summarise_shuffle(summary, logits, elements)
             name = f"ood/{name}"
         else:
-            summary = summarise(scores)
+            summary = summarise(scores) | (summarise_rankings(scores) if "nll" in scores else {})
         metrics |= {
             f"{name}/{key}": v.item() for key, v in (summary | summarise_posthoc(scores, summarise)).items()
         }

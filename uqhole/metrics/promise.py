@@ -17,6 +17,7 @@ from uqhole.metrics.uncertainty import Scores, in_float64
 MOST_VALUES = 100_000
 FEWEST_ROWS = 200
 SMALLEST_PROBABILITY = 1e-7  # or a single 0 would make the whole move infinite
+CLOSED_FORM = 10**9  # samples, as which one counts
 FLOOR = 1e-9
 """Epistemic uncertainty up to this is rounding. In regression it is a share of the total variance."""
 
@@ -47,8 +48,10 @@ class Means:
         kept = first_in_line(panel["row"], room)
         rows, samples = panel["row"][kept], in_float64(panel["samples"][kept]).transpose(0, 1)
         mean, epistemic, floor = promise(samples)
-        rows = rows if index is None else index[rows]
-        return cls(rows.numpy(), mean.numpy(), epistemic.numpy(), len(samples), floor)
+        rows, count = rows if index is None else index[rows], len(samples)
+        if "epistemic" in panel and panel["epistemic"].any():
+            epistemic, count = panel["epistemic"][kept] * math.log(mean.shape[1]), CLOSED_FORM
+        return cls(rows.numpy(), mean.numpy(), epistemic.numpy(), count, floor)
 
     def of_target(self, index: int) -> "Means":
         return replace(self, mean=self.mean[:, index], epistemic=self.epistemic[:, index])

@@ -81,6 +81,12 @@ class Scoreboard:
                     f"The model's outputs on the {name} set are not finite, so its training diverged. "
                     "Lower model.optimizer.lr, or set trainer.gradient_clip_val.",
                 )
+            if (panel := panels.get("test")) and panel["samples"].shape[
+                1
+            ] == 1:  # the promise of any closed form
+                panel["epistemic"] = sets["test"]["epistemic"][
+                    torch.searchsorted(sets["test"]["row"], panel["row"])
+                ]
             self._gathered = sets
         return self._gathered
 

@@ -1,6 +1,7 @@
 """A set's metrics, from the scores of its examples. A metric of no examples is NaN."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,7 +18,13 @@ from uqhole.metrics.shuffle import shuffle_gain
 from uqhole.metrics.uncertainty import Scores
 
 UNCERTAINTIES = ("total", "aleatoric", "epistemic")
-BASELINES = ("novelty", "total", "aleatoric", "max_softmax", "energy", "input_sd", "nearest")
+BASELINES = (
+    *("novelty", "total", "aleatoric", "max_softmax", "energy"),
+    *("input_sd", "nearest", "knn", "mahalanobis", "vim"),
+)
+OWN = "own/"
+"""What comes before the name of a score that a method brings."""
+UNDER_SHIFT = ("accuracy", "dice", "rmse", "nll", "ece", "coverage")
 SCALED = ("nll", "brier", "ece", "coverage", "calibration_error")
 
 
@@ -105,7 +112,31 @@ def summarise_detection(familiar: Scores, unfamiliar: Scores) -> dict[str, Tenso
         **{
             f"auroc_{name}": auroc(familiar[name], unfamiliar[name]) for name in BASELINES if name in familiar
         },
+        **{
+            f"{metric.__name__}_{name}": metric(familiar[key], unfamiliar[key])
+            for name, key in rankings(familiar).items()
+            for metric in (auroc, fpr95)
+        },
     }
+
+
+def rankings(scores: Scores) -> dict[str, str]:
+    """Name the keys of a method's own scores. One with none, and no epistemic uncertainty, has a baseline."""
+    own = {key.removeprefix(OWN): key for key in scores if key.startswith(OWN)}
+    return own or (
+        {"max_softmax": "max_softmax"} if "max_softmax" in scores and not scores["epistemic"].any() else {}
+    )
+
+
+def own_columns(scores: Scores) -> dict[str, Any]:
+    return {key.removeprefix(OWN): values.numpy() for key, values in scores.items() if key.startswith(OWN)}
+
+
+def summarise_rankings(scores: Scores) -> dict[str, Tensor]:
+    """Measure the AURC by each of the ``rankings``, on a labelled set."""
+    errors = scores["error"] if "error" in scores else ~scores["correct"]
+    known = ~errors.isnan()
+    return {f"aurc_{name}": aurc(scores[key][known], errors[known]) for name, key in rankings(scores).items()}
 
 
 def summarise_shuffle(

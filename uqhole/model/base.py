@@ -26,13 +26,14 @@ from uqhole.data.examples import Examples
 from uqhole.data.reasons import input_name, novel_columns, reasons
 from uqhole.errors import UserError, require
 from uqhole.metrics.novelty import surprise
+from uqhole.metrics.summaries import own_columns
 from uqhole.metrics.uncertainty import Scores
 from uqhole.model.decisions.columns import decision_columns
 from uqhole.model.decisions.drift import Drift, Targets, assess
 from uqhole.model.draws import FixedDraws
 from uqhole.model.levels import draw_at, undated
 from uqhole.model.sampler import Sampler
-from uqhole.model.scoring import Scorer, scores_of
+from uqhole.model.scoring import Scorer, own_scores, scores_of
 from uqhole.storage.scores import probabilities_last
 
 SELDOM = math.log(10)  # the surprise of a row that is further out than nine in ten familiar ones
@@ -158,8 +159,8 @@ class BaseModel:
         if not isinstance(labels, Tensor):
             return labels and list(map(self._targets, labels))
         sampler = self.sampler
-        sampler.likelihood.check_labels(labels, sampler.description)
-        return sampler.likelihood.targets(labels, sampler.description).to(sampler.device)
+        sampler.scoring.check_labels(labels, sampler.description)
+        return sampler.scoring.targets(labels, sampler.description).to(sampler.device)
 
     @torch.no_grad()
     def scored(
@@ -171,6 +172,8 @@ class BaseModel:
         for part in parts:
             sampled = self.sampled(part.chunk)
             scores = self._scores(sampled, part.labels)
+            with sampling:
+                scores |= {name: own.cpu() for name, own in own_scores(self.sampler, part.chunk.x).items()}
             if wanted == "all":
                 scores["keys"] = part.chunk.keys
             scores |= further(part, sampled) if further else {}
@@ -223,7 +226,7 @@ class BaseModel:
     def columns(self, rows: ScoredRows) -> dict[str, Any]:
         """Give the columns of ``scores.csv``, from ``prediction`` on."""
         calibration = self.sampler.calibration
-        columns = self.sampler.likelihood.columns(rows.scores, self.classes)
+        columns = self.sampler.scoring.columns(rows.scores, self.classes) | own_columns(rows.scores)
         columns |= decision_columns(rows.scores, calibration.threshold, rows.outside, calibration.posthoc)
         if rows.examples.files is not None:
             columns["file"] = rows.examples.files
@@ -237,7 +240,7 @@ class BaseModel:
     def drift(self, rows: ScoredRows) -> Drift:
         """Test whether rows differ from the training and the held-out rows."""
         name_of = partial(input_name, columns=self.intake.reader.columns, dimensions=2)
-        own, misses = self.sampler.calibration, self.sampler.likelihood.calibration.get("misses")
+        own, misses = self.sampler.calibration, self.sampler.scoring.calibration.get("misses")
         targets = Targets(self.sampler.description, self.classes, rows.new_classes, misses)
         return assess(undated(rows.scores), own, self.profile, rows.counts, name_of, targets)
 

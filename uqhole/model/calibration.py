@@ -56,7 +56,7 @@ class Calibrator:
         sampler, self._is_started = self.sampler, True
         with torch.no_grad(), torch.autocast(sampler.device.type, enabled=False), evaluating(sampler):
             if self.labelled:
-                sampler.likelihood.calibrate(None)
+                sampler.scoring.calibrate(None)
                 sampler.fit_held_out(_AsTrained(held_out, sampler))
             fixed = FixedDraws(sampler, only_if_random=True)
         self._fixed = fixed if fixed.drawn and fixed.takes_batches else None
@@ -70,7 +70,7 @@ class Calibrator:
         if self._fixed:
             with torch.autocast(self.sampler.device.type, enabled=False):
                 served = self._fixed(batch.x)
-            found["served_epistemic"] = self.sampler.likelihood.rows(served, None)["epistemic"]
+            found["served_epistemic"] = self.sampler.scoring.rows(served, None)["epistemic"]
         if self.plan:
             found["keys"] = row_keys(prepared(batch.x)) if batch.keys is None else batch.keys
         if self.plan and not self.sampler.description.elements:  # it is fitted once the noise level is known
@@ -93,21 +93,23 @@ class Calibrator:
     def _set_thresholds(self, scores: Scores) -> None:
         own, outside = self.sampler.calibration, scores["outside"]
         served = scores | {"epistemic": scores.pop("served_epistemic", undated(scores)["epistemic"])}
-        own.tails = {name: tail_of(served[name]) for name in MEASURES if name in served}
+        # One plain network has only its total uncertainty to go by.
+        names = [name for name in MEASURES if name in served] if served["epistemic"].any() else ["total"]
+        own.tails = {name: tail_of(served[name]) for name in names}
         scores["novelty"] = novelty(undated(scores), own.tails)
         own.threshold = threshold_of(novelty(served, own.tails), outside)
         own.test_threshold = threshold_of(scores["novelty"], outside)
         own.reference, own.posthoc = reference_of(served["epistemic"], outside), None
 
     def _set_noise(self, scores: Scores) -> None:
-        if isinstance(self.sampler.likelihood, Dense):
-            scores |= self.sampler.likelihood.calibrate_rows(scores)
+        if isinstance(self.sampler.scoring, Dense):
+            scores |= self.sampler.scoring.calibrate_rows(scores)
             if "unexplained" in scores:  # which shows a shift better than any measure that sureness lowers
                 own = self.sampler.calibration
                 own.left_out_unexplained = reference_of(scores["unexplained"], scores["outside"] & False)
         elif self.labelled and (panel := self.scorer.board.panels.get("val")):
             labels = scores["label"][torch.searchsorted(scores["row"], panel["row"])]
-            likelihood = self.sampler.likelihood
+            likelihood = self.sampler.scoring
             likelihood.calibrate(panel["samples"].transpose(0, 1), labels)
             if "undated" in scores:
                 likelihood.calibration = no_narrower(likelihood.calibration)
@@ -134,7 +136,7 @@ class Calibrator:
         sampled = Sampled(drawn, *(scores.get(f"drawn_{name}") for name in Sampled._fields[1:]))
         final = scores_of(sampler, sampled, scores["target"].to(sampler.device), posthoc=False)
         final = {name: column.cpu() for name, column in final.items()} | {"outside": scores["outside"]}
-        exported = sampler.likelihood.exported(sampled).cpu()
+        exported = sampler.scoring.exported(sampled).cpu()
         posthoc = plan.fit(exported, final["label"], sampler.description.kind, sampler.seed)
         return no_narrower_limits(posthoc) if "undated" in scores else posthoc, final
 

@@ -10,6 +10,7 @@ class Capabilities:
 
     Args:
         regresses: False for a method that only classifies.
+        several_targets: False for a method that takes only one target.
         takes_steps: Whether it learns by gradient steps, and so has a loss, an optimiser and epochs.
             A ``FittedMethod`` never does.
         takes_trees: Whether an input may be a dictionary or a tuple of tensors.
@@ -24,6 +25,7 @@ class Capabilities:
     """
 
     regresses: bool = True
+    several_targets: bool = True
     takes_steps: bool = True
     takes_trees: bool = True
     segments: bool = True

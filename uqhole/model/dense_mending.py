@@ -102,7 +102,7 @@ def _fit(
                 f"The {subject.name} is off by about {format_number(float(error))}, and the labels vary by "
                 f"only {format_number(scale[1])}. Give them in the units that it was trained on.",
             )
-            method.likelihood.set_noise(error / scale[1])
+            method.scoring.set_noise(error / scale[1])
         method.fit_elements(spool, torch.stack(summaries), spared)
     return method
 
@@ -117,7 +117,7 @@ def _calibrate(method: MendedElements, subject: NetworkAdapter, x: Any, y: Any) 
     assert method.extremes.ranges
     for chunk in as_held_out(method, None, chunks):
         own, rows = labels.take(chunk, needed=False), seen + torch.arange(len(chunk.raw))
-        targets: Any = own and [method.likelihood.targets(each, about) for each in own]
+        targets: Any = own and [method.scoring.targets(each, about) for each in own]
         calibrator.labelled, seen = bool(own), seen + len(rows)
         calibrator.add(
             Batch(chunk.x, targets, rows, len(rows), 1.0, method.extremes.ranges.outside(chunk.raw))

@@ -48,7 +48,7 @@ def draw_at(level: Level | None, draw: Callable[[Inputs], Sampled], x: Inputs, s
         prediction = level.add(prediction)
     factor = standardised.factor if sampler.description.targets else standardised.factor[:, 0]
     noise = factor if sampled.noise is None else factor.to(sampled.noise) * sampled.noise
-    epistemic = sampler.likelihood.scores(sampled.samples, None)["epistemic"]
+    epistemic = sampler.scoring.scores(sampled.samples, None)["epistemic"]
     moved = cat([means, samples[..., targets:]], -1)
     return Sampled(moved, prediction, sampled.unexplained, noise, undated=epistemic)
 

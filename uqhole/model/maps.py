@@ -21,7 +21,7 @@ from uqhole.model.labelled import LabelledPass
 
 
 def _likelihood(model: BaseModel, called: str) -> Dense:
-    if not isinstance(likelihood := model.sampler.likelihood, Dense):
+    if not isinstance(likelihood := model.sampler.scoring, Dense):
         raise UserError(f"{called} is for a model with an output for each pixel or each token. Use predict.")
     return likelihood
 
@@ -67,7 +67,7 @@ def figure_of(model: BaseModel, inputs: Any) -> Any:
 
 
 def covered_class(model: BaseModel) -> Any:
-    return model.sampler.likelihood.calibration.get("misses", {}).get("of")
+    return model.sampler.scoring.calibration.get("misses", {}).get("of")
 
 
 def limit_misses(model: BaseModel, max_missed: float, x: Any, y: Any, of: Any) -> MissLimit:
@@ -98,6 +98,6 @@ def miss_curves(model: BaseModel, index: int, part: Part, sampled: Sampled) -> S
 
 
 def keep_miss_limit(model: BaseModel, max_missed: float, index: int, rows: Scores) -> MissLimit:
-    limit, likelihood = MissLimit.fit(max_missed, model.classes[index], index, rows), model.sampler.likelihood  # type: ignore[index]
+    limit, likelihood = MissLimit.fit(max_missed, model.classes[index], index, rows), model.sampler.scoring  # type: ignore[index]
     likelihood.calibration = likelihood.calibration | {"misses": asdict(limit)}
     return limit

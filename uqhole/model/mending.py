@@ -25,6 +25,7 @@ from uqhole.data.reasons import format_number
 from uqhole.data.trends import fit_trend
 from uqhole.errors import notify, require
 from uqhole.likelihoods import LIKELIHOODS
+from uqhole.model.baselines import FeatureBaselines
 from uqhole.model.calibration import are_ample, as_held_out, calibrate
 from uqhole.model.dense_mending import mend_elements
 from uqhole.model.evaluation import Neighbours
@@ -132,14 +133,14 @@ def mend(
             return mend_elements(network, reading, y, val, seed, options)
         has_val, held_out = are_ample(() if val is None else _val_chunks(subject, val, y))
         chunks = _with_trend(subject, _with_targets(subject, x, y, reading))
-        method, neighbours = _fit(subject, chunks, seed, options, has_val)
+        method, remembered = _fit(subject, chunks, seed, options, has_val)
         plan = PostHocPlan(conformal_coverage=conformal_coverage, conformal_per_class=conformal_per_class)
         if val is not None:
             _calibrate(method, subject, held_out, plan)
         model = Model(method, subject)
         if trial := subject.reference_rows(rows):
             verify(model, trial)
-    model._neighbours = neighbours
+    model._neighbours, model._distances = remembered
     return model
 
 
@@ -183,7 +184,7 @@ def _level_of(chunk: Chunk, subject: Adapter) -> Level | None:
 
 def _fit(
     subject: Adapter, chunks: Iterable[Chunk], seed: int, options: dict[str, Any], has_val: bool
-) -> tuple[Mended, Neighbours]:
+) -> tuple[Mended, tuple[Neighbours, FeatureBaselines]]:
     outputs, labels, levels, extremes, guard = [], [], [], Extremes(), Guard()
 
     def noted(chunk: Chunk) -> tuple[Tensor, ...]:
@@ -227,7 +228,11 @@ def _fit(
         method = Mended(about, seed, **options)
         method.extremes, method.guard = extremes, guard
         method.fit(spool, level.remove(own) if level else own, has_val)
-        return method, Neighbours(method.posterior.shaped(features) for features, _ in spool)
+        neighbours = Neighbours(method.posterior.shaped(features) for features, _ in spool)
+        seen = (
+            (z, own, y) for (z, y), own in zip(spool, outputs, strict=True) if options["on"] == "features"
+        )
+        return method, (neighbours, FeatureBaselines(seen, method.scoring.has_classes))
 
 
 def _are_in_units_of(outputs: Tensor, y: Tensor) -> bool:
@@ -266,9 +271,7 @@ def _calibrate(method: Mended, subject: Adapter, chunks: Iterable[Chunk], plan: 
     batches, count, is_labelled = [], 0, True
     for chunk in as_held_out(method, subject.preparation, chunks):
         rows, is_labelled = count + torch.arange(len(chunk.raw)), chunk.labels is not None
-        targets = (
-            rows if chunk.labels is None else method.likelihood.targets(chunk.labels, method.description)
-        )
+        targets = rows if chunk.labels is None else method.scoring.targets(chunk.labels, method.description)
         outside, level = ranges.outside(chunk.raw), _level_of(chunk, subject)
         batches.append(Batch(chunk.x, targets, rows, len(rows), 1.0, outside, chunk.keys, level))
         count += len(rows)

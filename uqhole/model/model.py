@@ -20,8 +20,10 @@ from uqhole.data.examples import Examples
 from uqhole.errors import notify, require
 from uqhole.likelihoods.posthoc import PostHoc
 from uqhole.likelihoods.tolerance import plain
+from uqhole.metrics.summaries import OWN
 from uqhole.metrics.uncertainty import Scores
 from uqhole.model.base import BaseModel, ScoredRows, is_empty
+from uqhole.model.baselines import FeatureBaselines
 from uqhole.model.decisions.columns import fit_error_limit, limit_in
 from uqhole.model.decisions.deferral import ErrorLimit
 from uqhole.model.decisions.drift import Drift, recent_in
@@ -33,7 +35,7 @@ from uqhole.model.maps import all_maps, figure_of, limit_misses
 from uqhole.model.plain import GAUSSIAN_PROCESS, FittedProcess
 from uqhole.model.recalibration import recalibrate
 from uqhole.model.sampler import Sampler
-from uqhole.model.scoring import Scorer, scores_of
+from uqhole.model.scoring import Scorer, own_scores, scores_of
 from uqhole.model.slices import labels_in, slices_of, values_by
 from uqhole.storage.checkpoints import Checkpoint, write_tensors
 from uqhole.storage.folders import claimed, ledger_of
@@ -51,7 +53,7 @@ class Model(BaseModel):
 
     def __init__(self, sampler: Sampler, adapter: Adapter) -> None:
         super().__init__(sampler, adapter)
-        self._neighbours = Neighbours()
+        self._neighbours, self._distances = Neighbours(), FeatureBaselines()
         sampler.guard.seal()
         if (posthoc := sampler.calibration.posthoc) and (limit := limit_in(posthoc)) and limit.counts:
             # A limit that was set in training knows its classes only by their places.
@@ -95,7 +97,7 @@ class Model(BaseModel):
         is_dense = bool(self.sampler.description.elements)
         if is_empty(inputs := self.adapter.as_frame(inputs)):
             samples = torch.zeros(2, 1, self.sampler.outputs, *[1] * is_dense)
-            blank = scores_of(
+            blank = own_scores(self.sampler, self.sampler.description.blank(1)) | scores_of(
                 self.sampler, Sampled(samples, None, torch.ones(1), distance=torch.ones(1)), None
             )
             rows = ScoredRows(Examples(torch.zeros(1), None), blank, np.array([""]))
@@ -136,13 +138,13 @@ class Model(BaseModel):
         """Draw [samples, examples, outputs]: logits, or predictions in the target's units."""
         require(not self.sampler.description.elements, "This model keeps no samples of its maps. Use maps.")
         samples = torch.cat([self.sampled(chunk).samples for chunk in self.adapter.read(inputs)[1]], dim=1)
-        return self.sampler.likelihood.export(samples).detach()[..., : self.sampler.outputs]
+        return self.sampler.scoring.export(samples).detach()[..., : self.sampler.outputs]
 
     def scores(self, inputs: Any) -> Scores:
         """Return the numbers behind ``predict`` as float64 tensors. A class is an index into ``classes``."""
         scores = self.scored(inputs).scores
         return {
-            name: column
+            name.removeprefix(OWN): column
             for name, column in scores.items()
             if name not in ("outside", "labelled", "unexplained", "undated", "distance", "plain", "spread")
         }
@@ -154,13 +156,16 @@ class Model(BaseModel):
             x: Inputs, as for ``predict``.
             y: Their labels, or the name of their column. A loader or a file may hold them instead.
             ood: Unfamiliar inputs: one set, a list, or a dictionary by name.
-            train: The training inputs, for the baseline ``auroc_nearest``. A model that ``mend`` has just
-                returned remembers them, and a stored one does not.
+            train: The training inputs, for the baselines that measure distances from them. A model that
+                ``mend`` has just returned remembers them, and a stored one does not.
         """
-        neighbours, vectors = self._neighbours, self.sampler.vectors
+        scorer, vectors = Scorer(self.sampler, self.draw), self.sampler.vectors
+        neighbours, scorer.distances = self._neighbours, self._distances
         if train is not None:
             neighbours = Neighbours(vectors(chunk.x) for chunk in self.adapter.read(train)[1])
-        scorer = Scorer(self.sampler, self.draw)
+            with sampling:
+                chunks = self.adapter.read(train)[1]
+                scorer.distances = FeatureBaselines.of(self.sampler, ((chunk.x, None) for chunk in chunks))
         scorer.input_scores = lambda batch: neighbours.scores(vectors(batch.x))
         ood = {"ood": ood} if self.intake.takes_as_texts(ood) else ood
         reading = LabelledPass(self)
@@ -206,9 +211,7 @@ class Model(BaseModel):
         if isinstance(tolerance, Mapping) and set(tolerance) == set(about.targets or ()):
             tolerance = [tolerance[name] for name in about.targets or ()]
         ErrorLimit.check(max_error, tolerance, about, "tolerance")
-        require(
-            not per_class or self.sampler.likelihood.has_classes, "per_class needs one target with classes."
-        )
+        require(not per_class or self.sampler.scoring.has_classes, "per_class needs one target with classes.")
         scores, settings = LabelledPass(self).held_out(x, y), (max_error, plain(tolerance), per_class)
         limit = fit_error_limit(scores, self.threshold, about.kind, *settings, self.classes)
         calibration.posthoc = replace(calibration.posthoc or PostHoc(about.kind), error_limit=asdict(limit))

@@ -98,7 +98,7 @@ class Mended(Mending):
         self.posterior.fit_around(
             _Standardised(batches, self), None if has_val else lambda rows: model[:, rows]
         )
-        self.likelihood.set_noise(self.posterior.noise_std)
+        self.scoring.set_noise(self.posterior.noise_std)
         self._score_spared()
 
     def fit_held_out(self, held_out: Iterable[Batch]) -> None:
@@ -114,7 +114,7 @@ class Mended(Mending):
         levels = novelty({"unexplained": spared.unexplained}, calibration.tails)
         calibration.threshold = threshold_of(levels, torch.zeros_like(levels, dtype=torch.bool))
         samples = self._with_noise(spared.samples, torch.ones_like(spared.samples[0]))
-        calibration.left_out = self.likelihood.scores(samples, None)["epistemic"].sort().values.tolist()
+        calibration.left_out = self.scoring.scores(samples, None)["epistemic"].sort().values.tolist()
         calibration.left_out_unexplained = spared.unexplained.sort().values.tolist()
 
     def observe(self, x: Observed) -> tuple[Tensor, Sampled]:
@@ -126,8 +126,7 @@ class Mended(Mending):
         if self.noise == "constant":
             return samples
         std = variance.clamp(min=0).sqrt() / self.description.target_scale[1]
-        std = (std - Gaussian.SMALLEST_STD).clamp(min=1e-12)
-        return torch.cat([samples, (std + (-(-std).expm1()).log()).expand_as(samples)], -1)  # softplus⁻¹
+        return torch.cat([samples, Gaussian.noise_output(std).expand_as(samples)], -1)
 
     def baseline(self, x: Observed) -> Tensor:
         return self._standardised(x.outputs)
@@ -137,6 +136,10 @@ class Mended(Mending):
 
     def vectors(self, x: Observed) -> Tensor:
         return self.posterior.shaped(x.features)
+
+    def last_layer_inputs(self, x: Observed) -> tuple[Tensor, Tensor] | None:
+        is_network = self._arguments["on"] == "features" and not self.description.elements
+        return (x.features, x.outputs) if is_network else None
 
     def _standardised(self, outputs: Tensor) -> Tensor:
         mean, std = map(outputs.new_tensor, self.description.target_scale or (0, 1))
@@ -160,7 +163,7 @@ class MendedElements(Mended):
             if (len(spared) + 1) * FLAGGED_SHARE >= 1:  # with fewer, even the highest is too low
                 own.threshold = threshold_of(novelty(usual, own.tails), variances < 0)
             own.left_out_unexplained = variances.sort().values.tolist()
-            self.likelihood.calibration = {
+            self.scoring.calibration = {
                 "usual": float(variances.median()),
                 "distance": float(usual["distance"].max()),
             }
@@ -186,7 +189,7 @@ class _Standardised:
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         about = self.method.description
-        return ((z, self.method.likelihood.targets(y, about)) for z, y in self.batches)
+        return ((z, self.method.scoring.targets(y, about)) for z, y in self.batches)
 
 
 class FittedProcess(Sampler):
@@ -224,10 +227,8 @@ class FittedProcess(Sampler):
         return self.sampled(x).samples
 
     def sampled(self, x: Tensor) -> Sampled:
-        if isinstance(self.likelihood, SeveralTargets):
-            return Sampled.of_targets(
-                [process.sampled(x) for process in self.per_target], self.likelihood.join
-            )
+        if isinstance(self.scoring, SeveralTargets):
+            return Sampled.of_targets([process.sampled(x) for process in self.per_target], self.scoring.join)
         return self.posterior.sampled(x)
 
     def gaps(self, x: Tensor) -> Tensor | None:

@@ -31,7 +31,7 @@ from uqhole.model.scoring import scores_of
 @torch.no_grad()
 def recalibrate(model: BaseModel, x: Any, y: Any, coverage: float | None) -> None:
     """Fit the noise level and the ``PostHoc`` again. On any failure, the earlier ones stay."""
-    sampler, misses = model.sampler, model.sampler.likelihood.calibration.get("misses")
+    sampler, misses = model.sampler, model.sampler.scoring.calibration.get("misses")
     reading = LabelledPass(model, keeps_draws=not sampler.description.elements)
     plan = PostHocPlan.behind(sampler.calibration.posthoc, coverage)
     rows = reading.partly_labelled(x, y, misses and partial(miss_curves, model, misses["index"]))
@@ -47,10 +47,10 @@ def recalibrate(model: BaseModel, x: Any, y: Any, coverage: float | None) -> Non
         reference_of(undated(scores)["epistemic"], scores["outside"]),
         None if counts is None else counts.tolist(),
     )
-    earlier = sampler.likelihood.calibration
+    earlier = sampler.scoring.calibration
     try:
-        if isinstance(sampler.likelihood, Dense):
-            posthoc, renewed = PostHoc(sampler.description.kind), sampler.likelihood.calibrate_rows(scores)
+        if isinstance(sampler.scoring, Dense):
+            posthoc, renewed = PostHoc(sampler.description.kind), sampler.scoring.calibrate_rows(scores)
             if misses:
                 keep_miss_limit(model, misses["max_missed"], misses["index"], scores)
         else:
@@ -59,7 +59,7 @@ def recalibrate(model: BaseModel, x: Any, y: Any, coverage: float | None) -> Non
             posthoc, renewed = _renewed_limits(sampler, plan, sampled, scores["label"])
         posthoc = _with_error_limit(model, posthoc, scores | renewed)
     except BaseException:
-        sampler.likelihood.calibration = earlier
+        sampler.scoring.calibration = earlier
         raise
     sampler.calibration.posthoc = replace(posthoc, recent=asdict(recent))
     if bias := bias_in_words(scores, sampler.description):
@@ -91,7 +91,7 @@ def _usable(model: BaseModel, rows: ScoredRows) -> Tensor:
 
 
 def _renew_noise(sampler: Sampler, sampled: Sampled, labels: Tensor) -> None:
-    likelihood = sampler.likelihood
+    likelihood = sampler.scoring
     if likelihood.has_noise:
         likelihood.calibrate(None)
         exported = likelihood.exported(sampled).cpu()
@@ -104,7 +104,7 @@ def _renew_noise(sampler: Sampler, sampled: Sampled, labels: Tensor) -> None:
 def _renewed_limits(
     sampler: Sampler, plan: PostHocPlan, sampled: Sampled, labels: Tensor
 ) -> tuple[PostHoc, Scores]:
-    about, likelihood = sampler.description, sampler.likelihood
+    about, likelihood = sampler.description, sampler.scoring
     targets = likelihood.targets(labels, about).to(sampler.device)
     renewed = {name: v.cpu() for name, v in scores_of(sampler, sampled, targets, posthoc=False).items()}
     exported = likelihood.exported(sampled).cpu()

@@ -17,7 +17,7 @@ from uqhole.core.ranges import Extremes, Ranges
 from uqhole.core.sampled import Sampled
 from uqhole.core.seeds import CPU, seeded
 from uqhole.likelihoods import LIKELIHOODS
-from uqhole.likelihoods.base import Likelihood
+from uqhole.likelihoods.base import TaskLikelihood
 from uqhole.likelihoods.posthoc import PostHoc
 from uqhole.metrics.novelty import Tail
 from uqhole.model.capabilities import Capabilities
@@ -65,7 +65,7 @@ class Sampler(nn.Module, ABC):
     """Whether it does its own preprocessing, and wants ``WithRaw`` inputs from our DataModule."""
 
     description: DataDescription
-    likelihood: Likelihood
+    likelihood: Any
     seed: int
     network_parameters = 0
 
@@ -82,8 +82,24 @@ class Sampler(nn.Module, ABC):
         """Draw the samples, along with the prediction of any trained model that they surround."""
         return Sampled(self.sample(x))
 
+    @property
+    def scoring(self) -> TaskLikelihood:
+        """The likelihood that scores what is ``sampled``. A plugin's own only reads its outputs."""
+        return self._modules.get("_scoring") or self.likelihood  # type: ignore[return-value]
+
+    def scores(self, x: Inputs) -> dict[str, Tensor]:
+        """Give any further scores [batch] by name, each higher where an input is less to be relied on.
+
+        They become columns, and are judged on OOD sets. The first is the method's own in a sweep's table.
+        """
+        return {}
+
     def baseline(self, x: Inputs) -> Tensor | None:
-        """Return the outputs [batch, outputs] of the model beneath, if the samples are drawn round one."""
+        """Return the outputs [batch, outputs] of the model with its noise off, if no sample is that."""
+        return None
+
+    def last_layer_inputs(self, x: Inputs) -> tuple[Tensor, Tensor] | None:
+        """Return the inputs [batch, width] of a network's last layer, with that network's outputs."""
         return None
 
     def fit_held_out(self, held_out: Iterable[Batch]) -> None:
@@ -122,12 +138,13 @@ class Sampler(nn.Module, ABC):
     @property
     def outputs(self) -> int:
         """The last axis of a sample: the classes, the mean, or the mean and the noise."""
-        return LIKELIHOODS[self.description.kind].outputs(self.description, self.noise)
+        noise = "per_input" if "_scoring" in self._modules else self.noise
+        return LIKELIHOODS[self.description.kind].outputs(self.description, noise)
 
     @property
     def needs_validation(self) -> bool:
         """Whether validation rows change its scores, and not only its threshold."""
-        return self.likelihood.has_noise or type(self).fit_held_out is not Sampler.fit_held_out
+        return self.scoring.has_noise or type(self).fit_held_out is not Sampler.fit_held_out
 
     @abstractmethod
     def entry(self) -> dict[str, Any]:
@@ -146,7 +163,7 @@ class Sampler(nn.Module, ABC):
             "float64": self.dtype == torch.float64,
             "calibration": asdict(self.calibration),
             "guard": self.guard.state(),
-            "likelihood": self.likelihood.calibration,
+            "likelihood": self.scoring.calibration,
             "ranges": ranges and asdict(ranges),
             "preparation": None,
         }
@@ -156,6 +173,6 @@ class Sampler(nn.Module, ABC):
         stored = record["calibration"]
         posthoc = stored["posthoc"] and PostHoc(**stored["posthoc"])
         self.calibration = Calibration(**stored | {"posthoc": posthoc})
-        self.likelihood.calibration = dict(record["likelihood"])
+        self.scoring.calibration = dict(record["likelihood"])
         self.extremes = Extremes(record["ranges"] and Ranges(**record["ranges"]))
         self.guard.restore(record)

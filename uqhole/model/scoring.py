@@ -12,17 +12,48 @@ from uqhole.backbones.modes import evaluating
 from uqhole.core.batch import Batch, Level
 from uqhole.core.inputs import Inputs, magnitudes, rows_in
 from uqhole.core.sampled import Sampled
+from uqhole.core.seeds import seeded
 from uqhole.errors import require
 from uqhole.metrics.novelty import novelty
 from uqhole.metrics.scoreboard import Scoreboard
-from uqhole.metrics.uncertainty import Scores, baseline_scores, classification_scores
+from uqhole.metrics.summaries import BASELINES, OWN
+from uqhole.metrics.uncertainty import Scores, baseline_scores, classification_scores, in_float64
+from uqhole.model.baselines import FeatureBaselines
 from uqhole.model.levels import draw_at, undated
 from uqhole.model.sampler import Sampler
+
+TAKEN = {
+    *BASELINES,
+    *(
+        "epistemic",
+        "prediction",
+        "label",
+        "confidence",
+        "lower",
+        "upper",
+        "error",
+        "quality",
+        "covered",
+        "se",
+    ),
+    *(
+        "conformal_set",
+        "conformal_size",
+        "flagged",
+        "reason",
+        "risk",
+        "defer",
+        "file",
+        "set",
+        "index",
+        "shuffled",
+    ),
+}
 
 
 def scores_of(sampler: Sampler, sampled: Sampled, targets: Tensor | None, posthoc: bool = True) -> Scores:
     """Turn a batch's samples into each row's prediction and uncertainties, judged by any targets."""
-    likelihood = sampler.likelihood
+    likelihood = sampler.scoring
     scores = likelihood.rows(sampled, targets)
     if posthoc and (fitted := sampler.calibration.posthoc) and not sampler.description.elements:
         labels = None if targets is None else likelihood.labels(targets)
@@ -31,6 +62,28 @@ def scores_of(sampler: Sampler, sampled: Sampled, targets: Tensor | None, postho
         if (values := getattr(sampled, name)) is not None:
             scores[name] = values.to(scores["epistemic"])
     return likelihood.bounded(scores | {"novelty": novelty(undated(scores), sampler.calibration.tails)})
+
+
+def own_scores(sampler: Sampler, x: Inputs) -> Scores:
+    """Give a method's further ``scores``, each under its name after ``OWN``."""
+    if type(sampler).scores is Sampler.scores:
+        return {}
+    with (
+        torch.autocast(sampler.device.type, enabled=False),
+        seeded(sampler.seed, "scores", device=sampler.device),
+    ):
+        found = sampler.scores(x)
+    for name, values in found.items():
+        require(
+            isinstance(values, Tensor) and values.shape == (rows_in(x),),
+            f"{sampler.name}.scores must give {name!r} as a tensor [batch].",
+        )
+        require(
+            str(name).isidentifier() and name not in TAKEN and not name.startswith(("p_", "scaled_")),
+            f"{sampler.name}.scores cannot call a score {name!r}. Give it a name of its own, such as "
+            "'vacuity'.",
+        )
+    return {OWN + name: in_float64(values.detach()) for name, values in found.items()}
 
 
 class Scorer:
@@ -43,6 +96,7 @@ class Scorer:
     Attributes:
         keeps_samples: Whether the scores include every ``samples`` [rows, samples, outputs].
         input_scores: Gives further scores of a test's batch, such as baselines that need no model.
+        distances: Gives a test's baselines on the network's features.
         samples: The number of samples in the latest batch.
     """
 
@@ -50,6 +104,7 @@ class Scorer:
         self.sampler, self.served = sampler, served
         self.keeps_samples = False
         self.input_scores: Callable[[Batch], Scores] | None = None
+        self.distances = FeatureBaselines()
         self.samples = 0
         self.board = Scoreboard()
         self._batches: Counter[str] = Counter()
@@ -79,11 +134,17 @@ class Scorer:
         return sampled
 
     def add_test(self, name: str, batch: Batch) -> Tensor:
-        """Score a batch of the test set, or of an OOD set, which has no targets. Returns its samples."""
-        sampler, index, targets = self.sampler, self._batches[name], batch.y if name == "test" else None
-        sampled = self.draw(batch.x, index, batch.level)
-        scores = scores_of(sampler, sampled, targets)
-        if sampler.likelihood.has_classes:
+        """Score a batch of the test set, or of an OOD set. Only a shifted one has targets."""
+        sampler, index = self.sampler, self._batches[name]
+        sampled, targets = (
+            self.draw(batch.x, index, batch.level),
+            batch.y if name == "test" or batch.is_shifted else None,
+        )
+        scores = scores_of(sampler, sampled, targets) | own_scores(sampler, batch.x)
+        if self.distances.is_fitted:
+            with torch.autocast(sampler.device.type, enabled=False), sampler.random_stream(index):
+                scores |= self.distances.scores(sampler, batch.x)
+        if sampler.scoring.has_classes:
             with torch.autocast(sampler.device.type, enabled=False), sampler.random_stream(index):
                 scores |= _baselines(sampler.baseline(batch.x), targets)
         if self.input_scores:
@@ -102,15 +163,13 @@ class Scorer:
         sampled = self.draw(batch.x, self._batches[name], batch.level)
         # A temperature or a conformal limit was fitted to these very rows, and would be flattered by them.
         scores = scores_of(self.sampler, sampled, batch.y if labelled else None, posthoc=False)
-        in_panel = (
-            bool(further) and self.sampler.likelihood.has_noise and not self.sampler.description.elements
-        )
+        in_panel = bool(further) and self.sampler.scoring.has_noise and not self.sampler.description.elements
         self._keep(name, batch, scores | (further(sampled) if further else {}), sampled, in_panel)
         return sampled.samples
 
     def _keep(self, name: str, batch: Batch, scores: Scores, sampled: Sampled, in_panel: bool) -> None:
         is_needed = in_panel or self.keeps_samples
-        exported = self.sampler.likelihood.exported(sampled) if is_needed else None
+        exported = self.sampler.scoring.exported(sampled) if is_needed else None
         scores["outside"] = self._outside(batch)
         if self.keeps_samples and exported is not None:
             scores["samples"] = exported.transpose(0, 1)
@@ -137,7 +196,7 @@ class Scorer:
 
     def metrics(self) -> dict[str, float]:
         """Sum the sets up under the flat keys of ``metrics.json``."""
-        return self.board.metrics(self.sampler.likelihood.summarise)
+        return self.board.metrics(self.sampler.scoring.summarise)
 
 
 def _baselines(own: Tensor | None, targets: Tensor | None) -> Scores:

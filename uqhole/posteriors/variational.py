@@ -19,7 +19,7 @@ LAYERS = (
     nn.ConvTranspose2d,
     nn.ConvTranspose3d,
 )
-_drawn: ContextVar[dict[nn.Module, Tensor] | None] = ContextVar("drawn", default=None)
+_drawn: ContextVar[dict[nn.Module, Tensor | None] | None] = ContextVar("drawn", default=None)
 
 
 class GaussianDraw(nn.Module):
@@ -35,7 +35,7 @@ class GaussianDraw(nn.Module):
         drawn = {} if drawn is None else drawn
         if self not in drawn:
             drawn[self] = torch.addcmul(mean, self.log_std.exp(), torch.randn_like(mean))
-        return drawn[self]
+        return mean if (weights := drawn[self]) is None else weights
 
     def kl(self, mean: Tensor) -> Tensor:
         """Sum KL(N(μ, σ²) ‖ N(0, s²)) = (σ² + μ²) / 2s² − log(σ / s) − ½ over the tensor."""
@@ -100,9 +100,10 @@ def kl_divergence(network: nn.Module) -> Tensor:
     return torch.stack(list(terms.values())).sum()
 
 
-def draw_once(network: nn.Module, x: Tensor) -> Tensor:
-    """Run the network under one draw of its weights, even where one is used twice."""
-    token = _drawn.set({})
+def draw_once(network: nn.Module, x: Tensor, at_mean: bool = False) -> Tensor:
+    """Run the network under one draw of its weights, even where one is used twice; or under their means."""
+    draws = (module for module in network.modules() if isinstance(module, GaussianDraw))
+    token = _drawn.set(dict.fromkeys(draws) if at_mean else {})
     try:
         with parametrize.cached():
             return network(x)

@@ -46,7 +46,7 @@ def fit_model(
         train(method, data, seed, posthoc, accelerator=accelerator, max_epochs=max_epochs)
         if held_out := data.val_dataloader():
             calibrate(method, held_out[0], posthoc)
-        elif method.likelihood.has_noise:
+        elif method.scoring.has_noise:
             notify(NO_VALIDATION)
         return Model(method, MethodAdapter(method, data.preparation))
 

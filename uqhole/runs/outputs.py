@@ -12,6 +12,7 @@ from uqhole.core.batch import Batch
 from uqhole.core.inputs import prepared
 from uqhole.data.examples import Subset
 from uqhole.data.preprocessing import InputScaling
+from uqhole.metrics.summaries import own_columns, rankings
 from uqhole.metrics.uncertainty import Scores
 from uqhole.model.decisions.columns import decision_columns, deferral_metrics, limit_in
 from uqhole.model.model import Model
@@ -47,17 +48,19 @@ def facts_of(
         "train_size": about.size,
         "outputs": about.outputs,
         "parameters": sampler.network_parameters,
+        "total_parameters": sum(weights.numel() for weights in sampler.parameters() if weights.dim()) or None,
         "samples": samples,
         **sampler.diagnostics(),
         **library_versions(),
     }
-    if "narrowing" in sampler.likelihood.calibration and not sampler.description.targets:
-        facts["narrowing"] = sampler.likelihood.calibration["narrowing"]
+    if "narrowing" in sampler.scoring.calibration and not sampler.description.targets:
+        facts["narrowing"] = sampler.scoring.calibration["narrowing"]
     if posthoc and posthoc.temperature:
         facts["temperature"] = posthoc.temperature
     if limit := limit_in(posthoc):
         facts["error_limit"] = asdict(limit)
     if test := sets.get("test"):
+        facts["score"] = next(iter(rankings(test)), "epistemic" if test["epistemic"].any() else None)
         facts |= {"test_size": len(test["row"])} | deferral_metrics(test, threshold, posthoc)
     return facts
 
@@ -69,7 +72,7 @@ def rows_of(
     sampler, targets, tables = model.sampler, model.sampler.description.targets, []
     for name, scores in sets.items():
         own = (whole := examples[name]) and whole[scores["row"]]
-        columns = sampler.likelihood.columns(scores, model.classes)
+        columns = sampler.scoring.columns(scores, model.classes) | own_columns(scores)
         if threshold is not None:
             outside = np.where(scores["outside"], "outside", "")
             columns |= decision_columns(scores, threshold, outside, sampler.calibration.posthoc)

@@ -35,7 +35,7 @@ def examples_figure(model: Model, rows: pd.DataFrame, sets: dict[str, Subset]) -
     if "flagged" in rows:  # each set's most novel first, so that made-up noise does not hide real images
         flagged = rows[rows["flagged"].eq(True)].sort_values("novelty", ascending=False)
         chosen["flagged"] = flagged.iloc[flagged.groupby("set").cumcount().argsort(kind="stable")[:EACH]]
-    shown, legend, measure = [], model.intake.reader.legend, model.sampler.likelihood.measure
+    shown, legend, measure = [], model.intake.reader.legend, model.sampler.scoring.measure
     assert legend
     for kind, some in chosen.items():
         for row in some.to_dict("records"):

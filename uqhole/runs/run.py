@@ -9,15 +9,19 @@ import pandas as pd
 from lightning.pytorch import Callback, Trainer
 
 from uqhole.adapters.method import MethodAdapter
+from uqhole.backbones.modes import evaluating
 from uqhole.backbones.pretrained import restoring
 from uqhole.config.parser import instantiate
 from uqhole.config.resolved import Config
 from uqhole.config.settings import flatten
+from uqhole.core.seeds import seeded
 from uqhole.data.examples import Subset
 from uqhole.data.module import DataModule
-from uqhole.errors import collecting, notify, require
+from uqhole.errors import UserError, collecting, notify, require
 from uqhole.methods.base.arguments import wanted_inputs
+from uqhole.methods.base.loaders import Placed
 from uqhole.methods.base.predictor import Predictor
+from uqhole.model.baselines import FeatureBaselines
 from uqhole.model.model import Model
 from uqhole.model.plan import PostHocPlan
 from uqhole.runs.building import NO_VALIDATION, build_for
@@ -125,6 +129,8 @@ class Run(ABC):
         method, latest, started, examples = self.method, self.latest, time.perf_counter(), self.tested_sets()
         method.scorer.keeps_samples = self.config.save_samples
         method.scorer.input_scores = contrast_scores(self.data.scaling)
+        if "test" in examples and len(examples) > 1:
+            method.scorer.distances = self._distances(trainer)
         if "test" in examples:
             trainer.test(method, datamodule=self.data, verbose=False)
         else:
@@ -133,6 +139,16 @@ class Run(ABC):
         facts = facts_of(model, method.scorer.samples, latest.sets, threshold)
         facts |= {"device": trainer.strategy.root_device.type, "test_seconds": time.perf_counter() - started}
         return rows_of(model, latest.sets, examples, threshold), latest.sets, facts | latest.metrics
+
+    def _distances(self, trainer: Trainer) -> FeatureBaselines:
+        """Fit the baselines on the network's features, unless a stored model's training data is gone."""
+        method = self.method.to(trainer.strategy.root_device)
+        try:
+            training = Placed(self.data.train_dataloader().in_order(), method)
+        except UserError:
+            return FeatureBaselines()
+        with evaluating(method), seeded(method.seed, "features", device=method.device):
+            return FeatureBaselines.of(method, training)
 
     def execute(self, folder: Path, figures: bool = True) -> dict[str, Any]:
         """Train if asked, evaluate, and store the results. Returns what ``metrics.json`` holds."""
@@ -177,7 +193,7 @@ class Run(ABC):
         )
         if len(self.data.training.val) if is_due else method.posthoc_plan:
             self._validate(trainer)
-        elif is_due and method.likelihood.has_noise:
+        elif is_due and method.scoring.has_noise:
             notify(NO_VALIDATION)
 
     def _validate(self, trainer: Trainer) -> None:

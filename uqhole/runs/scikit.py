@@ -229,6 +229,6 @@ class Regressor(RegressorMixin, _Wrapper):
         That is what scikit-learn's Gaussian process returns when its kernel has a ``WhiteKernel``.
         """
         scores = self._scores(X)
-        narrowing = self.model_.sampler.likelihood.calibration.get("narrowing", 1.0)
+        narrowing = self.model_.sampler.scoring.calibration.get("narrowing", 1.0)
         std = (variance := scores.get("each_total", scores["total"])).sqrt() * variance.new_tensor(narrowing)
         return (scores["prediction"].numpy(), std.numpy()) if return_std else scores["prediction"].numpy()

@@ -49,7 +49,7 @@ def predicted(model: Model, inputs: Any, keeps_samples: bool, maps: MapFiles) ->
     """Predict for rows in any form, and say whether they have drifted. Images with masks add to ``maps``."""
 
     def samples(_: Part, sampled: Sampled) -> Scores:
-        return {"samples": model.sampler.likelihood.exported(sampled).transpose(0, 1).cpu()}
+        return {"samples": model.sampler.scoring.exported(sampled).transpose(0, 1).cpu()}
 
     started = time.perf_counter()
     require(inputs is not None, "There is nothing to predict. Name the inputs with --data.predict.")

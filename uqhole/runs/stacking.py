@@ -85,13 +85,13 @@ class SeedStack(Method):
         for gaussian in _gaussians(self):
             gaussian.stack_levels()
 
-    def setup(self, stage: str) -> None:
+    def _setup(self, stage: str) -> None:
         """Do nothing, since the methods are built, each for its own data."""
 
-    def on_fit_start(self) -> None:
+    def _on_fit_start(self) -> None:
         """Do nothing, since class weights take no part in training."""
 
-    def on_train_epoch_start(self) -> None:
+    def _on_train_epoch_start(self) -> None:
         self._randoms = [
             generator(m.seed, "epoch", self.current_epoch, 0) for m in self.methods if self.dropout
         ]
@@ -124,8 +124,8 @@ class SeedStack(Method):
             if method.loss_curve is not None:
                 method.loss_curve[step] = values | {"train/loss": loss}
 
-    def on_train_end(self) -> None:
-        super().on_train_end()
+    def _on_train_end(self) -> None:
+        super()._on_train_end()
         weights, names = self.networks.state_dict(), [name for name, _ in self.networks.named_parameters()]
         for place, method in enumerate(self.methods):
             count = method.network_count

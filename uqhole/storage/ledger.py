@@ -18,9 +18,10 @@ _SHARED = ("report.html", "figures/*")
 _EVENTS = ("tensorboard/hparams.yaml", "tensorboard/events.out.tfevents.*")
 _RUN = ("metrics.json", "scores.csv", "samples.npz", "checkpoints/last.ckpt", "config.yaml")
 _SWEEP = ("diagnosis.json", "results.csv", "spread.csv", "comparison.csv", "comparison.tex", "config.yaml")
+_TABLES = tuple(f"{name}.{ending}" for name in ("table", "tests") for ending in ("csv", "md", "tex"))
 # The file that marks the results as finished comes first.
 FILES: dict[Kind, tuple[str, ...]] = {
-    "sweep": (*_SWEEP, *_SHARED, *_EVENTS),
+    "sweep": (*_SWEEP, *_TABLES, "tuning.csv", *_SHARED, *_EVENTS),
     "check": ("answer.json", *_SWEEP, *_SHARED, *_EVENTS),
     "study": ("findings.json", "results.csv", "config.yaml", *_SHARED),
     "calibration": ("metrics.json", "curve.csv", "simulation.json", *_SHARED),

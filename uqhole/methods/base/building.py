@@ -4,8 +4,11 @@ import math
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
+from statistics import NormalDist, pstdev
 from typing import Any, ClassVar, Self
 
+import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
@@ -15,24 +18,32 @@ from uqhole.backbones.backbone import (
     ends_in_softmax,
     looks_up_inputs,
     unused_hooks,
+    widened,
 )
+from uqhole.backbones.features import last_layers, seen_by_last
 from uqhole.backbones.mlp import MLP
 from uqhole.backbones.modes import refreeze
 from uqhole.config.naming import path_of, to_plain
 from uqhole.core.batch import BATCH_HOOKS, Pairs
 from uqhole.core.description import DataDescription
 from uqhole.core.inputs import Inputs
+from uqhole.core.sampled import Sampled
 from uqhole.core.seeds import seeded
 from uqhole.errors import listed, require
 from uqhole.likelihoods import LIKELIHOODS
-from uqhole.likelihoods.base import ClassWeight
+from uqhole.likelihoods.base import ClassWeight, TaskLikelihood
 from uqhole.likelihoods.categorical import check_class_weight, class_weights
+from uqhole.likelihoods.gaussian import Gaussian
+from uqhole.likelihoods.own import Likelihood
 from uqhole.methods.base.arguments import constructor_calls
 from uqhole.methods.base.loaders import Given
 from uqhole.model.sampler import Sampler
 from uqhole.storage.migrations.posteriors import restore_old_sampling
 
 StartFrom = Callable[[nn.Module, int], None]
+_EVEN = [NormalDist().inv_cdf((rank + 0.5) / 32) for rank in range(32)]
+QUANTILES = [value / pstdev(_EVEN) for value in _EVEN]
+"""Those of a normal law, with a variance of exactly 1."""
 
 
 class BuiltModule(LightningModule, Sampler):
@@ -52,7 +63,7 @@ class BuiltModule(LightningModule, Sampler):
 
     # Set by `build`.
     network_count: int
-    _ends_in_softmax = False
+    _ends_in_softmax = _is_built = _made_likelihood = False
     _unused_hooks: Sequence[str] = ()
     _start_from: StartFrom | None = None
 
@@ -99,7 +110,7 @@ class BuiltModule(LightningModule, Sampler):
 
     @property
     def is_built(self) -> bool:
-        return hasattr(self, "likelihood")
+        return self._is_built
 
     def build(self, description: DataDescription, seed: int = 0) -> None:
         """Make the model and its likelihood, now that the data is known."""
@@ -115,16 +126,69 @@ class BuiltModule(LightningModule, Sampler):
             f"{name} takes one tensor as its input. Join the tensors into one, or use DeepEnsemble.",
         )
         require(
+            self.capabilities.several_targets or not description.targets,
+            f"{name} takes one target. For several, use DeepEnsemble.",
+        )
+        require(
             self.capabilities.segments or not description.elements,
             f"{name} has no output for each pixel. For masks, use DeepEnsemble, MCDropout, MeanFieldVI, "
             "LastLayerLaplace, SWAG or ResidualGP.",
         )
         self.description, self.seed, self.network_count, self.network_parameters = description, seed, 0, 0
-        self._modules.pop("likelihood", None)  # of an earlier build
+        for made in ("_scoring", *["likelihood"] * self._made_likelihood):  # by an earlier build
+            self._modules.pop(made, None)
+        self._is_built = False
         with seeded(seed, "create"):
             self.create()
         self.network_parameters = self.count_parameters()
-        self.likelihood = kind.of(description, self.noise_levels or self.network_count or 1, self.noise)
+        self._settle_likelihood(kind)
+        self._is_built = True
+
+    def _settle_likelihood(self, kind: type[TaskLikelihood]) -> None:
+        """Make the task's likelihood. It scores the samples, also where a plugin's own reads the outputs."""
+        own, about, name = getattr(self, "likelihood", None), self.description, type(self).__name__
+        self._made_likelihood = own is None
+        if own is None:
+            self.likelihood = kind.of(about, self.noise_levels or self.network_count or 1, self.noise)
+        elif not isinstance(own, kind):
+            require(
+                isinstance(own, Likelihood) and not isinstance(own, TaskLikelihood),
+                f"{name}.likelihood must be a uqhole.Likelihood for {about.task}, not a "
+                f"{type(own).__name__}.",
+            )
+            require(
+                not (about.targets or about.elements),
+                f"{name} has a likelihood of its own, which takes one class or one quantity an example.",
+            )
+            self._scoring = kind.of(about, 1, "per_input")
+
+    def sampled(self, x: Inputs) -> Sampled:
+        samples, scoring, name = self.sample(x), self.scoring, type(self).__name__
+        require(isinstance(samples, Tensor), f"{name}.sample must return a tensor [samples, batch, outputs].")
+        samples = samples[None] if samples.dim() == 2 else samples
+        own, epistemic = self.likelihood.predictive(samples), self.likelihood.epistemic(samples)
+        require(
+            epistemic is None or epistemic.shape == own.shape[1:2],
+            f"{name}'s likelihood must give `epistemic` as a tensor [batch].",
+        )
+        if scoring is self.likelihood or scoring.has_classes:
+            return Sampled(own, epistemic=epistemic)
+        require(own.shape[-1] == 2, f"{name}'s `predictive` must give a mean and a standard deviation.")
+        means, stds = own.unbind(-1)
+        if epistemic is not None:  # as samples with exactly that variance, which all that follows can take
+            means = means.mean(0) + epistemic.sqrt() * means.new_tensor(QUANTILES)[:, None]
+            stds = stds.square().mean(0).sqrt().expand_as(means)
+        return Sampled(torch.stack([means, Gaussian.noise_output(stds)], -1))
+
+    def last_layer_inputs(self, x: Inputs) -> tuple[Tensor, Tensor] | None:
+        if self.description.elements or not (layers := last_layers(self)):
+            return None
+
+        def outputs() -> Tensor:
+            return self.sampled(x).samples[-1] if (own := self.baseline(x)) is None else own
+
+        found, features = seen_by_last(layers, outputs)
+        return None if features is None or len(features) % len(found) else (features[-len(found) :], found)
 
     def count_parameters(self) -> int:
         """Count one network's parameters, or the method's if it has no network."""
@@ -134,9 +198,13 @@ class BuiltModule(LightningModule, Sampler):
         """Have ``initialise(network, index)`` set the weights of each network that is built from now on."""
         self._start_from = initialise
 
-    def new_network(self, index: int = 0, outputs: int | None = None) -> nn.Module:
-        """Make a fresh backbone whose initial weights depend only on the seed and ``index``."""
+    def new_network(self, index: int = 0, outputs: int | None = None, width: float = 1.0) -> nn.Module:
+        """Make a fresh backbone whose initial weights depend only on the seed and ``index``.
+
+        ``width`` multiplies that of a built-in backbone.
+        """
         backbone, blank = getattr(self, "backbone", MLP), self.description.blank()
+        backbone = backbone if width == 1 else partial(widened, backbone, width)
         with seeded(self.seed, "network", index):
             network = build_network(
                 backbone,
@@ -174,5 +242,5 @@ class BuiltModule(LightningModule, Sampler):
 
     def weigh_classes(self, targets: Callable[[], Tensor]) -> None:
         """Have ``class_weight`` move the predictions. ``targets`` gives the training set's, on demand."""
-        if self.likelihood.has_classes:
-            self.likelihood.calibration = class_weights(self.class_weight, targets, self.outputs)
+        if self.scoring.has_classes:
+            self.scoring.calibration = class_weights(self.class_weight, targets, self.outputs)

@@ -62,7 +62,7 @@ class EachTarget(nn.ModuleList):
         for index, copy in enumerate(self.copies):
             copy.fit_to(OneTargetSet(training, index))
         if likelihood.has_noise:
-            each = [copy.likelihood for copy in self.copies]
+            each = [copy.scoring for copy in self.copies]
             stds = [part.moments(part.levels[0].new_zeros(len(part.levels), 1, 1))[1] for part in each]
             likelihood.set_noise(torch.stack(stds).square().flatten(1).mean(1).sqrt())
             likelihood.is_given = each[0].is_given

@@ -41,15 +41,13 @@ def _callable_by_hand(fit: Callable[..., None]) -> Callable[..., Any]:
         x, y = pair_of((torch.as_tensor(x), torch.as_tensor(y)))
         known = self.description if self.is_built else None
         is_alike = known and (known.size, tuple(known.shape)) == (len(x), x.shape[1:])
-        if not is_alike or (
-            self.likelihood.has_classes and (y.is_floating_point() or y.max() >= self.outputs)
-        ):
+        if not is_alike or (self.scoring.has_classes and (y.is_floating_point() or y.max() >= self.outputs)):
             found = self._given.describe(form_of(x), y, len(x))
             # The samples are to be in the targets' units, so nothing is standardised.
             plain = ([0.0] * found.outputs, [1.0] * found.outputs) if found.targets else (0, 1)
             self.build(replace(found, target_scale=found.target_scale and plain), getattr(self, "seed", 0))
         classifies = self.description.task == "classification"
-        y = self.likelihood.targets(y, self.description) if classifies else y.to(self.dtype)
+        y = self.scoring.targets(y, self.description) if classifies else y.to(self.dtype)
         self.fit_to(TensorSet(x, y, self.description))
         return self
 
@@ -130,7 +128,7 @@ class FittedMethod(Method):
             self.per_target = EachTarget(self, description, seed).to(self.stand_in)
             vars(self).update(self.per_target.delegated())
         super().build(description, seed)
-        self.likelihood.requires_grad_(False)
+        self.scoring.requires_grad_(False)
 
     def count_parameters(self) -> int:
         return super().count_parameters() - (not self.network_count)  # the stand-in is no part of the model
@@ -173,14 +171,14 @@ class FittedMethod(Method):
         self.check_fit()
         self.require_fixed(training)
         self.outdate_calibration()
-        self.extremes, self.likelihood.calibration = Extremes(), {}
+        self.extremes, self.scoring.calibration = Extremes(), {}
         self.weigh_classes(training.labels)
         forget_old_sampling(self)
         self.training_data = training
         try:
             with seeded(self.seed, "fit", device=self.device):
                 if self.description.targets:
-                    self.per_target.fit(training, self.likelihood)
+                    self.per_target.fit(training, self.scoring)
                 else:
                     self.fit_batches(training)
         finally:
@@ -207,11 +205,13 @@ class FittedMethod(Method):
         self.fit(x, y)
         if gaussian and gaussian.levels[0].isnan():
             with torch.no_grad():
-                means = torch.cat([self.sample(part)[..., 0].mean(0) for part in in_chunks(x, CHUNK)])
+                means = torch.cat(
+                    [self.sampled(part).samples[..., 0].mean(0) for part in in_chunks(x, CHUNK)]
+                )
             gaussian.set_noise((means - y).square().mean().sqrt())
 
-    def setup(self, stage: str) -> None:
-        super().setup(stage)
+    def _setup(self, stage: str) -> None:
+        super()._setup(stage)
         idle = set(self.idle_options)
         if self.trainer.gradient_clip_val:
             idle.add("trainer.gradient_clip_val")
@@ -221,11 +221,10 @@ class FittedMethod(Method):
             )
 
     def configure_optimizers(self) -> Any:
-        self._being_vetted = False  # a subclass may have replaced `setup`
         self.check_fit()
         return torch.optim.SGD([self.stand_in], lr=0)
 
-    def on_fit_start(self) -> None:
+    def _on_fit_start(self) -> None:
         self.fit_to(self.training_set())
 
     def training_step(self, batch: Any, batch_idx: int) -> None:
@@ -239,7 +238,7 @@ class FittedMethod(Method):
             with sharing(trainer):
                 self.fit_until(min(share, 1))
             with seeded(self.seed, "loss", device=self.device):
-                shown = self.likelihood.scores(self.sample(batch.x), batch.y)["nll"].mean()
+                shown = self.scoring.rows(self.sampled(batch.x), batch.y)["nll"].mean()
         optimiser: Any = self.optimizers()
         self.manual_backward(0 * self.stand_in)
         optimiser.step()
@@ -250,5 +249,5 @@ class FittedMethod(Method):
             # There is no other epoch to wait for.
             trainer.check_val_every_n_epoch = trainer.check_val_every_n_epoch and 1
 
-    def on_train_epoch_end(self) -> None:
+    def _on_train_epoch_end(self) -> None:
         self.log_loss()

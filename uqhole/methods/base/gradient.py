@@ -15,13 +15,13 @@ from torch.utils.data import DataLoader
 
 from uqhole.backbones.backbone import Backbone
 from uqhole.backbones.mlp import MLP
-from uqhole.backbones.modes import single_example
-from uqhole.core.batch import Batch, BatchPlan, TrainingSet
+from uqhole.backbones.modes import evaluating, single_example
+from uqhole.core.batch import Batch, BatchPlan, Pairs, TrainingSet
 from uqhole.core.description import Task
 from uqhole.core.inputs import Inputs, magnitudes
 from uqhole.core.processes import sharing
 from uqhole.core.repeats import row_keys
-from uqhole.core.seeds import reseed
+from uqhole.core.seeds import reseed, seeded
 from uqhole.errors import require
 from uqhole.likelihoods.base import ClassWeight
 from uqhole.methods.base import loaders
@@ -36,6 +36,7 @@ from uqhole.methods.base.optimisers import (
     watches_loss,
 )
 from uqhole.methods.base.predictor import Predictor
+from uqhole.posteriors.buffers import load_any_shape
 
 LOGGED_EPOCHS = 100
 
@@ -57,6 +58,7 @@ class Method(Predictor):
     """
 
     _learning_rate: float | None = None
+    _fitted_at: int | None = None  # the step of the latest `after_fit`, while it trains
     _rate_is_tuned = False
     _notes_rows = True  # for the guard, until a fit's first epoch ends
     stepping = Stepping()
@@ -80,6 +82,8 @@ class Method(Predictor):
         self.scheduler_interval = scheduler_interval
         self.noise = noise
         self.class_weight = class_weight
+        if type(self).after_fit is not Method.after_fit:
+            self.register_load_state_dict_pre_hook(load_any_shape)
         self._tally = Tally()
 
     @abstractmethod
@@ -93,6 +97,34 @@ class Method(Predictor):
         ``y`` has class probabilities [batch, classes] if a user's loader gives those.
         """
 
+    def after_fit(self, training_set: Pairs) -> None:
+        """Learn what finished weights do not hold, in one pass over batches (x, y), and keep it in buffers.
+
+        It is called when training ends, in evaluation mode and with no gradient. So that those see a whole
+        model, it is also called before any validation or checkpoint on the way.
+        """
+
+    def fit_posterior(self, training: Pairs) -> None:
+        """Call any ``after_fit``, in the weights' precision."""
+        if type(self).after_fit is Method.after_fit:
+            return
+        in_full = torch.autocast(self.device.type, enabled=False)
+        own_draws = seeded(self.seed, "after fit", device=self.device)
+        with torch.inference_mode(False), torch.no_grad(), in_full, evaluating(self), own_draws:
+            self.after_fit(loaders.Placed(training, self))
+        self.outdate_calibration()
+
+    def _refresh(self) -> bool:
+        """Call any ``after_fit``, if the weights have moved since it was last called."""
+        stale = (
+            self._fitted_at not in (None, self.global_step) and type(self).after_fit is not Method.after_fit
+        )
+        if stale:
+            self._share_buffers()
+            self.fit_posterior(self.training_set().in_order())
+            self._fitted_at = self.global_step
+        return stale
+
     def batch_loss(self, batch: Batch) -> Tensor:
         return self.loss(batch.x, batch.y)
 
@@ -101,7 +133,7 @@ class Method(Predictor):
         if isinstance(self.trainer.fit_loop._data_source.instance, Iterator):
             return  # counting its examples would use them up
         old = self.description
-        given = loaders.Given(classes=old.outputs if self.likelihood.has_classes else None, task=old.task)
+        given = loaders.Given(classes=old.outputs if self.scoring.has_classes else None, task=old.task)
         new = self.trainer.strategy.broadcast(self.described(given))
         require(
             new.is_like(old),
@@ -110,7 +142,7 @@ class Method(Predictor):
         self.description = replace(old, size=new.size)
         # A user's own targets are standardised as they were for the weights. Ours come standardised.
         if new.target_scale != old.target_scale and not isinstance(self.training_set(), loaders.LoaderSet):
-            self.description, self.likelihood.scale = new, new.target_scale
+            self.description, self.scoring.scale = new, new.target_scale
 
     @property
     def learning_rate(self) -> float:
@@ -140,11 +172,24 @@ class Method(Predictor):
         if trainer and trainer.state.fn == "fit":
             self.stepping = Stepping.of(trainer)
 
-    def setup(self, stage: str) -> None:
-        self._tally = Tally()
-        super().setup(stage)
+    def _setup(self, stage: str) -> None:
+        self._tally, self._fitted_at = Tally(), None  # training may have been cut short
+        super()._setup(stage)
 
-    def on_fit_start(self) -> None:
+    def _on_train_start(self) -> None:
+        self._fitted_at = -1
+
+    def _on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if self._refresh():
+            checkpoint["state_dict"] = self.state_dict()
+        super()._on_save_checkpoint(checkpoint)
+
+    def _on_fit_end(self) -> None:
+        # With max_epochs=0, the weights are the user's own.
+        if not self.global_step and type(self).after_fit is not Method.after_fit:
+            self.fit_posterior(self.training_set().in_order())
+
+    def _on_fit_start(self) -> None:
         self.outdate_calibration()
         self.weigh_classes(lambda: self.training_set().labels())
 
@@ -152,9 +197,11 @@ class Method(Predictor):
         """Do all that a fit does beside its steps, for weights that took those steps elsewhere."""
         self.outdate_calibration()
         self.weigh_classes(training.labels)
+        self._fitted_at = -1
+        self.fit_posterior(training.in_order())
+        self._fitted_at = None
 
     def configure_optimizers(self) -> Any:
-        self._being_vetted = False  # a subclass may have replaced `setup`
         self.check_backbone()
         optimiser = build_optimiser(self.optimizer, self.parameters())
         for group in optimiser.param_groups if self._rate_is_tuned else ():
@@ -164,7 +211,7 @@ class Method(Predictor):
             build_scheduler(self.scheduler, optimiser, self.network_count)
         ] if self.scheduler else []
 
-    def on_train_epoch_start(self) -> None:
+    def _on_train_epoch_start(self) -> None:
         # Randomness that depends on the epoch alone needs no saving for a run to resume.
         reseed(self.seed, "epoch", self.current_epoch, self.global_rank, device=self.device)
         loader, tally = self.trainer.train_dataloader, self._tally
@@ -181,7 +228,7 @@ class Method(Predictor):
         if isinstance(batch, Batch):
             return batch
         labels, batch = loaders.pair_of(batch)[1], self.training_batch(batch)
-        if self.likelihood.has_classes and labels.dim() > 1:  # the loss takes probabilities as they are
+        if self.scoring.has_classes and labels.dim() > 1:  # the loss takes probabilities as they are
             batch = batch._replace(y=labels.to(self.dtype))
         if self._notes_rows:
             self.guard.add(row_keys(batch.x), batch.y)
@@ -215,7 +262,7 @@ class Method(Predictor):
                 advance(scheduler)
         return None
 
-    def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
+    def _on_before_optimizer_step(self, optimizer: Optimizer) -> None:
         # Lightning calls this after it has unscaled fp16 gradients, unless the optimiser does that itself.
         if not self.stepping.clip:
             return
@@ -243,11 +290,11 @@ class Method(Predictor):
         )
         scheduler.step(float(trainer.callback_metrics[monitor]))
 
-    def teardown(self, stage: str) -> None:
+    def _teardown(self, stage: str) -> None:
         self.guard.seal()
         self._notes_rows = True
 
-    def on_train_epoch_end(self) -> None:
+    def _on_train_epoch_end(self) -> None:
         if (
             self._notes_rows
             and self.capabilities.takes_steps
@@ -264,15 +311,18 @@ class Method(Predictor):
         if self.current_epoch < LOGGED_EPOCHS or since >= self.trainer.log_every_n_steps:
             self._log_loss()
 
-    def on_train_end(self) -> None:
+    def _on_train_end(self) -> None:
         if self._tally.examples and self._tally.logged_at != self.global_step:
             self._log_loss()
+        self._refresh()
+        self._fitted_at = None
 
-    def on_validation_start(self) -> None:
+    def _on_validation_start(self) -> None:
         if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
             self._read_loss()
             self._tally.validated_at = self.global_step
-        super().on_validation_start()
+        self._refresh()
+        super()._on_validation_start()
 
     def _read_loss(self) -> None:
         """Bring the epoch's mean loss from the device. Doing so each step would stall a GPU."""

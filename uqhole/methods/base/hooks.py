@@ -1,4 +1,4 @@
-"""Lightning's hooks for validating, testing and predicting, which hand each batch to the model's scorer."""
+"""Lightning's steps and hooks for validating, testing and predicting, which hand each batch to the scorer."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -42,7 +42,7 @@ class ScoredModule(BuiltModule):
         super().restore_calibration(record)
         self.awaits_calibration = False
 
-    def on_validation_start(self) -> None:
+    def _on_validation_start(self) -> None:
         self._share_buffers()
         trainer, self._calibrator = self.trainer, None
         is_due = self.awaits_calibration or trainer.state.fn == "fit"
@@ -64,10 +64,10 @@ class ScoredModule(BuiltModule):
             yield (ready := self._as_batch(moved, seen, loader, labelled=True))
             seen += len(ready.rows)
 
-    def on_test_start(self) -> None:
+    def _on_test_start(self) -> None:
         self._share_buffers()
 
-    def on_predict_start(self) -> None:
+    def _on_predict_start(self) -> None:
         self._share_buffers()
 
     def _share_buffers(self) -> None:
@@ -87,6 +87,7 @@ class ScoredModule(BuiltModule):
         return super().transfer_batch_to_device(batch, device, dataloader_idx)
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
+        self._is_scored = True
         name, loader = _named_loader("val", self.trainer.val_dataloaders, dataloader_idx)
         batch = self._as_batch(batch, self.scorer.board.seen[name], loader, labelled=True)
         if self._calibrator and name == "val":
@@ -94,9 +95,20 @@ class ScoredModule(BuiltModule):
         return self.scorer.add_validation(name, batch)
 
     def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
+        self._is_scored = True
         name, loader = _named_loader("test", self.trainer.test_dataloaders, dataloader_idx)
         batch = self._as_batch(batch, self.scorer.board.seen[name], loader, labelled=name == "test")
         return self.scorer.add_test(name, batch)
+
+    def _on_validation_batch_end(self, outputs: Any, *batch: Any, **named: Any) -> None:
+        if not vars(self).pop("_is_scored", False):  # since a subclass has replaced the step
+            ScoredModule.validation_step(self, *batch, **named)
+            del self._is_scored
+
+    def _on_test_batch_end(self, outputs: Any, *batch: Any, **named: Any) -> None:
+        if not vars(self).pop("_is_scored", False):
+            ScoredModule.test_step(self, *batch, **named)
+            del self._is_scored
 
     def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
         """Return the samples, in the units of the loader's targets."""
@@ -105,17 +117,17 @@ class ScoredModule(BuiltModule):
             return self.scorer.draw(batch.x, batch_idx, batch.level).samples
         samples = self.scorer.draw(self._inputs(batch), batch_idx).samples
         if self.description.elements:
-            return self.likelihood.labels(samples[:, :, :1]) if self.likelihood.has_noise else samples
-        return self.likelihood.export(samples)[..., : self.outputs]
+            return self.scoring.labels(samples[:, :, :1]) if self.scoring.has_noise else samples
+        return self.scoring.export(samples)[..., : self.outputs]
 
-    def on_validation_epoch_end(self) -> None:
+    def _on_validation_epoch_end(self) -> None:
         if self._calibrator:
             with sharing(self.trainer):
                 self._calibrator.finish()
             self.awaits_calibration, self.posthoc_plan, self._calibrator = False, None, None
         self._log_metrics()
 
-    def on_test_epoch_end(self) -> None:
+    def _on_test_epoch_end(self) -> None:
         self._log_metrics()
 
     def _inputs(self, batch: Any) -> Inputs:
@@ -133,8 +145,8 @@ class ScoredModule(BuiltModule):
             return batch
         x, y = self._inputs(batch), loaders.pair_of(batch)[1] if labelled else None
         if y is not None:
-            self.likelihood.check_labels(y, self.description)
-            y = self.likelihood.targets(y, self.description)
+            self.scoring.check_labels(y, self.description)
+            y = self.scoring.targets(y, self.description)
         return loaders.evaluation_batch(x, y, loader, seen, self.trainer)
 
     def _log_metrics(self) -> None:

@@ -22,7 +22,7 @@ from torch.utils.data import (
 
 from uqhole.core.batch import LABEL_KEYS, Batch, BatchPlan, Pairs, TrainingSet, require_pair
 from uqhole.core.description import DataDescription, Task, form_of, is_nonnegative
-from uqhole.core.inputs import Inputs, leaves, rows_in
+from uqhole.core.inputs import Inputs, leaves, magnitudes, placed, rows_in
 from uqhole.core.seeds import seeded
 from uqhole.errors import notify, require
 from uqhole.likelihoods import LIKELIHOODS
@@ -213,6 +213,22 @@ class LoaderSet(TrainingSet):
         with seeded("training set"):  # the same draws in every process, and none taken from training's
             for batch in islice(self.loader, None if most == math.inf else int(most)):
                 yield pair_of(trainer.strategy.batch_to_device(hooks.on_before_batch_transfer(batch, 0)))
+
+
+@dataclass
+class Placed:
+    """Gives a training set's batches on a method's device, and in its precision."""
+
+    training: Pairs
+    method: Any
+
+    def __iter__(self) -> Iterator[tuple[Inputs, Tensor]]:
+        method = self.method
+        for x, y in self.training:
+            if isinstance(self.training, LoaderSet) and not (method.global_step or method.takes_ids):
+                method.extremes.add(magnitudes(x))
+            y = y.to(method.dtype) if y.is_floating_point() else y
+            yield placed(x, method.device, method.dtype), y.to(method.device)
 
 
 @dataclass

@@ -16,6 +16,7 @@ from uqhole.core.inputs import rows_in
 from uqhole.errors import require
 from uqhole.methods.base import loaders
 from uqhole.methods.base.arguments import remake, wanted_inputs
+from uqhole.methods.base.bookkeeping import CHECKPOINT_HOOKS, Bookkeeping, call_both
 from uqhole.methods.base.hooks import ScoredModule
 from uqhole.methods.base.optimisers import Stepping
 from uqhole.storage.checkpoints import Checkpoint
@@ -44,8 +45,14 @@ class Predictor(ScoredModule):
     @LightningModule.trainer.setter  # type: ignore[attr-defined]
     def trainer(self, trainer: Trainer | None) -> None:
         LightningModule.trainer.fset(self, trainer)  # type: ignore[attr-defined]
+        if trainer:
+            Bookkeeping.attach(trainer, self)
         if trainer and trainer.state.fn == "fit":
             self._being_vetted = Stepping.of(trainer) != Stepping()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the hooks that a Trainer bound to this very object."""
+        return {name: value for name, value in super().__getstate__().items() if name not in CHECKPOINT_HOOKS}
 
     @property
     def automatic_optimization(self) -> bool:
@@ -67,7 +74,7 @@ class Predictor(ScoredModule):
             loader, self.trainer, given or self._given, self.description if self.is_built else None
         )
 
-    def setup(self, stage: str) -> None:
+    def _setup(self, stage: str) -> None:
         self._being_vetted = False
         self.scorer.clear()
         data = getattr(self.trainer, "datamodule", None)
@@ -101,7 +108,7 @@ class Predictor(ScoredModule):
     def training_batch(self, batch: Any) -> Batch:
         if isinstance(batch, Batch):
             return batch
-        x, y = self._inputs(batch), self.likelihood.targets(loaders.pair_of(batch)[1], self.description)
+        x, y = self._inputs(batch), self.scoring.targets(loaders.pair_of(batch)[1], self.description)
         return Batch(x, y, torch.arange(rows_in(x)), rows_in(x))
 
     def log_loss(self, **others: float) -> None:
@@ -120,10 +127,10 @@ class Predictor(ScoredModule):
 
     def checkpoint(self) -> dict[str, Any]:
         content = {"state_dict": self.state_dict()}
-        self.on_save_checkpoint(content)  # to which a subclass may add
+        call_both(self, "on_save_checkpoint", content)
         return content
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+    def _on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self._require_built()
         checkpoint[METHOD] = record = self._record()
         if isinstance(data := getattr(self._trainer, "datamodule", None), DescribedData):
@@ -132,7 +139,7 @@ class Predictor(ScoredModule):
         checkpoint["hyper_parameters"] = to_plain(self.hparams) | {"_class_path": record["class_path"]}
         checkpoint["train_loss"] = self.train_loss
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+    def _on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         stored = Checkpoint.of(checkpoint)
         checkpoint.update(stored.content)  # Lightning goes on to load this very dictionary
         self.train_loss = checkpoint.get("train_loss")
@@ -179,7 +186,7 @@ class Predictor(ScoredModule):
         method = remake(cls, stored, overrides, trust)
         with restoring(strict):
             method.build(stored.description, stored.seed)
-        method.on_load_checkpoint(stored.content)
+        call_both(method, "on_load_checkpoint", stored.content)
         with trusting(trust):
             stored.restore(method, strict)
         return method.eval()

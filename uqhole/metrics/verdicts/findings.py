@@ -5,6 +5,7 @@ from typing import Any
 
 from uqhole.metrics.verdicts.judging import Check
 
+NOT_TESTED = "not tested"
 CHECKS = ("data", "size", "ood", "errors", "promise", "informative")
 CLEARLY_BETTER = 0.01
 
@@ -100,7 +101,14 @@ def _what_would_decide(claim: dict[str, Any]) -> str:
 def headline(entry: dict[str, Any]) -> str:
     if entry["hole"] or entry["collapsed"]:
         return "hole found" if entry["hole"] else "collapsed"
-    return "no hole found" if entry["seeds"] else "no result"
+    is_tested = any(shown_verdict(entry, check) != NOT_TESTED for check in ("data", "size"))
+    return "no result" if not entry["seeds"] else "no hole found" if is_tested else "the hole is not tested"
+
+
+def shown_verdict(entry: dict[str, Any], check: str) -> str:
+    """Give a test's verdict, or say that the runs gave it nothing to judge."""
+    has_nothing = entry[check] == "undecided" and not entry.get("deciding", {}).get(check, True)
+    return NOT_TESTED if has_nothing else entry[check]
 
 
 def finding(name: str, check: Check, models: dict[int, str]) -> str:

@@ -9,7 +9,7 @@ from importlib.machinery import PathFinder
 import cloudpickle
 import torch
 
-from uqhole.runs.conformance.subject import Subject, same, samples_of
+from uqhole.runs.conformance.subject import Subject, outputs_of
 from uqhole.runs.jobs.attempts import Failure
 from uqhole.runs.jobs.workers import preload, run_locally
 from uqhole.runs.launch import launch
@@ -29,11 +29,7 @@ def train_in_one_process(job: tuple[bytes, dict[str, str]]) -> None:
         trainer.fit(method, train)
         trained = {name: values.detach().clone() for name, values in method.named_parameters()}
         (tested,) = trainer.test(method, test, verbose=False)  # which hands out the first process's weights
-        found = {
-            "trained": trained,
-            "samples": samples_of(method, subject.test_batch()[0]),
-            "nll": tested["test/nll"],
-        }
+        found = trained | outputs_of(method, subject.test_batch()[0]) | {"test/nll": tested["test/nll"]}
         write_tensors(subject.folder / f"rank-{trainer.global_rank}.pt", found)
         if settings := subject.settings():
             two = {f"trainer.{name}": value for name, value in TWO.items()}
@@ -69,9 +65,4 @@ def check(subject: Subject) -> None:
         failure = next((end for _, end in outcomes if isinstance(end, Failure)), None)
     subject.expect(not failure, f"it trains under DDP. A process said: {failure and failure.reason}")
     first, second = (torch.load(subject.folder / f"rank-{rank}.pt", weights_only=True) for rank in "01")
-    subject.expect(
-        same(first["trained"], second["trained"])
-        and torch.equal(first["samples"], second["samples"])
-        and first["nll"] == second["nll"],
-        "under DDP every process ends with the same model",
-    )
+    subject.expect_same(first, second, "under DDP every process ends with the same model")

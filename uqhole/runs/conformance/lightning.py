@@ -5,7 +5,7 @@ import math
 import torch
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 
-from uqhole.runs.conformance.subject import BATCH_SIZE, EPOCHS, Subject, same, samples_of, tensors_of
+from uqhole.runs.conformance.subject import BATCH_SIZE, EPOCHS, Subject, outputs_of, tensors_of
 from uqhole.runs.launch import launch
 from uqhole.storage.runs import CHECKPOINT
 
@@ -23,8 +23,8 @@ def check_plain(subject: Subject) -> None:
         best.best_model_path, trust=subject.own_code(), **subject.unnamed_options()
     )
     x = subject.test_batch()[0]
-    subject.expect(
-        torch.equal(samples_of(loaded, x), samples_of(method, x)), "load_from_checkpoint gives the same model"
+    subject.expect_same(
+        outputs_of(loaded, x), outputs_of(method, x), "load_from_checkpoint gives the same model"
     )
 
 
@@ -35,10 +35,8 @@ def check_fit(subject: Subject) -> None:
     again = {key: value for key, value in settings.items() if key.startswith("trainer.")}
     again |= {"ckpt_path": folder / CHECKPOINT, "out": subject.folder / "test", "trust": subject.own_code()}
     tested = launch("test", [again])[1]
-    subject.expect(
-        all(tested[key] == fitted[key] for key in ("test/nll", "test/epistemic")),
-        "a run's checkpoint alone repeats its test",
-    )
+    first, second = ({key: own[key] for key in ("test/nll", "test/epistemic")} for own in (tested, fitted))
+    subject.expect_same(first, second, "a run's checkpoint alone repeats its test")
 
 
 def _adds_up(subject: Subject) -> bool:
@@ -56,11 +54,15 @@ def check_accumulation(subject: Subject) -> None:
     trainer = subject.trainer(accumulate_grad_batches=3, **options)
     trainer.fit(parts, train)
     steps = 3 * math.ceil(len(train) / 3) if parts.capabilities.takes_steps else trainer.current_epoch
-    subject.expect(trainer.global_step == steps, "accumulated batches make one step")
+    subject.expect(
+        trainer.global_step == steps,
+        "accumulated batches make one step",
+        f"it took {trainer.global_step} steps, not {steps}",
+    )
     if parts.capabilities.takes_steps and not parts.batch_plan().members and _adds_up(subject):
         subject.trainer(**options).fit(whole, subject.loaders(3 * BATCH_SIZE, shuffle=False)[0])
-        alike = same(dict(parts.named_parameters()), dict(whole.named_parameters()), 1e-6)
-        subject.expect(alike, "accumulated batches equal one large batch")
+        first, second = ({name: p.detach() for name, p in own.named_parameters()} for own in (parts, whole))
+        subject.expect_same(first, second, "accumulated batches equal one large batch", 1e-6)
 
 
 def check_resuming(subject: Subject) -> None:
@@ -70,8 +72,5 @@ def check_resuming(subject: Subject) -> None:
     midway = subject.folder / "resume" / f"epoch={EPOCHS // 2 if whole.capabilities.takes_steps else 0}.ckpt"
     subject.trainer().fit(resumed, subject.loaders()[0], ckpt_path=midway, weights_only=True)
     x = subject.test_batch()[0]
-    subject.expect(
-        same(tensors_of(resumed), tensors_of(whole))
-        and torch.equal(samples_of(resumed, x), samples_of(whole, x)),
-        "a resumed run ends as an unbroken one does",
-    )
+    first, second = (tensors_of(own) | outputs_of(own, x) for own in (resumed, whole))
+    subject.expect_same(first, second, "a resumed run ends as an unbroken one does")

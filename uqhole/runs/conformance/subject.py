@@ -15,6 +15,7 @@ from uqhole.config.trust import needing_trust
 from uqhole.core.seeds import seeded
 from uqhole.data.module import DataModule
 from uqhole.methods.base.predictor import Predictor
+from uqhole.model.scoring import own_scores
 
 EPOCHS = 10
 TRAIN_SIZE = 200
@@ -28,9 +29,14 @@ class Subject:
     dataset: str
     folder: Path
 
-    def expect(self, condition: object, rule: str) -> None:
+    def expect(self, condition: object, rule: str, found: str = "") -> None:
         if not condition:  # not `assert`, which python -O removes
-            raise AssertionError(f"{self.method_class.__name__} breaks a rule: {rule}.")
+            said = f" On {self.dataset}, {found}." if found else ""
+            raise AssertionError(f"{self.method_class.__name__} breaks a rule: {rule}.{said}")
+
+    def expect_same(self, first: Any, second: Any, rule: str, tolerance: float = 0) -> None:
+        found = difference(first, second, tolerance)
+        self.expect(not found, rule, f"these differ: {found}")
 
     def data(self) -> DataModule:
         return DataModule(self.dataset, train_size=TRAIN_SIZE, batch_size=BATCH_SIZE)
@@ -54,7 +60,7 @@ class Subject:
         method = self.built()
         if method.capabilities.takes_steps and method.batch_plan().members:
             return train, test
-        (x, y), labels = self.test_batch(), method.likelihood.labels
+        (x, y), labels = self.test_batch(), method.scoring.labels
         inputs = torch.cat([part for part, _ in train.in_order()])
         return (
             DataLoader(TensorDataset(inputs, labels(train.targets).to(y)), batch_size, shuffle),
@@ -90,7 +96,13 @@ class Subject:
 
 def samples_of(method: Predictor, x: Tensor) -> Tensor:
     with torch.no_grad(), seeded("check"):
-        return method.eval().sample(x.to(method.dtype))
+        return method.eval().sampled(x.to(method.dtype)).samples
+
+
+def outputs_of(method: Predictor, x: Tensor) -> dict[str, Tensor]:
+    """Give the samples, and the method's own scores."""
+    with torch.no_grad():
+        return {"the samples": samples_of(method, x)} | own_scores(method, x.to(method.dtype))
 
 
 def tensors_of(method: Predictor) -> dict[str, Tensor]:
@@ -98,7 +110,14 @@ def tensors_of(method: Predictor) -> dict[str, Tensor]:
     return {name: values.detach().clone() for name, values in named}
 
 
-def same(first: dict[str, Tensor], second: dict[str, Tensor], tolerance: float = 0) -> bool:
-    return first.keys() == second.keys() and all(
-        torch.allclose(first[name], second[name], rtol=0, atol=tolerance) for name in first
-    )
+def difference(first: Any, second: Any, tolerance: float = 0) -> str:
+    """Say how two tensors, or two dictionaries of tensors or numbers, differ. If they do not, give ""."""
+    first, second = ({"the samples": side} if isinstance(side, Tensor) else side for side in (first, second))
+    found = [f"only one has {name}" for name in sorted(first.keys() ^ second.keys())]
+    for name in (name for name in first if name in second):
+        ours, theirs = (torch.as_tensor(side[name], dtype=torch.float64) for side in (first, second))
+        if ours.shape != theirs.shape:
+            found.append(f"{name} has the shapes {list(ours.shape)} and {list(theirs.shape)}")
+        elif not torch.allclose(ours, theirs, rtol=0, atol=tolerance):
+            found.append(f"{name} by up to {float((ours - theirs).abs().max()):.3g}")
+    return "; ".join(found[:4]) + (f"; and {len(found) - 4} more" if len(found) > 4 else "")

@@ -13,6 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 from uqhole.config.trust import needing_trust
 from uqhole.core.text import fold
+from uqhole.data.corruptions import STRENGTHS, set_name
 from uqhole.data.module import DataModule
 from uqhole.data.readers.built_in import BUILT_IN
 from uqhole.data.tables.dates import as_time
@@ -25,7 +26,13 @@ from uqhole.storage.ledger import FILES, LEDGER, Ledger, kept
 from uqhole.storage.runs import CHECKPOINT, CONFIG, METRICS, SAMPLES, SCORES
 
 MODEL, WEIGHTS = "model", "weights.pt"
-SYNTHETIC = ("noise_", "rotation_", "shuffled_columns", "held_out_")
+SYNTHETIC = (
+    "noise_",
+    "rotation_",
+    "shuffled_columns",
+    "held_out_",
+    *(set_name(kind, "") for kind in STRENGTHS),
+)
 PERIODS, FEWEST_A_PERIOD = 8, 20
 
 

@@ -228,7 +228,9 @@ def _synthetic_sets(settings: Settings, data: DataModule) -> Settings:
 def _refit_options(tested: DataModule, final: Settings) -> Settings | None:
     if tested.splits.rule != "time" or tested.sources.has_test or tested.splits.withholds:
         return None
-    no_ood = dict.fromkeys(("data.ood", "data.ood_noise", "data.ood_rotation")) | {"data.ood_shuffle": False}
+    no_ood = dict.fromkeys(("data.ood", "data.ood_noise", "data.ood_rotation", "data.ood_corruptions")) | {
+        "data.ood_shuffle": False
+    }
     return final | no_ood | {"data.test_size": 0, "data.val_size": len(tested.training.val)}
 
 

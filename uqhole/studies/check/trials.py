@@ -88,6 +88,6 @@ def _tested(
     with TemporaryDirectory(prefix="uqhole-") as scratch:
         folder = Path(scratch)
         write_yaml(folder / runs.CONFIG, cell.config.plain())
-        write_means(folder, Means.of(panel, method.likelihood.promise, data.testing["test"].index))
+        write_means(folder, Means.of(panel, method.scoring.promise, data.testing["test"].index))
         runs.write_results(folder, rows, {}, facts | metrics)
         return files_in(folder)

@@ -1,17 +1,17 @@
 """Formats the comparison of a sweep's variants, for the page and as LaTeX."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from uqhole.metrics.verdicts.findings import CHECKS
+from uqhole.metrics.verdicts.findings import CHECKS, shown_verdict
 from uqhole.storage.files import read_csv, write_text
 from uqhole.storage.folders import ledger_of
 from uqhole.storage.migrations.results import lift_comparison
 from uqhole.studies.report.reading import arrow, direction
+from uqhole.studies.report.tables import escaped
 
 COLUMNS = {
     "retention": ("Retention", ".2f"),
@@ -28,14 +28,6 @@ COLUMNS = {
     "mean_auroc": ("Mean OOD AUROC", ".3f"),
     "worst_auroc": ("Worst OOD AUROC", ".3f"),
     "seconds": ("Seconds", ".0f"),
-}
-_LATEX_WORDS = {
-    "\\": "textbackslash",
-    "~": "textasciitilde",
-    "^": "textasciicircum",
-    "<": "textless",
-    ">": "textgreater",
-    "|": "textbar",
 }
 
 
@@ -63,14 +55,6 @@ def _entry(row: dict[str, Any], metric: str) -> Entry:
     return Entry(f"{value:{form}}", f"{change} ± {(high - low) / 2:{form}}", bool(side), judgement)
 
 
-def _escaped(text: str) -> str:
-    def spell(found: re.Match[str]) -> str:
-        return f"\\{_LATEX_WORDS[found[0]]}{{}}" if found[0] in _LATEX_WORDS else f"\\{found[0]}"
-
-    # The braces keep a leading [ or * from being read as part of the \\ before it.
-    return "{" + re.sub(r"[\\~^<>|&%$#_{}]", spell, " ".join(text.split())) + "}"
-
-
 def _latex(titles: list[str], rows: list[dict[str, Any]]) -> str:
     def number(text: str, bold: bool = False) -> str:
         text = text.replace("±", r"\pm")
@@ -88,7 +72,7 @@ def _latex(titles: list[str], rows: list[dict[str, Any]]) -> str:
     ]
     for row in rows:
         entries = row["entries"]
-        lines.append(line(_escaped(row["variant"]), *row["verdicts"], *(number(e.value) for e in entries)))
+        lines.append(line(escaped(row["variant"]), *row["verdicts"], *(number(e.value) for e in entries)))
         if row["baseline"]:
             lines.append(line(*[""] * (1 + len(CHECKS)), *(number(e.difference, e.clear) for e in entries)))
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
@@ -102,7 +86,11 @@ def present_comparison(folder: Path, variants: dict[str, Any]) -> dict[str, Any]
     table = lift_comparison(table, variants)
     metrics = [metric for metric in COLUMNS if metric in table]
     rows = [
-        row | {"verdicts": [row[check] for check in CHECKS], "entries": [_entry(row, m) for m in metrics]}
+        row
+        | {
+            "verdicts": [shown_verdict(variants[row["variant"]], check) for check in CHECKS],
+            "entries": [_entry(row, m) for m in metrics],
+        }
         for row in table.to_dict("records")
     ]
     titles = [COLUMNS[metric][0] for metric in metrics]

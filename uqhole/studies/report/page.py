@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 from uqhole.config.settings import flatten
 from uqhole.config.yaml_text import parse_yaml
+from uqhole.metrics.verdicts.findings import shown_verdict
 from uqhole.plots.style import house_style, one_font_notice
 from uqhole.storage.files import replacing, write_text
 
@@ -23,6 +24,7 @@ _SAVING: dict[Any, Any] = {
     "figure.constrained_layout.use": False,
     "figure.autolayout": False,
 }
+SEVERITY = "Under shift", "The test set at 0, and the same examples under each change, with their own labels."
 UNITS = {
     False: "Uncertainties are entropies, divided by the logarithm of the number of classes.",
     True: "Uncertainties are variances, in the target's units squared. A prediction counts as wrong "
@@ -106,7 +108,7 @@ def render(folder: Path, template: str, exhibits: list[Exhibit], saves: bool, **
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    templates.filters["number"] = _number
+    templates.filters["number"], templates.globals["shown_verdict"] = _number, shown_verdict
     config = folder / "config.yaml"
     settings = config.read_text(encoding="utf-8") if config.is_file() else ""
     return templates.get_template(template).render(

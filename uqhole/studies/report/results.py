@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from uqhole.metrics.verdicts.findings import headline
+from uqhole.metrics.verdicts.findings import headline, shown_verdict
 from uqhole.storage.runs import CHECKPOINT, SCORES
 from uqhole.storage.scores import read_scores
 from uqhole.studies.report.page import as_fragment
@@ -113,7 +113,7 @@ class SweepResult(_Shown):
     def _summary(self) -> list[str]:
         return [
             f"{name}: {headline(entry)}; "
-            + ", ".join(f"{check} {entry[check]}" for check in entry["findings"])
+            + ", ".join(f"{check} {shown_verdict(entry, check)}" for check in entry["findings"])
             for name, entry in self.diagnosis["variants"].items()
         ]
 

@@ -3,15 +3,17 @@
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import torch
 
 from uqhole.config.yaml_text import parse_yaml
 from uqhole.model.decisions.deferral import ErrorLimit
 from uqhole.plots.curves import run_figures
+from uqhole.plots.severity import severity_figure
 from uqhole.storage.files import read_csv, read_json, write_text
 from uqhole.storage.ledger import kept
 from uqhole.storage.migrations.results import lift_metrics
-from uqhole.studies.report.page import UNITS, Exhibit, render, write_page
+from uqhole.studies.report.page import SEVERITY, UNITS, Exhibit, render, write_page
 from uqhole.studies.report.reading import arrow, interpretation
 from uqhole.studies.report.slices import example_exhibits, slice_exhibits
 from uqhole.studies.sweep.spread import outcomes
@@ -67,6 +69,8 @@ def _content(folder: Path) -> dict[str, Any]:
     exhibits = [Exhibit(name, *_WORDS[name], figure) for name, figure in run_figures(sets).items()]
     exhibits = example_exhibits(folder) + exhibits
     exhibits += slice_exhibits(scores, metrics["task"] == "classification", _coverage(folder))
+    shifted = severity_figure({"": pd.DataFrame([metrics])})
+    exhibits += [Exhibit("severity", *SEVERITY, shifted)] if shifted else []
     remarks = [*interpretation(metrics), metrics.pop("drift", {}).get("sentence", "")]
     if stored := metrics.pop("error_limit", None):
         limit = ErrorLimit(**stored)

@@ -7,14 +7,17 @@ from matplotlib.image import imread
 
 from uqhole.metrics.verdicts.findings import CHECKS
 from uqhole.plots.boxes import box_figure
+from uqhole.plots.severity import severity_figure
 from uqhole.storage.files import read_csv, read_json, writing
 from uqhole.storage.folders import ledger_of
 from uqhole.storage.ledger import EVENTS
 from uqhole.storage.migrations.results import lift_diagnosis
 from uqhole.studies.report.comparison import present_comparison
 from uqhole.studies.report.maps import Entries, heatmaps, wrapped
-from uqhole.studies.report.page import UNITS, Exhibit, write_page
+from uqhole.studies.report.page import SEVERITY, UNITS, Exhibit, write_page
+from uqhole.studies.report.tables import write_tables
 from uqhole.studies.sweep.remedies import gathered
+from uqhole.studies.sweep.standings import largest
 
 MOST_PANELS = 24
 
@@ -66,6 +69,9 @@ def write_sweep_report(folder: Path) -> Path:
     rows = diagnosis.pop("rows", {})
     exhibits = _boxes(folder, drawn, rows.get("spread.csv")) + heatmaps(drawn)
     results = read_csv(folder / "results.csv", ["variant", "error", "cell"], rows.get("results.csv"))
+    tables = write_tables(folder, results, diagnosis["variants"])
+    shifted = severity_figure(dict(list(largest(results))[:MOST_PANELS]))
+    exhibits += [Exhibit("severity", *SEVERITY, shifted)] if shifted else []
     failed = results[results["status"] == "failed"].to_dict("records")
     trust: dict[str, list[str]] = {"yes": [], "no": [], "open": []}
     for name, entry in diagnosis["variants"].items():
@@ -77,6 +83,7 @@ def write_sweep_report(folder: Path) -> Path:
         units=UNITS["test/rmse" in results],
         **diagnosis,
         comparison=present_comparison(folder, diagnosis["variants"]),
+        tables=tables,
         remedies=gathered(diagnosis["variants"]),
         trust=trust,
         runs=len(results),

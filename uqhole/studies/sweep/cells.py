@@ -123,9 +123,7 @@ def executed(run: Fit) -> dict[str, bytes]:
     with TemporaryDirectory(prefix="uqhole-") as scratch:
         run.execute(folder := Path(scratch), figures=False)
         if panel := run.latest.panel:
-            write_means(
-                folder, Means.of(panel, run.method.likelihood.promise, run.data.testing["test"].index)
-            )
+            write_means(folder, Means.of(panel, run.method.scoring.promise, run.data.testing["test"].index))
         return files_in(folder)
 
 

@@ -1,15 +1,15 @@
 """Sets a sweep's variants against a baseline, seed for seed, in one table."""
 
-import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from uqhole.metrics.verdicts.checks import AXES
+from uqhole.metrics.verdicts.checks import AXES, ood_sets
 from uqhole.metrics.verdicts.findings import CHECKS
 from uqhole.studies.sweep.grid import entries, grid_options
+from uqhole.studies.sweep.standings import by_own_score
 from uqhole.studies.sweep.verdict import end_to_end, retention
 
 CONFIDENCE = 0.95
@@ -34,7 +34,8 @@ def _worst(runs: pd.DataFrame) -> pd.Series:
 
 
 def _of_one_seed(runs: pd.DataFrame) -> dict[str, float]:
-    aurocs = runs[[name for name in runs if re.fullmatch(r"ood/.*/auroc", str(name))]].stack().dropna()
+    each = {name: by_own_score(runs, f"{name}/auroc") for name in ood_sets(runs)}
+    aurocs = pd.DataFrame(each, runs.index).stack().dropna()
     seconds = [name for name in ("fit_seconds", "test_seconds") if name in runs]
     return {
         **{name: runs[f"test/{name}"].mean() for name in MEANS if f"test/{name}" in runs},

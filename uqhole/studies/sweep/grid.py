@@ -46,7 +46,8 @@ def model_axes(results: pd.DataFrame) -> list[str]:
 def further_options(results: pd.DataFrame) -> list[str]:
     """List the grid's options that are neither data size nor model size."""
     sizes = ("data.train_size", *model_axes(results))
-    return [o for o in grid_options(results) if o not in sizes and results[o].nunique(dropna=False) > 1]
+    counts = results.groupby("variant")[grid_options(results)].nunique(dropna=False).max()
+    return [o for o in grid_options(results) if o not in sizes and counts[o] > 1]
 
 
 def _common_sizes(results: pd.DataFrame) -> pd.Series:

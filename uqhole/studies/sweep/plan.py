@@ -6,8 +6,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from uqhole.config.plugins import import_class, options_of
 from uqhole.config.resolved import Config
-from uqhole.config.settings import SECTIONS, Settings, flatten, merge
+from uqhole.config.settings import DEFAULTS, SECTIONS, Settings, flatten, merge
 from uqhole.core.batch import Batch
 from uqhole.core.description import DataDescription
 from uqhole.data.readers.masks import MaskFiles
@@ -131,11 +132,26 @@ def with_references(cells: list[Cell]) -> list[Cell]:
     return [*cells, *{cell.reference.key: cell.reference for cell in cells if cell.reference}.values()]
 
 
+def has_option(settings: Settings, option: str) -> bool:
+    """Say whether the method that these settings name has an option. All have those of data and training."""
+    section, name, *_ = *option.split("."), ""
+    if section != "model" or not name:
+        return True
+    return name in options_of(import_class(settings.get("model", DEFAULTS["model"])))
+
+
+def _points_of(sweep: Sweep, overrides: Settings) -> list[dict[str, Any]]:
+    """List the grid's points. A method with no backbone has one model, where others have several sizes."""
+    has_backbone = "model" in sweep.grid or has_option(merge(sweep.base, overrides), "model.backbone")
+    idle = [] if has_backbone else [option for option in sweep.grid if option.startswith("model.backbone.")]
+    return list(replace(sweep, grid={k: v for k, v in sweep.grid.items() if k not in idle}).points())
+
+
 def plan(sweep: Sweep) -> list[Cell]:
     planner, cells = Planner(), []
     with quiet_lightning():
         for variant, overrides in sweep.variants.items():
-            for point in sweep.points():
+            for point in _points_of(sweep, overrides):
                 try:
                     settings = merge(sweep.base, overrides, flatten(point), ONE_DEVICE)
                     seeded = planner.cells(variant, point, settings, sweep.seeds)

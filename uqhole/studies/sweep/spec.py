@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from uqhole.config.yaml_text import read_yaml
 from uqhole.errors import listed, require
 from uqhole.runs.jobs.axes import check_axis, check_count, check_keys, read_seeds
 
-KEYS = ("base", "variants", "grid", "seeds", "baseline", "size_axis", "reference")
+KEYS = ("base", "variants", "grid", "seeds", "baseline", "size_axis", "reference", "tune")
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Sweep:
     baseline: str | None = None
     size_axis: str | None = None
     reference: Settings | None = None
+    tune: dict[str, list[Any]] = field(default_factory=dict)
 
     @classmethod
     def read(cls, path: Path, overrides: Sequence[Settings] = ()) -> "Sweep":
@@ -58,16 +59,10 @@ class Sweep:
         }
         require(len(named) == len(variants), f"{source}: two variants have the same name. Rename one.")
 
-        grid = content.get("grid") or {}
+        grid, tune = (_axes(content.get(key), f"{source}: {key}") for key in ("grid", "tune"))
+        require(not (both := grid.keys() & tune), f"{source}: {listed(both)} is under both grid and tune.")
         require(
-            _is_options(grid),
-            f"{source}: grid must map options to lists, as in `data.train_size: [50, 200]`.",
-        )
-        grid = {option: plain_value(values, option) for option, values in flatten(grid).items()}
-        for option, values in grid.items():
-            check_axis(values, f"{source}: grid's {option}")
-        require(
-            not any("seed_everything" in options for options in (grid, *named.values())),
+            not any("seed_everything" in options for options in (grid, tune, *named.values())),
             f"{source}: seeds are listed under `seeds`, not as seed_everything in the grid or a variant.",
         )
 
@@ -87,7 +82,7 @@ class Sweep:
             f"The grid has {listed(grid) or 'none'}.",
         )
         reference = _reference(content.get("reference"), source)
-        return cls(base, named, grid, seeds, baseline, size_axis, reference)
+        return cls(base, named, grid, seeds, baseline, size_axis, reference, tune)
 
     def runs(self) -> Iterator[Settings]:
         """Yield the options of each variant at each point. Later ones simply win."""
@@ -96,6 +91,16 @@ class Sweep:
     def points(self) -> Iterator[dict[str, Any]]:
         for values in itertools.product(*self.grid.values()):
             yield dict(zip(self.grid, values, strict=True))
+
+
+def _axes(given: Any, where: str) -> dict[str, list[Any]]:
+    require(
+        _is_options(given or {}), f"{where} must map options to lists, as in `data.train_size: [50, 200]`."
+    )
+    axes = {option: plain_value(values, option) for option, values in flatten(given or {}).items()}
+    for option, values in axes.items():
+        check_axis(values, f"{where}'s {option}")
+    return axes
 
 
 def _reference(given: Any, source: str) -> Settings | None:

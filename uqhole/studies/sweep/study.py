@@ -12,17 +12,18 @@ from uqhole.config.interactive import InteractiveCode
 from uqhole.errors import notify
 from uqhole.runs.jobs.axes import value_text
 from uqhole.runs.jobs.executor import Job, Workers, complete
-from uqhole.storage.files import read_json, write_yaml
-from uqhole.storage.folders import prepare_study_folder
+from uqhole.storage.files import read_json, write_csv, write_yaml
+from uqhole.storage.folders import ledger_of, prepare_study_folder
 from uqhole.storage.runs import CONFIG, METRICS
 from uqhole.studies.sweep.cells import Cell, CellStore, run_cell, run_names
 from uqhole.studies.sweep.conclusion import write_diagnosis
 from uqhole.studies.sweep.grid import with_size_axis
-from uqhole.studies.sweep.plan import with_references
+from uqhole.studies.sweep.plan import plan, with_references
 from uqhole.studies.sweep.promises import stored_means, with_overconfidence
 from uqhole.studies.sweep.reference import with_reference
 from uqhole.studies.sweep.sharing import run_together
 from uqhole.studies.sweep.spec import Sweep
+from uqhole.studies.sweep.tuning import tuned
 
 
 def _row(folder: Path, cell: Cell, failure: str | None) -> dict[str, Any]:
@@ -83,6 +84,13 @@ def run_study(
     """Run a sweep, and return its table of runs and its diagnosis. The caller holds the folder's lock."""
     prepare_study_folder(folder, "sweep", "cells")
     write_yaml(folder / CONFIG, asdict(sweep))
+    ledger_of(folder).remove("tuning.csv")
+    if sweep.tune:
+        sweep, trials = tuned(
+            sweep, lambda some: table_of(some, folder, run_cells(some, CellStore(folder), workers))
+        )
+        write_csv(folder / "tuning.csv", trials)
+        cells = plan(sweep)
     wanted, means_of = with_references(cells), partial(stored_means, folder)
     store = CellStore(folder, {cell.key for cell in wanted if keep_checkpoints}, run_names(wanted))
     store.show_only_these()
