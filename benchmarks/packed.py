@@ -63,9 +63,7 @@ def compare(name, method, backbone, make):
     ours, theirs = method(MEMBERS, backbone=backbone), make()
     ours.build(DataDescription(shape, CLASSES, 1000))
 
-    def outputs():  # their batched MLP leaves it to the caller to repeat the rows
-        return theirs(x.repeat(MEMBERS, 1) if name == "batch MLP" else x)
-
+    outputs = partial(theirs, x)
     assert outputs().shape == (MEMBERS * BATCH, CLASSES)
     loss = partial(torch.nn.functional.cross_entropy, target=y.repeat(MEMBERS))
     steps = medians(

@@ -5,7 +5,7 @@ base:
   data.val_size: 500
   data.test_size: 1000
   data.ood_size: 1000
-  trainer.max_steps: 400
+  trainer.max_steps: 300
 variants:
   one network: {model: Deterministic}
   ensemble: {model: DeepEnsemble, model.members: 4}
@@ -20,7 +20,7 @@ variants:
   SWAG: {model: SWAG}
   Laplace: {model: LastLayerLaplace}
   SNGP: {model: SNGP}
-  evidential: {model: Evidential}
+  evidential: {model: Evidential, model.warmup_epochs: 0}  # since an epoch's length grows with the data
   Langevin: {model: LangevinEnsemble, model.members: 4, model.samples: 40}
   residual GP: {model: ResidualGP, model.members: 4}
   Gaussian process: {model: GaussianProcess}
@@ -34,7 +34,7 @@ tune:
   model.bound: [1.0, 3.0, 10.0]
   model.penalty: [0.01, 0.1, 1.0]
 grid:
-  data.train_size: [100, 400, 1600]
+  data.train_size: [100, 300, 1000]
   model.backbone.hidden: [[32, 16], [256, 128]]
 seeds: [1, 2, 3]
 baseline: ensemble

@@ -288,14 +288,12 @@ def sweep(
     from uqhole.studies.report.sweep import write_sweep_report
     from uqhole.studies.sweep.plan import plan
     from uqhole.studies.sweep.study import run_study
-    from uqhole.studies.sweep.tuning import tunable
 
     files = DataFiles(out, "sweep", option_in([_content(config).get("base"), overrides], "data.target"))
     with files.kept_unless_refused():
         files.leave_out(read_sweep(files.named(config), files.named(overrides or {})).runs())
         study = read_sweep(files.replaced(config), files.replaced(overrides or {}))
         cells = plan(study)
-        tunable(study)
     with claimed(files.out, "sweep") as folder:
         results, diagnosis = run_study(study, cells, folder, pool, keep_checkpoints)
         write_sweep_report(folder)

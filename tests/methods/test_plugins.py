@@ -87,6 +87,24 @@ def test_after_fit_runs_once_and_before_a_checkpoint_of_weights_alone():
     torch.testing.assert_close(Centroid.load_from_checkpoint(saver.best_model_path).centre, once.centre)
 
 
+class Scattered(uqhole.MCDropout):
+    def scores(self, x):
+        return {"scatter": self.sample(x).var(0).sum(1)}
+
+
+def test_a_random_score_is_served_alike_in_any_batch():
+    model = uqhole.load(fit({"model": f"{__name__}.Scattered", "model.samples": 3})[0])
+    x = uqhole.DataModule().testing["test"].inputs[:4]
+    assert model.predict(x)["scatter"][3] == model.predict(x[3:])["scatter"][0] > 0
+
+
+def test_one_networks_quantities_are_not_all_flagged():
+    run = uqhole.fit(
+        {"model": "Deterministic", "data.dataset": "diabetes", "trainer.max_epochs": 200}, out="run"
+    )
+    assert run.scores["flagged"].mean() < 0.1
+
+
 class Taken(uqhole.Deterministic):
     def scores(self, x):
         return {"epistemic": x.flatten(1).sum(1)}

@@ -40,9 +40,7 @@ def test_sngps_posterior_is_that_of_a_gaussian_process_on_its_hidden_outputs():
 
 
 def test_sngp_keeps_every_layer_within_its_bound():
-    folder, _ = fit(
-        {"model": "SNGP", "model.bound": 0.8, "model.optimizer.lr": 0.003, "trainer.max_epochs": 30}
-    )
+    folder, _ = fit({"model": "SNGP", "model.bound": 0.8, "trainer.max_epochs": 60})
     norms = [torch.linalg.matrix_norm(layer.weight, 2) for layer in uqhole.load(folder).method.network.layers]
     assert min(norms) > 0.75 and max(norms) < 0.85
 

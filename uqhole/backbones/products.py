@@ -97,7 +97,8 @@ class Linear(nn.Linear):
         if input.dim() != 2 or not _suits_onednn(input, self.out_features):
             return super().forward(input)
         if torch.is_grad_enabled():
-            return product(input, self.weight.T) + self.bias
+            sums = product(input, self.weight.T)
+            return sums if self.bias is None else sums + self.bias
         return _onednn_product(input, self.weight.T, self.bias)
 
 

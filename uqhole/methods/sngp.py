@@ -21,7 +21,7 @@ class SNGP(Method):
 
     Args:
         samples: The number of draws of β.
-        bound: The largest spectral norm of a layer, to which it is scaled back after each step.
+        bound: The largest spectral norm of a layer, to which it is scaled back before each step.
         hidden: The length of h.
         features: The length of φ.
         length: ℓ.
@@ -33,6 +33,7 @@ class SNGP(Method):
     phases: Tensor
     root: Tensor
     draws: Tensor
+    _bounded_at = 0
 
     def __init__(
         self,
@@ -70,17 +71,14 @@ class SNGP(Method):
         return self.amplitude * math.sqrt(2 / self.features) * waves
 
     def loss(self, x: Tensor, y: Tensor) -> Tensor:
+        if self._bounded_at != self.global_step:  # once a step, however many batches that has
+            self._bounded_at = self.global_step
+            self._bound_layers()
         prior = self.beta.square().sum() / (2 * self.description.size)
         return self.likelihood.nll(self.baseline(x)[None], y) + prior
 
-    def on_train_start(self) -> None:
-        self._bounded_at = self.global_step
-
     @torch.no_grad()
-    def on_train_batch_end(self, *_: Any) -> None:
-        if self._bounded_at == self.global_step:  # batches are accumulating
-            return
-        self._bounded_at = self.global_step
+    def _bound_layers(self) -> None:
         for layer in self._layers():  # one step of the power iteration each time
             weights = layer.weight.flatten(1)
             stretched = weights @ nn.functional.normalize(layer.direction @ weights, dim=0)

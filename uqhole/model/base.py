@@ -173,7 +173,9 @@ class BaseModel:
             sampled = self.sampled(part.chunk)
             scores = self._scores(sampled, part.labels)
             with sampling:
-                scores |= {name: own.cpu() for name, own in own_scores(self.sampler, part.chunk.x).items()}
+                scores |= {
+                    name: own.cpu() for name, own in own_scores(self.sampler, part.chunk.x, True).items()
+                }
             if wanted == "all":
                 scores["keys"] = part.chunk.keys
             scores |= further(part, sampled) if further else {}

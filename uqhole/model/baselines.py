@@ -1,6 +1,7 @@
 """The field's baselines for finding unfamiliar inputs, on a network's features. No model stores them."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -24,7 +25,8 @@ class FeatureBaselines:
     def __init__(
         self, batches: Iterable[tuple[Tensor, Tensor, Tensor | None]] = (), has_classes: bool = False
     ):
-        self.distances, self.has_classes, kept, seen, every = None, has_classes, [], 0, 1
+        self._rows: list[Tensor] = []
+        self.has_classes, kept, seen, every = has_classes, [], 0, 1
         for features, outputs, labels in batches:
             if features.shape[1] > WIDEST:
                 return
@@ -33,7 +35,13 @@ class FeatureBaselines:
             if (seen := seen + len(features)) > MOST_ROWS * every:
                 kept, every = [mapped(lambda part: part[::2], joined(kept))], 2 * every
         if kept and (whole := joined(kept))[0].isfinite().all():
-            self.distances = FeatureDistances(whole[0], *(whole[1:] if has_classes else (None, None)))
+            self._rows = whole
+
+    @cached_property
+    def distances(self) -> FeatureDistances:
+        """Fit them only now, since most models are never asked."""
+        features, logits, labels = self._rows
+        return FeatureDistances(features, *((logits, labels) if self.has_classes else (None, None)))
 
     @classmethod
     @torch.no_grad()
@@ -50,10 +58,10 @@ class FeatureBaselines:
 
     @property
     def is_fitted(self) -> bool:
-        return self.distances is not None
+        return bool(self._rows)
 
     def scores(self, sampler: Sampler, x: Inputs) -> Scores:
-        if not (self.distances and (found := sampler.last_layer_inputs(x))):
+        if not (self.is_fitted and (found := sampler.last_layer_inputs(x))):
             return {}
         return self.distances.scores(found[0].cpu(), found[1].cpu() if self.has_classes else None)
 

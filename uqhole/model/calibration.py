@@ -93,8 +93,9 @@ class Calibrator:
     def _set_thresholds(self, scores: Scores) -> None:
         own, outside = self.sampler.calibration, scores["outside"]
         served = scores | {"epistemic": scores.pop("served_epistemic", undated(scores)["epistemic"])}
-        # One plain network has only its total uncertainty to go by.
-        names = [name for name in MEASURES if name in served] if served["epistemic"].any() else ["total"]
+        # One plain classifier has only its total uncertainty to go by.
+        is_plain = not (served["epistemic"].any() or self.sampler.scoring.has_noise)
+        names = ["total"] if is_plain else [name for name in MEASURES if name in served]
         own.tails = {name: tail_of(served[name]) for name in names}
         scores["novelty"] = novelty(undated(scores), own.tails)
         own.threshold = threshold_of(novelty(served, own.tails), outside)

@@ -51,9 +51,13 @@ class Model(BaseModel):
         classes: The classes in the outputs' order, or None in regression.
     """
 
+    _neighbours, _distances = (
+        Neighbours(),
+        FeatureBaselines(),
+    )  # of the training rows, which only a new mend has
+
     def __init__(self, sampler: Sampler, adapter: Adapter) -> None:
         super().__init__(sampler, adapter)
-        self._neighbours, self._distances = Neighbours(), FeatureBaselines()
         sampler.guard.seal()
         if (posthoc := sampler.calibration.posthoc) and (limit := limit_in(posthoc)) and limit.counts:
             # A limit that was set in training knows its classes only by their places.

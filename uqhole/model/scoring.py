@@ -10,7 +10,7 @@ from torch import Tensor
 
 from uqhole.backbones.modes import evaluating
 from uqhole.core.batch import Batch, Level
-from uqhole.core.inputs import Inputs, magnitudes, rows_in
+from uqhole.core.inputs import Inputs, in_chunks, joined, magnitudes, rows_in
 from uqhole.core.sampled import Sampled
 from uqhole.core.seeds import seeded
 from uqhole.errors import require
@@ -64,15 +64,21 @@ def scores_of(sampler: Sampler, sampled: Sampled, targets: Tensor | None, postho
     return likelihood.bounded(scores | {"novelty": novelty(undated(scores), sampler.calibration.tails)})
 
 
-def own_scores(sampler: Sampler, x: Inputs) -> Scores:
-    """Give a method's further ``scores``, each under its name after ``OWN``."""
+def own_scores(sampler: Sampler, x: Inputs, served: bool = False) -> Scores:
+    """Give a method's further ``scores``, each under its name after ``OWN``.
+
+    If they are ``served`` and draw random numbers, each row goes alone, and so has the same numbers.
+    """
     if type(sampler).scores is Sampler.scores:
         return {}
     with (
         torch.autocast(sampler.device.type, enabled=False),
         seeded(sampler.seed, "scores", device=sampler.device),
     ):
-        found = sampler.scores(x)
+        before, found = torch.get_rng_state(), sampler.scores(x)
+        is_random = not torch.equal(before, torch.get_rng_state())
+    if served and is_random and rows_in(x) > 1:
+        return joined([own_scores(sampler, row) for row in in_chunks(x, 1)])
     for name, values in found.items():
         require(
             isinstance(values, Tensor) and values.shape == (rows_in(x),),

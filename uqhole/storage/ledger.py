@@ -33,6 +33,10 @@ FILES: dict[Kind, tuple[str, ...]] = {
 _BEGINNINGS = {
     "comparison.csv": b"variant,baseline,",
     "comparison.tex": b"% Needs booktabs",
+    **dict.fromkeys(("table.csv", "tests.csv"), b"method,"),
+    **dict.fromkeys(("table.md", "tests.md"), b"| Method | "),
+    **dict.fromkeys(("table.tex", "tests.tex"), b"% Needs booktabs."),
+    "tuning.csv": b"variant,option,",
     "report.html": b"<!doctype html>",
     "scores.csv": b"set,index,",
     "config.yaml": b"# Written by uqhole",

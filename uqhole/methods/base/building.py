@@ -63,7 +63,7 @@ class BuiltModule(LightningModule, Sampler):
 
     # Set by `build`.
     network_count: int
-    _ends_in_softmax = _is_built = _made_likelihood = False
+    _ends_in_softmax = _made_likelihood = False
     _unused_hooks: Sequence[str] = ()
     _start_from: StartFrom | None = None
 
@@ -110,7 +110,7 @@ class BuiltModule(LightningModule, Sampler):
 
     @property
     def is_built(self) -> bool:
-        return self._is_built
+        return "description" in vars(self) and hasattr(self, "likelihood")
 
     def build(self, description: DataDescription, seed: int = 0) -> None:
         """Make the model and its likelihood, now that the data is known."""
@@ -137,12 +137,10 @@ class BuiltModule(LightningModule, Sampler):
         self.description, self.seed, self.network_count, self.network_parameters = description, seed, 0, 0
         for made in ("_scoring", *["likelihood"] * self._made_likelihood):  # by an earlier build
             self._modules.pop(made, None)
-        self._is_built = False
         with seeded(seed, "create"):
             self.create()
         self.network_parameters = self.count_parameters()
         self._settle_likelihood(kind)
-        self._is_built = True
 
     def _settle_likelihood(self, kind: type[TaskLikelihood]) -> None:
         """Make the task's likelihood. It scores the samples, also where a plugin's own reads the outputs."""
@@ -181,7 +179,7 @@ class BuiltModule(LightningModule, Sampler):
         return Sampled(torch.stack([means, Gaussian.noise_output(stds)], -1))
 
     def last_layer_inputs(self, x: Inputs) -> tuple[Tensor, Tensor] | None:
-        if self.description.elements or not (layers := last_layers(self)):
+        if self.description.elements or not (layers := last_layers(getattr(self, "networks", self))):
             return None
 
         def outputs() -> Tensor:

@@ -16,7 +16,7 @@ from uqhole.core.inputs import rows_in
 from uqhole.errors import require
 from uqhole.methods.base import loaders
 from uqhole.methods.base.arguments import remake, wanted_inputs
-from uqhole.methods.base.bookkeeping import CHECKPOINT_HOOKS, Bookkeeping, call_both
+from uqhole.methods.base.bookkeeping import HOOKS, bind_hooks, call_both
 from uqhole.methods.base.hooks import ScoredModule
 from uqhole.methods.base.optimisers import Stepping
 from uqhole.storage.checkpoints import Checkpoint
@@ -46,13 +46,13 @@ class Predictor(ScoredModule):
     def trainer(self, trainer: Trainer | None) -> None:
         LightningModule.trainer.fset(self, trainer)  # type: ignore[attr-defined]
         if trainer:
-            Bookkeeping.attach(trainer, self)
+            bind_hooks(self)
         if trainer and trainer.state.fn == "fit":
             self._being_vetted = Stepping.of(trainer) != Stepping()
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the hooks that a Trainer bound to this very object."""
-        return {name: value for name, value in super().__getstate__().items() if name not in CHECKPOINT_HOOKS}
+        return {name: value for name, value in super().__getstate__().items() if name not in HOOKS}
 
     @property
     def automatic_optimization(self) -> bool:

@@ -1,5 +1,6 @@
 """Finds the cells that can share their training, and runs those as one job."""
 
+import time
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -68,9 +69,11 @@ class SharedFit(Fit):
             self.latest.position = {"step": float(training.steps), "epoch": values["epoch"] + 1.0}
             for logger in trainer.loggers:
                 logger.log_metrics(values, step)
+        started = time.perf_counter()
         method.to(trainer.strategy.root_device).finish_training(self.data.train_dataloader())
+        seconds = training.seconds + time.perf_counter() - started
         self._calibrate(trainer, anew=method.needs_validation)
-        facts = {"steps": training.steps, "train_loss": method.train_loss, "fit_seconds": training.seconds}
+        facts = {"steps": training.steps, "train_loss": method.train_loss, "fit_seconds": seconds}
         return trainer, {"val_size": len(self.data.training.val), **facts}
 
 

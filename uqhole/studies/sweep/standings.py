@@ -70,7 +70,7 @@ def standings(results: pd.DataFrame) -> pd.DataFrame:
     """Tabulate ``table.csv``. Each metric has its mean, and the columns ``METRIC sd`` and ``METRIC best``."""
     kept = {name: runs for name, runs in largest(results) if len(runs)}
     if not kept:
-        return pd.DataFrame({"method": []})
+        return pd.DataFrame({"method": [], "score": []})
     each = pd.concat({name: _by_seed(runs) for name, runs in kept.items()}).dropna(axis=1, how="all")
     table: dict[str, object] = {
         "method": list(kept),

@@ -1,5 +1,6 @@
 """Chooses each variant's options among those under a sweep's ``tune``, on validation data alone."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -7,12 +8,12 @@ from typing import Any
 import pandas as pd
 
 from uqhole.config.settings import Settings, flatten, merge
-from uqhole.errors import require
+from uqhole.errors import notify, require
 from uqhole.studies.sweep.cells import Cell
 from uqhole.studies.sweep.plan import has_option, plan
 from uqhole.studies.sweep.spec import Sweep
 
-# Nothing that is made from the validation rows, or fitted to them, may judge a choice on those rows.
+# A trial needs only the validation rows' NLL, and may fit no temperature or limit to them.
 ON_VALIDATION: Settings = {
     "data.test_on_validation": True,
     "data.ood_noise": None,
@@ -38,8 +39,9 @@ def tunable(sweep: Sweep) -> dict[str, list[str]]:
         for option in sweep.tune
     }
     for option, names in found.items():
-        require(names, f"tune has {option}, which no variant has and leaves open. Remove it.")
-    return found
+        if not names:
+            notify(f"tune has {option}, which no variant has and leaves open, so it is not tuned.")
+    return {option: names for option, names in found.items() if names}
 
 
 def trials(sweep: Sweep, option: str, names: list[str]) -> list[Cell]:
@@ -54,9 +56,13 @@ def tuned(sweep: Sweep, run: Callable[[list[Cell]], pd.DataFrame]) -> tuple[Swee
     rows: list[dict[str, Any]] = []
     for option, names in tunable(sweep).items():
         cells, variants = trials(sweep, option, names), dict(sweep.variants)
-        losses = run(cells).reindex(columns=["test/nll"])["test/nll"].astype(float).fillna(float("inf"))
+        losses = run(cells).reindex(columns=["test/nll"])["test/nll"].astype(float).fillna(math.inf)
         for name in names:
             own = [(loss, cell) for loss, cell in zip(losses, cells, strict=True) if cell.variant == name]
+            require(
+                min(loss for loss, _ in own) < math.inf,
+                f"Every trial of {option} failed for {name!r}. To see why, set it in that variant.",
+            )
             best = min(own, key=lambda trial: trial[0])[1]
             variants[name] = variants[name] | flatten({option: best.point[option]})
             rows += [
