@@ -28,7 +28,7 @@ CASES = {
     "batch ResNet18": (
         uqhole.BatchEnsemble,
         RESNET,
-        lambda: batched_resnet(3, CLASSES, 18, MEMBERS, **SMALL),
+        lambda: batched_resnet(3, CLASSES, 18, MEMBERS, repeat_strategy="legacy", **SMALL),
     ),
 }
 

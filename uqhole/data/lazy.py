@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from uqhole.core.heap import release_freed
+from uqhole.core.heap import Tidier, release_freed
 from uqhole.core.seeds import derive_seed
 from uqhole.data.readers import limits
 from uqhole.errors import UserError
