@@ -20,7 +20,7 @@ class RankOne(nn.Module):
         self.r = nn.Parameter(torch.randn(members, 1, inputs, *ones).sign())
         self.s = nn.Parameter(torch.randn(members, 1, outputs, *ones).sign())
         self.bias = None if layer.bias is None else nn.Parameter(torch.zeros_like(self.s))
-        self.layer, layer.bias = layer, None  # type: ignore[assignment]
+        self.layer, layer.bias = layer, None
 
     def forward(self, x: Tensor) -> Tensor:
         members = len(self.r)

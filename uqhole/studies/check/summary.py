@@ -94,10 +94,9 @@ class DataSummary:
         train, val = data.training.train, data.training.val
         self.weighted, self.independent, self.positive = False, 0, None
         if self.has_masks:
-            self.targets, self.shares = (
-                1,
-                [1 / count] * count if (count := len(data.targets.classes or ())) else [],
-            )
+            count = len(data.targets.classes or ())
+            self.targets: int = 1
+            self.shares: list[float] = [1 / count] * count if count else []
             return
         labels = np.concatenate([np.asarray(train.labels), np.asarray(val.labels)])
         names, counts = np.unique(labels, return_counts=True) if data.classes else (np.array([]),) * 2

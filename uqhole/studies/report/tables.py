@@ -51,7 +51,7 @@ class Table:
 
     def latex(self) -> str:
         def cell(text: str, bold: bool = False) -> str:
-            return r"\textbf" * bold + escaped(text).translate(str.maketrans(_SYMBOLS))  # type: ignore[arg-type]
+            return r"\textbf" * bold + escaped(text).translate(str.maketrans(_SYMBOLS))
 
         columns = "l" * self.words + "r" * (len(self.titles) - self.words)
         body = [" & ".join(cell(*own) for own in row) + r" \\" for row in self.rows]

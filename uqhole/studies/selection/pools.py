@@ -176,7 +176,8 @@ def read_vectors(labelled: Any, pool: Any, target: Any, options: dict[str, Any])
     source, options = as_source(inputs, "pool", target), {"split": "random"} | options
     data = DataModule(source, target=target, **options)
     if isinstance(labelled, str | Path) and data.reader.has_masks(str(labelled)):
-        return _of_masked(DataModule(str(labelled), **{"image_size": COMPARED_SIDE} | options), source)
+        options.setdefault("image_size", COMPARED_SIDE)
+        return _of_masked(DataModule(str(labelled), **options), source)
     reader = replace(data.reader, drop_unlabelled=True)
     labelled, theirs = _labelled_source(labelled, target, reader)
     if are_texts(pool):  # which stand for the labelled rows' only input, whatever that is called

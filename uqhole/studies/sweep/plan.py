@@ -137,7 +137,7 @@ def has_option(settings: Settings, option: str) -> bool:
     section, name, *_ = *option.split("."), ""
     if section != "model" or not name:
         return True
-    return name in options_of(import_class(settings.get("model", DEFAULTS["model"])))
+    return name in options_of(import_class(({"model": DEFAULTS["model"]} | settings)["model"]))
 
 
 def _points_of(sweep: Sweep, overrides: Settings) -> list[dict[str, Any]]:
