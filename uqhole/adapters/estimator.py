@@ -73,7 +73,7 @@ class EstimatorAdapter(Adapter):
         self, library: LibraryAdapter, preparation: Preparation, schema: Schema, frames: Frames, features: Any
     ) -> None:
         self.library, self.preparation, self.frames, self.features = library, preparation, frames, features
-        self.schema = self._saved_schema = schema
+        self.schema = self.saved_schema = schema
         self.name, self.classes = library.name, library.classes
         self.several, self.has_labels = preparation.targets.several, library.has_labels
         self.intake = Intake(preparation.describe(0), preparation)
@@ -188,6 +188,13 @@ class EstimatorAdapter(Adapter):
                 columns[title] = column.dt.date if entry["type"] == "day" else column
         return self._given(self.schema.respelt(pd.DataFrame(columns)))
 
+    def rows_like(self, raw: Tensor) -> Any:
+        """Write the estimator's rows from raw inputs, with a filler in each column that those leave out."""
+        fillers = {
+            title: [FILLERS.get(entry["type"], "")] * len(raw) for title, entry in self.schema.columns.items()
+        }
+        return self._made_up(raw, pd.DataFrame(fillers))
+
     def _probe(self) -> tuple[Any, Tensor | None]:
         """Make up rows within the training range, and give their outputs if the estimator takes them."""
         ranges, scaling = self.preparation.scaling.ranges, self.preparation.scaling
@@ -250,7 +257,7 @@ class EstimatorAdapter(Adapter):
                 columns[title] = {"type": "text"}
             elif entry["type"] == "category":
                 columns[title] = entry | self._without_rare(self._frame(x), title)
-        self._saved_schema = replace(self.schema, columns=columns)
+        self.saved_schema = replace(self.schema, columns=columns)
 
     def _without_rare(self, rows: pd.DataFrame, title: Any) -> ColumnForm:
         """Give what a saved schema says in the place of a column's categories, if some of them are rare."""
@@ -295,7 +302,7 @@ class EstimatorAdapter(Adapter):
             "has_features": bool(self.features),
             "has_labels": self.has_labels,
             "has_old_outputs": self.has_old_outputs,
-            "schema": asdict(self._saved_schema),
+            "schema": asdict(self.saved_schema),
             "frames": asdict(self.frames),
             "probe": probe,
         }

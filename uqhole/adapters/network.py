@@ -130,7 +130,7 @@ class NetworkAdapter(Adapter):
         has_rows = self.inputs.has_rows and can_be_cut(batch)
 
         def read(rows: slice) -> list[Chunk]:
-            return [self._observe(mapped(lambda part: part[rows], batch) if has_rows else batch, None)]
+            return [self.chunk(mapped(lambda part: part[rows], batch) if has_rows else batch, None)]
 
         is_half = any(weights.is_floating_point() and weights.itemsize < 4 for weights in self._weights())
         if self.elements:  # whose outputs are handed on as they are
@@ -205,36 +205,43 @@ class NetworkAdapter(Adapter):
         return as_frame(inputs) if has_names else inputs
 
     def read(self, inputs: Any) -> Reading:
+        return Examples(torch.zeros(0), None), self._chunks(self.batches(inputs))
+
+    def batches(self, inputs: Any) -> Iterator[Labelled]:
+        """Cut a caller's inputs into the network's batches."""
         self._require_unchanged()
         inputs, columns = self.as_frame(inputs), self.inputs.columns
         if columns and isinstance(inputs, pd.DataFrame):
             absent = [title for title in columns if title not in inputs]
             require(not absent, f"The input lacks the columns {listed(absent)}, which the {self.name} takes.")
             inputs = inputs[columns]
-        batches = self._batches(inputs, self.inputs.is_tuple)
-        return Examples(torch.zeros(0), None), self._chunks(batches)
+        return self._batches(inputs, self.inputs.is_tuple)
 
     def _batches(self, data: Any, is_tuple: bool) -> Iterator[Labelled]:
         axes = None if self.inputs.shape is None else len(self.inputs.shape) + 1
         return batches_of(data, axes, is_tuple, self.inputs.has_rows)
 
     def _chunks(self, batches: Iterator[Labelled]) -> Iterator[Chunk]:
-        return (self._observe(*batch) for batch in batches)
+        return (self.chunk(*batch) for batch in batches)
 
-    def _observe(self, given: Inputs, labels: Tensor | None) -> Chunk:
+    def observed(self, given: Inputs) -> tuple[Inputs, Observed]:
+        """Run the network on a batch, and return the batch as it took it, with what the mend sees."""
         given = in_order(given, self.inputs.names)
         layer, x = self.features if isinstance(self.features, FeatureLayer) else None, self._placed(given)
         result, calls = self._call(given, [layer.name] if layer else [])
         if layer:
             require(calls, f"The {self.name} skips its module {layer.name!r}. Name another as `features`.")
-        observed = (self._of_elements if self.elements else self._of_rows)(x, result, layer, calls)
+        return x, (self._of_elements if self.elements else self._of_rows)(x, result, layer, calls)
+
+    def chunk(self, given: Inputs, labels: Tensor | None = None) -> Chunk:
+        x, observed = self.observed(given)
         if not self.inputs.has_rows:  # so copies are known by their features, without the rounding errors
             return Chunk(
                 observed, torch.zeros(len(observed.features), 1), labels, observed.features.bfloat16()
             )
         x = {k: v for k, v in x.items() if tensors_in(v)} if isinstance(x, Mapping) else x
         x = x if can_be_cut(x) else tensors_in(x)  # without any texts
-        return Chunk(observed, _magnitudes(x), labels, x, (self._padding or 0) if self._lookups else None)
+        return Chunk(observed, ranged(x), labels, x, (self._padding or 0) if self._lookups else None)
 
     def _of_elements(
         self, x: Inputs, result: Any, layer: FeatureLayer | None, calls: list[LayerCall]
@@ -266,12 +273,12 @@ class NetworkAdapter(Adapter):
             with self._running():
                 features = averaged(torch.as_tensor(self.features(self._placed(x))), self._token_mask(x))
         else:
-            features = torch.cat([part.reshape(len(part), -1) for part in tensors_in(x)], 1)
-        require(
-            len(features) == len(outputs),
-            f"The features have {len(features):,} rows for {len(outputs):,} outputs, as for "
-            "a graph's nodes. Give as `features` a module or a function with a row for each example.",
-        )
+            features = torch.cat([part[:, None].flatten(1) for part in tensors_in(x)], 1)
+        if features.shape[0] != outputs.shape[0]:
+            raise UserError(
+                f"The features have {len(features):,} rows for {len(outputs):,} outputs, as for "
+                "a graph's nodes. Give as `features` a module or a function with a row for each example."
+            )
         features = features.to(CPU, torch.promote_types(features.dtype, torch.float32))
         outputs, *variance = (in_float64(part).cpu() for part in (outputs, *variance))
         return Observed(features, *self.outputs.decoded(outputs), *variance)
@@ -288,6 +295,9 @@ class NetworkAdapter(Adapter):
     @contextmanager
     def _running(self) -> Iterator[None]:
         # With a random stream of its own, in case the network draws numbers even in evaluation mode.
+        if torch.compiler.is_exporting():  # which has seen to all this, and cannot trace it
+            yield
+            return
         with sampling, torch.no_grad(), evaluating(self.network), seeded("mend"), blaming(self.name):
             yield
 
@@ -347,7 +357,7 @@ class NetworkAdapter(Adapter):
         """Give its features and outputs on noise, which tell apart two networks with the same weights."""
         if self.inputs.shape is None or self.inputs.takes_ids:
             return None
-        seen = self._observe(torch.rand(4, *self.inputs.shape, generator=generator("probe")), None).x
+        seen = self.chunk(torch.rand(4, *self.inputs.shape, generator=generator("probe")), None).x
         parts = (
             in_float64(p.flatten(2).mean(2) if self.elements else p) for p in (seen.features, seen.outputs)
         )
@@ -387,9 +397,9 @@ def _bytes_of(values: Tensor) -> np.ndarray:
     return values.to(CPU).flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8).numpy()
 
 
-def _magnitudes(x: Inputs) -> Tensor:
+def ranged(x: Inputs) -> Tensor:
     """Give what can lie outside the training range. Of an image that is its extremes, and of ids nothing."""
     if isinstance(x, Tensor) and x.dim() <= 2 and x.is_floating_point():
-        return in_float64(x.reshape(len(x), -1)).cpu()
+        return in_float64(x[:, None].flatten(1)).cpu()
     ends = magnitudes(tensors_in(x)).cpu()
     return ends[:, None, None] if isinstance(x, Tensor) else ends

@@ -161,7 +161,7 @@ class FeatureLayer:
         last = (
             distances.shape[1] - 1 - distances.where(_fitting(mask, distances), torch.inf).flip(1).argmin(1)
         )
-        return call.inputs[torch.arange(len(last)), last]  # the last, since low precision gives ties
+        return call.inputs[torch.arange(last.shape[0]), last]  # the last, since low precision gives ties
 
 
 def averaged(
@@ -172,7 +172,7 @@ def averaged(
     Unless ``channels_last`` is known, it holds for a linear layer, and for a sequence with no convolution.
     """
     if features.dim() < 3:
-        return features.reshape(len(features), -1)
+        return features[:, None].flatten(1)
     if channels_last is None:
         convolves = module is not None and any(isinstance(part, nn.Conv1d) for part in module.modules())
         channels_last = isinstance(module, nn.Linear) or (features.dim() == 3 and not convolves)

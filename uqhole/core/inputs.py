@@ -80,6 +80,6 @@ def magnitudes(x: Inputs) -> Tensor:
     """Give what is compared with the training range: a tensor, or the extremes of a tree's floats."""
     if isinstance(x := prepared(x), Tensor):
         return x
-    parts = [part.reshape(len(part), -1) for part in leaves(x) if part.is_floating_point()]
-    ends = [end.float() for part in parts for end in part.aminmax(dim=1)]
-    return torch.stack(ends, 1) if ends else torch.zeros(rows_in(x), 1)
+    parts = [part[:, None].flatten(1) for part in leaves(x) if part.is_floating_point()]
+    ends = [end.float() for part in parts for end in (part.amin(1), part.amax(1))]
+    return torch.stack(ends, 1) if ends else torch.zeros(leaves(x)[0].shape[0], 1)

@@ -6,6 +6,8 @@ from sklearn.base import BaseEstimator
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from torch import Tensor
 
+from uqhole.adapters.chunks import Observed
+from uqhole.adapters.libraries import LibraryAdapter, adapter_for
 from uqhole.core.inputs import Inputs, prepared
 from uqhole.core.sampled import Sampled
 from uqhole.methods.estimator import Estimator
@@ -49,6 +51,13 @@ class MendedEstimator(Mending, Estimator):
 
     def _noise(self, *_: Any) -> float:
         return 1.0  # the posterior sets it, with no second fit of the estimator
+
+    def library(self) -> LibraryAdapter | None:
+        is_plain = not (self.takes_raw or self.pools or self.withheld)
+        return adapter_for(self.models[0]) if is_plain and self.models else None
+
+    def observed(self, x: Inputs) -> Observed:
+        return x if isinstance(x, Observed) else super().observed(x)  # as an exported graph gives it
 
     def observe(self, x: Inputs) -> tuple[Tensor, Sampled]:
         seen, (mean, std) = self.observed(x), self.description.target_scale or (0, 1)

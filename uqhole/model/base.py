@@ -171,11 +171,7 @@ class BaseModel:
         found, outside, counts = [], [], []
         for part in parts:
             sampled = self.sampled(part.chunk)
-            scores = self._scores(sampled, part.labels)
-            with sampling:
-                scores |= {
-                    name: own.cpu() for name, own in own_scores(self.sampler, part.chunk.x, True).items()
-                }
+            scores = self.scores_of(part.chunk, part.labels, sampled)
             if wanted == "all":
                 scores["keys"] = part.chunk.keys
             scores |= further(part, sampled) if further else {}
@@ -214,11 +210,14 @@ class BaseModel:
         kept = kept[rows.scores["labelled"][kept]]
         return {name: column[kept] for name, column in rows.scores.items()}
 
-    def _scores(self, sampled: Sampled, labels: Tensor | None) -> Scores:
+    def scores_of(self, chunk: Chunk, labels: Tensor | None = None, sampled: Sampled | None = None) -> Scores:
+        """Score a chunk's rows, from any samples that were already drawn for them."""
         is_new = None
         if self.classes and isinstance(labels, Tensor):
             is_new, labels = labels < 0, labels.clamp(min=0)
-        scores = scores_of(self.sampler, sampled, self._targets(labels))
+        scores = scores_of(self.sampler, sampled or self.sampled(chunk), self._targets(labels))
+        with sampling:
+            scores |= own_scores(self.sampler, chunk.x, True)
         scores = {name: column.cpu() for name, column in scores.items()}
         if is_new is not None:  # a class that training never had is never predicted, and in no set
             scores |= {name: scores[name] & ~is_new for name in ("correct", "covered") if name in scores}

@@ -29,7 +29,7 @@ from uqhole.model.decisions.deferral import ErrorLimit
 from uqhole.model.decisions.drift import Drift, recent_in
 from uqhole.model.decisions.misses import MissLimit
 from uqhole.model.evaluation import Neighbours, ood_by_name, summary
-from uqhole.model.export import write_program
+from uqhole.model.export.writing import export
 from uqhole.model.labelled import NO_LABELS, LabelledPass
 from uqhole.model.maps import all_maps, figure_of, limit_misses
 from uqhole.model.plain import GAUSSIAN_PROCESS, FittedProcess
@@ -276,12 +276,11 @@ class Model(BaseModel):
             write_tensors(folder / CHECKPOINT, content)
         return folder
 
-    def export(self, path: str | Path) -> Path:
-        """Write a ``.pt2`` program or an ``.onnx`` model, from numeric inputs to predictions and flags."""
-        require(
-            isinstance(self.adapter, MethodAdapter),
-            "A mended model runs your own model, and so cannot be exported. Use save, and uqhole.load.",
-        )
-        require(not self.sampler.description.elements, "A model of maps cannot be exported. Use save.")
+    def export(self, path: str | Path, example: Any = None) -> Path:
+        """Write an ``.onnx`` model or a ``.pt2`` program that gives all of ``predict``'s numbers.
+
+        The file is first checked against ``predict``, on the ``example``'s rows or else on made-up ones. A
+        network that takes ids or several tensors needs an example.
+        """
         with sampling:
-            return write_program(Path(path).expanduser(), self)
+            return export(Path(path).expanduser(), self, example)

@@ -119,6 +119,10 @@ class Sampler(nn.Module, ABC):
         """Return how far each prepared input lies from familiar values, as [batch, width], if it can tell."""
         return None
 
+    def library(self) -> Any:
+        """Return the adapter of any estimator that it holds and that can be exported with it."""
+        return None
+
     def random_stream(self, batch_index: int) -> AbstractContextManager[None]:
         """Give a test's batch its own random numbers, so that testing repeats and leaves training's alone."""
         return seeded(self.seed, "sample", batch_index, getattr(self, "global_rank", 0), device=self.device)

@@ -15,6 +15,8 @@ from uqhole.adapters.base import SMALLEST_PROBABILITY, blaming
 from uqhole.core.description import Task
 from uqhole.errors import require
 
+NO_VOTE = 1e-3  # the probability that the classes share where none has a vote
+
 
 class LibraryAdapter(ABC):
     """Calls a fitted model as its user would. With ``has_labels``, it has several targets of 0 or 1."""
@@ -24,6 +26,9 @@ class LibraryAdapter(ABC):
     predicts_likeliest = False
     """Whether ``predict`` is known to repeat the work of ``probabilities``. A tuned threshold's does not."""
     takes_new_categories = True
+    counts_votes = False
+    """Whether a probability of 0 says only that a class is rare there, as a tree's does."""
+    gives_margins = gives_variance = has_threshold = False
 
     def __init__(self, model: Any, task: Task | None) -> None:
         self.model, self.name = model, type(model).__name__
@@ -49,8 +54,16 @@ class LibraryAdapter(ABC):
 
     def logits(self, rows: Any) -> np.ndarray:
         """Return the classes' log probabilities, or the labels' log odds."""
-        found = self.probabilities(rows).astype(float)
-        return _logs(found, 2) - _logs(1 - found, 2) if self.has_labels else _logs(found, found.shape[1])
+        return self.logits_of(torch.from_numpy(self.probabilities(rows).astype(float))).numpy()
+
+    def logits_of(self, probabilities: Tensor) -> Tensor:
+        if self.has_labels:
+            return self._logs(probabilities, 2) - self._logs(1 - probabilities, 2)
+        return self._logs(probabilities, probabilities.shape[1])
+
+    def _logs(self, probabilities: Tensor, classes: int) -> Tensor:
+        least = probabilities.clamp(min=SMALLEST_PROBABILITY)
+        return (least.where(probabilities != 0, NO_VOTE / classes) if self.counts_votes else least).log()
 
     def prediction(self, rows: Any) -> Tensor:
         """Return what ``predict`` does, with each class as its place in ``classes``."""
@@ -100,9 +113,3 @@ def of_margins(margins: np.ndarray, are_labels: bool = False) -> np.ndarray:
     """Turn a booster's raw scores into probabilities."""
     margins = margins.astype(float)
     return of_classes(expit(margins)) if are_labels or margins.ndim == 1 else softmax(margins, 1)
-
-
-def _logs(probabilities: np.ndarray, classes: int) -> np.ndarray:
-    # A tree's 0 says only that a class is rare there, so it counts as one in a thousand.
-    floor = np.where(probabilities == 0, 1e-3 / classes, SMALLEST_PROBABILITY)
-    return np.log(np.maximum(probabilities, floor))

@@ -21,6 +21,7 @@ class CatBoostAdapter(SklearnAdapter):
         if self.loss.endswith("CrossEntropy") and not self.classes:
             self.classes = [0, 1]
         self.is_plain = bool(self.classes) and not hasattr(model, "predict_proba")
+        self.counts_votes, self.gives_variance = False, self.loss == "RMSEWithUncertainty"
 
     def predict(self, rows: Any) -> np.ndarray:
         options = {"prediction_type": "Class"} if self.is_plain else {}
@@ -28,10 +29,10 @@ class CatBoostAdapter(SklearnAdapter):
         if self.classes and said.dtype.kind in "OU":  # it spells Booleans out
             places = pd.Index(map(str, self.classes)).get_indexer(pd.Index(said.ravel().astype(str)))
             return np.asarray(self.classes)[places]
-        return said[:, 0] if self.loss == "RMSEWithUncertainty" else said  # the mean, without its variance
+        return said[:, 0] if self.gives_variance else said  # the mean, without its variance
 
     def __call__(self, rows: Any) -> tuple[Tensor, ...]:
-        if self.loss != "RMSEWithUncertainty":
+        if not self.gives_variance:
             return super().__call__(rows)
         mean, variance = torch.as_tensor(self.call(self.model.predict, rows)).split(1, 1)
         return mean, mean[:, 0], variance

@@ -11,14 +11,20 @@ from uqhole.core.description import Task
 from uqhole.errors import require
 
 _BY_PROBABILITY = ("HistGradientBoosting", "GradientBoosting", "RandomForest", "ExtraTrees")
+_BOOSTERS = ("xgboost", "lightgbm", "catboost")
+
+
+def steps_of(model: Any) -> list[Any]:
+    """List what a Pipeline, a search or a frozen model runs in turn. The last gives its outputs."""
+    if isinstance(model, FrozenEstimator):
+        return steps_of(model.estimator)
+    if isinstance(model, Pipeline):
+        return [own for _, step in model.steps if step not in (None, "passthrough") for own in steps_of(step)]
+    return steps_of(model.best_estimator_) if hasattr(model, "best_estimator_") else [model]
 
 
 def last_step(model: Any) -> Any:
-    """Find the estimator whose outputs a Pipeline, a search or a frozen model passes on unchanged."""
-    if isinstance(model, FrozenEstimator):
-        return last_step(model.estimator)
-    inner = model[-1] if isinstance(model, Pipeline) else getattr(model, "best_estimator_", model)
-    return model if inner is model else last_step(inner)
+    return steps_of(model)[-1]
 
 
 class SklearnAdapter(LibraryAdapter):
@@ -30,6 +36,13 @@ class SklearnAdapter(LibraryAdapter):
         kind = type(self.last)
         is_ensemble = kind.__module__.startswith("sklearn.ensemble.")
         self.predicts_likeliest = is_ensemble and kind.__name__.removesuffix("Classifier") in _BY_PROBABILITY
+        has_margins = hasattr(model, "decision_function")
+        has_link = has_margins or kind.__module__.partition(".")[0] in _BOOSTERS
+        # One-versus-one margins belong to pairs of classes.
+        is_paired = getattr(self.last, "decision_function_shape", "") == "ovo"
+        self.gives_margins = has_margins and not (hasattr(model, "predict_proba") or is_paired)
+        self.counts_votes = not (has_link and hasattr(model, "predict_proba"))
+        self.has_threshold = "ThresholdClassifier" in kind.__name__
         self.has_labels = known is not None and len(known) > 0 and not np.isscalar(known[0])
         if self.has_labels:
             require(
@@ -53,9 +66,7 @@ class SklearnAdapter(LibraryAdapter):
         return of_classes(np.asarray(found))
 
     def logits(self, rows: Any) -> np.ndarray:
-        has_margins = hasattr(self.model, "decision_function") and not hasattr(self.model, "predict_proba")
-        # One-versus-one margins belong to pairs of classes.
-        if self.classes and has_margins and getattr(self.last, "decision_function_shape", "") != "ovo":
+        if self.classes and self.gives_margins:
             margins = np.asarray(self.call(self.model.decision_function, rows), float)
             margins = np.stack([-margins, margins], 1) if margins.ndim == 1 else margins
             if margins.shape[1] == len(self.classes):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from uqhole.likelihoods import LIKELIHOODS
 from uqhole.likelihoods.posthoc import PostHoc
@@ -12,12 +13,18 @@ from uqhole.metrics.uncertainty import Scores
 from uqhole.model.decisions.deferral import Classes, ErrorLimit
 
 
+def is_finite(scores: Scores) -> Tensor:
+    """Say which rows have a finite prediction and uncertainty."""
+    return scores["total"].isfinite() & scores["prediction"][:, None].double().isfinite().flatten(1).all(1)
+
+
 def _reasons(scores: Scores, threshold: float | None, outside: np.ndarray) -> np.ndarray:
-    is_finite = (
-        scores["total"].isfinite() & scores["prediction"].isfinite().reshape(len(outside), -1).all(1)
-    ).numpy()
     is_high = scores["novelty"].numpy() > (np.inf if threshold is None else threshold)
-    own = np.where(is_finite, np.where(is_high, "high epistemic uncertainty", ""), "the result is not finite")
+    own = np.where(
+        is_finite(scores).numpy(),
+        np.where(is_high, "high epistemic uncertainty", ""),
+        "the result is not finite",
+    )
     return np.where(outside == "", own, outside)
 
 

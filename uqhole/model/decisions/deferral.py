@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.special import bdtr, bdtrc
+from torch import Tensor
 
 from uqhole.core.description import DataDescription
 from uqhole.errors import listed, require
@@ -44,9 +45,9 @@ def _tally(groups: np.ndarray, count: int) -> np.ndarray:
     return np.bincount(groups[groups >= 0], minlength=count)
 
 
-def _weighted(chance: np.ndarray, odds: list[float], predictions: np.ndarray) -> np.ndarray:
+def _weighted(chance: Any, odds: list[float], predictions: Any) -> Any:
     """Return the chance of error if all classes were as common, so that a common answer must be surer."""
-    scaled = chance * np.take(odds, predictions)
+    scaled = chance * (chance.new_tensor(odds) if isinstance(chance, Tensor) else np.array(odds))[predictions]
     return scaled / (scaled + 1 - chance)
 
 
@@ -192,7 +193,8 @@ class ErrorLimit:
         rows, answered, wrong = (pd.Series(own, index) for own in np.reshape(self.counts or [], (-1, 3)).T)
         return pd.DataFrame({"rows": rows, "answered": answered / rows, "error": wrong / answered})
 
-    def defers(self, chance: np.ndarray, flagged: np.ndarray, predictions: Any = None) -> np.ndarray:
+    def defers(self, chance: Any, flagged: Any, predictions: Any = None) -> Any:
+        """Say which rows are deferred, from arrays or from tensors."""
         chance = chance if self.odds is None else _weighted(chance, self.odds, predictions)
         return flagged | ~(chance <= self.threshold)
 

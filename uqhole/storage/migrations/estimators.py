@@ -21,12 +21,13 @@ def lift_mended_estimator(old: dict[str, Any]) -> dict[str, Any]:
 
 def restore_old_outputs(library: Any, classifies: bool) -> None:
     """Make a ``LibraryAdapter`` give the outputs to which a mend of format 2 was fitted and calibrated."""
+    library.counts_votes = True  # a saturated link's 0 counted as a tree's
     if hasattr(library, "loss") and not classifies:  # whatever CatBoost predicted passed for quantities
-        library.classes, library.loss, library.is_plain = None, "", False
+        library.classes, library.is_plain, library.gives_variance = None, False, False
     if hasattr(library.model, "predict_proba"):
         library.probabilities = partial(_old_probabilities, library)
     elif hasattr(library.model, "decision_function"):  # a one-versus-one last step went unnoticed
-        library.last = library.model
+        library.gives_margins = True
 
 
 def _old_probabilities(library: Any, rows: Any) -> np.ndarray:

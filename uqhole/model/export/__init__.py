@@ -1,0 +1,1 @@
+"""A model as ONNX, or as a ``torch.export`` program, which needs PyTorch alone."""

@@ -1,0 +1,62 @@
+"""Checking an exported file against ``predict``."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import torch
+
+from uqhole.adapters.chunks import Chunk
+from uqhole.core.inputs import joined
+from uqhole.errors import UserError
+from uqhole.metrics.summaries import OWN, UNCERTAINTIES
+from uqhole.model.base import BaseModel
+from uqhole.model.decisions.columns import decision_columns
+from uqhole.model.export.program import Feed, outside
+
+Arrays = Mapping[str, np.ndarray]
+SHARE_OF_RANGE, ROUNDING, NOVELTY = 2e-3, 1e-5, 0.05
+ROWS_A_TIE = 100  # of which one may fall on the other side of a threshold
+
+
+@torch.no_grad()
+def _expected(model: BaseModel, chunk: Chunk) -> dict[str, np.ndarray]:
+    scores, own, is_outside = (
+        model.scores_of(chunk),
+        model.sampler.calibration,
+        outside(model, chunk.raw).numpy(),
+    )
+    decided = decision_columns(scores, own.threshold, np.where(is_outside, "outside", ""), own.posthoc)
+    found = {name.removeprefix(OWN): values.numpy() for name, values in scores.items()}
+    return found | decided | {"flagged": decided["reason"] != "", "outside": is_outside}
+
+
+def require_agreement(
+    model: BaseModel, trials: Sequence[tuple[Feed, Chunk]], run: Callable[[Feed], Arrays]
+) -> None:
+    """Refuse a file whose outputs differ by more than float32 explains.
+
+    Outside the training data only the decisions count, since an estimator may refuse such a row.
+    """
+    found = joined([dict(run(feed)) for feed, _ in trials])
+    expected = joined([_expected(model, chunk) for _, chunk in trials])
+    alone = run({name: values[-1:] for name, values in trials[-1][0].items()})
+    inside = ~expected["outside"]
+    is_tie = np.zeros_like(inside)
+    for name in [name for name, values in found.items() if values.dtype.kind != "f"]:
+        differs = (found[name] != expected[name]).reshape(len(inside), -1).any(1)
+        is_tie |= differs if name in ("flagged", "defer") else differs & inside
+        if is_tie.sum() > len(inside) // ROWS_A_TIE:
+            raise UserError(f"its `{name}` differs from predict's in {differs.sum()} of {len(inside)} rows")
+    rows = inside & ~is_tie
+    for name in [name for name, values in found.items() if values.dtype.kind == "f" and rows.any()]:
+        ours, theirs = found[name][rows], expected[name][rows]
+        finite = np.where(np.isfinite(theirs), theirs, 0)
+        slack = SHARE_OF_RANGE * np.ptp(finite) + ROUNDING * abs(finite).max() + NOVELTY * (name == "novelty")
+        if name in (*UNCERTAINTIES, "risk") or "probabilities" in name:
+            slack += ROUNDING * (np.nanmax(expected["total"][rows]) if name in UNCERTAINTIES else 1)
+        if not np.allclose(ours, theirs, 0, slack, equal_nan=True):
+            raise UserError(
+                f"its `{name}` differs from predict's by up to {np.nanmax(abs(ours - theirs)):.2g}"
+            )
+        if rows[-1] and not np.allclose(alone[name], theirs[-1:], 0, slack, equal_nan=True):
+            raise UserError(f"its `{name}` for a single row differs from predict's")

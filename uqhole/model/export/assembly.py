@@ -1,0 +1,55 @@
+"""The finished ONNX file, and ONNX Runtime to try it."""
+
+import io
+import warnings
+from contextlib import redirect_stdout
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from uqhole.adapters.estimator import EstimatorAdapter
+from uqhole.errors import require
+from uqhole.model.export.columns import ColumnsFront
+from uqhole.model.export.converters import Given, estimator_inputs, join_estimator
+from uqhole.model.export.estimator import EstimatorFront
+from uqhole.model.export.graph import Graph
+from uqhole.model.export.named import NamedInputs
+from uqhole.model.export.program import PREPARED, Feed, Front
+from uqhole.model.export.tracing import Run
+
+
+def assembled(traced: onnx.ModelProto, front: Front, precision: int | None) -> tuple[bytes, Run]:
+    """Add the named inputs to a graph, and any estimator if it is given a ``precision``.
+
+    Returns the file, and a function that runs it.
+    """
+    graph = Graph(traced)
+    named = NamedInputs(graph, front) if isinstance(front, ColumnsFront) else None
+    if precision:
+        assert named and isinstance(front, EstimatorFront)
+        _add_estimator(named, front, precision)
+    content, options = graph.finished().SerializeToString(), onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # its errors are raised too
+    session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+
+    def run(feed: Feed) -> dict[str, np.ndarray]:
+        arrays = {name: values.numpy() for name, values in feed.items()}
+        arrays = named.feed(arrays) if named else arrays
+        found = session.run(None, {value.name: arrays[value.name] for value in session.get_inputs()})
+        return dict(zip((value.name for value in session.get_outputs()), found, strict=True))
+
+    return content, run
+
+
+def _add_estimator(named: NamedInputs, front: EstimatorFront, precision: int) -> None:
+    graph, adapter = named.graph, front.model.adapter
+    require(not front.takes_classes, "it does not always predict its likeliest class")
+    if isinstance(adapter, EstimatorAdapter):
+        require(not adapter.withheld, adapter.withheld)
+        inputs = estimator_inputs(named, adapter)
+    else:  # a run's estimator takes the inputs as the kernel does
+        graph.graph.output.remove(next(value for value in graph.graph.output if value.name == PREPARED))
+        inputs = {"x": Given(PREPARED, int(np.prod(front.model.intake.shape)))}
+    with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
+        join_estimator(graph, front.library, inputs, precision)

@@ -1,0 +1,127 @@
+"""An estimator's own ONNX graph, from its library's converter, joined to the program that mends it."""
+
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+import onnxmltools
+import skl2onnx
+from onnx import helper, numpy_helper
+from onnxmltools.convert.common.data_types import FloatTensorType
+from skl2onnx.algebra.onnx_ops import OnnxEqual, OnnxIsNaN, OnnxWhere
+from skl2onnx.common import data_types
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline
+
+from uqhole.adapters.estimator import EstimatorAdapter
+from uqhole.adapters.libraries import LibraryAdapter
+from uqhole.adapters.libraries.sklearn import steps_of
+from uqhole.errors import require
+from uqhole.model.export.graph import DOUBLE, FLOAT, OPSETS, STRING, Graph
+from uqhole.model.export.named import NamedInputs
+
+VOTES = 1e5  # a forest's shares are rounded to these parts, so that float32 leaves zeros and ties as they are
+TYPES = {
+    STRING: data_types.StringTensorType,
+    FLOAT: data_types.FloatTensorType,
+    DOUBLE: data_types.DoubleTensorType,
+}
+
+
+class Given(NamedTuple):
+    """One of an estimator's inputs: a ``value`` [rows, width] of the graph."""
+
+    value: str
+    width: int = 1
+    is_text: bool = False
+
+
+def estimator_inputs(named: NamedInputs, adapter: EstimatorAdapter) -> dict[str, Given]:
+    """Give the estimator's inputs by name: each column for a ``ColumnTransformer``, or else one matrix."""
+    forms = adapter.saved_schema.columns
+    require(not adapter.features, "its rows are not the graph's inputs")
+    if not forms:
+        return {"x": Given("inputs", named.front.shape[0])}
+    by_name = isinstance(steps_of(adapter.library.model)[0], ColumnTransformer)
+    found = {str(title): named.column(title, form, not by_name) for title, form in forms.items()}
+    columns = {title: Given(own[0], 1, own[1]) for title, own in found.items() if own}
+    if by_name:
+        return columns
+    require(len(columns) == len(found), "it takes columns that the graph has not")
+    return {
+        "x": Given(named.graph.node("Concat", *(own.value for own in columns.values()), axis=1), len(columns))
+    }
+
+
+def join_estimator(graph: Graph, library: LibraryAdapter, inputs: dict[str, Given], precision: int) -> None:
+    """Compute the input ``outputs`` from the estimator's inputs, with its earlier steps at a precision."""
+    *before, last = steps_of(library.model)
+    matrix, width, _ = next(iter(inputs.values()))
+    if before:
+        types = [
+            (name, TYPES[STRING if own.is_text else precision]([None, own.width]))
+            for name, own in inputs.items()
+        ]
+        steps = _of_sklearn(Pipeline([(str(place), step) for place, step in enumerate(before)]), types)
+        values = (
+            own.value if own.is_text else graph.node("Cast", own.value, to=precision)
+            for own in inputs.values()
+        )
+        # The converter respells names that are no identifiers, and keeps their order.
+        matrix = graph.inline(steps, dict(zip((own.name for own in steps.graph.input), values, strict=True)))
+        width = last.n_features_in_
+    own = _of_last_step(last, width)
+    matrix = graph.node("Cast", matrix, to=own.graph.input[0].type.tensor_type.elem_type)
+    said = graph.node("Cast", graph.node("Flatten", graph.inline(own, matrix), axis=1), to=DOUBLE)
+    if library.classes and library.counts_votes and any("Tree" in node.op_type for node in own.graph.node):
+        said = graph.node("Div", graph.node("Round", graph.node("Mul", said, VOTES)), VOTES)
+    declared = next(value for value in graph.graph.input if value.name == "outputs")
+    count = declared.type.tensor_type.shape.dim[1].dim_value
+    graph.connect(graph.columns(said, range(-count, 0)), graph.detach("outputs"))
+
+
+def _impute(scope: Any, operator: Any, container: Any) -> None:
+    """Convert a ``SimpleImputer``. The library's converter takes no float64, and no NaN among words."""
+    (x,), fill, version = operator.inputs, operator.raw_operator.statistics_, container.target_opset
+    if isinstance(x.type, TYPES[STRING]):
+        is_gap = OnnxEqual(x, np.array(["nan"]), op_version=version)
+        fill = fill.astype(str)
+    else:
+        is_gap, fill = OnnxIsNaN(x, op_version=version), fill.astype(data_types.guess_numpy_type(x.type))
+    OnnxWhere(is_gap, fill, x, op_version=version, output_names=operator.outputs).add_to(scope, container)
+
+
+def _of_sklearn(model: Any, types: list[Any]) -> onnx.ModelProto:
+    own = {SimpleImputer: _impute}
+    return skl2onnx.convert_sklearn(model, None, types, target_opset=OPSETS, custom_conversion_functions=own)
+
+
+def _of_last_step(model: Any, width: int) -> onnx.ModelProto:
+    boosters = [("x", FloatTensorType([None, width]))]
+    match type(model).__module__.partition(".")[0]:
+        case "lightgbm":
+            return onnxmltools.convert_lightgbm(model, initial_types=boosters, zipmap=False)
+        case "xgboost":
+            model = deepcopy(model)
+            getattr(model, "get_booster", lambda: model)().feature_names = None  # it goes by position
+            return onnxmltools.convert_xgboost(model, initial_types=boosters)
+        case "catboost":
+            from catboost.utils import convert_to_onnx_object
+
+            return convert_to_onnx_object(model)
+    found = _of_sklearn(model, [("x", TYPES[FLOAT]([None, width]))])
+    return _with_exact_thresholds(found, model) if hasattr(model, "_predictors") else found
+
+
+def _with_exact_thresholds(graph: onnx.ModelProto, boosting: Any) -> onnx.ModelProto:
+    """Make histogram boosting compare in float64, since whole numbers often lie right at its thresholds."""
+    trees, node = [tree.nodes for each in boosting._predictors for tree in each], graph.graph.node[0]
+    own = {attribute.name: attribute for attribute in node.attribute}
+    places = zip(own["nodes_treeids"].ints, own["nodes_nodeids"].ints, strict=True)
+    thresholds = numpy_helper.from_array(np.array([trees[t]["num_threshold"][n] for t, n in places]))
+    node.attribute.remove(own["nodes_values"])
+    node.attribute.append(helper.make_attribute("nodes_values_as_tensor", thresholds))
+    graph.graph.input[0].type.tensor_type.elem_type = DOUBLE
+    return graph

@@ -1,0 +1,92 @@
+"""The front of a mended estimator, which takes that estimator's outputs beside the inputs."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from uqhole.adapters.chunks import Chunk, Observed
+from uqhole.adapters.estimator import EstimatorAdapter
+from uqhole.adapters.libraries import LibraryAdapter
+from uqhole.errors import require
+from uqhole.model.base import BaseModel
+from uqhole.model.export.columns import ColumnsFront
+from uqhole.model.export.program import Feed
+
+
+class EstimatorFront(ColumnsFront):
+    """Reads ``outputs`` [rows, width], which are the estimator's probabilities, margins or quantities.
+
+    If its ``predict`` does not follow from those, as with a tuned threshold, it reads ``classes`` [rows] too.
+    """
+
+    def __init__(self, model: BaseModel, library: LibraryAdapter) -> None:
+        super().__init__(model)
+        self.library, self.dtype = library, torch.float64
+        self.takes_classes = library.has_threshold
+
+    def forward(self, feed: Feed) -> tuple[Chunk, Tensor]:
+        raw, refused = self.raw(feed["inputs"])
+        said = feed["outputs"] * torch.ones(1, dtype=torch.float64)
+        observed = Observed(self.prepared(raw).flatten(1), *self._decoded(said))
+        if self.takes_classes:
+            observed = observed._replace(prediction=feed["classes"])
+        return Chunk(observed, raw), refused | ~said.isfinite().all(1)
+
+    def _decoded(self, said: Tensor) -> tuple[Tensor, ...]:
+        """Give what the library's adapter gives: the outputs, the prediction and any variance."""
+        library = self.library
+        if library.gives_variance:
+            return said[:, :1], said[:, 0], said[:, 1:]
+        if library.has_labels:
+            return library.logits_of(said), (said > 0.5).long()
+        if not library.classes:
+            return said, said.squeeze(1) if said.shape[1] == 1 else said
+        if library.gives_margins:
+            said = torch.cat([-said, said], 1) if said.shape[1] == 1 else said
+            return said, said.argmax(1)
+        return library.logits_of(said), said.argmax(1)
+
+    def _said(self, observed: Observed) -> Tensor:
+        """Undo ``_decoded``."""
+        library, outputs = self.library, observed.outputs
+        if library.gives_variance:
+            return torch.cat([outputs, observed.variance], 1)
+        if library.gives_margins and library.classes:
+            return outputs[:, 1:] if outputs.shape[1] == 2 else outputs
+        return outputs.sigmoid() if library.has_labels else outputs.exp() if library.classes else outputs
+
+    @property
+    def wanted(self) -> str:
+        """What the user is to give as ``outputs``."""
+        library = self.library
+        if library.gives_margins and library.classes:
+            return "decision_function, as [rows, 1] for two classes"
+        return (
+            "probabilities, with a column for each"
+            if library.classes or library.has_labels
+            else "predictions"
+        )
+
+    def chunks(self, example: Any) -> Iterable[Chunk]:
+        adapter = self.model.adapter
+        if not isinstance(adapter, EstimatorAdapter):
+            return (c._replace(x=self.model.sampler.observed(c.x)) for c in super().chunks(example))  # type: ignore[operator]
+        require(
+            example is not None or not adapter.features,
+            "This model was mended with a function as `features`. Give a few rows: export(path, example).",
+        )
+        return adapter.read(adapter.rows_like(self.made_up()) if example is None else example)[1]
+
+    def trials(self, example: Any) -> Iterable[tuple[Feed, Chunk]]:
+        for chunk in (chunks := list(self.chunks(example))):
+            outputs, prediction = chunk.x.outputs, self._decoded(self._said(chunk.x))[1]
+            if self.library.classes:
+                lead = outputs.amax(1) - outputs.gather(1, chunk.x.prediction[:, None])[:, 0]
+                self.takes_classes |= bool((lead > 1e-4).any())
+            elif self.library.has_labels:
+                self.takes_classes |= not prediction.equal(chunk.x.prediction.long())
+        for chunk in chunks:
+            feed = self.feed(chunk) | {"outputs": self._said(chunk.x).double()}
+            yield feed | ({"classes": chunk.x.prediction.long()} if self.takes_classes else {}), chunk

@@ -1,0 +1,81 @@
+"""A table's inputs in ONNX: its numbers as ``inputs``, and its ``categories`` by name."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from uqhole.adapters.schema import ColumnForm
+from uqhole.core.text import fold
+from uqhole.data.tables.columns import RARE
+from uqhole.errors import require
+from uqhole.model.export.columns import NEW_GAP, ColumnsFront
+from uqhole.model.export.graph import DOUBLE, STRING, Graph
+
+
+class NamedInputs:
+    """Gives a graph those two inputs, where it took one matrix with the categories' indices."""
+
+    def __init__(self, graph: Graph, front: ColumnsFront) -> None:
+        self.graph, self.front, self.spellings = graph, front, front.spellings()
+        self.numeric = [name for name in front.order if name not in self.spellings]
+        if not self.spellings:
+            return
+        matrix = graph.detach("inputs")
+        if self.numeric:
+            graph.add_input("inputs", DOUBLE, len(self.numeric))
+        graph.add_input("categories", STRING, len(self.spellings))
+        columns = [
+            graph.coded(self._words(name), self._codes(name), -1)
+            if name in self.spellings
+            else self._numbers(name)
+            for name in front.order
+        ]
+        graph.connect(graph.node("Concat", *columns, axis=1), matrix)
+
+    def _numbers(self, name: str) -> str:
+        return self.graph.columns("inputs", [self.numeric.index(name)])
+
+    def _words(self, name: str) -> str:
+        return self.graph.columns("categories", [list(self.spellings).index(name)])
+
+    def _names(self, name: str) -> list[str]:
+        assert self.front.table
+        each = zip(self.front.table.categories[name], self.spellings[name], strict=True)
+        return [word if word in ("", RARE) else str(spelt) for word, spelt in each]
+
+    def _codes(self, name: str) -> dict[str, float]:
+        assert self.front.table
+        words = (self.front.table.categories[name], self._names(name))
+        return {"": NEW_GAP} | {word: code for own in words for code, word in enumerate(own)}
+
+    def feed(self, feed: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Turn the inputs of the graph as it was into those of the graph as it is."""
+        if not self.spellings:
+            return dict(feed)
+        found, places = dict(feed), {name: place for place, name in enumerate(self.front.order)}
+        matrix = found.pop("inputs")
+        words = [
+            np.array([*self._names(name), ""], object)[matrix[:, places[name]].astype(int)]
+            for name in self.spellings
+        ]
+        numbers = {"inputs": matrix[:, [places[name] for name in self.numeric]]} if self.numeric else {}
+        return found | numbers | {"categories": np.stack(words, 1)}
+
+    def column(self, title: Any, form: ColumnForm, as_code: bool) -> tuple[str, bool] | None:
+        """Give a column [rows, 1] as an estimator takes it, and whether it is text, if the graph has it.
+
+        Categories are strings, unless they are numbers or are wanted ``as_code``.
+        """
+        graph, name = self.graph, fold(title)
+        if name not in self.spellings:
+            return (self._numbers(name), False) if name in self.numeric and form["type"] == "number" else None
+        words, each = self._words(name), zip(self._names(name), self.spellings[name], strict=True)
+        values = {word: own for word, own in each if word not in ("", RARE)}
+        if as_code and form["type"] == "category":
+            values = {str(own): code for code, own in enumerate(form["categories"]) if own is not None}
+        if not any(isinstance(own, str) for own in values.values()):
+            return graph.coded(words, values, np.nan), False
+        require(not as_code, f"its column {title!r} holds words")
+        gap, nan = (np.array([word], object) for word in ("", "None" if form.get("none") else "nan"))
+        return graph.node("Where", graph.node("Equal", words, gap), nan, words), True

@@ -1,0 +1,131 @@
+"""Writing a model that runs without uqhole, once it is seen to agree with ``predict``."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from uqhole.adapters.chunks import Chunk
+from uqhole.adapters.estimator import EstimatorAdapter
+from uqhole.adapters.network import NetworkAdapter
+from uqhole.errors import UserError, notify, require
+from uqhole.model.base import BaseModel
+from uqhole.model.export.agreement import require_agreement
+from uqhole.model.export.columns import ColumnsFront
+from uqhole.model.export.estimator import EstimatorFront
+from uqhole.model.export.network import NetworkFront
+from uqhole.model.export.program import Feed, Front, Program
+from uqhole.model.export.tracing import as_graph, as_program, traced, tracing
+from uqhole.storage.files import replacing
+
+SUFFIXES = (".pt2", ".pt", ".pth", ".zip", "", ".onnx")
+MOST_BATCHES = 8  # of an example, that are checked
+Trials = Sequence[tuple[Feed, Chunk]]
+
+
+def export(path: Path, model: BaseModel, example: Any) -> Path:
+    """Write a model as its path's suffix says."""
+    is_onnx = path.suffix.lower() == ".onnx"
+    require(
+        path.suffix.lower() in SUFFIXES,
+        f"export writes a torch.export program or ONNX, and no {path.suffix} file. "
+        f"Name it {path.stem}.pt2 or {path.stem}.onnx.",
+    )
+    require(
+        not is_onnx or all(map(find_spec, ("onnxscript", "onnxruntime", "skl2onnx", "onnxmltools"))),
+        "ONNX needs more packages. In uqhole's folder, run: pip install '.[onnx]'",
+    )
+    front, targets = _front_of(model), model.sampler.description.targets
+    require(
+        is_onnx or not model.sampler.library(),
+        f"{model.sampler.name} is not PyTorch throughout. Export it as ONNX.",
+    )
+    trials = list(islice(front.trials(example), MOST_BATCHES))
+    require(trials, "The example has no rows.")
+    about = front.about() | {"classes": model.classes} | ({"targets": targets} if targets else {})
+    program, text = Program(model, front, trials[0][0]), json.dumps(about, default=str)
+    with _refusing():
+        if is_onnx:
+            content, why = _checked_graph(model, program, trials, text)
+        else:
+            with tracing(program):
+                content, run = as_program(traced(program, trials[0][0]), text)
+            require_agreement(model, trials, run)
+            why = "a PyTorch program cannot hold it"
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+    if why and isinstance(front, EstimatorFront):
+        classes = ", and the index of its predicted class as `classes`" if front.takes_classes else ""
+        notify(
+            f"The {front.library.name} is not in {path.name}, since {why}. So the file takes its "
+            f"{front.wanted}, as the further input `outputs`{classes}."
+        )
+    return path
+
+
+def _front_of(model: BaseModel) -> Front:
+    method, adapter, scaling = model.sampler, model.adapter, model.intake.scaling
+    require(not method.description.elements, "A model of maps cannot be exported. Use save.")
+    if isinstance(adapter, NetworkAdapter):
+        return NetworkFront(model, adapter)
+    require(
+        method.description.dtypes is None and not (scaling and (scaling.text or scaling.tree)),
+        "export takes a model of numbers or images, and not one of text or of several tensors. "
+        "Serve it with uqhole.load.",
+    )
+    if library := adapter.library if isinstance(adapter, EstimatorAdapter) else method.library():
+        return EstimatorFront(model, library)
+    require(
+        method.capabilities.exports and not method.takes_raw,
+        f"{method.name} is not PyTorch throughout. Serve it with uqhole.load, or export uqhole.mend's model.",
+    )
+    require(
+        model.fixed_draws.takes_batches,
+        f"{method.name} gives a row another result in another batch, or draws random numbers that cannot be "
+        "fixed. Serve it with uqhole.load.",
+    )
+    return ColumnsFront(model)
+
+
+def _first_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # tracing a user's network raises errors of many types
+        raise UserError(
+            f"This model cannot be exported: {_first_line(error)}. Serve it with uqhole.load."
+        ) from error
+
+
+def _checked_graph(model: BaseModel, program: Program, trials: Trials, about: str) -> tuple[bytes, str]:
+    """Return an ONNX file, and why any estimator is not in it."""
+    from uqhole.model.export.assembly import assembled  # which needs the extra
+    from uqhole.model.export.graph import DOUBLE, FLOAT
+
+    with tracing(program):
+        graph = as_graph(traced(program, trials[0][0]), program.names, about)
+
+    def checked(precision: int | None) -> bytes:
+        content, run = assembled(graph, program.front, precision)
+        require_agreement(model, trials, run)
+        return content
+
+    reasons = []
+    # Steps in float64 match scikit-learn's to the bit, but some converters have float32 alone.
+    for precision in (DOUBLE, FLOAT) if isinstance(program.front, EstimatorFront) else ():
+        try:
+            return checked(precision), ""
+        except Exception as error:  # each converter has its own types
+            reasons.append(
+                ("" if isinstance(error, UserError) else "its converter says: ") + _first_line(error)
+            )
+    why = "".join(reasons[-1:])
+    require(not model.sampler.library(), why)  # whose user has no estimator to run
+    return checked(None), why
