@@ -17,6 +17,7 @@ import numpy as np
 import torch
 
 from benchmarks import cases, measure, memory, ours, serving, steps, tables, waiting
+from benchmarks.light import table as light
 from benchmarks.measure import row, table
 from uqhole.data.sources import Reader, default_root
 
@@ -225,6 +226,8 @@ def main() -> None:
         "tables": reading,
         "start": starting,
         "serving": serve,
+        "light": light.serving,
+        "classes": light.many_classes,
         "scaling": scaling,
         "memory": peaks,
         "bo": bo,

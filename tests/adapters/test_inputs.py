@@ -225,3 +225,14 @@ def test_an_unknown_category_is_a_rare_one_once_exported_too():
     model = uqhole.load(uqhole.fit(overrides={"model": "GaussianProcess", "data.dataset": frame}).folder)
     served = model.predict([{"heat": -1.0, "site": "z"}, {"heat": 0.5, "site": "z"}])["prediction"]
     assert exported_predictions(model, [[-1, -1], [0.5, -1]]) == pytest.approx(served.to_numpy(), abs=1e-4)
+
+
+def test_known_categories_are_read_at_once_and_as_the_reader_would(monkeypatch):
+    random = np.random.default_rng(0)
+    x = pd.DataFrame({"room": random.choice(["Lab", "hall ", "Attic"], 90), "b": random.normal(size=90)})
+    x["wing"], x["A"] = pd.Categorical(random.choice(["west", "east"], 90)), random.integers(9, size=90)
+    model, rows = uqhole.Classifier().fit(x, x["b"] > 0).model_, x[["A", "wing", "b", "room"]][::-7]
+    with monkeypatch.context() as patch:
+        patch.setattr("uqhole.data.sources.Reader.read", None)
+        quick = model.predict(rows)
+    pd.testing.assert_frame_equal(quick, model.predict(rows.assign(room=rows["room"].str.upper())))

@@ -117,10 +117,11 @@ def test_onnxruntime_gives_what_the_model_gives(name, target):
     about = json.loads(session.get_modelmeta().custom_metadata_map["uqhole.json"])
     assert about["columns"] == list(frame) and about["categories"] == {"colour": ["Blue", "red"]}
     assert about["classes"] == model.classes
-    numbers, expected = frame.assign(colour=(frame["colour"] == "red") * 1.0).to_numpy(), model.predict(frame)
+    feed = {"inputs": frame.drop(columns="colour").to_numpy(), "categories": frame[["colour"]].to_numpy()}
+    expected = model.predict(frame)
     assert expected["flagged"][4] and not expected["flagged"].all()
     for count in (1, 9):
-        *outputs, flagged = session.run([*NUMBERS, "flagged"], {"inputs": numbers[:count]})
+        *outputs, flagged = session.run([*NUMBERS, "flagged"], {k: v[:count] for k, v in feed.items()})
         assert np.stack(outputs, 1) == pytest.approx(expected[NUMBERS][:count].to_numpy(), rel=1e-3, abs=1e-5)
         assert flagged.tolist() == expected["flagged"][:count].tolist()
 

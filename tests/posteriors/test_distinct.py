@@ -32,13 +32,13 @@ def test_rows_that_are_equal_by_chance_all_count(rates):
     found = uqhole.Classifier().fit(x, y).predict_proba(x)[:, 1]
     assert found.mean() == pytest.approx(y.mean(), abs=0.03)
     one_hot, labels = torch.tensor(pd.get_dummies(x).to_numpy(float)), torch.tensor(y).long()
-    assert not has_copies(RowSample.draw([(one_hot, labels)], 1000, True, 0))
+    assert not has_copies(RowSample.draw([(one_hot, labels)], 1000, 12, 0))
 
 
 def test_copies_are_found_in_a_sample_of_a_stream_and_the_first_of_each_stays():
     x = torch.randn(20_000, 3)
     y, order = (x[:, 0] > 0).long(), torch.cat([torch.arange(20_000), torch.randperm(20_000)])
     batches = list(zip(x[order].split(777), y[order].split(777), strict=True))
-    assert has_copies(RowSample.draw(batches, 3000, True, 0))
-    assert not has_copies(RowSample.draw([(x, y)], 3000, True, 0))
+    assert has_copies(RowSample.draw(batches, 3000, 12, 0))
+    assert not has_copies(RowSample.draw([(x, y)], 3000, 12, 0))
     assert torch.equal(torch.cat([part for part, _ in without_copies(batches)]), x)

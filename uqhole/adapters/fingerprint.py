@@ -1,6 +1,7 @@
 """A cheap sign that an estimator is as it was, which spares a call of it."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from types import FunctionType, MethodType
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 WATCHED_VALUES = 1024  # of each array or container
-_PACKAGES = ("builtins", "numpy", "scipy", "sklearn")
+_PACKAGES = ("builtins", "functools", "numpy", "scipy", "sklearn")
 _CONSTANTS = {type(None), bool, int, float, str}
 
 
@@ -47,6 +48,8 @@ def _contents(part: Any) -> Any:
         return part.flat if part.dtype == object else ()
     if isinstance(part, list | tuple):
         return part
+    if isinstance(part, partial):
+        return part.func, part.args, part.keywords
     if isinstance(part, type):
         return ()
     return (part if isinstance(part, dict) else getattr(part, "__dict__", {})).values()

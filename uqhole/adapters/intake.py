@@ -24,6 +24,7 @@ from uqhole.data.preprocessing import InputScaling
 from uqhole.data.readers import images
 from uqhole.data.readers.in_memory import as_array, as_rows, as_source, is_data
 from uqhole.data.sources import Reader, default_root
+from uqhole.data.tables.columns import RARE
 from uqhole.data.tables.frames import are_texts, as_frame, as_record, is_frame, is_record
 from uqhole.data.tables.table import LARGEST, is_table
 from uqhole.errors import listed, require
@@ -116,29 +117,44 @@ class Intake:
         return examples
 
     @cached_property
-    def _number_titles(self) -> list[str] | None:
-        """List a table's inputs in the model's order, if all are plain numbers with no codes for gaps."""
-        own = self.reader.columns
-        if not own or own.categories or own.dates or own.durations or own.texts or not own.titles:
-            return None
-        return None if self.reader.style.missing else [own.titles[name] for name in own.numeric]
+    def _plain_columns(self) -> dict[str, dict[str, int] | None]:
+        """Give a table's inputs in the model's order, if all are numbers or categories, with no gap codes.
 
-    def _plain_numbers(self, inputs: Any) -> Examples | None:
-        """Read a frame of those very columns, as numbers, without the reader's work on each column."""
-        if not (isinstance(inputs, pd.DataFrame) and len(inputs) and (titles := self._number_titles)):
+        A column of categories has the code of each word as training spelt it.
+        """
+        own = self.reader.columns
+        if not own or own.dates or own.durations or own.texts or not own.titles or self.reader.style.missing:
+            return {}
+        found: dict[str, Any] = {own.titles[name]: None for name in own.numeric}
+        for name, words in own.categories.items():
+            each = enumerate(zip(words, own.spellings.get(name, ()), strict=False))
+            found[own.titles[name]] = {
+                cell: code for code, (word, cell) in each if isinstance(cell, str) and word not in ("", RARE)
+            }
+        return found
+
+    def _plain_rows(self, inputs: Any) -> Examples | None:
+        """Read a frame of those very columns and words without the reader's work on each column."""
+        if not (isinstance(inputs, pd.DataFrame) and len(inputs) and (columns := self._plain_columns)):
             return None
         places = {title: place for place, title in enumerate(inputs.columns.tolist())}
-        are_plain = all(
-            isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in set(inputs.dtypes.array)
-        )
-        if not (are_plain and inputs.shape[1] == len(titles) and places.keys() == set(titles)):
+        if inputs.shape[1] != len(columns) or places.keys() != columns.keys():
             return None
-        values = inputs.to_numpy(np.float64).take([places[title] for title in titles], axis=1)
-        return None if (abs(values) > LARGEST).any() else Examples(torch.from_numpy(values), None)
+        kinds, numeric = inputs.dtypes.tolist(), [places[t] for t, codes in columns.items() if codes is None]
+        if not all(isinstance(kinds[place], np.dtype) and kinds[place].kind in "iuf" for place in numeric):
+            return None
+        numbers = inputs if len(numeric) == len(columns) else inputs.take(numeric, axis=1)
+        values = [numbers.to_numpy(np.float64)[:, numeric if numbers is inputs else slice(None)]]
+        for title, codes in columns.items():
+            if codes is not None:
+                cells = inputs[title].tolist()
+                values.append(np.array([codes.get(c, np.inf) if type(c) is str else np.inf for c in cells]))
+        raw = np.ascontiguousarray(np.column_stack(values))
+        return None if (abs(raw) > LARGEST).any() else Examples(torch.from_numpy(raw), None)
 
     def _examples(self, inputs: Any) -> Examples:
-        if (numbers := self._plain_numbers(inputs)) is not None:
-            return numbers
+        if (rows := self._plain_rows(inputs)) is not None:
+            return rows
         if self.scaling and (self.encoder or self.scaling.pixels) and (pictures := self._pictures(inputs)):
             return images.read_each(pictures, self.reader.side, self.reader.interpolation)
         if not isinstance(inputs, str | Path):

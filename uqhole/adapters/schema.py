@@ -161,6 +161,8 @@ class Schema:
         """Give a frame its training categories, and put it in the estimator's container."""
         frame = frame.copy(deep=False)
         for title in (title for title in frame if self.columns[title]["type"] == "category"):
+            if _is_as_trained(frame[title].dtype, self.columns[title]):
+                continue
             known = pd.Index(_categories_for(frame[title], self.columns[title], keeps_new))
             codes = known.get_indexer(frame[title].astype(object))
             frame[title] = pd.Categorical.from_codes(codes, known, self.columns[title]["ordered"])
@@ -184,6 +186,11 @@ class Schema:
         """Put numbers that came in another container into the estimator's kind of array."""
         values = in_type(as_array(values).astype(float), self.dtype)
         return sparse.csr_matrix(values) if self.container == "sparse" else values
+
+
+def _is_as_trained(dtype: Any, entry: ColumnForm) -> bool:
+    is_same = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered == entry["ordered"]
+    return is_same and dtype.categories.tolist() == entry["categories"]
 
 
 def _categories_for(column: pd.Series, entry: ColumnForm, keeps_new: bool) -> list[Any]:

@@ -20,6 +20,7 @@ class Sampled(NamedTuple):
         mask: For tokens, false at padding, as [batch, tokens].
         distance: How far the features of each image or text, as a whole, lie from the training examples'.
         epistemic: For classes, a closed form of the mutual information [batch], in nats.
+        centre: If one sample stands for the mean probabilities of many, their mean logits [batch, classes].
     """
 
     samples: Tensor
@@ -31,6 +32,7 @@ class Sampled(NamedTuple):
     mask: Tensor | None = None
     distance: Tensor | None = None
     epistemic: Tensor | None = None
+    centre: Tensor | None = None
 
     def like(self, other: Tensor) -> "Sampled":
         """Give the samples the device and the precision of another tensor."""

@@ -42,10 +42,16 @@ def matched_logits(log_target: Tensor, moves: Tensor) -> Tensor:
     This is Sinkhorn's iteration: each class is scaled by its target over its mean probability.
     """
     weights = (moves - moves.amax(-1, keepdim=True)).clamp(min=-600).exp().transpose(0, 1).contiguous()
-    target, ratios = log_target.exp()[..., None], torch.ones_like(log_target)[..., None]
+    return log_target + matching_ratios(log_target.exp(), weights).log()
+
+
+def matching_ratios(target: Tensor, weights: Tensor) -> Tensor:
+    """Find what multiplies the target [rows, classes], given exp(moves) as [rows, samples, classes]."""
+    target, across = target[:, None], weights.mT
+    ratios = torch.ones_like(target)
     for _ in range(MATCHING_STEPS):
-        ratios = 1 / (weights.mT @ (1 / (weights @ (target * ratios))) / len(moves))
-    return log_target + ratios[..., 0].log()
+        ratios = weights.shape[1] / (((target * ratios) @ across).reciprocal() @ weights)
+    return ratios[:, 0]
 
 
 def baseline_scores(logits: Tensor) -> Scores:

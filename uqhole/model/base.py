@@ -97,9 +97,13 @@ class BaseModel:
     def level_of(self, chunk: Chunk) -> Level | None:
         return self.preparation.level(chunk.raw) if self.preparation else None
 
-    def sampled(self, chunk: Chunk) -> Sampled:
+    def samples_of(self, chunk: Chunk) -> Sampled:
         """Draw a chunk's samples, at the level of any trend."""
         return draw_at(self.level_of(chunk), self.draw, chunk.x, self.sampler)
+
+    def sampled(self, chunk: Chunk) -> Sampled:
+        """Give what a chunk is scored by: its samples, or a summary of them."""
+        return self.sampler.summary(chunk.x) or self.samples_of(chunk)
 
     def _parts(
         self, inputs: Any, y: Any, wanted: Wanted, takes_new: bool = False, name: str = "batch"

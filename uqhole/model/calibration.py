@@ -169,7 +169,9 @@ def calibrate(
     sampler: Sampler, held_out: Iterable[Batch], plan: PostHocPlan | None = None, labelled: bool = True
 ) -> None:
     """Calibrate on batches that can be gone through twice. Without labels, only the threshold is set."""
-    calibrator = Calibrator(Scorer(sampler), plan, labelled)
+    calibrator = Calibrator(
+        Scorer(sampler, lambda x: sampler.summary(x) or sampler.sampled(x)), plan, labelled
+    )
     calibrator.start(held_out)
     with torch.no_grad(), evaluating(sampler):
         for batch in held_out:

@@ -38,6 +38,7 @@ from uqhole.posteriors.elements import USUAL_POINTS
 from uqhole.storage.spool import Spool
 
 TABLE_POINTS, NETWORK_POINTS, POINTS_A_CLASS = 1000, 500, 10
+MOST_USUAL_POINTS = 2000
 
 
 def mend(
@@ -81,7 +82,7 @@ def mend(
         conformal_per_class: Give that coverage within each class, and not only on average.
         samples: The number of functions that are drawn from the posterior.
         inducing: The most points that span the kernel: by default 1,000, or 500 for a network's features, and
-            at least 10 a class; or 200 for pixels and tokens.
+            10 a class up to 2,000; or 200 for pixels and tokens.
         keep_rows: Let the saved model hold training data: take rows for those points, and store an estimator
             even if it holds rows or rare texts.
         seed: Draws the points and the functions.
@@ -117,10 +118,8 @@ def mend(
             "ignore_label is for a network with an output for each pixel or token. Leave it out.",
         )
         on_features = isinstance(subject, NetworkAdapter) and subject.features != INPUTS
-        usual = min(
-            max(NETWORK_POINTS if on_features else TABLE_POINTS, POINTS_A_CLASS * len(subject.classes or ())),
-            4000,
-        )
+        for_classes = min(POINTS_A_CLASS * len(subject.classes or ()), MOST_USUAL_POINTS)
+        usual = max(NETWORK_POINTS if on_features else TABLE_POINTS, for_classes)
         options = {
             "on": "features" if on_features else "inputs",
             "inducing": (USUAL_POINTS if subject.elements else usual) if inducing is None else inducing,

@@ -141,7 +141,7 @@ class Model(BaseModel):
     def sample(self, inputs: Any) -> Tensor:
         """Draw [samples, examples, outputs]: logits, or predictions in the target's units."""
         require(not self.sampler.description.elements, "This model keeps no samples of its maps. Use maps.")
-        samples = torch.cat([self.sampled(chunk).samples for chunk in self.adapter.read(inputs)[1]], dim=1)
+        samples = torch.cat([self.samples_of(chunk).samples for chunk in self.adapter.read(inputs)[1]], dim=1)
         return self.sampler.scoring.export(samples).detach()[..., : self.sampler.outputs]
 
     def scores(self, inputs: Any) -> Scores:

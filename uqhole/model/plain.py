@@ -20,7 +20,7 @@ from uqhole.metrics.flags import FLAGGED_SHARE, threshold_of
 from uqhole.metrics.novelty import novelty, tail_of
 from uqhole.model.sampler import Sampler
 from uqhole.posteriors.elements import summaries_of
-from uqhole.posteriors.mend import new_mend
+from uqhole.posteriors.mend import Mend, new_mend
 from uqhole.posteriors.readout import process_sampler
 from uqhole.storage.checkpoints import Checkpoint
 
@@ -107,15 +107,25 @@ class Mended(Mending):
 
     def _score_spared(self) -> None:
         spared, calibration = self.posterior.spared(), self.calibration
-        if not spared or spared.unexplained is None or len(spared.unexplained) < FEWEST_FOR_THRESHOLD:
+        if (
+            not spared
+            or (unexplained := spared.unexplained) is None
+            or len(unexplained) < FEWEST_FOR_THRESHOLD
+        ):
             return
         # The model is surer of its training rows than of new ones, so only the posterior's variance compares.
-        calibration.tails = {"unexplained": tail_of(spared.unexplained)}
-        levels = novelty({"unexplained": spared.unexplained}, calibration.tails)
+        calibration.tails = {"unexplained": tail_of(unexplained)}
+        levels = novelty({"unexplained": unexplained}, calibration.tails)
         calibration.threshold = threshold_of(levels, torch.zeros_like(levels, dtype=torch.bool))
-        samples = self._with_noise(spared.samples, torch.ones_like(spared.samples[0]))
-        calibration.left_out = self.scoring.scores(samples, None)["epistemic"].sort().values.tolist()
-        calibration.left_out_unexplained = spared.unexplained.sort().values.tolist()
+        spared = spared._replace(samples=self._with_noise(spared.samples, torch.ones_like(spared.samples[0])))
+        calibration.left_out = self.scoring.rows(spared, None)["epistemic"].sort().values.tolist()
+        calibration.left_out_unexplained = unexplained.sort().values.tolist()
+
+    def summary(self, x: Observed) -> Sampled | None:
+        if not (isinstance(self.posterior, Mend) and self.posterior.summarises):
+            return None
+        found = self.posterior.summary_around(x.features, self.observe(x)[1].samples)
+        return found._replace(prediction=x.prediction if self.posterior.keeps_prediction else None)
 
     def observe(self, x: Observed) -> tuple[Tensor, Sampled]:
         samples = self._with_noise(self.baseline(x).double()[None], x.variance)

@@ -82,6 +82,10 @@ class Sampler(nn.Module, ABC):
         """Draw the samples, along with the prediction of any trained model that they surround."""
         return Sampled(self.sample(x))
 
+    def summary(self, x: Inputs) -> Sampled | None:
+        """Give what scores as the samples do, if there is a quicker way to that."""
+        return None
+
     @property
     def scoring(self) -> TaskLikelihood:
         """The likelihood that scores what is ``sampled``. A plugin's own only reads its outputs."""

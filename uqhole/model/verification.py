@@ -18,7 +18,7 @@ def verify(model: BaseModel, trial: ReferenceRows) -> None:
     """Refuse a mend that changes a prediction, or for which a row alone is not that row in a batch."""
     name, chunks = model.adapter.name, list(trial.read(slice(None)))
     together = Observed(*joined([chunk.x[:3] for chunk in chunks]))
-    found = torch.cat([model.draw(chunk.x).prediction for chunk in chunks])  # type: ignore[misc]
+    found = torch.cat([model.sampled(chunk).prediction for chunk in chunks])  # type: ignore[misc]
     differs = _differs(found, trial.prediction, trial.prediction, trial.rounding, 0)
     if differs.any():
         row = int(differs.int().argmax())

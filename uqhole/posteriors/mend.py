@@ -30,14 +30,17 @@ from uqhole.likelihoods import LIKELIHOODS
 from uqhole.metrics.uncertainty import in_float64, log_mean_of, matched_logits
 from uqhole.posteriors.elements import ElementMend
 from uqhole.posteriors.logarithm import OnLogScale, log_origin, to_log_scale
+from uqhole.posteriors.paths import halves
 from uqhole.posteriors.prior import paired_noise
 from uqhole.posteriors.process import Moments, ProcessOptions
 from uqhole.posteriors.readout import LabelCost, ProcessSampler
+from uqhole.posteriors.summary import summary_of
 from uqhole.posteriors.views import OneTarget
 
 SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
 GAINS = [2 ** (step / 4) for step in range(-8, 9)]
 USUAL_SHARE = 0.5
+MANY_CLASSES = 32
 FAMILIAR = 0.95  # the share of familiar rows whose probabilities are kept exactly
 PRICE = 2.0  # in nats, of choosing a share and a gain on the rows that judge them
 POWER = 0.25
@@ -87,6 +90,8 @@ class Mend(ProcessSampler):
             return None
         (moments, model), random = self._spared, generator(self.options.seed, "left out")
         noise = paired_noise(self.options.samples, self.options.outputs, random)
+        if self.summarises:
+            return self._summary(moments, noise[: len(noise) // 2].expand(len(moments.mean), -1, -1), model)
         return Sampled(self._samples(moments, noise[:, None], model), None, self.unexplained(moments))
 
     def calibrate(self, held_out: Iterable[Batch]) -> None:
@@ -118,6 +123,31 @@ class Mend(ProcessSampler):
             samples = torch.cat([samples, model[..., 1:].mean(0).to(samples).expand_as(samples)], -1)
         return Sampled(samples, None, self.unexplained(moments), None if has_own_noise else noise)
 
+    @property
+    def summarises(self) -> bool:
+        """Whether ``summary_around`` applies, and is much quicker than drawing the samples."""
+        return (
+            (self.options.classes or 0) >= MANY_CLASSES and self.options.samples % 2 == 0 and not self.scale
+        )
+
+    def summary_around(self, features: Tensor, model: Tensor) -> Sampled:
+        """Give one sample and its mutual information, which are scored as ``sampled_around``'s would be."""
+        moments, functions, _ = self.functions(features)
+        return self._summary(moments, halves(functions, self.options.samples, self.options.outputs), model)
+
+    def _summary(self, moments: Moments, halves: Tensor, model: Tensor) -> Sampled:
+        centre, matched = _log_mean(model), self._kept_std(moments)
+        if not self["kept_variance"] > 0:
+            centre, matched = self["gain"] * self._blend(moments, self._outputs(model), self["share"]), None  # type: ignore[assignment]
+        found = summary_of(centre, self._variance(moments).sqrt(), halves, matched)
+        return found._replace(unexplained=self.unexplained(moments))
+
+    def _kept_std(self, moments: Moments) -> Tensor:
+        # A less familiar row has the rest of its variance added, which flattens its probabilities.
+        return self._variance(
+            moments._replace(variance=moments.variance.minimum(self["kept_variance"]))
+        ).sqrt()
+
     def _samples(self, moments: Moments, deviations: Tensor, model: Tensor) -> Tensor:
         outputs, variance = self._outputs(model).to(moments.mean.device), self._variance(moments)
         if not self.options.classes:
@@ -131,8 +161,7 @@ class Mend(ProcessSampler):
             return Moments(outputs, variance).samples(deviations)
         centre, kept = self["gain"] * self._blend(moments, outputs, self["share"]), self["kept_variance"]
         if torch.compiler.is_exporting() or kept > 0:
-            # A less familiar row has the rest of its variance added, which flattens its probabilities.
-            moves = self._variance(moments._replace(variance=moments.variance.minimum(kept))).sqrt()[:, None]
+            moves = self._kept_std(moments)[:, None]
             centre = matched_logits(_log_mean(model).to(centre.device), moves * deviations).where(
                 kept > 0, centre
             )

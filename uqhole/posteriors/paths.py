@@ -9,6 +9,11 @@ def functions_for(samples: int, outputs: int) -> int:
     return max(samples // 2, outputs)
 
 
+def halves(functions: Tensor, samples: int, outputs: int) -> Tensor:
+    """View the values [rows, functions] as the first half of the ``deviations``, unscaled and rows first."""
+    return functions.repeat(1, 2).unfold(1, outputs, 1)[:, : samples // 2]
+
+
 def deviations(functions: Tensor, samples: int, outputs: int) -> Tensor:
     """Turn the values [rows, functions] of draws with a mean of 0 into [samples, rows, outputs].
 

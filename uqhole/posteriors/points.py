@@ -30,8 +30,8 @@ class RowSample:
     count: int
 
     @classmethod
-    def draw(cls, batches: Pairs, size: int, by_class: bool, seed: int) -> "RowSample":
-        """Draw the sample in one pass. It does not depend on how the rows are batched."""
+    def draw(cls, batches: Pairs, size: int, of_each: int, seed: int) -> "RowSample":
+        """Draw it in one pass, with as many rows ``of_each`` class. The rows' batches do not change it."""
         random, count = np.random.default_rng(seed), 0
         held: list[tuple[Tensor, ...]] = []
 
@@ -39,8 +39,8 @@ class RowSample:
             x, y, rows, turns = (torch.cat(parts) for parts in zip(*held, strict=True))
             order = turns.argsort()
             kept = torch.arange(len(order)) < size
-            if by_class:
-                kept |= _rank_in_class(y[order]) < OF_EACH_CLASS
+            if of_each:
+                kept |= _rank_in_class(y[order]) < of_each
             return tuple(part[order[kept]] for part in (x, y, rows, turns))
 
         waiting = 0

@@ -22,7 +22,7 @@ from uqhole.posteriors.matern import distances, matern, spectrum, waves
 from uqhole.posteriors.metric import likeliest_metric
 from uqhole.posteriors.noise import noise_factor, noise_weights
 from uqhole.posteriors.paths import deviations, functions_for
-from uqhole.posteriors.points import RowSample, means_of_three, rows_as_points
+from uqhole.posteriors.points import OF_EACH_CLASS, RowSample, means_of_three, rows_as_points
 
 EVIDENCE_ROWS, LEFT_OUT_ROWS = 600, 1000
 MOST_POINTS, MOST_SAMPLED = 8000, 6000
@@ -121,12 +121,17 @@ class ProcessPosterior(ExactBuffers):
 
         The deviations have the posterior's correlations.
         """
+        moments, functions, noise = self.functions(z)
+        return moments, deviations(functions, self.options.samples, self.options.outputs), noise
+
+    def functions(self, z: Tensor) -> tuple[Moments, Tensor, Tensor | None]:
+        """Return the same, with the draws [rows, functions] that the deviations are made of."""
         x = self.embedded(z)
         kernel = matern(distances(x, self["points"]))
         # A prior draw, less what the data would teach it: pathwise conditioning (Wilson et al., 2020).
         functions = waves(x, self["frequencies"]) @ self["prior_weights"] + kernel @ self["corrections"]
         noise = noise_factor(kernel, self["noise_weights"]) if "noise_weights" in self else None
-        return self._moments(kernel), deviations(functions, self.options.samples, self.options.outputs), noise
+        return self._moments(kernel), functions, noise
 
     def gaps(self, z: Tensor) -> Tensor:
         """Return how far each number lies from the nearest inducing point's, squared, as [rows, width]."""
@@ -162,7 +167,8 @@ class ProcessPosterior(ExactBuffers):
         """
         options, device = self.options, self.get_buffer("placed").device
         size = max(min(3 * options.inducing, MOST_SAMPLED), 3 * options.inducing // 2, LEFT_OUT_ROWS)
-        how = size, bool(options.classes), derive_seed(options.seed, "rows")
+        of_each = min(max(size // (2 * options.outputs), 3), OF_EACH_CLASS) if options.classes else 0
+        how = size, of_each, derive_seed(options.seed, "rows")
         sample = RowSample.draw(batches, *how)
         require(
             sample.x.isfinite().all(),

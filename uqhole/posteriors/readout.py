@@ -16,6 +16,7 @@ from uqhole.posteriors.process import LeftOut, Moments, ProcessOptions, ProcessP
 USUAL_POINTS, POINTS_A_CLASS, MOST_USUAL_POINTS = 2000, 30, 4500
 LOGIT_SCALE = 3.0  # a logit's standard deviation far from the data
 TEMPERATURES = [2 ** (step / 4) for step in range(-8, 27)]
+SPAN = 30  # of the logits, beyond which a class is as good as ruled out
 TRIAL_SAMPLES, MOST_TRIAL_VALUES = 32, 20_000  # the latter in rows times classes
 
 
@@ -72,22 +73,33 @@ class LabelCost:
         # Platt's smoothing, which matters only while few errors show how often the next row may be wrong.
         errors = int((logits.cpu()[self.rows].argmax(1) != labels).sum())
         doubt = 1 / (len(labels) + 2) / (1 + errors)
-        self.targets = (1 - doubt) * nn.functional.one_hot(labels, classes).T + doubt / classes
-        self.noise = paired_noise(TRIAL_SAMPLES, classes, generator("trial")).float()[..., None]
+        self.targets = (1 - doubt) * nn.functional.one_hot(labels, classes) + doubt / classes
+        self.noise = paired_noise(TRIAL_SAMPLES, classes, generator("trial")).float()
 
     def each(self, moments: Moments, factor: float) -> Tensor:
         """Return each row's NLL when the mean is multiplied by a factor."""
+        return self._each(*self._parts(moments), factor)
+
+    def _parts(self, moments: Moments) -> tuple[Tensor, Tensor]:
+        """Give the mean, and exp(moves) as [rows, samples, classes], which no factor changes."""
         mean, variance = (part.cpu()[self.rows].float() for part in moments)
-        # Rows last, because reducing over a short last axis is several times slower.
-        logits = torch.addcmul(factor * mean.T.contiguous(), variance.sqrt(), self.noise)
-        each = logits.sub_(logits.amax(1, keepdim=True)).clamp_(min=-30).exp_()
-        return -(self.targets * (each / each.sum(1, keepdim=True)).mean(0).log()).sum(0)
+        return mean, _exponentials(variance.sqrt()[:, None, None] * self.noise)
+
+    def _each(self, mean: Tensor, weights: Tensor, factor: float) -> Tensor:
+        own = _exponentials(factor * mean)[:, None]
+        probabilities = own * ((own @ weights.mT).reciprocal() @ weights) / TRIAL_SAMPLES
+        return -(self.targets * probabilities[:, 0].clamp(min=math.exp(-SPAN)).log()).sum(1)
 
     def best_factor(self, moments: Moments, factors: list[float], pull: float = 0) -> tuple[float, float]:
         """Find the least total NLL with the mean times a factor, plus pull · log² factor; and that factor."""
+        parts = self._parts(moments)
 
         def cost(factor: float) -> tuple[float, float]:
-            return float(self.each(moments, factor).sum()) + pull * math.log(factor) ** 2, factor
+            return float(self._each(*parts, factor).sum()) + pull * math.log(factor) ** 2, factor
 
         index = factors.index(min(map(cost, factors[::4]))[1])
         return min(map(cost, factors[max(index - 3, 0) : index + 4]))
+
+
+def _exponentials(logits: Tensor) -> Tensor:
+    return logits.sub_(logits.amax(-1, keepdim=True)).clamp_(min=-40).exp_()  # two multiply within float32

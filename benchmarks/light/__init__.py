@@ -1,0 +1,1 @@
+"""Starting, serving and many classes, each beside the release that it is set against."""
