@@ -227,6 +227,7 @@ def main() -> None:
         "start": starting,
         "serving": serve,
         "light": light.serving,
+        "streaming": light.streaming,
         "classes": light.many_classes,
         "scaling": scaling,
         "memory": peaks,

@@ -33,10 +33,10 @@ class LazyImages(Dataset):
         return (pattern + 0.1 * torch.rand(())).repeat(1, 1, 128), self.targets[row]
 
 
-def peak_of(command: list[str]) -> tuple[float, float]:
+def peak_of(command: list[str], folder: Path | None = None) -> tuple[float, float]:
     """The most megabytes that a command and its workers hold together, shared pages once; and its seconds."""
     started, peak = time.perf_counter(), 0
-    process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
             family = [p.memory_full_info() for p in [process, *process.children(recursive=True)]]

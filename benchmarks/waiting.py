@@ -16,7 +16,7 @@ import uqhole
 from benchmarks.measure import row, table
 from uqhole.data.sources import default_root
 
-RELEASE = "ee7e99d"
+RELEASE = "87f64e9"
 COMMANDS = {
     "`check` on diabetes": ["check", "diabetes"],
     "`check` on Titanic": ["check", str(default_root() / "tables/titanic.csv"), "--target", "survived"],
@@ -24,10 +24,11 @@ COMMANDS = {
 }
 
 
-def released(scratch: Path) -> Path:
-    if not (tree := scratch / "release").exists():
-        with tarfile.open(fileobj=io.BytesIO(subprocess.check_output(["git", "archive", RELEASE]))) as files:
+def released(scratch: Path, commit: str = RELEASE) -> Path:
+    if not (tree := scratch / commit).exists():
+        with tarfile.open(fileobj=io.BytesIO(subprocess.check_output(["git", "archive", commit]))) as files:
             files.extractall(tree, filter="data")
+        compileall.compile_dir(tree / "uqhole", quiet=1)
     return tree
 
 
@@ -56,8 +57,7 @@ def decided(folder: Path) -> str:
 
 def commands(options, scratch: Path) -> None:
     trees, firsts = (Path.cwd(), released(scratch)), {}
-    for tree in trees:
-        compileall.compile_dir(tree / "uqhole", quiet=1)
+    compileall.compile_dir("uqhole", quiet=1)
     table("Case", "uqhole", f"Commit {RELEASE}", "Speed-up", "Tests decided, now and then")
     for place, (name, words) in enumerate(COMMANDS.items()):
         if options.case not in name:

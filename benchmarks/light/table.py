@@ -9,18 +9,11 @@ import time
 from pathlib import Path
 
 from benchmarks.measure import row, table
+from benchmarks.memory import CASES, peak_of
+from benchmarks.waiting import RELEASE, released
 
 REPOSITORY, JOBS = Path(__file__).parents[2], Path(__file__).with_name("jobs.py")
-RELEASE, FIRST_RELEASE = "87f64e9", "ee7e99d"
-
-
-def checkout(commit: str, scratch: Path) -> Path:
-    if not (folder := scratch / commit).exists():
-        folder.mkdir()
-        archive = subprocess.check_output(["git", "archive", commit, "uqhole"], cwd=REPOSITORY)
-        subprocess.run(["tar", "x"], input=archive, cwd=folder, check=True)
-        subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
-    return folder
+LEANEST = "ee7e99d"  # the commit whose streaming took the least memory
 
 
 def job(tree: Path, *words: object) -> dict[str, float]:
@@ -44,7 +37,7 @@ def cost(figures: dict[str, float]) -> str:
 
 
 def serving(options, scratch: Path) -> None:
-    old, ours, theirs = checkout(RELEASE, scratch), scratch / "ours", scratch / "theirs"
+    old, ours, theirs = released(scratch), scratch / "ours", scratch / "theirs"
     job(REPOSITORY, "save", ours), job(old, "save", theirs)
     starts = (REPOSITORY, "from_onnx", ours), (REPOSITORY, "torch_alone")
     starts += (REPOSITORY, "from_load", ours), (old, "from_load", theirs)
@@ -57,7 +50,7 @@ def serving(options, scratch: Path) -> None:
 
 
 def many_classes(options, scratch: Path) -> None:
-    trees = {"uqhole": REPOSITORY, RELEASE: checkout(RELEASE, scratch)}
+    trees = {"uqhole": REPOSITORY, RELEASE: released(scratch)}
     table("1,000 classes", "Mend", "Predict", "Peak memory", "AUROC for unseen classes")
     for name, tree in trees.items():
         own = job(tree, "many_classes")
@@ -68,3 +61,13 @@ def many_classes(options, scratch: Path) -> None:
             f"{own['megabytes']:,.0f} MB",
             f"{own['auroc']:.3f}",
         )
+
+
+def streaming(options, scratch: Path) -> None:
+    table("A streamed Dataset", "Peak memory", "Time")
+    arguments = CASES["a Dataset with random transforms"](scratch, 1)[1]
+    for name, tree in {"uqhole": REPOSITORY, LEANEST: released(scratch, LEANEST)}.items():
+        peak, seconds = peak_of(
+            [sys.executable, "-m", "uqhole", *arguments, "--out", f"{scratch}/{name}.run"], tree
+        )
+        row(name, f"{peak:,.0f} MB", f"{seconds:.0f} s")

@@ -229,7 +229,7 @@ def test_an_unknown_category_is_a_rare_one_once_exported_too():
 
 def test_known_categories_are_read_at_once_and_as_the_reader_would(monkeypatch):
     random = np.random.default_rng(0)
-    x = pd.DataFrame({"room": random.choice(["Lab", "hall ", "Attic"], 90), "b": random.normal(size=90)})
+    x = pd.DataFrame({"room": random.choice(["Lab", "hall", "Attic"], 90), "b": random.normal(size=90)})
     x["wing"], x["A"] = pd.Categorical(random.choice(["west", "east"], 90)), random.integers(9, size=90)
     model, rows = uqhole.Classifier().fit(x, x["b"] > 0).model_, x[["A", "wing", "b", "room"]][::-7]
     with monkeypatch.context() as patch:

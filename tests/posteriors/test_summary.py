@@ -24,10 +24,13 @@ def test_a_summary_scores_as_the_samples_do(sharpness, keeps, monkeypatch):
         assert bool(model.sampler.posterior["kept_variance"] > 0) == keeps
         return model, model.predict(new)
 
-    model, quick = predicted()
+    def left_out():
+        return uqhole.mend(head, x[:500], y[:500]).sampler.calibration.left_out
+
+    (model, quick), spared = predicted(), left_out()
     assert model.sampler.posterior.summarises and model.sample(new).shape == (100, 120, CLASSES)
     monkeypatch.setattr(mend, "MANY_CLASSES", CLASSES + 1)
     plain, expected = predicted()
     assert plain.threshold == pytest.approx(model.threshold, rel=1e-4)
-    assert plain.sampler.calibration.left_out == pytest.approx(model.sampler.calibration.left_out, rel=1e-4)
+    assert left_out() == pytest.approx(spared, rel=1e-4)
     pd.testing.assert_frame_equal(quick, expected, rtol=1e-4, atol=1e-9)

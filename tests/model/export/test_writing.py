@@ -132,6 +132,8 @@ def test_it_flags_what_predict_flags_or_refuses():
         model.predict(rows)
     found = run(session, **by_name(rows))
     assert found["flagged"].tolist() == [True] * 5 + [False] and found["defer"][:5].all()
+    respelt = rows[5:].assign(site=rows["site"][5].upper() + " ")
+    assert run(session, **by_name(respelt))["flagged"].tolist() == model.predict(respelt)["flagged"].tolist()
     assert str(Path(uqhole.__file__).parent).encode() not in Path("model.onnx").read_bytes()
 
 

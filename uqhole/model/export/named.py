@@ -7,7 +7,7 @@ import numpy as np
 
 from uqhole.adapters.schema import ColumnForm
 from uqhole.core.text import fold
-from uqhole.data.tables.columns import RARE
+from uqhole.data.tables.columns import RARE, value_of
 from uqhole.errors import require
 from uqhole.model.export.columns import NEW_GAP, ColumnsFront
 from uqhole.model.export.graph import DOUBLE, STRING, Graph
@@ -46,8 +46,9 @@ class NamedInputs:
 
     def _codes(self, name: str) -> dict[str, float]:
         assert self.front.table
-        words = (self.front.table.categories[name], self._names(name))
-        return {"": NEW_GAP} | {word: code for own in words for code, word in enumerate(own)}
+        names, has_case = self._names(name), name in self.front.table.exact
+        others = {own: code for code, word in enumerate(names) for own in _variants(word, has_case)}
+        return {"": NEW_GAP} | others | {word: code for code, word in enumerate(names)}
 
     def feed(self, feed: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Turn the inputs of the graph as it was into those of the graph as it is."""
@@ -75,7 +76,16 @@ class NamedInputs:
         if as_code and form["type"] == "category":
             values = {str(own): code for code, own in enumerate(form["categories"]) if own is not None}
         if not any(isinstance(own, str) for own in values.values()):
-            return graph.coded(words, values, np.nan), False
+            others = {own: value for word, value in values.items() for own in _variants(word, True)}
+            return graph.coded(words, others | values, np.nan), False
         require(not as_code, f"its column {title!r} holds words")
         gap, nan = (np.array([word], object) for word in ("", "None" if form.get("none") else "nan"))
         return graph.node("Where", graph.node("Equal", words, gap), nan, words), True
+
+
+def _variants(word: str, has_case: bool) -> list[str]:
+    """List the usual other spellings that the reader takes for a category, since a graph cannot fold text."""
+    forms = [word] if has_case else [word, word.lower(), word.upper(), word.title(), word.capitalize()]
+    if word[-1:].isdigit() and isinstance(value := value_of(word), int | float):
+        forms += [f"{value:.0f}", f"{value:.1f}"]
+    return [padded for form in forms for padded in (form, f" {form}", f"{form} ")]
