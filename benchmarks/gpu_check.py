@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import nn
 
 import uqhole
@@ -99,6 +100,38 @@ class Checks:
             assert next(network.parameters()).device.type == device, "the network was moved"
         return alike(*found, 0.1)
 
+    def masks(self, name: str) -> str:
+        """A U-Net that is trained from a folder of squares."""
+        random = np.random.default_rng(0)
+        for kind in ("images", "masks"):
+            (self.folder / "squares" / kind).mkdir(parents=True, exist_ok=True)
+        for index, (top, left) in enumerate(random.integers(8, size=(100, 2))):
+            mask = np.zeros((16, 16), np.uint8)
+            mask[top : top + 8, left : left + 8] = 1
+            image = random.integers(160, size=mask.shape, dtype=np.uint8) + 60 * mask
+            for kind, pixels in (("images", image), ("masks", mask)):
+                Image.fromarray(pixels).save(self.folder / "squares" / kind / f"{index}.png")
+        settings = {
+            "model": name,
+            "model.backbone": "UNet",
+            "model.backbone.width": 4,
+            "trainer.max_epochs": 2,
+        }
+        data = {"data.dataset": str(self.folder / "squares"), "data.batch_size": 8, "data.ood_noise": []}
+        return self.against_the_cpu(settings | data, 0.6)
+
+    def mending_masks(self) -> str:
+        x = torch.randn(90, 1, 16, 16)
+        network, y, found = (
+            uqhole.UNet(shape=(1, 16, 16), outputs=2, width=4, depth=2),
+            (x[:, 0] > 0).long(),
+            [],
+        )
+        for device in (self.device, "cpu"):
+            model = uqhole.mend(network.to(device), x[:40], y[:40], val=(x[40:70], y[40:70]))
+            found.append(model.evaluate(x[70:], y[70:]))
+        return alike(*found, 0.1)
+
     def encoding(self) -> str:
         """With a small timm model of random weights, so that nothing is downloaded."""
         import timm
@@ -158,6 +191,9 @@ class Checks:
         yield "ResNet18", partial(self.against_the_cpu, CONVOLUTIONS | {"trainer.max_epochs": 2}, 0.4)
         yield "torchvision's", partial(self.against_the_cpu, PUBLISHED | {"trainer.max_epochs": 1}, 0.6)
         yield "mend", self.mending
+        for name in ("DeepEnsemble", "MCDropout", "MeanFieldVI", "LastLayerLaplace", "ResidualGP"):
+            yield f"{name}, masks", partial(self.masks, name)
+        yield "mend, masks", self.mending_masks
         yield "an image encoder", self.encoding
         yield "streaming", partial(self.against_the_cpu, STREAMED, 0.02)
         for precision in ("bf16-mixed", "16-mixed"):
@@ -199,7 +235,10 @@ def methods() -> dict[str, Any]:
 
 
 def alike(found: dict[str, Any], expected: dict[str, Any], tolerance: float) -> str:
-    gaps = {key: abs(found[key] / expected[key] - 1) for key in ("test/nll", "test/epistemic")}
+    # One plain network has no epistemic uncertainty, on either device.
+    gaps = {
+        key: abs((found[key] + 1e-12) / (expected[key] + 1e-12) - 1) for key in ("test/nll", "test/epistemic")
+    }
     summary = ", ".join(f"{key} differs by {gap:.1%}" for key, gap in gaps.items())
     assert all(gap <= tolerance for gap in gaps.values()), f"{summary}; {tolerance:.0%} is allowed"
     return summary

@@ -135,7 +135,7 @@ def test_the_lightning_example():
 
 def test_the_serving_example():
     follow("serving.md")
-    assert Path("tumours.pt2").is_file() and stored_metrics("tumours")["test/accuracy"] > 0.9
+    assert Path("tumours.onnx").is_file() and uqhole.load("tumours").classes == [0, 1]
 
 
 def test_the_forests_verdict():

@@ -49,7 +49,7 @@ class MethodAdapter(Adapter):
             return examples, (
                 self._chunk(raw)._replace(sizes=each) for raw, each in zip(parts, sizes, strict=True)
             )
-        texts = (Subset.whole(examples).texts(slice(at, at + CHUNK)) for at in range(0, len(examples), CHUNK))
+        texts = (Subset.whole(examples).texts(slice(at, at + size)) for at in range(0, len(examples), size))
         return examples, map(self._chunk, parts, texts)
 
     def _chunk(self, raw: Inputs, texts: tuple[Any, ...] = ()) -> Chunk:

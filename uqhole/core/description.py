@@ -14,7 +14,7 @@ from uqhole.errors import require
 Task = Literal["classification", "regression"]
 CHUNK = 512
 """Training examples that go through a network at a time, outside training."""
-CHUNK_VALUES = 2**20
+CHUNK_VALUES, FEWEST_IN_CHUNK = 2**20, 16
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,10 @@ class DataDescription:
     @property
     def chunk(self) -> int:
         """Give the examples that go through a network at a time, outside training."""
-        if not self.elements:
+        if self.dtypes is not None:
             return CHUNK
+        if not self.elements:
+            return min(max(4 * CHUNK_VALUES // math.prod(self.shape), FEWEST_IN_CHUNK), CHUNK)
         return min(max(CHUNK_VALUES // (math.prod(self.shape[1:]) * max(self.outputs, 8)), 1), CHUNK)
 
     def of_target(self, index: int) -> "DataDescription":
