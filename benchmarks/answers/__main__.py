@@ -1,4 +1,4 @@
-"""Prints the figures of the first two tables of docs/mend.md: python -m benchmarks.answers
+"""Prints the figures on tables in docs/mend.md: python -m benchmarks.answers
 
 It reads the data sets under $UQHOLE_DATA. Each part's figures are kept in --out, so a second call resumes.
 """

@@ -10,9 +10,9 @@ from uqhole.data.corruptions import STRENGTHS, corrupted
 
 
 @pytest.mark.parametrize("channels", [1, 3])
-@pytest.mark.parametrize("kind", STRENGTHS)
-def test_each_severity_changes_a_photograph_more_and_repeats(kind, channels):
-    image = torch.tensor(load_sample_image("china.jpg")[:384:8, :384:8, :channels]).movedim(-1, 0)[None]
+@pytest.mark.parametrize(("kind", "step"), [*((kind, 8) for kind in STRENGTHS), ("blur", 48)])
+def test_each_severity_changes_a_photograph_more_and_repeats(kind, step, channels):
+    image = torch.tensor(load_sample_image("china.jpg")[:384:step, :384:step, :channels]).movedim(-1, 0)[None]
     changes = [(corrupted(image, kind, severity).float() - image).abs().mean() for severity in range(1, 6)]
     assert (np.diff([0, *changes]) > 0).all()
     assert torch.equal(corrupted(image, kind, 3), corrupted(image, kind, 3))

@@ -12,7 +12,7 @@ from uqhole.errors import require
 Corruption = Literal["noise", "blur", "contrast", "brightness", "jpeg", "pixelation"]
 STRENGTHS: dict[str, tuple[float, ...]] = {
     "noise": (0.04, 0.08, 0.12, 0.18, 0.26),  # the standard deviation, where white is 1
-    "blur": (0.5, 0.75, 1.0, 1.5, 2.0),  # the same, in pixels of an image that is 32 across
+    "blur": (0.5, 0.75, 1.0, 1.5, 2.0),  # the same, in pixels of an image up to 32 across
     "contrast": (0.75, 0.5, 0.4, 0.3, 0.15),
     "brightness": (0.8, 0.6, 0.45, 0.3, 0.15),  # darker, since white digits can get no brighter
     "jpeg": (50, 25, 15, 10, 5),  # the quality
@@ -36,7 +36,7 @@ def corrupted(images: Tensor, kind: str, severity: int) -> Tensor:
     strength, size = STRENGTHS[kind][severity - 1], list(images.shape[2:])
     if kind == "jpeg":
         return functional.jpeg(images.contiguous(), int(strength))
-    sigma, small = strength * max(size) / 32, [max(round(strength * side), 1) for side in size]
+    sigma, small = strength * max(*size, 32) / 32, [max(round(strength * side), 1) for side in size]
     changes: dict[str, Callable[[Tensor], Tensor]] = {
         "noise": lambda x: functional.gaussian_noise(x, sigma=strength),
         "blur": lambda x: functional.gaussian_blur(

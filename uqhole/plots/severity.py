@@ -18,6 +18,7 @@ TITLES = {
     "coverage": "Coverage of the 95% interval",
     "conformal_coverage": "Conformal coverage",
 }
+MARKERS = "os^Dv"  # so that two variants with the same predictions both show
 AXES = {"noise": "noise, in standard deviations", "rotation": "rotation, in degrees"}
 SHIFTED = re.compile(r"ood/([a-z_]+)_(-?[\d.]+(?:e[-+]\d+)?)/nll")
 
@@ -45,7 +46,8 @@ def severity_figure(variants: Mapping[str, pd.DataFrame]) -> Figure | None:
             for index, runs in enumerate(variants.values()):
                 values = runs.reindex(columns=[f"{sets[level]}/{metric}" for level in levels]).astype(float)
                 style = ("-", "--", ":")[index // len(COLOURS) % 3]
-                (line,) = axes.plot(levels, values.mean(), style, marker="o", markersize=2.5)
+                marker = {"marker": MARKERS[index % len(MARKERS)], "markersize": 4, "fillstyle": "none"}
+                (line,) = axes.plot(levels, values.mean(), style, **marker)
                 axes.fill_between(
                     levels, values.min(), values.max(), color=line.get_color(), alpha=0.15, lw=0
                 )

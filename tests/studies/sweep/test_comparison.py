@@ -44,6 +44,13 @@ def test_intervals_are_those_of_a_paired_t_test():
         )
 
 
+def test_methods_are_compared_by_scores_of_different_names():
+    plain = grid().assign(score="epistemic")
+    own = plain.assign(score="density", **{"ood/far/auroc_density": plain["ood/far/auroc"] - 0.1})
+    row = compared(variants(plain=plain, own=own.assign(**{"test/epistemic": 0.0}))).loc["own"]
+    assert row["mean_auroc_difference"] == pytest.approx(-0.1) and np.isnan(row["error_auroc"])
+
+
 def test_a_failed_cell_is_left_out_on_both_sides():
     whole = grid()
     whole["test/accuracy"] = np.log(whole["train_size"]) / 10

@@ -57,7 +57,7 @@ def ood_sets(runs: pd.DataFrame) -> list[str]:
 
 def _test_errors(runs: pd.DataFrame, metric: str) -> dict[Place, float]:
     """Each cell's standard error from its test set. A table that does not record it counts as having none."""
-    errors: Any = runs.assign(error=runs.get(metric, 0.0)).groupby(AXES)["error"].mean()
+    errors: Any = runs[AXES].assign(error=runs.get(metric, 0.0)).groupby(AXES)["error"].mean()
     return errors.fillna(0).to_dict()
 
 
@@ -207,7 +207,7 @@ class Grid:
         if not ratios:
             return self._judge([])
         errors = _test_errors(runs, f"{metric}_se")
-        later = runs.assign(later=runs.get("later_size", math.nan)).groupby(AXES)["later"].median()
+        later = runs[AXES].assign(later=runs.get("later_size", math.nan)).groupby(AXES)["later"].median()
         noise = [np.cbrt(v.mean() + errors[place]) - np.cbrt(v.mean()) for place, v in ratios.items()]
         estimates = estimate([np.cbrt(values) for values in ratios.values()], len(ratios), noise)
         claims = [

@@ -114,7 +114,7 @@ def shown_verdict(entry: dict[str, Any], check: str) -> str:
 def finding(name: str, check: Check, models: dict[int, str]) -> str:
     claim = check.deciding
     if check.obstacle == "collapsed":
-        return _OBSTACLES["collapsed"] + " Seeds cannot mend that; the samples must differ."
+        return _OBSTACLES["collapsed"] + " One network has none to test. Several samples must differ."
     if not claim:
         return NOTHING_TO_COMPARE[name]
     evidence = _evidence(

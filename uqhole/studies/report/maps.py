@@ -101,14 +101,21 @@ def heatmaps(entries: Entries, only: tuple[str, ...] = ("",)) -> list[Exhibit]:
         )
         draw(
             f"auroc_{stem}",
-            f"Figure 5. OOD AUROC, {name}",
+            f"Figure 5. OOD AUROC of the epistemic uncertainty, {name}",
             "How well epistemic uncertainty picks out the OOD set. Red is worse than chance.",
             f"ood/{name}/auroc",
             ("ood",),
             centre=0.5,
         )
     caption = "How well epistemic uncertainty picks out wrong predictions. Red is worse than chance."
-    draw("error_auroc", "Error AUROC", caption, "test/error_auroc", ("errors",), centre=0.5)
+    draw(
+        "error_auroc",
+        "Error AUROC of the epistemic uncertainty",
+        caption,
+        "test/error_auroc",
+        ("errors",),
+        centre=0.5,
+    )
     for part in ("aleatoric", "total"):
         draw(part, f"{part.title()} uncertainty", "The mean on the test set.", f"test/{part}")
     return exhibits

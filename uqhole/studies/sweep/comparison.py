@@ -28,7 +28,7 @@ MEANS = (
 
 def _worst(runs: pd.DataFrame) -> pd.Series:
     """Find the worst retention, data ratio and overconfidence among the cells' means."""
-    ratios = runs.assign(ratio=runs.get("test/overconfidence", np.nan)).groupby(AXES)["ratio"].mean()
+    ratios = runs[AXES].assign(ratio=runs.get("test/overconfidence", np.nan)).groupby(AXES)["ratio"].mean()
     found = {"retention": retention(runs), "data_ratio": end_to_end(runs, "train_size").max()}
     return pd.Series(found | {"overconfidence": ratios.max()}, dtype=float)
 
@@ -36,9 +36,11 @@ def _worst(runs: pd.DataFrame) -> pd.Series:
 def _of_one_seed(runs: pd.DataFrame) -> dict[str, float]:
     each = {name: by_own_score(runs, f"{name}/auroc") for name in ood_sets(runs)}
     aurocs = pd.DataFrame(each, runs.index).stack().dropna()
+    # One plain network has no epistemic uncertainty by which to rank its errors.
+    means = [name for name in MEANS if name != "error_auroc" or runs["test/epistemic"].any()]
     seconds = [name for name in ("fit_seconds", "test_seconds") if name in runs]
     return {
-        **{name: runs[f"test/{name}"].mean() for name in MEANS if f"test/{name}" in runs},
+        **{name: runs[f"test/{name}"].mean() for name in means if f"test/{name}" in runs},
         "mean_auroc": aurocs.mean(),
         "worst_auroc": aurocs.min(),
         "seconds": runs[seconds].sum().sum(),
@@ -59,10 +61,13 @@ def _paired(differences: pd.Series) -> dict[str, float]:
 def _differences(runs: pd.DataFrame, baseline: pd.DataFrame, keys: list[str]) -> dict[str, float]:
     """Take paired differences from the baseline, over the cells and OOD sets that both have."""
     sides = [side.set_index(keys, drop=False).dropna(axis=1, how="all") for side in (runs, baseline)]
-    cells, columns = (sides[0].axes[axis].intersection(sides[1].axes[axis]) for axis in (0, 1))
+    cells = sides[0].index.intersection(sides[1].index)
+    unshared = [f"{name}/auroc" for name in {*ood_sets(sides[0])} ^ {*ood_sets(sides[1])}]
     if cells.empty:
         return {}
-    ours, theirs = (side.loc[cells, columns].reset_index(drop=True) for side in sides)
+    ours, theirs = (
+        side.loc[cells].drop(columns=unshared, errors="ignore").reset_index(drop=True) for side in sides
+    )
     paired = {metric: _paired(values) for metric, values in (_by_seed(ours) - _by_seed(theirs)).items()}
     # A worst case over the seeds' means has no value for each seed, so the jackknife gives its scatter.
     seeds = ours["seed"].unique()

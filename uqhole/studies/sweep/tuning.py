@@ -40,7 +40,7 @@ def tunable(sweep: Sweep) -> dict[str, list[str]]:
     }
     for option, names in found.items():
         if not names:
-            notify(f"tune has {option}, which no variant has and leaves open, so it is not tuned.")
+            notify(f"{option} is not tuned, since every variant either sets it or lacks it.")
     return {option: names for option, names in found.items() if names}
 
 
