@@ -14,7 +14,7 @@ from uqhole.core.sampled import Sampled
 from uqhole.likelihoods.own import Likelihood
 from uqhole.likelihoods.tolerance import amounts_and_shares
 from uqhole.metrics.summaries import UNCERTAINTIES
-from uqhole.metrics.uncertainty import Scores, at_class
+from uqhole.metrics.uncertainty import Scores, at_class, baseline_scores
 
 ClassWeight: TypeAlias = Literal["balanced"] | list[float] | None
 
@@ -146,7 +146,7 @@ class TaskLikelihood(Likelihood):
             )
             scores |= {"epistemic": epistemic, "aleatoric": (scores["total"] - epistemic).clamp(min=0)}
         if sampled.centre is not None:
-            del scores["max_softmax"], scores["energy"]  # which are of a single sample
+            scores |= baseline_scores(sampled.centre)
             scores["risk"] = 1 - at_class(sampled.centre.softmax(-1), scores["prediction"])
         return scores if sampled.prediction is None else self.with_prediction(scores, sampled.prediction)
 

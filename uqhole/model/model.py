@@ -279,7 +279,7 @@ class Model(BaseModel):
     def export(self, path: str | Path, example: Any = None) -> Path:
         """Write an ``.onnx`` model or a ``.pt2`` program that gives all of ``predict``'s numbers.
 
-        The file is first checked against ``predict``, on the ``example``'s rows or else on made-up ones. A
+        The file is first checked against ``predict``, on made-up rows and on any ``example``. A
         network that takes ids or several tensors needs an example.
         """
         with sampling:

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -95,6 +96,11 @@ CONVERTED = {
     "a Pipeline round XGBoost": (encoded(XGBRegressor(n_estimators=20, n_jobs=1)), X, AMOUNT),
     "boosting": (HistGradientBoostingClassifier(max_iter=20), GAPPY[NUMBERS], SICK),
     "a forest": (RandomForestClassifier(10, random_state=0), X[NUMBERS], SICK),
+    "a code for gaps": (
+        make_pipeline(SimpleImputer(missing_values=-999), Ridge()),
+        GAPPY[NUMBERS].fillna(-999),
+        AMOUNT,
+    ),
     "margins": (make_pipeline(StandardScaler(), LinearSVC()), X[NUMBERS], SICK),
     "LightGBM": (
         LGBMClassifier(n_estimators=20, n_jobs=1, verbose=-1),
@@ -144,6 +150,10 @@ def test_a_model_that_holds_rows_stays_out_of_the_file():
     outputs = neighbours.predict_proba(x[NEW])
     assert_same(run(session, **by_name(x[NEW]), outputs=outputs), model, x[NEW])
     program = torch.export.load(model.export("model.pt2")).module()
+    with zipfile.ZipFile("model.pt2") as files:
+        assert not any(
+            str(Path(uqhole.__file__).parent).encode() in files.read(name) for name in files.namelist()
+        )
     found = program(torch.tensor(x[NEW].to_numpy()), torch.tensor(outputs))
     assert_same({name: own.numpy() for name, own in found.items()}, model, x[NEW])
 

@@ -7,7 +7,7 @@ import torch
 
 from uqhole.adapters.chunks import Chunk
 from uqhole.core.inputs import joined
-from uqhole.errors import UserError
+from uqhole.errors import UserError, require
 from uqhole.metrics.summaries import OWN, UNCERTAINTIES
 from uqhole.model.base import BaseModel
 from uqhole.model.decisions.columns import decision_columns
@@ -15,6 +15,7 @@ from uqhole.model.export.program import Feed, outside
 
 Arrays = Mapping[str, np.ndarray]
 SHARE_OF_RANGE, ROUNDING, NOVELTY = 2e-3, 1e-5, 0.05
+OF_DECISIONS = ("confidence", "risk", "conformal_size")
 ROWS_A_TIE = 100  # of which one may fall on the other side of a threshold
 
 
@@ -47,8 +48,9 @@ def require_agreement(
         is_tie |= differs if name in ("flagged", "defer") else differs & inside
         if is_tie.sum() > len(inside) // ROWS_A_TIE:
             raise UserError(f"its `{name}` differs from predict's in {differs.sum()} of {len(inside)} rows")
-    rows = inside & ~is_tie
-    for name in [name for name, values in found.items() if values.dtype.kind == "f" and rows.any()]:
+    require(inside.any(), "every row that it was checked on lies outside the training data")
+    for name in [name for name, values in found.items() if values.dtype.kind == "f"]:
+        rows = inside & ~is_tie if name.endswith(OF_DECISIONS) else inside
         ours, theirs = found[name][rows], expected[name][rows]
         finite = np.where(np.isfinite(theirs), theirs, 0)
         slack = SHARE_OF_RANGE * np.ptp(finite) + ROUNDING * abs(finite).max() + NOVELTY * (name == "novelty")

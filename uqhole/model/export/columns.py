@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from uqhole.core.seeds import generator
 from uqhole.core.timestamps import is_impossible, to_days, to_numbers
 from uqhole.data.tables.table import LARGEST
 from uqhole.model.base import BaseModel
-from uqhole.model.export.program import Feed, Front
+from uqhole.model.export.program import MOST_BATCHES, Feed, Front
 from uqhole.storage.migrations.scaling import without_stand_ins
 
 MOST_ROWS, FEWEST_ROWS, MOST_VALUES = 512, 4, 100_000
@@ -75,10 +76,11 @@ class ColumnsFront(Front):
         return ((self.feed(chunk), chunk) for chunk in self.chunks(example))
 
     def chunks(self, example: Any) -> Iterable[Chunk]:
-        if example is not None:
-            return self.model.adapter.read(example)[1]
-        raw = self.made_up()
-        return [Chunk(self.prepared(raw), raw)]
+        raw = without_stand_ins(self.made_up(), self.missing_codes)
+        return [Chunk(self.prepared(raw), raw), *self.first_chunks(example)]
+
+    def first_chunks(self, rows: Any) -> Iterable[Chunk]:
+        return () if rows is None else islice(self.model.adapter.read(rows)[1], MOST_BATCHES)
 
     def feed(self, chunk: Chunk) -> Feed:
         """Write raw inputs as the program takes them."""

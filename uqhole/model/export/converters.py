@@ -84,12 +84,11 @@ def join_estimator(graph: Graph, library: LibraryAdapter, inputs: dict[str, Give
 
 def _impute(scope: Any, operator: Any, container: Any) -> None:
     """Convert a ``SimpleImputer``. The library's converter takes no float64, and no NaN among words."""
-    (x,), fill, version = operator.inputs, operator.raw_operator.statistics_, container.target_opset
-    if isinstance(x.type, TYPES[STRING]):
-        is_gap = OnnxEqual(x, np.array(["nan"]), op_version=version)
-        fill = fill.astype(str)
-    else:
-        is_gap, fill = OnnxIsNaN(x, op_version=version), fill.astype(data_types.guess_numpy_type(x.type))
+    (x,), imputer, version = operator.inputs, operator.raw_operator, container.target_opset
+    kind = str if isinstance(x.type, TYPES[STRING]) else data_types.guess_numpy_type(x.type)
+    fill, gap = imputer.statistics_.astype(kind), np.array([imputer.missing_values]).astype(kind)
+    is_nan = kind is not str and np.isnan(gap[0])
+    is_gap = OnnxIsNaN(x, op_version=version) if is_nan else OnnxEqual(x, gap, op_version=version)
     OnnxWhere(is_gap, fill, x, op_version=version, output_names=operator.outputs).add_to(scope, container)
 
 
@@ -104,6 +103,7 @@ def _of_last_step(model: Any, width: int) -> onnx.ModelProto:
         case "lightgbm":
             return onnxmltools.convert_lightgbm(model, initial_types=boosters, zipmap=False)
         case "xgboost":
+            require(np.isnan(getattr(model, "missing", np.nan)), "its converter takes only NaN for a gap")
             model = deepcopy(model)
             getattr(model, "get_booster", lambda: model)().feature_names = None  # it goes by position
             return onnxmltools.convert_xgboost(model, initial_types=boosters)

@@ -77,7 +77,8 @@ class EstimatorFront(ColumnsFront):
             example is not None or not adapter.features,
             "This model was mended with a function as `features`. Give a few rows: export(path, example).",
         )
-        return adapter.read(adapter.rows_like(self.made_up()) if example is None else example)[1]
+        made_up = None if adapter.features else adapter.rows_like(self.made_up())
+        return [*self.first_chunks(made_up), *self.first_chunks(example)]
 
     def trials(self, example: Any) -> Iterable[tuple[Feed, Chunk]]:
         for chunk in (chunks := list(self.chunks(example))):

@@ -1,6 +1,7 @@
 """The front of a mended network, which is traced along with it."""
 
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from uqhole.core.inputs import leaves, mapped
 from uqhole.errors import require
 from uqhole.model.base import BaseModel
 from uqhole.model.export.columns import made_up
-from uqhole.model.export.program import Feed, Front
+from uqhole.model.export.program import MOST_BATCHES, Feed, Front
 
 
 class NetworkFront(Front):
@@ -32,14 +33,14 @@ class NetworkFront(Front):
 
     def trials(self, example: Any) -> Iterable[tuple[Feed, Chunk]]:
         adapter, shape = self.adapter, self.adapter.inputs.shape
-        if example is None:
-            require(
-                shape is not None and not self.varies,
-                f"The {adapter.name} takes ids or several tensors, which cannot be made up. Give a few rows "
-                "as predict takes them: export(path, example).",
-            )
-            example = made_up(self.model.ranges, shape or []).float()
-        for batch, _ in adapter.batches(example):
+        sets = [] if shape is None or self.varies else [made_up(self.model.ranges, shape).float()]
+        sets += [] if example is None else [example]
+        require(
+            sets,
+            f"The {adapter.name} takes ids or several tensors, which cannot be made up. Give a few rows as "
+            "predict takes them: export(path, example).",
+        )
+        for batch, _ in (own for rows in sets for own in islice(adapter.batches(rows), MOST_BATCHES)):
             require(
                 adapter.inputs.has_rows and can_be_cut(batch),
                 "export takes a network whose inputs are tensors with a row for each example. Use save.",

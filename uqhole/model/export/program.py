@@ -23,6 +23,7 @@ OUTPUTS = (
     *("each_lower", "each_upper", "each_conformal_set"),
     *("scaled_confidence", "scaled_probabilities", "scaled_total"),
 )
+MOST_BATCHES = 8  # of an example, that are checked
 PREPARED = "uqhole_prepared"
 """The output from which a run's estimator goes on, inside the graph."""
 Feed = dict[str, Tensor]
@@ -41,7 +42,7 @@ class Front(nn.Module, ABC):
 
     @abstractmethod
     def trials(self, example: Any) -> Iterable[tuple[Feed, Chunk]]:
-        """Give the ``example``'s rows, or made-up ones, as the program takes them and as ``predict`` does."""
+        """Give made-up rows and any ``example``'s, as the program takes them and as ``predict`` does."""
 
     @abstractmethod
     def about(self) -> dict[str, Any]:

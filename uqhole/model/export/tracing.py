@@ -48,6 +48,9 @@ def traced(program: Program, feed: Feed) -> ExportedProgram:
         for part in example
     )
     exported = torch.export.export(program, example, dynamic_shapes=(shapes,), strict=False)
+    for module in exported.graph_module.modules():
+        for node in getattr(getattr(module, "graph", None), "nodes", ()):
+            node.meta.pop("stack_trace", None)  # which names files on this machine
     exported.example_inputs = tuple(map(torch.zeros_like, example)), {}  # so that the file holds no one's row
     return exported
 

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,6 @@ from uqhole.model.export.tracing import as_graph, as_program, traced, tracing
 from uqhole.storage.files import replacing
 
 SUFFIXES = (".pt2", ".pt", ".pth", ".zip", "", ".onnx")
-MOST_BATCHES = 8  # of an example, that are checked
 Trials = Sequence[tuple[Feed, Chunk]]
 
 
@@ -43,7 +41,7 @@ def export(path: Path, model: BaseModel, example: Any) -> Path:
         is_onnx or not model.sampler.library(),
         f"{model.sampler.name} is not PyTorch throughout. Export it as ONNX.",
     )
-    trials = list(islice(front.trials(example), MOST_BATCHES))
+    trials = list(front.trials(example))
     require(trials, "The example has no rows.")
     about = front.about() | {"classes": model.classes} | ({"targets": targets} if targets else {})
     program, text = Program(model, front, trials[0][0]), json.dumps(about, default=str)
