@@ -28,7 +28,7 @@ variants:
   forest: {model: Estimator, model.estimator: sklearn.ensemble.RandomForestClassifier}
   mended forest: {model: MendedEstimator, model.estimator: sklearn.ensemble.RandomForestClassifier}
 tune:
-  model.optimizer.lr: [0.0003, 0.001, 0.003, 0.01]
+  model.optimizer.lr: [0.0001, 0.0003, 0.001, 0.003, 0.01]
   model.dropout: [0.1, 0.25, 0.5]
   model.temperature: [0.01, 0.1, 1.0]
   model.bound: [1.0, 3.0, 10.0]

@@ -104,8 +104,8 @@ def test_every_method_takes_it_and_loads_with_no_download(name, frozen, download
         | TINY
         | {"data.dataset": write_images("set.mat"), "model.backbone.frozen": frozen}
     )
-    if name == "SubnetworkEnsemble":
-        with pytest.raises(UserError, match="needs the backbone MLP"):
+    if name in ("SubnetworkEnsemble", "PackedEnsemble"):
+        with pytest.raises(UserError, match=r"needs the backbone MLP|Use a built-in backbone"):
             fit(settings)
         return
     if name == "LangevinEnsemble":
@@ -115,11 +115,12 @@ def test_every_method_takes_it_and_loads_with_no_download(name, frozen, download
                 fit(settings)
             return
     folder, metrics = fit(settings)
-    assert metrics["test/epistemic"] > 0
+    spread = "total" if name == "Deterministic" else "epistemic"
+    assert metrics[f"test/{spread}"] > 0
     pretrained._downloaded.cache_clear()
     model = uqhole.load(folder)
     assert downloads == ["test_resnet"]
-    assert model.predict("set.mat")["epistemic"].min() > 0
+    assert model.predict("set.mat")[spread].min() > 0
 
 
 def test_a_frozen_body_keeps_its_weights_and_statistics(downloads):

@@ -3,6 +3,7 @@ import torch
 from torchvision.transforms import functional
 
 from uqhole.core.batch import BatchPlan
+from uqhole.core.description import DataDescription
 from uqhole.data.augmentation import Augmentation
 from uqhole.data.loaders import Shard, TrainingBatches
 
@@ -11,7 +12,13 @@ IMAGES = torch.randn(21, 2, 8, 8, generator=torch.Generator().manual_seed(0))
 
 def epoch(number=0, shard=None, augmentation=None, **plan):
     batches = TrainingBatches(
-        None, IMAGES, torch.arange(21), 10, BatchPlan(**plan), shard or Shard(), augmentation
+        DataDescription((1, 8, 8), 21, 21, None),
+        IMAGES,
+        torch.arange(21),
+        10,
+        BatchPlan(**plan),
+        shard or Shard(),
+        augmentation,
     )
     batches.sampler.set_epoch(number)
     return list(batches)

@@ -192,6 +192,7 @@ def test_categories_are_expanded_a_batch_at_a_time(monkeypatch):
 @pytest.mark.parametrize("name", QUICK)
 def test_every_method_takes_streamed_data(name):
     source = RANDOM if can(name).takes_steps else LAZY
+    source = source | ({"model.optimizer.lr": 0.01} if name == "SNGP" else {})  # whose last layer starts at 0
     metrics = fit(quick(name), source, {"data.workers": 0, "data.train_size": 60, "trainer.logger": False})[1]
     assert metrics["test/accuracy"] > 0.5
 

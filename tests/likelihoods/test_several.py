@@ -62,7 +62,7 @@ def test_every_method_learns_both_and_serves_what_it_tested(name, labels):
     options |= {"trainer.max_epochs": 15, "model.optimizer.lr": 0.01} if can(name).takes_steps else {}
     options |= {"model.length": 0.1} if name == "LangevinEnsemble" else {}
     frame = two(300, labels)
-    if not can(name).regresses:
+    if not (can(name).regresses and can(name).several_targets):
         with pytest.raises(uqhole.UserError, match="one target"):
             fitted(frame, quick(name), options)
         return

@@ -13,11 +13,12 @@ BACKBONES = {
     "resnet": {"model.backbone": "ResNet18", "model.backbone.width": 4},
     "own": {"model.backbone": "tests.plugins.ConvNet"},
 }
+TAKES = {"SubnetworkEnsemble": ["mlp"], "PackedEnsemble": ["mlp", "resnet"]}
 every_method = pytest.mark.parametrize("name", QUICK)
 every_network = pytest.mark.parametrize("name", STEPPING)
 on_each_backbone = pytest.mark.parametrize(
     ("name", "backbone"),
-    [(n, b) for n in STEPPING for b in BACKBONES if b == "mlp" or n != "SubnetworkEnsemble"],
+    [(n, b) for n in STEPPING for b in BACKBONES if b in TAKES.get(n, BACKBONES)],
 )
 
 
@@ -38,7 +39,7 @@ def test_learns_on_each_backbone_and_its_checkpoint_alone_repeats_the_test(name,
     few = {"model.members": 2} if "members" in QUICK[name] else {}
     folder, metrics = fit(quick(name), few, BACKBONES[backbone], longer)
     assert metrics["test/accuracy"] > 0.6
-    assert metrics["test/epistemic"] > 0
+    assert (metrics["test/epistemic"] > 0) == (name != "Deterministic")
     assert metrics["test/total"] == pytest.approx(metrics["test/aleatoric"] + metrics["test/epistemic"])
     again = launch("test", [{"ckpt_path": folder / "checkpoints/last.ckpt", "trainer.accelerator": "cpu"}])[1]
     assert scored(again) == scored(metrics)
@@ -100,7 +101,7 @@ def test_a_step_stays_on_its_device_and_never_waits_for_it(name, backbone):
     model.loss(x, y).sum().backward()
     model.clip_norm(1.0)
     assert all(parameter.grad.is_meta for parameter in model.parameters() if parameter.requires_grad)
-    assert all(column.is_meta for column in model.likelihood.scores(model.eval().sample(x), y).values())
+    assert all(column.is_meta for column in model.scoring.rows(model.eval().sampled(x), y).values())
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

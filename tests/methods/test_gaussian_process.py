@@ -95,9 +95,7 @@ def test_every_row_counts_beyond_the_points():
 
 def test_the_sample_of_rows_is_the_same_in_any_batches_and_has_a_rare_class():
     x, y = torch.arange(5000.0)[:, None], (torch.arange(5000) % 1000 == 7).long()
-    small, whole = (
-        RowSample.draw(zip(x.split(n), y.split(n), strict=True), 100, True, 0) for n in (37, 5000)
-    )
+    small, whole = (RowSample.draw(zip(x.split(n), y.split(n), strict=True), 100, 12, 0) for n in (37, 5000))
     assert small.rows.tolist() == whole.rows.tolist() == small.x[:, 0].tolist() and small.y.sum() == 5
 
 

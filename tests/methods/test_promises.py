@@ -26,7 +26,9 @@ def test_far_and_blank_rows_are_flagged_and_few_ordinary_ones(name, classifies):
         assert model.predict(new[:50].assign(a=distance * np.sign(new["a"])))["flagged"].all()
     assert model.predict(new[:5] * np.nan)["flagged"].all()
     assert model.predict(new[:5].assign(b=np.nan))["flagged"].all()
-    assert model.predict(new)["flagged"].mean() == pytest.approx(0.05, abs=0.025)
+    # One plain regressor is equally sure of every row, so only the ranges flag any.
+    share = 0 if name == "Deterministic" and not classifies else 0.05
+    assert model.predict(new)["flagged"].mean() == pytest.approx(share, abs=0.025)
 
 
 @pytest.mark.parametrize("name", REGRESSING)

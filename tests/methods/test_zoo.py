@@ -31,6 +31,10 @@ def examples(ids=False):
 
 
 def refusal_of(name, network):
+    if name == "PackedEnsemble":
+        return "Use a built-in backbone"
+    if name == "BatchEnsemble" and network in ("Tied", "Attention"):  # which read a layer's weights
+        return "cannot share this backbone's layers"
     if network == "Softmax":
         return "softmax|needs the backbone MLP"
     if name == "SubnetworkEnsemble":
@@ -59,7 +63,7 @@ def test_it_learns_and_keeps_what_is_frozen_or_is_refused(name, network):
     with torch.no_grad():
         samples = method.eval().sample(x.float())
     assert (samples.softmax(-1).mean(0).argmax(1) == y).float().mean() > 0.9
-    assert samples.std(0).mean() > 1e-4
+    assert name in ("Deterministic", "Evidential") or samples.std(0).mean() > 1e-4
     torch.testing.assert_close(method.state_dict(), before, atol=0, rtol=0)
     assert all(isinstance(values, nn.Parameter) for values in method.parameters())
     if network.startswith("Frozen"):

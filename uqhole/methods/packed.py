@@ -19,7 +19,7 @@ class PackedEnsemble(DeepEnsemble):
         alpha: α. Each member has α / M of the backbone's width.
     """
 
-    capabilities = Capabilities(weights="refused", plain_loss=True)
+    capabilities = Capabilities(weights="refused", takes_trees=False, plain_loss=True)
 
     def __init__(self, members: int = 4, alpha: float = 2.0, **shared: Any):
         super().__init__(members, **shared)

@@ -21,7 +21,8 @@ class SNGP(Method):
 
     Args:
         samples: The number of draws of β.
-        bound: The largest spectral norm of a layer, to which it is scaled back before each step.
+        bound: The largest spectral norm of a layer, to which it is scaled back before each step. A layer that
+            computes its weights, as under ``spectral_norm``, is left as it is.
         hidden: The length of h.
         features: The length of φ.
         length: ℓ.
@@ -64,7 +65,9 @@ class SNGP(Method):
 
     def _layers(self) -> list[Any]:
         layers = (m for m in self.network.modules() if isinstance(m, nn.Linear | nn.Conv1d | nn.Conv2d))
-        return [layer for layer in layers if layer.weight.requires_grad]
+        return [
+            layer for layer in layers if isinstance(layer.weight, nn.Parameter) and layer.weight.requires_grad
+        ]
 
     def phi(self, x: Tensor) -> Tensor:
         waves = torch.addmm(self.phases, self.network(x), self.frequencies).cos()
