@@ -77,7 +77,7 @@ def test_other_precisions_end_close_to_float32(name):
 @every_network
 def test_resuming_through_fit_ends_with_the_same_weights(name):
     settings = SGD | quick(name) | {"data.augment": ["crop"], "model.scheduler": "ExponentialLR"}
-    settings |= {"model.scheduler.gamma": 0.8} | ({} if name == "SubnetworkEnsemble" else BACKBONES["own"])
+    settings |= {"model.scheduler.gamma": 0.8} | ({} if name in TAKES else BACKBONES["own"])
     whole = fit(settings, {"trainer.max_epochs": 5})[0]
     part = fit(settings, {"trainer.max_epochs": 2, "trainer.limit_val_batches": 0})[0]
     resumed, metrics = fit({"ckpt_path": part / "checkpoints/last.ckpt", "trainer.max_epochs": 5})

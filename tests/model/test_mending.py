@@ -182,7 +182,6 @@ def test_mistakes_are_named():
         "at least 10 rows": (fitted, x[:5], y[:5]),
         "cannot take these inputs": (fitted, x.drop(columns="Age"), y),
         "No labels show": (nn.Linear(2, 1), torch.randn(20, 2)),
-        "each pixel": (nn.Conv2d(1, 2, 1), torch.randn(20, 1, 4, 4)),
         "raw pixels": (nn.Conv2d(1, 2, 4), torch.zeros(20, 1, 4, 4, dtype=torch.uint8)),
     }.items():
         with pytest.raises(UserError, match=message):

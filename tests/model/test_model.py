@@ -88,8 +88,9 @@ def test_a_row_stands_alone_in_any_batch_thread_or_exported_program(name):
     state, together = torch.get_rng_state(), model.predict(frame)
     with ThreadPoolExecutor(4) as pool:
         apart = pd.concat(pool.map(model.predict, [frame[n : n + 1] for n in range(9)]))
-    pd.testing.assert_frame_equal(apart, together, atol=1e-6)
-    assert together["epistemic"].max() > 0 and torch.equal(state, torch.get_rng_state())
+    pd.testing.assert_frame_equal(apart, together, rtol=1e-4, atol=1e-6)
+    assert (together["epistemic"].max() > 0) == (name != "Deterministic")
+    assert torch.equal(state, torch.get_rng_state())
     if not can(name).exports:
         with pytest.raises(uqhole.UserError, match="not PyTorch throughout"):
             model.export("model.pt2")

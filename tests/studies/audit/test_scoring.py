@@ -27,7 +27,8 @@ def test_auditing_a_runs_samples_gives_its_results(kind, monkeypatch):
     assert main(["audit", "test.npz", "--ood", "held_out.npz", "--out", "audit"]) == 0
     undefined = ["auroc_input_sd", *(["auroc_energy"] if kind == "probs" else [])]
     expected = scored(metrics) | {f"ood/held_out/{key}": None for key in undefined}
-    del expected["ood/held_out/auroc_novelty"]  # which needs validation rows
+    for name in ("novelty", "knn", "mahalanobis", "vim"):  # which need validation rows, or the network
+        del expected[f"ood/held_out/auroc_{name}"]
     assert scored(stored_metrics("audit")) == pytest.approx(expected)
     same = ["set", "prediction", "confidence", "total", "aleatoric", "epistemic"]
     pd.testing.assert_frame_equal(pd.read_csv("audit/scores.csv")[same], rows[same])

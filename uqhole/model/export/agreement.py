@@ -24,7 +24,7 @@ def _expected(model: BaseModel, chunk: Chunk) -> dict[str, np.ndarray]:
     scores, own, is_outside = (
         model.scores_of(chunk),
         model.sampler.calibration,
-        outside(model, chunk.raw).numpy(),
+        outside(model.ranges, model.intake.scaling, chunk.raw).numpy(),
     )
     decided = decision_columns(scores, own.threshold, np.where(is_outside, "outside", ""), own.posthoc)
     found = {name.removeprefix(OWN): values.numpy() for name, values in scores.items()}

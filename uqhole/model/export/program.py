@@ -3,12 +3,15 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from uqhole.adapters.chunks import Chunk
+from uqhole.core.ranges import Ranges
+from uqhole.data.preprocessing import InputScaling
 from uqhole.likelihoods import LIKELIHOODS
 from uqhole.metrics.summaries import UNCERTAINTIES
 from uqhole.metrics.uncertainty import Scores
@@ -49,12 +52,11 @@ class Front(nn.Module, ABC):
         """Describe the inputs, for the file's metadata."""
 
 
-def outside(model: BaseModel, raw: Tensor) -> Tensor:
+def outside(ranges: Ranges | None, scaling: InputScaling | None, raw: Tensor) -> Tensor:
     """Say which rows lie outside the training data."""
-    if not model.ranges:
+    if not ranges:
         return torch.zeros_like(raw.flatten(1)[:, 0], dtype=torch.bool)
-    scaling = model.intake.scaling
-    return model.ranges.outside(scaling.with_gaps(raw) if scaling else raw)
+    return ranges.outside(scaling.with_gaps(raw) if scaling else raw)
 
 
 class Program(nn.Module):
@@ -64,13 +66,14 @@ class Program(nn.Module):
         super().__init__()
         self.model, self.front, self.names = model, front, list(names)
         self.method, self.draw = model.sampler, model.fixed_draws
+        self.outside = partial(outside, model.ranges, model.intake.scaling)
 
     def forward(self, *inputs: Tensor) -> Scores:
         chunk, refused = self.front(dict(zip(self.names, inputs, strict=True)))
         method, own = self.method, self.method.calibration
         scores = scores_of(method, draw_at(self.model.level_of(chunk), self.draw, chunk.x, method), None)
         is_novel = scores["novelty"] > (math.inf if own.threshold is None else own.threshold)
-        scores["flagged"] = refused | outside(self.model, chunk.raw) | is_novel | ~is_finite(scores)
+        scores["flagged"] = refused | self.outside(chunk.raw) | is_novel | ~is_finite(scores)
         found = {name: scores[name] for name in OUTPUTS if name in scores}
         if own.posthoc and (limit := limit_in(own.posthoc)):
             found["risk"] = LIKELIHOODS[own.posthoc.task].risk(scores, limit.tolerance)
