@@ -23,7 +23,7 @@ from uqhole.model.export.graph import DOUBLE, FLOAT, OPSETS, STRING, Graph
 from uqhole.model.export.named import NamedInputs
 
 VOTES = 1e5  # a forest's shares are rounded to these parts, so that float32 leaves zeros and ties as they are
-TYPES = {
+TYPES: dict[int, Any] = {
     STRING: data_types.StringTensorType,
     FLOAT: data_types.FloatTensorType,
     DOUBLE: data_types.DoubleTensorType,

@@ -64,11 +64,12 @@ def as_program(exported: ExportedProgram, about: str) -> tuple[bytes, Run]:
 
 def as_graph(exported: ExportedProgram, names: list[str], about: str) -> Any:
     """Return the program as an ONNX model."""
-    from onnxscript import opset20 as op
+    from onnxscript import opset20
 
     from uqhole.model.export.graph import DOUBLE, FLOAT, OPSETS
 
     def erfc(x: Any) -> Any:  # which ONNX Runtime has in float32 alone
+        op: Any = opset20
         return op.Cast(op.Sub(op.Constant(value_float=1.0), op.Erf(op.Cast(x, to=FLOAT))), to=DOUBLE)
 
     converted = torch.onnx.export(
