@@ -22,7 +22,7 @@ from uqhole.metrics.uncertainty import (
     mutual_information,
 )
 
-ROUNDING = 1e-12
+ROUNDING = 1e-5  # so that a row which ties with the limit is inside in float32 too, as in an exported file
 SUM_TOLERANCE = 0.02  # probabilities may come in half precision, or with two decimals
 
 

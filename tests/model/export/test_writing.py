@@ -237,3 +237,11 @@ def test_a_file_that_disagrees_is_not_written(monkeypatch):
     with pytest.raises(uqhole.UserError, match=r"`upper` differs from predict's by up to 0\.2"):
         model.export("model.pt2")
     assert Path("model.pt2").read_text() == "kept"
+
+
+def test_rows_that_tie_with_the_conformal_limit_keep_their_sets():
+    x = (X[NUMBERS] / 8).round().assign(age=X["age"] // 15)  # a few distinct rows, so many ties
+    boosting = HistGradientBoostingClassifier(max_iter=20).fit(x[TRAIN], SICK[TRAIN])
+    model = uqhole.mend(boosting, x[TRAIN], SICK[TRAIN], val=(x[VAL], SICK[VAL]))
+    found = run(exported(model)[0], **by_name(x[NEW]))
+    assert found["conformal_size"].tolist() == model.predict(x[NEW])["conformal_size"].tolist()
