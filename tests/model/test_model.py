@@ -88,7 +88,9 @@ def test_a_row_stands_alone_in_any_batch_thread_or_exported_program(name):
     state, together = torch.get_rng_state(), model.predict(frame)
     with ThreadPoolExecutor(4) as pool:
         apart = pd.concat(pool.map(model.predict, [frame[n : n + 1] for n in range(9)]))
-    pd.testing.assert_frame_equal(apart, together, rtol=1e-4, atol=1e-6)
+    # These two's novelty magnifies float32's rounding to 2e-5.
+    rounding = 1e-4 if name in ("SNGP", "Evidential") else 1e-5
+    pd.testing.assert_frame_equal(apart, together, rtol=rounding, atol=1e-6)
     assert (together["epistemic"].max() > 0) == (name != "Deterministic")
     assert torch.equal(state, torch.get_rng_state())
     if not can(name).exports:

@@ -107,7 +107,8 @@ class Calibrator:
             scores |= self.sampler.scoring.calibrate_rows(scores)
             if "unexplained" in scores:  # which shows a shift better than any measure that sureness lowers
                 own = self.sampler.calibration
-                own.left_out_unexplained = reference_of(scores["unexplained"], scores["outside"] & False)
+                none_outside = torch.zeros_like(scores["outside"])
+                own.left_out_unexplained = reference_of(scores["unexplained"], none_outside)
         elif self.labelled and (panel := self.scorer.board.panels.get("val")):
             labels = scores["label"][torch.searchsorted(scores["row"], panel["row"])]
             likelihood = self.sampler.scoring

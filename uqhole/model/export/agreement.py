@@ -1,6 +1,6 @@
 """Checking an exported file against ``predict``."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -12,8 +12,8 @@ from uqhole.metrics.summaries import OWN, UNCERTAINTIES
 from uqhole.model.base import BaseModel
 from uqhole.model.decisions.columns import decision_columns
 from uqhole.model.export.program import Feed, outside
+from uqhole.model.export.tracing import Run
 
-Arrays = Mapping[str, np.ndarray]
 SHARE_OF_RANGE, ROUNDING, NOVELTY = 2e-3, 1e-5, 0.05
 OF_DECISIONS = ("confidence", "risk", "conformal_size")
 ROWS_A_TIE = 100  # of which one may fall on the other side of a threshold
@@ -31,14 +31,12 @@ def _expected(model: BaseModel, chunk: Chunk) -> dict[str, np.ndarray]:
     return found | decided | {"flagged": decided["reason"] != "", "outside": is_outside}
 
 
-def require_agreement(
-    model: BaseModel, trials: Sequence[tuple[Feed, Chunk]], run: Callable[[Feed], Arrays]
-) -> None:
+def require_agreement(model: BaseModel, trials: Sequence[tuple[Feed, Chunk]], run: Run) -> None:
     """Refuse a file whose outputs differ by more than float32 explains.
 
     Outside the training data only the decisions count, since an estimator may refuse such a row.
     """
-    found = joined([dict(run(feed)) for feed, _ in trials])
+    found = joined([run(feed) for feed, _ in trials])
     expected = joined([_expected(model, chunk) for _, chunk in trials])
     alone = run({name: values[-1:] for name, values in trials[-1][0].items()})
     inside = ~expected["outside"]

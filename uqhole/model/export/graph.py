@@ -58,8 +58,8 @@ class Graph:
     def connect(self, source: str, inner: str) -> None:
         self.graph.node.append(helper.make_node("Identity", [source], [inner]))
 
-    def inline(self, other: onnx.ModelProto, inputs: Mapping[str, str] | str, output: int = -1) -> str:
-        """Add another model, with these values for its inputs, and return one of its outputs as a tensor."""
+    def inline(self, other: onnx.ModelProto, inputs: Mapping[str, str] | str) -> str:
+        """Add another model, with these values for its inputs, and return its last output as a tensor."""
         prefix = f"{self._name()}/"
         graph = compose.add_prefix_graph(other.graph, prefix)
         for value in graph.input:
@@ -67,8 +67,8 @@ class Graph:
             self.connect(source, value.name)
         self.graph.node.extend(graph.node)
         self.graph.initializer.extend(graph.initializer)
-        last = next(node for node in graph.node if graph.output[output].name in node.output)
-        return last.input[0] if last.op_type == "ZipMap" else graph.output[output].name
+        last = next(node for node in graph.node if graph.output[-1].name in node.output)
+        return last.input[0] if last.op_type == "ZipMap" else graph.output[-1].name
 
     def finished(self) -> onnx.ModelProto:
         """Order the nodes, and drop those that lead to no output."""

@@ -115,15 +115,12 @@ def _checked_graph(model: BaseModel, program: Program, trials: Trials, about: st
         require_agreement(model, trials, run)
         return content
 
-    reasons = []
+    why = ""
     # Steps in float64 match scikit-learn's to the bit, but some converters have float32 alone.
     for precision in (DOUBLE, FLOAT) if isinstance(program.front, EstimatorFront) else ():
         try:
             return checked(precision), ""
         except Exception as error:  # each converter has its own types
-            reasons.append(
-                ("" if isinstance(error, UserError) else "its converter says: ") + _first_line(error)
-            )
-    why = "".join(reasons[-1:])
+            why = ("" if isinstance(error, UserError) else "its converter says: ") + _first_line(error)
     require(not model.sampler.library(), why)  # whose user has no estimator to run
     return checked(None), why
