@@ -124,8 +124,11 @@ class EstimatorAdapter(Adapter):
             table = self._table(frame)
             titles = list(schema.matched(table.titles.values()))
             return self._parsed(pd.DataFrame(index=table.rows, columns=titles), titles, table)
-        names = schema.matched(frame.columns)
-        rows = frame[list(names.values())].set_axis(list(names), axis=1)
+        if (titles := frame.columns.tolist()) == list(schema.columns):
+            names, rows = dict(zip(titles, titles, strict=True)), frame.copy(deep=False)
+        else:
+            names = schema.matched(titles)
+            rows = frame[list(names.values())].set_axis(list(names), axis=1)
         if mistyped := schema.mistyped(rows):
             return self._parsed(rows, mistyped, self._table(frame))
         if is_own and schema.container != "pandas" and schema.has_categories(rows):
@@ -227,15 +230,12 @@ class EstimatorAdapter(Adapter):
             self._witness = rows, self.library.outputs(rows)
 
     def _require_unchanged(self) -> None:
-        if not self._witness:
-            return
-        fingerprint = fingerprint_of(self.library.model)
-        if fingerprint and fingerprint == self._fingerprint:
+        if not self._witness or (self._fingerprint and self._fingerprint.holds()):
             return
         rows, outputs = self._witness
         with suppress(UserError):
             if are_same(self.library.outputs(rows), outputs, TOLERANCE):
-                self._fingerprint = fingerprint
+                self._fingerprint = fingerprint_of(self.library.model)
                 return
         raise UserError(
             f"The {self.name}'s outputs have changed since it was mended. If it was fitted again, "

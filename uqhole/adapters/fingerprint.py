@@ -1,8 +1,10 @@
 """A cheap sign that an estimator is as it was, which spares a call of it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
+from operator import is_
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -13,22 +15,28 @@ _PACKAGES = ("builtins", "functools", "numpy", "scipy", "sklearn")
 _CONSTANTS = {type(None), bool, int, float, str}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Fingerprint:
-    """Holds the identity of all that a model is made of, and a sample of each array's values.
+    """Holds live views of a model's containers and of a sample of each array, with what they showed.
 
-    ``fit`` replaces attributes, and ``partial_fit`` writes to arrays. The ``parts`` are kept so that no new
-    object can take the identity of an old one.
+    ``fit`` replaces attributes, and ``partial_fit`` writes to arrays.
     """
 
-    identities: list[int]
+    containers: list[Iterable[Any]]
+    contents: list[Any]
+    arrays: list[np.ndarray]
     values: list[bytes]
-    parts: list[Any] = field(compare=False, repr=False)
+
+    def holds(self) -> bool:
+        """Say whether each container has the very objects that it had, and each array the same values."""
+        contents = _contents(self.containers)
+        is_same = len(contents) == len(self.contents) and all(map(is_, contents, self.contents))
+        return is_same and _values(self.arrays) == self.values
 
 
 def fingerprint_of(model: Any) -> Fingerprint | None:
     """Take a model's fingerprint. It has none if a part could change unseen, as a booster can."""
-    parts, values, seen = [model], [], set()
+    parts, containers, arrays, seen = [model], [], [], set()
     for part in parts:  # which grow as they are gone through
         if type(part) in _CONSTANTS or id(part) in seen:
             continue
@@ -37,15 +45,28 @@ def fingerprint_of(model: Any) -> Fingerprint | None:
         if str(code.__module__).partition(".")[0] not in _PACKAGES or code is MethodType:
             return None
         if isinstance(part, np.ndarray) and part.dtype.kind in "biuf":
-            values.append(part.flat[:: part.size // WATCHED_VALUES | 1].tobytes())
+            arrays.append(part)
         else:
-            parts.extend(islice(_contents(part), WATCHED_VALUES))
-    return Fingerprint(list(map(id, parts)), values, parts)
+            containers.append(_view(part))
+            parts.extend(_contents(containers[-1:]))
+    return Fingerprint(containers, _contents(containers), arrays, _values(arrays))
 
 
-def _contents(part: Any) -> Any:
+def _contents(containers: list[Any]) -> list[Any]:
+    return list(chain.from_iterable(islice(own, WATCHED_VALUES) for own in containers))
+
+
+def _values(arrays: list[np.ndarray]) -> list[bytes]:
+    return [
+        (own if own.size <= WATCHED_VALUES else own.flat[:: own.size // WATCHED_VALUES | 1]).tobytes()
+        for own in arrays
+    ]
+
+
+def _view(part: Any) -> Any:
+    """Give what a part holds, in a form that shows later changes."""
     if isinstance(part, np.ndarray):
-        return part.flat if part.dtype == object else ()
+        return part.reshape(-1) if part.dtype == object else ()
     if isinstance(part, list | tuple):
         return part
     if isinstance(part, partial):

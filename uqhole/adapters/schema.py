@@ -46,7 +46,7 @@ def container_of(rows: Any) -> str:
 
 def collected(rows: Any) -> Any:
     """Compute a lazy frame, and leave any other rows as they are."""
-    frame = narwhals.from_native(rows, pass_through=True)
+    frame = rows if isinstance(rows, pd.DataFrame) else narwhals.from_native(rows, pass_through=True)
     return frame.collect().to_native() if isinstance(frame, narwhals.LazyFrame) else rows
 
 
@@ -125,7 +125,8 @@ class Schema:
             kind = self.columns[title]["type"]
             return infer_dtype(frame[title]) == "date" if kind == "day" else dtype.kind in _KINDS[kind]
 
-        return [title for title, dtype in frame.dtypes.items() if not fits(title, dtype)]
+        each = zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True)
+        return [title for title, dtype in each if not fits(title, dtype)]
 
     def respelt(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Spell the words and the gaps of rows that came in another container as training did."""
@@ -160,8 +161,8 @@ class Schema:
     def contained(self, frame: pd.DataFrame, keeps_new: bool = True) -> Any:
         """Give a frame its training categories, and put it in the estimator's container."""
         frame = frame.copy(deep=False)
-        for title in (title for title in frame if self.columns[title]["type"] == "category"):
-            if _is_as_trained(frame[title].dtype, self.columns[title]):
+        for title, dtype in zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True):
+            if self.columns[title]["type"] != "category" or _is_as_trained(dtype, self.columns[title]):
                 continue
             known = pd.Index(_categories_for(frame[title], self.columns[title], keeps_new))
             codes = known.get_indexer(frame[title].astype(object))

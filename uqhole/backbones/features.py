@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.conv import _ConvNd
 
-from uqhole.backbones.members import StackedLinear
+from uqhole.backbones.members import StackedLinear, StackedMLP
 from uqhole.backbones.modes import uncompiled
 from uqhole.core.grids import resized
 from uqhole.core.inputs import Inputs, tensors_in
@@ -37,12 +37,23 @@ def seen_by_last(layers: list[nn.Module], run: Callable[[], Any]) -> tuple[Any, 
     return result, features.flatten(1)
 
 
-def last_features(network: nn.Module, x: Inputs) -> Tensor:
-    """Return the inputs [examples, width] of the last linear layer. An ensemble gives its last member's."""
+def features_and_outputs(network: nn.Module, x: Any) -> tuple[Tensor, Tensor] | None:
+    """Return the inputs [examples, width] of any last linear layer, and the network's outputs.
+
+    Of an ensemble, only the last member is run.
+    """
+    if isinstance(network, StackedMLP):
+        return network.last_member(x)
     network = network[-1] if isinstance(network, nn.ModuleList) else network
-    features = seen_by_last(last_layers(network), lambda: network(x))[1]
-    require(features is not None, "model.on: features needs a network that ends in an nn.Linear. Use inputs.")
-    return features  # type: ignore[return-value]
+    outputs, features = seen_by_last(last_layers(network), lambda: network(x))
+    return None if features is None else (features, outputs)
+
+
+def last_features(network: nn.Module, x: Inputs) -> Tensor:
+    """Return those inputs alone, and refuse a network that has none."""
+    found = features_and_outputs(network, x)
+    require(found, "model.on: features needs a network that ends in an nn.Linear. Use inputs.")
+    return found[0]  # type: ignore[index]
 
 
 class LayerCall(NamedTuple):

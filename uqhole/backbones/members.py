@@ -64,6 +64,14 @@ class StackedMLP(nn.Module):
             x = layer(x, rectify=depth < len(self.layers))
         return x.mT
 
+    def last_member(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Run the last member alone, for its last layer's inputs [batch, width] and its outputs."""
+        layers: Any = self.layers
+        x = x.flatten(1)
+        for layer in layers[:-1]:
+            x = affine(x, layer.weight[-1].T, layer.bias[-1]).relu_()
+        return x, affine(x, layers[-1].weight[-1].T, layers[-1].bias[-1])
+
     def clip_norm(self, limit: float) -> None:
         """Clip each member's gradient on its own, as ``clip_grad_norm_`` would."""
         gradients = [p.grad.view(self.size, -1) for p in self.parameters() if p.grad is not None]

@@ -5,12 +5,16 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
+from uqhole.backbones.features import features_and_outputs
 from uqhole.backbones.members import Members, StackedMLP
 from uqhole.backbones.mlp import MLP
 from uqhole.core.batch import BatchPlan
+from uqhole.core.inputs import Inputs
 from uqhole.methods.base.gradient import Method
 from uqhole.methods.base.optimisers import is_elementwise
 from uqhole.model.capabilities import Capabilities
+
+_OUTPUTS = ("sample", "sampled", "baseline")  # by which a subclass gives other outputs than its members'
 
 
 class DeepEnsemble(Method):
@@ -46,6 +50,13 @@ class DeepEnsemble(Method):
 
     def sample(self, x: Tensor) -> Tensor:
         return self.networks(x)
+
+    def last_layer_inputs(self, x: Inputs) -> tuple[Tensor, Tensor] | None:
+        is_plain = all(getattr(type(self), name) is getattr(DeepEnsemble, name) for name in _OUTPUTS)
+        return self._of_last_member(x) if is_plain else super().last_layer_inputs(x)
+
+    def _of_last_member(self, x: Inputs) -> tuple[Tensor, Tensor] | None:
+        return None if self.description.elements else features_and_outputs(self.networks, x)
 
     def batch_plan(self) -> BatchPlan:
         members = None if self.shares_batches else self.members

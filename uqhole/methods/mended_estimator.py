@@ -23,7 +23,7 @@ class MendedEstimator(Mending, Estimator):
         estimator: A classifier or regressor, which is copied. By default scikit-learn's gradient boosting,
             whose options a dictionary sets.
         samples: The number of functions that are drawn from the posterior.
-        inducing: The most points that span the kernel.
+        inducing: The most points that span the kernel, by default as in ``uqhole.mend``.
     """
 
     capabilities = Capabilities(exports=False, finds_noise=True)
@@ -33,7 +33,7 @@ class MendedEstimator(Mending, Estimator):
         self,
         estimator: BaseEstimator | dict[str, Any] | None = None,
         samples: int = 100,
-        inducing: int = 1000,
+        inducing: int | None = None,
         members: int = 1,
         **shared: Any,
     ) -> None:

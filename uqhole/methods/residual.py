@@ -9,7 +9,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from uqhole.backbones.features import last_feature_maps, last_features, last_layers, seen_by_last
+from uqhole.backbones.features import last_feature_maps, last_features
 from uqhole.backbones.modes import evaluating
 from uqhole.core.batch import Pairs
 from uqhole.core.description import DataDescription
@@ -20,11 +20,9 @@ from uqhole.methods.base.predictor import Predictor
 from uqhole.methods.ensemble import DeepEnsemble
 from uqhole.model.capabilities import Capabilities
 from uqhole.model.plain import Mending
-from uqhole.posteriors.elements import USUAL_POINTS, each_example, summaries_of
+from uqhole.posteriors.elements import each_example, summaries_of
 from uqhole.posteriors.mend import new_mend
 from uqhole.storage.spool import Spool
-
-POINTS = 1000
 
 
 class ResidualGP(Mending, DeepEnsemble):
@@ -36,7 +34,7 @@ class ResidualGP(Mending, DeepEnsemble):
         samples: The number of draws.
         on: Whether the kernel acts on the ``inputs``, or on the ``features`` that the last layer sees.
             With masks it is always the features, at each pixel.
-        inducing: The most points that span the kernel: by default 1,000, or 200 with masks. Every training
+        inducing: The most points that span the kernel, by default as in ``uqhole.mend``. Every training
             example counts, whatever this is.
         scale: The standard deviation of an output far from the data. By default 3 for a logit.
         keep_rows: Take training examples for those points, which the model then holds. By default each point
@@ -99,8 +97,7 @@ class ResidualGP(Mending, DeepEnsemble):
         # Ids are no magnitudes, and several tensors no one vector.
         has_ids = (self.mended or self).takes_ids or self.description.has_tokens or self.description.dtypes
         self.on_features = self.on == "features" or bool(has_ids or self.description.elements)
-        usual = USUAL_POINTS if self.description.elements else POINTS
-        options = usual if self.inducing is None else self.inducing, self.samples, self.keep_rows, self.seed
+        options = self.inducing, self.samples, self.keep_rows, self.seed
         self.posterior = new_mend(self.description, *options, self.on_features, self.scale).to(self.device)
 
     def configure_optimizers(self) -> Any:
@@ -136,10 +133,7 @@ class ResidualGP(Mending, DeepEnsemble):
         return self._model(x).samples[0] if outputs is None else outputs
 
     def last_layer_inputs(self, x: Inputs) -> tuple[Tensor, Tensor] | None:
-        if self.mended or self.description.elements:
-            return self.mended.last_layer_inputs(x) if self.mended else None
-        outputs, features = seen_by_last(last_layers(self.networks), lambda: self.networks(x))
-        return None if features is None else (features, outputs[-1])
+        return self.mended.last_layer_inputs(x) if self.mended else self._of_last_member(x)
 
     def _kernel_inputs(self, x: Inputs) -> Tensor:
         if not self.on_features:

@@ -34,11 +34,7 @@ from uqhole.model.model import Model
 from uqhole.model.plain import Mended
 from uqhole.model.plan import PostHocPlan
 from uqhole.model.verification import verify
-from uqhole.posteriors.elements import USUAL_POINTS
 from uqhole.storage.spool import Spool
-
-TABLE_POINTS, NETWORK_POINTS, POINTS_A_CLASS = 1000, 500, 10
-MOST_USUAL_POINTS = 2000
 
 
 def mend(
@@ -118,11 +114,9 @@ def mend(
             "ignore_label is for a network with an output for each pixel or token. Leave it out.",
         )
         on_features = isinstance(subject, NetworkAdapter) and subject.features != INPUTS
-        for_classes = min(POINTS_A_CLASS * len(subject.classes or ()), MOST_USUAL_POINTS)
-        usual = max(NETWORK_POINTS if on_features else TABLE_POINTS, for_classes)
         options = {
             "on": "features" if on_features else "inputs",
-            "inducing": (USUAL_POINTS if subject.elements else usual) if inducing is None else inducing,
+            "inducing": inducing,
             "samples": samples,
             "keep_rows": keep_rows,
         }

@@ -74,7 +74,7 @@ class Mended(Mending):
         description: DataDescription,
         seed: int,
         on: Literal["inputs", "features"],
-        inducing: int,
+        inducing: int | None,
         samples: int,
         keep_rows: bool,
         noise: Literal["constant", "per_input"] = "constant",

@@ -28,7 +28,7 @@ from uqhole.core.sampled import Sampled
 from uqhole.core.seeds import generator
 from uqhole.likelihoods import LIKELIHOODS
 from uqhole.metrics.uncertainty import in_float64, log_mean_of, matched_logits
-from uqhole.posteriors.elements import ElementMend
+from uqhole.posteriors.elements import USUAL_POINTS, ElementMend
 from uqhole.posteriors.logarithm import OnLogScale, log_origin, to_log_scale
 from uqhole.posteriors.paths import halves
 from uqhole.posteriors.prior import paired_noise
@@ -41,6 +41,7 @@ SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
 GAINS = [2 ** (step / 4) for step in range(-8, 9)]
 USUAL_SHARE = 0.5
 MANY_CLASSES = 32
+INPUT_POINTS, FEATURE_POINTS, POINTS_A_CLASS, MOST_POINTS = 1000, 500, 10, 2000
 FAMILIAR = 0.95  # the share of familiar rows whose probabilities are kept exactly
 PRICE = 2.0  # in nats, of choosing a share and a gain on the rows that judge them
 POWER = 0.25
@@ -245,9 +246,14 @@ class SeveralMends(nn.ModuleList):
         return Sampled.of_targets(each, self.join)
 
 
+def usual_points(classes: int, on_features: bool = False) -> int:
+    """Choose the most inducing points of a mend, which with many classes needs some for each."""
+    return max(FEATURE_POINTS if on_features else INPUT_POINTS, min(POINTS_A_CLASS * classes, MOST_POINTS))
+
+
 def new_mend(
     data: DataDescription,
-    inducing: int,
+    inducing: int | None,
     samples: int,
     keep_rows: bool,
     seed: int,
@@ -256,6 +262,8 @@ def new_mend(
 ) -> Mend | SeveralMends | ElementMend:
     """Make the mend for a trained model of this data."""
     alone = data.of_target(0) if data.targets else data
+    if inducing is None:
+        inducing = USUAL_POINTS if data.elements else usual_points(alone.outputs, on_features)
     options = replace(ProcessOptions.of(alone, inducing, samples, keep_rows, seed), weighting=0.5)
     if on_features:  # a classifier's grow with its confidence, so only their direction shows the input
         options = replace(options, inputs="directions" if options.classes else "vectors")

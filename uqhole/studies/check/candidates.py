@@ -10,6 +10,7 @@ from uqhole.data.module import MASK_BATCH
 from uqhole.errors import require
 from uqhole.methods import langevin
 from uqhole.methods.base.predictor import Predictor
+from uqhole.posteriors.mend import usual_points
 from uqhole.posteriors.readout import USUAL_POINTS
 from uqhole.runs.configured import resolve
 from uqhole.studies.check.summary import DataSummary
@@ -68,6 +69,9 @@ class Candidate(ABC):
         operations = 20 * points**3 + rows * points * (3 * points + 4 * self.data.inputs)
         sampled = 5e-7 * SAMPLES * self.data.val_size * self.data.outputs
         return 0.4 * min(examples / 600, 1) + sampled + operations / OPERATIONS_PER_SECOND
+
+    def _mend_seconds(self, examples: int) -> float:
+        return self._posterior_seconds(examples, usual_points(self.data.outputs))
 
     def _network_seconds(self, width: int, steps: float, batch: int, samples: int, inputs: int) -> float:
         weights = width * (inputs + width + self.data.outputs)
@@ -162,7 +166,7 @@ class ResidualCandidate(Candidate):
         return merge(networks, {"model": "ResidualGP"})
 
     def seconds(self, size: Any, examples: int) -> float:
-        return self.base.seconds(size, examples) + self._posterior_seconds(examples, 1000)
+        return self.base.seconds(size, examples) + self._mend_seconds(examples)
 
 
 @dataclass
@@ -204,7 +208,7 @@ class BoostingCandidate(OfOneSize):
         return trees * (min(examples / 600, 1) * (2e-3 + 6e-5 * inputs) + 4e-9 * examples * inputs)
 
     def seconds(self, size: Any, examples: int) -> float:
-        mending = self._posterior_seconds(examples, 1000) if self.mended else 0
+        mending = self._mend_seconds(examples) if self.mended else 0
         return SECONDS_PER_CELL + self._fitting_seconds(examples) + mending
 
 
