@@ -6,6 +6,8 @@ Lightning takes seconds.
 
 from lazy_loader import attach_stub
 
+from uqhole.core.imports import importing as _importing
 from uqhole.version import __version__ as __version__
 
-__getattr__, __dir__, __all__ = attach_stub(__name__, __file__)
+_imported, __dir__, __all__ = attach_stub(__name__, __file__)
+__getattr__ = _importing()(_imported)

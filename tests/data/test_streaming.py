@@ -281,3 +281,18 @@ def test_an_array_too_large_to_hold_names_the_option_that_forbids_streaming(imag
     np.save("x.npy", images[0]), np.save("y.npy", images[1])
     with pytest.raises(UserError, match=r"Remove data\.stream false"):
         DataModule("x.npy", stream=False).train_dataloader()
+
+
+def test_large_examples_are_evaluated_in_smaller_batches_unless_a_size_is_given():
+    data = {
+        "source": (
+            np.zeros((200, 3, 256, 256), np.uint8) + np.arange(200, dtype=np.uint8)[:, None, None, None],
+            np.arange(200) % 2,
+        ),
+        "test_size": 100,
+    }
+    sizes = [
+        len(next(iter(DataModule(**data, eval_batch_size=size).test_dataloader()[0])).x)
+        for size in (None, 64)
+    ]
+    assert sizes == [2**22 // (3 * 256 * 256), 64]

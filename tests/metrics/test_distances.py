@@ -10,6 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
 import uqhole
+from uqhole.core.description import DataDescription
 from uqhole.metrics.distances import FeatureDistances
 
 
@@ -61,3 +62,11 @@ def test_a_runs_baselines_come_from_the_network_with_its_noise_off_and_evaluate_
                 roc_auc_score(is_odd, scores), abs=1e-3
             )
     assert all(f"ood/held_out/auroc_{name}" in evaluated.keys() & metrics for name in ("mahalanobis", "vim"))
+
+
+@pytest.mark.parametrize("backbone", [uqhole.MLP, uqhole.ConvNet])
+@pytest.mark.parametrize("method", [uqhole.DeepEnsemble, uqhole.RandomisedPriorEnsemble])
+def test_one_member_gives_the_features_that_the_whole_ensemble_would(method, backbone):
+    model, x = method(backbone=backbone, members=3), torch.randn(5, 1, 8, 8)
+    model.build(DataDescription((1, 8, 8), 4, 100))
+    torch.testing.assert_close(model.last_layer_inputs(x), uqhole.Method.last_layer_inputs(model, x))

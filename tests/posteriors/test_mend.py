@@ -9,6 +9,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from torch.utils.data import DataLoader, TensorDataset
 
 import uqhole
+from uqhole.core.description import DataDescription
 from uqhole.model.scoring import scores_of
 
 OPTIONS = {"samples": 20, "inducing": 50}
@@ -78,3 +79,10 @@ def test_mending_leaves_the_trainer_able_to_train():
     Trainer(**QUIET).fit(trained := uqhole.DeepEnsemble(members=2), train)
     trainer.fit(uqhole.ResidualGP(mends=trained, **OPTIONS), train)
     assert (trainer.global_step, trainer.max_epochs, trainer.limit_train_batches) == (0, 1, 1.0)
+
+
+@pytest.mark.parametrize("classes, points", [(3, 1000), (150, 1500), (1000, 2000)])
+@pytest.mark.parametrize("method", [uqhole.ResidualGP, uqhole.MendedEstimator])
+def test_many_classes_get_more_inducing_points(method, classes, points):
+    (model := method()).build(DataDescription((4,), classes, 5000))
+    assert model.posterior.options.inducing == points

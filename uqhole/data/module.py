@@ -121,7 +121,7 @@ class DataModule(LightningDataModule, DescribedData):
         test_on_validation: For choosing settings: the validation set stands in for the test set,
             and no test or OOD file is read. Noise and other shifts are then made from it.
         batch_size: Training examples a batch, over all devices together. By default 128, or 8 with masks.
-        eval_batch_size: Examples evaluated at a time, which bounds the memory that testing takes.
+        eval_batch_size: Examples evaluated at a time: by default 512, or fewer if they are large.
         augment: Random changes to training images.
         seed: Pins the splits and the subset. By default the run's seed.
         test_seed: Pins the test set alone, where it is split from the data. By default ``seed``.
@@ -184,7 +184,7 @@ class DataModule(LightningDataModule, DescribedData):
         reserve: Size = None,
         test_on_validation: bool = False,
         batch_size: int | None = None,
-        eval_batch_size: int = 512,
+        eval_batch_size: int | None = None,
         augment: list[Literal["crop", "flip"]] | None = None,
         seed: int | None = None,
         test_seed: int | None = None,
@@ -418,18 +418,15 @@ class DataModule(LightningDataModule, DescribedData):
 
     def _evaluation(self, name: str, examples: Subset, source: Source | None) -> EvaluationBatches:
         for option in ("batch_size", "eval_batch_size"):
-            require(getattr(self, option) > 0, f"data.{option} must be at least 1.")
+            require((size := getattr(self, option)) is None or size > 0, f"data.{option} must be at least 1.")
         scaling, source = self.scaling, source or self.dataset
         require(not self.augment or len(scaling.shape) > 1, "data.augment needs images, and no encoder.")
         scaling.check(examples.source.inputs, source)
         is_shifted = self._ood.keeps_labels(name, examples)
         targets = self.targets(examples.labels, source) if name in ("val", "test") or is_shifted else None  # type: ignore[arg-type]
-        size = self.eval_batch_size
+        size = self.eval_batch_size or self.preparation.describe(0).chunk
         if self.preparation.legend:
-            size, targets = (
-                min(size, self.preparation.describe(0).chunk),
-                targets and replace(targets, own_size=True),
-            )
+            targets = targets and replace(targets, own_size=True)
         how = size, self._shard, self.keeps_raw, self.preparation.trend
         return EvaluationBatches(name, examples, targets, scaling, *how, is_shifted)
 

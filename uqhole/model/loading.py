@@ -3,6 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+# Ahead of PyTorch, since skops looks for each of its functions in every module that was imported earlier.
+import scipy.special  # noqa: F401
+
 from uqhole.adapters import restored
 from uqhole.adapters.method import MethodAdapter
 from uqhole.config.plugins import import_class

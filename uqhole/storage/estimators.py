@@ -8,12 +8,14 @@ import zipfile
 from collections.abc import Callable
 from typing import Any
 
+from uqhole.core.imports import importing
 from uqhole.errors import UserError, listed, require
 from uqhole.storage.boosters import STORED_BOOSTER, with_boosters, without_boosters
 
 PACKED = "skops:"
 
 
+@importing()
 def _skops() -> Any:
     import skops.io  # slow to import
 
