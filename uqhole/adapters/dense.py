@@ -59,7 +59,8 @@ class DenseFormat:
         """Take the marks out of a mask that is false at padding."""
         if not self.marks:
             return mask
-        is_word = ~torch.isin(ids := main_tensor(x), ids.new_tensor(self.marks))
+        ids = main_tensor(x)
+        is_word = (ids[..., None] != ids.new_tensor(self.marks)).all(-1)
         return is_word if mask is None else is_word & mask
 
     def raw(self, result: Any) -> Tensor:

@@ -1,6 +1,6 @@
 """A user's fitted estimator. It gets the user's own rows, and the kernel gets them prepared."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import asdict, replace
@@ -191,10 +191,13 @@ class EstimatorAdapter(Adapter):
                 columns[title] = column.dt.date if entry["type"] == "day" else column
         return self._given(self.schema.respelt(pd.DataFrame(columns)))
 
-    def rows_like(self, raw: Tensor) -> Any:
-        """Write the estimator's rows from raw inputs, with a filler in each column that those leave out."""
+    def rows_like(self, raw: Tensor, texts: Sequence[Any] = ()) -> Any:
+        """Write the estimator's rows from raw inputs and each column of free text. Others get a filler."""
+        names = self.preparation.columns.text_names if self.preparation.columns else []
+        given = dict(zip(names, texts, strict=True))
         fillers = {
-            title: [FILLERS.get(entry["type"], "")] * len(raw) for title, entry in self.schema.columns.items()
+            title: given.get(fold(title), [FILLERS.get(entry["type"], "")] * len(raw))
+            for title, entry in self.schema.columns.items()
         }
         return self._made_up(raw, pd.DataFrame(fillers))
 

@@ -79,7 +79,8 @@ class Dense(Elements):
 
     def rows(self, sampled: Sampled, targets: Any) -> Scores:
         count = sampled.samples.shape[1]
-        maps_tidier.add(sampled.samples.nbytes)
+        if not torch.compiler.is_exporting():
+            maps_tidier.add(sampled.samples.nbytes)
         each = [self._row(sampled, i, None if targets is None else targets[i]) for i in range(count)]
         scores = {name: in_float64(torch.stack([row[name] for row in each])) for name in each[0]}
         scores |= {} if sampled.distance is None else {"distance": sampled.distance.to(scores["total"])}
@@ -152,7 +153,7 @@ class Dense(Elements):
     def risk(cls, scores: Scores, tolerance: Any) -> Tensor:
         """Return the chance that the true quality is under the tolerance, if its shortfall is log-normal."""
         excess = (1 - scores["quality"]).clamp(min=1e-12).log() - math.log(1 - tolerance)
-        return torch.special.ndtr(excess / scores["spread"] - scores["spread"] / 2)
+        return ((scores["spread"] / 2 - excess / scores["spread"]) / math.sqrt(2)).erfc() / 2
 
     @classmethod
     def is_wrong(cls, scores: Scores, tolerance: Any) -> Tensor:
@@ -179,7 +180,7 @@ class Dense(Elements):
 def within(maps: Scores, mask: Tensor | None) -> Scores:
     """Give each map one last axis, of the elements in the mask."""
     axes = maps["total"].dim()
-    if mask is None or mask.all():
+    if mask is None or (not torch.compiler.is_exporting() and mask.all()):
         return {name: values.flatten(-axes) for name, values in maps.items()}
     places = mask.flatten().nonzero()[:, 0]
     return {name: values.flatten(-axes)[..., places] for name, values in maps.items()}

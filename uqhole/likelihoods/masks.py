@@ -98,7 +98,7 @@ class Masks(Dense, Categorical):
         predicted, overlap = (_tally(prediction, len(p), weights) for weights in (None, confidence))
         mass, peak = in_float64(p.sum(1)), in_float64(p.amax(1))
         plain = self._score(overlap, predicted, mass, peak.where(predicted == 0, 1))
-        return {"prediction": predicted / len(prediction), "plain": plain}
+        return {"prediction": predicted / prediction.shape[0], "plain": plain}
 
     @staticmethod
     def _score(overlap: Tensor, predicted: Tensor, true: Tensor, presence: Tensor) -> Tensor:
@@ -174,7 +174,5 @@ class Tags(Masks):
 
 def _tally(places: Tensor, count: int, weights: Tensor | None = None) -> Tensor:
     """Count the elements at each of ``count`` places, or add up their weights, in float64."""
-    if weights is None:
-        return in_float64(places.bincount(minlength=count))
-    weights = in_float64(weights)
-    return weights.new_zeros(count).index_add_(0, places.to(weights.device), weights)
+    weights = in_float64(torch.ones_like(places) if weights is None else weights)
+    return weights.new_zeros(count).scatter_add_(0, places.to(weights.device), weights)

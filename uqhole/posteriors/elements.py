@@ -71,15 +71,20 @@ class ElementMend(ProcessSampler):
         names = "centre", "scales", "points", "explained"
         centre, scales, points, explained = (self[name].float().to(z.device) for name in names)
         z = nn.functional.normalize(z.float(), dim=1) if self.options.inputs == "directions" else z.float()
-        kernels = (matern(distances(x, points)) for x in ((z - centre) * scales).split(BLOCK))
+        z = (z - centre) * scales
+        kernels = (
+            matern(distances(x, points)) for x in ([z] if torch.compiler.is_exporting() else z.split(BLOCK))
+        )
         left = 1 - torch.cat([(kernel @ explained).square_().sum(1) for kernel in kernels])
-        return left.clamp_(min=0) * (self.scale**2 if self.scale else float(self["prior_variance"]))
+        return left.clamp_(min=0) * (self.scale**2 if self.scale else self["prior_variance"].to(left))
 
     def sampled_around(self, features: Tensor, model: Tensor, mask: Tensor | None = None) -> Sampled:
         """Give the mean of the model's samples [samples, batch, outputs, *grid], with its variance."""
         grid = features.shape[2:]
-        step = max(math.prod(grid) / MOST_PLACES, 1) ** (1 / len(grid)) if len(grid) > 1 else 1
-        coarse = [max(round(side / step), 1) for side in grid]
+        coarse = list(grid)
+        if len(grid) > 1:
+            step = max(math.prod(grid) / MOST_PLACES, 1) ** (1 / len(grid))
+            coarse = [max(round(side / step), 1) for side in grid]
         each = [self.variance(resized(own, coarse, False).flatten(1).T).view(coarse) for own in features]
         if len(model) > 1:
             model = (log_mean_of(model.log_softmax(2)) if self.options.classes else model.mean(0))[None]

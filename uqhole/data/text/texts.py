@@ -1,5 +1,6 @@
 """A table's columns of free text: the numbers that stand for them."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,7 +56,11 @@ class Texts:
     def encode(self, table: Table) -> np.ndarray:
         """Turn the table's texts into numbers [rows, width]."""
         limits.check_bytes(8 * table.size * self.width, f"The text of {table.path}", "Use fewer rows.")
-        each = [[self.prefix + text for text in texts_in(table, name)] for name in self.names]
+        return self.numbers([texts_in(table, name) for name in self.names])
+
+    def numbers(self, columns: Sequence[Iterable[str]]) -> np.ndarray:
+        """Turn each column's normalised texts into numbers [rows, width]."""
+        each = [[self.prefix + text for text in texts] for texts in columns]
         if not self.model:
             each = [[*map(words.spaced, texts)] for texts in each] if self.spaced else each
             return np.hstack([*map(words.hashed, each, self.rarities)])

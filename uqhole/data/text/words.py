@@ -20,10 +20,13 @@ WIDTH, BUCKETS = 2048, 2**16
 LONGEST = 20_000  # characters
 FEWEST_TEXTS = 3  # in which a word must occur to be remembered, so that a rare one such as a name is not
 STEPS = 20  # of a stored weight, for each unit of inverse document frequency
-_KINDS: list[tuple[float, dict[str, Any]]] = [
-    (1.0, {"token_pattern": r"\w+"}),
-    (0.5, {"token_pattern": r"\w+", "ngram_range": (2, 2)}),
-    (1.0, {"analyzer": "char_wb", "ngram_range": (3, 5)}),
+LETTERS = (3, 4, 5)  # in a run
+SHARES = (1.0, 0.5, 1.0)  # of the words, their pairs and those runs
+IDEOGRAPHS = "[\u3040-\u30ff\u3400-\u9fff]"
+_KINDS: list[dict[str, Any]] = [
+    {"token_pattern": r"\w+"},
+    {"token_pattern": r"\w+", "ngram_range": (2, 2)},
+    {"analyzer": "char_wb", "ngram_range": (LETTERS[0], LETTERS[-1])},
 ]
 _PERSONAL = r"(?i)(name|address|e-?mail|phone|url|path)s?$"
 _UNSPACED = r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]"  # Thai, Japanese and Chinese
@@ -37,7 +40,7 @@ def looks_like_prose(title: str, sample: pd.Series) -> bool:
 
 def spaced(text: str) -> str:
     """Make each Chinese or Japanese character a word. A run of them is a sentence, which seldom recurs."""
-    return re.sub(r"[\u3040-\u30ff\u3400-\u9fff]", r" \g<0> ", text)
+    return re.sub(IDEOGRAPHS, r" \g<0> ", text)
 
 
 def _counts(texts: Sequence[str]) -> list[Any]:
@@ -45,7 +48,7 @@ def _counts(texts: Sequence[str]) -> list[Any]:
 
     return [
         HashingVectorizer(n_features=BUCKETS, alternate_sign=False, norm=None, **own).transform(texts)
-        for _, own in _KINDS
+        for own in _KINDS
     ]
 
 
@@ -57,15 +60,20 @@ def fit_rarity(texts: Sequence[str]) -> str:
     return base64.b64encode(zlib.compress(weights.tobytes())).decode()
 
 
-@cache
-def _folding(rarity: str) -> tuple[np.ndarray, list[Any]]:
+def folding(rarity: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Give each bucket's weight, its place among the ``WIDTH`` numbers, and its sign, as [kinds, BUCKETS]."""
     stored = zlib.decompressobj().decompress(base64.b64decode(rarity), len(_KINDS) * BUCKETS)
     weights = np.frombuffer(stored, np.uint8)
     random = np.random.RandomState(0)  # whose numbers no release changes
     places = random.randint(WIDTH, size=(len(_KINDS), BUCKETS))
-    signs = random.choice([-1.0, 1.0], places.shape)
+    return weights.reshape(len(_KINDS), -1), places, random.choice([-1.0, 1.0], places.shape)
+
+
+@cache
+def _matrices(rarity: str) -> tuple[np.ndarray, list[Any]]:
+    weights, places, signs = folding(rarity)
     each = zip(signs, places, strict=True)
-    return weights.reshape(len(_KINDS), -1), [
+    return weights, [
         sparse.csr_matrix((sign, (np.arange(BUCKETS), place)), (BUCKETS, WIDTH)) for sign, place in each
     ]
 
@@ -75,7 +83,7 @@ def hashed(texts: Sequence[str], rarity: str) -> np.ndarray:
     from sklearn.preprocessing import normalize  # slow to import
 
     total: Any = 0
-    for (share, _), counts, weights, folding in zip(_KINDS, _counts(texts), *_folding(rarity), strict=True):
+    for share, counts, weights, matrix in zip(SHARES, _counts(texts), *_matrices(rarity), strict=True):
         counts.data = (1 + np.log(counts.data)) * weights[counts.indices]
-        total = total + share * normalize(counts) @ folding
+        total = total + share * normalize(counts) @ matrix
     return normalize(total).astype(np.float32).toarray()

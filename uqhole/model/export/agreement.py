@@ -11,7 +11,7 @@ from uqhole.errors import UserError, require
 from uqhole.metrics.summaries import OWN, UNCERTAINTIES
 from uqhole.model.base import BaseModel
 from uqhole.model.decisions.columns import decision_columns
-from uqhole.model.export.program import Feed, outside
+from uqhole.model.export.program import Feed, named_maps, outside
 from uqhole.model.export.tracing import Run
 
 SHARE_OF_RANGE, ROUNDING, NOVELTY = 2e-3, 1e-5, 0.05
@@ -31,12 +31,26 @@ def _expected(model: BaseModel, chunk: Chunk) -> dict[str, np.ndarray]:
     return found | decided | {"flagged": decided["reason"] != "", "outside": is_outside}
 
 
+@torch.no_grad()
+def _without_maps(model: BaseModel, chunk: Chunk, found: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Take any maps out of the file's outputs, once they are seen to be the model's own."""
+    maps = named_maps(model, chunk, model.sampled(chunk)) if model.sampler.description.elements else {}
+    for name, values in maps.items():
+        ours, theirs = found.pop(name).astype(float), values.double().numpy()
+        slack = SHARE_OF_RANGE * np.ptp(theirs) + ROUNDING * max(abs(theirs).max(), 1)
+        ties = 0 if values.is_floating_point() else theirs.size // ROWS_A_TIE
+        require(
+            (~np.isclose(ours, theirs, 0, slack)).sum() <= ties, f"its `{name}` differs from the model's own"
+        )
+    return found
+
+
 def require_agreement(model: BaseModel, trials: Sequence[tuple[Feed, Chunk]], run: Run) -> None:
     """Refuse a file whose outputs differ by more than float32 explains.
 
     Outside the training data only the decisions count, since an estimator may refuse such a row.
     """
-    found = joined([run(feed) for feed, _ in trials])
+    found = joined([_without_maps(model, chunk, run(feed)) for feed, chunk in trials])
     expected = joined([_expected(model, chunk) for _, chunk in trials])
     alone = run({name: values[-1:] for name, values in trials[-1][0].items()})
     inside = ~expected["outside"]

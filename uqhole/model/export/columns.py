@@ -17,6 +17,7 @@ from uqhole.core.timestamps import is_impossible, to_days, to_numbers
 from uqhole.data.tables.table import LARGEST
 from uqhole.model.base import BaseModel
 from uqhole.model.export.program import MOST_BATCHES, Feed, Front
+from uqhole.model.export.texts import FEATURES, TextColumns
 from uqhole.storage.migrations.scaling import without_stand_ins
 
 MOST_ROWS, FEWEST_ROWS, MOST_VALUES = 512, 4, 100_000
@@ -42,7 +43,9 @@ class ColumnsFront(Front):
         self.shape = list(self.scaling.raw_shape if self.scaling else model.intake.shape)
         # ONNX fixes the inputs' type, and a table's dates and large numbers need all of float64.
         self.dtype = torch.float64 if self.table else torch.float32
-        self.order = (self.table.order or self.table.inputs) if self.table else []
+        self.texts = TextColumns(self.table) if self.table and self.table.texts else None
+        order = (self.table.order or self.table.inputs) if self.table else []
+        self.order = [name for name in order if not (self.texts and name in self.texts.names)]
         self.missing_codes = _missing_codes(model)
         dates = self.table.dates.items() if self.table else ()
         self.numberings = {self._place(name): own["numbering"] for name, own in dates if own.get("numbering")}
@@ -51,25 +54,31 @@ class ColumnsFront(Front):
         assert self.table
         return self.table.inputs.index(name)
 
-    def raw(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    def raw(self, feed: Feed) -> tuple[Tensor, Tensor]:
         """Give the raw inputs as the reader would, and the rows that it would refuse."""
+        parts, order = [feed["inputs"]] if "inputs" in feed else [], self.order
+        if self.texts:
+            gaps, features = self.texts.read(feed[FEATURES])
+            parts, order = [*parts, gaps], [*order, *self.texts.names]
         # By promotion, since a cast would tie the program to the type of the example that it is traced on.
-        x = inputs * torch.ones(1, dtype=torch.float64)
+        x = torch.cat([part * torch.ones(1, dtype=torch.float64) for part in parts], 1)
         if table := self.table:
-            x = without_stand_ins(x[:, [self.order.index(name) for name in table.inputs]], self.missing_codes)
+            x = without_stand_ins(x[:, [order.index(name) for name in table.inputs]], self.missing_codes)
             if max(table.rare_codes, default=-1) >= 0:
                 x = torch.where(x == -1, x.new_tensor([-1] * len(table.numeric) + table.rare_codes), x)
         refused = (x.abs() > LARGEST).flatten(1).any(1)
         for place, numbering in self.numberings.items():
             refused = refused | is_impossible(x[:, place], numbering)
             x = torch.cat([x[:, :place], to_days(x[:, place : place + 1], numbering), x[:, place + 1 :]], 1)
+        if self.texts:
+            return torch.cat([x, features.double()], 1), refused | ~features.isfinite().all(1)
         return x, refused
 
     def prepared(self, raw: Tensor) -> Tensor:
         return (self.scaling(raw) if self.scaling else raw).to(self.model.sampler.dtype)
 
     def forward(self, feed: Feed) -> tuple[Chunk, Tensor]:
-        raw, refused = self.raw(feed["inputs"])
+        raw, refused = self.raw(feed)
         return Chunk(self.prepared(raw), raw), refused
 
     def trials(self, example: Any) -> Iterable[tuple[Feed, Chunk]]:
@@ -77,17 +86,27 @@ class ColumnsFront(Front):
 
     def chunks(self, example: Any) -> Iterable[Chunk]:
         raw = without_stand_ins(self.made_up(), self.missing_codes)
+        raw = self.texts.appended(raw) if self.texts else raw
         return [Chunk(self.prepared(raw), raw), *self.first_chunks(example)]
 
     def first_chunks(self, rows: Any) -> Iterable[Chunk]:
-        return () if rows is None else islice(self.model.adapter.read(rows)[1], MOST_BATCHES)
+        if rows is None:
+            return ()
+        examples, chunks = self.model.adapter.read(rows)
+        chunks = list(islice(chunks, MOST_BATCHES))
+        if self.texts and chunks:
+            self.texts.note(torch.cat([chunk.raw for chunk in chunks]), examples.texts)
+        return chunks
 
     def feed(self, chunk: Chunk) -> Feed:
         """Write raw inputs as the program takes them."""
         x = chunk.raw.to(self.dtype, copy=True)
         for place, numbering in self.numberings.items():
             x[:, place] = torch.as_tensor(to_numbers(x[:, place].numpy(), numbering))
-        return {"inputs": x[:, list(map(self._place, self.order))] if self.table else x}
+        if not self.table:
+            return {"inputs": x}
+        found = {"inputs": x[:, list(map(self._place, self.order))]} if self.order else {}
+        return found | ({FEATURES: self.texts.features(chunk.raw)} if self.texts else {})
 
     def made_up(self) -> Tensor:
         """Draw raw inputs like the training rows, with their gaps and categories."""
@@ -125,6 +144,7 @@ class ColumnsFront(Front):
         forms = {
             titles.get(name, name): own.get("numbering") or "days since 1970" for name, own in dates.items()
         }
+        found |= {"texts": [titles.get(name, name) for name in self.texts.names]} if self.texts else {}
         return found | ({"dates": forms} if forms else {})
 
 

@@ -42,6 +42,7 @@ def estimator_inputs(named: NamedInputs, adapter: EstimatorAdapter) -> dict[str,
     """Give the estimator's inputs by name: each column for a ``ColumnTransformer``, or else one matrix."""
     forms = adapter.saved_schema.columns
     require(not adapter.features, "its rows are not the graph's inputs")
+    require(not named.front.texts, "a converter would split texts into words in its own way")
     if not forms:
         return {"x": Given("inputs", named.front.shape[0])}
     by_name = isinstance(steps_of(adapter.library.model)[0], ColumnTransformer)

@@ -27,7 +27,7 @@ class EstimatorFront(ColumnsFront):
         self.takes_classes = library.has_threshold
 
     def forward(self, feed: Feed) -> tuple[Chunk, Tensor]:
-        raw, refused = self.raw(feed["inputs"])
+        raw, refused = self.raw(feed)
         said = feed["outputs"] * torch.ones(1, dtype=torch.float64)
         observed = Observed(self.prepared(raw).flatten(1), *self._decoded(said))
         if self.takes_classes:
@@ -77,7 +77,9 @@ class EstimatorFront(ColumnsFront):
             example is not None or not adapter.features,
             "This model was mended with a function as `features`. Give a few rows: export(path, example).",
         )
-        made_up = None if adapter.features else adapter.rows_like(self.made_up())
+        raw = self.made_up()
+        texts = self.texts.made_up(len(raw)) if self.texts else ()
+        made_up = None if adapter.features else adapter.rows_like(raw, texts)
         return [*self.first_chunks(made_up), *self.first_chunks(example)]
 
     def trials(self, example: Any) -> Iterable[tuple[Feed, Chunk]]:

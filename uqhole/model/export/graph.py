@@ -9,8 +9,9 @@ import numpy as np
 import onnx
 from onnx import TensorProto, compose, helper, numpy_helper
 
-ML, OPSETS = "ai.onnx.ml", {"": 20, "ai.onnx.ml": 3}
-FLOAT, DOUBLE, STRING = TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.STRING
+ML, RUNTIME = "ai.onnx.ml", "com.microsoft"
+OPSETS = {"": 20, ML: 3}
+FLOAT, DOUBLE, STRING, INT64 = TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.STRING, TensorProto.INT64
 
 
 class Graph:
@@ -26,9 +27,14 @@ class Graph:
 
     def node(self, kind: str, *inputs: Any, **attributes: Any) -> str:
         """Add an operation, whose inputs are names or constant arrays."""
+        return self.nodes(kind, 1, *inputs, **attributes)[0]
+
+    def nodes(self, kind: str, count: int, *inputs: Any, **attributes: Any) -> list[str]:
+        """Add one that has ``count`` outputs."""
         names = [own if isinstance(own, str) else self._constant(own) for own in inputs]
-        self.graph.node.append(helper.make_node(kind, names, [name := self._name()], **attributes))
-        return name
+        outputs = [self._name() for _ in range(count)]
+        self.graph.node.append(helper.make_node(kind, names, outputs, **attributes))
+        return outputs
 
     def _constant(self, values: Any) -> str:
         self.graph.initializer.append(numpy_helper.from_array(np.asarray(values), name := self._name()))
@@ -75,13 +81,14 @@ class Graph:
         nodes = list(self.graph.node)
         makers = {name: index for index, node in enumerate(nodes) for name in node.output}
         needs: dict[int, list[int]] = {}
-        waiting = [makers[value.name] for value in self.graph.output]
+        read = {value.name for value in self.graph.output}  # of which one may be a constant
+        waiting = [makers[name] for name in sorted(read) if name in makers]
         while waiting:
             if (index := waiting.pop()) not in needs:
                 needs[index] = [makers[name] for name in _read_by(nodes[index]) if name in makers]
                 waiting += needs[index]
         kept = [deepcopy(nodes[index]) for index in TopologicalSorter(needs).static_order()]
-        read = {name for node in kept for name in _read_by(node)}
+        read |= {name for node in kept for name in _read_by(node)}
         constants = [deepcopy(values) for values in self.graph.initializer if values.name in read]
         for field, values in (("node", kept), ("initializer", constants), ("value_info", [])):
             self.graph.ClearField(field)
@@ -90,8 +97,9 @@ class Graph:
             node.ClearField("metadata_props")  # which name files on the machine that traced it
             if node.op_type == "OneHotEncoder":  # a new category is flagged, and must not stop its batch
                 next(own for own in node.attribute if own.name == "zeros").i = 1
-        if any(node.domain == ML for node in kept):
-            self.model.opset_import.append(helper.make_opsetid(ML, OPSETS[ML]))
+        for domain, version in {ML: OPSETS[ML], RUNTIME: 1}.items():
+            if any(node.domain == domain for node in kept):
+                self.model.opset_import.append(helper.make_opsetid(domain, version))
         return self.model
 
 

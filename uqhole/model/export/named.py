@@ -1,4 +1,4 @@
-"""A table's inputs in ONNX: its numbers as ``inputs``, and its ``categories`` by name."""
+"""A table's inputs in ONNX: its numbers as ``inputs``, its ``categories`` by name, and its ``texts``."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,17 +8,23 @@ import numpy as np
 from uqhole.adapters.schema import ColumnForm
 from uqhole.core.text import fold
 from uqhole.data.tables.columns import RARE, value_of
+from uqhole.data.text.texts import Texts
 from uqhole.errors import require
 from uqhole.model.export.columns import NEW_GAP, ColumnsFront
 from uqhole.model.export.graph import DOUBLE, STRING, Graph
+from uqhole.model.export.texts import FEATURES
+from uqhole.model.export.words import HashedWords
 
 
 class NamedInputs:
-    """Gives a graph those two inputs, where it took one matrix with the categories' indices."""
+    """Gives a graph those inputs, where it took the categories' indices and the texts' hashed words."""
 
     def __init__(self, graph: Graph, front: ColumnsFront) -> None:
         self.graph, self.front, self.spellings = graph, front, front.spellings()
         self.numeric = [name for name in front.order if name not in self.spellings]
+        self.hashed = front.texts if front.texts and not front.texts.texts.model else None
+        if self.hashed:
+            self._add_texts(self.hashed.texts)
         if not self.spellings:
             return
         matrix = graph.detach("inputs")
@@ -32,6 +38,15 @@ class NamedInputs:
             for name in front.order
         ]
         graph.connect(graph.node("Concat", *columns, axis=1), matrix)
+
+    def _add_texts(self, texts: Texts) -> None:
+        graph, hashed = self.graph, HashedWords(self.graph, texts.spaced)
+        features, given = graph.detach(FEATURES), graph.add_input("texts", STRING, len(texts.names))
+        each = [
+            hashed(graph.node("Gather", given, place, axis=1), own)
+            for place, own in enumerate(texts.rarities)
+        ]
+        graph.connect(graph.node("Concat", *each, axis=1), features)
 
     def _numbers(self, name: str) -> str:
         return self.graph.columns("inputs", [self.numeric.index(name)])
@@ -52,9 +67,14 @@ class NamedInputs:
 
     def feed(self, feed: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Turn the inputs of the graph as it was into those of the graph as it is."""
+        found = dict(feed)
+        if self.hashed:
+            found["texts"] = np.array(
+                [self.hashed.written[row.tobytes()] for row in found.pop(FEATURES)], object
+            )
         if not self.spellings:
-            return dict(feed)
-        found, places = dict(feed), {name: place for place, name in enumerate(self.front.order)}
+            return found
+        places = {name: place for place, name in enumerate(self.front.order)}
         matrix = found.pop("inputs")
         words = [
             np.array([*self._names(name), ""], object)[matrix[:, places[name]].astype(int)]

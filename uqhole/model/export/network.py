@@ -23,17 +23,21 @@ class NetworkFront(Front):
     def __init__(self, model: BaseModel, adapter: NetworkAdapter) -> None:
         super().__init__()
         self.model, self.adapter, self.network = model, adapter, adapter.network
-        self.varies = adapter.inputs.takes_ids
+        self.varies = adapter.inputs.takes_ids and adapter.elements != "pixels"
         self.tree: Any = None
 
     def forward(self, feed: Feed) -> tuple[Chunk, Tensor]:
         x, observed = self.adapter.observed(mapped(feed.__getitem__, self.tree))
         parts = observed.features, observed.outputs
-        return Chunk(observed, ranged(x)), ~torch.cat([part.double() for part in parts], 1).isfinite().all(1)
+        return Chunk(observed, ranged(x)), ~torch.cat(
+            [part.flatten(1).double() for part in parts], 1
+        ).isfinite().all(1)
 
     def trials(self, example: Any) -> Iterable[tuple[Feed, Chunk]]:
         adapter, shape = self.adapter, self.adapter.inputs.shape
-        sets = [] if shape is None or self.varies else [made_up(self.model.ranges, shape).float()]
+        sets = (
+            [] if shape is None or adapter.inputs.takes_ids else [made_up(self.model.ranges, shape).float()]
+        )
         sets += [] if example is None else [example]
         require(
             sets,

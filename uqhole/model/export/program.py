@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from uqhole.adapters.chunks import Chunk
 from uqhole.core.ranges import Ranges
+from uqhole.core.sampled import Sampled
 from uqhole.data.preprocessing import InputScaling
 from uqhole.likelihoods import LIKELIHOODS
 from uqhole.metrics.summaries import UNCERTAINTIES
@@ -18,17 +19,20 @@ from uqhole.metrics.uncertainty import Scores
 from uqhole.model.base import BaseModel
 from uqhole.model.decisions.columns import is_finite, limit_in
 from uqhole.model.levels import draw_at
+from uqhole.model.maps import maps_of
 from uqhole.model.scoring import scores_of
 
 OUTPUTS = (
     *("prediction", *UNCERTAINTIES, "novelty", "probabilities", "each_epistemic", "each_probabilities"),
-    *("flagged", "confidence", "lower", "upper", "conformal_set", "conformal_size"),
+    *("quality", "flagged", "confidence", "lower", "upper", "conformal_set", "conformal_size"),
     *("each_lower", "each_upper", "each_conformal_set"),
     *("scaled_confidence", "scaled_probabilities", "scaled_total"),
 )
 MOST_BATCHES = 8  # of an example, that are checked
 PREPARED = "uqhole_prepared"
 """The output from which a run's estimator goes on, inside the graph."""
+MAP = "map_"
+"""What the names of ``Model.maps`` begin with, among the outputs."""
 Feed = dict[str, Tensor]
 """A program's inputs by name, in its order."""
 
@@ -59,6 +63,12 @@ def outside(ranges: Ranges | None, scaling: InputScaling | None, raw: Tensor) ->
     return ranges.outside(scaling.with_gaps(raw) if scaling else raw)
 
 
+def named_maps(model: BaseModel, chunk: Chunk, sampled: Sampled) -> Scores:
+    """Give the maps [1, ...] of a chunk with one example, on the grid of the model's outputs."""
+    maps = next(maps_of(model, chunk._replace(sizes=None), sampled))
+    return {MAP + name: values[None] for name, values in maps.items()}
+
+
 class Program(nn.Module):
     """Goes from inputs with these ``names`` to predictions, uncertainties and decisions."""
 
@@ -71,11 +81,15 @@ class Program(nn.Module):
     def forward(self, *inputs: Tensor) -> Scores:
         chunk, refused = self.front(dict(zip(self.names, inputs, strict=True)))
         method, own = self.method, self.method.calibration
-        scores = scores_of(method, draw_at(self.model.level_of(chunk), self.draw, chunk.x, method), None)
+        sampled = draw_at(self.model.level_of(chunk), self.draw, chunk.x, method)
+        scores = scores_of(method, sampled, None)
         is_novel = scores["novelty"] > (math.inf if own.threshold is None else own.threshold)
         scores["flagged"] = refused | self.outside(chunk.raw) | is_novel | ~is_finite(scores)
         found = {name: scores[name] for name in OUTPUTS if name in scores}
         if own.posthoc and (limit := limit_in(own.posthoc)):
             found["risk"] = LIKELIHOODS[own.posthoc.task].risk(scores, limit.tolerance)
             found["defer"] = limit.defers(found["risk"], scores["flagged"], scores["prediction"])
+        if method.description.elements:
+            del found["prediction"]  # which is only a summary of its map
+            found |= named_maps(self.model, chunk, sampled)
         return found | ({PREPARED: chunk.x.features} if method.library() else method.scores(chunk.x))

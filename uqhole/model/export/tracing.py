@@ -41,10 +41,11 @@ def tracing(program: Program) -> Iterator[None]:
 
 
 def traced(program: Program, feed: Feed) -> ExportedProgram:
-    """Trace it for any number of rows."""
-    example = tuple(part[torch.zeros(ROWS, dtype=torch.long)] for part in feed.values())
+    """Trace it for any number of rows; or, since maps are made an example at a time, for one example."""
+    rows, batch = (1, Dim.STATIC) if program.method.description.elements else (ROWS, Dim.DYNAMIC)
+    example = tuple(part[torch.zeros(rows, dtype=torch.long)] for part in feed.values())
     shapes = tuple(
-        {0: Dim.DYNAMIC} | {axis: Dim.AUTO for axis in range(1, part.dim()) if program.front.varies}
+        {0: batch} | {axis: Dim.AUTO for axis in range(1, part.dim()) if program.front.varies}
         for part in example
     )
     exported = torch.export.export(program, example, dynamic_shapes=(shapes,), strict=False)

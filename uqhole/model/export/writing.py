@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from uqhole.adapters.chunks import Chunk
 from uqhole.adapters.estimator import EstimatorAdapter
 from uqhole.adapters.network import NetworkAdapter
+from uqhole.core.inputs import main_tensor, mapped
 from uqhole.errors import UserError, notify, require
 from uqhole.model.base import BaseModel
 from uqhole.model.export.agreement import require_agreement
@@ -17,10 +19,12 @@ from uqhole.model.export.columns import ColumnsFront
 from uqhole.model.export.estimator import EstimatorFront
 from uqhole.model.export.network import NetworkFront
 from uqhole.model.export.program import Feed, Front, Program
+from uqhole.model.export.texts import FEATURES
 from uqhole.model.export.tracing import as_graph, as_program, traced, tracing
 from uqhole.storage.files import replacing
 
 SUFFIXES = (".pt2", ".pt", ".pth", ".zip", "", ".onnx")
+MOST_MAPS = 8  # of each batch, that are checked
 Trials = Sequence[tuple[Feed, Chunk]]
 
 
@@ -41,7 +45,11 @@ def export(path: Path, model: BaseModel, example: Any) -> Path:
         is_onnx or not model.sampler.library(),
         f"{model.sampler.name} is not PyTorch throughout. Export it as ONNX.",
     )
+    texts = front.texts.texts if isinstance(front, ColumnsFront) and front.texts else None
+    require(is_onnx or not texts or texts.model, "A PyTorch program takes no text. Export it as ONNX.")
     trials = list(front.trials(example))
+    if model.sampler.description.elements:
+        trials = _one_by_one(trials, front.varies)
     require(trials, "The example has no rows.")
     about = front.about() | {"classes": model.classes} | ({"targets": targets} if targets else {})
     program, text = Program(model, front, trials[0][0]), json.dumps(about, default=str)
@@ -61,17 +69,25 @@ def export(path: Path, model: BaseModel, example: Any) -> Path:
             f"The {front.library.name} is not in {path.name}, since {why}. So the file takes its "
             f"{front.wanted}, as the further input `outputs`{classes}."
         )
+    if texts and texts.model:
+        notify(f"{texts.model} is not in {path.name}. So the file takes its unit vectors, as `{FEATURES}`.")
+    if model.sampler.description.elements:
+        shape = "" if front.varies else f", of the shape {list(main_tensor(trials[0][0]).shape)}"
+        notify(f"{path.name} takes one example at a time{shape}.")
     return path
 
 
 def _front_of(model: BaseModel) -> Front:
     method, adapter, scaling = model.sampler, model.adapter, model.intake.scaling
-    require(not method.description.elements, "A model of maps cannot be exported. Use save.")
     if isinstance(adapter, NetworkAdapter):
         return NetworkFront(model, adapter)
     require(
-        method.description.dtypes is None and not (scaling and (scaling.text or scaling.tree)),
-        "export takes a model of numbers or images, and not one of text or of several tensors. "
+        not (
+            method.description.dtypes is not None
+            or method.description.has_tokens
+            or (scaling and scaling.tree)
+        ),
+        f"{method.name} takes token ids or several tensors, which only a mended network is exported with. "
         "Serve it with uqhole.load.",
     )
     if library := adapter.library if isinstance(adapter, EstimatorAdapter) else method.library():
@@ -88,7 +104,19 @@ def _front_of(model: BaseModel) -> Front:
     return ColumnsFront(model)
 
 
-def _first_line(error: Exception) -> str:
+def _one_by_one(trials: Trials, varies: bool) -> list[tuple[Feed, Chunk]]:
+    """Keep a few single examples, of the last one's size unless that ``varies``."""
+    found = []
+    for feed, chunk in trials:
+        for row in range(min(len(chunk.raw), MOST_MAPS)):
+            one = partial(mapped, lambda part, row=row: part[row : row + 1])
+            found.append((one(feed), Chunk(one(chunk.x), one(chunk.raw))))
+    return [own for own in found if varies or main_tensor(own[0]).shape == main_tensor(found[-1][0]).shape]
+
+
+def _first_line(error: BaseException) -> str:
+    while type(error).__name__ == "ConversionError" and error.__cause__:  # whose text is only advice
+        error = error.__cause__
     return (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
 
 
