@@ -92,7 +92,7 @@ class Frames:
                 dummies |= {f"{title}_{place}": turn for place, turn in enumerate(turns.T)}
             elif not names:
                 columns[title] = self._numbers(values, column)
-            elif all(isinstance(name, bool) for name in names) and column["type"] == "object":
+            elif _is_boolean(column):
                 columns[title] = np.array(names)[values.astype(int)]
             elif self.form == "numbers":
                 dummies |= {f"{title}_{names[code]}": values == code for code in self.seen[column["place"]]}
@@ -100,6 +100,21 @@ class Frames:
                 columns[title] = self._categories(values.astype(int), column)
         # Dates in which nothing recurs leave no column, and an estimator needs one to learn a mean.
         return pd.DataFrame(columns | dummies or {"constant": np.zeros(len(raw))})
+
+    def as_numbers(self, raw: torch.Tensor) -> torch.Tensor:
+        """Give the values of the form ``numbers``, in operations that can be exported."""
+        raw = raw.flatten(1)[:, : len(self.typical)]
+        raw = torch.where(raw.isnan(), raw.new_tensor(self.typical), raw)
+        columns, dummies = [], []
+        for column in (self.layout or {}).values():
+            values, names = raw[:, (place := column["place"]), None], column["values"]
+            if column.get("recurs"):
+                dummies.append(recurring(values[:, 0], self.cycles[place]))
+            elif names and not _is_boolean(column):
+                dummies.append(values == raw.new_tensor(self.seen[place]))
+            elif column["type"] != "text":
+                columns.append(values == names.index(True) if names else values)
+        return torch.cat([part.to(raw) for part in columns + dummies], 1) if self.layout else raw
 
     def _numbers(self, values: np.ndarray, column: dict[str, Any]) -> Any:
         kind = column["type"]
@@ -119,6 +134,10 @@ class Frames:
         return pd.Categorical(
             values, names.iloc[self.seen[column["place"]]].dropna().drop_duplicates().sort_values()
         )
+
+
+def _is_boolean(column: dict[str, Any]) -> bool:
+    return all(isinstance(name, bool) for name in column["values"]) and column["type"] == "object"
 
 
 def numbers_of(x: Inputs, reads_raw: bool) -> np.ndarray:

@@ -6,7 +6,7 @@ from sklearn.base import BaseEstimator
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from torch import Tensor
 
-from uqhole.adapters.chunks import Observed
+from uqhole.adapters.chunks import Chunk, Observed
 from uqhole.adapters.libraries import LibraryAdapter, adapter_for
 from uqhole.core.inputs import Inputs, prepared
 from uqhole.core.sampled import Sampled
@@ -53,8 +53,13 @@ class MendedEstimator(Mending, Estimator):
         return 1.0  # the posterior sets it, with no second fit of the estimator
 
     def library(self) -> LibraryAdapter | None:
-        is_plain = not (self.takes_raw or self.pools or self.withheld)
-        return adapter_for(self.models[0]) if is_plain and self.models else None
+        return adapter_for(self.models[0]) if self.models and not (self.pools or self.withheld) else None
+
+    def numbers(self, chunk: Chunk) -> Tensor:
+        """Give the matrix that the estimator takes, unless it takes a table as it was read."""
+        return (
+            self.frames.as_numbers(chunk.raw) if self.frames and self.frames.reads_raw else chunk.x.features
+        )
 
     def observed(self, x: Inputs) -> Observed:
         return x if isinstance(x, Observed) else super().observed(x)  # as an exported graph gives it

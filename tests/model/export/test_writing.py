@@ -19,7 +19,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 from torch import nn
 from xgboost import XGBRegressor
@@ -95,6 +95,11 @@ CONVERTED = {
     "a Pipeline with gaps": (encoded(LogisticRegression()), GAPPY, GRADE),
     "a Pipeline round XGBoost": (encoded(XGBRegressor(n_estimators=20, n_jobs=1)), X, AMOUNT),
     "boosting": (HistGradientBoostingClassifier(max_iter=20), GAPPY[NUMBERS], SICK),
+    "boosting on categories": (
+        HistGradientBoostingClassifier(max_iter=20),
+        GAPPY.astype({"site": pd.CategoricalDtype(["York", "Ely", "Hull"])}),
+        GRADE,
+    ),
     "a forest": (RandomForestClassifier(10, random_state=0), X[NUMBERS], SICK),
     "a code for gaps": (
         make_pipeline(SimpleImputer(missing_values=-999), Ridge()),
@@ -159,12 +164,21 @@ def test_a_model_that_holds_rows_stays_out_of_the_file():
 
 
 def test_a_model_with_no_converter_gives_its_outputs():
-    x = X.astype({"site": "category"})
-    session, said = exported(
-        model := mended(boosting := HistGradientBoostingClassifier(max_iter=20), x, GRADE)
+    x, pipeline = (
+        X[NUMBERS],
+        make_pipeline(FunctionTransformer(np.log1p), StandardScaler(), LogisticRegression()),
     )
-    assert "HistGradientBoostingClassifier is not in model.onnx" in said
-    assert_same(run(session, **by_name(x[NEW]), outputs=boosting.predict_proba(x[NEW])), model, x[NEW])
+    session, said = exported(model := mended(pipeline, x, GRADE))
+    assert "Pipeline is not in model.onnx" in said
+    assert_same(run(session, **by_name(x[NEW]), outputs=pipeline.predict_proba(x[NEW])), model, x[NEW])
+
+
+def test_a_model_with_a_variance_of_its_own_keeps_it():
+    x, options = X[NUMBERS], {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
+    boosting = CatBoostRegressor(30, loss_function="RMSEWithUncertainty", **options)
+    (model := mended(boosting, x, AMOUNT)).limit_error(0.2, x[VAL], AMOUNT[VAL], tolerance=2.5)
+    session, _ = exported(model)
+    assert_same(run(session, **by_name(x[NEW]), outputs=boosting.predict(x[NEW])), model, x[NEW])
 
 
 def test_a_tuned_threshold_keeps_its_predictions():
@@ -175,11 +189,20 @@ def test_a_tuned_threshold_keeps_its_predictions():
     assert_same(run(session, **by_name(x[NEW]), **given), model, x[NEW])
 
 
-def test_the_boosting_of_a_run_leaves_too():
-    settings = {"model": "MendedEstimator", "model.prepared": True, "model.estimator": {"max_iter": 20}}
-    data = {"data.dataset": X.assign(target=GRADE)[:600], "conformal_coverage": 0.9}
-    model = uqhole.load(uqhole.fit(settings, data, out="run").folder)
-    model.limit_error(0.3, X[NEW], GRADE[NEW])
+OF_RUNS = {
+    "boosting": ({"model.prepared": True, "model.estimator": {"max_iter": 20}}, GRADE),
+    "boosting of a quantity": ({"model.prepared": True, "model.estimator": {"max_iter": 20}}, AMOUNT),
+    "a model that takes no words": ({"model.estimator": LogisticRegression(max_iter=500)}, GRADE),
+    "a Pipeline": ({"model.estimator": encoded(Ridge())}, AMOUNT),
+}
+
+
+@pytest.mark.parametrize("name", OF_RUNS)
+def test_the_estimator_of_a_run_leaves_too(name):
+    settings, y = OF_RUNS[name]
+    data = {"data.dataset": X.assign(target=y)[:600], "conformal_coverage": 0.9}
+    model = uqhole.load(uqhole.fit({"model": "MendedEstimator"} | settings, data, out="run").folder)
+    model.limit_error(0.15 if y is AMOUNT else 0.3, X[NEW], y[NEW], tolerance=2.0 if y is AMOUNT else None)
     assert_same(run(exported(model)[0], **by_name(X[NEW])), model, X[NEW])
 
 

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from uqhole.core.description import DataDescription
 from uqhole.errors import listed, require
+from uqhole.likelihoods.categorical import ROUNDING
 from uqhole.likelihoods.tolerance import listed_tolerances, parsed
 
 CONFIDENCE = 0.9
@@ -196,7 +197,7 @@ class ErrorLimit:
     def defers(self, chance: Any, flagged: Any, predictions: Any = None) -> Any:
         """Say which rows are deferred, from arrays or from tensors."""
         chance = chance if self.odds is None else _weighted(chance, self.odds, predictions)
-        return flagged | ~(chance <= self.threshold)
+        return flagged | ~(chance <= self.threshold * (1 + ROUNDING))
 
     def _worse_classes(self) -> str:
         """Name the classes whose answers are clearly more often wrong than the limit."""

@@ -3,12 +3,14 @@
 import io
 import warnings
 from contextlib import redirect_stdout
+from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
 
 from uqhole.adapters.estimator import EstimatorAdapter
+from uqhole.adapters.schema import entry_of
 from uqhole.errors import require
 from uqhole.model.export.columns import ColumnsFront
 from uqhole.model.export.converters import Given, estimator_inputs, join_estimator
@@ -45,11 +47,20 @@ def assembled(traced: onnx.ModelProto, front: Front, precision: int | None) -> t
 def _add_estimator(named: NamedInputs, front: EstimatorFront, precision: int) -> None:
     graph, adapter = named.graph, front.model.adapter
     require(not front.takes_classes, "it does not always predict its likeliest class")
+    method: Any = front.model.sampler
+    scale = None
     if isinstance(adapter, EstimatorAdapter):
         require(not adapter.withheld, adapter.withheld)
-        inputs = estimator_inputs(named, adapter)
-    else:  # a run's estimator takes the inputs as the kernel does
-        graph.graph.output.remove(next(value for value in graph.graph.output if value.name == PREPARED))
-        inputs = {"x": Given(PREPARED, int(np.prod(front.model.intake.shape)))}
+        require(not adapter.features, "its rows are not the graph's inputs")
+        inputs = estimator_inputs(named, front.library, adapter.saved_schema.columns)
+    else:
+        graph.graph.output.remove(given := next(own for own in graph.graph.output if own.name == PREPARED))
+        if method.frames and method.frames.reads_raw and method.frames.form != "numbers":
+            rows = method.frames(front.made_up().numpy())
+            forms = {title: entry_of(rows[title]) for title in getattr(rows, "columns", ())}
+            inputs = estimator_inputs(named, front.library, forms)
+        else:
+            inputs = {"x": Given(PREPARED, given.type.tensor_type.shape.dim[1].dim_value)}
+        scale = None if method.frames else method.description.target_scale
     with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
-        join_estimator(graph, front.library, inputs, precision)
+        join_estimator(graph, front.library, inputs, precision, scale)

@@ -1,5 +1,6 @@
 """An estimator's own ONNX graph, from its library's converter, joined to the program that mends it."""
 
+from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -7,7 +8,6 @@ import numpy as np
 import onnx
 import onnxmltools
 import skl2onnx
-from onnx import helper, numpy_helper
 from onnxmltools.convert.common.data_types import FloatTensorType
 from skl2onnx.algebra.onnx_ops import OnnxEqual, OnnxIsNaN, OnnxWhere
 from skl2onnx.common import data_types
@@ -15,10 +15,11 @@ from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 
-from uqhole.adapters.estimator import EstimatorAdapter
 from uqhole.adapters.libraries import LibraryAdapter
 from uqhole.adapters.libraries.sklearn import steps_of
+from uqhole.adapters.schema import ColumnForm
 from uqhole.errors import require
+from uqhole.model.export.boosting import with_exact_splits
 from uqhole.model.export.graph import DOUBLE, FLOAT, OPSETS, STRING, Graph
 from uqhole.model.export.named import NamedInputs
 
@@ -36,30 +37,39 @@ class Given(NamedTuple):
     value: str
     width: int = 1
     is_text: bool = False
+    categories: Mapping[int, list[Any]] = {}
+    """The categories whose places some of its columns hold."""
 
 
-def estimator_inputs(named: NamedInputs, adapter: EstimatorAdapter) -> dict[str, Given]:
+def estimator_inputs(
+    named: NamedInputs, library: LibraryAdapter, forms: dict[Any, ColumnForm]
+) -> dict[str, Given]:
     """Give the estimator's inputs by name: each column for a ``ColumnTransformer``, or else one matrix."""
-    forms = adapter.saved_schema.columns
-    require(not adapter.features, "its rows are not the graph's inputs")
     require(not named.front.texts, "a converter would split texts into words in its own way")
     if not forms:
         return {"x": Given("inputs", named.front.shape[0])}
-    by_name = isinstance(steps_of(adapter.library.model)[0], ColumnTransformer)
+    by_name = isinstance(steps_of(library.model)[0], ColumnTransformer)
     found = {str(title): named.column(title, form, not by_name) for title, form in forms.items()}
     columns = {title: Given(own[0], 1, own[1]) for title, own in found.items() if own}
     if by_name:
         return columns
     require(len(columns) == len(found), "it takes columns that the graph has not")
-    return {
-        "x": Given(named.graph.node("Concat", *(own.value for own in columns.values()), axis=1), len(columns))
+    matrix = named.graph.node("Concat", *(own.value for own in columns.values()), axis=1)
+    categories = {
+        place: form["categories"] for place, form in enumerate(forms.values()) if "categories" in form
     }
+    return {"x": Given(matrix, len(columns), False, categories)}
 
 
-def join_estimator(graph: Graph, library: LibraryAdapter, inputs: dict[str, Given], precision: int) -> None:
-    """Compute the input ``outputs`` from the estimator's inputs, with its earlier steps at a precision."""
+def join_estimator(
+    graph: Graph, library: LibraryAdapter, inputs: dict[str, Given], precision: int, scale: Any
+) -> None:
+    """Compute the input ``outputs`` from the estimator's inputs, with its earlier steps at a precision.
+
+    An estimator that learnt standardised targets has their mean and standard deviation as the ``scale``.
+    """
     *before, last = steps_of(library.model)
-    matrix, width, _ = next(iter(inputs.values()))
+    matrix, width, _, categories = next(iter(inputs.values()))
     if before:
         types = [
             (name, TYPES[STRING if own.is_text else precision]([None, own.width]))
@@ -72,12 +82,17 @@ def join_estimator(graph: Graph, library: LibraryAdapter, inputs: dict[str, Give
         )
         # The converter respells names that are no identifiers, and keeps their order.
         matrix = graph.inline(steps, dict(zip((own.name for own in steps.graph.input), values, strict=True)))
-        width = last.n_features_in_
+        width, categories = last.n_features_in_, {}
     own = _of_last_step(last, width)
-    matrix = graph.node("Cast", matrix, to=own.graph.input[0].type.tensor_type.elem_type)
+    if hasattr(last, "_predictors"):
+        matrix = with_exact_splits(graph, own, last, matrix, categories)
+    else:
+        matrix = graph.node("Cast", matrix, to=FLOAT)
     said = graph.node("Cast", graph.node("Flatten", graph.inline(own, matrix), axis=1), to=DOUBLE)
     if library.classes and library.counts_votes and any("Tree" in node.op_type for node in own.graph.node):
         said = graph.node("Div", graph.node("Round", graph.node("Mul", said, VOTES)), VOTES)
+    if scale:
+        said = graph.node("Add", graph.node("Mul", said, float(scale[1])), float(scale[0]))
     declared = next(value for value in graph.graph.input if value.name == "outputs")
     count = declared.type.tensor_type.shape.dim[1].dim_value
     graph.connect(graph.columns(said, range(-count, 0)), graph.detach("outputs"))
@@ -112,17 +127,4 @@ def _of_last_step(model: Any, width: int) -> onnx.ModelProto:
             from catboost.utils import convert_to_onnx_object
 
             return convert_to_onnx_object(model)
-    found = _of_sklearn(model, [("x", TYPES[FLOAT]([None, width]))])
-    return _with_exact_thresholds(found, model) if hasattr(model, "_predictors") else found
-
-
-def _with_exact_thresholds(graph: onnx.ModelProto, boosting: Any) -> onnx.ModelProto:
-    """Make histogram boosting compare in float64, since whole numbers often lie right at its thresholds."""
-    trees, node = [tree.nodes for each in boosting._predictors for tree in each], graph.graph.node[0]
-    own = {attribute.name: attribute for attribute in node.attribute}
-    places = zip(own["nodes_treeids"].ints, own["nodes_nodeids"].ints, strict=True)
-    thresholds = numpy_helper.from_array(np.array([trees[t]["num_threshold"][n] for t, n in places]))
-    node.attribute.remove(own["nodes_values"])
-    node.attribute.append(helper.make_attribute("nodes_values_as_tensor", thresholds))
-    graph.graph.input[0].type.tensor_type.elem_type = DOUBLE
-    return graph
+    return _of_sklearn(model, [("x", TYPES[FLOAT]([None, width]))])

@@ -72,7 +72,7 @@ class EstimatorFront(ColumnsFront):
     def chunks(self, example: Any) -> Iterable[Chunk]:
         adapter = self.model.adapter
         if not isinstance(adapter, EstimatorAdapter):
-            return (c._replace(x=self.model.sampler.observed(c.x)) for c in super().chunks(example))  # type: ignore[operator]
+            return map(self._observed, super().chunks(example))
         require(
             example is not None or not adapter.features,
             "This model was mended with a function as `features`. Give a few rows: export(path, example).",
@@ -81,6 +81,14 @@ class EstimatorFront(ColumnsFront):
         texts = self.texts.made_up(len(raw)) if self.texts else ()
         made_up = None if adapter.features else adapter.rows_like(raw, texts)
         return [*self.first_chunks(made_up), *self.first_chunks(example)]
+
+    def _observed(self, chunk: Chunk) -> Chunk:
+        """Run the estimator of a run."""
+        method: Any = self.model.sampler
+        if self.scaling and method.takes_raw and isinstance(chunk.x, Tensor):  # as made-up rows are
+            texts = tuple(self.texts.made_up(len(chunk.raw))) if self.texts else ()
+            chunk = chunk._replace(x=self.scaling.for_method(chunk.raw, True, texts))
+        return chunk._replace(x=method.observed(chunk.x))
 
     def trials(self, example: Any) -> Iterable[tuple[Feed, Chunk]]:
         for chunk in (chunks := list(self.chunks(example))):

@@ -92,4 +92,4 @@ class Program(nn.Module):
         if method.description.elements:
             del found["prediction"]  # which is only a summary of its map
             found |= named_maps(self.model, chunk, sampled)
-        return found | ({PREPARED: chunk.x.features} if method.library() else method.scores(chunk.x))
+        return found | ({PREPARED: method.numbers(chunk)} if method.library() else method.scores(chunk.x))

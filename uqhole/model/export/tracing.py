@@ -73,12 +73,19 @@ def as_graph(exported: ExportedProgram, names: list[str], about: str) -> Any:
         op: Any = opset20
         return op.Cast(op.Sub(op.Constant(value_float=1.0), op.Erf(op.Cast(x, to=FLOAT))), to=DOUBLE)
 
+    def softplus(x: Any, beta: float = 1.0, threshold: float = 20.0) -> Any:  # and this too
+        op: Any = opset20
+        return op.CastLike(op.Div(op.Softplus(op.Mul(op.Cast(x, to=FLOAT), float(beta))), float(beta)), x)
+
     converted = torch.onnx.export(
         exported,
         input_names=names,
         output_names=exported.call_spec.out_spec.context,
         opset_version=OPSETS[""],
-        custom_translation_table={torch.ops.aten.erfc.default: erfc},
+        custom_translation_table={
+            torch.ops.aten.erfc.default: erfc,
+            torch.ops.aten.softplus.default: softplus,
+        },
         dynamo=True,
         verbose=False,
     )

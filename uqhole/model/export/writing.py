@@ -70,7 +70,11 @@ def export(path: Path, model: BaseModel, example: Any) -> Path:
             f"{front.wanted}, as the further input `outputs`{classes}."
         )
     if texts and texts.model:
-        notify(f"{texts.model} is not in {path.name}. So the file takes its unit vectors, as `{FEATURES}`.")
+        prefix = f" Put {texts.prefix!r} before each text." if texts.prefix else ""
+        notify(
+            f"{texts.model} is not in {path.name}. So the file takes its unit vectors, as "
+            f"`{FEATURES}`.{prefix}"
+        )
     if model.sampler.description.elements:
         shape = "" if front.varies else f", of the shape {list(main_tensor(trials[0][0]).shape)}"
         notify(f"{path.name} takes one example at a time{shape}.")
@@ -150,5 +154,6 @@ def _checked_graph(model: BaseModel, program: Program, trials: Trials, about: st
             return checked(precision), ""
         except Exception as error:  # each converter has its own types
             why = ("" if isinstance(error, UserError) else "its converter says: ") + _first_line(error)
-    require(not model.sampler.library(), why)  # whose user has no estimator to run
+    if model.sampler.library():  # whose user has no estimator to run
+        raise UserError(f"its estimator is not converted, since {why}")
     return checked(None), why
