@@ -1,4 +1,4 @@
-# Written by uqhole, format 2
+# Written by uqhole, format 3
 base:
   model: uqhole.DeepEnsemble
   model.optimizer: torch.optim.SGD
@@ -40,3 +40,4 @@ baseline: null
 size_axis: null
 reference:
   model: InfiniteNetwork
+tune: {}
