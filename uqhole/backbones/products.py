@@ -78,8 +78,6 @@ def product_into(out: Tensor, left: Tensor, right: Tensor) -> Tensor:
     """Compute ``product`` with no gradient, into ``out`` unless oneDNN allocates the result."""
     if _suits_onednn(left, right.shape[-1]):
         return _onednn_product(left, right)
-    if left.shape[-1] == 1:  # an outer product, on which MKL is slow
-        return torch.mul(left, right, out=out)
     return (torch.bmm if left.dim() == 3 else torch.mm)(left, right, out=out)
 
 

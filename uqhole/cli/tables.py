@@ -55,8 +55,9 @@ def print_verdicts(variants: dict[str, Any]) -> None:
         lines = Table.grid(
             Column(no_wrap=True), Column(no_wrap=True), Column(), padding=(0, 0, 0, 2), pad_edge=True
         )
-        for check in CHECKS:
-            lines.add_row(check, shown_verdict(entry, check), entry["findings"][check])
+        findings = [entry["findings"][check] for check in CHECKS]
+        for check, finding, above in zip(CHECKS, findings, [None, *findings], strict=False):
+            lines.add_row(check, shown_verdict(entry, check), "As above." if finding == above else finding)
         for caveat in entry["caveats"]:
             lines.add_row("note", "", caveat)
         console.print(lines, "")

@@ -6,10 +6,8 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from uqhole.backbones.products import product, product_into
+from uqhole.backbones.products import product_into
 from uqhole.posteriors.chains import Chains
-
-_FEW_INPUTS = 32  # a product with so few columns is several times faster when it is transposed
 
 Slope = Callable[[Tensor], Tensor]
 """From outputs [chains, batch, outputs] to the loss's derivative in each."""
@@ -56,10 +54,7 @@ def by_hand(weights: Sequence[Tensor]) -> Gradients:
             found += [pull.sum(2), product_into(buffers[depth], pull, below.mT)]
             pull = product_into(layers[depth - 1][1], matrices[depth].mT, pull)
             torch.ops.aten.threshold_backward.grad_input(pull, below, 0, grad_input=pull)
-        if x.shape[1] <= _FEW_INPUTS:
-            of_first = buffers[0].copy_(product(x.T, pull.flatten(0, 1).T).T)
-        else:
-            of_first = product_into(buffers[0], pull.flatten(0, 1), x)
+        of_first = product_into(buffers[0], pull.flatten(0, 1), x)
         return [of_first.view_as(matrices[0]), pull.sum(2), *reversed(found)]
 
     return gradients
