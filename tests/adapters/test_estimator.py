@@ -159,3 +159,19 @@ def test_skewed_labels_are_not_taken_for_their_logarithms():
     price = np.exp(6 + x[:, 0])
     with pytest.raises(uqhole.UserError, match="in the units"):
         mend(Ridge().fit(x, np.log(price)), x, price)
+
+
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_a_spelling_that_the_estimator_never_saw_is_flagged(dtype):
+    x = pd.DataFrame({"site": ["Ely", "York"] * 50, "age": np.arange(100.0) % 7}).astype({"site": dtype})
+    encoder = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["site"]), remainder="passthrough"
+    )
+    pipeline = make_pipeline(encoder, Ridge()).fit(x, y := 5.0 * (x["site"] == "York"))
+    new = pd.DataFrame({"site": ["York", "York ", "york"], "age": 3.0}).astype({"site": dtype})
+    found = mend(pipeline, x, y).predict(new)
+    np.testing.assert_allclose(found["prediction"], pipeline.predict(new))
+    assert found["reason"].tolist()[1:] == [
+        f"site is {own!r}, which training never had" for own in ("York ", "york")
+    ]
+    assert "never had" not in found["reason"][0]

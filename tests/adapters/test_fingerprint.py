@@ -35,6 +35,9 @@ CHANGES = {
     "a tree is removed": lambda: changed_by(forest(), lambda model: model[-1].estimators_.pop()),
     "partial_fit": lambda: changed_by(SGDRegressor(random_state=0).fit(X, Y), lambda m: m.partial_fit(X, -Y)),
     "an array is written to": lambda: changed_by(Ridge().fit(X, Y), lambda model: model.coef_.fill(0)),
+    "its state is swapped": lambda: changed_by(
+        Ridge().fit(X, Y), lambda model: setattr(model, "__dict__", vars(Ridge().fit(X, -Y)))
+    ),
     "a booster trains on": lambda: changed_by(
         xgboost.train({"nthread": 1}, xgboost.DMatrix(X, Y), 2),
         lambda model: model.update(xgboost.DMatrix(X, Y), 2),

@@ -94,7 +94,7 @@ def test_a_row_stands_alone_in_any_batch_thread_or_exported_program(name):
     assert (together["epistemic"].max() > 0) == (name != "Deterministic")
     assert torch.equal(state, torch.get_rng_state())
     if not can(name).exports:
-        with pytest.raises(uqhole.UserError, match="not PyTorch throughout"):
+        with pytest.raises(uqhole.UserError, match=r"not PyTorch throughout|no one network or estimator"):
             model.export("model.pt2")
         return
     program = torch.export.load(model.export("model.pt2")).module()

@@ -135,3 +135,12 @@ def test_a_rare_word_that_is_the_models_own_is_no_record():
     x = notes("drop the note, and the remainder", "a ridge in the mean time", "word number l2")
     search = GridSearchCV(reading(TfidfVectorizer(min_df=3), "note"), {"ridge__alpha": [1, 2]}, cv=2)
     assert not found(search, x, x["number"])
+
+
+def test_the_masks_and_codes_of_many_columns_of_categories_are_no_record():
+    random = np.random.default_rng(0)
+    codes = random.integers(4, size=(400, 12))
+    codes[0] = 1  # as in the mask, and in one row of the codes
+    x = pd.DataFrame(codes).add_prefix("c").astype("category").assign(age=random.normal(size=400))
+    boosting = ensemble.HistGradientBoostingClassifier(max_iter=3).fit(x, x["age"] > 0)
+    assert not records_in(boosting, x, boosting.predict)

@@ -35,6 +35,7 @@ from uqhole.core.description import CHUNK
 from uqhole.core.inputs import joined
 from uqhole.core.seeds import derive_seed
 from uqhole.core.text import fold
+from uqhole.data.examples import Examples
 from uqhole.data.preparation import Preparation
 from uqhole.data.readers.in_memory import as_array, as_source
 from uqhole.data.tables.columns import FEWEST_NAMED
@@ -111,7 +112,20 @@ class EstimatorAdapter(Adapter):
             seen = self.features(deepcopy(inputs)) if self.features else self._frame(inputs)
         examples = self.intake.read(as_array(seen) if sparse.issparse(seen) else seen)
         raw = examples.inputs[:]  # type: ignore[index]
-        return examples, self._chunks(self._rows(inputs, seen, raw), raw)
+        rows = self._rows(inputs, seen, raw)
+        if isinstance(rows, pd.DataFrame) and not self.features:
+            examples = self._with_new_spellings(examples, rows)
+        return examples, self._chunks(rows, examples.inputs[:])  # type: ignore[index]
+
+    def _with_new_spellings(self, examples: Examples, rows: pd.DataFrame) -> Examples:
+        """Count as unknown a category that the reader knows in any case or spacing, but the estimator not."""
+        known = self.preparation.columns
+        for title, cells in self.schema.new_spellings(rows).items():
+            if known and fold(title) in known.categories:
+                raw, place = examples.inputs[:].clone(), known.inputs.index(fold(title))  # type: ignore[index]
+                raw[list(cells), place] = known.rare_codes[place - len(known.numeric)]
+                examples = replace(examples, inputs=raw, unknown=cells | examples.unknown)
+        return examples
 
     def _rows(self, inputs: Any, frame: Any, raw: Tensor) -> Any:
         """Select the estimator's columns. Only those that came as another kind of value are converted."""
@@ -235,10 +249,10 @@ class EstimatorAdapter(Adapter):
     def _require_unchanged(self) -> None:
         if not self._witness or (self._fingerprint and self._fingerprint.holds()):
             return
-        rows, outputs = self._witness
+        (rows, outputs), fingerprint = self._witness, fingerprint_of(self.library.model)
         with suppress(UserError):
             if are_same(self.library.outputs(rows), outputs, TOLERANCE):
-                self._fingerprint = fingerprint_of(self.library.model)
+                self._fingerprint = fingerprint
                 return
         raise UserError(
             f"The {self.name}'s outputs have changed since it was mended. If it was fitted again, "

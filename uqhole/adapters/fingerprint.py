@@ -19,9 +19,11 @@ _CONSTANTS = {type(None), bool, int, float, str}
 class Fingerprint:
     """Holds live views of a model's containers and of a sample of each array, with what they showed.
 
-    ``fit`` replaces attributes, and ``partial_fit`` writes to arrays.
+    ``fit`` replaces attributes, and ``partial_fit`` writes to arrays. The ``owners`` of attributes could be
+    given other dictionaries.
     """
 
+    owners: list[Any]
     containers: list[Iterable[Any]]
     contents: list[Any]
     arrays: list[np.ndarray]
@@ -29,7 +31,7 @@ class Fingerprint:
 
     def holds(self) -> bool:
         """Say whether each container has the very objects that it had, and each array the same values."""
-        contents = _contents(self.containers)
+        contents = [*map(vars, self.owners), *_contents(self.containers)]
         is_same = len(contents) == len(self.contents) and all(map(is_, contents, self.contents))
         return is_same and _values(self.arrays) == self.values
 
@@ -49,7 +51,10 @@ def fingerprint_of(model: Any) -> Fingerprint | None:
         else:
             containers.append(_view(part))
             parts.extend(_contents(containers[-1:]))
-    return Fingerprint(containers, _contents(containers), arrays, _values(arrays))
+    owners = [part for part in parts if isinstance(getattr(part, "__dict__", None), dict)]
+    return Fingerprint(
+        owners, containers, [*map(vars, owners), *_contents(containers)], arrays, _values(arrays)
+    )
 
 
 def _contents(containers: list[Any]) -> list[Any]:

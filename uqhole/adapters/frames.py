@@ -74,11 +74,16 @@ class Frames:
         """Write a method's inputs as its estimator takes them."""
         return self(numbers_of(x, self.reads_raw), x.texts if self.reads_raw else ())
 
-    def __call__(self, raw: np.ndarray, texts: tuple[np.ndarray, ...] = ()) -> pd.DataFrame | np.ndarray:
-        odd = np.isnan(raw) & (self.form == "numbers" or ~np.array(self.has_gaps))
+    def filled(self, raw: torch.Tensor) -> torch.Tensor:
+        """Put the typical value in the place of each gap or category that the estimator never saw."""
+        is_new = [self.form == "numbers" or not has_gaps for has_gaps in self.has_gaps]
+        odd = raw.isnan() & torch.tensor(is_new, dtype=torch.bool)
         for place, codes in self.seen.items():
-            odd[:, place] = ~np.isin(raw[:, place], codes)
-        raw = np.where(odd, np.array(self.typical, raw.dtype), raw)
+            odd[:, place] = (raw[:, place, None] != raw.new_tensor(codes)).all(1)
+        return torch.where(odd, raw.new_tensor(self.typical), raw)
+
+    def __call__(self, raw: np.ndarray, texts: tuple[np.ndarray, ...] = ()) -> pd.DataFrame | np.ndarray:
+        raw = self.filled(torch.tensor(raw)).numpy()
         if not self.layout:
             return raw
         columns: dict[str, Any] = {}
@@ -102,9 +107,7 @@ class Frames:
         return pd.DataFrame(columns | dummies or {"constant": np.zeros(len(raw))})
 
     def as_numbers(self, raw: torch.Tensor) -> torch.Tensor:
-        """Give the values of the form ``numbers``, in operations that can be exported."""
-        raw = raw.flatten(1)[:, : len(self.typical)]
-        raw = torch.where(raw.isnan(), raw.new_tensor(self.typical), raw)
+        """Give ``filled`` inputs the form ``numbers``, in operations that can be exported."""
         columns, dummies = [], []
         for column in (self.layout or {}).values():
             values, names = raw[:, (place := column["place"]), None], column["values"]

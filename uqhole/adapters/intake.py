@@ -143,12 +143,12 @@ class Intake:
         kinds, numeric = inputs.dtypes.tolist(), [places[t] for t, codes in columns.items() if codes is None]
         if not all(isinstance(kinds[place], np.dtype) and kinds[place].kind in "iuf" for place in numeric):
             return None
-        cells = inputs.to_numpy(np.float64 if len(numeric) == len(columns) else object)
-        values = [cells[:, numeric].astype(np.float64, copy=False)]
+        numbers = inputs if len(numeric) == len(columns) else inputs.take(numeric, axis=1)
+        values = [numbers.to_numpy(np.float64)[:, numeric if numbers is inputs else slice(None)]]
         for title, codes in columns.items():
             if codes is not None:
-                own = cells[:, places[title]]
-                values.append(np.array([codes.get(c, np.inf) if type(c) is str else np.inf for c in own]))
+                cells = inputs[title].tolist()
+                values.append(np.array([codes.get(c, np.inf) if type(c) is str else np.inf for c in cells]))
         raw = np.ascontiguousarray(np.column_stack(values))
         return None if (abs(raw) > LARGEST).any() else Examples(torch.from_numpy(raw), None)
 

@@ -128,6 +128,20 @@ class Schema:
         each = zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True)
         return [title for title, dtype in each if not fits(title, dtype)]
 
+    def new_spellings(self, frame: pd.DataFrame) -> dict[Any, dict[int, str]]:
+        """Find the cells that are a training category in another case or spacing, by column and row."""
+        found = {}
+        for title, dtype in zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True):
+            entry = self.columns[title]
+            if not (words := entry.get("categories") or entry.get("words")) or _is_as_trained(dtype, entry):
+                continue
+            cells, known = frame[title].astype(object), set(words)
+            new = [cell for cell in cells.unique() if isinstance(cell, str) and cell not in known]
+            folded = {fold(word) for word in words if isinstance(word, str)} if new else ()
+            if odd := [cell for cell in new if fold(cell) in folded]:
+                found[title] = {int(row): cells.iloc[row] for row in np.flatnonzero(cells.isin(odd))}
+        return found
+
     def respelt(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Spell the words and the gaps of rows that came in another container as training did."""
         frame = frame.copy(deep=False)
@@ -190,7 +204,7 @@ class Schema:
 
 
 def _is_as_trained(dtype: Any, entry: ColumnForm) -> bool:
-    is_same = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered == entry["ordered"]
+    is_same = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered == entry.get("ordered")
     return is_same and dtype.categories.tolist() == entry["categories"]
 
 

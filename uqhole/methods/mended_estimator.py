@@ -6,7 +6,7 @@ from sklearn.base import BaseEstimator
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from torch import Tensor
 
-from uqhole.adapters.chunks import Chunk, Observed
+from uqhole.adapters.chunks import Observed
 from uqhole.adapters.libraries import LibraryAdapter, adapter_for
 from uqhole.core.inputs import Inputs, prepared
 from uqhole.core.sampled import Sampled
@@ -26,7 +26,7 @@ class MendedEstimator(Mending, Estimator):
         inducing: The most points that span the kernel, by default as in ``uqhole.mend``.
     """
 
-    capabilities = Capabilities(exports=False, finds_noise=True)
+    capabilities = Capabilities(exports=False, finds_noise=True)  # but by its ``library``
     usual = HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
     def __init__(
@@ -54,12 +54,6 @@ class MendedEstimator(Mending, Estimator):
 
     def library(self) -> LibraryAdapter | None:
         return adapter_for(self.models[0]) if self.models and not (self.pools or self.withheld) else None
-
-    def numbers(self, chunk: Chunk) -> Tensor:
-        """Give the matrix that the estimator takes, unless it takes a table as it was read."""
-        return (
-            self.frames.as_numbers(chunk.raw) if self.frames and self.frames.reads_raw else chunk.x.features
-        )
 
     def observed(self, x: Inputs) -> Observed:
         return x if isinstance(x, Observed) else super().observed(x)  # as an exported graph gives it

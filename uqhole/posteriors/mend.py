@@ -41,7 +41,7 @@ SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
 GAINS = [2 ** (step / 4) for step in range(-8, 9)]
 USUAL_SHARE = 0.5
 MANY_CLASSES = 32
-INPUT_POINTS, FEATURE_POINTS, POINTS_A_CLASS, MOST_POINTS = 1000, 500, 10, 2000
+INPUT_POINTS, FEATURE_POINTS, POINTS_A_CLASS, MOST_USUAL_POINTS = 1000, 500, 10, 2000
 FAMILIAR = 0.95  # the share of familiar rows whose probabilities are kept exactly
 PRICE = 2.0  # in nats, of choosing a share and a gain on the rows that judge them
 POWER = 0.25
@@ -248,7 +248,9 @@ class SeveralMends(nn.ModuleList):
 
 def usual_points(classes: int, on_features: bool = False) -> int:
     """Choose the most inducing points of a mend, which with many classes needs some for each."""
-    return max(FEATURE_POINTS if on_features else INPUT_POINTS, min(POINTS_A_CLASS * classes, MOST_POINTS))
+    return max(
+        FEATURE_POINTS if on_features else INPUT_POINTS, min(POINTS_A_CLASS * classes, MOST_USUAL_POINTS)
+    )
 
 
 def new_mend(

@@ -34,16 +34,16 @@ def records_in(model: Any, rows: Any, predict: Callable[[Any], Any]) -> str:
     parts = list(_parts(model))
     if _holds_texts(parts, rows):
         return f"texts that fewer than {FEWEST_SHARING} training rows had"
-    tables = [table for part in parts if (table := _table(part)) is not None]
+    tables = [(table, _are_masks(part)) for part in parts if (table := _table(part)) is not None]
     some = slice(None, None, math.ceil((count := _count(rows)) / MOST_ROWS))
     try:
         views = _views(parts, getattr(rows, "iloc", rows)[some], predict)
     except Exception:  # of any library's type. What cannot be tried is not taken for safe
         return "what may be training rows"
     for view in views:
-        for table in [*tables, *(own.T for own in tables)]:
+        for table, are_masks in [*tables, *((own.T, are_masks) for own, are_masks in tables)]:
             is_alike = table.shape[1] == view.shape[1] and not _is_by_column(table)
-            if is_alike and (_has_rows(table, view) or _has_values(table, view)):
+            if is_alike and (_has_rows(table, view) or (not are_masks and _has_values(table, view))):
                 return "training rows"
             if table.shape[0] == count and _is_image(table, some, view):
                 return "training rows"
@@ -135,6 +135,12 @@ def _table(values: Any) -> Any:
     return None if table is None else np.nan_to_num(table, copy=False, posinf=0, neginf=0)
 
 
+def _are_masks(values: Any) -> bool:
+    """Say whether they are Booleans, which pick columns. No mean or centre of rows has that type."""
+    first = values[0] if isinstance(values, list) else values
+    return isinstance(first, np.ndarray) and first.dtype == bool
+
+
 def _views(parts: Iterable[Any], rows: Any, predict: Callable[[Any], Any]) -> list[Any]:
     """Returns the rows as each part is given them while the model predicts, and as it transforms them.
 
@@ -172,8 +178,11 @@ def _views(parts: Iterable[Any], rows: Any, predict: Callable[[Any], Any]) -> li
 
 def _is_by_column(table: Any) -> bool:
     """Say whether it describes each column alone, as medians or thresholds do, and so links no values."""
-    count = table.shape[0]
-    return count == 1 or (count >= FEWEST_EQUAL and (table[1:] - table[:-1]).min() >= 0)
+    if (count := table.shape[0]) == 1:
+        return True
+    steps = table[1:] - table[:-1]
+    are_codes = steps.min() == steps.max() == 1  # as of each column's categories
+    return bool(are_codes or (count >= FEWEST_EQUAL and steps.min() >= 0))
 
 
 def _has_rows(table: Any, view: Any) -> bool:

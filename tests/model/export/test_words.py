@@ -24,13 +24,17 @@ RARITY = words.fit_rarity(tickets()["Body"].map(words.spaced))
 
 @pytest.fixture(scope="module")
 def hashed():
+    """Gives NaN for a text that the graph would flag."""
     given = [helper.make_tensor_value_info("texts", helper.TensorProto.STRING, ["rows"])]
     wanted = [helper.make_tensor_value_info("numbers", FLOAT, None)]
     opsets = [helper.make_opsetid("", OPSETS[""])]
     graph = Graph(
         helper.make_model(helper.make_graph([], "", given, wanted), opset_imports=opsets, ir_version=10)
     )
-    graph.connect(HashedWords(graph, True)("texts", RARITY), "numbers")
+    numbers, is_odd = HashedWords(graph, True)("texts", RARITY)
+    graph.connect(
+        graph.node("Where", graph.node("Unsqueeze", is_odd, [1]), np.float32("nan"), numbers), "numbers"
+    )
     session = onnxruntime.InferenceSession(graph.finished().SerializeToString())
     return lambda texts: session.run(None, {"texts": np.array(texts, object)})[0]
 
@@ -42,19 +46,38 @@ def as_read(texts):
 
 def test_random_texts_get_the_readers_numbers(hashed):
     random = np.random.default_rng(0)
-    letters = [*"aabbe   CDÉßİıжЖ019_-'.,!\n\t\u00a0\u2003ﬁ…²½™天気のカｶ한😀ไก่"]
+    letters = [*"aabbe   CDÉßİıжЖ019_-'.,!\n\t\u00a0\u2003ﬁ…²½™天気のカｶ한😀ไก\ufeff\u200b"]
     texts = ["".join(random.choice(letters, random.integers(30))) for _ in range(400)]
     np.testing.assert_allclose(hashed(texts), as_read(texts), atol=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore:.*cut short")
-@pytest.mark.parametrize("text", ["", " ", " N/A ", "?", "!!", "a", "my card " * 3000])
+@pytest.mark.parametrize("text", ["", " ", "\u00a0N/A ", "?", "!!", "a", "my card " * 3000])
 def test_a_text_alone_gets_them_too(hashed, text):
     np.testing.assert_allclose(hashed([text]), as_read([text]), atol=1e-6)
 
 
-def test_a_text_that_the_graph_cannot_normalise_gets_none(hashed):
-    assert np.isnan(hashed(["cafe\u0301", "ΟΔΟΣ μου", "café Σας"])).all(1).tolist() == [True, True, False]
+def test_normalised_texts_of_other_scripts_get_them_too(hashed):
+    texts = [
+        "আমার কার্ড",
+        "என் கார்டு வேலை",
+        "എന്റെ കാർഡ്",
+        "बड़ा काम",
+        "ผู้ใช้ที่นี่",
+        "café Σας",
+        "don\u00b4t",
+        "ㅠㅠ 안녕",
+    ]
+    np.testing.assert_allclose(hashed(texts), as_read(texts), atol=1e-6)
+
+
+def test_any_other_text_gets_the_readers_numbers_or_a_flag(hashed):
+    random = np.random.default_rng(0)
+    letters = [*"aeoéộ ΣΑ\u0301\u0323\u0302\u064e\u0651\u0645\u09c7\u09be\u1100\u1161\u11a8가ㅋㅠかｶﾞ\u3099"]
+    texts = ["".join(random.choice(letters, random.integers(1, 5))) for _ in range(1500)]
+    known = ~np.isnan(found := hashed(texts)).any(1)
+    np.testing.assert_allclose(found[known], as_read(texts)[known], atol=1e-6)
+    assert 0.3 < known.mean() < 0.9
 
 
 def with_notes(rows, seed):
@@ -76,7 +99,8 @@ def test_a_runs_model_of_text_takes_the_texts_themselves(method):
     feed = {"inputs": new[["age"]], "categories": new[["site"]], "texts": new[["Body"]]}
     feed = {name: own.to_numpy(float if name == "inputs" else object) for name, own in feed.items()}
     assert_same(run(session, **feed), model, new)
-    assert not said and run(session, **feed | {"texts": feed["texts"] + "e\u0301"})["flagged"].all()
+    odd = run(session, **feed | {"texts": feed["texts"] + "e\u0301"})
+    assert not said and odd["flagged"].all() and odd["defer"].all() and np.isfinite(odd["total"]).all()
     with pytest.raises(uqhole.UserError, match="Export it as ONNX"):
         model.export("model.pt2")
 

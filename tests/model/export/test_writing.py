@@ -206,6 +206,15 @@ def test_the_estimator_of_a_run_leaves_too(name):
     assert_same(run(exported(model)[0], **by_name(X[NEW])), model, X[NEW])
 
 
+def test_a_runs_estimator_gets_the_rows_as_the_reader_leaves_them():
+    table = X.assign(target=AMOUNT, age=X["age"].mask(X["age"] > 60, -999))
+    settings = {"model": "MendedEstimator", "model.estimator": {"max_iter": 20}, "data.missing": [-999]}
+    model = uqhole.load(uqhole.fit(settings, {"data.dataset": table[:600]}, out="run").folder)
+    rows = table[NEW].drop(columns="target").assign(site=lambda own: own["site"].str.upper())
+    found = run(exported(model)[0], **by_name(rows))
+    np.testing.assert_allclose(found["prediction"], model.predict(rows)["prediction"], atol=1e-4)
+
+
 class Words(nn.Module):
     def __init__(self):
         super().__init__()

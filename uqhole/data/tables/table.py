@@ -34,7 +34,7 @@ _READERS = {
     ".npy": typed.read_matrix,
 }
 
-_SPACE = " \t\r\n\u00a0\u200b\ufeff"
+SPACE = " \t\r\n\u00a0\u200b\ufeff"
 MARKS: tuple[Mark, Mark] = (".", ",")
 NO_LABEL = set(MISSING) - {"none", "-"}  # "None" is often a class's name
 LARGEST = 1e38  # that float32 holds
@@ -71,7 +71,7 @@ def _sheet(path: Path | InMemory, style: Style) -> Sheet:
 
 
 def _as_text(column: pd.Series) -> pd.Series:
-    return column.astype("string[pyarrow]").fillna("").str.strip(_SPACE)
+    return column.astype("string[pyarrow]").fillna("").str.strip(SPACE)
 
 
 class Table:

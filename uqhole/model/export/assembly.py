@@ -55,10 +55,9 @@ def _add_estimator(named: NamedInputs, front: EstimatorFront, precision: int) ->
         inputs = estimator_inputs(named, front.library, adapter.saved_schema.columns)
     else:
         graph.graph.output.remove(given := next(own for own in graph.graph.output if own.name == PREPARED))
-        if method.frames and method.frames.reads_raw and method.frames.form != "numbers":
-            rows = method.frames(front.made_up().numpy())
-            forms = {title: entry_of(rows[title]) for title in getattr(rows, "columns", ())}
-            inputs = estimator_inputs(named, front.library, forms)
+        if method.frames and method.frames.layout and method.frames.form != "numbers":
+            rows, named.cleaned = method.frames(front.made_up().numpy()), PREPARED
+            inputs = estimator_inputs(named, front.library, {title: entry_of(rows[title]) for title in rows})
         else:
             inputs = {"x": Given(PREPARED, given.type.tensor_type.shape.dim[1].dim_value)}
         scale = None if method.frames else method.description.target_scale

@@ -48,9 +48,10 @@ class ColumnsFront(Front):
         self.order = [name for name in order if not (self.texts and name in self.texts.names)]
         self.missing_codes = _missing_codes(model)
         dates = self.table.dates.items() if self.table else ()
-        self.numberings = {self._place(name): own["numbering"] for name, own in dates if own.get("numbering")}
+        self.numberings = {self.place(name): own["numbering"] for name, own in dates if own.get("numbering")}
 
-    def _place(self, name: str) -> int:
+    def place(self, name: str) -> int:
+        """Find a column among the raw inputs."""
         assert self.table
         return self.table.inputs.index(name)
 
@@ -105,7 +106,7 @@ class ColumnsFront(Front):
             x[:, place] = torch.as_tensor(to_numbers(x[:, place].numpy(), numbering))
         if not self.table:
             return {"inputs": x}
-        found = {"inputs": x[:, list(map(self._place, self.order))]} if self.order else {}
+        found = {"inputs": x[:, list(map(self.place, self.order))]} if self.order else {}
         return found | ({FEATURES: self.texts.features(chunk.raw)} if self.texts else {})
 
     def made_up(self) -> Tensor:

@@ -34,6 +34,13 @@ class EstimatorFront(ColumnsFront):
             observed = observed._replace(prediction=feed["classes"])
         return Chunk(observed, raw), refused | ~said.isfinite().all(1)
 
+    def for_estimator(self, chunk: Chunk) -> Tensor:
+        frames = getattr(self.model.sampler, "frames", None)
+        if not (self.scaling and frames and frames.reads_raw):
+            return super().for_estimator(chunk)
+        raw = frames.filled(self.scaling.for_method(chunk.raw, True).raw.flatten(1))
+        return frames.as_numbers(raw) if frames.form == "numbers" else raw
+
     def _decoded(self, said: Tensor) -> tuple[Tensor, ...]:
         """Give what the library's adapter gives: the outputs, the prediction and any variance."""
         library = self.library

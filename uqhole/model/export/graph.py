@@ -64,6 +64,15 @@ class Graph:
     def connect(self, source: str, inner: str) -> None:
         self.graph.node.append(helper.make_node("Identity", [source], [inner]))
 
+    def also_set(self, outputs: Sequence[str], where: str) -> None:
+        """Make those of these Boolean outputs that the graph has true in further rows."""
+        for name in (own.name for own in self.graph.output if own.name in outputs):
+            inner = self._name()
+            for node in self.graph.node:
+                node.input[:] = [inner if own == name else own for own in node.input]
+                node.output[:] = [inner if own == name else own for own in node.output]
+            self.connect(self.node("Or", inner, where), name)
+
     def inline(self, other: onnx.ModelProto, inputs: Mapping[str, str] | str) -> str:
         """Add another model, with these values for its inputs, and return its last output as a tensor."""
         prefix = f"{self._name()}/"

@@ -5,19 +5,23 @@ from typing import Any
 
 import numpy as np
 
+from uqhole.adapters.estimator import EstimatorAdapter
 from uqhole.adapters.schema import ColumnForm
 from uqhole.core.text import fold
 from uqhole.data.tables.columns import RARE, value_of
 from uqhole.data.text.texts import Texts
 from uqhole.errors import require
 from uqhole.model.export.columns import NEW_GAP, ColumnsFront
-from uqhole.model.export.graph import DOUBLE, STRING, Graph
+from uqhole.model.export.graph import DOUBLE, INT64, STRING, Graph
 from uqhole.model.export.texts import FEATURES
 from uqhole.model.export.words import HashedWords
 
 
 class NamedInputs:
     """Gives a graph those inputs, where it took the categories' indices and the texts' hashed words."""
+
+    cleaned: str | None = None
+    """Any matrix of raw inputs as the reader leaves them, from which a ``column`` is then taken."""
 
     def __init__(self, graph: Graph, front: ColumnsFront) -> None:
         self.graph, self.front, self.spellings = graph, front, front.spellings()
@@ -42,17 +46,27 @@ class NamedInputs:
     def _add_texts(self, texts: Texts) -> None:
         graph, hashed = self.graph, HashedWords(self.graph, texts.spaced)
         features, given = graph.detach(FEATURES), graph.add_input("texts", STRING, len(texts.names))
-        each = [
-            hashed(graph.node("Gather", given, place, axis=1), own)
-            for place, own in enumerate(texts.rarities)
-        ]
+        each, missing = [], self.front.model.intake.reader.style.missing or ()
+        for place, (name, rarity) in enumerate(zip(texts.names, texts.rarities, strict=True)):
+            gaps = [str(code).removesuffix(".0") for column, code in missing if column in ("", name)]
+            numbers, is_odd = hashed(graph.node("Gather", given, place, axis=1), rarity, gaps)
+            each.append(numbers)
+            graph.also_set(("flagged", "defer"), is_odd)
         graph.connect(graph.node("Concat", *each, axis=1), features)
 
     def _numbers(self, name: str) -> str:
-        return self.graph.columns("inputs", [self.numeric.index(name)])
+        return self._of_cleaned(name) or self.graph.columns("inputs", [self.numeric.index(name)])
 
     def _words(self, name: str) -> str:
-        return self.graph.columns("categories", [list(self.spellings).index(name)])
+        graph = self.graph
+        if codes := self._of_cleaned(name):
+            return graph.node(
+                "Gather", np.array(self._names(name), object), graph.node("Cast", codes, to=INT64)
+            )
+        return graph.columns("categories", [list(self.spellings).index(name)])
+
+    def _of_cleaned(self, name: str) -> str | None:
+        return self.cleaned and self.graph.columns(self.cleaned, [self.front.place(name)])
 
     def _names(self, name: str) -> list[str]:
         assert self.front.table
@@ -63,6 +77,8 @@ class NamedInputs:
         assert self.front.table
         names, has_case = self._names(name), name in self.front.table.exact
         others = {own: code for code, word in enumerate(names) for own in _variants(word, has_case)}
+        if isinstance(self.front.model.adapter, EstimatorAdapter):  # to which a word respelt is a new one
+            others = {own: code for own, code in others.items() if not isinstance(value_of(own.strip()), str)}
         return {"": NEW_GAP} | others | {word: code for code, word in enumerate(names)}
 
     def feed(self, feed: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -51,6 +51,10 @@ class Front(nn.Module, ABC):
     def trials(self, example: Any) -> Iterable[tuple[Feed, Chunk]]:
         """Give made-up rows and any ``example``'s, as the program takes them and as ``predict`` does."""
 
+    def for_estimator(self, chunk: Chunk) -> Tensor:
+        """Give the matrix from which a run's estimator gets its inputs."""
+        return chunk.x.features
+
     @abstractmethod
     def about(self) -> dict[str, Any]:
         """Describe the inputs, for the file's metadata."""
@@ -92,4 +96,6 @@ class Program(nn.Module):
         if method.description.elements:
             del found["prediction"]  # which is only a summary of its map
             found |= named_maps(self.model, chunk, sampled)
-        return found | ({PREPARED: method.numbers(chunk)} if method.library() else method.scores(chunk.x))
+        return found | (
+            {PREPARED: self.front.for_estimator(chunk)} if method.library() else method.scores(chunk.x)
+        )

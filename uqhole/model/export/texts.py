@@ -42,7 +42,7 @@ class TextColumns:
         each = raw[:, -self.texts.width :].float().unflatten(1, (len(self.names), -1))
         return each.masked_fill(raw[:, self.places, None].isnan(), 0).flatten(1)
 
-    def note(self, raw: Tensor, columns: Sequence[Sequence[str]]) -> None:
+    def note(self, raw: Tensor, columns: Sequence[np.ndarray]) -> None:
         """Remember the texts of these raw inputs' first rows."""
         for features, *texts in zip(self.features(raw).numpy(), *columns, strict=False):
             self.written[features.tobytes()] = texts
@@ -52,7 +52,8 @@ class TextColumns:
         return [np.resize(np.roll(MADE_UP, place), rows).astype(object) for place in range(len(self.names))]
 
     def appended(self, raw: Tensor) -> Tensor:
-        """Give raw inputs those texts."""
+        """Give raw inputs those texts, and ``note`` them."""
+        raw = raw.clone()
         columns = self.made_up(len(raw))
         normalised = [[unicodedata.normalize("NFKC", text) for text in own] for own in columns]
         raw[:, self.places] = torch.from_numpy(np.where(np.stack(columns, 1) == "", np.nan, 0))

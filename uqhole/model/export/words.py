@@ -1,16 +1,25 @@
 """``words.hashed`` as ONNX operations, with ONNX Runtime's own tokenizer and hash."""
 
+import re
 import sys
 import unicodedata
-from functools import cache, reduce
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache, partial, reduce
 
 import numpy as np
 
-from uqhole.data.tables.table import MISSING
+from uqhole.data.tables.table import MISSING, SPACE
 from uqhole.data.text import words
 from uqhole.model.export.graph import FLOAT, INT64, ML, RUNTIME, Graph
 
 _WORD = r"[\pL\pN_]+"
+_JOINED = (
+    "[\u1100-\u1112][\u1161-\u1175]|[\uac00-\ud7a3][\u11a8-\u11c2]"  # Korean letters that make a syllable
+    "|[\u3099\u309a]"  # Japanese sound marks, which by now are spaced from their letters
+    "|[^\x01-\x7f][\u0300-\u036f]"  # an accent that may follow another
+)
+_FINAL_SIGMA = r"\pL\pM*Σ([^\p{Lu}\p{Ll}]|$)"  # whose lower case depends on its place
 _END = np.iinfo(np.int64).max
 Grams = tuple[str, str]
 """Strings [rows, places], and which of them count."""
@@ -20,21 +29,31 @@ def _text(text: str) -> np.ndarray:
     return np.array([text], object)
 
 
-@cache
-def _respellings(is_spaced: bool) -> tuple[dict[str, str], str]:
-    """Give what the reader makes of each character, and a pattern for texts in which that is not enough.
+def _letters() -> Iterator[str]:
+    return map(chr, range(sys.maxunicode))
 
-    Those have an accent or a Korean letter that NFKC would join to the one before, or a final capital sigma.
-    """
-    respelt, joining = {}, set(map(chr, [*range(0x1161, 0x1176), *range(0x11A8, 0x11C3)]))
-    for letter in map(chr, range(sys.maxunicode)):
-        if (own := " " if letter.isspace() else unicodedata.normalize("NFKC", letter).lower()) != letter:
-            respelt[letter] = words.spaced(own) if is_spaced else own
+
+@cache
+def _respellings(is_spaced: bool) -> dict[str, str]:
+    """Give what the reader makes of each character that it changes."""
+    each = ((own, " " if own.isspace() else unicodedata.normalize("NFKC", own).lower()) for own in _letters())
+    return {letter: words.spaced(own) if is_spaced else own for letter, own in each if own != letter}
+
+
+@cache
+def _unnormalised() -> list[str]:
+    """Make patterns for the places in a respelt text where NFKC may still join characters or reorder them."""
+    firsts: dict[str, str] = defaultdict(str)
+    marks: dict[int, str] = defaultdict(str)  # by their combining classes
+    for letter in _letters():
         parts = unicodedata.decomposition(letter).split()
         if len(parts) == 2 and parts[0][0] != "<" and unicodedata.is_normalized("NFC", letter):
-            joining.add(chr(int(parts[1], 16)))
-    joining |= {letter for letter in respelt if unicodedata.normalize("NFKC", letter)[0] in joining}
-    return respelt, rf"(?s).*([{''.join(sorted(joining))}]|\pLΣ(\PL|$)).*"
+            firsts[chr(int(parts[1], 16))] += re.escape(chr(int(parts[0], 16)))
+        if order := unicodedata.combining(letter):
+            marks[order] += letter
+    later = {order: "".join(own for other, own in marks.items() if other > order) for order in marks}
+    swapped = "|".join(f"[{later[order]}][{own}]" for order, own in marks.items() if later[order])
+    return ["|".join(f"[{own}]{second}" for second, own in firsts.items()), swapped, _JOINED]
 
 
 class HashedWords:
@@ -43,9 +62,12 @@ class HashedWords:
     def __init__(self, graph: Graph, is_spaced: bool) -> None:
         self.graph, self.node, self.is_spaced = graph, graph.node, is_spaced
 
-    def __call__(self, texts: str, rarity: str) -> str:
-        """Turn strings [rows] into float32 [rows, WIDTH]. A text that cannot be normalised here gives NaN."""
-        node, plain = self.node, self._normalised(texts)
+    def __call__(self, texts: str, rarity: str, gaps: Iterable[str] = ()) -> tuple[str, str]:
+        """Turn strings [rows] into float32 [rows, WIDTH], and say which the reader may normalise otherwise.
+
+        The ``gaps`` are the user's own words for a missing value.
+        """
+        node, plain = self.node, self._normalised(texts, sorted({*MISSING, *gaps}))
         tokens, letters = self._split(plain, tokenexp=_WORD), self._split(plain, separators=[""])
         runs = [self._runs(letters, length) for length in words.LETTERS]
         kinds = (
@@ -55,12 +77,15 @@ class HashedWords:
         )
         rows = node("Shape", texts)
         total = node("ConstantOfShape", node("Mul", rows, [words.WIDTH]))
-        for kind, *folding in zip(kinds, words.SHARES, *words.folding(rarity), strict=True):
-            total = node("ScatterElements", total, *self._entries(kind, rows, *folding), reduction="add")
+        for kind, share, *folding in zip(kinds, words.SHARES, *words.folding(rarity), strict=True):
+            total = node(
+                "ScatterElements", total, *self._entries(kind, rows, share, *folding), reduction="add"
+            )
         total = node("Reshape", total, [-1, words.WIDTH])
         unit = node("Div", total, node("Max", node("ReduceL2", total, [1]), np.float32(1e-30)))
-        is_odd = node("RegexFullMatch", texts, pattern=_respellings(self.is_spaced)[1])
-        return node("Where", node("Unsqueeze", is_odd, [1]), np.float32("nan"), unit)
+        sought = [(texts, _FINAL_SIGMA), *((plain, own) for own in _unnormalised())]
+        found = (node("RegexFullMatch", own, pattern=f"(?s).*({pattern}).*") for own, pattern in sought)
+        return unit, reduce(partial(node, "Or"), found)
 
     def _split(self, texts: str, **how: object) -> str:
         """Split strings [rows] into [rows, places], with empty strings after each one's end."""
@@ -71,11 +96,12 @@ class HashedWords:
         shape = self.node("Concat", self.node("Shape", strings, end=1), [1], axis=0)
         return self.node("Concat", strings, self.node("Expand", _text(filler), shape), axis=1)
 
-    def _normalised(self, texts: str) -> str:
-        """Respell each character, and put a space at both ends. A word for a gap leaves only those."""
-        node, respelt = self.node, _respellings(self.is_spaced)[0]
-        gaps = "|".join(word.replace(".", r"\.").replace("?", r"\?") for word in sorted(MISSING))
-        texts = node("Where", node("RegexFullMatch", texts, pattern=rf"(?i)\s*({gaps})\s*"), _text(""), texts)
+    def _normalised(self, texts: str, gaps: list[str]) -> str:
+        """Strip texts, respell each character, and put a space at both ends. A gap leaves only those."""
+        node, respelt = self.node, _respellings(self.is_spaced)
+        texts = node("Gather", self._split(texts, tokenexp=f"(?s)[^{SPACE}](.*[^{SPACE}])?"), 0, axis=1)
+        is_gap = node("RegexFullMatch", texts, pattern="(?i)" + "|".join(map(re.escape, gaps)))
+        texts = node("Where", is_gap, _text(""), texts)
         letters = self._split(node("StringConcat", _text(" "), texts), separators=[""])
         letters = node("Slice", letters, [0], [1 + words.LONGEST], [1])
         table = {

@@ -97,8 +97,13 @@ def _front_of(model: BaseModel) -> Front:
     if library := adapter.library if isinstance(adapter, EstimatorAdapter) else method.library():
         return EstimatorFront(model, library)
     require(
+        not getattr(method, "withheld", ""),
+        f"Its estimator holds {getattr(method, 'withheld', '')}. Fit it with model.keep_rows to export that.",
+    )
+    require(
         method.capabilities.exports and not method.takes_raw,
-        f"{method.name} is not PyTorch throughout. Serve it with uqhole.load, or export uqhole.mend's model.",
+        f"{method.name} has no one network or estimator to export. Serve it with uqhole.load, or export "
+        "uqhole.mend's model.",
     )
     require(
         model.fixed_draws.takes_batches,
