@@ -8,7 +8,6 @@ In this order (Leimkuhler and Matthews, 2013) a Gaussian is sampled exactly, by 
 """
 
 import math
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -18,7 +17,6 @@ from uqhole.posteriors.chains import Chains
 from uqhole.posteriors.gradients import Slope, by_autograd, by_hand
 
 _ODD_BYTES, _BYTE_STD = 0x0101010101010101, math.sqrt((128**2 - 1) / 3)
-_CACHED = 2**16  # numbers that a CPU takes through the whole step before it turns to the next
 
 
 class Dynamics:
@@ -29,12 +27,7 @@ class Dynamics:
         self._gradients = by_hand(weights) if chains.stacks else by_autograd(chains, weights)
         self._words = torch.empty(len(position) // 8 + 1, dtype=torch.int64, device=position.device)
         noise = self._words.view(torch.int8)[: len(position)]
-        self._blocks = [
-            (block.std, [*zip(*map(_pieces, parts), strict=True)])
-            for block, *parts in zip(
-                chains.blocks, weights, *map(chains.split, (velocity, noise)), strict=True
-            )
-        ]
+        self._blocks = [*zip(chains.blocks, weights, *map(chains.split, (velocity, noise)), strict=True)]
 
     def advance(self, x: Tensor, slope: Slope, step: float, kept: float) -> None:
         """Take one step on a batch, whose gradient is summed over any processes. ``kept`` is a."""
@@ -43,8 +36,8 @@ class Dynamics:
             add_up(gradient)
         self._draw()
         heat = math.sqrt(1 - kept**2) / _BYTE_STD
-        for (std, pieces), whole in zip(self._blocks, gradients, strict=True):
-            for (weights, speeds, kicks), gradient in zip(pieces, _pieces(whole), strict=True) if std else ():
+        for (block, weights, speeds, kicks), gradient in zip(self._blocks, gradients, strict=True):
+            if std := block.std:
                 speeds.add_(gradient, alpha=-step * std).add_(weights, alpha=-step / std)
                 weights.add_(speeds, alpha=step / 2 * std)
                 speeds.mul_(kept).add_(kicks, alpha=heat)
@@ -56,10 +49,6 @@ class Dynamics:
         words = self._words.cpu() if self._words.is_mps else self._words
         words.random_(-(2**63), None).bitwise_or_(_ODD_BYTES)
         self._words.copy_(words)
-
-
-def _pieces(block: Tensor) -> Sequence[Tensor]:
-    return block.view(-1).split(_CACHED) if block.is_cpu and block.numel() > _CACHED else [block]
 
 
 def stiffness(chains: Chains, position: Tensor, x: Tensor, rounds: int = 6) -> float:
