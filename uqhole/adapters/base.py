@@ -44,6 +44,8 @@ class Adapter(ABC):
     """Whether those are labels, and its outputs their logits."""
     takes_indices = False
     """Whether labels that are numbers are indices into the ``classes``."""
+    has_own_threads = False
+    """Whether the user's model runs on other threads than PyTorch's."""
     elements = ""
     """``pixels`` or ``tokens``, if each of those has an output."""
     preparation: Preparation | None = None

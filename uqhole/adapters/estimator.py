@@ -61,6 +61,7 @@ class EstimatorAdapter(Adapter):
 
     preparation: Preparation
     intake: Intake
+    has_own_threads = True
     withheld = ""
     """Why the estimator is not to be saved."""
     has_old_outputs = False

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
@@ -22,6 +22,7 @@ from uqhole.core.ranges import Ranges
 from uqhole.core.repeats import without_copies
 from uqhole.core.sampled import Sampled
 from uqhole.core.seeds import sampling
+from uqhole.core.threads import one_thread
 from uqhole.data.examples import Examples
 from uqhole.data.reasons import input_name, novel_columns, reasons
 from uqhole.errors import UserError, require
@@ -36,6 +37,7 @@ from uqhole.model.sampler import Sampler
 from uqhole.model.scoring import Scorer, own_scores, scores_of
 from uqhole.storage.scores import probabilities_last
 
+FEW_ROWS = 16
 SELDOM = math.log(10)  # the surprise of a row that is further out than nine in ten familiar ones
 Wanted = Literal["none", "arrived", "all"]
 """Which labels are read: none, those that the rows have, or one for every row."""
@@ -174,8 +176,10 @@ class BaseModel:
         examples, parts = self._parts(inputs, y, wanted, takes_new=True)
         found, outside, counts = [], [], []
         for part in parts:
-            sampled = self.sampled(part.chunk)
-            scores = self.scores_of(part.chunk, part.labels, sampled)
+            is_brief = self.adapter.has_own_threads and len(part.outside) <= FEW_ROWS
+            with one_thread() if is_brief else nullcontext():
+                sampled = self.sampled(part.chunk)
+                scores = self.scores_of(part.chunk, part.labels, sampled)
             if wanted == "all":
                 scores["keys"] = part.chunk.keys
             scores |= further(part, sampled) if further else {}
