@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from uqhole.core.robust import blocks_of
+
 FEWEST_ROWS = 5
 
 Grids = dict[int, list[float]]
@@ -16,6 +18,13 @@ def is_rare(count: Any, rows: int) -> Any:
     return count < min(FEWEST_ROWS, rows / 9)
 
 
+def _usual_values(columns: Tensor) -> tuple[Tensor, Tensor]:
+    """Give the origin of each of [columns, rows], and count the rows that have another value."""
+    medians = columns.nanmedian(1, keepdim=True).values
+    origins = medians.where(~is_rare((columns == medians).sum(1, keepdim=True), columns.shape[1]), 0)
+    return origins[:, 0], ((columns != origins) & ~columns.isnan()).sum(1)
+
+
 def sparse_grids(x: Tensor) -> Grids:
     """Choose a coarse grid for each column of [rows, columns] in which few rows differ from the others.
 
@@ -23,9 +32,7 @@ def sparse_grids(x: Tensor) -> Grids:
     that the other rows share, or 0 if they have gaps. The step is the power of two just below the greatest
     distance from it.
     """
-    medians = x.nanmedian(0).values
-    origins = medians.where(~is_rare((x == medians).sum(0), len(x)), 0)
-    counts = ((x != origins) & ~x.isnan()).sum(0)
+    origins, counts = map(torch.cat, zip(*map(_usual_values, blocks_of(x)), strict=True))
     grids = {}
     for column in ((counts > 0) & is_rare(counts, len(x))).nonzero()[:, 0].tolist():
         distances = (x[:, column].double() - origins[column]).abs().nan_to_num()

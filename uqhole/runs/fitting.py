@@ -12,6 +12,7 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from uqhole.adapters.chunks import Chunk
 from uqhole.adapters.method import MethodAdapter
 from uqhole.config.parser import DEFAULT_EPOCHS
+from uqhole.core.heap import Tidier
 from uqhole.core.seeds import seeded
 from uqhole.data.examples import Subset
 from uqhole.data.module import DataModule
@@ -25,6 +26,8 @@ from uqhole.model.plan import PostHocPlan
 from uqhole.runs.building import NO_VALIDATION, build_for
 from uqhole.runs.callbacks.span import SpanTraining
 from uqhole.runs.trainer import quiet_lightning
+
+HASHED_BYTES = 50_000_000  # between two releases of the copies that hashing frees
 
 
 def fit_model(
@@ -59,7 +62,9 @@ def note_rows(method: Predictor, data: DataModule) -> None:
     train, val, preparation = data.training.train, data.training.val, data.preparation
 
     def chunks(examples: Subset) -> Iterator[Chunk]:
+        tidier = Tidier(HASHED_BYTES)
         for raw in examples.at(torch.arange(len(examples)).split(method.description.chunk)):
+            tidier.add(raw.nbytes)
             yield Chunk(None, raw, whole=preparation.scaling(raw) if preparation.scaling.tree else None)
 
     if not train.source.stamp:
