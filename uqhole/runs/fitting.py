@@ -12,7 +12,6 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from uqhole.adapters.chunks import Chunk
 from uqhole.adapters.method import MethodAdapter
 from uqhole.config.parser import DEFAULT_EPOCHS
-from uqhole.core.heap import Tidier
 from uqhole.core.seeds import seeded
 from uqhole.data.examples import Subset
 from uqhole.data.module import DataModule
@@ -26,8 +25,6 @@ from uqhole.model.plan import PostHocPlan
 from uqhole.runs.building import NO_VALIDATION, build_for
 from uqhole.runs.callbacks.span import SpanTraining
 from uqhole.runs.trainer import quiet_lightning
-
-HASHED_BYTES = 50_000_000  # between two releases of the copies that hashing frees
 
 
 def fit_model(
@@ -62,15 +59,14 @@ def note_rows(method: Predictor, data: DataModule) -> None:
     train, val, preparation = data.training.train, data.training.val, data.preparation
 
     def chunks(examples: Subset) -> Iterator[Chunk]:
-        tidier = Tidier(HASHED_BYTES)
-        for raw in examples.at(torch.arange(len(examples)).split(method.description.chunk)):
-            tidier.add(raw.nbytes)
+        # In the source's order, since scattered rows would page in most of a mapped file.
+        for raw in examples.at(examples.rows.argsort().split(method.description.chunk)):
             yield Chunk(None, raw, whole=preparation.scaling(raw) if preparation.scaling.tree else None)
 
     if not train.source.stamp:
         labels = np.asarray(train.labels)
         targets = torch.zeros(len(train)) if preparation.legend else preparation.targets(labels, data.dataset)
-        method.guard.add(torch.cat([chunk.keys for chunk in chunks(train)]), targets)
+        method.guard.add(torch.cat([chunk.keys for chunk in chunks(train)]), targets[train.rows.argsort()])
     if len(val) and not val.source.stamp:  # our own split is not the user's to correct
         deque(as_held_out(method, preparation, chunks(val), refuses=bool(data.val)), maxlen=0)
 
