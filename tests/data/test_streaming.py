@@ -284,15 +284,7 @@ def test_an_array_too_large_to_hold_names_the_option_that_forbids_streaming(imag
 
 
 def test_large_examples_are_evaluated_in_smaller_batches_unless_a_size_is_given():
-    data = {
-        "source": (
-            np.zeros((200, 3, 256, 256), np.uint8) + np.arange(200, dtype=np.uint8)[:, None, None, None],
-            np.arange(200) % 2,
-        ),
-        "test_size": 100,
-    }
-    sizes = [
-        len(next(iter(DataModule(**data, eval_batch_size=size).test_dataloader()[0])).x)
-        for size in (None, 64)
-    ]
-    assert sizes == [2**22 // (3 * 256 * 256), 64]
+    x = np.random.default_rng(0).integers(256, size=(500, 3, 64, 256), dtype=np.uint8)
+    for size, expected in {None: 2**22 // x[0].size, 100: 100}.items():
+        data = DataModule((x, np.arange(500) % 2), eval_batch_size=size)
+        assert len(next(iter(data.test_dataloader()[0])).x) == expected
