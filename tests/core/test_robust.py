@@ -17,7 +17,7 @@ def regressor(frame, **data):
 
 
 def test_scores_of_different_values_are_scipys():
-    x = random.lognormal(size=(3, 101))
+    x = random.lognormal(size=(3, 2001))
     expected = (x - np.median(x, 1, keepdims=True)) / stats.median_abs_deviation(x, 1, scale="normal")[
         :, None
     ]
@@ -30,6 +30,19 @@ def test_clean_binary_sparse_and_constant_columns_have_the_usual_moments():
     )
     for found, expected in zip(robust_moments(torch.tensor(x)), (np.median, np.mean, np.std), strict=True):
         np.testing.assert_allclose(found, expected(x, 0), atol=1e-12)
+
+
+@pytest.mark.parametrize("levels", [3, 4, 5, 6, 10, 20])
+def test_clean_columns_of_a_few_levels_keep_their_outer_levels(levels):
+    x = np.random.default_rng(0).normal(size=(levels, 2000)).repeat(10, 0)
+    assert np.isclose(robust_moments(torch.tensor(x))[2], x.std(0)).mean() > 0.97
+
+
+@pytest.mark.parametrize("levels", [2, 3, 5, 11])
+@pytest.mark.parametrize("code", [-99, 99, 9999])
+def test_a_code_beside_a_few_levels_leaves_their_moments(levels, code):
+    x = np.array([*range(levels), code], float).repeat(10)
+    assert robust_moments(torch.tensor(x)[:, None])[2].item() == pytest.approx(np.arange(levels).std())
 
 
 @pytest.mark.parametrize("share", [0.001, 0.05, 0.7])

@@ -7,6 +7,7 @@ from torch import Tensor
 KNEE = 3.0
 """The number of standard deviations from which a standardised value grows by its logarithm."""
 ORDINARY = 5.0  # robust deviations
+FEW = 10  # distinct values
 BLOCK_VALUES = 2_000_000  # worked on at a time, which bounds the copies
 
 
@@ -19,13 +20,15 @@ def _medians(ordered: np.ndarray) -> np.ndarray:
 def robust_scores(columns: np.ndarray) -> np.ndarray:
     """Return each value's signed distance from the middle of its column, for [columns, rows].
 
-    The middle is the median and the unit is 1.48 median absolute deviations. Both count each distinct value
-    once, so that they do not depend on how often a code repeats. A gap, or a constant column, gives 0.
+    The middle is the median and the unit is 1.48 · (1 + (10/n)²) median absolute deviations. Both count each
+    of the n distinct values once, so that they do not depend on how often a code repeats. The factor in n is
+    there because a few values are often close by chance. A gap, or a constant column, gives 0.
     """
     distinct = np.sort(columns)
     distinct[:, 1:][distinct[:, 1:] == distinct[:, :-1]] = np.nan
     centre = _medians(np.sort(distinct))
-    unit = 1.4826 * _medians(np.sort(abs(distinct - centre)))
+    count = (~np.isnan(distinct)).sum(1, keepdims=True).clip(min=1)
+    unit = 1.4826 * (1 + (FEW / count) ** 2) * _medians(np.sort(abs(distinct - centre)))
     return np.nan_to_num((columns - centre) / np.where(unit > 0, unit, np.inf))
 
 
