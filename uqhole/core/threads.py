@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
+import torch
 from threadpoolctl import ThreadpoolController
 
 
@@ -17,4 +18,5 @@ def one_thread() -> AbstractContextManager[Any]:
 
     PyTorch's threads spin for some milliseconds after their work, and hold up an estimator's own.
     """
+    torch.get_num_threads()  # which sets a new thread's count, so that the right one is put back
     return _pools().limit(limits=1)
