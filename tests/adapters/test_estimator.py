@@ -161,17 +161,25 @@ def test_skewed_labels_are_not_taken_for_their_logarithms():
         mend(Ridge().fit(x, np.log(price)), x, price)
 
 
-@pytest.mark.parametrize("dtype", [object, "category"])
-def test_a_spelling_that_the_estimator_never_saw_is_flagged(dtype):
-    x = pd.DataFrame({"site": ["Ely", "York"] * 50, "age": np.arange(100.0) % 7}).astype({"site": dtype})
-    encoder = make_column_transformer(
-        (OneHotEncoder(handle_unknown="ignore"), ["site"]), remainder="passthrough"
-    )
-    pipeline = make_pipeline(encoder, Ridge()).fit(x, y := 5.0 * (x["site"] == "York"))
-    new = pd.DataFrame({"site": ["York", "York ", "york"], "age": 3.0}).astype({"site": dtype})
-    found = mend(pipeline, x, y).predict(new)
+HOLDERS = {
+    "words": lambda frame: frame,
+    "categories": lambda frame: frame.astype({"site": "category"}),
+    "polars": polars.from_pandas,
+    "records": lambda frame: frame.to_dict("records"),
+    "an array": lambda frame: frame.to_numpy(),
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_a_spelling_that_the_estimator_never_saw_is_flagged(holder):
+    x = pd.DataFrame({"site": ["Ely", "York"] * 50, "age": np.arange(100.0) % 7})
+    encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), [0]), remainder="passthrough")
+    pipeline = make_pipeline(DictVectorizer() if holder == "records" else encoder, Ridge())
+    y, x = 5.0 * (x["site"] == "York"), HOLDERS[holder](x)
+    new = HOLDERS[holder](pd.DataFrame({"site": ["York", "York ", "york"], "age": 3.0}))
+    found = mend(pipeline.fit(x, y), x, y).predict(new)
     np.testing.assert_allclose(found["prediction"], pipeline.predict(new))
-    assert found["reason"].tolist()[1:] == [
-        f"site is {own!r}, which training never had" for own in ("York ", "york")
+    assert found["reason"].str.partition(" is ")[2].tolist()[1:] == [
+        f"{own!r}, which training seldom or never had" for own in ("York ", "york")
     ]
     assert "never had" not in found["reason"][0]

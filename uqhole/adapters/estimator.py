@@ -114,14 +114,14 @@ class EstimatorAdapter(Adapter):
         examples = self.intake.read(as_array(seen) if sparse.issparse(seen) else seen)
         raw = examples.inputs[:]  # type: ignore[index]
         rows = self._rows(inputs, seen, raw)
-        if isinstance(rows, pd.DataFrame) and not self.features:
+        if self.schema.columns and not self.features:
             examples = self._with_new_spellings(examples, rows)
         return examples, self._chunks(rows, examples.inputs[:])  # type: ignore[index]
 
-    def _with_new_spellings(self, examples: Examples, rows: pd.DataFrame) -> Examples:
+    def _with_new_spellings(self, examples: Examples, rows: Any) -> Examples:
         """Count as unknown a category that the reader knows in any case or spacing, but the estimator not."""
-        known = self.preparation.columns
-        for title, cells in self.schema.new_spellings(rows).items():
+        known, frame = self.preparation.columns, rows if isinstance(rows, pd.DataFrame) else self._frame(rows)
+        for title, cells in self.schema.new_spellings(frame).items():
             if known and fold(title) in known.categories:
                 raw, place = examples.inputs[:].clone(), known.inputs.index(fold(title))  # type: ignore[index]
                 raw[list(cells), place] = known.rare_codes[place - len(known.numeric)]

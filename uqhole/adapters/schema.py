@@ -128,12 +128,17 @@ class Schema:
         each = zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True)
         return [title for title, dtype in each if not fits(title, dtype)]
 
+    def words(self, name: str) -> list[str]:
+        """List the stored spellings of the categories in the column that the reader calls ``name``."""
+        entries = (entry for title, entry in self.columns.items() if fold(title) == name)
+        return [word for entry in entries for word in _named(entry) if isinstance(word, str)]
+
     def new_spellings(self, frame: pd.DataFrame) -> dict[Any, dict[int, str]]:
         """Find the cells that are a training category in another case or spacing, by column and row."""
         found = {}
         for title, dtype in zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True):
-            entry = self.columns[title]
-            if not (words := entry.get("categories") or entry.get("words")) or _is_as_trained(dtype, entry):
+            entry = self.columns.get(title, {})  # since records may have further keys
+            if not (words := _named(entry)) or _is_as_trained(dtype, entry):
                 continue
             cells, known = frame[title].astype(object), set(words)
             new = [cell for cell in cells.unique() if isinstance(cell, str) and cell not in known]
@@ -165,7 +170,7 @@ class Schema:
             times = as_times(read_days(table, name, calendar), calendar.zone) if calendar else cells
             times = pd.to_datetime(times, errors="coerce")
             return times.date if entry["type"] == "day" else times
-        cells, words = table.columns[name].astype(object), entry.get("categories") or entry.get("words", [])
+        cells, words = table.columns[name].astype(object), _named(entry)
         is_gap = table.is_missing(name, NO_LABEL) & ~cells.isin(words)
         if words and not isinstance(words[0], str):  # a file spells out numbers and Booleans
             values = {value_of(str(word)): word for word in words}
@@ -201,6 +206,10 @@ class Schema:
         """Put numbers that came in another container into the estimator's kind of array."""
         values = in_type(as_array(values).astype(float), self.dtype)
         return sparse.csr_matrix(values) if self.container == "sparse" else values
+
+
+def _named(entry: ColumnForm) -> list[Any]:
+    return entry.get("categories") or entry.get("words", [])
 
 
 def _is_as_trained(dtype: Any, entry: ColumnForm) -> bool:

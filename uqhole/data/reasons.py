@@ -9,6 +9,7 @@ import pandas as pd
 from torch import Tensor
 
 from uqhole.core.ranges import Ranges, extents
+from uqhole.core.text import fold
 from uqhole.data.tables.columns import RARE, Columns
 from uqhole.data.tables.dates import as_time
 
@@ -102,4 +103,5 @@ def _category(row: Tensor, place: int, columns: Columns | None, unknown: str | N
     word = "" if code < 0 else known[code]
     if unknown and (code < 0 or word == RARE):
         word = unknown
-    return word and f"{word[:60]!r}, which training {'seldom or never' if RARE in known else 'never'} had"
+    may_be_rare = RARE in known or fold(word) in map(fold, known)  # since no rare spelling is stored either
+    return word and f"{word[:60]!r}, which training {'seldom or never' if may_be_rare else 'never'} had"
