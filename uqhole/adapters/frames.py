@@ -79,7 +79,9 @@ class Frames:
         is_new = [self.form == "numbers" or not has_gaps for has_gaps in self.has_gaps]
         odd = raw.isnan() & torch.tensor(is_new, dtype=torch.bool)
         for place, codes in self.seen.items():
-            odd[:, place] = (raw[:, place, None] != raw.new_tensor(codes)).all(1)
+            low, high = codes[0] - 1, codes[-1] + 1  # a table to look up in, since isin is not exported
+            is_unseen = torch.from_numpy(np.isin(np.arange(low, high + 1), codes, invert=True))
+            odd[:, place] = is_unseen[raw[:, place].nan_to_num(low).clamp(low, high).long() - low]
         return torch.where(odd, raw.new_tensor(self.typical), raw)
 
     def __call__(self, raw: np.ndarray, texts: tuple[np.ndarray, ...] = ()) -> pd.DataFrame | np.ndarray:

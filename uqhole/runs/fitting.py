@@ -56,17 +56,17 @@ def note_rows(method: Predictor, data: DataModule) -> None:
 
     Streamed rows are not read again for this. A checkpoint knows them by its provenance.
     """
-    train, val, preparation = data.training.train, data.training.val, data.preparation
+    # In the source's order, since scattered rows would page in most of a mapped file.
+    train, val, preparation = data.training.train.in_order(), data.training.val.in_order(), data.preparation
 
     def chunks(examples: Subset) -> Iterator[Chunk]:
-        # In the source's order, since scattered rows would page in most of a mapped file.
-        for raw in examples.at(examples.rows.argsort().split(method.description.chunk)):
+        for raw in examples.at(torch.arange(len(examples)).split(method.description.chunk)):
             yield Chunk(None, raw, whole=preparation.scaling(raw) if preparation.scaling.tree else None)
 
     if not train.source.stamp:
         labels = np.asarray(train.labels)
         targets = torch.zeros(len(train)) if preparation.legend else preparation.targets(labels, data.dataset)
-        method.guard.add(torch.cat([chunk.keys for chunk in chunks(train)]), targets[train.rows.argsort()])
+        method.guard.add(torch.cat([chunk.keys for chunk in chunks(train)]), targets)
     if len(val) and not val.source.stamp:  # our own split is not the user's to correct
         deque(as_held_out(method, preparation, chunks(val), refuses=bool(data.val)), maxlen=0)
 
