@@ -35,8 +35,9 @@ def draw_at(level: Level | None, draw: Callable[[Inputs], Sampled], x: Inputs, s
     if level is None:
         return draw(x)
     # A user's model learnt the whole quantity. Its posterior sees it without the level, and so has the
-    # distance between the two as variance.
-    sampled = draw(x._replace(outputs=level.remove(x.outputs)) if isinstance(x, Observed) else x)
+    # distance between the two as variance. A run's own estimator learnt what the level leaves.
+    is_users = isinstance(x, Observed) and not sampler.library()
+    sampled = draw(x._replace(outputs=level.remove(x.outputs)) if is_users else x)
     samples, prediction, targets = sampled.samples, sampled.prediction, sampler.description.outputs
     repeats = math.ceil(FEWEST_PAIRS / len(samples))
     draws = samples.new_tensor(_draws(repeats * len(samples), targets))[:, None]
@@ -44,7 +45,7 @@ def draw_at(level: Level | None, draw: Callable[[Inputs], Sampled], x: Inputs, s
     samples = samples[:, None].expand(-1, 2 * repeats, -1, -1).flatten(0, 1)
     standardised = level.like(samples).standardised(sampler.description.target_scale)
     means = standardised.around(samples[..., :targets], draws)
-    if prediction is not None and not isinstance(x, Observed):  # a user's model predicts what it predicts
+    if prediction is not None and not is_users:  # a user's model predicts what it predicts
         prediction = level.add(prediction)
     factor = standardised.factor if sampler.description.targets else standardised.factor[:, 0]
     noise = factor if sampled.noise is None else factor.to(sampled.noise) * sampled.noise

@@ -1,5 +1,9 @@
 """A graph hashes texts as the reader does, and a model of text leaves with it."""
 
+import sys
+import unicodedata
+from itertools import product
+
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -78,6 +82,15 @@ def test_any_other_text_gets_the_readers_numbers_or_a_flag(hashed):
     known = ~np.isnan(found := hashed(texts)).any(1)
     np.testing.assert_allclose(found[known], as_read(texts)[known], atol=1e-6)
     assert 0.3 < known.mean() < 0.9
+
+
+def test_a_sigma_that_may_be_final_gets_the_readers_numbers_or_a_flag(hashed):
+    sigmas = [own for own in map(chr, range(sys.maxunicode)) if unicodedata.normalize("NFKC", own) == "Σ"]
+    around = product(["", "Δ", "Δ.", "Δ'", "Δ "], sigmas, ["", "Δ", ".", ".Δ", " Δ"])
+    texts = list(map("".join, around))
+    known = ~np.isnan(found := hashed(texts)).any(1)
+    np.testing.assert_allclose(found[known], as_read(texts)[known], atol=1e-6)
+    assert known.mean() > 0.5
 
 
 def with_notes(rows, seed):

@@ -215,6 +215,28 @@ def test_a_runs_estimator_gets_the_rows_as_the_reader_leaves_them():
     np.testing.assert_allclose(found["prediction"], model.predict(rows)["prediction"], atol=1e-4)
 
 
+def test_a_runs_pipeline_gets_a_numbered_date_as_it_was_written():
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(
+        np.random.default_rng(2).integers(1000, size=700), "D"
+    )
+    x = X.assign(date=days.strftime("%Y%m%d").astype(int))
+    encoder = make_column_transformer((OneHotEncoder(), WORDS), (StandardScaler(), ["date", "age"]))
+    settings = {"model": "MendedEstimator", "model.estimator": make_pipeline(encoder, Ridge())}
+    table = x.assign(target=AMOUNT + days.year)[:600]
+    model = uqhole.load(uqhole.fit(settings, {"data.dataset": table}, out="run").folder)
+    found = run(
+        exported(model)[0], **by_name(x[NEW]) | {"inputs": x[NEW][[*NUMBERS, "date"]].to_numpy(float)}
+    )
+    np.testing.assert_allclose(found["prediction"], model.predict(x[NEW])["prediction"], rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_every_spelling_that_training_often_had_is_familiar(dtype):
+    x = X.assign(site=X["site"].mask(X.index % 2 == 0, X["site"] + "  ")).astype({"site": dtype})
+    model = mended(encoded(Ridge()), x, AMOUNT)
+    assert_same(run(exported(model)[0], **by_name(x[NEW])), model, x[NEW])
+
+
 class Words(nn.Module):
     def __init__(self):
         super().__init__()

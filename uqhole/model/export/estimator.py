@@ -79,7 +79,7 @@ class EstimatorFront(ColumnsFront):
     def chunks(self, example: Any) -> Iterable[Chunk]:
         adapter = self.model.adapter
         if not isinstance(adapter, EstimatorAdapter):
-            return map(self._observed, super().chunks(example))
+            return map(self._with_raw, super().chunks(example))
         require(
             example is not None or not adapter.features,
             "This model was mended with a function as `features`. Give a few rows: export(path, example).",
@@ -89,22 +89,23 @@ class EstimatorFront(ColumnsFront):
         made_up = None if adapter.features else adapter.rows_like(raw, texts)
         return [*self.first_chunks(made_up), *self.first_chunks(example)]
 
-    def _observed(self, chunk: Chunk) -> Chunk:
-        """Run the estimator of a run."""
-        method: Any = self.model.sampler
-        if self.scaling and method.takes_raw and isinstance(chunk.x, Tensor):  # as made-up rows are
-            texts = tuple(self.texts.made_up(len(chunk.raw))) if self.texts else ()
-            chunk = chunk._replace(x=self.scaling.for_method(chunk.raw, True, texts))
-        return chunk._replace(x=method.observed(chunk.x))
+    def _with_raw(self, chunk: Chunk) -> Chunk:
+        """Give made-up rows the raw inputs and texts that a run's estimator may take."""
+        if not (self.scaling and self.model.sampler.takes_raw and isinstance(chunk.x, Tensor)):
+            return chunk
+        texts = tuple(self.texts.made_up(len(chunk.raw))) if self.texts else ()
+        return chunk._replace(x=self.scaling.for_method(chunk.raw, True, texts))
 
     def trials(self, example: Any) -> Iterable[tuple[Feed, Chunk]]:
-        for chunk in (chunks := list(self.chunks(example))):
-            outputs, prediction = chunk.x.outputs, self._decoded(self._said(chunk.x))[1]
+        method: Any = self.model.sampler
+        # A run's chunks stay as they are, so that the file is checked against the path that `predict` takes.
+        each = [(own, method.observed(own.x) if method.library() else own.x) for own in self.chunks(example)]
+        for _, seen in each:
             if self.library.classes:
-                lead = outputs.amax(1) - outputs.gather(1, chunk.x.prediction[:, None])[:, 0]
+                lead = seen.outputs.amax(1) - seen.outputs.gather(1, seen.prediction[:, None])[:, 0]
                 self.takes_classes |= bool((lead > 1e-4).any())
             elif self.library.has_labels:
-                self.takes_classes |= not prediction.equal(chunk.x.prediction.long())
-        for chunk in chunks:
-            feed = self.feed(chunk) | {"outputs": self._said(chunk.x).double()}
-            yield feed | ({"classes": chunk.x.prediction.long()} if self.takes_classes else {}), chunk
+                self.takes_classes |= not self._decoded(self._said(seen))[1].equal(seen.prediction.long())
+        for chunk, seen in each:
+            feed = self.feed(chunk) | {"outputs": self._said(seen).double()}
+            yield feed | ({"classes": seen.prediction.long()} if self.takes_classes else {}), chunk

@@ -7,7 +7,7 @@ import numpy as np
 
 from uqhole.adapters.estimator import EstimatorAdapter
 from uqhole.adapters.schema import ColumnForm
-from uqhole.core.text import fold
+from uqhole.core.text import fold, tidy
 from uqhole.data.tables.columns import RARE, value_of
 from uqhole.data.text.texts import Texts
 from uqhole.errors import require
@@ -55,7 +55,9 @@ class NamedInputs:
         graph.connect(graph.node("Concat", *each, axis=1), features)
 
     def _numbers(self, name: str) -> str:
-        return self._of_cleaned(name) or self.graph.columns("inputs", [self.numeric.index(name)])
+        is_numbered = self.front.place(name) in self.front.numberings  # a date, which the reader makes days
+        cleaned = not is_numbered and self._of_cleaned(name)
+        return cleaned or self.graph.columns("inputs", [self.numeric.index(name)])
 
     def _words(self, name: str) -> str:
         graph = self.graph
@@ -77,8 +79,13 @@ class NamedInputs:
         assert self.front.table
         names, has_case = self._names(name), name in self.front.table.exact
         others = {own: code for code, word in enumerate(names) for own in _variants(word, has_case)}
-        if isinstance(self.front.model.adapter, EstimatorAdapter):  # to which a word respelt is a new one
+        if isinstance(
+            adapter := self.front.model.adapter, EstimatorAdapter
+        ):  # which knows only its spellings
             others = {own: code for own, code in others.items() if not isinstance(value_of(own.strip()), str)}
+            key = tidy if has_case else fold
+            codes = {key(word): code for code, word in enumerate(names)}
+            others |= {own: codes[key(own)] for own in adapter.saved_schema.words(name) if key(own) in codes}
         return {"": NEW_GAP} | others | {word: code for code, word in enumerate(names)}
 
     def feed(self, feed: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

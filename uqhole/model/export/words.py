@@ -19,7 +19,7 @@ _JOINED = (
     "|[\u3099\u309a]"  # Japanese sound marks, which by now are spaced from their letters
     "|[^\x01-\x7f][\u0300-\u036f]"  # an accent that may follow another
 )
-_FINAL_SIGMA = r"\pL\pM*Σ([^\p{Lu}\p{Ll}]|$)"  # whose lower case depends on its place
+_FINAL_SIGMA = r"\S[ΣϹ𝚺𝛴𝜮𝝨𝞢]([^\p{Lu}\p{Ll}]|$)"  # whose lower case depends on its place
 _END = np.iinfo(np.int64).max
 Grams = tuple[str, str]
 """Strings [rows, places], and which of them count."""
