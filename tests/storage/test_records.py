@@ -137,6 +137,13 @@ def test_a_rare_word_that_is_the_models_own_is_no_record():
     assert not found(search, x, x["number"])
 
 
+def test_the_bits_of_a_trees_categories_are_no_record():
+    random = np.random.default_rng(0)
+    x = pd.DataFrame(random.integers(3, size=(3000, 8))).add_prefix("c").astype("category")
+    boosting = ensemble.HistGradientBoostingRegressor(max_leaf_nodes=9).fit(x, random.normal(size=3000))
+    assert not records_in(boosting, x, boosting.predict)
+
+
 def test_the_masks_and_codes_of_many_columns_of_categories_are_no_record():
     random = np.random.default_rng(0)
     codes = random.integers(4, size=(400, 12))

@@ -136,9 +136,9 @@ def _table(values: Any) -> Any:
 
 
 def _are_masks(values: Any) -> bool:
-    """Say whether they are Booleans, which pick columns. No mean or centre of rows has that type."""
+    """Say whether they are Booleans or bits, which pick columns or categories. No mean has such a type."""
     first = values[0] if isinstance(values, list) else values
-    return isinstance(first, np.ndarray) and first.dtype == bool
+    return isinstance(first, np.ndarray) and first.dtype.kind in "bu"
 
 
 def _views(parts: Iterable[Any], rows: Any, predict: Callable[[Any], Any]) -> list[Any]:
