@@ -139,8 +139,9 @@ def test_a_rare_word_that_is_the_models_own_is_no_record():
 
 def test_the_bits_of_a_trees_categories_are_no_record():
     random = np.random.default_rng(0)
-    x = pd.DataFrame(random.integers(3, size=(3000, 8))).add_prefix("c").astype("category")
-    boosting = ensemble.HistGradientBoostingRegressor(max_leaf_nodes=9).fit(x, random.normal(size=3000))
+    x = pd.DataFrame(random.integers(3, size=(300, 12))).add_prefix("c").astype("category")
+    boosting = ensemble.HistGradientBoostingRegressor(max_leaf_nodes=13, min_samples_leaf=5)
+    boosting.fit(x, random.normal(size=300))
     assert not records_in(boosting, x, boosting.predict)
 
 
