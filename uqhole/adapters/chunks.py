@@ -30,6 +30,10 @@ class Observed(NamedTuple):
     variance: Tensor = torch.zeros(0)
     mask: Tensor = torch.zeros(0)
 
+    def of_target(self, index: int) -> "Observed":
+        """Take one model's part, where the outputs and the prediction end in an axis with one for each."""
+        return Observed(self.features, self.outputs[..., index], self.prediction[..., index])
+
 
 class Chunk(NamedTuple):
     """Some rows as an adapter has read them.

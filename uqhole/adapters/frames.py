@@ -23,6 +23,7 @@ Form = Literal["given", "categories", "numbers"]
 column for each category after the others, as ``pandas.get_dummies`` has them."""
 
 MICROSECONDS = 86_400e6  # in a day
+CYCLE_STEPS = 1e6
 MOST_VALUES = 5_000_000  # that the medians are taken over
 
 
@@ -42,6 +43,8 @@ class Frames:
     cycles: dict[int, dict[str, Any]]
     form: Form = "given"
     reads_raw: bool = True
+    cycle_steps: float | None = None
+    """What recurs in a date is rounded to these parts of 1, since a tree may split at its last digits."""
 
     @classmethod
     def fit(cls, raw: np.ndarray, layout: dict[str, dict[str, Any]] | None) -> "Frames":
@@ -56,7 +59,7 @@ class Frames:
             seen[place], typical[place] = codes.tolist(), float(codes[counts.argmax()])
         dates = [column["place"] for column in (layout or {}).values() if column.get("recurs")]
         cycles = {place: cycles_in(torch.from_numpy(some[:, place].copy())) for place in dates}
-        return cls(layout, typical, np.isnan(raw).any(0).tolist(), seen, cycles)
+        return cls(layout, typical, np.isnan(raw).any(0).tolist(), seen, cycles, cycle_steps=CYCLE_STEPS)
 
     def choices(self, takes_text: bool) -> list["Frames"]:
         """List the forms to try in turn. A model that takes no text would read the category "2" as 2."""
@@ -95,7 +98,7 @@ class Frames:
             if column["type"] == "text":
                 columns |= {title: texts[column["text"]]} if texts else {}
             elif self.form == "numbers" and column.get("recurs"):
-                turns = recurring(torch.from_numpy(values.copy()), self.cycles[column["place"]]).numpy()
+                turns = self._recurring(torch.from_numpy(values.copy()), column["place"]).numpy()
                 dummies |= {f"{title}_{place}": turn for place, turn in enumerate(turns.T)}
             elif not names:
                 columns[title] = self._numbers(values, column)
@@ -114,12 +117,16 @@ class Frames:
         for column in (self.layout or {}).values():
             values, names = raw[:, (place := column["place"]), None], column["values"]
             if column.get("recurs"):
-                dummies.append(recurring(values[:, 0], self.cycles[place]))
+                dummies.append(self._recurring(values[:, 0], place))
             elif names and not _is_boolean(column):
                 dummies.append(values == raw.new_tensor(self.seen[place]))
             elif column["type"] != "text":
                 columns.append(values == names.index(True) if names else values)
         return torch.cat([part.to(raw) for part in columns + dummies], 1) if self.layout else raw
+
+    def _recurring(self, days: torch.Tensor, place: int) -> torch.Tensor:
+        turns = recurring(days, self.cycles[place])
+        return (turns * self.cycle_steps).round() / self.cycle_steps if self.cycle_steps else turns
 
     def _numbers(self, values: np.ndarray, column: dict[str, Any]) -> Any:
         kind = column["type"]

@@ -129,7 +129,7 @@ class Estimator(FittedMethod):
             self._samples(self.models[:1], mapped(lambda part: part[:100], x))  # some refuse dates only now
             return drawn
 
-        takes_text = _takes_text(self.template)
+        takes_text = _takes_text(self.template, self.training_data.table)
         frames, drawn = fit_in_some_form(
             fit_as, x if self.takes_raw else prepared(x), self.training_data.table, takes_text
         )
@@ -309,10 +309,15 @@ def _members_of(model: Any) -> list[Any]:
     return model.estimators_ if isinstance(model, BAGGED) else [model]
 
 
-def _takes_text(estimator: Any) -> bool:
-    """Say whether it may read categories for itself, as all do but scikit-learn's own plain models."""
-    is_own = type(estimator).__module__.startswith("sklearn.")
-    return not is_own or bool(_parts_of(estimator)) or "categorical_features" in estimator.get_params()
+def _takes_text(estimator: Any, layout: dict[str, Any] | None) -> bool:
+    """Say whether it may read a table for itself, as all do but scikit-learn's own plain models.
+
+    That library's boosting reads categories. It would take dates that stand alone for plain numbers.
+    """
+    if not type(estimator).__module__.startswith("sklearn.") or _parts_of(estimator):
+        return True
+    has_dates = any(column["type"] in ("date", "duration") for column in (layout or {}).values())
+    return "categorical_features" in estimator.get_params() and not has_dates
 
 
 def _quieten(model: Any) -> None:

@@ -26,7 +26,7 @@ class MendedEstimator(Mending, Estimator):
         inducing: The most points that span the kernel, by default as in ``uqhole.mend``.
     """
 
-    capabilities = Capabilities(exports=False, finds_noise=True)  # but by its ``library``
+    capabilities = Capabilities(exports=False, finds_noise=True)  # but by its ``exported_parts``
     usual = HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
     def __init__(
@@ -52,8 +52,13 @@ class MendedEstimator(Mending, Estimator):
     def _noise(self, *_: Any) -> float:
         return 1.0  # the posterior sets it, with no second fit of the estimator
 
-    def library(self) -> LibraryAdapter | None:
-        return adapter_for(self.models[0]) if self.models and not (self.pools or self.withheld) else None
+    def exported_parts(self) -> list[Any]:
+        each = self.per_target.copies if self.description.targets else [self]
+        return each if all(own.models and not (own.pools or own.withheld) for own in each) else []
+
+    @property
+    def library(self) -> LibraryAdapter:
+        return adapter_for(self.models[0])
 
     def observed(self, x: Inputs) -> Observed:
         return x if isinstance(x, Observed) else super().observed(x)  # as an exported graph gives it

@@ -36,7 +36,7 @@ def draw_at(level: Level | None, draw: Callable[[Inputs], Sampled], x: Inputs, s
         return draw(x)
     # A user's model learnt the whole quantity. Its posterior sees it without the level, and so has the
     # distance between the two as variance. A run's own estimator learnt what the level leaves.
-    is_users = isinstance(x, Observed) and not sampler.library()
+    is_users = isinstance(x, Observed) and not sampler.exported_parts()
     sampled = draw(x._replace(outputs=level.remove(x.outputs)) if is_users else x)
     samples, prediction, targets = sampled.samples, sampled.prediction, sampler.description.outputs
     repeats = math.ceil(FEWEST_PAIRS / len(samples))

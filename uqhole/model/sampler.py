@@ -123,9 +123,9 @@ class Sampler(nn.Module, ABC):
         """Return how far each prepared input lies from familiar values, as [batch, width], if it can tell."""
         return None
 
-    def library(self) -> Any:
-        """Return the adapter of any estimator that it holds and that can be exported with it."""
-        return None
+    def exported_parts(self) -> list[Any]:
+        """List the methods, one a target, whose estimators are to be converted into an exported file."""
+        return []
 
     def random_stream(self, batch_index: int) -> AbstractContextManager[None]:
         """Give a test's batch its own random numbers, so that testing repeats and leaves training's alone."""

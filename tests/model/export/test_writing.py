@@ -206,6 +206,31 @@ def test_the_estimator_of_a_run_leaves_too(name):
     assert_same(run(exported(model)[0], **by_name(X[NEW])), model, X[NEW])
 
 
+@pytest.mark.parametrize("prepared", [False, True])
+@pytest.mark.parametrize("other", [X["body mass"] * 100, X["body mass"] > 25], ids=["quantities", "labels"])
+def test_a_run_leaves_with_an_estimator_for_each_target(other, prepared):
+    table = X.assign(a=(SICK * 1 if other.dtype == bool else AMOUNT), b=other * 1)[:600]
+    settings = {"model": "MendedEstimator", "model.estimator": {"max_iter": 20}, "model.prepared": prepared}
+    model = uqhole.load(
+        uqhole.fit(settings, {"data.dataset": table, "data.target": ["a", "b"]}, out="run").folder
+    )
+    found, expected = run(exported(model)[0], **by_name(X[NEW])), model.predict(X[NEW])
+    np.testing.assert_allclose(found["prediction"], expected[["prediction_a", "prediction_b"]], 1e-5, 1e-4)
+    np.testing.assert_allclose(found["epistemic"], expected["epistemic"], 5e-3, 1e-4)
+
+
+def test_boosting_on_dates_alone_learns_their_season_and_leaves():
+    days = np.arange(16_000.0, 18_000)
+    table = pd.DataFrame(
+        {"date": pd.to_datetime(days, unit="D"), "target": np.sin(days * 2 * np.pi / 365.25)}
+    )
+    model = uqhole.load(
+        uqhole.fit({"model": "MendedEstimator", "data.dataset": table[:1600]}, out="run").folder
+    )
+    found = run(exported(model)[0], inputs=days[1600:, None])
+    np.testing.assert_allclose(found["prediction"], table["target"][1600:], atol=0.1)
+
+
 def test_a_runs_estimator_gets_the_rows_as_the_reader_leaves_them():
     table = X.assign(target=AMOUNT, age=X["age"].mask(X["age"] > 60, -999))
     settings = {"model": "MendedEstimator", "model.estimator": {"max_iter": 20}, "data.missing": [-999]}

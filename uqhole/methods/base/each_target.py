@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from uqhole.adapters.chunks import Observed
 from uqhole.core.batch import Batch, BatchPlan, Pairs, TrainingSet
 from uqhole.core.description import DataDescription
 from uqhole.core.inputs import Inputs
@@ -79,7 +80,9 @@ class EachTarget(nn.ModuleList):
         return self.sampled(x).samples
 
     def sampled(self, x: Inputs) -> Sampled:
-        return Sampled.of_targets([copy.sampled(x) for copy in self.copies], self.kind.join)
+        is_observed = isinstance(x, Observed)  # as an exported graph gives it
+        each = [copy.sampled(x.of_target(k) if is_observed else x) for k, copy in enumerate(self.copies)]
+        return Sampled.of_targets(each, self.kind.join)
 
 
 def _nothing(*_: Any) -> None:

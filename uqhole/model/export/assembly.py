@@ -3,7 +3,6 @@
 import io
 import warnings
 from contextlib import redirect_stdout
-from typing import Any
 
 import numpy as np
 import onnx
@@ -13,7 +12,7 @@ from uqhole.adapters.estimator import EstimatorAdapter
 from uqhole.adapters.schema import entry_of
 from uqhole.errors import require
 from uqhole.model.export.columns import ColumnsFront
-from uqhole.model.export.converters import Given, estimator_inputs, join_estimator
+from uqhole.model.export.converters import Given, estimator_inputs, estimator_outputs
 from uqhole.model.export.estimator import EstimatorFront
 from uqhole.model.export.graph import Graph
 from uqhole.model.export.named import NamedInputs
@@ -45,21 +44,28 @@ def assembled(traced: onnx.ModelProto, front: Front, precision: int | None) -> t
 
 
 def _add_estimator(named: NamedInputs, front: EstimatorFront, precision: int) -> None:
-    graph, adapter = named.graph, front.model.adapter
+    """Compute the input ``outputs`` within the graph."""
+    graph, adapter, parts = named.graph, front.model.adapter, front.parts
     require(not front.takes_classes, "it does not always predict its likeliest class")
-    method: Any = front.model.sampler
-    scale = None
     if isinstance(adapter, EstimatorAdapter):
         require(not adapter.withheld, adapter.withheld)
         require(not adapter.features, "its rows are not the graph's inputs")
         inputs = estimator_inputs(named, front.library, adapter.saved_schema.columns)
+        each = [(front.library, None)]
     else:
         graph.graph.output.remove(given := next(own for own in graph.graph.output if own.name == PREPARED))
-        if method.frames and method.frames.layout and method.frames.form != "numbers":
-            rows, named.cleaned = method.frames(front.made_up().numpy()), PREPARED
+        if (frames := parts[0].frames) and frames.layout and frames.form != "numbers":
+            rows, named.cleaned = frames(front.made_up().numpy()), PREPARED
             inputs = estimator_inputs(named, front.library, {title: entry_of(rows[title]) for title in rows})
         else:
-            inputs = {"x": Given(PREPARED, given.type.tensor_type.shape.dim[1].dim_value)}
-        scale = None if method.frames else method.description.target_scale
+            inputs = {"x": Given(PREPARED, _width(given))}
+        each = [(part.library, None if frames else part.description.target_scale) for part in parts]
+    width = _width(next(own for own in graph.graph.input if own.name == "outputs")) // len(each)
     with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
-        join_estimator(graph, front.library, inputs, precision, scale)
+        said = [estimator_outputs(graph, library, inputs, precision, scale) for library, scale in each]
+    said = [graph.columns(own, range(-width, 0)) for own in said]
+    graph.connect(graph.node("Concat", *said, axis=1), graph.detach("outputs"))
+
+
+def _width(value: onnx.ValueInfoProto) -> int:
+    return value.type.tensor_type.shape.dim[1].dim_value

@@ -61,10 +61,10 @@ def estimator_inputs(
     return {"x": Given(matrix, len(columns), False, categories)}
 
 
-def join_estimator(
+def estimator_outputs(
     graph: Graph, library: LibraryAdapter, inputs: dict[str, Given], precision: int, scale: Any
-) -> None:
-    """Compute the input ``outputs`` from the estimator's inputs, with its earlier steps at a precision.
+) -> str:
+    """Compute an estimator's outputs [rows, width] from its inputs, with its earlier steps at a precision.
 
     An estimator that learnt standardised targets has their mean and standard deviation as the ``scale``.
     """
@@ -93,9 +93,7 @@ def join_estimator(
         said = graph.node("Div", graph.node("Round", graph.node("Mul", said, VOTES)), VOTES)
     if scale:
         said = graph.node("Add", graph.node("Mul", said, float(scale[1])), float(scale[0]))
-    declared = next(value for value in graph.graph.input if value.name == "outputs")
-    count = declared.type.tensor_type.shape.dim[1].dim_value
-    graph.connect(graph.columns(said, range(-count, 0)), graph.detach("outputs"))
+    return said
 
 
 def _impute(scope: Any, operator: Any, container: Any) -> None:

@@ -19,23 +19,29 @@ class EstimatorFront(ColumnsFront):
     """Reads ``outputs`` [rows, width], which are the estimator's probabilities, margins or quantities.
 
     If its ``predict`` does not follow from those, as with a tuned threshold, it reads ``classes`` [rows] too.
+    A run has ``parts``, with an estimator of this kind for each target, whose outputs stand side by side.
     """
 
     def __init__(self, model: BaseModel, library: LibraryAdapter) -> None:
         super().__init__(model)
         self.library, self.dtype = library, torch.float64
-        self.takes_classes = library.has_threshold
+        self.takes_classes, self.parts = library.has_threshold, model.sampler.exported_parts()
 
     def forward(self, feed: Feed) -> tuple[Chunk, Tensor]:
         raw, refused = self.raw(feed)
         said = feed["outputs"] * torch.ones(1, dtype=torch.float64)
-        observed = Observed(self.prepared(raw).flatten(1), *self._decoded(said))
+        if len(self.parts) > 1:
+            each = map(self._decoded, said.chunk(len(self.parts), 1))
+            decoded = tuple(torch.stack(own, -1) for own in zip(*each, strict=True))
+        else:
+            decoded = self._decoded(said)
+        observed = Observed(self.prepared(raw).flatten(1), *decoded)
         if self.takes_classes:
             observed = observed._replace(prediction=feed["classes"])
         return Chunk(observed, raw), refused | ~said.isfinite().all(1)
 
     def for_estimator(self, chunk: Chunk) -> Tensor:
-        frames = getattr(self.model.sampler, "frames", None)
+        frames = self.parts[0].frames
         if not (self.scaling and frames and frames.reads_raw):
             return super().for_estimator(chunk)
         raw = frames.filled(self.scaling.for_method(chunk.raw, True).raw.flatten(1))
@@ -96,16 +102,21 @@ class EstimatorFront(ColumnsFront):
         texts = tuple(self.texts.made_up(len(chunk.raw))) if self.texts else ()
         return chunk._replace(x=self.scaling.for_method(chunk.raw, True, texts))
 
+    def _predicts_otherwise(self, seen: Observed) -> bool:
+        """Say whether the estimator's predictions do not follow from its outputs."""
+        if self.library.classes:
+            lead = seen.outputs.amax(1) - seen.outputs.gather(1, seen.prediction[:, None])[:, 0]
+            return bool((lead > 1e-4).any())
+        return self.library.has_labels and not self._decoded(self._said(seen))[1].equal(
+            seen.prediction.long()
+        )
+
     def trials(self, example: Any) -> Iterable[tuple[Feed, Chunk]]:
-        method: Any = self.model.sampler
         # A run's chunks stay as they are, so that the file is checked against the path that `predict` takes.
-        each = [(own, method.observed(own.x) if method.library() else own.x) for own in self.chunks(example)]
-        for _, seen in each:
-            if self.library.classes:
-                lead = seen.outputs.amax(1) - seen.outputs.gather(1, seen.prediction[:, None])[:, 0]
-                self.takes_classes |= bool((lead > 1e-4).any())
-            elif self.library.has_labels:
-                self.takes_classes |= not self._decoded(self._said(seen))[1].equal(seen.prediction.long())
-        for chunk, seen in each:
-            feed = self.feed(chunk) | {"outputs": self._said(seen).double()}
-            yield feed | ({"classes": seen.prediction.long()} if self.takes_classes else {}), chunk
+        chunks = list(self.chunks(example))
+        seen = [[part.observed(chunk.x) for part in self.parts] or [chunk.x] for chunk in chunks]
+        self.takes_classes |= any(self._predicts_otherwise(own) for each in seen for own in each)
+        for chunk, each in zip(chunks, seen, strict=True):
+            feed = self.feed(chunk) | {"outputs": torch.cat(list(map(self._said, each)), 1).double()}
+            classes = torch.stack([own.prediction.long() for own in each], -1).squeeze(-1)
+            yield feed | ({"classes": classes} if self.takes_classes else {}), chunk

@@ -96,6 +96,6 @@ class Program(nn.Module):
         if method.description.elements:
             del found["prediction"]  # which is only a summary of its map
             found |= named_maps(self.model, chunk, sampled)
-        return found | (
-            {PREPARED: self.front.for_estimator(chunk)} if method.library() else method.scores(chunk.x)
-        )
+        if method.exported_parts():
+            return found | {PREPARED: self.front.for_estimator(chunk)}
+        return found | method.scores(chunk.x)

@@ -65,7 +65,7 @@ def as_program(exported: ExportedProgram, about: str) -> tuple[bytes, Run]:
 
 def as_graph(exported: ExportedProgram, names: list[str], about: str) -> Any:
     """Return the program as an ONNX model."""
-    from onnxscript import opset20
+    from onnxscript import ir, opset20
 
     from uqhole.model.export.graph import DOUBLE, FLOAT, OPSETS
 
@@ -77,6 +77,13 @@ def as_graph(exported: ExportedProgram, names: list[str], about: str) -> Any:
         op: Any = opset20
         return op.CastLike(op.Div(op.Softplus(op.Mul(op.Cast(x, to=FLOAT), float(beta))), float(beta)), x)
 
+    def scalar(
+        s: Any, dtype: int = FLOAT, layout: str = "", device: str = "", pin_memory: bool = False
+    ) -> Any:
+        op: Any = opset20  # PyTorch's own rounds a Python number to float32, even in a step of float64
+        exact = op.Constant(value=ir.tensor(np.array(s))) if isinstance(s, int | float) else s
+        return op.Cast(exact, to=FLOAT if dtype in (None, -1) else dtype)
+
     converted = torch.onnx.export(
         exported,
         input_names=names,
@@ -85,6 +92,7 @@ def as_graph(exported: ExportedProgram, names: list[str], about: str) -> Any:
         custom_translation_table={
             torch.ops.aten.erfc.default: erfc,
             torch.ops.aten.softplus.default: softplus,
+            torch.ops.aten.scalar_tensor.default: scalar,
         },
         dynamo=True,
         verbose=False,

@@ -42,7 +42,7 @@ def export(path: Path, model: BaseModel, example: Any) -> Path:
     )
     front, targets = _front_of(model), model.sampler.description.targets
     require(
-        is_onnx or not model.sampler.library(),
+        is_onnx or not model.sampler.exported_parts(),
         f"{model.sampler.name} is not PyTorch throughout. Export it as ONNX.",
     )
     texts = front.texts.texts if isinstance(front, ColumnsFront) and front.texts else None
@@ -94,8 +94,10 @@ def _front_of(model: BaseModel) -> Front:
         f"{method.name} takes token ids or several tensors, which only a mended network is exported with. "
         "Serve it with uqhole.load.",
     )
-    if library := adapter.library if isinstance(adapter, EstimatorAdapter) else method.library():
-        return EstimatorFront(model, library)
+    if isinstance(adapter, EstimatorAdapter):
+        return EstimatorFront(model, adapter.library)
+    if parts := method.exported_parts():
+        return EstimatorFront(model, parts[0].library)
     require(
         not getattr(method, "withheld", ""),
         f"Its estimator holds {getattr(method, 'withheld', '')}. Fit it with model.keep_rows to export that.",
@@ -159,6 +161,6 @@ def _checked_graph(model: BaseModel, program: Program, trials: Trials, about: st
             return checked(precision), ""
         except Exception as error:  # each converter has its own types
             why = ("" if isinstance(error, UserError) else "its converter says: ") + _first_line(error)
-    if model.sampler.library():  # whose user has no estimator to run
+    if model.sampler.exported_parts():  # whose user has no estimator to run
         raise UserError(f"its estimator is not converted, since {why}")
     return checked(None), why
