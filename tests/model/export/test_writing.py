@@ -13,7 +13,11 @@ import torch
 from catboost import CatBoostRegressor
 from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+)
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import FixedThresholdClassifier
@@ -99,6 +103,11 @@ CONVERTED = {
         HistGradientBoostingClassifier(max_iter=20),
         GAPPY.astype({"site": pd.CategoricalDtype(["York", "Ely", "Hull"])}),
         GRADE,
+    ),
+    "boosting of counts": (
+        HistGradientBoostingRegressor("poisson", max_iter=20),
+        X[NUMBERS],
+        AMOUNT.abs().round(),
     ),
     "a forest": (RandomForestClassifier(10, random_state=0), X[NUMBERS], SICK),
     "a code for gaps": (
