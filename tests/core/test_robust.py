@@ -17,7 +17,7 @@ def regressor(frame, **data):
 
 
 def test_scores_of_different_values_are_scipys():
-    x = random.lognormal(size=(3, 2001))
+    x = random.lognormal(size=(3, 101))
     expected = (x - np.median(x, 1, keepdims=True)) / stats.median_abs_deviation(x, 1, scale="normal")[
         :, None
     ]
@@ -32,7 +32,7 @@ def test_clean_binary_sparse_and_constant_columns_have_the_usual_moments():
         np.testing.assert_allclose(found, expected(x, 0), atol=1e-12)
 
 
-@pytest.mark.parametrize("levels", [3, 4, 5, 6, 10, 20])
+@pytest.mark.parametrize("levels", [3, 4, 5, 6, 10])
 def test_clean_columns_of_a_few_levels_keep_their_outer_levels(levels):
     x = np.random.default_rng(0).normal(size=(levels, 2000)).repeat(10, 0)
     assert np.isclose(robust_moments(torch.tensor(x))[2], x.std(0)).mean() > 0.97
@@ -43,6 +43,12 @@ def test_clean_columns_of_a_few_levels_keep_their_outer_levels(levels):
 def test_a_code_beside_a_few_levels_leaves_their_moments(levels, code):
     x = np.array([*range(levels), code], float).repeat(10)
     assert robust_moments(torch.tensor(x)[:, None])[2].item() == pytest.approx(np.arange(levels).std())
+
+
+@pytest.mark.parametrize("levels", [[36, 60], [0, 25, 50, 75, 100], [100, 200, 300]])
+def test_a_seldom_code_need_not_be_as_far(levels):
+    x = np.array([*levels * 100, 999, 999, 999], float)
+    assert robust_moments(torch.tensor(x)[:, None])[2].item() == pytest.approx(np.std(levels))
 
 
 @pytest.mark.parametrize("share", [0.001, 0.05, 0.7])

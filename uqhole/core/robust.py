@@ -7,7 +7,7 @@ from torch import Tensor
 KNEE = 3.0
 """The number of standard deviations from which a standardised value grows by its logarithm."""
 ORDINARY = 5.0  # robust deviations
-FEW = 10  # distinct values
+FEW_LEVELS, MOST_OUTLYING = 10, 0.05
 BLOCK_VALUES = 2_000_000  # worked on at a time, which bounds the copies
 
 
@@ -20,15 +20,13 @@ def _medians(ordered: np.ndarray) -> np.ndarray:
 def robust_scores(columns: np.ndarray) -> np.ndarray:
     """Return each value's signed distance from the middle of its column, for [columns, rows].
 
-    The middle is the median and the unit is 1.48 · (1 + (10/n)²) median absolute deviations. Both count each
-    of the n distinct values once, so that they do not depend on how often a code repeats. The factor in n is
-    there because a few values are often close by chance. A gap, or a constant column, gives 0.
+    The middle is the median and the unit is 1.48 median absolute deviations. Both count each distinct value
+    once, so that they do not depend on how often a code repeats. A gap, or a constant column, gives 0.
     """
     distinct = np.sort(columns)
     distinct[:, 1:][distinct[:, 1:] == distinct[:, :-1]] = np.nan
     centre = _medians(np.sort(distinct))
-    count = (~np.isnan(distinct)).sum(1, keepdims=True).clip(min=1)
-    unit = 1.4826 * (1 + (FEW / count) ** 2) * _medians(np.sort(abs(distinct - centre)))
+    unit = 1.4826 * _medians(np.sort(abs(distinct - centre)))
     return np.nan_to_num((columns - centre) / np.where(unit > 0, unit, np.inf))
 
 
@@ -41,12 +39,16 @@ def robust_moments(x: Tensor, ordinary: float = ORDINARY) -> tuple[Tensor, Tenso
     """Return the median, mean and standard deviation of each column's ordinary values, for [rows, columns].
 
     A value is ordinary if its robust score is at most ``ordinary``, and a gap counts as the median. On clean
-    data these are the usual moments.
+    data these are the usual moments. A few levels are often close by chance, which puts the others far out.
+    So where a twentieth of the rows would be left out, n levels widen the limit by 1 + (10/n)².
     """
     moments = [np.zeros((3, 0))]
     for block in blocks_of(x):
         values = np.array(block.numpy(), np.float64, order="C")
-        is_ordinary = abs(robust_scores(values)) <= ordinary
+        is_ordinary = (scores := abs(robust_scores(values))) <= ordinary
+        for place in np.flatnonzero(is_ordinary.mean(1) < 1 - MOST_OUTLYING):
+            levels = np.isfinite(np.unique(values[place])).sum()
+            is_ordinary[place] = scores[place] <= ordinary * (1 + (FEW_LEVELS / levels) ** 2)
         median = np.nan_to_num(_medians(np.sort(np.where(is_ordinary, values, np.nan))))
         centred = np.nan_to_num(values - median)
         mean, std = centred.mean(1, where=is_ordinary), centred.std(1, where=is_ordinary)
