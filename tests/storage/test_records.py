@@ -137,6 +137,12 @@ def test_a_rare_word_that_is_the_models_own_is_no_record():
     assert not found(search, x, x["number"])
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint32, int])
+def test_a_few_rows_of_whole_numbers_are_records(dtype):
+    x = np.random.default_rng(0).integers(256, size=(300, 20)).astype(dtype)
+    assert found(make_pipeline(Nystroem(n_components=4, random_state=0), Ridge()), x, x[:, 0])
+
+
 def test_the_bits_of_a_trees_categories_are_no_record():
     random = np.random.default_rng(0)
     x = pd.DataFrame(random.integers(3, size=(300, 12))).add_prefix("c").astype("category")

@@ -136,9 +136,11 @@ def _table(values: Any) -> Any:
 
 
 def _are_masks(values: Any) -> bool:
-    """Say whether they are Booleans or bits, which pick columns or categories. No mean has such a type."""
+    """Say whether they are Booleans, which pick columns, or sets of 256 bits, which pick categories."""
     first = values[0] if isinstance(values, list) else values
-    return isinstance(first, np.ndarray) and first.dtype.kind in "bu"
+    if not isinstance(first, np.ndarray):
+        return False
+    return first.dtype == bool or (first.dtype == np.uint32 and first.shape[1:] == (8,))
 
 
 def _views(parts: Iterable[Any], rows: Any, predict: Callable[[Any], Any]) -> list[Any]:
