@@ -316,8 +316,8 @@ def _takes_text(estimator: Any, layout: dict[str, Any] | None) -> bool:
     """
     if not type(estimator).__module__.startswith("sklearn.") or _parts_of(estimator):
         return True
-    has_dates = any(column["type"] in ("date", "duration") for column in (layout or {}).values())
-    return "categorical_features" in estimator.get_params() and not has_dates
+    are_dates = [own["type"] == "date" and not own["numbering"] for own in (layout or {}).values()]
+    return "categorical_features" in estimator.get_params() and not all(are_dates)
 
 
 def _quieten(model: Any) -> None:

@@ -264,6 +264,24 @@ def test_a_runs_pipeline_gets_a_numbered_date_as_it_was_written():
     np.testing.assert_allclose(found["prediction"], model.predict(x[NEW])["prediction"], rtol=1e-6)
 
 
+def test_a_runs_boosting_keeps_its_gaps_and_a_numbered_date():
+    days = pd.date_range("2020-01-01", periods=700).strftime("%Y%m%d").astype(int)
+    x = GAPPY[NUMBERS].assign(
+        date=np.where(X.index % 9 == 0, -999, np.random.default_rng(2).permutation(days))
+    )
+    y = 9.0 * x["age"].isna() + 5 * (x["date"] > 2021_0000) + 2 * (x["date"] < 0)
+    settings = {
+        "model": "MendedEstimator",
+        "model.estimator": {"min_samples_leaf": 3},
+        "data.missing": [-999],
+    }
+    data = {"data.dataset": x.assign(target=y)[:600], "data.split": "random", "data.task": "regression"}
+    model = uqhole.load(uqhole.fit(settings, data, out="run").folder)
+    found = run(exported(model)[0], inputs=x[NEW].to_numpy(float))["prediction"]
+    np.testing.assert_allclose(found, model.predict(x[NEW])["prediction"], atol=1e-4)
+    assert np.mean(abs(found - y[NEW]) < 0.5) > 0.95
+
+
 @pytest.mark.parametrize("dtype", [object, "category"])
 def test_every_spelling_that_training_often_had_is_familiar(dtype):
     x = X.assign(site=X["site"].mask(X.index % 2 == 0, X["site"] + "  ")).astype({"site": dtype})

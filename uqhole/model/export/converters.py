@@ -84,12 +84,12 @@ def estimator_outputs(
         matrix = graph.inline(steps, dict(zip((own.name for own in steps.graph.input), values, strict=True)))
         width, categories = last.n_features_in_, {}
     own = _of_last_step(last, width)
-    if hasattr(last, "_predictors"):
+    if is_histogram := hasattr(last, "_predictors"):
         matrix = with_exact_splits(graph, own, last, matrix, categories)
     else:
         matrix = graph.node("Cast", matrix, to=FLOAT)
     said = graph.node("Cast", graph.node("Flatten", graph.inline(own, matrix), axis=1), to=DOUBLE)
-    if hasattr(last, "_predictors") and last.loss in (
+    if is_histogram and last.loss in (
         "poisson",
         "gamma",
     ):  # whose link is not converted

@@ -55,9 +55,12 @@ class NamedInputs:
         graph.connect(graph.node("Concat", *each, axis=1), features)
 
     def _numbers(self, name: str) -> str:
-        is_numbered = self.front.place(name) in self.front.numberings  # a date, which the reader makes days
-        cleaned = not is_numbered and self._of_cleaned(name)
-        return cleaned or self.graph.columns("inputs", [self.numeric.index(name)])
+        graph, cleaned = self.graph, self._of_cleaned(name)
+        if cleaned and self.front.place(name) not in self.front.numberings:
+            return cleaned
+        given = graph.columns("inputs", [self.numeric.index(name)])
+        # The reader makes days of a numbered date, so only its gaps come from there.
+        return graph.node("Where", graph.node("IsNaN", cleaned), cleaned, given) if cleaned else given
 
     def _words(self, name: str) -> str:
         graph = self.graph
