@@ -100,8 +100,8 @@ def _category(row: Tensor, place: int, columns: Columns | None, unknown: str | N
     """Name a row's unfamiliar category and how often training had it, or give "" for a gap."""
     assert columns
     code, known = int(row[place]), columns.categories[columns.inputs[place]]
-    word = "" if code < 0 else known[code]
+    word, may_be_rare = "" if code < 0 else known[code], RARE in known
     if unknown and (code < 0 or word == RARE):
         word = unknown
-    may_be_rare = RARE in known or fold(word) in map(fold, known)  # since no rare spelling is stored either
+        may_be_rare |= fold(word) in map(fold, known)  # since no rare spelling is stored either
     return word and f"{word[:60]!r}, which training {'seldom or never' if may_be_rare else 'never'} had"
