@@ -4,6 +4,7 @@ import pytest
 import torch
 from scipy import stats
 
+from uqhole.metrics.flags import threshold_of
 from uqhole.metrics.novelty import novelty, surprise, tail_of
 
 
@@ -21,6 +22,14 @@ def test_a_power_tail_goes_on_beyond_the_held_out_rows():
 def test_rows_keep_their_order_everywhere(held_out):
     found = surprise(torch.logspace(-8, 3, 200), tail_of(held_out))
     assert found.isfinite().all() and (found.diff() > 0).all()
+
+
+def test_rounding_moves_neither_the_novelty_nor_the_flags_of_tied_rows():
+    held_out = torch.tensor([1.0, 2, 3, 4], dtype=torch.float64).repeat(100)
+    tail = tail_of(held_out)
+    exact, rounded = (surprise(held_out * factor, tail) for factor in (1, 1 + 1e-7))
+    torch.testing.assert_close(rounded, exact, rtol=0, atol=1e-5)
+    assert not (rounded > threshold_of(exact, torch.zeros(400, dtype=torch.bool))).any()
 
 
 def test_two_independent_measures_add_up_as_fishers_rule_says():

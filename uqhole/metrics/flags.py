@@ -7,6 +7,7 @@ from torch import Tensor
 
 FLAGGED_SHARE = 0.05
 MOST_REFERENCES = 2000
+ROUNDING = 1e-5  # so that rows which tie at the threshold stay under it in float32, as in an exported file
 
 
 def threshold_of(novelty: Tensor, outside: Tensor) -> float:
@@ -18,7 +19,7 @@ def threshold_of(novelty: Tensor, outside: Tensor) -> float:
     share = max(FLAGGED_SHARE - taken, FLAGGED_SHARE / 2) / (1 - taken)
     inside = novelty[~outside] if taken else novelty
     # A new row passes the k-th highest of n with the chance k / (n + 1), which is Weibull's position.
-    return float(np.quantile(inside.numpy(), max(1 - share, 0), method="weibull"))
+    return float(np.quantile(inside.numpy(), max(1 - share, 0), method="weibull")) * (1 + ROUNDING)
 
 
 def strangeness(epistemic: Tensor, outside: Tensor) -> Tensor:

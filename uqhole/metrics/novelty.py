@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from uqhole.metrics.flags import ROUNDING
 from uqhole.metrics.uncertainty import Scores, in_float64
 
 MEASURES = ("epistemic", "unexplained", "distance")
@@ -27,7 +28,10 @@ def tail_of(values: Tensor) -> Tail:
     """Describe held-out rows' values. Beyond the last knot p falls as a power, so far rows do not tie."""
     logs = values.double().clamp(min=SMALLEST).log().numpy()
     shares = np.array([share for share in SHARES if share * len(logs) >= FEWEST_ABOVE] or SHARES[:1])
-    knots = np.quantile(logs, 1 - shares) + 1e-9 * np.arange(len(shares))
+    knots = np.quantile(logs, 1 - shares)
+    # Between tied knots p falls at once. That is put beyond the reach of the tied rows' rounding.
+    if (np.diff(knots) < ROUNDING).any():
+        knots += ROUNDING * np.arange(1, len(shares) + 1)
     top = np.sort(logs)[-max(len(logs) // 4, 2) :]
     last = 1 / max(float((top - top[0]).mean()), 1e-3)  # Hill's estimate of the power
     slopes = [*(np.diff(-np.log(shares)) / np.diff(knots)).tolist(), last]

@@ -345,9 +345,10 @@ def test_a_file_that_disagrees_is_not_written(monkeypatch):
     assert Path("model.pt2").read_text() == "kept"
 
 
-def test_rows_that_tie_with_the_conformal_limit_keep_their_sets():
+def test_rows_that_tie_with_a_limit_keep_their_sets_and_flags():
     x = (X[NUMBERS] / 8).round().assign(age=X["age"] // 15)  # a few distinct rows, so many ties
     boosting = HistGradientBoostingClassifier(max_iter=20).fit(x[TRAIN], SICK[TRAIN])
     model = uqhole.mend(boosting, x[TRAIN], SICK[TRAIN], val=(x[VAL], SICK[VAL]))
     found = run(exported(model)[0], **by_name(x[NEW]))
-    assert found["conformal_size"].tolist() == model.predict(x[NEW])["conformal_size"].tolist()
+    for name in ("conformal_size", "flagged"):
+        assert found[name].tolist() == model.predict(x[NEW])[name].tolist()
