@@ -44,3 +44,4 @@ def test_a_few_rows_take_one_thread_and_get_the_numbers_that_many_do(two_threads
     )
     np.testing.assert_allclose(model.predict(x[:2] + 1)["total"], model.predict(x + 1)["total"][:2], 1e-6)
     assert counts == [1, 2]
+    assert torch.get_num_threads() == 2

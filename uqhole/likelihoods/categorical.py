@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from uqhole.core.description import DataDescription
 from uqhole.errors import require
 from uqhole.likelihoods.base import ClassWeight, TaskLikelihood, numpy_columns
+from uqhole.metrics.flags import ROUNDING
 from uqhole.metrics.promise import FLOOR
 from uqhole.metrics.summaries import UNCERTAINTIES, summarise_classification
 from uqhole.metrics.uncertainty import (
@@ -22,7 +23,6 @@ from uqhole.metrics.uncertainty import (
     mutual_information,
 )
 
-ROUNDING = 1e-5  # so that a row which ties with the limit is inside in float32 too, as in an exported file
 SUM_TOLERANCE = 0.02  # probabilities may come in half precision, or with two decimals
 
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 FLAGGED_SHARE = 0.05
 MOST_REFERENCES = 2000
-ROUNDING = 1e-5  # so that rows which tie at the threshold stay under it in float32, as in an exported file
+ROUNDING = 1e-5  # so that a row which ties with a limit is inside in float32 too, as in an exported file
 
 
 def threshold_of(novelty: Tensor, outside: Tensor) -> float:

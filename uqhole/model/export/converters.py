@@ -89,10 +89,7 @@ def estimator_outputs(
     else:
         matrix = graph.node("Cast", matrix, to=FLOAT)
     said = graph.node("Cast", graph.node("Flatten", graph.inline(own, matrix), axis=1), to=DOUBLE)
-    if is_histogram and last.loss in (
-        "poisson",
-        "gamma",
-    ):  # whose link is not converted
+    if is_histogram and last.loss in ("poisson", "gamma"):  # whose link is not converted
         said = graph.node("Exp", said)
     if library.classes and library.counts_votes and any("Tree" in node.op_type for node in own.graph.node):
         said = graph.node("Div", graph.node("Round", graph.node("Mul", said, VOTES)), VOTES)

@@ -82,9 +82,8 @@ class NamedInputs:
         assert self.front.table
         names, has_case = self._names(name), name in self.front.table.exact
         others = {own: code for code, word in enumerate(names) for own in _variants(word, has_case)}
-        if isinstance(
-            adapter := self.front.model.adapter, EstimatorAdapter
-        ):  # which knows only its spellings
+        adapter = self.front.model.adapter
+        if isinstance(adapter, EstimatorAdapter):  # which knows only its spellings
             others = {own: code for own, code in others.items() if not isinstance(value_of(own.strip()), str)}
             key = tidy if has_case else fold
             codes = {key(word): code for code, word in enumerate(names)}
