@@ -312,12 +312,13 @@ def _members_of(model: Any) -> list[Any]:
 def _takes_text(estimator: Any, layout: dict[str, Any] | None) -> bool:
     """Say whether it may read a table for itself, as all do but scikit-learn's own plain models.
 
-    That library's boosting reads categories. It would take dates that stand alone for plain numbers.
+    That library's boosting reads categories. It would take times that stand alone for plain numbers.
     """
     if not type(estimator).__module__.startswith("sklearn.") or _parts_of(estimator):
         return True
-    are_dates = [own["type"] == "date" and not own["numbering"] for own in (layout or {}).values()]
-    return "categorical_features" in estimator.get_params() and not all(are_dates)
+    columns = (layout or {}).values()
+    are_times = [own["type"] in ("date", "duration") and not own["numbering"] for own in columns]
+    return "categorical_features" in estimator.get_params() and not all(are_times)
 
 
 def _quieten(model: Any) -> None:

@@ -240,6 +240,14 @@ def test_boosting_on_dates_alone_learns_their_season_and_leaves():
     np.testing.assert_allclose(found["prediction"], table["target"][1600:], atol=0.1)
 
 
+def test_boosting_on_durations_alone_leaves():
+    days = np.random.default_rng(0).uniform(0, 6, 1100)
+    table = pd.DataFrame({"wait": pd.to_timedelta(days, "D"), "target": np.sin(days)})
+    settings = {"model": "MendedEstimator", "data.dataset": table[:1000]}
+    found = run(exported(uqhole.load(uqhole.fit(settings, out="run").folder))[0], inputs=days[1000:, None])
+    np.testing.assert_allclose(found["prediction"], table["target"][1000:], atol=0.2)
+
+
 def test_a_runs_estimator_gets_the_rows_as_the_reader_leaves_them():
     table = X.assign(target=AMOUNT, age=X["age"].mask(X["age"] > 60, -999))
     settings = {"model": "MendedEstimator", "model.estimator": {"max_iter": 20}, "data.missing": [-999]}
